@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.18)
+project(dnnl_ops VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "CPU operators for deep learning, with MXNet's DNNL* interface")
+
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
+option(BUILD_SHARED_LIBS "Build a shared library" ON)
+option(DNNL_OPS_BUILD_TESTS "Build the tests" ${top_level})
+option(DNNL_OPS_BUILD_EXAMPLES "Build the examples" ${top_level})
+option(DNNL_OPS_BUILD_BENCHMARKS "Build the benchmarks" ${top_level})
+option(DNNL_OPS_WERROR "Treat warnings as errors" OFF)
+
+if(top_level AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${DNNL_OPS_WERROR}>:-Werror>)
+
+include(cmake/Dependencies.cmake)
+add_subdirectory(src)
+
+if(DNNL_OPS_BUILD_TESTS)
+  enable_testing()
+endif()
+foreach(part examples benchmarks tests)
+  string(TOUPPER ${part} upper)
+  if(DNNL_OPS_BUILD_${upper} AND EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()

@@ -1,0 +1,10 @@
+# What the library itself needs. All but OpenMP are used as headers only.
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_path(DMLC_INCLUDE_DIR dmlc/parameter.h REQUIRED)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(DNNL_OPS_X86 ON)
+  find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED)
+endif()

@@ -1,0 +1,12 @@
+// Everything but the opt-in bridges, <dnnl_ops/eigen.h> and <dnnl_ops/mxnet_compat.h>.
+#pragma once
+
+#include "dnnl_ops/layout.h"
+#include "dnnl_ops/ndarray.h"
+#include "dnnl_ops/op_types.h"
+#include "dnnl_ops/operators.h"
+#include "dnnl_ops/params.h"
+#include "dnnl_ops/registry.h"
+#include "dnnl_ops/settings.h"
+#include "dnnl_ops/shape.h"
+#include "dnnl_ops/types.h"

@@ -1,0 +1,72 @@
+// Process-wide settings and diagnostics. Each setting starts from the environment variable named
+// beside it; a value that cannot be understood is reported on stderr and ignored.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "dnnl_ops/export.h"
+
+namespace dnnl_ops {
+
+/// Instruction sets. kPortable runs on every CPU; kAvx512 means F, BW, DQ and VL.
+enum class Isa { kPortable = 0, kAvx2 = 10, kAvx512 = 20 };
+
+/// The instruction set in use: the CPU's best, up to the limit.
+DNNL_OPS_API Isa GetIsa();
+/// DNNL_OPS_MAX_ISA: portable, avx2 or avx512. It lowers the instruction set, and never raises it.
+DNNL_OPS_API void SetMaxIsa(Isa limit);
+DNNL_OPS_API const char* IsaName(Isa isa);
+
+/// Whether matrix products run on generated code. If not, precompiled kernels serve: on kPortable,
+/// after SetJitEnabled(false), and once the system has refused executable memory.
+DNNL_OPS_API bool IsJitEnabled();
+/// DNNL_OPS_JIT: 0 or 1.
+DNNL_OPS_API void SetJitEnabled(bool enabled);
+
+/// kFast lets float32 convolutions use Winograd's algorithm; kStrict keeps the textbook sums.
+enum class MathMode { kFast, kStrict };
+DNNL_OPS_API MathMode GetMathMode();
+/// DNNL_OPS_MATH: fast or strict.
+DNNL_OPS_API void SetMathMode(MathMode mode);
+
+DNNL_OPS_API int GetNumThreads();
+/// OMP_NUM_THREADS: 1 to 1024. Results have the same bits at any count.
+DNNL_OPS_API void SetNumThreads(int count);
+
+/// Calls task(0) ... task(count - 1), in any order and on any threads, and returns when all have
+/// finished. `count` is at most GetNumThreads(). Tasks neither throw nor wait for one another.
+using ParallelForHook = std::function<void(int count, const std::function<void(int)>& task)>;
+/// Runs the library's work on the host's threads. Null goes back to OpenMP.
+DNNL_OPS_API void SetParallelFor(ParallelForHook hook);
+
+DNNL_OPS_API int GetVerbose();
+/// DNNL_OPS_VERBOSE: 1 logs each call with its kernels, reorders and packing; 2 also logs each new
+/// primitive and why other implementations declined it.
+DNNL_OPS_API void SetVerbose(int level);
+/// Receives the log's lines, on the thread that made the call. Null goes back to stderr.
+DNNL_OPS_API void SetLogSink(std::function<void(const std::string& line)> sink);
+/// The kernels that this thread's latest operator call ran, such as "winograd:jit:avx2", each once.
+/// The names are for people, and may change between releases.
+DNNL_OPS_API std::vector<std::string> LastKernels();
+
+struct CacheStats {
+  uint64_t hits = 0;
+  uint64_t misses = 0;
+  uint64_t evictions = 0;
+  size_t entries = 0;
+  size_t bytes = 0;
+  size_t capacity_bytes = 0;
+  /// Generated code. It is shared by all shapes, so it levels off by itself and is never evicted.
+  size_t code_bytes = 0;
+};
+DNNL_OPS_API CacheStats GetCacheStats();
+/// DNNL_OPS_CACHE_MB, in MiB there and in bytes here. The default is 16 MiB; 0 keeps nothing.
+DNNL_OPS_API void SetCacheCapacity(size_t bytes);
+/// Drops all primitives and resets the counters.
+DNNL_OPS_API void ClearCache();
+
+}  // namespace dnnl_ops

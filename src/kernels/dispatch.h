@@ -1,0 +1,20 @@
+// How baseline code reaches kernels that are compiled once per ISA.
+//
+// A family declares a table of function pointers with `template <Isa> static const Table& For();`,
+// and its *.simd.cc file defines `For<simd::kIsa>()`.
+#pragma once
+
+#include "dnnl_ops/settings.h"
+
+namespace dnnl_ops {
+
+template <typename Table>
+const Table& KernelsFor([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  if (isa == Isa::kAvx512) return Table::template For<Isa::kAvx512>();
+  if (isa == Isa::kAvx2) return Table::template For<Isa::kAvx2>();
+#endif
+  return Table::template For<Isa::kPortable>();
+}
+
+}  // namespace dnnl_ops

@@ -1,0 +1,141 @@
+// The vector type that *.simd.cc files are written over. Each such file is compiled once per ISA.
+//
+// Vec is a compiler vector: + - * /, comparisons, ?: and [] work on it, with scalars too.
+// Everything here has internal linkage, and a *.simd.cc file must keep its own code so and call no
+// shared inline code (the standard library's included): the linker could otherwise hand a copy full
+// of wide instructions to a caller on an older CPU.
+#pragma once
+
+#include <cstdint>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+#include "base/integer.h"
+#include "runtime/cpu.h"
+
+#define DNNL_OPS_INLINE [[gnu::always_inline]] static inline
+// Loops over arrays of vectors must be unrolled for the arrays to live in registers.
+#define DNNL_OPS_UNROLL _Pragma("GCC unroll 64")
+
+namespace dnnl_ops::simd {
+
+#if defined(DNNL_OPS_BUILD_AVX512)
+constexpr Isa kIsa = Isa::kAvx512;
+#elif defined(DNNL_OPS_BUILD_AVX2)
+constexpr Isa kIsa = Isa::kAvx2;
+#else
+constexpr Isa kIsa = Isa::kPortable;
+#endif
+
+constexpr int64_t kLanes = VectorLanes(kIsa);
+
+using Vec = float __attribute__((vector_size(kLanes * 4)));
+// Also the result of a comparison: all ones where it holds.
+using IntVec = int32_t __attribute__((vector_size(kLanes * 4)));
+using UnalignedVec = float __attribute__((vector_size(kLanes * 4), aligned(4), may_alias));
+
+// Subtracting zero, unlike adding it, keeps the sign of -0.
+DNNL_OPS_INLINE Vec Splat(float value) { return value - Vec{}; }
+DNNL_OPS_INLINE Vec Load(const float* from) { return *reinterpret_cast<const UnalignedVec*>(from); }
+DNNL_OPS_INLINE void Store(float* to, Vec value) { *reinterpret_cast<UnalignedVec*>(to) = value; }
+
+// 0, 1, 2, ...
+DNNL_OPS_INLINE IntVec LaneIndices() {
+  IntVec indices{};
+  DNNL_OPS_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) indices[lane] = lane;
+  return indices;
+}
+
+// Fma is a * b + c, rounded once where the ISA can.
+// LoadFirst and StoreFirst touch only the first `count` floats, 0 to kLanes; the rest load as zero.
+// PickInQuads gives each lane the one that `index` (0 to 3) names within its own group of four.
+#if defined(DNNL_OPS_BUILD_AVX512)
+
+DNNL_OPS_INLINE Vec Fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
+DNNL_OPS_INLINE Vec LoadFirst(const float* from, int64_t count) {
+  return _mm512_maskz_loadu_ps(static_cast<__mmask16>((1U << count) - 1), from);
+}
+DNNL_OPS_INLINE void StoreFirst(float* to, Vec value, int64_t count) {
+  _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1U << count) - 1), value);
+}
+DNNL_OPS_INLINE Vec PickInQuads(Vec value, IntVec index) {
+  return _mm512_maskz_permutevar_ps(0xffff, value, reinterpret_cast<__m512i>(index));
+}
+
+#elif defined(DNNL_OPS_BUILD_AVX2)
+
+DNNL_OPS_INLINE Vec Fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
+DNNL_OPS_INLINE Vec LoadFirst(const float* from, int64_t count) {
+  const IntVec mask = LaneIndices() < static_cast<int32_t>(count);
+  return _mm256_maskload_ps(from, reinterpret_cast<__m256i>(mask));
+}
+// In pieces, because a masked store is microcoded on AMD up to Zen 3.
+DNNL_OPS_INLINE void StoreFirst(float* to, Vec value, int64_t count) {
+  if (count == kLanes) return Store(to, value);
+  __m128 rest = _mm256_castps256_ps128(value);
+  if ((count & 4) != 0) {
+    _mm_storeu_ps(to, rest);
+    rest = _mm256_extractf128_ps(value, 1);
+    to += 4;
+  }
+  if ((count & 2) != 0) {
+    _mm_storeu_si64(to, _mm_castps_si128(rest));
+    rest = _mm_movehl_ps(rest, rest);
+    to += 2;
+  }
+  if ((count & 1) != 0) _mm_store_ss(to, rest);
+}
+DNNL_OPS_INLINE Vec PickInQuads(Vec value, IntVec index) {
+  return _mm256_permutevar_ps(value, reinterpret_cast<__m256i>(index));
+}
+
+#else
+
+DNNL_OPS_INLINE Vec Fma(Vec a, Vec b, Vec c) { return a * b + c; }
+DNNL_OPS_INLINE Vec LoadFirst(const float* from, int64_t count) {
+  return Vec{count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0,
+             count > 3 ? from[3] : 0};
+}
+DNNL_OPS_INLINE void StoreFirst(float* to, Vec value, int64_t count) {
+  DNNL_OPS_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) {
+    if (lane < count) to[lane] = value[lane];
+  }
+}
+DNNL_OPS_INLINE Vec PickInQuads(Vec value, IntVec index) {
+  return Vec{value[index[0]], value[index[1]], value[index[2]], value[index[3]]};
+}
+
+#endif
+
+// For loops whose last vector may be partial: `left` is the number of floats left, at least 1.
+DNNL_OPS_INLINE Vec LoadUpTo(const float* from, int64_t left) {
+  return left >= kLanes ? Load(from) : LoadFirst(from, left);
+}
+DNNL_OPS_INLINE void StoreUpTo(float* to, Vec value, int64_t left) {
+  left >= kLanes ? Store(to, value) : StoreFirst(to, value, left);
+}
+
+// Adds the lanes pairwise, in a fixed order.
+DNNL_OPS_INLINE float SumLanes(Vec value) {
+  using Quad = float __attribute__((vector_size(16)));
+#if defined(DNNL_OPS_BUILD_AVX512)
+  const auto half = __builtin_shufflevector(value, value, 0, 1, 2, 3, 4, 5, 6, 7) +
+                    __builtin_shufflevector(value, value, 8, 9, 10, 11, 12, 13, 14, 15);
+#elif defined(DNNL_OPS_BUILD_AVX2)
+  const Vec half = value;
+#endif
+#if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
+  Quad quad = __builtin_shufflevector(half, half, 0, 1, 2, 3) +
+              __builtin_shufflevector(half, half, 4, 5, 6, 7);
+#else
+  Quad quad = value;
+#endif
+  quad += __builtin_shufflevector(quad, quad, 2, 3, 2, 3);
+  return quad[0] + quad[1];
+}
+
+}  // namespace dnnl_ops::simd

@@ -1,0 +1,55 @@
+// A primitive is a kernel planned for one problem. It is immutable, so threads share it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "dnnl_ops/settings.h"
+
+namespace dnnl_ops {
+
+// What a primitive is built for, apart from its problem.
+struct Target {
+  Isa isa;
+  bool jit;
+};
+
+class Primitive {
+ public:
+  Primitive() = default;
+  Primitive(const Primitive&) = delete;
+  Primitive& operator=(const Primitive&) = delete;
+  virtual ~Primitive() = default;
+
+  // What the cache charges for it. Primitives that hold tables add their size.
+  virtual size_t bytes() const { return 1024; }
+};
+
+// An implementation's answer: a primitive, or its reason for declining.
+template <typename Interface>
+struct Attempt {
+  template <typename Derived>
+  Attempt(std::unique_ptr<Derived> made) : primitive(std::move(made)) {}
+  Attempt(const char* why) : reason(why) {}
+
+  std::unique_ptr<Interface> primitive;
+  const char* reason = nullptr;
+};
+
+// What an implementation computes with. It decides the end of the kernel's name.
+enum class Engine {
+  kScalar,  // "name"
+  kVector,  // "name:simd:avx2"
+  kGemm,    // "name:jit:avx2", or as kVector where no code is generated
+};
+
+// An entry of an implementation list. Lists go best first, and the last takes every valid problem.
+template <typename Interface>
+struct Implementation {
+  const char* name;
+  Engine engine;
+  Attempt<Interface> (*try_create)(const typename Interface::Desc& desc, Target target);
+};
+
+}  // namespace dnnl_ops

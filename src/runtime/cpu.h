@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+#include "dnnl_ops/settings.h"
+
+namespace dnnl_ops {
+
+struct Cpu {
+  // The best that both the CPU and the operating system support.
+  Isa isa = Isa::kPortable;
+  int64_t l1_bytes = int64_t{32} << 10;
+  int64_t l2_bytes = int64_t{512} << 10;
+  int64_t l3_bytes = int64_t{8} << 20;
+};
+
+const Cpu& HostCpu();
+
+// Floats in a vector register.
+[[gnu::always_inline]] constexpr int VectorLanes(Isa isa) {
+  return isa == Isa::kAvx512 ? 16 : isa == Isa::kAvx2 ? 8 : 4;
+}
+
+}  // namespace dnnl_ops

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <mutex>
+
+namespace dnnl_ops {
+
+// Every lock of the library, so that fork can take them all and no child inherits one held.
+// A thread that holds one may take only later ones.
+enum class LockName { kStorage, kCache, kCode, kSettings, kCount };
+
+std::mutex& LibraryMutex(LockName name);
+
+// Installs the fork handlers, once. LibraryMutex and the thread team call it before first use.
+void PrepareForFork();
+
+}  // namespace dnnl_ops
