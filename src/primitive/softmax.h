@@ -1,0 +1,47 @@
+// Softmax along the rows of dense float32 or float64 arrays. Outputs are overwritten, and an output
+// may be exactly one of the inputs of its size.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/axis_shape.h"
+
+namespace dnnl_ops {
+
+struct SoftmaxOptions {
+  bool log = false;
+  // The exponent is (x - row maximum) / temperature.
+  double temperature = 1;
+  // Null, or an (outer, inner) array of row lengths, which are clamped to [0, axis]. Positions at
+  // or past a row's length take no part, and are 0 in y and dx.
+  const int64_t* lengths = nullptr;
+};
+
+void RunSoftmax(int dtype, const AxisShape& shape, const SoftmaxOptions& options, const void* x,
+                void* y);
+
+void RunSoftmaxBackward(int dtype, const AxisShape& shape, const SoftmaxOptions& options,
+                        const void* dy, const void* y, void* dx);
+
+// SoftmaxOutput's gradient is dx = (y - target) * scale.
+struct SoftmaxLoss {
+  // grad_scale over the normalisation, which is the caller's to work out.
+  double scale = 1;
+  // Soft labels have y's shape and are the target; the fields below then play no part. Hard labels
+  // are an (outer, inner) array of classes, with any fraction dropped. The target is 1 - smoothing
+  // for a row's class, if it has such a class, and smoothing / (axis - 1) for the others.
+  bool soft_labels = false;
+  double smoothing = 0;
+  // Rows labelled `ignore_label` get a zero gradient.
+  bool use_ignore = false;
+  double ignore_label = -1;
+};
+
+// Labels have y's type.
+void RunSoftmaxLossGradient(int dtype, const AxisShape& shape, const SoftmaxLoss& loss,
+                            const void* y, const void* labels, void* dx);
+
+// How many hard labels are not `ignore_label`, for the normalisation "valid".
+int64_t CountValidLabels(int dtype, const void* labels, int64_t count, double ignore_label);
+
+}  // namespace dnnl_ops
