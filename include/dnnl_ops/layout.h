@@ -38,6 +38,8 @@ class DNNL_OPS_API Layout {
   bool IsChannelsLast() const { return channels_last_; }
   /// Whether the elements fill their span exactly: no gap, no padding and no overlap.
   bool IsDense() const { return dense_; }
+  /// The number of elements, as shape().Size() gives it.
+  size_t Size() const { return size_; }
   /// How many elements a buffer in this layout must hold, padding included.
   size_t Span() const { return span_; }
   /// The position of the element at a logical index.
@@ -48,8 +50,11 @@ class DNNL_OPS_API Layout {
   bool operator!=(const Layout& other) const { return !(*this == other); }
 
  private:
+  Layout(const TShape& shape, const TShape& strides, int block);
+
   TShape shape_;
   TShape strides_;
+  size_t size_ = 1;
   size_t span_ = 1;
   int block_ = 1;
   bool plain_ = true;

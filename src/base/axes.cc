@@ -1,0 +1,63 @@
+#include "base/axes.h"
+
+#include "base/error.h"
+#include "base/integer.h"
+
+namespace dnnl_ops {
+
+int CheckedAxis(const char* who, int axis, const TShape& shape) {
+  Require(axis >= -shape.ndim() && axis < shape.ndim(), who, ": axis ", axis,
+          " is out of range for shape ", shape);
+  return axis < 0 ? axis + shape.ndim() : axis;
+}
+
+TShape CheckedPermutation(const char* who, const TShape& axes, const TShape& shape) {
+  const int rank = shape.ndim();
+  TShape result(rank, 0);
+  bool valid = axes.ndim() <= 0 || axes.ndim() == rank;
+  unsigned seen = 0;
+  for (int i = 0; valid && i < rank; ++i) {
+    const dim_t axis = axes.ndim() <= 0 ? rank - 1 - i : axes[i] < 0 ? axes[i] + rank : axes[i];
+    valid = axis >= 0 && axis < rank && ((seen >> axis) & 1) == 0;
+    if (valid) seen |= 1U << axis;
+    result[i] = axis;
+  }
+  Require(valid, who, ": axes ", axes, " must be a permutation of the axes of shape ", shape);
+  return result;
+}
+
+TShape Permute(const TShape& values, const TShape& axes) {
+  TShape result = axes;
+  for (dim_t& entry : result) entry = values[static_cast<int>(entry)];
+  return result;
+}
+
+TShape StorageOrder(const Layout& layout) {
+  const TShape& strides = layout.strides();
+  TShape order = strides;
+  for (int axis = 0; axis < order.ndim(); ++axis) {
+    int place = axis;
+    for (; place > 0 && strides[static_cast<int>(order[place - 1])] < strides[axis]; --place) {
+      order[place] = order[place - 1];
+    }
+    order[place] = axis;
+  }
+  return order;
+}
+
+bool HasDistinctElements(const Layout& layout) {
+  if (layout.Span() == 0) return true;
+  const TShape& shape = layout.shape();
+  const TShape order = StorageOrder(layout);
+  const int block = layout.block();
+  dim_t inner_span = block == 1 ? 1 : Min(block, shape[1]);
+  for (int place = order.ndim() - 1; place >= 0; --place) {
+    const int axis = static_cast<int>(order[place]);
+    const dim_t steps = (shape[axis] - 1) / (axis == 1 ? block : 1);
+    if (steps > 0 && layout.strides()[axis] < inner_span) return false;
+    inner_span += steps * layout.strides()[axis];
+  }
+  return true;
+}
+
+}  // namespace dnnl_ops

@@ -1,0 +1,24 @@
+// Reasoning about axes: their numbering, and their order in memory.
+#pragma once
+
+#include "dnnl_ops/layout.h"
+
+namespace dnnl_ops {
+
+// Counts a negative axis from the end. Throws, in the name of `who`, if the shape lacks the axis.
+int CheckedAxis(const char* who, int axis, const TShape& shape);
+
+// The permutation that `axes` stands for: empty means all axes reversed, and negative entries count
+// from the end. Throws, in the name of `who`, unless each axis of the shape occurs once.
+TShape CheckedPermutation(const char* who, const TShape& axes, const TShape& shape);
+
+// Entry i of the result is values[axes[i]].
+TShape Permute(const TShape& values, const TShape& axes);
+
+// A layout's axes by falling stride.
+TShape StorageOrder(const Layout& layout);
+
+// Whether each axis steps over all that the inner ones span, so that no two elements coincide.
+bool HasDistinctElements(const Layout& layout);
+
+}  // namespace dnnl_ops
