@@ -1,0 +1,55 @@
+#include "runtime/environment.h"
+
+#include <strings.h>
+
+#include <charconv>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+namespace dnnl_ops {
+namespace {
+
+std::string TrimmedValue(const char* name) {
+  const char* raw = std::getenv(name);
+  std::string value = raw == nullptr ? "" : raw;
+  constexpr char kSpaces[] = " \t\r\n";
+  value.erase(value.find_last_not_of(kSpaces) + 1);
+  value.erase(0, value.find_first_not_of(kSpaces));
+  return value;
+}
+
+std::nullopt_t Ignore(const char* name, const std::string& value, const std::string& expected) {
+  std::fprintf(stderr, "dnnl_ops: ignoring %s=%s: expected %s\n", name, value.c_str(),
+               expected.c_str());
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<int> ChoiceFromEnvironment(const char* name,
+                                         std::initializer_list<const char*> choices) {
+  const std::string value = TrimmedValue(name);
+  if (value.empty()) return std::nullopt;
+  std::string expected = "one of";
+  int index = 0;
+  for (const char* choice : choices) {
+    if (strcasecmp(value.c_str(), choice) == 0) return index;
+    expected += index++ == 0 ? " " : ", ";
+    expected += choice;
+  }
+  return Ignore(name, value, expected);
+}
+
+std::optional<int64_t> NumberFromEnvironment(const char* name, int64_t most) {
+  const std::string value = TrimmedValue(name);
+  if (value.empty()) return std::nullopt;
+  int64_t number = -1;
+  const char* end = value.data() + value.size();
+  if (std::from_chars(value.data(), end, number).ptr == end && number >= 0 && number <= most) {
+    return number;
+  }
+  return Ignore(name, value, "a whole number from 0 to " + std::to_string(most));
+}
+
+}  // namespace dnnl_ops

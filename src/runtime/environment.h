@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+
+namespace dnnl_ops {
+
+// Both give nothing for a variable that is unset or empty. They ignore surrounding spaces, and
+// report a value that they cannot understand on stderr.
+
+// The index of the variable's value among `choices`, in any letter case.
+std::optional<int> ChoiceFromEnvironment(const char* name,
+                                         std::initializer_list<const char*> choices);
+// A whole number from 0 to `most`.
+std::optional<int64_t> NumberFromEnvironment(const char* name, int64_t most);
+
+}  // namespace dnnl_ops

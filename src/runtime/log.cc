@@ -1,0 +1,73 @@
+#include "runtime/log.h"
+
+#include <atomic>
+#include <cstdio>
+#include <set>
+
+#include "base/error.h"
+#include "dnnl_ops/settings.h"
+#include "runtime/environment.h"
+#include "runtime/replaceable.h"
+
+namespace dnnl_ops {
+namespace {
+
+constexpr int kMostVerbose = 2;
+
+std::atomic<int>& Level() {
+  static std::atomic<int> level(
+      static_cast<int>(NumberFromEnvironment("DNNL_OPS_VERBOSE", kMostVerbose).value_or(0)));
+  return level;
+}
+
+using Sink = std::function<void(const std::string&)>;
+
+// Never destroyed, like all of the library's state, so that calls during exit still work.
+Replaceable<Sink>& HostSink() {
+  static auto* sink = new Replaceable<Sink>();
+  return *sink;
+}
+
+struct KernelRecord {
+  static constexpr int kCapacity = 16;
+  const char* names[kCapacity];
+  int count;
+};
+thread_local KernelRecord record;
+
+}  // namespace
+
+int GetVerbose() { return Level(); }
+
+void SetVerbose(int level) {
+  Require(level >= 0 && level <= kMostVerbose, "SetVerbose: the level must be 0, 1 or 2, not ",
+          level);
+  Level() = level;
+}
+
+void SetLogSink(Sink sink) { HostSink().Set(std::move(sink)); }
+
+void Log(const std::string& line) {
+  if (const auto sink = HostSink().Get()) return (*sink)(line);
+  std::fprintf(stderr, "dnnl_ops: %s\n", line.c_str());
+}
+
+const char* InternName(const std::string& name) {
+  const std::lock_guard lock(LibraryMutex(LockName::kSettings));
+  static auto* names = new std::set<std::string>();
+  return names->insert(name).first->c_str();
+}
+
+void ForgetKernels() { record.count = 0; }
+
+void NoteKernel(const char* name) {
+  KernelRecord& noted = record;
+  for (int i = 0; i < noted.count; ++i) {
+    if (noted.names[i] == name) return;
+  }
+  if (noted.count < KernelRecord::kCapacity) noted.names[noted.count++] = name;
+}
+
+std::vector<std::string> LastKernels() { return {record.names, record.names + record.count}; }
+
+}  // namespace dnnl_ops

@@ -1,0 +1,64 @@
+#include "runtime/memory.h"
+
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <cstring>
+#include <new>
+#include <utility>
+
+namespace dnnl_ops {
+namespace {
+
+constexpr size_t kHugePageBytes = size_t{2} << 20;
+// From here on, rounding up to huge pages at most doubles the size.
+constexpr size_t kLeastMappedBytes = kHugePageBytes / 2;
+
+size_t MappedBytes(size_t bytes) { return (bytes + kHugePageBytes - 1) & ~(kHugePageBytes - 1); }
+
+// Strided walks over a large array otherwise miss the TLB at every step. The pages come zeroed.
+void* MapHugePages(size_t bytes) {
+  if (bytes > SIZE_MAX / 2) throw std::bad_alloc();
+  const size_t size = MappedBytes(bytes);
+  void* region = mmap(nullptr, size + kHugePageBytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (region == MAP_FAILED) throw std::bad_alloc();
+  const size_t lead = -reinterpret_cast<uintptr_t>(region) % kHugePageBytes;
+  char* aligned = static_cast<char*>(region) + lead;
+  if (lead != 0) munmap(region, lead);
+  munmap(aligned + size, kHugePageBytes - lead);
+#if defined(MADV_HUGEPAGE)
+  madvise(aligned, size, MADV_HUGEPAGE);
+#endif
+  return aligned;
+}
+
+}  // namespace
+
+Buffer::Buffer(size_t bytes, Fill fill) : bytes_(bytes) {
+  if (bytes >= kLeastMappedBytes) {
+    data_ = MapHugePages(bytes);
+    return;
+  }
+  data_ = ::operator new(bytes, std::align_val_t(kCacheLineBytes));
+  if (fill == Fill::kZeros) std::memset(data_, 0, bytes);
+}
+
+Buffer::Buffer(Buffer&& other) noexcept
+    : data_(std::exchange(other.data_, nullptr)), bytes_(std::exchange(other.bytes_, 0)) {}
+
+Buffer& Buffer::operator=(Buffer&& other) noexcept {
+  std::swap(data_, other.data_);
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+Buffer::~Buffer() {
+  if (bytes_ >= kLeastMappedBytes) {
+    munmap(data_, MappedBytes(bytes_));
+  } else if (data_ != nullptr) {
+    ::operator delete(data_, std::align_val_t(kCacheLineBytes));
+  }
+}
+
+}  // namespace dnnl_ops

@@ -1,0 +1,108 @@
+#include "runtime/parallel.h"
+
+#include <omp.h>
+
+#include <atomic>
+#include <cfenv>
+#include <exception>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+#include "base/error.h"
+#include "dnnl_ops/settings.h"
+#include "runtime/replaceable.h"
+
+namespace dnnl_ops {
+namespace {
+
+constexpr int kMostThreads = 1024;
+// Waking a spinning team and joining it again takes about this long on Zen 3.
+constexpr int64_t kLeastCyclesPerWorker = 4000;
+
+// Kept here and not in OpenMP, where the count is per thread and the host's to change.
+std::atomic<int>& ThreadCount() {
+  static std::atomic<int> count(static_cast<int>(Clamp(omp_get_max_threads(), 1, kMostThreads)));
+  return count;
+}
+
+Replaceable<ParallelForHook>& HostHook() {
+  static auto* hook = new Replaceable<ParallelForHook>();
+  return *hook;
+}
+
+thread_local bool inside_worker = false;
+
+// Rounding, and whether subnormal numbers are flushed.
+struct FloatMode {
+#if defined(__x86_64__)
+  FloatMode() : word(_mm_getcsr()) {}
+  void Apply() const {
+    constexpr unsigned kStatusFlags = 0x3f;
+    if (((_mm_getcsr() ^ word) & ~kStatusFlags) != 0) _mm_setcsr(word);
+  }
+  unsigned word;
+#else
+  FloatMode() { std::fegetenv(&environment); }
+  void Apply() const { std::fesetenv(&environment); }
+  std::fenv_t environment;
+#endif
+};
+
+struct Job {
+  void (*call)(const void* body, int worker);
+  const void* body;
+  FloatMode caller_mode{};
+  std::atomic<bool> failed{false};
+  std::exception_ptr failure = nullptr;
+
+  void Work(int worker) noexcept {
+    const FloatMode own_mode;
+    caller_mode.Apply();
+    const bool was_inside = std::exchange(inside_worker, true);
+    try {
+      call(body, worker);
+    } catch (...) {
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+    inside_worker = was_inside;
+    own_mode.Apply();
+  }
+};
+
+}  // namespace
+
+int GetNumThreads() { return ThreadCount(); }
+
+void SetNumThreads(int count) {
+  Require(count >= 1 && count <= kMostThreads, "SetNumThreads: the count must be from 1 to ",
+          kMostThreads, ", not ", count);
+  ThreadCount() = count;
+}
+
+void SetParallelFor(ParallelForHook hook) { HostHook().Set(std::move(hook)); }
+
+int WorkersFor(int64_t cycles) {
+  if (cycles < 2 * kLeastCyclesPerWorker || inside_worker) return 1;
+  if (!HostHook().present() && omp_in_parallel() != 0) return 1;
+  return static_cast<int>(Min(ThreadCount(), cycles / kLeastCyclesPerWorker));
+}
+
+void RunWorkersErased(int workers, void (*call)(const void* body, int worker), const void* body) {
+  Job job{call, body};
+  if (const auto hook = HostHook().Get()) {
+    (*hook)(workers, [&job](int worker) { job.Work(worker); });
+  } else {
+    PrepareForFork();
+    // GNU OpenMP ends the spare threads whenever a team is smaller than the last, and starts them
+    // again for the next large one, so the size stays the same whatever the job.
+#pragma omp parallel num_threads(GetNumThreads())
+    for (int worker = omp_get_thread_num(); worker < workers; worker += omp_get_num_threads()) {
+      job.Work(worker);
+    }
+  }
+  if (job.failure) std::rethrow_exception(job.failure);
+}
+
+}  // namespace dnnl_ops
