@@ -84,7 +84,8 @@ class DNNL_OPS_API NDArray {
   ReadAccess Read() const;
   WriteAccess Write() const;
   /// MXNet's raw access. It makes the storage plain for life, and since the library cannot see
-  /// writes through the pointer, weights are from then on packed on each call.
+  /// writes through the pointer, weights are from then on packed on each call. A conversion counts
+  /// as a write. Throws for a strided view, or where the storage is held in another layout.
   TBlob data() const;
   /// Promises that memory which the library cannot watch (wrapped, or exposed by data()) stays as
   /// it is, so that packed copies may be kept. Asking for a new mutable pointer revokes it.
@@ -92,7 +93,8 @@ class DNNL_OPS_API NDArray {
 
   // Views share the storage, in any layout, and never become copies.
 
-  /// The same elements under another shape; one size may be -1.
+  /// The same elements under another shape; one size may be -1. Throws where it would merge axes
+  /// that Transpose or SliceAxis has parted.
   NDArray Reshape(const TShape& shape) const;
   /// Indices [begin, end) of axis 0.
   NDArray Slice(dim_t begin, dim_t end) const;

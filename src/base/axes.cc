@@ -5,13 +5,13 @@
 
 namespace dnnl_ops {
 
-int CheckedAxis(const char* who, int axis, const TShape& shape) {
-  Require(axis >= -shape.ndim() && axis < shape.ndim(), who, ": axis ", axis,
+int CheckedAxis(int axis, const TShape& shape, const char* prefix) {
+  Require(axis >= -shape.ndim() && axis < shape.ndim(), prefix, "axis ", axis,
           " is out of range for shape ", shape);
   return axis < 0 ? axis + shape.ndim() : axis;
 }
 
-TShape CheckedPermutation(const char* who, const TShape& axes, const TShape& shape) {
+TShape CheckedPermutation(const TShape& axes, const TShape& shape, const char* prefix) {
   const int rank = shape.ndim();
   TShape result(rank, 0);
   bool valid = axes.ndim() <= 0 || axes.ndim() == rank;
@@ -22,7 +22,7 @@ TShape CheckedPermutation(const char* who, const TShape& axes, const TShape& sha
     if (valid) seen |= 1U << axis;
     result[i] = axis;
   }
-  Require(valid, who, ": axes ", axes, " must be a permutation of the axes of shape ", shape);
+  Require(valid, prefix, "axes ", axes, " must be a permutation of the axes of shape ", shape);
   return result;
 }
 

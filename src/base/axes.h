@@ -5,12 +5,12 @@
 
 namespace dnnl_ops {
 
-// Counts a negative axis from the end. Throws, in the name of `who`, if the shape lacks the axis.
-int CheckedAxis(const char* who, int axis, const TShape& shape);
+// Counts a negative axis from the end. Throws if the shape lacks it, with `prefix` first.
+int CheckedAxis(int axis, const TShape& shape, const char* prefix = "");
 
 // The permutation that `axes` stands for: empty means all axes reversed, and negative entries count
-// from the end. Throws, in the name of `who`, unless each axis of the shape occurs once.
-TShape CheckedPermutation(const char* who, const TShape& axes, const TShape& shape);
+// from the end. Throws likewise unless each axis of the shape occurs once.
+TShape CheckedPermutation(const TShape& axes, const TShape& shape, const char* prefix = "");
 
 // Entry i of the result is values[axes[i]].
 TShape Permute(const TShape& values, const TShape& axes);

@@ -73,7 +73,7 @@ Layout Layout::ChannelsLast(const TShape& shape) {
 Layout Layout::Permuted(const TShape& shape, const TShape& order) {
   Require(order.ndim() == shape.ndim(), "Layout: order ", order,
           " must be a permutation of the axes of shape ", shape);
-  const TShape axes = CheckedPermutation("Layout", order, shape);
+  const TShape axes = CheckedPermutation(order, shape, "Layout: ");
   const auto axis_at = [&](int place, int /*rank*/) { return static_cast<int>(axes[place]); };
   return Strided(shape, DenseStrides(shape, 1, axis_at));
 }

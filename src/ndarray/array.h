@@ -1,0 +1,86 @@
+// What an NDArray handle points to: a storage, or a view of one.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "dnnl_ops/ndarray.h"
+#include "ndarray/storage.h"
+#include "ndarray/view.h"
+
+namespace dnnl_ops::detail {
+
+class Array {
+ public:
+  explicit Array(std::shared_ptr<Storage> storage, const Placement* selection = nullptr);
+  Array(const Array&) = delete;
+  Array& operator=(const Array&) = delete;
+  ~Array();
+
+  Storage& storage() const { return *storage_; }
+  const std::shared_ptr<Storage>& shared_storage() const { return storage_; }
+  // Null for the whole storage.
+  const View* view() const { return view_.get(); }
+  // The elements, as positions in the storage's plain order.
+  Placement Selection() const;
+
+  const TShape& shape() const { return logical().shape(); }
+  size_t size() const { return logical().Size(); }
+  int dtype() const { return storage_->dtype(); }
+
+  // Null for a view that no strides describe.
+  const Layout* layout() const {
+    if (!view_) return &storage_->layout();
+    return kind() == View::Kind::kDirect ? &stored().layout : nullptr;
+  }
+  // All elements lie in [data(), data_end()), and layout() counts from data().
+  char* data() const {
+    return storage_->data() + (view_ ? stored().offset * storage_->element_bytes() : 0);
+  }
+  char* data_end() const {
+    return data() +
+           (view_ ? stored().layout : storage_->layout()).Span() * storage_->element_bytes();
+  }
+  // False where elements may coincide.
+  bool IsWritable() const { return storage_->has_distinct_elements() || IsDistinctView(); }
+
+  // Copies or adds to and from memory that does not overlap this array, touching only its own
+  // elements. Scatter leaves it to the caller to note the write.
+  void Gather(void* dst, const Layout& dst_layout, bool accumulate = false) const;
+  void Scatter(const void* src, const Layout& src_layout, bool accumulate = false) const;
+
+  // Made at the first call, and alive as long as this object.
+  const Memory* memory() const;
+
+ private:
+  const Layout& logical() const { return view_ ? view_->selection().layout : storage_->layout(); }
+  // While a view lives, the only change that its storage's layout can undergo is to plain.
+  View::Kind kind() const {
+    return storage_->layout().IsPlain() ? View::Kind::kDirect : view_->kind();
+  }
+  const Placement& stored() const {
+    return storage_->layout().IsPlain() ? view_->selection() : view_->stored();
+  }
+  bool IsDistinctView() const;
+  void CopyRuns(char* plain, bool gather) const;
+
+  std::shared_ptr<Storage> storage_;
+  std::unique_ptr<const View> view_;
+  mutable std::atomic<const Memory*> memory_{nullptr};
+};
+
+// Whether some element of one is, or overlaps, an element of the other. Interleaved arrays are told
+// apart exactly, at the cost of a walk over both.
+bool ShareElements(const Array& a, const Array& b);
+
+// The library's way into the public handles.
+struct ArrayBridge {
+  static const Array* Find(const NDArray& handle) { return handle.array_.get(); }
+  static const NDArray& Handle(const Memory& memory) { return memory.array_; }
+  static NDArray MakeHandle(std::shared_ptr<Storage> storage, const Placement* selection = nullptr);
+  static const Memory* NewMemory(NDArray handle);
+  // For callers that go on to write every element.
+  static NDArray Uninitialized(const Layout& layout, int dtype);
+};
+
+}  // namespace dnnl_ops::detail
