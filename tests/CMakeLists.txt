@@ -1,0 +1,35 @@
+# docs/testing.md describes the suite.
+find_package(GTest REQUIRED)
+
+# The loops that matter are few, so tests are built for compile time instead of speed.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
+# It names no library, since one executable links the shared library and the other its objects.
+file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cc)
+add_library(dnnl_ops_harness STATIC ${harness_sources})
+target_include_directories(dnnl_ops_harness PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(dnnl_ops_harness PUBLIC GTest::gtest GTest::gtest_main)
+
+file(GLOB public_sources CONFIGURE_DEPENDS operators/*.cc interface/*.cc hosts/*.cc)
+add_executable(dnnl_ops_tests ${public_sources})
+target_include_directories(dnnl_ops_tests SYSTEM PRIVATE ${DMLC_INCLUDE_DIR})
+target_link_libraries(dnnl_ops_tests PRIVATE
+  dnnl_ops_harness dnnl_ops::dnnl_ops Eigen3::Eigen OpenMP::OpenMP_CXX Threads::Threads)
+
+# Several tests run at once with more threads than cores, where spinning would only waste time.
+function(add_suite name target filter)
+  add_test(NAME ${name} COMMAND ${target} --gtest_brief=1 --gtest_filter=${filter})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive TIMEOUT 900)
+endfunction()
+
+add_suite(convolution_winograd dnnl_ops_tests "Convolution.*Winograd*")
+add_suite(convolution dnnl_ops_tests "Convolution.*-*Winograd*")
+add_suite(matmul dnnl_ops_tests "Matmul.*")
+add_suite(other dnnl_ops_tests "-Convolution.*:Matmul.*")
+
+file(GLOB inside_sources CONFIGURE_DEPENDS kernels/*.cc inside/*.cc)
+if(inside_sources)
+  add_executable(dnnl_ops_kernel_tests ${inside_sources})
+  target_link_libraries(dnnl_ops_kernel_tests PRIVATE dnnl_ops_harness dnnl_ops_internal)
+  add_suite(kernels dnnl_ops_kernel_tests "*")
+endif()

@@ -1,0 +1,58 @@
+// A call of an operator with its right answer, and the trial that makes it in one random way.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "harness/compare.h"
+#include "harness/random.h"
+
+namespace dnnl_ops::test {
+
+using Attributes = std::unordered_map<std::string, std::string>;
+using Arrays = std::vector<NDArray>;
+using Requests = std::vector<OpReqType>;
+using Function = void (*)(const NodeAttrs&, const OpContext&, const Arrays&, const Requests&,
+                          const Arrays&);
+
+// Gives a DNNL* function of one input and one output the signature of the others.
+template <auto kFunction>
+void Unary(const NodeAttrs& attrs, const OpContext& ctx, const Arrays& inputs, const Requests& req,
+           const Arrays& outputs) {
+  kFunction(attrs, ctx, inputs.at(0), req.at(0), outputs.at(0));
+}
+
+struct Call {
+  std::string op;
+  Attributes attributes;
+  // Null for forms that only Invoke takes.
+  Function function = nullptr;
+  std::vector<Tensor> inputs;
+  std::vector<Expected> outputs;
+  // False where the inputs do not tell the outputs' shapes, so that Invoke cannot allocate them.
+  bool infers_outputs = true;
+  // Set where the result depends on it.
+  std::optional<bool> is_train = std::nullopt;
+};
+
+// What the trials have reached.
+struct Coverage {
+  // Whether the name of a kernel that ran contains `part`.
+  bool Ran(const std::string& part) const;
+
+  std::set<std::string> kernels;
+  bool went_parallel = false;
+};
+
+// Draws the entry point, math mode, training flag, requests, placements and aliasing, and makes the
+// call with 1, 2, 3 and 7 threads. Returns a report of the first fault, or "".
+// `forward_op` is the operator whose attributes the DNNL* function may be given instead.
+std::string RunTrial(const Call& call, const std::string& forward_op, Random& random,
+                     const std::string& rerun_command, Coverage* coverage);
+
+std::string Describe(const Call& call);
+
+}  // namespace dnnl_ops::test

@@ -1,0 +1,113 @@
+#include "harness/suite.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <cstdlib>
+#include <numeric>
+
+#include "harness/random.h"
+
+namespace dnnl_ops::test {
+namespace {
+
+std::string Variable(const char* name, const char* fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
+
+std::string Seed() { return Variable("DNNL_OPS_TEST_SEED", "1"); }
+
+std::string TestName() {
+  const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+  return Text(test.test_suite_name(), ".", test.name());
+}
+
+std::string crash_note;
+struct sigaction earlier_actions[NSIG];
+
+// On return the instruction faults again, now into the earlier handler, such as a sanitiser's.
+void PrintCrashNote(int signal) {
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, crash_note.data(), crash_note.size());
+  sigaction(signal, &earlier_actions[signal], nullptr);
+}
+
+bool InstallCrashHandlers() {
+  struct sigaction action = {};
+  action.sa_handler = PrintCrashNote;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) {
+    sigaction(signal, &action, &earlier_actions[signal]);
+  }
+  return true;
+}
+
+}  // namespace
+
+SettingsGuard::~SettingsGuard() {
+  SetMaxIsa(isa_);
+  // The portable path reports no JIT whatever the setting, which is on unless a test turns it off.
+  SetJitEnabled(jit_ || isa_ == Isa::kPortable);
+  SetMathMode(math_);
+  SetNumThreads(threads_);
+  SetVerbose(verbose_);
+  SetCacheCapacity(cache_bytes_);
+  SetParallelFor(nullptr);
+  SetLogSink(nullptr);
+}
+
+void PrintTo(const CodePath& path, std::ostream* stream) { *stream << path.name; }
+
+testing::internal::ParamGenerator<CodePath> OnEachPath::Paths(bool with_and_without_jit) {
+  std::vector<CodePath> paths = {{"portable", Isa::kPortable, false},
+                                 {"avx2", Isa::kAvx2, true},
+                                 {"avx512", Isa::kAvx512, true}};
+  if (with_and_without_jit) {
+    paths.push_back({"avx2_nojit", Isa::kAvx2, false});
+    paths.push_back({"avx512_nojit", Isa::kAvx512, false});
+  }
+  return testing::ValuesIn(paths);
+}
+
+void OnEachPath::SetUp() {
+  const CodePath& path = GetParam();
+  const std::string wanted = Variable("DNNL_OPS_TEST_ISA", IsaName(path.isa));
+  ASSERT_TRUE(wanted == "portable" || wanted == "avx2" || wanted == "avx512")
+      << "DNNL_OPS_TEST_ISA is " << wanted << ", not portable, avx2 or avx512";
+  if (wanted != IsaName(path.isa)) GTEST_SKIP() << "DNNL_OPS_TEST_ISA is " << wanted;
+  SetMaxIsa(path.isa);
+  SetJitEnabled(path.jit);
+  SetMathMode(MathMode::kFast);
+  if (GetIsa() != path.isa) GTEST_SKIP() << "this CPU lacks " << IsaName(path.isa);
+  if (IsJitEnabled() != path.jit) GTEST_SKIP() << "this system refuses executable memory";
+}
+
+std::vector<int> CaseNumbers(int usual_count) {
+  const std::string only = Variable("DNNL_OPS_TEST_CASE", "");
+  if (!only.empty()) return {std::stoi(only)};
+  const double scale = std::stod(Variable("DNNL_OPS_TEST_SCALE", "1"));
+  std::vector<int> numbers(std::max(std::lround(usual_count * scale), 1L));
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}
+
+uint64_t CaseSeed(int number) {
+  uint64_t seed = 0;
+  for (const char letter : Text(Seed(), " ", TestName(), " ", number)) {
+    seed = Random(seed + static_cast<unsigned char>(letter)).Bits();
+  }
+  return seed;
+}
+
+std::string RerunCommand(int number) {
+  return Text("DNNL_OPS_TEST_SEED=", Seed(), " DNNL_OPS_TEST_CASE=", number, " ",
+              testing::internal::GetArgvs()[0], " --gtest_filter=", TestName());
+}
+
+void SetCrashNote(const std::string& text) {
+  [[maybe_unused]] static const bool installed = InstallCrashHandlers();
+  crash_note = text.empty() ? "" : "\nCrashed in " + text + "\n";
+}
+
+}  // namespace dnnl_ops::test

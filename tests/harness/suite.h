@@ -1,0 +1,67 @@
+// Fixtures, and the DNNL_OPS_TEST_* variables that docs/testing.md describes.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "dnnl_ops/dnnl_ops.h"
+
+namespace dnnl_ops::test {
+
+// Puts the process-wide settings back when it goes.
+class SettingsGuard {
+ public:
+  SettingsGuard() = default;
+  SettingsGuard(const SettingsGuard&) = delete;
+  SettingsGuard& operator=(const SettingsGuard&) = delete;
+  ~SettingsGuard();
+
+ private:
+  Isa isa_ = GetIsa();
+  bool jit_ = IsJitEnabled();
+  MathMode math_ = GetMathMode();
+  int threads_ = GetNumThreads();
+  int verbose_ = GetVerbose();
+  size_t cache_bytes_ = GetCacheStats().capacity_bytes;
+};
+
+struct CodePath {
+  const char* name;
+  Isa isa;
+  bool jit;
+};
+void PrintTo(const CodePath& path, std::ostream* stream);
+
+// Runs a test once on each code path, and reports those that the CPU lacks as skipped.
+class OnEachPath : public testing::TestWithParam<CodePath> {
+ public:
+  // Without `with_and_without_jit`, one path for each instruction set.
+  static testing::internal::ParamGenerator<CodePath> Paths(bool with_and_without_jit);
+
+ protected:
+  void SetUp() override;
+
+ private:
+  SettingsGuard guard_;
+};
+
+// Declares a suite for TEST_P. The second form is for operators that run no generated code.
+#define SUITE_ON_EACH_PATH(Suite) SUITE_ON_PATHS(Suite, true)
+#define SUITE_ON_EACH_ISA(Suite) SUITE_ON_PATHS(Suite, false)
+#define SUITE_ON_PATHS(Suite, jit) \
+  using Suite = OnEachPath;        \
+  INSTANTIATE_TEST_SUITE_P(, Suite, OnEachPath::Paths(jit), testing::PrintToStringParamName())
+
+// The cases to run of a test that has `usual_count` at scale 1.
+std::vector<int> CaseNumbers(int usual_count);
+// Differs from test to test, path to path and case to case.
+uint64_t CaseSeed(int number);
+// The variables and the flag that run only this case of the current test.
+std::string RerunCommand(int number);
+// Has `text` printed if the process crashes, as it does when a kernel touches a guard page.
+void SetCrashNote(const std::string& text);
+
+}  // namespace dnnl_ops::test
