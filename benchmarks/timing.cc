@@ -1,0 +1,78 @@
+#include "timing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace dnnl_ops::bench {
+namespace {
+
+constexpr double kTurnSeconds = 2e-3;
+// A call this long hardly gains from what the previous one left in the caches.
+constexpr double kLongCallSeconds = 20e-3;
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
+// Seconds per call over one turn. `estimate` is the previous turn's, or zero.
+double TimeTurn(const Work& work, double estimate) {
+  if (estimate < kLongCallSeconds) {
+    // This call brings back what the others' turns evicted.
+    const double first = Seconds(work);
+    if (estimate == 0 && first >= kLongCallSeconds) return first;
+    if (estimate == 0) estimate = first;
+  }
+  const auto calls = static_cast<int>(std::ceil(kTurnSeconds / std::max(estimate, 1e-8)));
+  return Seconds([&] {
+           for (int call = 0; call < calls; ++call) work();
+         }) /
+         calls;
+}
+
+}  // namespace
+
+double Quantile(std::vector<double> values, double fraction) {
+  std::sort(values.begin(), values.end());
+  const double position = fraction * static_cast<double>(values.size() - 1);
+  const auto below = static_cast<size_t>(position);
+  const size_t above = std::min(below + 1, values.size() - 1);
+  return values[below] + (position - std::floor(position)) * (values[above] - values[below]);
+}
+
+std::vector<std::vector<double>> TimeInRounds(const std::vector<Work>& works, double seconds) {
+  constexpr size_t kMinRounds = 5;
+  std::vector<std::vector<double>> times(works.size());
+  for (size_t round = 0; round < kMinRounds || seconds > 0; ++round) {
+    seconds -= Seconds([&] {
+      for (size_t index = 0; index < works.size(); ++index) {
+        times[index].push_back(TimeTurn(works[index], round == 0 ? 0 : times[index].back()));
+      }
+    });
+  }
+  return times;
+}
+
+size_t Fastest(const std::vector<Work>& works) {
+  // A piece of work stays in a round if it is within this factor of the best so far.
+  constexpr double kMargins[] = {kNever, 2.5, 1.4, 1.15, 1.15, 1.15};
+  constexpr int kRoundsOfLongCalls = 3;
+  std::vector<double> best(works.size(), kNever);
+  int round = 0;
+  for (const double margin : kMargins) {
+    const double leader = *std::min_element(best.begin(), best.end());
+    const auto is_close = [&](double time) { return time <= margin * leader; };
+    if (std::count_if(best.begin(), best.end(), is_close) == 1) break;
+    if (round >= kRoundsOfLongCalls && leader > kLongCallSeconds) break;
+    for (size_t index = 0; index < works.size(); ++index) {
+      if (!is_close(best[index])) continue;
+      best[index] = std::min(best[index], TimeTurn(works[index], round == 0 ? 0 : best[index]));
+    }
+    ++round;
+  }
+  return std::min_element(best.begin(), best.end()) - best.begin();
+}
+
+double BestTime(const Work& work) {
+  work();
+  return Quantile(TimeInRounds({work}, 0)[0], 0);
+}
+
+}  // namespace dnnl_ops::bench
