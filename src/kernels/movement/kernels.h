@@ -1,0 +1,52 @@
+// Copies, conversions and sums, for every element type.
+#pragma once
+
+#include <cstdint>
+
+#include "dnnl_ops/settings.h"
+
+namespace dnnl_ops {
+
+// One level of a loop nest. Strides count elements.
+struct CopyLoop {
+  int64_t size;
+  int64_t src_stride;
+  int64_t dst_stride;
+};
+
+// The three innermost loops of a copy. It is fast where the columns are adjacent on both sides, or
+// where they are adjacent in dst and the rows are adjacent in src, which is a transposition.
+struct CopyBox {
+  CopyLoop planes;
+  CopyLoop rows;
+  CopyLoop columns;
+};
+
+struct ReorderKernels {
+  static constexpr const char* kName = "reorder";
+  template <Isa>
+  static const ReorderKernels& For();
+
+  void (*copy)(const CopyBox& box, int64_t element_bytes, const void* src, void* dst);
+};
+
+struct CastKernels {
+  static constexpr const char* kName = "cast";
+  template <Isa>
+  static const CastKernels& For();
+
+  void (*to_float)(int dtype, const void* src, float* dst, int64_t count);
+  void (*from_float)(int dtype, const float* src, void* dst, int64_t count);
+};
+
+struct SumKernels {
+  static constexpr const char* kName = "sum";
+  template <Isa>
+  static const SumKernels& For();
+
+  // Adds elements [begin, end) of one or more sources.
+  void (*sum)(int dtype, const void* const* sources, int64_t source_count, void* dst, int64_t begin,
+              int64_t end);
+};
+
+}  // namespace dnnl_ops

@@ -1,0 +1,189 @@
+// Copies of a box of elements: runs, transpositions in registers, and a plain loop for the rest.
+// An edge that fills no whole vector is covered by moving the last vector back over its neighbour.
+#include "kernels/movement/kernels.h"
+#include "kernels/simd/transpose.h"
+
+namespace dnnl_ops {
+namespace simd {
+namespace {
+
+using Quad = float __attribute__((vector_size(16)));
+
+// Calls body(from, to) on the start of each row.
+template <typename Body>
+DNNL_OPS_INLINE void ForEachRow(const CopyBox box, int64_t element_bytes, const char* src,
+                                char* dst, const Body& body) {
+  for (int64_t plane = 0; plane < box.planes.size; ++plane) {
+    const char* from = src + plane * box.planes.src_stride * element_bytes;
+    char* to = dst + plane * box.planes.dst_stride * element_bytes;
+    for (int64_t row = 0; row < box.rows.size; ++row) {
+      body(from + row * box.rows.src_stride * element_bytes,
+           to + row * box.rows.dst_stride * element_bytes);
+    }
+  }
+}
+
+template <int kBytes>
+DNNL_OPS_INLINE void CopyPiece(const char* from, char* to) {
+  if constexpr (kBytes == sizeof(Vec)) {
+    typedef char Bytes __attribute__((vector_size(kBytes), aligned(1), may_alias));
+    *reinterpret_cast<Bytes*>(to) = *reinterpret_cast<const Bytes*>(from);
+  } else {
+    __builtin_memcpy(to, from, kBytes);
+  }
+}
+
+// Copies each run in the largest pieces that fit in it, of at most kPiece bytes.
+template <int kPiece>
+void CopyRuns(const CopyBox& box, int64_t element_bytes, const char* src, char* dst) {
+  const int64_t last = box.columns.size * element_bytes - kPiece;
+  if constexpr (kPiece > 1) {
+    if (last < 0) return CopyRuns<kPiece / 2>(box, element_bytes, src, dst);
+  }
+  ForEachRow(box, element_bytes, src, dst, [last](const char* from, char* to) {
+    for (int64_t at = 0; at < last; at += kPiece) CopyPiece<kPiece>(from + at, to + at);
+    CopyPiece<kPiece>(from + last, to + last);
+  });
+}
+
+template <int kBytes>
+void CopyStrided(const CopyBox& box, const char* src, char* dst) {
+  ForEachRow(box, kBytes, src, dst, [columns = box.columns](const char* from, char* to) {
+    for (int64_t i = 0; i < columns.size; ++i) {
+      CopyPiece<kBytes>(from + i * columns.src_stride * kBytes,
+                        to + i * columns.dst_stride * kBytes);
+    }
+  });
+}
+
+// dst[row * dst_stride + column] = src[column * src_stride + row].
+struct Transposition {
+  int64_t rows;
+  int64_t columns;
+  int64_t src_stride;
+  int64_t dst_stride;
+};
+
+// Writes kRows rows, up to 4, of kVectors vectors. It reads four rows all the same.
+template <int kRows, int kVectors>
+DNNL_OPS_INLINE void TransposeTile(const Transposition& t, const float* src, float* dst) {
+  Vec tile[kVectors][4];
+  DNNL_OPS_UNROLL
+  for (int v = 0; v < kVectors; ++v)
+    LoadFourColumns(src + v * kLanes * t.src_stride, t.src_stride, tile[v]);
+  DNNL_OPS_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    DNNL_OPS_UNROLL
+    for (int v = 0; v < kVectors; ++v) Store(dst + row * t.dst_stride + v * kLanes, tile[v][row]);
+  }
+}
+
+// For at least 4 rows and kVectors * kLanes columns.
+template <int kVectors>
+void TransposeWide(const Transposition t, const float* src, float* dst) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  for (int64_t next_column = 0; next_column < t.columns; next_column += kWidth) {
+    const int64_t column = Min(next_column, t.columns - kWidth);
+    for (int64_t next_row = 0; next_row < t.rows; next_row += 4) {
+      const int64_t row = Min(next_row, t.rows - 4);
+      TransposeTile<4, kVectors>(t, src + column * t.src_stride + row,
+                                 dst + row * t.dst_stride + column);
+    }
+  }
+}
+
+// For 2 or 3 rows and more than kLanes columns, as from interleaved colours to planes. A column's
+// load runs on towards the next column, so the last one is copied by itself.
+template <int kRows>
+void TransposeFewRows(const Transposition t, const float* src, float* dst) {
+  const int64_t last = t.columns - 1;
+  for (int64_t next = 0; next < last; next += kLanes) {
+    const int64_t column = Min(next, last - kLanes);
+    TransposeTile<kRows, 1>(t, src + column * t.src_stride, dst + column);
+  }
+  for (int row = 0; row < kRows; ++row) {
+    __builtin_memcpy(dst + row * t.dst_stride + last, src + last * t.src_stride + row, 4);
+  }
+}
+
+// For at least kLanes rows and kColumns columns, up to 4, as from planes to interleaved colours.
+template <int kColumns>
+void TransposeFewColumns(const Transposition t, const float* src, float* dst) {
+  for (int64_t next_row = 0; next_row < t.rows; next_row += kLanes) {
+    const int64_t row = Min(next_row, t.rows - kLanes);
+    for (int64_t next_column = 0; next_column < t.columns; next_column += kColumns) {
+      const int64_t column = Min(next_column, t.columns - kColumns);
+      Vec tile[4] = {};
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kColumns; ++i) tile[i] = Load(src + (column + i) * t.src_stride + row);
+      TransposeQuads(tile);
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kLanes; ++i) {
+        const Vec& quads = tile[i % 4];
+        const int first = i / 4 * 4;
+        const Quad quad = {quads[first], quads[first + 1], quads[first + 2], quads[first + 3]};
+        __builtin_memcpy(dst + (row + i) * t.dst_stride + column, &quad, kColumns * 4);
+      }
+    }
+  }
+}
+
+using Transposer = void (*)(Transposition t, const float* src, float* dst);
+
+// Null where the matrix is too small for any.
+Transposer ChooseTransposer(const Transposition& t) {
+  constexpr int kVectorsPerLine = 16 / kLanes;
+  if (t.rows >= 4 && t.columns >= 16) return &TransposeWide<kVectorsPerLine>;
+  if (t.rows >= 4 && t.columns >= kLanes) return &TransposeWide<1>;
+  if (t.columns > kLanes && t.src_stride >= t.rows) {
+    if (t.rows == 3) return &TransposeFewRows<3>;
+    if (t.rows == 2) return &TransposeFewRows<2>;
+  }
+  if (t.rows >= kLanes) {
+    if (t.columns >= 4) return &TransposeFewColumns<4>;
+    if (t.columns == 3) return &TransposeFewColumns<3>;
+    if (t.columns == 2) return &TransposeFewColumns<2>;
+  }
+  return nullptr;
+}
+
+bool TryTranspose(const CopyBox& box, const float* src, float* dst) {
+  if (box.columns.dst_stride != 1 || box.rows.src_stride != 1) return false;
+  const Transposition t = {box.rows.size, box.columns.size, box.columns.src_stride,
+                           box.rows.dst_stride};
+  const Transposer transpose = ChooseTransposer(t);
+  if (transpose == nullptr) return false;
+  for (int64_t plane = 0; plane < box.planes.size; ++plane) {
+    transpose(t, src + plane * box.planes.src_stride, dst + plane * box.planes.dst_stride);
+  }
+  return true;
+}
+
+void Copy(const CopyBox& box, int64_t element_bytes, const void* src, void* dst) {
+  const auto* from = static_cast<const char*>(src);
+  auto* to = static_cast<char*>(dst);
+  if (box.columns.src_stride == 1 && box.columns.dst_stride == 1) {
+    constexpr int64_t kLongRunBytes = 2048;
+    const int64_t run_bytes = box.columns.size * element_bytes;
+    if (run_bytes < kLongRunBytes) return CopyRuns<sizeof(Vec)>(box, element_bytes, from, to);
+    return ForEachRow(box, element_bytes, from, to, [run_bytes](const char* run, char* copy) {
+      __builtin_memcpy(copy, run, run_bytes);
+    });
+  }
+  if (element_bytes == 1) return CopyStrided<1>(box, from, to);
+  if (element_bytes == 2) return CopyStrided<2>(box, from, to);
+  if (element_bytes == 8) return CopyStrided<8>(box, from, to);
+  if (TryTranspose(box, static_cast<const float*>(src), static_cast<float*>(dst))) return;
+  CopyStrided<4>(box, from, to);
+}
+
+}  // namespace
+}  // namespace simd
+
+template <>
+const ReorderKernels& ReorderKernels::For<simd::kIsa>() {
+  static constexpr ReorderKernels kKernels = {&simd::Copy};
+  return kKernels;
+}
+
+}  // namespace dnnl_ops

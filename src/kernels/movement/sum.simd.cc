@@ -1,0 +1,97 @@
+// Sums of arrays, in one pass. 16-bit floats are added in float32 and rounded once.
+#include "kernels/movement/convert.h"
+#include "kernels/movement/kernels.h"
+
+namespace dnnl_ops {
+namespace simd {
+namespace {
+
+template <typename T>
+struct AddAsFloats {
+  using Element = T;
+  using Vector = Vec;
+  static constexpr int64_t kWidth = kLanes;
+  DNNL_OPS_INLINE Vec Read(const T* from, int64_t count) { return LoadAsFloats(from, count); }
+  DNNL_OPS_INLINE void Write(T* to, Vec sum, int64_t count) { StoreFloatsAs(to, sum, count); }
+  DNNL_OPS_INLINE Vec Add(Vec a, Vec b) { return a + b; }
+};
+
+template <typename T, bool kLogical = false>
+struct AddAsStored {
+  using Element = T;
+  typedef T Vector __attribute__((vector_size(sizeof(Vec))));  // NOLINT(modernize-use-using)
+  static constexpr int64_t kWidth = sizeof(Vec) / sizeof(T);
+  DNNL_OPS_INLINE Vector Read(const T* from, int64_t count) {
+    Vector value{};
+    __builtin_memcpy(&value, from, count * sizeof(T));
+    return value;
+  }
+  DNNL_OPS_INLINE void Write(T* to, Vector sum, int64_t count) {
+    __builtin_memcpy(to, &sum, count * sizeof(T));
+  }
+  DNNL_OPS_INLINE Vector Add(Vector a, Vector b) {
+    if constexpr (kLogical)
+      return a | b;
+    else
+      return a + b;
+  }
+};
+
+// Adds kVectors vectors of `width` elements each, from element `at` on.
+template <typename Adder, int kVectors>
+DNNL_OPS_INLINE void SumVectors(const void* const* sources, int64_t source_count, void* dst,
+                                int64_t at, int64_t width) {
+  using T = typename Adder::Element;
+  typename Adder::Vector sums[kVectors];
+  const T* from = static_cast<const T*>(sources[0]) + at;
+  DNNL_OPS_UNROLL
+  for (int v = 0; v < kVectors; ++v) sums[v] = Adder::Read(from + v * width, width);
+  for (int64_t source = 1; source < source_count; ++source) {
+    from = static_cast<const T*>(sources[source]) + at;
+    DNNL_OPS_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      sums[v] = Adder::Add(sums[v], Adder::Read(from + v * width, width));
+    }
+  }
+  DNNL_OPS_UNROLL
+  for (int v = 0; v < kVectors; ++v)
+    Adder::Write(static_cast<T*>(dst) + at + v * width, sums[v], width);
+}
+
+template <typename Adder>
+void SumWith(const void* const* sources, int64_t source_count, void* dst, int64_t at, int64_t end) {
+  constexpr int64_t kWidth = Adder::kWidth;
+  for (; at + 4 * kWidth <= end; at += 4 * kWidth) {
+    SumVectors<Adder, 4>(sources, source_count, dst, at, kWidth);
+  }
+  for (; at < end; at += kWidth) {
+    SumVectors<Adder, 1>(sources, source_count, dst, at, Min(kWidth, end - at));
+  }
+}
+
+void Sum(int dtype, const void* const* sources, int64_t source_count, void* dst, int64_t begin,
+         int64_t end) {
+  WithElementType(dtype, [&](auto type) {
+    using T = decltype(type);
+    if constexpr (std::is_same_v<T, bool>) {
+      SumWith<AddAsStored<uint8_t, true>>(sources, source_count, dst, begin, end);
+    } else if constexpr (std::is_integral_v<T>) {
+      SumWith<AddAsStored<std::make_unsigned_t<T>>>(sources, source_count, dst, begin, end);
+    } else if constexpr (std::is_same_v<T, double>) {
+      SumWith<AddAsStored<T>>(sources, source_count, dst, begin, end);
+    } else {
+      SumWith<AddAsFloats<T>>(sources, source_count, dst, begin, end);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace simd
+
+template <>
+const SumKernels& SumKernels::For<simd::kIsa>() {
+  static constexpr SumKernels kKernels = {&simd::Sum};
+  return kKernels;
+}
+
+}  // namespace dnnl_ops
