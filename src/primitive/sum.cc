@@ -1,8 +1,10 @@
 #include "primitive/sum.h"
 
+#include "kernels/channel/kernels.h"
 #include "kernels/movement/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
+#include "primitive/rows.h"
 
 namespace dnnl_ops {
 
@@ -12,6 +14,13 @@ void RunSum(int dtype, const void* const* sources, int64_t source_count, void* d
   ParallelForElements(count, cycles, [&](int64_t begin, int64_t end) {
     kernels.sum(dtype, sources, source_count, dst, begin, end);
   });
+}
+
+void RunChannelSum(int dtype, const void* src, int64_t outer, int64_t channels, int64_t inner,
+                   void* dst) {
+  const ChannelKernels& kernels = GetKernels<ChannelKernels>(dtype);
+  RunRows({dtype, {outer, channels, inner}, 2, false, {src}, nullptr, 1, {dst}},
+          [&](const RowTask& task) { kernels.sum(task.block, task.totals[0]); });
 }
 
 }  // namespace dnnl_ops

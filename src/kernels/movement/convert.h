@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "kernels/movement/element_type.h"
-#include "kernels/simd/vec.h"
+#include "kernels/simd/pack.h"
 
 namespace dnnl_ops::simd {
 
@@ -16,7 +16,6 @@ struct VectorType {
 // kLanes elements, whatever their size.
 template <typename T>
 using LanesOf = typename VectorType<T>::Type;
-using BitsVec = LanesOf<uint32_t>;
 
 // `count` is 1 to kLanes. Lanes past it load as zero.
 template <typename Stored, typename Lane>
@@ -38,8 +37,8 @@ DNNL_OPS_INLINE Vec FromFloat16Bits(BitsVec half) {
   const Vec subnormal =
       __builtin_convertvector(reinterpret_cast<IntVec>(magnitude), Vec) * 0x1p-24f;
   BitsVec bits = magnitude >= 0x7c00 ? normal + kRebias : normal;
-  bits = magnitude < 0x0400 ? reinterpret_cast<BitsVec>(subnormal) : bits;
-  return reinterpret_cast<Vec>(bits | (half & 0x8000) << 16);
+  bits = magnitude < 0x0400 ? ToBits(subnormal) : bits;
+  return FromBits(bits | (half & 0x8000) << 16);
 }
 
 // Drops the low `kDropped` bits, to nearest with ties to even.
@@ -49,11 +48,11 @@ DNNL_OPS_INLINE BitsVec RoundBits(BitsVec bits) {
 }
 
 DNNL_OPS_INLINE BitsVec ToFloat16Bits(Vec value) {
-  const auto bits = reinterpret_cast<BitsVec>(value);
+  const auto bits = ToBits(value);
   const BitsVec magnitude_bits = bits & 0x7fffffff;
-  const auto magnitude = reinterpret_cast<Vec>(magnitude_bits);
+  const auto magnitude = FromBits(magnitude_bits);
   // Floats just above 0.5 are 2^-24 apart, as subnormal halves are, so the addition rounds.
-  const BitsVec subnormal = reinterpret_cast<BitsVec>(magnitude + 0.5f) & 0x7ff;
+  const BitsVec subnormal = ToBits(magnitude + 0.5f) & 0x7ff;
   BitsVec half = RoundBits<13>(magnitude_bits - ((127 - 15) << 23));
   half = magnitude < 0x1p-14f ? subnormal : half;
   half = magnitude >= 0x1p16f ? 0x7c00 : half;
@@ -62,7 +61,7 @@ DNNL_OPS_INLINE BitsVec ToFloat16Bits(Vec value) {
 }
 
 DNNL_OPS_INLINE BitsVec ToBfloat16Bits(Vec value) {
-  const auto bits = reinterpret_cast<BitsVec>(value);
+  const auto bits = ToBits(value);
   return value != value ? bits >> 16 | 0x40 : RoundBits<16>(bits);
 }
 
@@ -84,7 +83,7 @@ DNNL_OPS_INLINE Vec LoadAsFloats(const T* from, int64_t count) {
   } else if constexpr (std::is_same_v<T, Float16>) {
     return FromFloat16Bits(LoadConverted<uint16_t, uint32_t>(from, count));
   } else if constexpr (std::is_same_v<T, Bfloat16>) {
-    return reinterpret_cast<Vec>(LoadConverted<uint16_t, uint32_t>(from, count) << 16);
+    return FromBits(LoadConverted<uint16_t, uint32_t>(from, count) << 16);
   } else if constexpr (std::is_same_v<T, bool>) {
     return LoadConverted<uint8_t, int32_t>(from, count) != 0 ? Splat(1) : Splat(0);
   } else if constexpr (sizeof(T) == 1) {

@@ -1,0 +1,112 @@
+// Layer normalisation in two passes over a group of rows, of which only the first leaves the cache.
+//
+// The variance is avg(d^2) - avg(d)^2 for d = x - pivot, which is accurate so long as the pivot is
+// within a standard deviation of the mean. The first try takes 0. A row for which that proves too
+// far is summed again about the mean just found, and then avg(d) makes up for that mean's rounding.
+#include "kernels/layer_norm/kernels.h"
+#include "kernels/rows/groups.h"
+
+namespace dnnl_ops {
+namespace simd {
+namespace {
+
+template <typename Stat>
+struct Moments {
+  Stat offset;  // Of the mean from the pivot.
+  Stat variance;
+};
+
+// `deviation(at)` is x - pivot.
+template <typename Group, typename T, typename Deviation>
+DNNL_OPS_INLINE Moments<typename Group::Stat> Measure(const Group& group, T share,
+                                                      const Deviation& deviation) {
+  const auto sums = group.Sums([&](auto at, auto& sum, auto& squares) DNNL_OPS_ALWAYS {
+    const auto d = deviation(at);
+    sum = sum + d;
+    squares = Fma(d, d, squares);
+  });
+  const auto offset = sums.first * share;
+  return {offset, Fma(-offset, offset, sums.second * share)};
+}
+
+template <typename T>
+void Forward(const RowBlock& block, double eps, const void* gamma, const void* beta, void* mean,
+             void* std_dev) {
+  const T share = T{1} / static_cast<T>(block.axis);
+  ForEachGroup<T>(block, [=](const auto& group) DNNL_OPS_ALWAYS {
+    auto moments = Measure(group, share, [](auto at) DNNL_OPS_ALWAYS {
+      at.PrefetchOutput();
+      return at.Read(0);
+    });
+    using Stat = decltype(moments.offset);
+    Stat pivot = T{0};
+    // Positive where the pivot was good, and NaN where the squares overflowed. The constant lets
+    // rows of zeros pass.
+    const Stat margin = Fma(-moments.offset, moments.offset, moments.variance) +
+                        (moments.variance - moments.variance) + T{0x1p-120};
+    if (!AllAbove(margin, T{0})) {
+      const Stat finite_mean = IfAbove(T{kInfinity}, Abs(moments.offset), moments.offset, T{0});
+      pivot = IfAbove(margin, T{0}, T{0}, finite_mean);
+      const auto pivots = group.Spread(pivot);
+      moments = Measure(group, share,
+                        [&](auto at) DNNL_OPS_ALWAYS { return at.Keep(at.Reread(0) - pivots, 0); });
+    }
+    const Stat deviation = Sqrt(Maximum(T{0}, moments.variance) + static_cast<T>(eps));
+    if (mean != nullptr) group.StoreStat(static_cast<T*>(mean), pivot + moments.offset);
+    if (std_dev != nullptr) group.StoreStat(static_cast<T*>(std_dev), deviation);
+    if (group.output == nullptr) return;
+
+    const auto pivots = group.Spread(pivot);
+    const auto offsets = group.Spread(moments.offset);
+    const auto factors = group.Spread(T{1} / deviation);
+    group.ForEach([&](auto at) DNNL_OPS_ALWAYS {
+      at.PrefetchInput(0);
+      at.Write(Fma((at.Reread(0) - pivots - offsets) * factors,
+                   at.Parameter(static_cast<const T*>(gamma)),
+                   at.Parameter(static_cast<const T*>(beta))));
+    });
+  });
+}
+
+template <typename T>
+void Backward(const RowBlock& block, const void* gamma, const void* mean, const void* std_dev,
+              void* dgamma, void* dbeta) {
+  constexpr int kDy = 0, kX = 1;
+  const T share = T{1} / static_cast<T>(block.axis);
+  const T* scales = static_cast<const T*>(gamma);
+  ForEachGroup<T>(block, [=](const auto& group) DNNL_OPS_ALWAYS {
+    const auto factor = T{1} / group.LoadStat(static_cast<const T*>(std_dev));
+    const auto means = group.Spread(group.LoadStat(static_cast<const T*>(mean)));
+    const auto factors = group.Spread(factor);
+    const auto sums = group.Sums([&](auto at, auto& sum, auto& dot) DNNL_OPS_ALWAYS {
+      at.PrefetchOutput();
+      const auto dy = at.Read(kDy);
+      const auto product = at.Keep((at.Read(kX) - means) * factors * dy, 0);
+      const auto scale = at.Parameter(scales);
+      at.AddTo(static_cast<T*>(dgamma), product);
+      at.AddTo(static_cast<T*>(dbeta), dy);
+      sum = Fma(dy, scale, sum);
+      dot = Fma(product, scale, dot);
+    });
+    if (group.output == nullptr) return;
+
+    const auto shifts = group.Spread(sums.first * -share);
+    const auto slopes = group.Spread(sums.second * -share * factor);
+    group.ForEach([&](auto at) DNNL_OPS_ALWAYS {
+      at.PrefetchInput(kDy);
+      at.PrefetchInput(kX);
+      const auto centred = Fma(at.Reread(kDy), at.Parameter(scales), shifts);
+      at.Write(Fma(at.Reread(kX) - means, slopes, centred) * factors);
+    });
+  });
+}
+
+template <typename T>
+constexpr LayerNormKernels kKernels = {&Forward<T>, &Backward<T>};
+
+}  // namespace
+}  // namespace simd
+
+DNNL_OPS_DEFINE_KERNELS(LayerNormKernels, simd::kKernels)
+
+}  // namespace dnnl_ops
