@@ -1,0 +1,173 @@
+// Holds the errors that kernels/math/elementary.h states, by sweeps over the floats.
+// --gtest_also_run_disabled_tests adds a sweep over every one of them, which takes minutes.
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <vector>
+
+#include "harness/suite.h"
+#include "primitive/eltwise.h"
+#include "primitive/softmax.h"
+
+namespace dnnl_ops::test {
+namespace {
+
+SUITE_ON_EACH_ISA(VectorMath);
+
+using Kind = EltwiseKind;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// The spacing of floats at `value`, but no less than what may be flushed to zero.
+double Ulp(double value) {
+  return std::fabs(value) < 0x1p-125 ? 0x1p-125 : std::ldexp(1.0, std::ilogb(value) - 23);
+}
+
+double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
+double LogOnePlusExp(double x) { return x > 40 ? x : std::log1p(std::exp(x)); }
+double Phi(double x) { return std::erfc(-x / std::sqrt(2.0)) / 2; }
+
+struct Function {
+  const char* name;
+  Kind kind;
+  bool gradient;
+  double (*definition)(double x);
+  double most_ulp;
+  // The number whose last place is the unit.
+  double (*unit)(double x, double exact) = [](double, double exact) { return exact; };
+};
+
+const Function kFunctions[] = {
+    {"exp", Kind::kElu, true, [](double x) { return x > 0 ? 1 : std::exp(x); }, 4},
+    {"expm1", Kind::kElu, false, [](double x) { return x > 0 ? x : std::expm1(x); }, 4},
+    {"sigmoid", Kind::kSigmoid, false, Logistic, 4},
+    {"tanh", Kind::kTanh, false, [](double x) { return std::tanh(x); }, 4},
+    {"softplus", Kind::kSoftRelu, false, LogOnePlusExp, 4},
+    {"mish", Kind::kMish, false,
+     [](double x) { return x < -800 ? 0 : x * std::tanh(LogOnePlusExp(x)); }, 4,
+     [](double x, double exact) { return x < -87 ? 0x1p-96 : exact; }},
+    {"mish slope", Kind::kMish, true,
+     [](double x) {
+       const double t = std::tanh(LogOnePlusExp(x));
+       return std::isinf(x) ? t : t + x * Logistic(x) * (1 - t * t);
+     },
+     4, [](double, double) { return 1.0; }},
+    {"gelu", Kind::kGelu, false, [](double x) { return x < -800 ? 0 : x * Phi(x); }, 4,
+     [](double x, double exact) { return x < -10 ? 0x1p-50
+                                         : x < 0 ? x / 2
+                                                 : exact; }},
+    {"gelu slope", Kind::kGelu, true,
+     [](double x) {
+       return Phi(x) + (std::isinf(x) ? 0 : x * std::exp(-x * x / 2) / std::sqrt(2 * M_PI));
+     },
+     2, [](double, double) { return 1.0; }},
+};
+
+std::vector<float> Evaluate(Kind kind, bool gradient, const std::vector<float>& x) {
+  std::vector<float> y(x.size(), 1);
+  const auto count = static_cast<int64_t>(x.size());
+  if (gradient) {
+    RunEltwiseBackward(kFloat32, kind, 1, y.data(), x.data(), y.data(), count);
+  } else {
+    RunEltwise(kFloat32, kind, 1, x.data(), y.data(), count);
+  }
+  return y;
+}
+
+struct Worst {
+  double error = 0;
+  float x = 0;
+
+  void Note(float input, float got, double exact, double unit) {
+    if (got == exact || (std::isnan(got) && std::isnan(exact))) return;
+    const double ulp = std::isfinite(got - exact) ? std::fabs(got - exact) / Ulp(unit) : kInfinity;
+    if (ulp > error) *this = {ulp, input};
+  }
+};
+
+void Sweep(uint64_t stride) {
+  for (const Function& function : kFunctions) {
+    Worst worst;
+    std::vector<float> x = {0.0f, -0.0f, kInfinity, -kInfinity, NAN, -NAN};
+    for (uint64_t bits = 0; bits >> 32 == 0; x.clear()) {
+      for (; bits >> 32 == 0 && x.size() < 4096; bits += stride) {
+        const auto word = static_cast<uint32_t>(bits);
+        std::memcpy(&x.emplace_back(), &word, sizeof(word));
+      }
+      const std::vector<float> y = Evaluate(function.kind, function.gradient, x);
+      for (size_t i = 0; i < x.size(); ++i) {
+        const double exact = function.definition(x[i]);
+        worst.Note(x[i], y[i], exact, function.unit(x[i], exact));
+      }
+    }
+    EXPECT_LE(worst.error, function.most_ulp) << function.name << " at " << worst.x;
+    testing::Test::RecordProperty(function.name, std::to_string(worst.error));
+  }
+}
+
+TEST_P(VectorMath, StaysWithinItsStatedError) { Sweep(20011); }
+TEST_P(VectorMath, DISABLED_StaysWithinItsStatedErrorOnEveryFloat) { Sweep(1); }
+
+// At this temperature softmax([0, x]) ends in 2^x itself, once that is too small to change the sum.
+TEST_P(VectorMath, Exp2StaysWithinItsStatedError) {
+  std::vector<float> x;
+  for (float value = -26; value > -130; value -= 0.00171f) x.insert(x.end(), {0, value});
+  std::vector<float> y(x.size());
+  RunSoftmax(kFloat32, {static_cast<int64_t>(x.size() / 2), 2, 1}, {false, M_LOG2E}, x.data(),
+             y.data());
+  Worst worst;
+  for (size_t i = 1; i < x.size(); i += 2) {
+    const double exact = std::exp2(double{x[i]});
+    worst.Note(x[i], y[i], exact, exact);
+  }
+  EXPECT_LE(worst.error, 3) << worst.x;
+}
+
+// log_softmax of n equal values is -ln n.
+TEST_P(VectorMath, LogStaysWithinItsStatedError) {
+  const std::vector<float> x(3000);
+  std::vector<float> y(x.size());
+  Worst worst;
+  for (int64_t n = 1; n <= 3000; ++n) {
+    RunSoftmax(kFloat32, {1, n, 1}, {true}, x.data(), y.data());
+    worst.Note(static_cast<float>(n), -y[0], std::log(n), std::log(n));
+  }
+  EXPECT_LE(worst.error, 4) << worst.x;
+}
+
+TEST_P(VectorMath, GivesTheSameBitsInBodyAndTail) {
+  std::vector<float> x = {NAN, kInfinity, -kInfinity, -0.0f};
+  while (x.size() < 128) x.push_back(static_cast<float>(x.size()) * 0.173f - 11);
+  for (int kind = 0; kind < kEltwiseKinds; ++kind) {
+    for (const bool gradient : {false, true}) {
+      const std::vector<float> body = Evaluate(static_cast<Kind>(kind), gradient, x);
+      for (size_t i = 0; i < x.size(); ++i) {
+        const float alone = Evaluate(static_cast<Kind>(kind), gradient, {x[i]})[0];
+        EXPECT_TRUE(std::isnan(alone)
+                        ? std::isnan(body[i])
+                        : alone == body[i] && std::signbit(alone) == std::signbit(body[i]))
+            << "kind " << kind << ", gradient " << gradient << ", x " << x[i];
+      }
+    }
+  }
+}
+
+TEST_P(VectorMath, UniformDrawsFillTheirRangeEvenly) {
+  constexpr int kBins = 16, kPerBin = 4000;
+  std::vector<float> draws(kBins * kPerBin), other(draws.size());
+  RunUniform(kFloat32, 1, 2, 2 + kBins, draws.data(), kBins * kPerBin);
+  RunUniform(kFloat32, 2, 2, 2 + kBins, other.data(), kBins * kPerBin);
+  std::vector<int> bins(kBins + 1);
+  int same_bin_as_other = 0, same_bin_as_last = 0;
+  for (size_t i = 0; i < draws.size(); ++i) {
+    ++bins.at(static_cast<int>(std::floor(draws[i])) - 2);
+    same_bin_as_other += std::floor(draws[i]) == std::floor(other[i]);
+    same_bin_as_last += i > 0 && std::floor(draws[i]) == std::floor(draws[i - 1]);
+  }
+  const double five_deviations = 5 * std::sqrt(kPerBin);
+  for (int bin = 0; bin < kBins; ++bin) EXPECT_NEAR(bins[bin], kPerBin, five_deviations);
+  EXPECT_NEAR(same_bin_as_other, kPerBin, five_deviations);
+  EXPECT_NEAR(same_bin_as_last, kPerBin, five_deviations);
+}
+
+}  // namespace
+}  // namespace dnnl_ops::test
