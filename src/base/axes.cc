@@ -26,6 +26,25 @@ TShape CheckedPermutation(const TShape& axes, const TShape& shape, const char* p
   return result;
 }
 
+TShape CompleteShape(const TShape& shape, const TShape& old_shape, const char* prefix) {
+  TShape complete = shape;
+  dim_t* unknown = nullptr;
+  for (dim_t& size : complete) {
+    if (size >= 0) continue;
+    Require(size == -1 && !unknown, prefix, "shape ", shape,
+            " may have one -1, and no other negative size");
+    unknown = &size;
+    size = 1;
+  }
+  if (unknown) {
+    Require(complete.Size() > 0, prefix, "the -1 in ", shape, " is ambiguous beside a size of 0");
+    *unknown = static_cast<dim_t>(old_shape.Size() / complete.Size());
+  }
+  Require(complete.Size() == old_shape.Size(), prefix, "shape ", shape, " does not hold the ",
+          old_shape.Size(), " elements of shape ", old_shape);
+  return complete;
+}
+
 TShape Permute(const TShape& values, const TShape& axes) {
   TShape result = axes;
   for (dim_t& entry : result) entry = values[static_cast<int>(entry)];

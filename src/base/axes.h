@@ -12,6 +12,9 @@ int CheckedAxis(int axis, const TShape& shape, const char* prefix = "");
 // from the end. Throws likewise unless each axis of the shape occurs once.
 TShape CheckedPermutation(const TShape& axes, const TShape& shape, const char* prefix = "");
 
+// `shape` with its one -1, if any, filled in. Throws likewise unless the element counts are equal.
+TShape CompleteShape(const TShape& shape, const TShape& old_shape, const char* prefix = "");
+
 // Entry i of the result is values[axes[i]].
 TShape Permute(const TShape& values, const TShape& axes);
 

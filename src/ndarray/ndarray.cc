@@ -73,22 +73,6 @@ NDArray MakeView(const Array& array, dim_t offset, const TShape& shape, const TS
 
 TShape WithoutFirst(const TShape& values) { return TShape(values.begin() + 1, values.end()); }
 
-// Fills in a size of -1.
-TShape CompleteShape(const char* method, const TShape& shape, const TShape& old_shape) {
-  TShape complete = shape;
-  for (dim_t& size : complete) {
-    if (size != -1) continue;
-    size = 1;
-    const size_t others = complete.Size();
-    Require(others > 0, method, ": the -1 in ", shape, " is ambiguous beside a size of 0");
-    size = static_cast<dim_t>(old_shape.Size() / others);
-    break;
-  }
-  Require(complete.Size() == old_shape.Size(), method, ": shape ", shape, " does not hold the ",
-          old_shape.Size(), " elements of shape ", old_shape);
-  return complete;
-}
-
 // A pointer to the array's memory that ends the access when its last copy goes.
 std::shared_ptr<void> BeginAccess(const Array& array, bool writes) {
   array.storage().BeginAccess(writes);
@@ -104,7 +88,7 @@ void detail::CheckElementType(int held, int requested) {
 }
 
 TBlob TBlob::reshape(const TShape& shape) const {
-  return {dptr_, CompleteShape("TBlob::reshape", shape, shape_), type_flag_};
+  return {dptr_, CompleteShape(shape, shape_, "TBlob::reshape: "), type_flag_};
 }
 
 NDArray::NDArray(const TShape& shape, int dtype) : NDArray(Layout::Plain(shape), dtype) {}
@@ -172,7 +156,7 @@ void NDArray::MarkConstant() const { Contents(*this).storage().MarkConstant(); }
 
 NDArray NDArray::Reshape(const TShape& shape) const {
   const Placement old = Contents(*this).Selection();
-  const TShape complete = CompleteShape("NDArray::Reshape", shape, old.layout.shape());
+  const TShape complete = CompleteShape(shape, old.layout.shape(), "NDArray::Reshape: ");
   TShape strides;
   Require(FindReshapedStrides(old.layout, complete, &strides), "NDArray::Reshape: shape ", shape,
           " cannot be a view of the transposed or sliced view ", old.layout,

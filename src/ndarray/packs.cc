@@ -6,6 +6,7 @@
 #include "ndarray/array.h"
 #include "runtime/lock.h"
 #include "runtime/memory.h"
+#include "runtime/per_thread.h"
 
 namespace dnnl_ops {
 
@@ -31,7 +32,7 @@ constexpr size_t kMaxPacks = 256;
 // weak it keeps no memory alive.
 std::weak_ptr<const Pack>& RecentPack(const void* data, const PackFormat& format) {
   constexpr int kSlotBits = 9;
-  thread_local std::weak_ptr<const Pack> slots[1 << kSlotBits];
+  auto& slots = PerThread<std::array<std::weak_ptr<const Pack>, 1 << kSlotBits>>();
   const uint64_t key = reinterpret_cast<uintptr_t>(data) + format.words[0] + format.bytes;
   return slots[(key * 0x9e3779b97f4a7c15) >> (64 - kSlotBits)];
 }

@@ -1,0 +1,210 @@
+#include "operator/attributes.h"
+
+#include <dmlc/parameter.h>
+
+#include <algorithm>
+#include <charconv>
+#include <string_view>
+#include <utility>
+
+#include "base/error.h"
+
+namespace dnnl_ops {
+namespace {
+
+using Choices = std::vector<Choice>;
+
+std::string_view Trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+// dmlc's own readers follow the global locale and round floats loosely. from_chars does neither.
+template <typename T>
+bool ParseNumber(std::string_view text, T& value) {
+  if (text.size() > 1 && text[0] == '+' && text[1] != '-') text.remove_prefix(1);
+  // Python 2 printed long integers so.
+  if (std::is_integral_v<T> && !text.empty() && text.back() == 'L') text.remove_suffix(1);
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && end == text.data() + text.size();
+}
+
+// How each type of field is named, read and printed.
+template <typename T>
+struct Syntax {
+  static std::string Kind(const Choices& /*choices*/) { return "a number"; }
+  static bool Parse(std::string_view text, const Choices& /*choices*/, T& value) {
+    return ParseNumber(text, value);
+  }
+  static std::string Print(T value, const Choices& /*choices*/) { return StrCat(value); }
+};
+
+template <>
+struct Syntax<int> {
+  static std::string Kind(const Choices& choices) {
+    std::string kind;
+    for (const Choice& choice : choices)
+      kind += StrCat(kind.empty() ? "one of " : ", ", choice.name);
+    return choices.empty() ? "a 32-bit integer" : kind;
+  }
+  static bool Parse(std::string_view text, const Choices& choices, int& value) {
+    for (const Choice& choice : choices) {
+      if (text != choice.name) continue;
+      value = choice.value;
+      return true;
+    }
+    return choices.empty() && ParseNumber(text, value);
+  }
+  static std::string Print(int value, const Choices& choices) {
+    for (const Choice& choice : choices) {
+      if (choice.value == value) return choice.name;
+    }
+    return StrCat(value);
+  }
+};
+
+template <>
+struct Syntax<bool> {
+  static std::string Kind(const Choices& /*choices*/) { return "a boolean"; }
+  static bool Parse(std::string_view text, const Choices& /*choices*/, bool& value) {
+    value = text == "True" || text == "true" || text == "1";
+    return value || text == "False" || text == "false" || text == "0";
+  }
+  static std::string Print(bool value, const Choices& /*choices*/) {
+    return value ? "True" : "False";
+  }
+};
+
+template <>
+struct Syntax<TShape> {
+  static std::string Kind(const Choices& /*choices*/) {
+    return StrCat("a tuple of up to ", TShape::kMaxRank, " integers");
+  }
+  static bool Parse(std::string_view text, const Choices& /*choices*/, TShape& value) {
+    value = TShape();
+    if (text.empty()) return false;
+    if (text == "None") return true;
+    if (text.front() == '(' || text.front() == '[') {
+      if (text.back() != (text.front() == '(' ? ')' : ']')) return false;
+      text = Trim(text.substr(1, text.size() - 2));
+    } else if (text.find(',') != std::string_view::npos) {
+      return false;
+    }
+    while (!text.empty()) {
+      const size_t comma = std::min(text.find(','), text.size());
+      dim_t entry = 0;
+      if (value.ndim() == TShape::kMaxRank) return false;
+      if (!ParseNumber(Trim(text.substr(0, comma)), entry)) return false;
+      value.push_back(entry);
+      text.remove_prefix(std::min(comma + 1, text.size()));
+    }
+    return true;
+  }
+  static std::string Print(const TShape& value, const Choices& /*choices*/) {
+    return StrCat(value);
+  }
+};
+
+template <typename T>
+struct Syntax<std::optional<T>> {
+  static std::string Kind(const Choices& choices) { return Syntax<T>::Kind(choices) + " or None"; }
+  static bool Parse(std::string_view text, const Choices& choices, std::optional<T>& value) {
+    value.reset();
+    return text == "None" || Syntax<T>::Parse(text, choices, value.emplace());
+  }
+  static std::string Print(const std::optional<T>& value, const Choices& choices) {
+    return value ? Syntax<T>::Print(*value, choices) : "None";
+  }
+};
+
+// It knows its field's address, so the manager's `head` plays no part.
+template <typename T>
+class Entry final : public dmlc::parameter::FieldAccessEntry {
+ public:
+  Entry(const char* key, T& field, const char* description, Choices choices, bool required)
+      : field_(field), choices_(std::move(choices)) {
+    key_ = key;
+    type_ = Syntax<T>::Kind(choices_);
+    description_ = description;
+    has_default_ = !required;
+    default_ = Syntax<T>::Print(field, choices_);
+  }
+
+  void SetDefault(void* /*head*/) const override {
+    Require(has_default_, "the required attribute ", key_, " (", type_, ") is missing");
+  }
+  void Set(void* /*head*/, const std::string& text) const override {
+    Require(Syntax<T>::Parse(Trim(text), choices_, field_), "attribute ", key_, " must be ", type_,
+            ", not '", text, "'");
+  }
+  std::string GetStringValue(void* /*head*/) const override {
+    return Syntax<T>::Print(field_, choices_);
+  }
+  dmlc::ParamFieldInfo GetFieldInfo() const override {
+    const std::string need = has_default_ ? "default " + default_ : "required";
+    return {key_, type_, type_ + "; " + need, description_};
+  }
+
+ private:
+  void PrintDefaultValueString(std::ostream& stream) const override { stream << default_; }
+
+  T& field_;
+  Choices choices_;
+  std::string default_;
+};
+
+// A host's annotations, and hints that concern only a GPU.
+bool IsIgnored(std::string_view key) {
+  if (key == "workspace" || key == "cudnn_tune" || key == "cudnn_off") return true;
+  return key.size() > 4 && key.substr(0, 2) == "__" && key.substr(key.size() - 2) == "__";
+}
+
+}  // namespace
+
+Fields::Fields(const std::unordered_map<std::string, std::string>* dict)
+    : dict_(dict), manager_(std::make_unique<dmlc::parameter::ParamManager>()) {}
+
+Fields::~Fields() = default;
+
+template <typename T>
+void Fields::Add(const char* key, T& field, const char* description, Choices choices,
+                 bool required) {
+  manager_->AddEntry(key, new Entry<T>(key, field, description, std::move(choices), required));
+}
+
+template void Fields::Add(const char*, int&, const char*, Choices, bool);
+template void Fields::Add(const char*, bool&, const char*, Choices, bool);
+template void Fields::Add(const char*, float&, const char*, Choices, bool);
+template void Fields::Add(const char*, TShape&, const char*, Choices, bool);
+template void Fields::Add(const char*, std::optional<int>&, const char*, Choices, bool);
+template void Fields::Add(const char*, std::optional<bool>&, const char*, Choices, bool);
+template void Fields::Add(const char*, std::optional<double>&, const char*, Choices, bool);
+
+void Fields::Fill() const {
+  if (dict_ == nullptr) return;
+  // First, because a misspelt key is the likeliest reason for a missing one.
+  for (const auto& [key, text] : *dict_) {
+    if (manager_->Find(key) != nullptr || IsIgnored(key)) continue;
+    std::string valid;
+    for (const AttributeInfo& field : Describe()) valid += (valid.empty() ? "" : ", ") + field.name;
+    Fail("unknown attribute '", key, "'; ",
+         valid.empty() ? "this operator has none" : "the attributes are " + valid);
+  }
+  manager_->RunInit(nullptr, dict_->begin(), dict_->end(), nullptr, dmlc::parameter::kAllowUnknown);
+}
+
+std::vector<AttributeInfo> Fields::Describe() const {
+  std::vector<AttributeInfo> attributes;
+  for (const dmlc::ParamFieldInfo& field : manager_->GetFieldInfo()) {
+    attributes.push_back({field.name, field.type_info_str, field.description});
+  }
+  return attributes;
+}
+
+std::any ParseNoAttributes(Fields& fields) {
+  fields.Fill();
+  return {};
+}
+
+}  // namespace dnnl_ops

@@ -1,0 +1,73 @@
+// The one description of an operator, which Invoke, inference and the DNNL* functions all read.
+#pragma once
+
+#include <any>
+
+#include "dnnl_ops/op_types.h"
+
+namespace dnnl_ops {
+
+class Call;
+class Fields;
+class Node;
+
+// The arrays on one side of an operator.
+struct Ports {
+  static constexpr int kAnyCount = -1;
+
+  // Separated by spaces. A last name that ends in '#' stands for a numbered series.
+  const char* names;
+  int count;
+  // A second count that is accepted, with the last arrays left out.
+  int short_count = count;
+
+  std::string Name(int index) const;
+};
+
+struct Signature {
+  Ports inputs;
+  Ports outputs;
+};
+
+struct Op {
+  const char* name;
+  // Separated by spaces.
+  const char* aliases;
+  const char* description;
+  // Declares the attributes, fills them and returns the struct for NodeAttrs::parsed.
+  std::any (*parse)(Fields& fields);
+  // Also checks the attributes' ranges, since a caller may have filled the struct itself.
+  Signature (*signature)(const NodeAttrs& attrs);
+  void (*shape_rule)(Node& node);
+  void (*type_rule)(Node& node);
+  // Runs once the rules have passed, if some output is wanted and no input is empty.
+  void (*run)(Call& call);
+  // Stands in for `run` if an input is empty. Null makes the outputs zero: sums over nothing.
+  void (*run_on_empty)(Call& call) = nullptr;
+
+  // This operator for a DNNL* function that takes other arrays than Invoke does.
+  constexpr Op With(Signature (*other_signature)(const NodeAttrs&)) const {
+    Op op = *this;
+    op.signature = other_signature;
+    return op;
+  }
+};
+
+[[noreturn]] void FailForeignAttributes(const NodeAttrs& attrs);
+
+template <typename Param>
+const Param& ParamOf(const NodeAttrs& attrs) {
+  const auto* param = std::any_cast<Param>(&attrs.parsed);
+  if (param == nullptr) FailForeignAttributes(attrs);
+  return *param;
+}
+
+// The signature of operators with one input, one output and no attribute to check.
+Signature UnarySignature(const NodeAttrs& attrs);
+// Checks `num_args` and returns it.
+int CheckedArgumentCount(int num_args);
+
+// Throws the error again with the operator's name, and the caller's name for it, in front.
+[[noreturn]] void FailInOperator(const Op& op, const NodeAttrs& attrs, const std::exception& error);
+
+}  // namespace dnnl_ops

@@ -1,0 +1,34 @@
+#include "operator/ops/affine.h"
+
+#include "primitive/sum.h"
+
+namespace dnnl_ops::affine {
+
+Signature ForwardSignature(bool no_bias) {
+  return {{"data weight bias", no_bias ? 2 : 3}, {"output", 1}};
+}
+
+Signature BackwardSignature(bool no_bias, bool takes_bias) {
+  return {{"out_grad data weight bias", takes_bias && !no_bias ? 4 : 3},
+          {"data_grad weight_grad bias_grad", no_bias ? 2 : 3}};
+}
+
+void WriteBiasGradient(Call& call, Form form, int channel_axis) {
+  if (!call.Wants(kBiasGrad)) return;
+  const AxisShape rows = form.RowsAlong(call.Shape(kOutGrad), channel_axis);
+  RunChannelSum(call.dtype(), call.Read(kOutGrad, form), rows.outer, rows.axis, rows.inner,
+                call.Write(kBiasGrad, Form::Plain()));
+}
+
+void ForwardOnEmpty(Call& call, int channel_axis) {
+  call.Broadcast(0, ReadBias(call), channel_axis);
+}
+
+void BackwardOnEmpty(Call& call, int channel_axis) {
+  call.Broadcast(kDataGrad, nullptr, 0);
+  call.Broadcast(kWeightGrad, nullptr, 0);
+  if (call.Size(kOutGrad) == 0) return call.Broadcast(kBiasGrad, nullptr, 0);
+  WriteBiasGradient(call, Form::Plain(), channel_axis);
+}
+
+}  // namespace dnnl_ops::affine

@@ -1,0 +1,27 @@
+// What FullyConnected, Convolution and Deconvolution share: their arguments and their bias.
+#pragma once
+
+#include "operator/call.h"
+
+namespace dnnl_ops::affine {
+
+enum ForwardInput { kData, kWeight, kBias };
+enum BackwardInput { kOutGrad, kSavedData, kSavedWeight, kSavedBias };
+enum BackwardOutput { kDataGrad, kWeightGrad, kBiasGrad };
+
+Signature ForwardSignature(bool no_bias);
+Signature BackwardSignature(bool no_bias, bool takes_bias);
+
+// Null if there is none.
+inline const void* ReadBias(Call& call) {
+  return call.input_count() > kBias ? call.Read(kBias, Form::Plain()) : nullptr;
+}
+
+// Sums out_grad, read in `form`, over all but the channel axis, if the gradient is wanted.
+void WriteBiasGradient(Call& call, Form form, int channel_axis);
+
+// With an empty input there are no products, and only the bias is left.
+void ForwardOnEmpty(Call& call, int channel_axis);
+void BackwardOnEmpty(Call& call, int channel_axis);
+
+}  // namespace dnnl_ops::affine

@@ -1,0 +1,182 @@
+// Convolution and Deconvolution. Each is the other's data gradient, so they share three passes.
+#include "primitive/convolution.h"
+
+#include "operator/ops/affine.h"
+#include "operator/ops/convolution_rules.h"
+#include "operator/ops/prelude.h"
+
+namespace dnnl_ops {
+namespace {
+
+using namespace affine;
+
+// The passes of one call, in the primitives' terms: a source, a destination and weights.
+class Passes {
+ public:
+  template <typename Param>
+  Passes(Call& call, const Param& param, const TShape& data, const TShape& output)
+      : call_(call),
+        desc_{ConvolutionRules<Param>::Geometry(param, data, output), call.dtype(),
+              call.ctx().math_mode ? *call.ctx().math_mode : GetMathMode(), 0, 0},
+        channel_axis_(ConvolutionRules<Param>::ChannelAxis(param)) {}
+
+  int channel_axis() const { return channel_axis_; }
+  // Where the channels are the last logical axis, plain memory has them innermost.
+  Form ActivationForm() const { return channel_axis_ == 1 ? Form::ChannelsLast() : Form::Plain(); }
+
+  Form SourceForm(int input) const {
+    const Layout* layout = call_.LayoutOf(input);
+    const bool only_plain = !layout || (layout->IsPlain() && !layout->IsChannelsLast());
+    return only_plain && CanReadPlainSource(desc_.shape, desc_.dtype) ? Form::Plain()
+                                                                      : ActivationForm();
+  }
+
+  // Forward operators may keep packs. Backward ones meet weights that are about to change.
+  Weights ReadWeights(int input, bool keep_packs) {
+    const Form form =
+        channel_axis_ == 1 ? Form::Plain() : Form::Like(*call_.Keep(KernelOrder(input)));
+    return keep_packs ? call_.ReadWeights(input, form, channel_axis_)
+                      : Weights{call_.Read(input, form)};
+  }
+
+  void Forward(int src, const Weights& weights, const void* bias, int output) {
+    const void* source = ReadSource(src);
+    desc_.keeps_packs = weights.packs ? 1 : 0;
+    RunConvolutionForward(desc_, source, weights, bias, call_.Write(output, ActivationForm()));
+  }
+
+  void BackwardData(int dst, const Weights& weights, const void* bias, int output) {
+    desc_.plain_source = 0;
+    desc_.keeps_packs = weights.packs ? 1 : 0;
+    RunConvolutionBackwardData(desc_, call_.Read(dst, ActivationForm()), weights, bias,
+                               call_.Write(output, ActivationForm()));
+  }
+
+  void BackwardWeights(int src, int dst, void* bias_grad) {
+    const void* source = ReadSource(src);
+    const void* destination = call_.Read(dst, ActivationForm());
+    const bool direct = channel_axis_ == 1;
+    void* grad = direct
+                     ? call_.Write(kWeightGrad, Form::Plain())
+                     : call_.scratch().TakeBytes(call_.Size(kSavedWeight) * TypeSize(desc_.dtype));
+    RunConvolutionBackwardWeights(desc_, source, destination, grad, bias_grad);
+    if (!direct) call_.WriteFrom(kWeightGrad, grad, KernelOrder(kSavedWeight));
+  }
+
+ private:
+  const void* ReadSource(int input) {
+    const Form form = SourceForm(input);
+    desc_.plain_source = channel_axis_ == 1 && form.is_plain() ? 1 : 0;
+    return call_.Read(input, form);
+  }
+
+  // The layout in which weights with their channels last are as the primitives take them.
+  Layout KernelOrder(int weight) const {
+    TShape order{0, channel_axis_};
+    for (int axis = 1; axis < channel_axis_; ++axis) order.push_back(axis);
+    return Layout::Permuted(call_.Shape(weight), order);
+  }
+
+  Call& call_;
+  ConvolutionDesc desc_;
+  int channel_axis_;
+};
+
+template <typename Param>
+void Forward(Call& call) {
+  Passes passes(call, call.param<Param>(), call.Shape(kData), *call.FindOutputShape(0));
+  const Weights weights = passes.ReadWeights(kWeight, true);
+  if constexpr (ConvolutionRules<Param>::kTransposed) {
+    passes.BackwardData(kData, weights, ReadBias(call), 0);
+  } else {
+    passes.Forward(kData, weights, ReadBias(call), 0);
+  }
+}
+
+void ConvolutionBackward(Call& call) {
+  Passes passes(call, call.param<ConvolutionParam>(), call.Shape(kSavedData), call.Shape(kOutGrad));
+  if (call.Wants(kDataGrad)) {
+    passes.BackwardData(kOutGrad, passes.ReadWeights(kSavedWeight, false), nullptr, kDataGrad);
+  }
+  if (call.Wants(kWeightGrad)) {
+    passes.BackwardWeights(kSavedData, kOutGrad, call.Write(kBiasGrad, Form::Plain()));
+  } else {
+    WriteBiasGradient(call, passes.ActivationForm(), passes.channel_axis());
+  }
+}
+
+void DeconvolutionBackward(Call& call) {
+  Passes passes(call, call.param<DeconvolutionParam>(), call.Shape(kSavedData),
+                call.Shape(kOutGrad));
+  if (call.Wants(kDataGrad)) {
+    passes.Forward(kOutGrad, passes.ReadWeights(kSavedWeight, false), nullptr, kDataGrad);
+  }
+  if (call.Wants(kWeightGrad)) passes.BackwardWeights(kOutGrad, kSavedData, nullptr);
+  WriteBiasGradient(call, passes.SourceForm(kOutGrad), passes.channel_axis());
+}
+
+template <typename Param>
+constexpr Op ForwardOp(const char* name, const char* aliases, const char* description) {
+  using Rules = ConvolutionRules<Param>;
+  return {name,
+          aliases,
+          description,
+          Rules::Parse,
+          Rules::ForwardSignature,
+          Rules::ForwardShapes,
+          SameFloatTypes,
+          Forward<Param>,
+          [](Call& call) { ForwardOnEmpty(call, Rules::ChannelAxis(call.param<Param>())); }};
+}
+
+template <typename Param>
+constexpr Op BackwardOp(const char* name, const char* description, void (*run)(Call&)) {
+  using Rules = ConvolutionRules<Param>;
+  return {name,
+          "",
+          description,
+          Rules::Parse,
+          Rules::BackwardSignature,
+          Rules::BackwardShapes,
+          SameFloatTypes,
+          run,
+          [](Call& call) { BackwardOnEmpty(call, Rules::ChannelAxis(call.param<Param>())); }};
+}
+
+}  // namespace
+
+constexpr Op kConvolutionOp = ForwardOp<ConvolutionParam>(
+    "Convolution", "_npx_convolution", "Cross-correlation in 1, 2 or 3 dimensions, plus a bias.");
+constexpr Op kConvolutionBackwardOp = BackwardOp<ConvolutionParam>(
+    "_backward_Convolution", "The gradients of Convolution.", ConvolutionBackward);
+constexpr Op kDeconvolutionOp = ForwardOp<DeconvolutionParam>(
+    "Deconvolution", "_npx_deconvolution", "Transposed convolution in 1, 2 or 3 dimensions.");
+constexpr Op kDeconvolutionBackwardOp = BackwardOp<DeconvolutionParam>(
+    "_backward_Deconvolution", "The gradients of Deconvolution.", DeconvolutionBackward);
+
+void DNNLConvolutionForward(const NodeAttrs& attrs, const OpContext& ctx,
+                            const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
+                            const std::vector<NDArray>& outputs) {
+  RunOperator(kConvolutionOp, attrs, ctx, inputs, req, outputs);
+}
+
+void DNNLConvolutionBackward(const NodeAttrs& attrs, const OpContext& ctx,
+                             const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
+                             const std::vector<NDArray>& outputs) {
+  RunOperator(kConvolutionBackwardOp, attrs, ctx, inputs, req, outputs);
+}
+
+void DNNLDeconvolutionForward(const NodeAttrs& attrs, const OpContext& ctx,
+                              const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
+                              const std::vector<NDArray>& outputs) {
+  RunOperator(kDeconvolutionOp, attrs, ctx, inputs, req, outputs);
+}
+
+void DNNLDeconvolutionBackward(const NodeAttrs& attrs, const OpContext& ctx,
+                               const std::vector<NDArray>& inputs,
+                               const std::vector<OpReqType>& req,
+                               const std::vector<NDArray>& outputs) {
+  RunOperator(kDeconvolutionBackwardOp, attrs, ctx, inputs, req, outputs);
+}
+
+}  // namespace dnnl_ops

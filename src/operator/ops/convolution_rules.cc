@@ -1,0 +1,232 @@
+#include "operator/ops/convolution_rules.h"
+
+#include <limits>
+
+#include "base/error.h"
+#include "operator/attributes.h"
+#include "operator/ops/affine.h"
+
+namespace dnnl_ops {
+namespace {
+
+using namespace affine;
+
+constexpr int kMaxRank = 5;
+// With these limits no sum of sizes below can overflow.
+constexpr dim_t kMaxEntry = std::numeric_limits<int32_t>::max();
+constexpr dim_t kMaxExtent = dim_t{1} << 60;
+
+dim_t EntryOr(const TShape& tuple, int axis, dim_t if_empty) {
+  return tuple.ndim() > 0 ? tuple[axis] : if_empty;
+}
+
+void CheckTuple(const char* name, const TShape& tuple, const TShape& kernel, dim_t least) {
+  Require(tuple.ndim() <= 0 || tuple.ndim() == kernel.ndim(), name, " ", tuple,
+          " must be empty or as long as kernel ", kernel);
+  for (const dim_t entry : tuple) {
+    Require(entry >= least && entry <= kMaxEntry, "the entries of ", name, " ", tuple, " must be ",
+            least, " to ", kMaxEntry);
+  }
+}
+
+bool HasTarget(const DeconvolutionParam& param) {
+  const TShape& target = param.target_shape;
+  return std::any_of(target.begin(), target.end(), [](dim_t size) { return size != 0; });
+}
+
+int SpatialRank(int layout) {
+  if (layout == kNCW || layout == kNWC) return 1;
+  if (layout == kNCHW || layout == kNHWC) return 2;
+  return layout == kNCDHW || layout == kNDHWC ? 3 : 0;
+}
+
+template <typename Param>
+const Param& CheckedParam(const NodeAttrs& attrs) {
+  const auto& param = ParamOf<Param>(attrs);
+  const TShape& kernel = param.kernel;
+  Require(kernel.ndim() >= 1 && kernel.ndim() <= 3, "kernel ", kernel, " must have 1 to 3 entries");
+  CheckTuple("kernel", kernel, kernel, 1);
+  CheckTuple("stride", param.stride, kernel, 1);
+  CheckTuple("dilate", param.dilate, kernel, 1);
+  CheckTuple("pad", param.pad, kernel, 0);
+  Require(param.num_filter >= 1, "num_filter must be at least 1, not ", param.num_filter);
+  Require(param.num_group >= 1, "num_group must be at least 1, not ", param.num_group);
+  Require(param.num_filter % param.num_group == 0, "num_filter=", param.num_filter,
+          " cannot be split evenly into num_group=", param.num_group, " groups");
+  Require(!param.layout || SpatialRank(*param.layout) == kernel.ndim(),
+          "layout must have as many spatial axes as kernel ", kernel);
+  if constexpr (ConvolutionRules<Param>::kTransposed) {
+    CheckTuple("adj", param.adj, kernel, 0);
+    CheckTuple("target_shape", param.target_shape, kernel, 0);
+    for (int axis = 0; axis < param.adj.ndim() && !HasTarget(param); ++axis) {
+      Require(param.adj[axis] < EntryOr(param.stride, axis, 1), "adj ", param.adj,
+              " must be less than stride ", param.stride);
+    }
+  }
+  return param;
+}
+
+template <typename Param>
+dim_t DilatedKernel(const Param& param, int axis) {
+  return EntryOr(param.dilate, axis, 1) * (param.kernel[axis] - 1) + 1;
+}
+
+// A deconvolution's output size before padding is taken off.
+dim_t FullSize(const DeconvolutionParam& param, int axis, dim_t size) {
+  dim_t spread = 0;
+  const bool overflow = __builtin_mul_overflow(EntryOr(param.stride, axis, 1), size - 1, &spread);
+  Require(!overflow && spread <= kMaxExtent, "stride ", param.stride,
+          " makes the output too large");
+  return spread + DilatedKernel(param, axis);
+}
+
+dim_t Padding(const ConvolutionParam& param, int axis, dim_t /*size*/) {
+  return EntryOr(param.pad, axis, 0);
+}
+
+dim_t Padding(const DeconvolutionParam& param, int axis, dim_t size) {
+  if (!HasTarget(param)) return EntryOr(param.pad, axis, 0);
+  return (FullSize(param, axis, size) - param.target_shape[axis] + 1) / 2;
+}
+
+dim_t OutputSize(const ConvolutionParam& param, int axis, dim_t size, const TShape& data) {
+  Require(size <= kMaxExtent, "data ", data, " is too large");
+  const dim_t room = size + 2 * Padding(param, axis, size) - DilatedKernel(param, axis);
+  Require(room >= 0, "kernel ", param.kernel, " with dilate ", param.dilate,
+          " does not fit in data ", data, " with pad ", param.pad);
+  return room / EntryOr(param.stride, axis, 1) + 1;
+}
+
+dim_t OutputSize(const DeconvolutionParam& param, int axis, dim_t size, const TShape& data) {
+  const dim_t full = FullSize(param, axis, size);
+  if (HasTarget(param)) {
+    const dim_t target = param.target_shape[axis];
+    Require(target >= 1 && target <= full, "entry ", axis, " of target_shape ", param.target_shape,
+            " must be 1 to ", full, ", which is what data ", data, " gives without padding");
+    return target;
+  }
+  const dim_t output = full - 2 * Padding(param, axis, size) + EntryOr(param.adj, axis, 0);
+  Require(output >= (size > 0 ? 1 : 0), "pad ", param.pad, " leaves no output of data ", data,
+          " and kernel ", param.kernel);
+  return output;
+}
+
+// Settles the weight and the bias, which follow the data among the inputs, and writes the output's
+// sizes.
+template <typename Param>
+Sizes OutputShape(Node& node, int data, dim_t (&output)[kMaxRank]) {
+  using Rules = ConvolutionRules<Param>;
+  const auto& param = node.param<Param>();
+  const TShape& shape = node.Shape(data);
+  const int rank = param.kernel.ndim() + 2;
+  Require(shape.ndim() == rank, "data ", shape, " must have rank ", rank, " to suit kernel ",
+          param.kernel);
+  const int channel_axis = Rules::ChannelAxis(param);
+  const dim_t channels = shape[channel_axis];
+  Require(channels % param.num_group == 0, "data ", shape, " has ", channels,
+          " channels, which cannot be split evenly into num_group=", param.num_group, " groups");
+
+  dim_t weight[kMaxRank];
+  weight[0] = Rules::kTransposed ? channels : param.num_filter;
+  weight[channel_axis] = (Rules::kTransposed ? param.num_filter : channels) / param.num_group;
+  output[0] = shape[0];
+  output[channel_axis] = param.num_filter;
+  for (int axis = 0; axis < param.kernel.ndim(); ++axis) {
+    const int at = axis + (channel_axis == 1 ? 2 : 1);
+    weight[at] = param.kernel[axis];
+    output[at] = OutputSize(param, axis, shape[at], shape);
+  }
+  node.InputShapeIs(data + 1, {weight, rank});
+  if (!param.no_bias) node.InputShapeIs(data + 2, {param.num_filter});
+  return {output, rank};
+}
+
+}  // namespace
+
+template <typename Param>
+std::any ConvolutionRules<Param>::Parse(Fields& fields) {
+  Param param;
+  fields.Required("kernel", param.kernel, "The window's size along each of 1 to 3 spatial axes.");
+  fields.Optional("stride", param.stride, "The window's step. Empty means ones.");
+  fields.Optional("dilate", param.dilate, "The distance between taps. Empty means ones.");
+  fields.Optional("pad", param.pad, "The padding on both sides. Empty means zeros.");
+  if constexpr (kTransposed) {
+    fields.Optional("adj", param.adj, "Extra output at the high end, less than the stride.");
+    fields.Optional("target_shape", param.target_shape,
+                    "The output's spatial sizes, in place of pad and adj.");
+  }
+  fields.Required("num_filter", param.num_filter, "The number of output channels.");
+  fields.Optional("num_group", param.num_group, "The number of independent groups of channels.");
+  fields.Optional("no_bias", param.no_bias, "Leaves out the bias.");
+  fields.Optional("layout", param.layout,
+                  "The order of the logical axes of data, weight and output.",
+                  {{"NCW", kNCW},
+                   {"NCHW", kNCHW},
+                   {"NCDHW", kNCDHW},
+                   {"NWC", kNWC},
+                   {"NHWC", kNHWC},
+                   {"NDHWC", kNDHWC}});
+  fields.Fill();
+
+  // As in MXNet, readers of the struct find these spelt out.
+  const auto spell_out = [&](TShape& tuple, dim_t entry) {
+    if (tuple.ndim() == 0) tuple = TShape(param.kernel.ndim(), entry);
+  };
+  spell_out(param.stride, 1);
+  spell_out(param.dilate, 1);
+  spell_out(param.pad, 0);
+  if constexpr (kTransposed) spell_out(param.adj, 0);
+  return param;
+}
+
+template <typename Param>
+Signature ConvolutionRules<Param>::ForwardSignature(const NodeAttrs& attrs) {
+  return affine::ForwardSignature(CheckedParam<Param>(attrs).no_bias);
+}
+
+template <typename Param>
+Signature ConvolutionRules<Param>::BackwardSignature(const NodeAttrs& attrs) {
+  return affine::BackwardSignature(CheckedParam<Param>(attrs).no_bias, true);
+}
+
+template <typename Param>
+void ConvolutionRules<Param>::ForwardShapes(Node& node) {
+  dim_t sizes[kMaxRank];
+  node.OutputShapeIs(0, OutputShape<Param>(node, kData, sizes));
+}
+
+template <typename Param>
+void ConvolutionRules<Param>::BackwardShapes(Node& node) {
+  dim_t sizes[kMaxRank];
+  node.InputShapeIs(kOutGrad, OutputShape<Param>(node, kSavedData, sizes));
+  for (int i = 0; i < node.output_count(); ++i) node.OutputShapeIs(i, node.Shape(kSavedData + i));
+}
+
+template <typename Param>
+ConvShape ConvolutionRules<Param>::Geometry(const Param& param, const TShape& data,
+                                            const TShape& output) {
+  const TShape& src = kTransposed ? output : data;
+  const TShape& dst = kTransposed ? data : output;
+  const int channel_axis = ChannelAxis(param);
+  ConvShape shape;
+  shape.batch = data[0];
+  shape.groups = param.num_group;
+  shape.src_channels = src[channel_axis];
+  shape.dst_channels = dst[channel_axis];
+  const int rank = param.kernel.ndim();
+  for (int axis = 0; axis < rank; ++axis) {
+    const int at = axis + (channel_axis == 1 ? 2 : 1);
+    shape.axes[3 - rank + axis] = {src[at],
+                                   dst[at],
+                                   param.kernel[axis],
+                                   EntryOr(param.stride, axis, 1),
+                                   EntryOr(param.dilate, axis, 1),
+                                   Padding(param, axis, data[at])};
+  }
+  return shape;
+}
+
+template struct ConvolutionRules<ConvolutionParam>;
+template struct ConvolutionRules<DeconvolutionParam>;
+
+}  // namespace dnnl_ops

@@ -1,0 +1,220 @@
+// softmax and log_softmax.
+#include "primitive/softmax.h"
+
+#include <cmath>
+
+#include "operator/ops/prelude.h"
+#include "primitive/reorder.h"
+
+namespace dnnl_ops {
+namespace {
+
+std::any Parse(Fields& fields) {
+  SoftmaxParam param;
+  fields.Optional("axis", param.axis, "The axis to normalise over.");
+  fields.Optional("temperature", param.temperature, "Divides the exponents. None means 1.");
+  fields.Optional("dtype", param.dtype, "The output's type. None means the data's.",
+                  {{"float16", kFloat16}, {"float32", kFloat32}, {"float64", kFloat64}});
+  fields.Optional("use_length", param.use_length,
+                  "Takes each row's length as a second input (softmax only).");
+  fields.Fill();
+  return param;
+}
+
+bool UsesLength(const SoftmaxParam& param) { return param.use_length.value_or(false); }
+
+const SoftmaxParam& CheckedParam(const NodeAttrs& attrs, bool log) {
+  const auto& param = ParamOf<SoftmaxParam>(attrs);
+  const double temperature = param.temperature.value_or(1);
+  Require(std::isfinite(temperature) && temperature != 0,
+          "temperature must be finite and not 0, but is ", temperature);
+  const int dtype = param.dtype.value_or(kFloat32);
+  Require(dtype == kFloat16 || dtype == kFloat32 || dtype == kFloat64,
+          "dtype must be float16, float32 or float64, not the flag ", dtype);
+  Require(!log || !UsesLength(param), "use_length is for softmax only");
+  return param;
+}
+
+template <bool kLog>
+Signature ForwardSignature(const NodeAttrs& attrs) {
+  return {{"data length", UsesLength(CheckedParam(attrs, kLog)) ? 2 : 1}, {"output", 1}};
+}
+
+template <bool kLog>
+Signature BackwardSignature(const NodeAttrs& attrs) {
+  const SoftmaxParam& param = CheckedParam(attrs, kLog);
+  if (UsesLength(param)) return {{"out_grad data length output", 4}, {"data_grad length_grad", 2}};
+  if (param.dtype) return {{"out_grad data output", 3}, {"data_grad", 1}};
+  return {{"out_grad output", 2}, {"data_grad", 1}};
+}
+
+// Both rules serve both directions. The length, where there is one, follows the data.
+constexpr int kNoLength = -1;
+
+template <int kData>
+int LengthInput(const Node& node) {
+  return UsesLength(node.param<SoftmaxParam>()) ? kData + 1 : kNoLength;
+}
+
+template <int kData>
+void Shapes(Node& node) {
+  const int length = LengthInput<kData>(node);
+  if (length == kNoLength) SameShapes(node);
+  const TShape& shape = node.Shape(kData);
+  const int axis = CheckedAxis(node.param<SoftmaxParam>().axis, shape);
+  if (length == kNoLength) return;
+
+  dim_t rows[TShape::kMaxRank] = {1};
+  std::copy(shape.begin() + axis + 1, shape.end(), std::copy_n(shape.begin(), axis, rows));
+  const Sizes length_shape(rows, std::max(shape.ndim() - 1, 1));
+  for (int i = 0; i < node.input_count(); ++i)
+    node.InputShapeIs(i, i == length ? length_shape : shape);
+  for (int i = 0; i < node.output_count(); ++i)
+    node.OutputShapeIs(i, i == 1 ? length_shape : shape);
+}
+
+template <int kData>
+void Types(Node& node) {
+  const auto& param = node.param<SoftmaxParam>();
+  const int length = LengthInput<kData>(node);
+  if (!param.dtype && length == kNoLength) return SameFloatTypes(node);
+
+  const int data_type = node.FloatType(kData);
+  const int result_type = param.dtype.value_or(data_type);
+  for (int i = 0; i < node.input_count(); ++i) {
+    if (i != kData && i != length) node.InputTypeIs(i, result_type);
+  }
+  node.OutputTypeIs(0, kData == 0 ? result_type : data_type);
+  if (length == kNoLength) return;
+  if (node.FindType(length) != kInt64 && node.FindType(length) != kInt32) {
+    if (node.FindType(length) != kUnknownType) {
+      Fail("length has type ", TypeName(node.Type(length)), ", but must be int32 or int64");
+    }
+    node.InputTypeIs(length, kInt32);
+  }
+  if (node.output_count() > 1) node.OutputTypeIs(1, node.Type(length));
+}
+
+// One call's problem. It computes in the wider of the data's type and the result's.
+class Problem {
+ public:
+  Problem(Call& call, bool log, int data, int length) : call_(call), form_(Form::Plain()) {
+    const auto& param = call.param<SoftmaxParam>();
+    const int axis = CheckedAxis(param.axis, call.Shape(0));
+    dtype = param.dtype == kFloat64 ? kFloat64 : call.Type(data);
+    options.log = log;
+    options.temperature = param.temperature.value_or(1);
+    if (length == kNoLength) {
+      form_ = axis == 1 ? call.CommonForm().Unblocked() : call.CommonForm();
+    } else {
+      options.lengths = static_cast<const int64_t*>(Read(length, kInt64));
+    }
+    rows = form_.RowsAlong(call.Shape(0), axis);
+  }
+
+  const void* Read(int input) { return Read(input, dtype); }
+
+  // Calls run(memory) to compute output 0, whose type is `output_type`.
+  template <typename Run>
+  void Write(int output_type, const Run& run) {
+    void* output = call_.Write(0, form_, InPlace::kYes);
+    if (output_type == dtype) return run(output);
+    void* wide = call_.scratch().TakeBytes(rows.size() * TypeSize(dtype));
+    run(wide);
+    RunCast(dtype, wide, output_type, output, rows.size());
+  }
+
+  int dtype;
+  AxisShape rows;
+  SoftmaxOptions options;
+
+ private:
+  const void* Read(int input, int as_type) {
+    const void* values = call_.Read(input, form_);
+    if (call_.Type(input) == as_type) return values;
+    void* converted = call_.scratch().TakeBytes(call_.Size(input) * TypeSize(as_type));
+    RunCast(call_.Type(input), values, as_type, converted, call_.Size(input));
+    return converted;
+  }
+
+  Call& call_;
+  Form form_;
+};
+
+template <bool kLog>
+void Forward(Call& call) {
+  Problem problem(call, kLog, 0, LengthInput<0>(call));
+  const void* x = problem.Read(0);
+  problem.Write(call.param<SoftmaxParam>().dtype.value_or(call.dtype()),
+                [&](void* y) { RunSoftmax(problem.dtype, problem.rows, problem.options, x, y); });
+}
+
+template <bool kLog>
+void Backward(Call& call) {
+  call.Broadcast(1, nullptr, 0);
+  if (!call.Wants(0)) return;
+  Problem problem(call, kLog, 1, LengthInput<1>(call));
+  const void* dy = problem.Read(0);
+  const void* y = problem.Read(call.input_count() - 1);
+  problem.Write(call.Type(1), [&](void* dx) {
+    RunSoftmaxBackward(problem.dtype, problem.rows, problem.options, dy, y, dx);
+  });
+}
+
+}  // namespace
+
+constexpr Op kSoftmaxOp = {
+    "softmax", "_npx_softmax",          "Normalised exponentials along an axis.",
+    Parse,     ForwardSignature<false>, Shapes<0>,
+    Types<0>,  Forward<false>};
+
+constexpr Op kSoftmaxBackwardOp = {"_backward_softmax",
+                                   "",
+                                   "The gradient of softmax.",
+                                   Parse,
+                                   BackwardSignature<false>,
+                                   Shapes<1>,
+                                   Types<1>,
+                                   Backward<false>};
+
+constexpr Op kLogSoftmaxOp = {"log_softmax", "_npx_log_softmax",     "The logarithm of softmax.",
+                              Parse,         ForwardSignature<true>, Shapes<0>,
+                              Types<0>,      Forward<true>};
+
+constexpr Op kLogSoftmaxBackwardOp = {"_backward_log_softmax",
+                                      "",
+                                      "The gradient of log_softmax.",
+                                      Parse,
+                                      BackwardSignature<true>,
+                                      Shapes<1>,
+                                      Types<1>,
+                                      Backward<true>};
+
+void DNNLSoftmaxForward(const NodeAttrs& attrs, const OpContext& ctx, const NDArray& input,
+                        const OpReqType& req, const NDArray& output) {
+  static constexpr Op kOp = kSoftmaxOp.With([](const NodeAttrs& softmax) {
+    Require(!UsesLength(CheckedParam(softmax, false)),
+            "use_length has a second input, so it goes through Invoke");
+    return UnarySignature(softmax);
+  });
+  RunOperator(kOp, attrs, ctx, &input, &req, &output);
+}
+
+void DNNLSoftmaxBackward(const NodeAttrs& attrs, const OpContext& ctx,
+                         const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
+                         const std::vector<NDArray>& outputs) {
+  RunOperator(kSoftmaxBackwardOp, attrs, ctx, inputs, req, outputs);
+}
+
+void DNNLLogSoftmaxForward(const NodeAttrs& attrs, const OpContext& ctx, const NDArray& input,
+                           const OpReqType& req, const NDArray& output) {
+  RunOperator(kLogSoftmaxOp, attrs, ctx, &input, &req, &output);
+}
+
+void DNNLLogSoftmaxBackward(const NodeAttrs& attrs, const OpContext& ctx,
+                            const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
+                            const std::vector<NDArray>& outputs) {
+  RunOperator(kLogSoftmaxBackwardOp, attrs, ctx, inputs, req, outputs);
+}
+
+}  // namespace dnnl_ops

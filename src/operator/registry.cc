@@ -1,0 +1,163 @@
+#include "dnnl_ops/registry.h"
+
+#include <algorithm>
+#include <iterator>
+#include <stdexcept>
+
+#include "base/error.h"
+#include "operator/attributes.h"
+#include "operator/call.h"
+#include "operator/operator_list.h"
+
+namespace dnnl_ops {
+namespace {
+
+#define DNNL_OPS_ADDRESS_OF(op) &(op),
+constexpr const Op* kOperators[] = {DNNL_OPS_FOR_EACH_OPERATOR(DNNL_OPS_ADDRESS_OF)};
+#undef DNNL_OPS_ADDRESS_OF
+
+std::vector<std::string> AliasesOf(const Op& op) {
+  std::istringstream words(op.aliases);
+  return {std::istream_iterator<std::string>(words), std::istream_iterator<std::string>()};
+}
+
+const Op& FindOperator(const std::string& name) {
+  for (const Op* op : kOperators) {
+    if (name == op->name) return *op;
+  }
+  for (const Op* op : kOperators) {
+    const std::vector<std::string> aliases = AliasesOf(*op);
+    if (std::find(aliases.begin(), aliases.end(), name) != aliases.end()) return *op;
+  }
+  std::string known;
+  for (const std::string& other : ListOperators()) {
+    if (other.rfind("_backward", 0) != 0) known += other + ", ";
+  }
+  Fail("unknown operator '", name, "'; the operators are ", known, "and their _backward_ forms");
+}
+
+const Op& OperatorOf(const NodeAttrs& attrs) {
+  Require(attrs.op != nullptr, "the attributes name no operator; build them with MakeAttrs");
+  return *attrs.op;
+}
+
+// Returns work(op). Its errors get the operator's name.
+template <typename Work>
+auto InOperator(const NodeAttrs& attrs, const Work& work) {
+  const Op& op = OperatorOf(attrs);
+  try {
+    return work(op);
+  } catch (const std::runtime_error& error) {
+    FailInOperator(op, attrs, error);
+  }
+}
+
+std::vector<std::string> NamesOf(const Ports& ports) {
+  std::vector<std::string> names;
+  for (int i = 0; i < ports.count; ++i) names.push_back(ports.Name(i));
+  return names;
+}
+
+}  // namespace
+
+NodeAttrs MakeAttrs(const std::string& op_name,
+                    const std::unordered_map<std::string, std::string>& dict) {
+  NodeAttrs attrs;
+  attrs.op = &FindOperator(op_name);
+  attrs.dict = dict;
+  InOperator(attrs, [&](const Op& op) {
+    Fields fields(&dict);
+    attrs.parsed = op.parse(fields);
+    op.signature(attrs);
+  });
+  return attrs;
+}
+
+std::vector<TShape> InferShape(const NodeAttrs& attrs, std::vector<TShape>* inputs) {
+  return InOperator(attrs, [&](const Op& op) {
+    Require(inputs != nullptr, "InferShape got a null pointer");
+    std::vector<TShape> known = *inputs;
+    std::vector<TShape> outputs;
+    const Node::Inferred inferred{&known, &outputs};
+    Node node(op, attrs, known.size(), &inferred);
+    outputs.resize(node.output_count());
+    // Size() refuses negative sizes and overflow.
+    for (const TShape& shape : known) {
+      if (shape.ndim() >= 0) shape.Size();
+    }
+    op.shape_rule(node);
+    for (int i = 0; i < node.input_count(); ++i) node.Shape(i).Size();
+    for (const TShape& shape : outputs) shape.Size();
+    *inputs = std::move(known);
+    return outputs;
+  });
+}
+
+std::vector<int> InferType(const NodeAttrs& attrs, std::vector<int>* inputs) {
+  return InOperator(attrs, [&](const Op& op) {
+    Require(inputs != nullptr, "InferType got a null pointer");
+    std::vector<int> known = *inputs;
+    std::vector<int> outputs;
+    const Node::Inferred inferred{nullptr, nullptr, &known, &outputs};
+    Node node(op, attrs, known.size(), &inferred);
+    outputs.resize(node.output_count());
+    // TypeSize refuses flags that stand for no type.
+    for (const int dtype : known) {
+      if (dtype != kUnknownType) TypeSize(dtype);
+    }
+    op.type_rule(node);
+    *inputs = std::move(known);
+    return outputs;
+  });
+}
+
+std::vector<NDArray> Invoke(const NodeAttrs& attrs, const OpContext& ctx,
+                            const std::vector<NDArray>& inputs) {
+  std::vector<TShape> input_shapes;
+  std::vector<int> input_types;
+  InOperator(attrs, [&](const Op& /*op*/) {
+    for (const NDArray& input : inputs) {
+      Require(!input.is_none(), "input ", input_types.size(),
+              " holds no array (is_none() is true)");
+      input_shapes.push_back(input.shape());
+      input_types.push_back(input.dtype());
+    }
+  });
+  const std::vector<int> types = InferType(attrs, &input_types);
+  const std::vector<TShape> shapes = InferShape(attrs, &input_shapes);
+  std::vector<NDArray> outputs;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    outputs.push_back(detail::ArrayBridge::Uninitialized(Layout::Plain(shapes[i]), types[i]));
+  }
+  Invoke(attrs, ctx, inputs, std::vector<OpReqType>(outputs.size(), kWriteTo), outputs);
+  return outputs;
+}
+
+void Invoke(const NodeAttrs& attrs, const OpContext& ctx, const std::vector<NDArray>& inputs,
+            const std::vector<OpReqType>& req, const std::vector<NDArray>& outputs) {
+  RunOperator(OperatorOf(attrs), attrs, ctx, inputs, req, outputs);
+}
+
+std::vector<std::string> ListOperators() {
+  std::vector<std::string> names;
+  for (const Op* op : kOperators) names.emplace_back(op->name);
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+OperatorInfo DescribeOperator(const std::string& op_name) {
+  const Op& op = FindOperator(op_name);
+  Fields fields(nullptr);
+  op.parse(fields);
+  return {op.name, AliasesOf(op), op.description, fields.Describe()};
+}
+
+std::vector<std::string> ListInputs(const NodeAttrs& attrs) {
+  return InOperator(attrs, [&](const Op& op) { return NamesOf(op.signature(attrs).inputs); });
+}
+
+std::vector<std::string> ListOutputs(const NodeAttrs& attrs) {
+  return InOperator(attrs, [&](const Op& op) { return NamesOf(op.signature(attrs).outputs); });
+}
+
+}  // namespace dnnl_ops
