@@ -17,6 +17,8 @@ class Array;
 struct ArrayBridge;
 /// Throws unless the two type flags are equal.
 DNNL_OPS_API void CheckElementType(int held, int requested);
+/// Throws unless the layout has this rank, and is plain or, if that is not asked for, unblocked.
+DNNL_OPS_API void CheckMappable(const Layout& layout, int rank, bool plain);
 }  // namespace detail
 
 class Memory;

@@ -87,6 +87,13 @@ void detail::CheckElementType(int held, int requested) {
   Fail("NDArray: the elements are ", TypeName(held), ", not ", TypeName(requested));
 }
 
+void detail::CheckMappable(const Layout& layout, int rank, bool plain) {
+  Require(layout.shape().ndim() == rank, "NDArray: an Eigen view of rank ", rank,
+          " cannot show shape ", layout.shape());
+  Require(plain ? layout.IsPlain() : layout.block() == 1, "NDArray: this Eigen view cannot show ",
+          layout, "; Reorder2Default() gives a plain copy");
+}
+
 TBlob TBlob::reshape(const TShape& shape) const {
   return {dptr_, CompleteShape(shape, shape_, "TBlob::reshape: "), type_flag_};
 }
