@@ -8,6 +8,12 @@
 
 namespace dnnl_ops {
 
+// What a kernel is planned for, apart from its problem.
+struct Target {
+  Isa isa;
+  bool jit;
+};
+
 template <typename Table>
 const Table& KernelsFor([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)

@@ -3,18 +3,15 @@
 
 #include <cstdint>
 
+#include "kernels/gemm/gemm.h"
 #include "primitive/weights.h"
 
 namespace dnnl_ops {
 
-// In elements. One of `row` and `column` is 1.
-struct MatrixStrides {
-  int64_t batch;
-  int64_t row;
-  int64_t column;
-};
+using gemm::MatrixStrides;
 
-// c[m x n] = a[m x k] * b[k x n] + bias[n], `batch` times. No size is 0, and c.column is 1.
+// c[m x n] = a[m x k] * b[k x n] + bias[n], `batch` times. No size is 0. c.column is 1, and so is
+// the row or the column stride of each operand.
 struct MatmulDesc {
   int64_t batch, m, n, k;
   MatrixStrides a, b, c;

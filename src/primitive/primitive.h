@@ -3,17 +3,10 @@
 
 #include <cstddef>
 #include <memory>
-#include <string>
 
-#include "dnnl_ops/settings.h"
+#include "kernels/dispatch.h"
 
 namespace dnnl_ops {
-
-// What a primitive is built for, apart from its problem.
-struct Target {
-  Isa isa;
-  bool jit;
-};
 
 class Primitive {
  public:

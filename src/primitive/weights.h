@@ -5,6 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
+
+#include "dnnl_ops/settings.h"
 
 namespace dnnl_ops {
 
@@ -36,5 +39,24 @@ struct Weights {
   // Null where a pack could go stale or would not be used again. Primitives then pack as they go.
   PackStore* packs = nullptr;
 };
+
+enum class PackKind { kMatmul, kPointwise, kDirect, kPatches, kWinograd, kDepthwise, kScatter };
+
+inline PackFormat MakePackFormat(PackKind kind, Isa isa, int64_t floats,
+                                 std::initializer_list<int64_t> details) {
+  PackFormat format{{static_cast<int64_t>(kind), static_cast<int64_t>(isa)},
+                    static_cast<size_t>(floats) * sizeof(float)};
+  size_t used = 2;
+  for (const int64_t detail : details) format.words.at(used++) = detail;
+  return format;
+}
+
+// The kept pack of float32 weights, or null if none may be kept.
+template <typename Pack>
+const float* KeptPack(const Weights& weights, const PackFormat& format, const Pack& pack) {
+  if (weights.packs == nullptr) return nullptr;
+  return static_cast<const float*>(
+      weights.packs->Get(format, [&pack](void* to) { pack(static_cast<float*>(to)); }));
+}
 
 }  // namespace dnnl_ops

@@ -23,6 +23,16 @@ struct ConvShape {
   int64_t dst_channels = 1;
   // Depth, height and width. A convolution of lower rank leaves the first ones as they are.
   ConvAxis axes[3];
+
+  int64_t Taps() const { return axes[0].taps * axes[1].taps * axes[2].taps; }
+  // Of one image.
+  int64_t SrcPixels() const { return axes[0].src * axes[1].src * axes[2].src; }
+  int64_t DstPixels() const { return axes[0].dst * axes[1].dst * axes[2].dst; }
+  int64_t SrcPerGroup() const { return src_channels / groups; }
+  int64_t DstPerGroup() const { return dst_channels / groups; }
+  int64_t MultiplyAdds() const {
+    return batch * DstPixels() * dst_channels * SrcPerGroup() * Taps();
+  }
 };
 
 }  // namespace dnnl_ops

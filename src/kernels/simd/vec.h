@@ -41,6 +41,13 @@ DNNL_OPS_INLINE Vec Splat(float value) { return value - Vec{}; }
 DNNL_OPS_INLINE Vec Load(const float* from) { return *reinterpret_cast<const UnalignedVec*>(from); }
 DNNL_OPS_INLINE void Store(float* to, Vec value) { *reinterpret_cast<UnalignedVec*>(to) = value; }
 
+// Stops the compiler from loading a value again for each of its uses.
+DNNL_OPS_INLINE void KeepInRegister([[maybe_unused]] Vec& value) {
+#if defined(__x86_64__)
+  asm("" : "+v"(value));
+#endif
+}
+
 // 0, 1, 2, ...
 DNNL_OPS_INLINE IntVec LaneIndices() {
   IntVec indices{};

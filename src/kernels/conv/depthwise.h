@@ -1,0 +1,42 @@
+// Depthwise convolution, and groups of two or four channels, in all three directions. It goes line
+// by line through the output with all channels at once, so both tensors stream in memory order.
+#pragma once
+
+#include "kernels/conv/correlation.h"
+#include "kernels/conv/strips.h"
+#include "kernels/dispatch.h"
+
+namespace dnnl_ops::conv {
+
+class Depthwise {
+ public:
+  // The reason why not, or null.
+  static const char* Declines(const ConvShape& shape);
+  Depthwise(Correlation correlation, Target target);
+
+  // The slots of strips.h.
+  int64_t PackedFloats() const { return slots_ * slot_floats_; }
+  void Pack(const float* weights, float* packed) const;
+  // Needs args.packed.
+  void Run(const CorrelationArgs& args) const;
+  // For a forward correlation.
+  void Run(const WeightGradientArgs& args) const;
+
+ private:
+  template <typename Visit>
+  void ForEachLine(const float* in, Range pieces, const Visit& visit) const;
+  Range SlotChannels(int64_t slot) const;
+  int64_t Cycles() const;
+
+  Correlation correlation_;
+  const StripKernels& kernels_;
+  const gemm::PackKernels& pack_;
+  int64_t lanes_;
+  int64_t slots_;
+  int64_t slot_floats_;
+  // Threads share pieces: the rows of the largest phase, with long ones cut into segments.
+  Triple piece_grid_;
+  int64_t pieces_;
+};
+
+}  // namespace dnnl_ops::conv

@@ -1,0 +1,36 @@
+// Any correlation as a batch-reduce GEMM: rows are output pixels, and the taps are reduced over.
+// A table tells the microkernel where each row's inputs lie, so nothing is copied, tiles cross the
+// ends of rows and images, and a tap that meets only padding is skipped.
+//
+// Loops, outermost first: blocks of pixels, phases, groups, chunks of input channels, panels.
+#pragma once
+
+#include "kernels/conv/correlation.h"
+#include "kernels/gemm/panel.h"
+
+namespace dnnl_ops::conv {
+
+class Direct {
+ public:
+  Direct(Correlation correlation, Target target);
+
+  // [group][panel][input channel][tap][width]
+  int64_t PackedFloats() const;
+  void Pack(const float* weights, float* packed) const;
+  // Needs args.packed.
+  void Run(const CorrelationArgs& args) const;
+
+ private:
+  struct Table;
+
+  void FillTable(const Phase& phase, Range pixels, const gemm::PanelKernel& kernel,
+                 int64_t zeros_offset, Table* table) const;
+  void RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks, Range units) const;
+  int64_t PanelOffset(int64_t group, int64_t panel) const;
+
+  Correlation correlation_;
+  const gemm::PackKernels& pack_;
+  gemm::Panels panels_;
+};
+
+}  // namespace dnnl_ops::conv

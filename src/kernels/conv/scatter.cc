@@ -1,0 +1,145 @@
+#include "kernels/conv/scatter.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/parallel.h"
+#include "runtime/scratch.h"
+
+namespace dnnl_ops::conv {
+namespace {
+
+// A forward pass of stride 1 is the data gradient of its mirror image.
+ConvAxis Mirrored(const ConvAxis& axis) {
+  return {axis.dst, axis.src,      axis.taps,
+          1,        axis.dilation, (axis.taps - 1) * axis.dilation - axis.pad};
+}
+
+}  // namespace
+
+const char* Scatter::Declines(const ConvShape& shape, Direction direction, Target target) {
+  const bool backward = direction == Direction::kBackward;
+  const int64_t outs = backward ? shape.src_channels : shape.dst_channels;
+  const int64_t ins = backward ? shape.dst_channels : shape.src_channels;
+  if (shape.groups != 1) return "it has groups";
+  if (outs > Max(4, VectorLanes(target.isa) / 2) || ins < 2 * outs)
+    return "not few output channels";
+  if (shape.axes[1].taps * shape.axes[2].taps == 1) return "one tap";
+  if (shape.axes[2].dilation != 1) return "the width is dilated";
+  for (const ConvAxis& axis : shape.axes) {
+    if (!backward && axis.stride != 1) return "it is strided";
+  }
+  return nullptr;
+}
+
+Scatter::Scatter(const ConvShape& shape, Direction direction, Target target)
+    : correlation_(shape, direction),
+      axes_{shape.axes[0], shape.axes[1], shape.axes[2]},
+      panels_(target, gemm::Addressing::kRowMajor,
+              axes_[1].taps * axes_[2].taps * correlation_.out_per_group),
+      kernels_(KernelsFor<WindowKernels>(target.isa)) {
+  if (!correlation_.backward) std::transform(axes_.begin(), axes_.end(), axes_.begin(), Mirrored);
+}
+
+int64_t Scatter::PackedFloats() const {
+  return axes_[0].taps * panels_.padded_columns() * correlation_.in_per_group;
+}
+
+void Scatter::Pack(const float* weights, float* packed) const {
+  const Correlation& c = correlation_;
+  const int64_t plane_taps = axes_[1].taps * axes_[2].taps;
+  const int64_t in_stride = c.WeightOffset(0, 1, 0);
+  std::memset(packed, 0, PackedFloats() * sizeof(float));
+  for (int64_t d = 0; d < axes_[0].taps; ++d) {
+    for (int64_t panel = 0; panel < panels_.count(); ++panel) {
+      const Range columns = panels_.Columns(panel);
+      const int64_t width = panels_[panel].width();
+      for (int64_t column = columns.begin; column < columns.end; ++column) {
+        const int64_t tap = d * plane_taps + column / c.out_per_group;
+        const float* from = weights + c.WeightOffset(0, 0, column % c.out_per_group) +
+                            (c.backward ? tap : c.Taps() - 1 - tap);
+        for (int64_t in = 0; in < c.in_per_group; ++in) {
+          packed[in * width + column - columns.begin] = from[in * in_stride];
+        }
+      }
+      packed += c.in_per_group * width;
+    }
+  }
+}
+
+// Adds one input plane's shares to some rows of one output plane.
+void Scatter::AddPlane(const float* in, const float* packed, Range out_rows, float* out) const {
+  constexpr int64_t kMostPixels = 144;
+  const ConvAxis& height = axes_[1];
+  const ConvAxis& width = axes_[2];
+  const int64_t ins = correlation_.in_per_group;
+  const int64_t outs = correlation_.out_per_group;
+  const int64_t row_floats = width.src * outs;
+  const int64_t run = width.taps * outs;
+  const int64_t line_stride = panels_.padded_columns();
+  const int64_t segments = CeilDiv(width.dst, kMostPixels);
+  Scratch scratch;
+  float* shares = scratch.Take<float>(Min(width.dst, kMostPixels) * line_stride + 16);
+
+  const int64_t reach = (height.taps - 1) * height.dilation;
+  const Range in_rows = StepsInside(reach - height.pad - out_rows.begin, height.stride, height.dst,
+                                    out_rows.size() + reach);
+  for (int64_t row = in_rows.begin; row < in_rows.end; ++row) {
+    const int64_t top = row * height.stride - height.pad;
+    const Range taps =
+        StepsInside(top - out_rows.begin, height.dilation, height.taps, out_rows.size());
+    for (int64_t segment = 0; segment < segments && taps.size() > 0; ++segment) {
+      const Range pixels = EvenPart(width.dst, segments, segment);
+      const float* a = in + (row * width.dst + pixels.begin) * ins;
+      for (int64_t panel = 0; panel < panels_.count(); ++panel) {
+        const gemm::PanelKernel& kernel = panels_[panel];
+        const Range columns = panels_.Columns(panel);
+        if (columns.end <= taps.begin * run || columns.begin >= taps.end * run) continue;
+        gemm::TileArgs tile{
+            a,           ins, packed + columns.begin * ins, kernel.width(), shares + columns.begin,
+            line_stride, ins};
+        // The panels fetch the next pixels between them.
+        const Range ahead = EvenPart(pixels.size() * ins, panels_.count(), panel);
+        tile.prefetch = a + pixels.size() * ins + ahead.begin;
+        kernel.RunRows(tile, gemm::RowTiles(pixels.size(), kernel.most_rows()), ahead.size());
+      }
+      const Windows windows{row_floats,          (pixels.begin * width.stride - width.pad) * outs,
+                            width.stride * outs, run,
+                            pixels.size(),       line_stride};
+      kernels_.scatter_add(windows, shares + taps.begin * run, taps.size(),
+                           height.dilation * row_floats,
+                           out + (top + taps.begin * height.dilation) * row_floats);
+    }
+  }
+}
+
+void Scatter::Run(const CorrelationArgs& args) const {
+  const Correlation& c = correlation_;
+  const ConvAxis& depth = axes_[0];
+  const int64_t rows = axes_[1].src;
+  const int64_t row_floats = axes_[2].src * c.out_per_group;
+  const int64_t in_pixels = axes_[1].dst * axes_[2].dst;
+  const int64_t cycles = c.batch * depth.dst * in_pixels * PackedFloats() / 16;
+  ParallelFor(c.batch * depth.src * rows, cycles, [&](int64_t begin, int64_t end) {
+    for (int64_t plane = begin / rows; plane * rows < end; ++plane) {
+      const Range out_rows{Max(0, begin - plane * rows), Min(rows, end - plane * rows)};
+      float* out = args.out + plane * rows * row_floats;
+      float* first = out + out_rows.begin * row_floats;
+      for (int64_t i = 0; i < c.out_per_group; ++i)
+        first[i] = args.bias == nullptr ? 0 : args.bias[i];
+      const int64_t floats = out_rows.size() * row_floats;
+      for (int64_t done = c.out_per_group; done < floats; done *= 2) {
+        std::memcpy(first + done, first, Min(done, floats - done) * sizeof(float));
+      }
+      for (int64_t d = 0; d < depth.taps; ++d) {
+        const int64_t distance = plane % depth.src + depth.pad - d * depth.dilation;
+        if (distance % depth.stride != 0 || !Inside(distance / depth.stride, depth.dst)) continue;
+        const int64_t in_plane = plane / depth.src * depth.dst + distance / depth.stride;
+        AddPlane(args.in + in_plane * in_pixels * c.in_per_group,
+                 args.packed + d * PackedFloats() / depth.taps, out_rows, out);
+      }
+    }
+  });
+}
+
+}  // namespace dnnl_ops::conv

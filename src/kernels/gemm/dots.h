@@ -1,0 +1,36 @@
+// Products with very few rows, as dot products of both operands where they lie. Packing would read
+// the large operand twice, and reading it once is all that such a product costs.
+#pragma once
+
+#include <cstdint>
+
+#include "dnnl_ops/settings.h"
+
+namespace dnnl_ops::gemm {
+
+// c[i * c_few_stride + j * c_many_stride] = dot(row i of `few`, row j of `many`) (+ bias) (+ c).
+struct DotsArgs {
+  const float* few;
+  int64_t few_stride;
+  int64_t few_rows;
+  const float* many;
+  int64_t many_stride;
+  int64_t depth;
+  float* c;
+  int64_t c_few_stride;
+  int64_t c_many_stride;
+  // May be null. It runs along the rows whose stride in `c` is 1, which `bias_along_few` names.
+  const float* bias;
+  bool bias_along_few;
+  bool accumulate;
+};
+
+struct DotsKernels {
+  // Does rows [begin, end) of `many`.
+  void (*run)(const DotsArgs& args, int64_t begin, int64_t end);
+
+  template <Isa>
+  static const DotsKernels& For();
+};
+
+}  // namespace dnnl_ops::gemm

@@ -1,0 +1,317 @@
+// Generates the microkernels of tile.h for AVX2 and AVX-512.
+//
+// Loops, outermost first: repeats, taps, depth (unrolled by kUnroll, then singly).
+// Vector registers: rows * vectors sums, then a row of B, then one broadcast element of A.
+// General registers: one for each row of A, and the seven named below. What changes only from tile
+// to tile lives on the stack.
+#include <xbyak/xbyak.h>
+
+#include <cstddef>
+
+#include "base/integer.h"
+#include "kernels/gemm/tile.h"
+#include "runtime/executable_memory.h"
+#include "runtime/memory.h"
+
+namespace dnnl_ops::gemm {
+namespace {
+
+using Xbyak::Address;
+using Xbyak::Label;
+using Xbyak::Reg64;
+using Xbyak::RegExp;
+
+constexpr int kFloatBytes = 4;
+constexpr int kWordBytes = 8;
+constexpr int kLineBytes = kCacheLineBytes;
+constexpr size_t kMostCodeBytes = 64 << 10;
+
+#define DNNL_OPS_ARG(field) qword[args_ + offsetof(TileArgs, field)]
+
+class Generator : public Xbyak::CodeGenerator {
+ public:
+  Generator(const Buffer& buffer, Isa isa, Addressing addressing, int columns, bool prefetches)
+      : CodeGenerator(buffer.bytes(), buffer.data()),
+        wide_(isa == Isa::kAvx512),
+        listed_(addressing == Addressing::kTable),
+        column_major_(addressing == Addressing::kColumnMajor),
+        prefetches_(prefetches),
+        lanes_(VectorLanes(isa)),
+        vectors_(static_cast<int>(CeilDiv(columns, lanes_))),
+        tail_(columns % lanes_) {
+    setDefaultJmpNEAR(true);
+    L(tail_mask_);
+    for (int lane = 0; lane < lanes_; ++lane) dd(lane < tail_ ? ~0U : 0U);
+  }
+
+  // Returns where the kernel starts.
+  size_t EmitKernel(int rows) {
+    rows_ = rows;
+    align(kLineBytes);
+    const size_t start = getSize();
+    Enter();
+    Label next_tile;
+    L(next_tile);
+    for (int i = 0; i < rows_ * vectors_; ++i) vxorps(Vector(i), Vector(i), Vector(i));
+    ForEachRowOfC([&](int /*row*/, const RegExp& c) {
+      for (int at = 0; at < RowBytes(); at += kLineBytes) prefetchw(ptr[c + at]);
+    });
+    listed_ ? AddListedTaps() : AddStridedRows();
+    Finish();
+    Advance();
+    dec(Slot(kRepeats));
+    jnz(next_tile);
+    Leave();
+    return start;
+  }
+
+ private:
+  enum SlotName { kA, kB, kC, kBias, kRepeats, kTile, kTapsLeft, kSlotCount };
+
+  Address Slot(SlotName name) const { return qword[rsp + name * kWordBytes]; }
+  int VectorBytes() const { return lanes_ * kFloatBytes; }
+  int RowBytes() const { return vectors_ * VectorBytes(); }
+  bool IsPartial(int vector) const { return tail_ != 0 && vector == vectors_ - 1; }
+
+  Xbyak::Xmm Vector(int index) const {
+    return wide_ ? Xbyak::Xmm(Xbyak::Zmm(index)) : Xbyak::Xmm(Xbyak::Ymm(index));
+  }
+  Xbyak::Xmm Sum(int row, int vector) const { return Vector(row * vectors_ + vector); }
+  Xbyak::Xmm RowOfB(int vector) const { return Vector(rows_ * vectors_ + vector); }
+  Xbyak::Xmm ElementOfA() const { return Vector((rows_ + 1) * vectors_); }
+  static Reg64 RowOfA(int row) { return Reg64(Xbyak::Operand::R8 + row); }
+
+  void Copy(SlotName slot, const Address& from) {
+    mov(rax, from);
+    mov(Slot(slot), rax);
+  }
+
+  void LoadBytes(const Reg64& to, const Address& floats) {
+    mov(to, floats);
+    shl(to, 2);
+  }
+
+  void Enter() {
+    for (const Reg64& saved : callee_saved_) push(saved);
+    sub(rsp, kSlotCount * kWordBytes);
+    Copy(kA, DNNL_OPS_ARG(a));
+    Copy(kB, DNNL_OPS_ARG(b));
+    Copy(kC, DNNL_OPS_ARG(c));
+    Copy(kBias, DNNL_OPS_ARG(bias));
+    Copy(kRepeats, DNNL_OPS_ARG(repeats));
+    if (listed_) {
+      mov(table_, DNNL_OPS_ARG(table));
+      mov(Slot(kTile), table_);
+    } else {
+      LoadBytes(a_stride_bytes_, DNNL_OPS_ARG(a_stride));
+    }
+    LoadBytes(b_stride_bytes_, DNNL_OPS_ARG(b_stride));
+    if (prefetches_) mov(prefetch_, DNNL_OPS_ARG(prefetch));
+    if (wide_ && tail_ != 0) {
+      mov(eax, (1 << tail_) - 1);
+      kmovw(k1, eax);
+    }
+  }
+
+  void Leave() {
+    add(rsp, kSlotCount * kWordBytes);
+    for (int i = 5; i >= 0; --i) pop(callee_saved_[i]);
+    vzeroupper();
+    ret();
+  }
+
+  // Uses the registers of the depth loop, so it runs only outside it.
+  template <typename Body>
+  void ForEachRowOfC(const Body& body) {
+    mov(rax, Slot(kC));
+    listed_ ? mov(rcx, Slot(kTile)) : LoadBytes(rcx, DNNL_OPS_ARG(c_stride));
+    for (int row = 0; row < rows_; ++row) {
+      if (listed_) {
+        mov(rbx, qword[rcx + row * kWordBytes]);
+        body(row, rax + rbx * kFloatBytes);
+      } else {
+        if (row > 0) add(rax, rcx);
+        body(row, RegExp(rax));
+      }
+    }
+  }
+
+  void AddStridedRows() {
+    mov(RowOfA(0), Slot(kA));
+    for (int row = 1; row < rows_ && !column_major_; ++row) {
+      lea(RowOfA(row), ptr[RowOfA(row - 1) + a_stride_bytes_]);
+    }
+    mov(b_, Slot(kB));
+    AddProducts();
+  }
+
+  void AddListedTaps() {
+    const int entry_bytes = (rows_ + 1) * kWordBytes;
+    Label next_tap, done;
+    Copy(kTapsLeft, qword[table_ + rows_ * kWordBytes]);
+    add(table_, entry_bytes);
+    test(rax, rax);
+    jz(done);
+    L(next_tap);
+    const auto locate = [&](const Reg64& pointer, int entry) {
+      mov(pointer, qword[table_ + entry * kWordBytes]);
+      lea(pointer, ptr[rax + pointer * kFloatBytes]);
+    };
+    mov(rax, Slot(kB));
+    locate(b_, 0);
+    mov(rax, Slot(kA));
+    for (int row = 0; row < rows_; ++row) locate(RowOfA(row), 1 + row);
+    add(table_, entry_bytes);
+    AddProducts();
+    dec(Slot(kTapsLeft));
+    jnz(next_tap);
+    L(done);
+  }
+
+  void AddProducts() {
+    Label unrolled, rest, single, done;
+    xor_(a_offset_, a_offset_);
+    mov(depth_left_, DNNL_OPS_ARG(depth));
+    sub(depth_left_, kUnroll);
+    jl(rest);
+    align(16);
+    L(unrolled);
+    AddSteps(kUnroll);
+    sub(depth_left_, kUnroll);
+    jge(unrolled);
+    L(rest);
+    add(depth_left_, kUnroll);
+    jz(done);
+    L(single);
+    AddSteps(1);
+    dec(depth_left_);
+    jnz(single);
+    L(done);
+  }
+
+  void AddSteps(int steps) {
+    const bool prefetch = prefetches_ && steps == kUnroll;
+    int prefetched = 0;
+    for (int step = 0; step < steps; ++step) {
+      for (int v = 0; v < vectors_; ++v) vmovups(RowOfB(v), ptr[b_ + v * VectorBytes()]);
+      add(b_, b_stride_bytes_);
+      for (; prefetch && prefetched < (step + 1) * RowBytes(); prefetched += kLineBytes) {
+        prefetcht1(ptr[prefetch_ + prefetched]);
+      }
+      for (int row = 0; row < rows_; ++row) {
+        vbroadcastss(ElementOfA(), column_major_
+                                       ? ptr[RowOfA(0) + row * kFloatBytes]
+                                       : ptr[RowOfA(row) + a_offset_ + step * kFloatBytes]);
+        for (int v = 0; v < vectors_; ++v) vfmadd231ps(Sum(row, v), RowOfB(v), ElementOfA());
+      }
+      if (column_major_) add(RowOfA(0), a_stride_bytes_);
+    }
+    if (!column_major_) add(a_offset_, steps * kFloatBytes);
+    if (prefetch) add(prefetch_, DNNL_OPS_ARG(prefetch_step));
+  }
+
+  void LoadColumns(const Xbyak::Xmm& to, const RegExp& row, int vector) {
+    const Address from = ptr[row + vector * VectorBytes()];
+    if (!IsPartial(vector)) return vmovups(to, from);
+    wide_ ? vmovups(to | k1 | T_z, from) : vmaskmovps(to, ElementOfA(), from);
+  }
+
+  void StoreColumns(const RegExp& row, int vector, const Xbyak::Xmm& value) {
+    RegExp to = row + vector * VectorBytes();
+    if (!IsPartial(vector)) return vmovups(ptr[to], value);
+    if (wide_) return vmovups(ptr[to] | k1, value);
+    // In pieces, because a masked store is microcoded on AMD up to Zen 3.
+    const Xbyak::Xmm rest(value.getIdx());
+    if ((tail_ & 4) != 0) {
+      vmovups(ptr[to], rest);
+      vextractf128(rest, Xbyak::Ymm(value.getIdx()), 1);
+      to = to + 4 * kFloatBytes;
+    }
+    if ((tail_ & 2) != 0) {
+      vmovlps(ptr[to], rest);
+      vmovhlps(rest, rest, rest);
+      to = to + 2 * kFloatBytes;
+    }
+    if ((tail_ & 1) != 0) vmovss(ptr[to], rest);
+  }
+
+  // The epilogue: bias, then the old C, then the store.
+  void Finish() {
+    Label no_bias, no_sum;
+    if (!wide_ && tail_ != 0) vmovups(ElementOfA(), ptr[rip + tail_mask_]);
+    cmp(DNNL_OPS_ARG(bias), 0);
+    je(no_bias);
+    mov(rax, Slot(kBias));
+    for (int v = 0; v < vectors_; ++v) {
+      LoadColumns(RowOfB(v), RegExp(rax), v);
+      for (int row = 0; row < rows_; ++row) vaddps(Sum(row, v), Sum(row, v), RowOfB(v));
+    }
+    L(no_bias);
+    cmp(DNNL_OPS_ARG(accumulate), 0);
+    je(no_sum);
+    ForEachRowOfC([&](int row, const RegExp& c) {
+      for (int v = 0; v < vectors_; ++v) {
+        LoadColumns(RowOfB(v), c, v);
+        vaddps(Sum(row, v), Sum(row, v), RowOfB(v));
+      }
+    });
+    L(no_sum);
+    ForEachRowOfC([&](int row, const RegExp& c) {
+      for (int v = 0; v < vectors_; ++v) StoreColumns(c, v, Sum(row, v));
+    });
+  }
+
+  void Advance() {
+    const auto step = [&](SlotName slot, const Address& floats) {
+      LoadBytes(rax, floats);
+      add(Slot(slot), rax);
+    };
+    step(kA, DNNL_OPS_ARG(a_step));
+    step(kB, DNNL_OPS_ARG(b_step));
+    step(kC, DNNL_OPS_ARG(c_step));
+    step(kBias, DNNL_OPS_ARG(bias_step));
+    if (listed_) mov(Slot(kTile), table_);
+  }
+
+  const bool wide_;
+  const bool listed_;
+  const bool column_major_;
+  const bool prefetches_;
+  const int lanes_;
+  const int vectors_;
+  const int tail_;
+  int rows_ = 0;
+  Label tail_mask_;
+
+  const Reg64 args_ = rdi;
+  const Reg64 a_offset_ = rax;
+  const Reg64 b_ = rbx;
+  const Reg64 depth_left_ = rcx;
+  const Reg64 b_stride_bytes_ = rdx;
+  const Reg64 prefetch_ = rsi;
+  // A kernel needs one or the other.
+  const Reg64 a_stride_bytes_ = rbp;
+  const Reg64 table_ = rbp;
+  const Reg64 callee_saved_[6] = {rbx, rbp, r12, r13, r14, r15};
+};
+
+}  // namespace
+
+bool GenerateTiles(Isa isa, Addressing addressing, int columns, bool prefetches,
+                   TileFamily* family) {
+  // Xbyak aligns by address, so the draft must be aligned as the published copy will be.
+  const Buffer draft(kMostCodeBytes);
+  Generator generator(draft, isa, addressing, columns, prefetches);
+  const int most_rows = MostRows(isa, static_cast<int>(CeilDiv(columns, VectorLanes(isa))));
+  size_t starts[kMostRows];
+  for (int rows = 1; rows <= most_rows; ++rows) starts[rows - 1] = generator.EmitKernel(rows);
+
+  const auto* code = static_cast<const uint8_t*>(PublishCode(draft.data(), generator.getSize()));
+  if (code == nullptr) return false;
+  for (int i = 0; i < most_rows; ++i) {
+    family->by_rows[i] = reinterpret_cast<TileFunction>(const_cast<uint8_t*>(code + starts[i]));
+  }
+  return true;
+}
+
+}  // namespace dnnl_ops::gemm

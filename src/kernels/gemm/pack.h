@@ -1,0 +1,48 @@
+// The copies that bring matrices into the form that microkernels read, and results back.
+#pragma once
+
+#include <cstdint>
+
+#include "dnnl_ops/settings.h"
+
+namespace dnnl_ops::gemm {
+
+// Element (row, column) is data[row * row_stride + column * column_stride].
+struct MatrixView {
+  const float* data;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  [[gnu::always_inline]] MatrixView From(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+  [[gnu::always_inline]] MatrixView Transposed() const { return {data, column_stride, row_stride}; }
+};
+
+struct PackKernels {
+  // Writes `from` row-major. `pack` fills each row's last vector with zeros; `copy` writes no more
+  // than the columns.
+  using CopyFunction = void (*)(const MatrixView& from, int64_t rows, int64_t columns, float* to,
+                                int64_t to_stride);
+  CopyFunction pack;
+  CopyFunction copy;
+  // The same for `panels` whole panels of the usual width, `panel_stride` apart in `to`. It reads
+  // a row-major source row by row, which the hardware prefetches well.
+  void (*pack_panels)(const MatrixView& from, int64_t rows, int64_t panels, float* to,
+                      int64_t panel_stride);
+  // to = (bias or nothing) + from[0] + from[stride] + ... (+ to), over `count` floats.
+  void (*add_parts)(const float* from, int64_t stride, int64_t parts, int64_t count,
+                    const float* bias, bool accumulate, float* to);
+
+  template <Isa>
+  static const PackKernels& For();
+};
+
+// A row stride of at least `floats` that is an odd number of cache lines, so that a walk down a
+// column uses every set of the cache.
+[[gnu::always_inline]] constexpr int64_t SpreadStride(int64_t floats) {
+  constexpr int64_t kLineFloats = 16;
+  return ((floats + kLineFloats - 1) / kLineFloats | 1) * kLineFloats;
+}
+
+}  // namespace dnnl_ops::gemm

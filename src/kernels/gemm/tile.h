@@ -1,0 +1,87 @@
+// The contract of the batch-reduce GEMM microkernel, which is generated (generator.x86.cc) or
+// precompiled (tile.simd.cc). It keeps a tile of C, a few rows by a few vectors, in registers:
+//
+//   C = sum over taps of A_tap[rows x depth] * B_tap[depth x columns]  (+ bias) (+ C)
+//
+// Only the tile is fixed in a kernel. All sizes and strides are arguments, counted in floats.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/cpu.h"
+
+namespace dnnl_ops::gemm {
+
+// How a kernel finds A.
+enum class Addressing {
+  kRowMajor,     // A(i, k) = a[i * a_stride + k]
+  kColumnMajor,  // A(i, k) = a[i + k * a_stride]
+  kTable,        // Rows of A and C lie anywhere, and there are taps; see TileArgs::table.
+};
+constexpr int kAddressingCount = 3;
+
+struct TileArgs {
+  const float* a;
+  int64_t a_stride;
+  // Rows of B are read in whole vectors, even if `columns` ends within one.
+  const float* b;
+  int64_t b_stride;
+  float* c;
+  int64_t c_stride;
+  int64_t depth;
+  const float* bias = nullptr;
+  int64_t accumulate = 0;
+
+  // One call does `repeats` tiles, at least one, and moves on by these steps after each.
+  int64_t repeats = 1;
+  int64_t a_step = 0;
+  int64_t b_step = 0;
+  int64_t c_step = 0;
+  int64_t bias_step = 0;
+
+  // For kTable, tile after tile: each row's offset from `c`; the number of taps; and for each tap
+  // its offset from `b`, then each row's offset from `a`.
+  const int64_t* table = nullptr;
+
+  // What will be needed next. It is fetched at `prefetch_step` bytes for every kUnroll of depth,
+  // but no faster than B is read. Null fetches nothing.
+  const void* prefetch = nullptr;
+  int64_t prefetch_step = 0;
+
+  // Set by PanelKernel.
+  int64_t columns = 0;
+};
+
+using TileFunction = void (*)(const TileArgs* args);
+
+constexpr int kUnroll = 4;
+// Each row takes a general register.
+constexpr int kMostRows = 8;
+
+// Vectors across the usual tile. One more is allowed, so that no panel is a single vector wide.
+[[gnu::always_inline]] constexpr int UsualVectors(Isa isa) { return isa == Isa::kAvx512 ? 4 : 2; }
+
+// Beside the sums, registers hold a row of B and one broadcast element of A.
+[[gnu::always_inline]] constexpr int MostRows(Isa isa, int vectors) {
+  const int registers = isa == Isa::kAvx512 ? 32 : 16;
+  const int rows = (registers - 1 - vectors) / vectors;
+  return rows < kMostRows ? rows : kMostRows;
+}
+
+// The kernels for one width, indexed by rows - 1.
+struct TileFamily {
+  TileFunction by_rows[kMostRows];
+};
+
+struct PrecompiledTiles {
+  TileFamily (*family)(Addressing addressing, int vectors);
+
+  template <Isa>
+  static const PrecompiledTiles& For();
+};
+
+// False if the system refuses executable memory.
+bool GenerateTiles(Isa isa, Addressing addressing, int columns, bool prefetches,
+                   TileFamily* family);
+
+}  // namespace dnnl_ops::gemm

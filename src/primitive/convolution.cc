@@ -1,0 +1,202 @@
+// The forward pass and the data gradient, which share their kernels.
+#include "primitive/convolution.h"
+
+#include "dnnl_ops/types.h"
+#include "kernels/conv/depthwise.h"
+#include "kernels/conv/direct.h"
+#include "kernels/conv/float64.h"
+#include "kernels/conv/patches.h"
+#include "kernels/conv/scatter.h"
+#include "primitive/cache.h"
+#include "runtime/scratch.h"
+
+namespace dnnl_ops {
+namespace {
+
+using conv::Correlation;
+using conv::CorrelationArgs;
+using conv::Direction;
+
+// Up to here a tap is too shallow a product of its own.
+constexpr int64_t kMostPatchChannels = 7;
+
+struct Pass : ConvolutionDesc {
+  Direction direction;
+  int32_t unused = 0;
+
+  Correlation AsCorrelation() const { return {shape, direction}; }
+};
+
+class Correlate : public Primitive {
+ public:
+  using Desc = Pass;
+  virtual void Run(const void* in, const Weights& weights, const void* bias, void* out) const = 0;
+};
+
+CorrelationArgs Float32Args(const void* in, const Weights& weights, const void* bias, void* out) {
+  return {static_cast<const float*>(in), static_cast<const float*>(weights.data), nullptr,
+          static_cast<const float*>(bias), static_cast<float*>(out)};
+}
+
+template <typename Plan>
+void PackAndRun(const Plan& plan, const float* kept, CorrelationArgs args) {
+  Scratch scratch;
+  args.packed = kept;
+  if (kept == nullptr) {
+    float* packed = scratch.Take<float>(plan.PackedFloats());
+    plan.Pack(args.weights, packed);
+    args.packed = packed;
+  }
+  plan.Run(args);
+}
+
+// What a plan's list of phases can take up.
+size_t PhaseBytes(const Pass& pass) {
+  int64_t phases = 1;
+  for (const ConvAxis& axis : pass.shape.axes) phases *= Min(axis.stride, axis.src);
+  return (pass.direction == Direction::kBackward ? phases : 1) * sizeof(conv::Phase);
+}
+
+// A plan that reads its weights from a whole pack.
+template <typename Plan, PackKind kKind>
+class Packed final : public Correlate {
+ public:
+  template <typename... PlanArgs>
+  Packed(const Pass& pass, Target target, PlanArgs&&... plan_args)
+      : plan_(std::forward<PlanArgs>(plan_args)..., target),
+        format_(MakePackFormat(
+            kKind, target.isa, plan_.PackedFloats(),
+            {static_cast<int64_t>(pass.direction), pass.shape.groups, pass.plain_source})),
+        bytes_(sizeof(*this) + PhaseBytes(pass)) {}
+
+  void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
+    const CorrelationArgs args = Float32Args(in, weights, bias, out);
+    PackAndRun(plan_, KeptPack(weights, format_, [&](float* to) { plan_.Pack(args.weights, to); }),
+               args);
+  }
+  size_t bytes() const override { return bytes_; }
+
+ private:
+  Plan plan_;
+  PackFormat format_;
+  size_t bytes_;
+};
+
+// A 1x1 convolution of stride 1 is a matrix product as it stands.
+class Pointwise final : public Correlate {
+ public:
+  Pointwise(const Correlation& c, Target target)
+      : gemm_({c.groups,
+               c.batch * c.phases.front().Pixels(),
+               c.out_per_group,
+               c.in_per_group,
+               {c.in_per_group, c.InChannels(), 1},
+               {c.WeightOffset(1, 0, 0), c.WeightOffset(0, 1, 0), c.WeightOffset(0, 0, 1)},
+               {c.out_per_group, c.OutChannels(), 1}},
+              target),
+        format_(MakePackFormat(PackKind::kPointwise, target.isa, gemm_.PackedFloats(),
+                               {c.backward ? 1 : 0, c.groups})),
+        out_per_group_(c.out_per_group) {}
+
+  void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
+    const CorrelationArgs args = Float32Args(in, weights, bias, out);
+    const float* kept =
+        KeptPack(weights, format_, [&](float* to) { gemm_.PackB(args.weights, to); });
+    gemm_.Run({args.in, args.weights, args.out, args.bias, kept, nullptr, out_per_group_});
+  }
+
+ private:
+  gemm::Gemm gemm_;
+  PackFormat format_;
+  int64_t out_per_group_;
+};
+
+class Float64 final : public Correlate {
+ public:
+  explicit Float64(const Pass& pass)
+      : correlation_(pass.AsCorrelation()), bytes_(sizeof(*this) + PhaseBytes(pass)) {}
+
+  void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
+    conv::CorrelateFloat64(correlation_, static_cast<const double*>(in),
+                           static_cast<const double*>(weights.data),
+                           static_cast<const double*>(bias), static_cast<double*>(out));
+  }
+  size_t bytes() const override { return bytes_; }
+
+ private:
+  Correlation correlation_;
+  size_t bytes_;
+};
+
+bool IsPointwise(const ConvShape& shape) {
+  for (const ConvAxis& axis : shape.axes) {
+    if (axis.taps != 1 || axis.stride != 1 || axis.pad != 0 || axis.src != axis.dst) return false;
+  }
+  return true;
+}
+
+Attempt<Correlate> TryFloat64(const Pass& pass, Target /*target*/) {
+  if (pass.dtype != kFloat64) return "not float64";
+  return std::make_unique<Float64>(pass);
+}
+
+Attempt<Correlate> TryDepthwise(const Pass& pass, Target target) {
+  if (const char* reason = conv::Depthwise::Declines(pass.shape)) return reason;
+  return std::make_unique<Packed<conv::Depthwise, PackKind::kDepthwise>>(pass, target,
+                                                                         pass.AsCorrelation());
+}
+
+Attempt<Correlate> TryPatches(const Pass& pass, Target target) {
+  if (pass.direction == Direction::kBackward) return "not a forward pass";
+  if (pass.plain_source == 0) {
+    if (pass.shape.src_channels > kMostPatchChannels) return "not few source channels";
+    if (pass.shape.Taps() == 1) return "one tap";
+  }
+  return std::make_unique<Packed<conv::PatchForward, PackKind::kPatches>>(pass, target, pass.shape,
+                                                                          pass.plain_source != 0);
+}
+
+Attempt<Correlate> TryPointwise(const Pass& pass, Target target) {
+  if (!IsPointwise(pass.shape)) return "not 1x1 with stride 1";
+  return std::make_unique<Pointwise>(pass.AsCorrelation(), target);
+}
+
+Attempt<Correlate> TryScatter(const Pass& pass, Target target) {
+  if (const char* reason = conv::Scatter::Declines(pass.shape, pass.direction, target))
+    return reason;
+  return std::make_unique<Packed<conv::Scatter, PackKind::kScatter>>(pass, target, pass.shape,
+                                                                     pass.direction);
+}
+
+Attempt<Correlate> TryDirect(const Pass& pass, Target target) {
+  return std::make_unique<Packed<conv::Direct, PackKind::kDirect>>(pass, target,
+                                                                   pass.AsCorrelation());
+}
+
+constexpr Implementation<Correlate> kImplementations[] = {
+    {"convolution:float64", Engine::kScalar, &TryFloat64},
+    {"depthwise", Engine::kVector, &TryDepthwise},
+    {"patches", Engine::kGemm, &TryPatches},
+    {"pointwise", Engine::kGemm, &TryPointwise},
+    {"scatter", Engine::kGemm, &TryScatter},
+    {"direct", Engine::kGemm, &TryDirect},
+};
+
+}  // namespace
+
+bool CanReadPlainSource(const ConvShape& shape, int dtype) {
+  return dtype == kFloat32 && shape.groups == 1 && shape.src_channels <= 4;
+}
+
+void RunConvolutionForward(const ConvolutionDesc& desc, const void* src, const Weights& weights,
+                           const void* bias, void* dst) {
+  GetPrimitive(Pass{desc, Direction::kForward}, kImplementations)->Run(src, weights, bias, dst);
+}
+
+void RunConvolutionBackwardData(const ConvolutionDesc& desc, const void* dst_grad,
+                                const Weights& weights, const void* bias, void* src_grad) {
+  GetPrimitive(Pass{desc, Direction::kBackward}, kImplementations)
+      ->Run(dst_grad, weights, bias, src_grad);
+}
+
+}  // namespace dnnl_ops
