@@ -12,7 +12,7 @@
 
 namespace dnnl_ops {
 
-/// An Eigen::Map or Eigen::TensorMap together with its access. Assignment copies elements.
+/// An Eigen::Map together with its access. Assignment copies elements.
 template <typename Map>
 class EigenView : public Map {
  public:
@@ -26,6 +26,23 @@ class EigenView : public Map {
   }
 
  private:
+  ReadAccess access_;
+};
+
+/// An Eigen::TensorMap together with its access. Tensor expressions do not take derived classes, so
+/// the map is reached with * and ->.
+template <typename Map>
+class EigenTensorView {
+ public:
+  EigenTensorView(const Map& map, ReadAccess access) : map_(map), access_(std::move(access)) {}
+  EigenTensorView(const EigenTensorView&) = default;
+  EigenTensorView& operator=(const EigenTensorView&) = delete;
+
+  Map& operator*() const { return map_; }
+  Map* operator->() const { return &map_; }
+
+ private:
+  mutable Map map_;
   ReadAccess access_;
 };
 
@@ -78,7 +95,7 @@ auto AsTensor(const NDArray& array) {
   const auto access = detail::AccessAs<T>(array, kRank, true);
   Eigen::DSizes<Eigen::Index, kRank> sizes;
   for (int axis = 0; axis < kRank; ++axis) sizes[axis] = array.shape()[axis];
-  return EigenView<Map>(Map(access.template data<T>(), sizes), access);
+  return EigenTensorView<Map>(Map(access.template data<T>(), sizes), access);
 }
 
 }  // namespace dnnl_ops
