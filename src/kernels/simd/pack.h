@@ -50,6 +50,14 @@ struct Pack {
   }
   DNNL_OPS_ALWAYS Pack(float value) : Pack(Splat(value)) {}
 
+  // GCC makes an implicit copy of a struct this large through memory.
+  DNNL_OPS_ALWAYS Pack(const Pack& other) { *this = other; }
+  DNNL_OPS_ALWAYS Pack& operator=(const Pack& other) {
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kCount; ++i) part[i] = other.part[i];
+    return *this;
+  }
+
   // The pack of make(0), make(1), ...
   template <typename Make>
   DNNL_OPS_INLINE Pack Of(const Make& make) {
