@@ -1,0 +1,34 @@
+find_package(CLI11 REQUIRED)
+find_package(ZLIB REQUIRED)
+
+add_executable(dnnl_ops_convolution convolution.cc)
+target_link_libraries(dnnl_ops_convolution PRIVATE dnnl_ops::dnnl_ops)
+
+add_executable(dnnl_ops_mxnet_call_site mxnet_call_site.cc)
+target_include_directories(dnnl_ops_mxnet_call_site SYSTEM PRIVATE ${DMLC_INCLUDE_DIR})
+target_link_libraries(dnnl_ops_mxnet_call_site PRIVATE dnnl_ops::dnnl_ops)
+
+add_library(dnnl_ops_trainer STATIC
+  train/adam.cc train/dataset.cc train/network.cc train/progress.cc train/trainer.cc)
+# Without errno, the optimiser's square roots are vectorised.
+target_compile_options(dnnl_ops_trainer PRIVATE -fno-math-errno)
+target_link_libraries(dnnl_ops_trainer PUBLIC dnnl_ops::dnnl_ops ZLIB::ZLIB)
+
+add_executable(dnnl_ops_train train/main.cc)
+# It only reads options, and takes long to optimise.
+target_compile_options(dnnl_ops_train PRIVATE -O0)
+target_link_libraries(dnnl_ops_train PRIVATE dnnl_ops_trainer CLI11::CLI11)
+
+if(DNNL_OPS_BUILD_TESTS)
+  find_package(GTest REQUIRED)
+  add_executable(dnnl_ops_train_test train/train_test.cc)
+  target_compile_options(dnnl_ops_train_test PRIVATE -O0)
+  target_link_libraries(dnnl_ops_train_test PRIVATE dnnl_ops_trainer GTest::gmock GTest::gtest_main)
+
+  add_test(NAME example_convolution COMMAND dnnl_ops_convolution)
+  add_test(NAME example_mxnet_call_site COMMAND dnnl_ops_mxnet_call_site)
+  add_test(NAME example_train COMMAND dnnl_ops_train_test)
+  set_tests_properties(example_convolution PROPERTIES PASS_REGULAR_EXPRESSION "^4 6 4 6 9 6 4 6 4 \n$")
+  set_tests_properties(example_mxnet_call_site PROPERTIES PASS_REGULAR_EXPRESSION "^3.5 0 8.5 \n$")
+  set_tests_properties(example_train PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+endif()
