@@ -28,3 +28,9 @@ else()
   message(STATUS "No oneDNN 3 with OpenMP was found, so the benchmark times dnnl_ops alone")
   target_sources(dnnl_ops_bench PRIVATE no_peer.cc)
 endif()
+
+if(DNNL_OPS_BUILD_TESTS)
+  add_test(NAME benchmark
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/smoke_test.sh $<TARGET_FILE:dnnl_ops_bench>)
+  set_tests_properties(benchmark PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+endif()

@@ -43,7 +43,9 @@ target_include_directories(dnnl_ops PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_compile_features(dnnl_ops PUBLIC cxx_std_17)
 target_link_libraries(dnnl_ops PRIVATE OpenMP::OpenMP_CXX Threads::Threads)
 set_target_properties(dnnl_ops PROPERTIES
-  LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_link_options(dnnl_ops PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
 
 # The same objects with their hidden symbols in reach, for tests that look inside.
 add_library(dnnl_ops_internal STATIC EXCLUDE_FROM_ALL ${objects})

@@ -1,0 +1,65 @@
+"""Checks that includes point one way. Run it from the project's root, with the files to check."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# The folders of src/. Each may include those before it.
+LAYERS = ["base", "runtime", "kernels", "primitive", "ndarray", "operator"]
+# The public headers that belong to a higher layer than base.
+PUBLIC_HEADER_LAYERS = {
+    "ndarray.h": "ndarray",
+    "eigen.h": "ndarray",
+    "op_types.h": "operator",
+    "operators.h": "operator",
+    "params.h": "operator",
+    "registry.h": "operator",
+    "dnnl_ops.h": "operator",
+    "mxnet_compat.h": "operator",
+}
+BRIDGES = {"Eigen": "eigen.h", "unsupported": "eigen.h", "dmlc": "mxnet_compat.h"}
+NEVER_PUBLIC = re.compile(r"xbyak/.*|omp\.h|.*intrin\.h")
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+
+
+def layer_of(header: str) -> str | None:
+    folder, _, rest = header.partition("/")
+    if folder == "dnnl_ops":
+        return PUBLIC_HEADER_LAYERS.get(rest, "base")
+    return folder if folder in LAYERS else None
+
+
+def fault_of(path: Path, header: str) -> str | None:
+    """Says why `path` may not include `header`, if it may not."""
+    top = path.parts[0]
+    folder = header.partition("/")[0]
+    if ".." in header.split("/"):
+        return "includes start from an include folder"
+    if top not in ("src", "tests") and folder in LAYERS:
+        return "only the library and its tests may look inside src/"
+    if top == "include":
+        if NEVER_PUBLIC.fullmatch(header) or BRIDGES.get(folder, path.name) != path.name:
+            return "this header must not show that dependency to users"
+        own = layer_of(f"dnnl_ops/{path.name}")
+    elif top == "src":
+        own = path.parts[1]
+    else:
+        return None
+    if own not in LAYERS:
+        return f"src/{own} is not among the layers in {Path(__file__).name}"
+    other = layer_of(header)
+    if other is not None and LAYERS.index(other) > LAYERS.index(own):
+        return f"{own} lies below {other}"
+    return None
+
+
+def faults_in(path: Path) -> Iterator[str]:
+    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
+        if (match := INCLUDE.match(line)) and (fault := fault_of(path, match[1])):
+            yield f"{path}:{number}: includes {match[1]}, but {fault}"
+
+
+if __name__ == "__main__":
+    faults = [fault for name in sys.argv[1:] for fault in faults_in(Path(name))]
+    sys.exit("\n".join(faults) or None)

@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Usage: lint.sh format BUILD, or lint.sh check BUILD [FILE...], where the files narrow clang-tidy.
+# `make format` and `make lint` prepare the build folder and call this.
+set -euo pipefail
+
+action=$1
+build=$2
+shift 2
+tools=$build/python-tools/bin
+
+# sources PATTERN...: committed or new, but neither ignored nor deleted.
+sources() {
+  git ls-files --cached --others --exclude-standard "$@" | while read -r file; do
+    if [[ -e $file ]]; then echo "$file"; fi
+  done
+}
+mapfile -t cpp < <(sources '*.h' '*.cc')
+mapfile -t python < <(sources '*.py')
+mapfile -t shell < <(sources '*.sh' .ci/run)
+
+if [[ $action == format ]]; then
+  clang-format -i "${cpp[@]}"
+  "$tools/ruff" format --no-cache "${python[@]}"
+  exit
+fi
+
+clang-format --dry-run --Werror "${cpp[@]}"
+"$tools/ruff" format --no-cache --check "${python[@]}"
+"$tools/ruff" check --no-cache "${python[@]}"
+"$tools/mypy" --strict --cache-dir "$build/mypy-cache" "${python[@]}"
+shellcheck "${shell[@]}"
+"$tools/python" scripts/check_includes.py "${cpp[@]}"
+
+# Headers are checked through the files that include them, and *.simd.cc once for each ISA.
+units=("$@")
+if ((${#units[@]} == 0)); then
+  patterns=('*.cc')
+  if ! grep -q benchmarks/onednn/ "$build/compile_commands.json"; then
+    echo "Without oneDNN, which 'make bench' fetches, clang-tidy skips benchmarks/onednn."
+    patterns+=(':!benchmarks/onednn')
+  fi
+  mapfile -t units < <(sources "${patterns[@]}")
+fi
+echo "clang-tidy: ${#units[@]} files"
+printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p "$build" 2>&1 |
+  sed -E '/^[0-9]+ warnings? generated\.$/d'
