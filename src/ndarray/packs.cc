@@ -1,5 +1,6 @@
 #include "ndarray/packs.h"
 
+#include <array>
 #include <optional>
 #include <utility>
 
@@ -33,7 +34,7 @@ constexpr size_t kMaxPacks = 256;
 std::weak_ptr<const Pack>& RecentPack(const void* data, const PackFormat& format) {
   constexpr int kSlotBits = 9;
   auto& slots = PerThread<std::array<std::weak_ptr<const Pack>, 1 << kSlotBits>>();
-  const uint64_t key = reinterpret_cast<uintptr_t>(data) + format.words[0] + format.bytes;
+  const uint64_t key = reinterpret_cast<uintptr_t>(data) + format.words.size() + format.bytes;
   return slots[(key * 0x9e3779b97f4a7c15) >> (64 - kSlotBits)];
 }
 

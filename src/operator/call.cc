@@ -189,7 +189,7 @@ Weights Call::ReadWeights(int input, Form form, int reading) {
   if (array.layout() && form.Matches(*array.layout())) return {array.data(), &packs_};
 
   PackFormat format;
-  format.words.fill(-1);
+
   format.bytes = array.size() * array.storage().element_bytes();
   reordered_weights_.Open(array, reading);
   const auto reorder = [&](void* copy) { array.Gather(copy, form.For(array.shape())); };

@@ -7,7 +7,10 @@
 #include "kernels/conv/float64.h"
 #include "kernels/conv/patches.h"
 #include "kernels/conv/scatter.h"
+#include "kernels/conv/winograd/choice.h"
+#include "kernels/conv/winograd/correlate.h"
 #include "primitive/cache.h"
+#include "runtime/log.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops {
@@ -111,6 +114,48 @@ class Pointwise final : public Correlate {
   int64_t out_per_group_;
 };
 
+class Winograd final : public Correlate {
+ public:
+  Winograd(Correlation correlation, const std::vector<conv::winograd::Tiling>& tilings,
+           Target target)
+      : correlation_(std::move(correlation)), direct_(correlation_, target) {
+    std::vector<int64_t> details{correlation_.backward ? 1 : 0, correlation_.groups};
+    int64_t floats = 0;
+    for (const conv::winograd::Tiling& tiling : tilings) {
+      floats += phases_.emplace_back(correlation_, tiling, target).PackedFloats();
+      tiling.DescribeFilters(&details);
+    }
+    format_ = MakePackFormat(PackKind::kWinograd, target.isa, floats, details);
+  }
+
+  void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
+    CorrelationArgs args = Float32Args(in, weights, bias, out);
+    args.packed = KeptPack(weights, format_, [&](float* to) {
+      for (const conv::winograd::Correlate& phase : phases_) {
+        phase.Pack(args.weights, to);
+        to += phase.PackedFloats();
+      }
+    });
+    for (const conv::winograd::Correlate& phase : phases_) {
+      if (!phase.Run(args)) {
+        NoteKernel("direct, after a value that is not finite");
+        return PackAndRun(direct_, nullptr, args);
+      }
+      if (args.packed != nullptr) args.packed += phase.PackedFloats();
+    }
+  }
+
+  size_t bytes() const override {
+    return sizeof(*this) + phases_.capacity() * (sizeof(phases_[0]) + 2 * sizeof(conv::Phase));
+  }
+
+ private:
+  Correlation correlation_;
+  std::vector<conv::winograd::Correlate> phases_;
+  conv::Direct direct_;
+  PackFormat format_;
+};
+
 class Float64 final : public Correlate {
  public:
   explicit Float64(const Pass& pass)
@@ -168,6 +213,16 @@ Attempt<Correlate> TryScatter(const Pass& pass, Target target) {
                                                                      pass.direction);
 }
 
+Attempt<Correlate> TryWinograd(const Pass& pass, Target target) {
+  using conv::winograd::Task;
+  if (pass.math == MathMode::kStrict) return "strict math";
+  Correlation correlation = pass.AsCorrelation();
+  const Task task = pass.keeps_packs != 0 ? Task::kKeptFilters : Task::kFreshFilters;
+  const auto tilings = ChooseTilings(correlation, task, target.isa);
+  if (tilings.empty()) return "it would not be faster";
+  return std::make_unique<Winograd>(std::move(correlation), tilings, target);
+}
+
 Attempt<Correlate> TryDirect(const Pass& pass, Target target) {
   return std::make_unique<Packed<conv::Direct, PackKind::kDirect>>(pass, target,
                                                                    pass.AsCorrelation());
@@ -179,6 +234,7 @@ constexpr Implementation<Correlate> kImplementations[] = {
     {"patches", Engine::kGemm, &TryPatches},
     {"pointwise", Engine::kGemm, &TryPointwise},
     {"scatter", Engine::kGemm, &TryScatter},
+    {"winograd", Engine::kGemm, &TryWinograd},
     {"direct", Engine::kGemm, &TryDirect},
 };
 

@@ -3,8 +3,11 @@
 #include "kernels/conv/depthwise.h"
 #include "kernels/conv/float64.h"
 #include "kernels/conv/patches.h"
+#include "kernels/conv/winograd/choice.h"
+#include "kernels/conv/winograd/weight_gradient.h"
 #include "primitive/cache.h"
 #include "primitive/convolution.h"
+#include "runtime/log.h"
 
 namespace dnnl_ops {
 namespace {
@@ -42,6 +45,17 @@ Attempt<WeightGradient> Accept(Plan plan) {
   return std::make_unique<Float32<Plan>>(std::move(plan));
 }
 
+struct WinogradPlan {
+  void Run(const conv::WeightGradientArgs& args) const {
+    if (tiled.Run(args)) return;
+    NoteKernel("patches-weights, after a value that is not finite");
+    direct.Run(args);
+  }
+
+  conv::winograd::WeightGradient tiled;
+  conv::PatchWeightGradient direct;
+};
+
 class Float64 final : public WeightGradient {
  public:
   explicit Float64(const Desc& desc) : forward_(Forward(desc)) {}
@@ -67,6 +81,14 @@ Attempt<WeightGradient> TryDepthwise(const ConvolutionDesc& desc, Target target)
   return Accept(conv::Depthwise(Forward(desc), target));
 }
 
+Attempt<WeightGradient> TryWinograd(const ConvolutionDesc& desc, Target target) {
+  if (desc.math == MathMode::kStrict) return "strict math";
+  const conv::Correlation forward = Forward(desc);
+  const auto tilings = ChooseTilings(forward, conv::winograd::Task::kWeightGradient, target.isa);
+  if (tilings.empty()) return "it would not be faster";
+  return Accept(WinogradPlan{{forward, tilings.front(), target}, {desc.shape, false, target}});
+}
+
 Attempt<WeightGradient> TryPatches(const ConvolutionDesc& desc, Target target) {
   return Accept(conv::PatchWeightGradient(desc.shape, desc.plain_source != 0, target));
 }
@@ -74,6 +96,7 @@ Attempt<WeightGradient> TryPatches(const ConvolutionDesc& desc, Target target) {
 constexpr Implementation<WeightGradient> kImplementations[] = {
     {"convolution-weights:float64", Engine::kScalar, &TryFloat64},
     {"depthwise-weights", Engine::kVector, &TryDepthwise},
+    {"winograd-weights", Engine::kGemm, &TryWinograd},
     {"patches-weights", Engine::kGemm, &TryPatches},
 };
 

@@ -1,11 +1,11 @@
 // How a primitive asks for its weights in a form of its own, without knowing who keeps them.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <initializer_list>
+#include <utility>
+#include <vector>
 
 #include "dnnl_ops/settings.h"
 
@@ -14,7 +14,7 @@ namespace dnnl_ops {
 // Together with the weights' contents, shape and type, this determines every byte of a pack.
 // It includes the ISA, and leaves out whatever does not matter, such as the batch size.
 struct PackFormat {
-  std::array<int64_t, 12> words{};
+  std::vector<int64_t> words;
   size_t bytes = 0;
 
   bool operator==(const PackFormat& other) const {
@@ -43,12 +43,9 @@ struct Weights {
 enum class PackKind { kMatmul, kPointwise, kDirect, kPatches, kWinograd, kDepthwise, kScatter };
 
 inline PackFormat MakePackFormat(PackKind kind, Isa isa, int64_t floats,
-                                 std::initializer_list<int64_t> details) {
-  PackFormat format{{static_cast<int64_t>(kind), static_cast<int64_t>(isa)},
-                    static_cast<size_t>(floats) * sizeof(float)};
-  size_t used = 2;
-  for (const int64_t detail : details) format.words.at(used++) = detail;
-  return format;
+                                 std::vector<int64_t> details) {
+  details.insert(details.end(), {static_cast<int64_t>(kind), static_cast<int64_t>(isa)});
+  return {std::move(details), static_cast<size_t>(floats) * sizeof(float)};
 }
 
 // The kept pack of float32 weights, or null if none may be kept.

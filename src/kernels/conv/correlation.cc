@@ -55,25 +55,4 @@ Correlation::Correlation(const ConvShape& shape, Direction direction)
   }
 }
 
-void Correlation::PackFilter(const gemm::PackKernels& kernels, const float* weights, int64_t group,
-                             Range ins, Range outs, float* to, int64_t width) const {
-  const int64_t taps = Taps();
-  const float* first = weights + WeightOffset(group, ins.begin, outs.begin);
-  if (!backward) {
-    kernels.pack({first, 1, in_per_group * taps}, ins.size() * taps, outs.size(), to, width);
-  } else if (taps == 1) {
-    kernels.pack({first, out_per_group, 1}, ins.size(), outs.size(), to, width);
-  } else {
-    for (int64_t in = 0; in < ins.size(); ++in) {
-      // The runs are too short and too far apart for the hardware to prefetch.
-      constexpr int64_t kAhead = 4;
-      const float* run = first + in * out_per_group * taps;
-      for (int64_t at = 0; at < outs.size() * taps; at += 16) {
-        __builtin_prefetch(run + kAhead * out_per_group * taps + at);
-      }
-      kernels.pack({run, 1, taps}, taps, outs.size(), to + in * taps * width, width);
-    }
-  }
-}
-
 }  // namespace dnnl_ops::conv

@@ -103,9 +103,14 @@ struct Correlation {
     return Taps() * (backward ? (group * in_per_group + in) * out_per_group + out
                               : (group * out_per_group + out) * in_per_group + in);
   }
-  // Writes weights as [input channel][tap][width], zero-padded from `outs` up to a whole vector.
-  void PackFilter(const gemm::PackKernels& kernels, const float* weights, int64_t group, Range ins,
-                  Range outs, float* to, int64_t width) const;
+  gemm::FilterView Filters(const float* weights, int64_t group, Range ins, Range outs) const {
+    return {weights + WeightOffset(group, ins.begin, outs.begin),
+            ins.size(),
+            outs.size(),
+            Taps(),
+            WeightOffset(0, 1, 0),
+            WeightOffset(0, 0, 1)};
+  }
 
   int64_t batch;
   int64_t groups;

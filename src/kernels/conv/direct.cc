@@ -31,8 +31,9 @@ void Direct::Pack(const float* weights, float* packed) const {
     for (int64_t unit = begin; unit < end; ++unit) {
       const int64_t group = unit / panels_.count();
       const int64_t panel = unit % panels_.count();
-      c.PackFilter(pack_, weights, group, {0, c.in_per_group}, panels_.Columns(panel),
-                   packed + PanelOffset(group, panel), panels_[panel].width());
+      const int64_t width = panels_[panel].width();
+      pack_.pack_filters(c.Filters(weights, group, {0, c.in_per_group}, panels_.Columns(panel)),
+                         packed + PanelOffset(group, panel), c.Taps() * width, width);
     }
   });
 }

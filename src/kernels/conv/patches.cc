@@ -1,5 +1,6 @@
 #include "kernels/conv/patches.h"
 
+#include "kernels/conv/filter_sums.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
 
@@ -144,35 +145,20 @@ void PatchWeightGradient::Run(const WeightGradientArgs& args) const {
   const PatchOperand operand(patches_, args.src, false);
   gemm_.Run({args.src, args.dst_grad, sums, nullptr, nullptr, &operand});
 
-  // Transposes the sums, a strip of filters at a time, by way of a copy in the weights' order.
   constexpr int64_t kStrip = 32;
   const int64_t strips = CeilDiv(outs, kStrip);
   const int64_t taps = patches_.InWeightOrder() ? 1 : shape.Taps();
-  const int64_t lines = columns / taps;
-  const int64_t most_lines = CeilDiv(128, taps);
-  ParallelFor(shape.groups * strips, columns * shape.dst_channels / 2,
-              [&](int64_t begin, int64_t end) {
-                Scratch own;
-                float* ordered = own.Take<float>(most_lines * taps * kStrip);
-                for (int64_t unit = begin; unit < end; ++unit) {
-                  const int64_t group = unit / strips;
-                  const int64_t out = unit % strips * kStrip;
-                  const int64_t width = Min(kStrip, outs - out);
-                  const int64_t filter = group * outs + out;
-                  const gemm::MatrixView strip{sums + group * (columns + 1) * outs + out, outs, 1};
-                  for (int64_t line = 0; line < lines; line += most_lines) {
-                    const int64_t count = Min(most_lines, lines - line);
-                    for (int64_t tap = 0; tap < taps; ++tap) {
-                      pack_.pack(strip.From(tap * lines + line, 0), count, width,
-                                 ordered + tap * kStrip, taps * kStrip);
-                    }
-                    pack_.copy({ordered, 1, kStrip}, width, count * taps,
-                               args.weights_grad + filter * columns + line * taps, columns);
-                  }
-                  if (args.bias_grad != nullptr)
-                    pack_.copy(strip.From(columns, 0), 1, width, args.bias_grad + filter, 0);
-                }
-              });
+  ParallelFor(
+      shape.groups * strips, columns * shape.dst_channels / 2, [&](int64_t begin, int64_t end) {
+        for (int64_t unit = begin; unit < end; ++unit) {
+          const int64_t group = unit / strips;
+          const int64_t out = unit % strips * kStrip;
+          const int64_t filter = group * outs + out;
+          StoreFilterSums(pack_,
+                          {sums + group * (columns + 1) * outs + out, outs, taps, columns / taps},
+                          {filter, filter + Min(kStrip, outs - out)}, args);
+        }
+      });
 }
 
 }  // namespace dnnl_ops::conv

@@ -19,6 +19,13 @@ struct MatrixView {
   [[gnu::always_inline]] MatrixView Transposed() const { return {data, column_stride, row_stride}; }
 };
 
+// Filters: weight (in, out, tap) is data[in * in_stride + out * out_stride + tap].
+struct FilterView {
+  const float* data;
+  int64_t ins, outs, taps;
+  int64_t in_stride, out_stride;
+};
+
 struct PackKernels {
   // Writes `from` row-major. `pack` fills each row's last vector with zeros; `copy` writes no more
   // than the columns.
@@ -30,6 +37,8 @@ struct PackKernels {
   // a row-major source row by row, which the hardware prefetches well.
   void (*pack_panels)(const MatrixView& from, int64_t rows, int64_t panels, float* to,
                       int64_t panel_stride);
+  // Writes a row of output channels, padded as by `pack`, for each input channel and tap.
+  void (*pack_filters)(const FilterView& from, float* to, int64_t in_stride, int64_t tap_stride);
   // to = (bias or nothing) + from[0] + from[stride] + ... (+ to), over `count` floats.
   void (*add_parts)(const float* from, int64_t stride, int64_t parts, int64_t count,
                     const float* bias, bool accumulate, float* to);

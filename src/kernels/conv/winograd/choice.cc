@@ -1,0 +1,113 @@
+// The costs are cycles of one core, fitted on Zen 3. They ignore the number of threads, which must
+// not change a result.
+#include "kernels/conv/winograd/choice.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <optional>
+
+#include "runtime/cpu.h"
+#include "runtime/tune.h"
+
+namespace dnnl_ops::conv::winograd {
+namespace {
+
+constexpr int64_t kLeastChannels = 8;
+// Direct sums are more accurate and need less memory, so they win a close race.
+constexpr double kLeastGain = 1.1;
+
+class Costs {
+ public:
+  Costs(const Correlation& correlation, Task task, Isa isa)
+      : c_(correlation), task_(task), lanes_(VectorLanes(isa)) {}
+
+  double Direct(const Phase& phase) const {
+    double taps = 1;
+    for (int axis = 0; axis < 3; ++axis) {
+      const Sweep& sweep = phase.axes[axis];
+      int64_t inside = 0;
+      for (int64_t tap = 0; tap < sweep.taps; ++tap) {
+        inside +=
+            StepsInside(sweep.Input(0, tap), sweep.in_stride, sweep.count, c_.in_size[axis]).size();
+      }
+      // Tiles along the width and the weight gradient multiply their padding too.
+      const bool skips = axis < 2 && task_ != Task::kWeightGradient;
+      taps *= skips ? Ratio(inside, sweep.count) : Ratio(sweep.taps, 1);
+    }
+    const double pixels = Ratio(c_.batch * phase.Pixels(), 1);
+    const double copies =
+        task_ == Task::kWeightGradient ? 2 * pixels * taps * Vectors(c_.in_per_group) : 0;
+    return Products(pixels, taps, Ratio(c_.in_per_group, 1)) + copies;
+  }
+
+  double Tiled(const Tiling& tiling) const {
+    const double tiles = Ratio(c_.batch * tiling.tiles_per_image(), 1);
+    const double points = Ratio(tiling.points(), 1);
+    const double pieces = Ratio(tiling.pieces(), 1);
+    const double transforms = pieces * Transform(c_.in_per_group) + Transform(c_.out_per_group);
+    return Products(tiles, points, pieces * Ratio(c_.in_per_group, 1)) +
+           tiles * (points + 4) * transforms;
+  }
+
+ private:
+  static double Ratio(int64_t a, int64_t b) {
+    return static_cast<double>(a) / static_cast<double>(b);
+  }
+  double Vectors(int64_t channels) const { return Ratio(CeilDiv(channels, lanes_), 1); }
+  // For each point of a tile.
+  double Transform(int64_t channels) const { return 3 + Vectors(channels) * Ratio(lanes_ + 8, 5); }
+
+  // Of `count` products with `rows` rows each, and of moving their weights.
+  double Products(double rows, double count, double depth) const {
+    const double out_vectors = Vectors(c_.out_per_group);
+    const double multiplying = count * std::max(rows, 4.0) * (depth + 6) * out_vectors / 2;
+    const double bytes = count * depth * out_vectors * Ratio(lanes_ * 4, 1);
+    if (task_ != Task::kKeptFilters) return multiplying + bytes / 6;
+    const bool cached = bytes * Ratio(c_.groups, 1) <= Ratio(HostCpu().l3_bytes, 2);
+    const double streaming = bytes / (cached ? 16 : 8);
+    return std::max(multiplying, streaming) + std::min(multiplying, streaming) / 4;
+  }
+
+  const Correlation& c_;
+  Task task_;
+  int64_t lanes_;
+};
+
+}  // namespace
+
+std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa isa) {
+  if (Min(correlation.in_per_group, correlation.out_per_group) < kLeastChannels) return {};
+  const Costs costs(correlation, task, isa);
+  std::vector<Tiling> tilings;
+  double direct = 0;
+  double tiled = 0;
+  for (const Phase& phase : correlation.phases) {
+    if (phase.Taps() == 0) return {};
+    std::optional<Tiling> best;
+    double least = 0;
+    for (int row = 0; row < kFormCount; ++row) {
+      for (int column = 0; column < kFormCount; ++column) {
+        if (!AxisTiling::Fits(phase.axes[1], kForms[row]) ||
+            !AxisTiling::Fits(phase.axes[2], kForms[column]))
+          continue;
+        const Tiling tiling(phase, row, column);
+        double cost = costs.Tiled(tiling);
+        if (TUNE("WF", -1) == row * 10 + column) cost = 0;
+        if (best && cost >= least) continue;
+        best = tiling;
+        least = cost;
+      }
+    }
+    if (TUNE("WV", 0))
+      printf("forms %d %d gain %.2f\n", best->row_form(), best->column_form(),
+             costs.Direct(phase) / least);
+    tilings.push_back(*best);
+    direct += costs.Direct(phase);
+    tiled += least;
+  }
+  if (TUNE("WF", -1) == 99) return {};
+  const bool transforms = tilings.front().points() > 1;
+  return transforms && tiled * kLeastGain < direct ? tilings : std::vector<Tiling>();
+}
+
+}  // namespace dnnl_ops::conv::winograd

@@ -1,0 +1,15 @@
+// Whether Winograd's algorithm pays for a shape, and in which forms.
+#pragma once
+
+#include <vector>
+
+#include "kernels/conv/winograd/tiling.h"
+
+namespace dnnl_ops::conv::winograd {
+
+enum class Task { kKeptFilters, kFreshFilters, kWeightGradient };
+
+// The cheapest tiling of each phase, or nothing if computing directly should be about as fast.
+std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa isa);
+
+}  // namespace dnnl_ops::conv::winograd

@@ -1,0 +1,199 @@
+#include "kernels/conv/winograd/correlate.h"
+
+#include <atomic>
+
+#include "runtime/parallel.h"
+#include "runtime/scratch.h"
+#include "runtime/tune.h"
+
+namespace dnnl_ops::conv::winograd {
+
+using gemm::SpreadStride;
+
+struct Correlate::Block {
+  int64_t tiles;
+  float* inputs;
+  int64_t input_stride;
+  int64_t input_point_stride;
+  float* products;
+  int64_t product_stride;
+  int64_t product_point_stride;
+};
+
+Correlate::Correlate(const Correlation& correlation, const Tiling& tiling, Target target)
+    : correlation_(correlation),
+      tiling_(tiling),
+      transforms_(KernelsFor<TransformKernels>(target.isa)),
+      pack_(KernelsFor<gemm::PackKernels>(target.isa)),
+      panels_(target, gemm::Addressing::kRowMajor, correlation.out_per_group),
+      depth_(tiling.pieces() * correlation.in_per_group) {}
+
+// One more row for each point keeps the points from sharing cache sets.
+int64_t Correlate::PanelOffset(int64_t group, int64_t panel) const {
+  return (group * panels_.padded_columns() + panels_.Begin(panel)) * tiling_.points() *
+         (depth_ | 1);
+}
+
+void Correlate::PackPanel(const float* weights, int64_t group, int64_t panel, float* to) const {
+  const Correlation& c = correlation_;
+  const int64_t kMostChannels = TUNE("WPC", 16);
+  const int64_t width = panels_[panel].width();
+  const int64_t tap_stride = SpreadStride(kMostChannels * width);
+  Scratch scratch;
+  float* taps = scratch.Take<float>(c.Taps() * tap_stride);
+  for (int64_t in = 0; in < c.in_per_group; in += kMostChannels) {
+    const Range ins{in, Min(c.in_per_group, in + kMostChannels)};
+    pack_.pack_filters(c.Filters(weights, group, ins, panels_.Columns(panel)), taps, width,
+                       tap_stride);
+    for (int64_t piece = 0; piece < tiling_.pieces(); ++piece) {
+      Spot spot{};
+      transforms_.run({Transform::kFilter, tiling_.row_form(), tiling_.column_form(), 1,
+                       ins.size() * width, taps, tiling_.Taps(c, piece, tap_stride, &spot),
+                       to + (piece * c.in_per_group + in) * width,
+                       tiling_.Points((depth_ | 1) * width, 0)});
+    }
+  }
+}
+
+void Correlate::Pack(const float* weights, float* packed) const {
+  ParallelFor(correlation_.groups * panels_.count(), PackedFloats() / 2,
+              [&](int64_t begin, int64_t end) {
+                for (int64_t unit = begin; unit < end; ++unit) {
+                  const int64_t group = unit / panels_.count();
+                  const int64_t panel = unit % panels_.count();
+                  PackPanel(weights, group, panel, packed + PanelOffset(group, panel));
+                }
+              });
+}
+
+// `filters` is where the first of `panels` starts. Each product fetches the next one's filters.
+void Correlate::Multiply(const Block& block, Range panels, const float* filters,
+                         const float* next_filters) const {
+  // Shorter sums stay in L1, and lose fewer digits.
+  const int64_t chunk = CeilDiv(depth_, CeilDiv(depth_, TUNE("WK", 256)));
+  const int64_t points = tiling_.points();
+  const int64_t rows_per_point = depth_ | 1;
+  const gemm::RowTiles usual_tiles(block.tiles, panels_[panels.begin].most_rows());
+  const gemm::RowTiles last_tiles(block.tiles, panels_[panels.end - 1].most_rows());
+  const int64_t first_width = panels_[panels.begin].width();
+  for (int64_t point = 0; point < points; ++point) {
+    for (int64_t k = 0; k < depth_; k += chunk) {
+      const int64_t depth = Min(chunk, depth_ - k);
+      const auto locate = [&](int64_t panel) {
+        return filters + (panel - panels.begin) * first_width * points * rows_per_point +
+               (point * rows_per_point + k) * panels_[panel].width();
+      };
+      const float* after = k + depth < depth_ ? locate(panels.begin) + depth * first_width
+                           : point + 1 < points
+                               ? filters + (point + 1) * rows_per_point * first_width
+                               : next_filters;
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        const gemm::PanelKernel& kernel = panels_[panel];
+        const bool last = panel + 1 == panels.end;
+        gemm::TileArgs tile{block.inputs + point * block.input_point_stride + k,
+                            block.input_stride,
+                            locate(panel),
+                            kernel.width(),
+                            block.products + point * block.product_point_stride +
+                                (panel - panels.begin) * first_width,
+                            block.product_stride,
+                            depth};
+        tile.accumulate = k == 0 ? 0 : 1;
+        tile.prefetch = TUNE("NOPF", 0) ? nullptr : last ? after : locate(panel + 1);
+        kernel.RunRows(tile, last ? last_tiles : usual_tiles, depth * kernel.width());
+      }
+    }
+  }
+}
+
+// A unit is one panel of one group.
+bool Correlate::RunBlock(const CorrelationArgs& args, Range tiles, Range units) const {
+  const Correlation& c = correlation_;
+  const int64_t count = panels_.count();
+  const int64_t most_panels =
+      Max(1, (args.packed == nullptr ? TUNE("WFF", 16) : TUNE("WFB", 64)) / panels_.usual_width());
+  const int64_t most_columns =
+      Min(panels_.padded_columns(), (most_panels + 1) * panels_.usual_width());
+  Scratch scratch;
+  Block block{};
+  block.tiles = tiles.size();
+  block.input_stride = depth_ % 256 == 0 ? SpreadStride(depth_) : RoundUp(depth_, 16);
+  block.input_point_stride = SpreadStride(block.tiles * block.input_stride);
+  block.inputs = scratch.Take<float>(tiling_.points() * block.input_point_stride);
+  block.products = scratch.Take<float>(tiling_.points() * SpreadStride(block.tiles * most_columns));
+  float* own_filters = args.packed == nullptr
+                           ? scratch.Take<float>(tiling_.points() * (depth_ | 1) * most_columns)
+                           : nullptr;
+  Spot* spots = scratch.Take<Spot>((tiling_.pieces() + 1) * block.tiles);
+  auto* inputs = scratch.Take<Tiles>(tiling_.pieces());
+  const Tiles outputs = tiling_.Outputs(c, tiles, spots);
+  for (int64_t piece = 0; piece < tiling_.pieces(); ++piece) {
+    inputs[piece] = tiling_.Inputs(c, piece, tiles, spots + (piece + 1) * block.tiles);
+  }
+
+  for (int64_t group = units.begin / count; group * count < units.end; ++group) {
+    for (int64_t piece = 0; piece < tiling_.pieces(); ++piece) {
+      transforms_.run({Transform::kInput, tiling_.row_form(), tiling_.column_form(), block.tiles,
+                       c.in_per_group, args.in + group * c.in_per_group, inputs[piece],
+                       block.inputs + piece * c.in_per_group,
+                       tiling_.Points(block.input_point_stride, block.input_stride)});
+    }
+    const int64_t end = Min(count, units.end - group * count);
+    for (int64_t first = Max(0, units.begin - group * count); first < end; first += most_panels) {
+      const Range panels{first, Min(end, first + most_panels)};
+      block.product_stride = panels_.Width(panels);
+      block.product_point_stride = SpreadStride(block.tiles * block.product_stride);
+      if (args.packed != nullptr) {
+        Multiply(block, panels, args.packed + PanelOffset(group, first),
+                 args.packed + PanelOffset(group, panels.end));
+      } else {
+        for (int64_t panel = first; panel < panels.end; ++panel) {
+          PackPanel(args.weights, group, panel, own_filters + PanelOffset(0, panel - first));
+        }
+        Multiply(block, panels, own_filters, nullptr);
+      }
+      const int64_t out = group * c.out_per_group + panels_.Begin(first);
+      const bool finite = transforms_.run(
+          {Transform::kOutput, tiling_.row_form(), tiling_.column_form(), block.tiles,
+           panels_.Columns(panels.end - 1).end - panels_.Begin(first), block.products,
+           tiling_.Points(block.product_point_stride, block.product_stride), args.out + out,
+           outputs, args.bias == nullptr ? nullptr : args.bias + out});
+      if (!finite) return false;
+    }
+  }
+  return true;
+}
+
+bool Correlate::Run(const CorrelationArgs& given) const {
+  const Correlation& c = correlation_;
+  const int64_t tiles = c.batch * tiling_.tiles_per_image();
+  const int64_t units = c.groups * panels_.count();
+  // A block's transformed inputs should stay in L2, but each block reads all the filters.
+  const int64_t tile_bytes = tiling_.points() * depth_ * int64_t{sizeof(float)};
+  const bool filters_cached = PackedFloats() * int64_t{sizeof(float)} <= HostCpu().l3_bytes / 4;
+  int64_t most_tiles = Clamp(HostCpu().l2_bytes * TUNE("WL", 45) / 100 / tile_bytes / 6 * 6,
+                             filters_cached ? TUNE("WT", 24) : TUNE("WTD", 48), 96);
+
+  CorrelationArgs args = given;
+  Scratch scratch;
+  if (args.packed == nullptr) {
+    if (!filters_cached && tiles <= TUNE("WFU", 128)) {
+      most_tiles = tiles;  // One block, which transforms each panel just before its only use.
+    } else {
+      float* packed = scratch.Take<float>(PackedFloats());
+      Pack(args.weights, packed);
+      args.packed = packed;
+    }
+  }
+  const int64_t blocks = Max(1, (tiles + most_tiles * 3 / 4) / most_tiles);
+  std::atomic<bool> finite{true};
+  ParallelFor(blocks * units, (tiles + 4) * PackedFloats() / 12, [&](int64_t begin, int64_t end) {
+    for (int64_t block = begin / units; block * units < end && finite; ++block) {
+      const Range own{Max(0, begin - block * units), Min(units, end - block * units)};
+      if (!RunBlock(args, EvenPart(tiles, blocks, block), own)) finite = false;
+    }
+  });
+  return finite;
+}
+
+}  // namespace dnnl_ops::conv::winograd

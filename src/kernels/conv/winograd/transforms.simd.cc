@@ -1,0 +1,215 @@
+// A tile is transformed kChunk floats of each cell at a time: column by column into a buffer in L1,
+// then row by row out of it. The innermost loops run along the cells, over at most six pointers;
+// a cell outside the masks points at zeros, or at a dump.
+#include "kernels/conv/winograd/transforms.h"
+
+#include "kernels/conv/winograd/matrices.h"
+#include "kernels/simd/vec.h"
+
+namespace dnnl_ops::conv::winograd {
+namespace {
+
+using namespace simd;
+
+constexpr int64_t kChunk = 64;
+alignas(64) constexpr float kZeros[kChunk] = {};
+
+struct Halfway {
+  alignas(64) float cells[kMostPoints][kMostPoints][kChunk];
+  alignas(64) float dump[kChunk];
+};
+
+// One chunk of one tile.
+template <typename Float>
+struct Cells {
+  Float* first;
+  int64_t row_step;
+  int64_t column_step;
+  uint32_t row_mask;
+  uint32_t column_mask;
+};
+
+template <Transform kTransform, int kForm>
+struct Product {
+  static constexpr Matrix kMatrix = MatrixOf(kTransform, kForms[kForm]);
+  static constexpr int kIn = kMatrix.columns;
+  static constexpr int kOut = kMatrix.rows;
+
+  DNNL_OPS_INLINE void Apply(const Vec* in, Vec* out) {
+    if constexpr (kTransform == Transform::kInput && kIn == 6) {
+      // The matrix's rows share the factor x^2 - 1, which saves 6 of their 20 operations.
+      const Vec e0 = in[2] - in[0], e1 = in[3] - in[1], e2 = in[4] - in[2], e3 = in[5] - in[3];
+      const Vec odd = Fma(Splat(1.5f), in[2], e1), even = Fma(Splat(1.5f), in[3], e2);
+      out[0] = Fma(Splat(1.5f), e1, e2 - e0);
+      out[1] = even + odd;
+      out[2] = even - odd;
+      out[3] = Fma(Splat(2), e1, e2);
+      out[4] = Fma(Splat(-0.5f), e1, e2);
+      out[5] = Fma(Splat(1.5f), e2, e3 - e1);
+    } else {
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kOut; ++i) {
+        bool empty = true;
+        DNNL_OPS_UNROLL
+        for (int j = 0; j < kIn; ++j) {
+          const float factor = kMatrix.at[i][j];
+          if (factor == 0) continue;
+          out[i] = empty          ? factor * in[j]
+                   : factor == 1  ? out[i] + in[j]
+                   : factor == -1 ? out[i] - in[j]
+                                  : Fma(Splat(factor), in[j], out[i]);
+          empty = false;
+        }
+      }
+    }
+  }
+};
+
+// Calls body(offset, floats left), where the second is a constant for whole vectors.
+template <typename Body>
+DNNL_OPS_INLINE void ForEachVector(int64_t floats, Body body) {
+  int64_t at = 0;
+  for (; at + kLanes <= floats; at += kLanes) body(at, kLanes);
+  if (at < floats) body(at, floats - at);
+}
+
+template <Transform kTransform, int kForm>
+void TransformColumns(const Cells<const float>& shared, int columns, int64_t floats,
+                      Halfway* halfway) {
+  using P = Product<kTransform, kForm>;
+  const Cells<const float> from = shared;  // Stores of vectors could alias the original.
+  for (int column = 0; column < columns; ++column) {
+    const uint32_t mask = (from.column_mask >> column & 1) != 0 ? from.row_mask : 0;
+    const float* cells[P::kIn];
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < P::kIn; ++i) {
+      cells[i] = (mask >> i & 1) != 0 ? from.first + i * from.row_step + column * from.column_step
+                                      : kZeros;
+    }
+    ForEachVector(
+        floats, [&](int64_t at, int64_t left) __attribute__((always_inline)) {
+          Vec in[P::kIn], out[P::kOut];
+          DNNL_OPS_UNROLL
+          for (int i = 0; i < P::kIn; ++i) {
+            in[i] = LoadUpTo(cells[i] + at, left);
+            KeepInRegister(in[i]);
+          }
+          P::Apply(in, out);
+          DNNL_OPS_UNROLL
+          for (int i = 0; i < P::kOut; ++i) Store(halfway->cells[i][column] + at, out[i]);
+        });
+  }
+}
+
+// Returns zeros, or NaN if a result that is to be checked was not finite.
+// A null `addend` stands for each cell's old value.
+template <Transform kTransform, int kForm>
+Vec TransformRows(Halfway* halfway, int rows, int64_t floats, const Cells<float>& shared,
+                  const float* addend) {
+  using P = Product<kTransform, kForm>;
+  constexpr bool kFinishes =
+      kTransform == Transform::kOutput || kTransform == Transform::kFilterGradient;
+  const Cells<float> to = shared;
+  Vec poison{};
+  for (int row = 0; row < rows; ++row) {
+    if ((to.row_mask >> row & 1) == 0) continue;
+    float* cells[P::kOut];
+    DNNL_OPS_UNROLL
+    for (int j = 0; j < P::kOut; ++j) {
+      cells[j] = (to.column_mask >> j & 1) != 0 ? to.first + row * to.row_step + j * to.column_step
+                                                : halfway->dump;
+    }
+    ForEachVector(
+        floats, [&](int64_t at, int64_t left) __attribute__((always_inline)) {
+          Vec in[P::kIn], out[P::kOut];
+          DNNL_OPS_UNROLL
+          for (int j = 0; j < P::kIn; ++j) {
+            in[j] = Load(halfway->cells[row][j] + at);
+            KeepInRegister(in[j]);
+          }
+          P::Apply(in, out);
+          if constexpr (kFinishes) {
+            Vec total = out[0];
+            DNNL_OPS_UNROLL
+            for (int j = 1; j < P::kOut; ++j) total += out[j];
+            poison += total * 0;
+            DNNL_OPS_UNROLL
+            for (int j = 0; j < P::kOut; ++j) {
+              const bool own = kTransform == Transform::kFilterGradient && addend == nullptr;
+              out[j] += LoadUpTo((own ? cells[j] : addend) + at, left);
+            }
+          }
+          DNNL_OPS_UNROLL
+          for (int j = 0; j < P::kOut; ++j) StoreUpTo(cells[j] + at, out[j], left);
+        });
+  }
+  return poison;
+}
+
+struct AxisKernels {
+  void (*columns)(const Cells<const float>&, int, int64_t, Halfway*);
+  Vec (*rows)(Halfway*, int, int64_t, const Cells<float>&, const float*);
+  int in;
+  int out;
+};
+
+template <Transform kTransform, int kForm = 0>
+AxisKernels KernelsOfForm(int form) {
+  if constexpr (kForm + 1 < kFormCount) {
+    if (form != kForm) return KernelsOfForm<kTransform, kForm + 1>(form);
+  }
+  using P = Product<kTransform, kForm>;
+  return {&TransformColumns<kTransform, kForm>, &TransformRows<kTransform, kForm>, P::kIn, P::kOut};
+}
+
+AxisKernels KernelsOf(Transform transform, int form) {
+  switch (transform) {
+    case Transform::kInput:
+      return KernelsOfForm<Transform::kInput>(form);
+    case Transform::kFilter:
+      return KernelsOfForm<Transform::kFilter>(form);
+    case Transform::kOutput:
+      return KernelsOfForm<Transform::kOutput>(form);
+    case Transform::kOutputGradient:
+      return KernelsOfForm<Transform::kOutputGradient>(form);
+    default:
+      return KernelsOfForm<Transform::kFilterGradient>(form);
+  }
+}
+
+template <typename Float>
+DNNL_OPS_INLINE Cells<Float> CellsOf(Float* data, const Tiles& tiles, int64_t tile) {
+  const Spot spot =
+      tiles.spots != nullptr ? tiles.spots[tile] : Spot{tile * tiles.tile_step, ~0U, ~0U};
+  return {data + spot.offset, tiles.row_step, tiles.column_step, spot.row_mask, spot.column_mask};
+}
+
+bool Run(const TransformArgs& args) {
+  const AxisKernels down = KernelsOf(args.transform, args.row_form);
+  const AxisKernels across = KernelsOf(args.transform, args.column_form);
+  Halfway halfway;
+  for (int64_t at = 0; at < kChunk; at += kLanes) Store(halfway.dump + at, Vec{});
+  Vec poison{};
+  for (int64_t tile = 0; tile < args.count; ++tile) {
+    for (int64_t at = 0; at < args.cell_floats; at += kChunk) {
+      const int64_t floats = Min(kChunk, args.cell_floats - at);
+      const float* addend = args.accumulate        ? nullptr
+                            : args.bias != nullptr ? args.bias + at
+                                                   : kZeros;
+      down.columns(CellsOf(args.from + at, args.from_tiles, tile), across.in, floats, &halfway);
+      poison += across.rows(&halfway, down.out, floats, CellsOf(args.to + at, args.to_tiles, tile),
+                            addend);
+    }
+  }
+  return SumLanes(poison) == 0;
+}
+
+}  // namespace
+
+template <>
+const TransformKernels& TransformKernels::For<kIsa>() {
+  static constexpr TransformKernels kKernels{&Run};
+  return kKernels;
+}
+
+}  // namespace dnnl_ops::conv::winograd

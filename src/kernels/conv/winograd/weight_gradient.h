@@ -1,0 +1,46 @@
+// The weight gradient by Winograd's algorithm: at each point, a product of the transformed source
+// and the transformed output gradient, summed over tiles.
+//
+// Loops, outermost first: parts of the tiles, groups, chunks of tiles, strips of filters, blocks of
+// source channels, points. Each chunk's sums go back to taps at once, where they take least room.
+#pragma once
+
+#include "kernels/conv/winograd/tiling.h"
+#include "kernels/gemm/panel.h"
+
+namespace dnnl_ops::conv::winograd {
+
+class WeightGradient {
+ public:
+  WeightGradient(Correlation forward, const Tiling& tiling, Target target);
+
+  // False if it met a value that is not finite; the gradient must then be computed another way.
+  bool Run(const WeightGradientArgs& args) const;
+
+ private:
+  struct Chunk;
+
+  Range StripPanels(int64_t strip) const;
+  int64_t SumsOffset(int64_t group, int64_t strip) const;
+  void TransformSource(const float* src, Range tiles, const Chunk& chunk) const;
+  bool AddStrip(const float* dst_grad, const Chunk& chunk, int64_t strip, float* sums) const;
+  bool RunGroup(const WeightGradientArgs& args, Range tiles, int64_t group, Range strips,
+                float* sums) const;
+  void StoreStrip(const WeightGradientArgs& args, int64_t group, int64_t strip,
+                  const float* sums) const;
+
+  Correlation correlation_;
+  Tiling tiling_;
+  const TransformKernels& transforms_;
+  const gemm::PackKernels& pack_;
+  gemm::Panels panels_;
+  int64_t strip_panels_;
+  int64_t strips_;
+  int64_t block_channels_;
+  int64_t blocks_per_piece_;
+  int64_t most_tiles_;
+  // The tiles are summed in this many parts, which follow from the shape alone.
+  int64_t parts_ = 1;
+};
+
+}  // namespace dnnl_ops::conv::winograd
