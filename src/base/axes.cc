@@ -13,7 +13,7 @@ int CheckedAxis(int axis, const TShape& shape, const char* prefix) {
 
 TShape CheckedPermutation(const TShape& axes, const TShape& shape, const char* prefix) {
   const int rank = shape.ndim();
-  TShape result(rank, 0);
+  TShape result = shape;
   bool valid = axes.ndim() <= 0 || axes.ndim() == rank;
   unsigned seen = 0;
   for (int i = 0; valid && i < rank; ++i) {

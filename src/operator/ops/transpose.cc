@@ -11,26 +11,27 @@ std::any Parse(Fields& fields) {
   return param;
 }
 
-// The input's axis for each axis of the output.
-template <bool kInverse>
-TShape Order(const Node& node) {
-  const TShape axes = CheckedPermutation(node.param<TransposeParam>().axes, node.Shape(0));
-  if (!kInverse) return axes;
-  TShape inverse = axes;
-  for (int i = 0; i < axes.ndim(); ++i) inverse[static_cast<int>(axes[i])] = i;
-  return inverse;
+// Takes one value for each axis from the data's order to the output's, or back.
+TShape Rearrange(const Node& node, const TShape& values, bool back) {
+  const TShape axes = CheckedPermutation(node.param<TransposeParam>().axes, values);
+  TShape result = values;
+  for (int i = 0; i < axes.ndim(); ++i) {
+    const auto axis = static_cast<int>(axes[i]);
+    result[back ? axis : i] = values[back ? i : axis];
+  }
+  return result;
 }
 
 template <bool kInverse>
 void Shapes(Node& node) {
-  node.OutputShapeIs(0, Permute(node.Shape(0), Order<kInverse>(node)));
+  node.OutputShapeIs(0, Rearrange(node, node.Shape(0), kInverse));
 }
 
 // A copy into the output's memory, seen with the input's axes.
 template <bool kInverse>
 void Run(Call& call) {
   const Sink sink = call.WriteOrAdd(0, call.OutputForm(0, Form::Plain()).Unblocked());
-  const TShape strides = Permute(sink.layout->strides(), Order<!kInverse>(call));
+  const TShape strides = Rearrange(call, sink.layout->strides(), !kInverse);
   call.ReadInto(0, sink.data, Layout::Strided(call.Shape(0), strides), sink.accumulate);
 }
 
