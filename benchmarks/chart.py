@@ -23,6 +23,7 @@ COLOURS = ["#2f6fb0", "#e08a2c", "#3d9970", "#8e6bb8"]
 class Result:
     name: str
     ratio: float
+    peer_is_reference: bool
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ def read_run(path: Path) -> Run:
             if not 0 < entry["ratio"] < math.inf:
                 raise ValueError(f"{entry['name']} has the ratio {entry['ratio']}")
             group = groups.setdefault((entry["family"], entry["pass"]), {})
-            group.setdefault(entry["threads"], []).append(Result(entry["name"], entry["ratio"]))
+            result = Result(entry["name"], entry["ratio"], entry["peer_is_reference"])
+            group.setdefault(entry["threads"], []).append(result)
     if not groups:
         raise ValueError("no result has a ratio to oneDNN")
     threads = sorted({count for group in groups.values() for count in group})
@@ -70,7 +72,9 @@ def markdown_table(run: Run) -> str:
         means = [f"{mean_ratio(group[n]):.2f}" if n in group else "" for n in run.threads]
         ratio, name, count = min((r.ratio, r.name, n) for n, rs in group.items() for r in rs)
         worst = f"{ratio:.2f} ({name}, {threads_label(count)})"
-        lines.append(row([family, pass_name, str(cases), *means, worst]))
+        untuned = len({r.name for rs in group.values() for r in rs if r.peer_is_reference})
+        note = f" ({untuned} on oneDNN's reference code)" if untuned else ""
+        lines.append(row([family, pass_name, f"{cases}{note}", *means, worst]))
     return "\n".join(lines)
 
 

@@ -18,6 +18,8 @@ struct Candidate {
   std::function<std::string()> kernels;
   // How long oneDNN took to create the primitive.
   double creation_seconds = 0;
+  // Whether this is oneDNN's reference code, which it does not tune.
+  bool is_reference = false;
 };
 
 // The fastest candidate of each stage is timed, one stage after another. Taken in that order, the

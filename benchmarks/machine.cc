@@ -58,7 +58,9 @@ struct Probes {
 };
 
 float FmaPortable(float factor) { return Loops<Vec4>::Fma(factor); }
-void CopyPortable(const float* from, float* to, size_t count) { Loops<Vec4>::Copy(from, to, count); }
+void CopyPortable(const float* from, float* to, size_t count) {
+  Loops<Vec4>::Copy(from, to, count);
+}
 void CopyWithMemcpy(const float* from, float* to, size_t count) {
   std::memcpy(to, from, count * sizeof(float));
 }

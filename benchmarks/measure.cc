@@ -30,6 +30,7 @@ Candidate Choose(const Contender& contender) {
   }
   if (chosen.size() == 1) return chosen[0];
   Candidate joined;
+  for (const Candidate& candidate : chosen) joined.is_reference |= candidate.is_reference;
   joined.run = [chosen] {
     for (const Candidate& candidate : chosen) candidate.run();
   };
@@ -68,7 +69,10 @@ double Difference(const NDArray& ours, const NDArray& theirs) {
   return worst / largest;
 }
 
+// Runs the peer. Ours must have run.
 void Compare(const Candidate& ours, const Candidate& peer, Measurement& measurement) {
+  measurement.peer_kernels = peer.kernels();
+  measurement.peer_is_reference = peer.is_reference;
   const std::vector<NDArray> our_results = ours.results();
   const std::vector<NDArray> peer_results = peer.results();
   if (our_results.size() != peer_results.size()) {
@@ -125,7 +129,6 @@ Measurement MeasureSpeed(const Problem& problem, double seconds, double fma_peak
   std::vector<Work> works = {ours.run};
   if (const Contender contender = Peer(problem); IsComplete(contender)) {
     const Candidate peer = Choose(contender);
-    measurement.peer_kernels = peer.kernels();
     Compare(ours, peer, measurement);
     works.push_back(peer.run);
   }
@@ -188,7 +191,6 @@ Measurement MeasurePreparation(const Case& pattern) {
     times[0].push_back(std::max(first_call - warm_call, kResolutionSeconds));
     if (!IsComplete(contender)) continue;
     const Candidate peer = Choose(contender);
-    measurement.peer_kernels = peer.kernels();
     Compare(ours, peer, measurement);
     times[1].push_back(peer.creation_seconds);
   }

@@ -25,6 +25,7 @@ struct Measurement {
   double difference = 0;
   std::string our_kernels;
   std::string peer_kernels;
+  bool peer_is_reference = false;
 };
 
 // Times warm calls for about `seconds`. Throws, without timing, if the results disagree.

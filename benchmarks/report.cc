@@ -102,7 +102,7 @@ void Report::Add(const Measurement& measurement) {
   const bool has_peer = measurement.ratio > 0;
   const bool has_peak = !measurement.peak.empty();
   std::printf(
-      "%-26s %-11s %10s %10s %6s %6s %10s  %s\n", (show_cases_ ? "" : layer.Id()).c_str(),
+      "%-26s %-11s %10s %10s %6s %6s %10s  %s%s\n", (show_cases_ ? "" : layer.Id()).c_str(),
       PassName(measurement.pass), Duration(measurement.our_seconds).c_str(),
       Duration(measurement.peer_seconds).c_str(),
       (has_peer ? Format("%.2f", measurement.ratio) : "-").c_str(),
@@ -110,7 +110,8 @@ void Report::Add(const Measurement& measurement) {
       (has_peak ? Format("%.0f%% %-4s", 100 * measurement.peak_share, measurement.peak.c_str())
                 : "-")
           .c_str(),
-      measurement.our_kernels.c_str());
+      measurement.our_kernels.c_str(),
+      measurement.peer_is_reference ? " (oneDNN ran reference code)" : "");
 
   JsonObject json = JsonOf(layer, measurement.pass, measurement.threads);
   json.Add("seconds", measurement.our_seconds).Add("kernels", measurement.our_kernels);
@@ -118,6 +119,7 @@ void Report::Add(const Measurement& measurement) {
   if (has_peer) {
     json.Add("peer_seconds", measurement.peer_seconds)
         .Add("peer_kernels", measurement.peer_kernels)
+        .Raw("peer_is_reference", measurement.peer_is_reference ? "true" : "false")
         .Add("ratio", measurement.ratio)
         .Add("spread", measurement.spread)
         .Add("difference", measurement.difference);

@@ -1,7 +1,10 @@
 #include "timing.h"
 
+#include <dnnl_ops/settings.h>
+
 #include <algorithm>
 #include <cmath>
+#include <ctime>
 #include <limits>
 
 namespace dnnl_ops::bench {
@@ -12,19 +15,27 @@ constexpr double kTurnSeconds = 2e-3;
 constexpr double kLongCallSeconds = 20e-3;
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
+// One thread is timed by its own CPU time, which leaves out other processes' turns on its core.
+double Now() {
+  timespec time{};
+  clock_gettime(GetNumThreads() == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
+
 // Seconds per call over one turn. `estimate` is the previous turn's, or zero.
 double TimeTurn(const Work& work, double estimate) {
   if (estimate < kLongCallSeconds) {
     // This call brings back what the others' turns evicted.
-    const double first = Seconds(work);
+    const double before = Now();
+    work();
+    const double first = Now() - before;
     if (estimate == 0 && first >= kLongCallSeconds) return first;
     if (estimate == 0) estimate = first;
   }
   const auto calls = static_cast<int>(std::ceil(kTurnSeconds / std::max(estimate, 1e-8)));
-  return Seconds([&] {
-           for (int call = 0; call < calls; ++call) work();
-         }) /
-         calls;
+  const double start = Now();
+  for (int call = 0; call < calls; ++call) work();
+  return (Now() - start) / calls;
 }
 
 }  // namespace

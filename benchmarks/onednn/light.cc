@@ -17,20 +17,22 @@ std::vector<DescOf> LayoutsFor(const Case& layer) {
 
 int AxisOf(int axis, const NDArray& array) { return axis < 0 ? axis + array.shape().ndim() : axis; }
 
-StageBuilder::Bind BindUnary(const NDArray& x) {
-  return [x](const Descriptor& descriptor, Program& program) {
-    program.Add(descriptor, {{DNNL_ARG_SRC, program.Input(x, descriptor.src_desc(0))},
-                             {DNNL_ARG_DST, program.Output(descriptor.dst_desc(0))}});
+// `plain` describes the arrays.
+StageBuilder::Bind BindUnary(const NDArray& x, const Desc& plain) {
+  return [=](const Descriptor& descriptor, Program& program) {
+    program.Add(descriptor, {{DNNL_ARG_SRC, program.Input(x, plain, descriptor.src_desc(0))},
+                             {DNNL_ARG_DST, program.Output(descriptor.dst_desc(0), plain)}});
   };
 }
 
 // `role` says whether `saved` is the forward pass's source or its destination.
-StageBuilder::Bind BindUnaryGradient(const NDArray& dy, int role, const NDArray& saved) {
+StageBuilder::Bind BindUnaryGradient(const NDArray& dy, int role, const NDArray& saved,
+                                     const Desc& plain) {
   return [=](const Descriptor& descriptor, Program& program) {
     const Desc layout = descriptor.diff_dst_desc(0);
-    program.Add(descriptor, {{DNNL_ARG_DIFF_DST, program.Input(dy, layout)},
-                             {role, program.Input(saved, layout)},
-                             {DNNL_ARG_DIFF_SRC, program.Output(layout)}});
+    program.Add(descriptor, {{DNNL_ARG_DIFF_DST, program.Input(dy, plain, layout)},
+                             {role, program.Input(saved, plain, layout)},
+                             {DNNL_ARG_DIFF_SRC, program.Output(layout, plain)}});
   };
 }
 
@@ -125,7 +127,7 @@ Contender Pointwise(const Problem& problem, const StageBuilder& blank) {
   StageBuilder stage = blank;
   if (problem.pass == Pass::kForward) {
     stage.Offer([&] { return forward(prop_kind::forward_inference, function->from_source); },
-                BindUnary(problem.inputs[0]));
+                BindUnary(problem.inputs[0], data));
     return {stage.Finish()};
   }
   const auto offer_backward = [&](algorithm kind, int role, const NDArray& saved) {
@@ -135,7 +137,7 @@ Contender Pointwise(const Problem& problem, const StageBuilder& blank) {
               Engine(), kind, data, data, data, function->alpha, 0,
               forward(prop_kind::forward_training, kind), Attributes());
         },
-        BindUnaryGradient(problem.output_gradient, role, saved));
+        BindUnaryGradient(problem.output_gradient, role, saved, data));
   };
   offer_backward(function->from_source, DNNL_ARG_SRC, problem.inputs[0]);
   if (function->from_result != algorithm::undef && function->alpha >= 0) {
@@ -148,18 +150,16 @@ Contender Softmax(const Problem& problem, const StageBuilder& blank) {
   const auto& param = problem.layer.Get<SoftmaxParam>();
   if (param.temperature.value_or(1) != 1) return {};
   const NDArray& x = problem.inputs[0];
-  const int axis = AxisOf(param.axis, x);
   const algorithm kind =
       problem.layer.kind == Kind::kSoftmax ? algorithm::softmax_accurate : algorithm::softmax_log;
   StageBuilder stage = blank;
-  for (const DescOf layout : LayoutsFor(problem.layer)) {
-    const Desc data = layout(DimsOf(x.shape()));
+  const auto offer = [&](const Desc& plain, const Desc& data, int axis) {
     const auto forward = [&](prop_kind purpose) {
       return dnnl::softmax_forward::primitive_desc(Engine(), purpose, kind, data, data, axis,
                                                    Attributes());
     };
     if (problem.pass == Pass::kForward) {
-      stage.Offer([&] { return forward(prop_kind::forward_inference); }, BindUnary(x));
+      stage.Offer([&] { return forward(prop_kind::forward_inference); }, BindUnary(x, plain));
     } else {
       stage.Offer(
           [&] {
@@ -167,8 +167,19 @@ Contender Softmax(const Problem& problem, const StageBuilder& blank) {
                                                           forward(prop_kind::forward_training),
                                                           Attributes());
           },
-          BindUnaryGradient(problem.output_gradient, DNNL_ARG_DST, problem.outputs[0]));
+          BindUnaryGradient(problem.output_gradient, DNNL_ARG_DST, problem.outputs[0], plain));
     }
+  };
+  const int axis = AxisOf(param.axis, x);
+  for (const DescOf layout : LayoutsFor(problem.layer)) {
+    offer(Plain(x), layout(DimsOf(x.shape())), axis);
+  }
+  if (axis == 1 && MayChooseLayout(problem.layer)) {
+    // Channels-last data again, described as rows, for which the reference code has a faster loop.
+    const dim_t channels = x.shape()[1];
+    const auto pixels = static_cast<dim_t>(x.shape().ProdShape(2, x.shape().ndim()));
+    const Dims rows = {x.shape()[0], pixels, channels};
+    offer(Strided(rows, {channels * pixels, 1, pixels}), Plain(rows), 2);
   }
   return {stage.Finish()};
 }

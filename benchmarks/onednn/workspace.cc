@@ -141,15 +141,15 @@ dnnl::memory Program::ChangingInput(const NDArray& array, const Desc& plain, con
   return packed;
 }
 
-dnnl::memory Program::Output(const Desc& desc) {
-  results_.push_back({Temporary(desc), Plain(desc.get_dims())});
+dnnl::memory Program::Output(const Desc& desc, const Desc& plain) {
+  results_.push_back({Temporary(desc), plain});
   return results_.back().memory;
 }
 
 dnnl::memory Program::PlainOutput(const Desc& desc, const Desc& plain) {
-  results_.push_back({Temporary(plain), plain});
-  if (desc == plain) return results_.back().memory;
-  return final_reorders_.emplace_back(Temporary(desc), results_.back().memory).first;
+  dnnl::memory result = Output(plain, plain);
+  if (desc == plain) return result;
+  return final_reorders_.emplace_back(Temporary(desc), result).first;
 }
 
 Candidate Program::Finish() {
@@ -208,6 +208,7 @@ Stage StageBuilder::Finish() {
     offer.bind(offer.descriptor, program);
     stage.push_back(program.Finish());
     stage.back().creation_seconds += offer.seconds;
+    stage.back().is_reference = only_references;
   }
   return stage;
 }

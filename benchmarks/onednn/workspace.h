@@ -73,8 +73,9 @@ class Program {
   }
   // Reordered in each run, as weights are in training.
   dnnl::memory ChangingInput(const NDArray& array, const Desc& plain, const Desc& wanted);
-  // Memory for the next result.
-  dnnl::memory Output(const Desc& desc);
+  // Memory for the next result, which is compared in the layout `plain`.
+  dnnl::memory Output(const Desc& desc, const Desc& plain);
+  dnnl::memory Output(const Desc& desc) { return Output(desc, Plain(desc.get_dims())); }
   // The same for a result that each run must leave in the layout `plain`.
   dnnl::memory PlainOutput(const Desc& desc, const Desc& plain);
   dnnl::memory Temporary(const Desc& desc) { return workspace_->New(desc); }
