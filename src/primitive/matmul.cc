@@ -106,18 +106,19 @@ class EigenMatmul final : public Matmul {
   explicit EigenMatmul(const Desc& desc) : desc_(desc) {}
 
   void Run(const void* a, const Weights& b, const void* bias, void* c) const override {
-    using Row = Eigen::Map<const Eigen::VectorXd, 0, Eigen::InnerStride<>>;
+    using Stride = Eigen::InnerStride<>;
+    using Row = Eigen::Map<const Eigen::VectorXd, 0, Stride>;
     const Desc& d = desc_;
     ParallelFor(d.batch * d.m, d.batch * d.m * d.n * d.k, [&](int64_t begin, int64_t end) {
       for (int64_t line = begin; line < end; ++line) {
         const int64_t batch = line / d.m;
         const int64_t i = line % d.m;
         const Row row(static_cast<const double*>(a) + batch * d.a.batch + i * d.a.row, d.k,
-                      d.a.column);
+                      Stride(d.a.column));
         double* result = static_cast<double*>(c) + batch * d.c.batch + i * d.c.row;
         for (int64_t j = 0; j < d.n; ++j) {
           const Row column(static_cast<const double*>(b.data) + batch * d.b.batch + j * d.b.column,
-                           d.k, d.b.row);
+                           d.k, Stride(d.b.row));
           double sum = row.dot(column);
           if (bias != nullptr) sum += static_cast<const double*>(bias)[j];
           result[j] = d.accumulate != 0 ? result[j] + sum : sum;
