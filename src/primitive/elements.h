@@ -5,6 +5,7 @@
 
 #include "base/integer.h"
 #include "dnnl_ops/types.h"
+#include "runtime/cpu.h"
 #include "runtime/parallel.h"
 
 namespace dnnl_ops {
@@ -23,6 +24,15 @@ inline void* Advance(void* array, int64_t bytes) {
 
 // What it costs to read or write so many bytes in the outer caches.
 constexpr int64_t TrafficCycles(int64_t bytes) { return bytes / 32; }
+
+// What a kernel costs that takes `cycles_per_vector` for 8 floats with AVX2, or for one double.
+constexpr int64_t KernelCycles(int dtype, int64_t count, int64_t cycles_per_vector) {
+  return dtype == kFloat32 ? count * cycles_per_vector / 8 : count * cycles_per_vector;
+}
+
+// Whether a call that touches so many bytes would push its own output out of the caches. The
+// share allows for what else lives there.
+inline bool OutgrowsCaches(int64_t bytes) { return bytes > HostCpu().l3_bytes / 4 * 3; }
 
 // ParallelFor over elements, cut where workers share no cache line.
 template <typename Body>

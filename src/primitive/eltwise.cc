@@ -4,14 +4,14 @@
 #include "kernels/eltwise/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
+#include "primitive/map.h"
 #include "primitive/rows.h"
 
 namespace dnnl_ops {
 namespace {
 
-int64_t Cycles(int dtype, EltwiseKind kind, int64_t count) {
-  const bool cheap = kind == EltwiseKind::kRelu || kind == EltwiseKind::kLeaky;
-  return count * (cheap ? 2 : 6) / (dtype == kFloat32 ? 8 : 1);
+int64_t CyclesPerVector(EltwiseKind kind) {
+  return kind == EltwiseKind::kRelu || kind == EltwiseKind::kLeaky ? 2 : 8;
 }
 
 // Calls run(shape, offset in bytes) on the whole, or on parts of a lone row, which has no other
@@ -36,19 +36,16 @@ uint64_t SplitMix(uint64_t seed, uint64_t index) {
 
 void RunEltwise(int dtype, EltwiseKind kind, double slope, const void* x, void* y, int64_t count) {
   const auto forward = GetKernels<EltwiseKernels>(dtype).forward[static_cast<int>(kind)];
-  ParallelForElements(count, Cycles(dtype, kind, count), [&](int64_t begin, int64_t end) {
-    const int64_t offset = begin * ElementBytes(dtype);
-    forward(slope, Advance(x, offset), Advance(y, offset), end - begin);
-  });
+  RunMap(dtype, x, nullptr, y, count, CyclesPerVector(kind),
+         [&](const EltwiseArrays& arrays) { forward(arrays, slope); });
 }
 
 void RunEltwiseBackward(int dtype, EltwiseKind kind, double slope, const void* dy,
                         const void* saved, void* dx, int64_t count) {
   const auto backward = GetKernels<EltwiseKernels>(dtype).backward[static_cast<int>(kind)];
-  ParallelForElements(count, Cycles(dtype, kind, count), [&](int64_t begin, int64_t end) {
-    const int64_t offset = begin * ElementBytes(dtype);
-    backward(slope, Advance(dy, offset), Advance(saved, offset), Advance(dx, offset), end - begin);
-  });
+  const bool cheap = kind == EltwiseKind::kSigmoid || kind == EltwiseKind::kTanh;
+  RunMap(dtype, dy, saved, dx, count, cheap ? 3 : CyclesPerVector(kind) + 1,
+         [&](const EltwiseArrays& arrays) { backward(arrays, slope); });
 }
 
 void RunPrelu(int dtype, const AxisShape& shape, const void* x, const void* slopes, void* y) {

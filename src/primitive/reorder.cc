@@ -7,6 +7,7 @@
 #include "kernels/movement/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
+#include "primitive/sum.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops {
@@ -116,6 +117,12 @@ class Copier {
     const CopyBox whole = RemoveBox(nest);
     if (nest.count() == 0 && Volume(whole) <= kTileElements) return RunBox(whole, src, dst);
 
+    const bool one_run = nest.count() == 0 && HasRuns(whole.columns) && whole.rows.size == 1;
+    if (one_run && dtype_ == kFloat32 && sum_ == nullptr &&
+        OutgrowsCaches(2 * Volume(whole) * bytes_)) {
+      return RunSum(dtype_, &src, 1, dst, Volume(whole));  // A copy with streaming stores.
+    }
+
     const CopyBox tile = ChooseTile(whole, kTileElements);
     int64_t elements = Volume(whole);
     int64_t tiles = CeilDiv(whole.planes.size, tile.planes.size) *
@@ -178,7 +185,7 @@ class Copier {
 
   void Add(const void* addend, void* total, int64_t count) const {
     const void* sources[] = {total, addend};
-    sum_->sum(dtype_, sources, 2, total, 0, count);
+    sum_->sum(dtype_, sources, 2, total, 0, count, false);
   }
 
   int dtype_;

@@ -174,7 +174,7 @@ void RunRowsErased(const RowJob& job, void (*call)(const void* kernel, const Row
     return;
   }
   const RowRunner runner(job, call, kernel);
-  const int64_t cycles = job.shape.size() * job.cycles_per_vector / (job.dtype == kFloat32 ? 8 : 1);
+  const int64_t cycles = KernelCycles(job.dtype, job.shape.size(), job.cycles_per_vector);
   if (job.total_count > 0) return RunWithTotals(job, runner, cycles);
   ParallelFor(runner.blocks(), cycles, [&](int64_t begin, int64_t end) {
     runner.Run({begin, end}, nullptr, 0);

@@ -6,6 +6,7 @@
 #include "kernels/eltwise/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
+#include "primitive/map.h"
 #include "primitive/softmax.h"
 #include "runtime/scratch.h"
 
@@ -15,11 +16,8 @@ namespace {
 void ScaledDifference(int dtype, const void* a, const void* b, double constant, double scale,
                       void* dst, int64_t count) {
   const EltwiseKernels& kernels = GetKernels<EltwiseKernels>(dtype);
-  const int64_t bytes = ElementBytes(dtype);
-  ParallelForElements(count, TrafficCycles(2 * count * bytes), [&](int64_t begin, int64_t end) {
-    kernels.scaled_difference(Advance(a, begin * bytes), Advance(b, begin * bytes), constant, scale,
-                              Advance(dst, begin * bytes), end - begin);
-  });
+  RunMap(dtype, a, b, dst, count, 2,
+         [&](const EltwiseArrays& arrays) { kernels.scaled_difference(arrays, constant, scale); });
 }
 
 template <typename T>

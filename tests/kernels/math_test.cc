@@ -37,8 +37,8 @@ struct Function {
 };
 
 const Function kFunctions[] = {
-    {"exp", Kind::kElu, true, [](double x) { return x > 0 ? 1 : std::exp(x); }, 4},
-    {"expm1", Kind::kElu, false, [](double x) { return x > 0 ? x : std::expm1(x); }, 4},
+    {"exp", Kind::kElu, true, [](double x) { return x > 0 ? 1 : std::exp(x); }, 3},
+    {"expm1", Kind::kElu, false, [](double x) { return x > 0 ? x : std::expm1(x); }, 3},
     {"sigmoid", Kind::kSigmoid, false, Logistic, 4},
     {"tanh", Kind::kTanh, false, [](double x) { return std::tanh(x); }, 4},
     {"softplus", Kind::kSoftRelu, false, LogOnePlusExp, 4},

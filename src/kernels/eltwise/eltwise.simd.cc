@@ -2,59 +2,59 @@
 
 #include "kernels/eltwise/formulas.h"
 #include "kernels/eltwise/kernels.h"
+#include "kernels/simd/stream.h"
 
 namespace dnnl_ops {
 namespace simd {
 namespace {
 
-constexpr int kInFlight = 4;
-
-DNNL_OPS_INLINE Pack<kInFlight> LoadPack(const float* from) {
-  return Pack<kInFlight>::Of([&](int i) DNNL_OPS_ALWAYS { return Load(from + i * kLanes); });
+DNNL_OPS_INLINE Pack<4> LoadFour(const float* from) {
+  PrefetchAhead(from);
+  return Pack<4>::Of([&](int i) DNNL_OPS_ALWAYS { return Load(from + i * kLanes); });
 }
 
-// dst[i] = formula(sources[i]...). The tail goes through the same instructions as the body.
-template <typename Formula, typename... Sources>
-DNNL_OPS_INLINE void Map(const Formula& formula, int64_t count, float* dst, Sources... sources) {
+// output[i] = formula(inputs[kInputs][i]...). The tail takes the same instructions as the body.
+template <typename T, int... kInputs, typename Formula>
+DNNL_OPS_INLINE void Map(const EltwiseArrays& arrays, const Formula& formula) {
+  const T* const inputs[] = {static_cast<const T*>(arrays.inputs[kInputs])...};
+  T* const output = static_cast<T*>(arrays.output);
+  const int64_t count = arrays.count;
   int64_t at = 0;
-  for (; at + kInFlight * kLanes <= count; at += kInFlight * kLanes) {
-    const Pack<kInFlight> result = formula(LoadPack(sources + at)...);
-    DNNL_OPS_UNROLL
-    for (int i = 0; i < kInFlight; ++i) Store(dst + at + i * kLanes, result[i]);
+  if constexpr (sizeof(T) == sizeof(double)) {
+    for (; at < count; ++at) output[at] = formula(inputs[kInputs][at]...);
+  } else {
+    const bool stream = arrays.stream && CanStream(output);
+    for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
+      StoreFour(output + at, formula(LoadFour(inputs[kInputs] + at)...).part, stream);
+    }
+    if (stream) EndStreaming();
+    for (; at < count; at += kLanes) {
+      const int64_t left = count - at;
+      StoreUpTo(output + at, formula(Pack<1>(LoadUpTo(inputs[kInputs] + at, left))...)[0], left);
+    }
   }
-  for (; at < count; at += kLanes) {
-    StoreUpTo(dst + at, formula(Pack<1>(LoadUpTo(sources + at, count - at))...)[0], count - at);
-  }
-}
-
-template <typename Formula, typename... Sources>
-DNNL_OPS_INLINE void Map(const Formula& formula, int64_t count, double* dst, Sources... sources) {
-  for (int64_t at = 0; at < count; ++at) dst[at] = formula(sources[at]...);
 }
 
 template <typename T, EltwiseKind kKind>
-void Forward(double slope, const void* x, void* y, int64_t count) {
-  Map([slope](auto value)
-          DNNL_OPS_ALWAYS { return Activate<kKind, decltype(value)>(value, slope); },
-      count, static_cast<T*>(y), static_cast<const T*>(x));
+void Forward(const EltwiseArrays& arrays, double slope) {
+  Map<T, 0>(arrays,
+            [slope](auto x) DNNL_OPS_ALWAYS { return Activate<kKind, decltype(x)>(x, slope); });
 }
 
 template <typename T, EltwiseKind kKind>
-void Backward(double slope, const void* dy, const void* saved, void* dx, int64_t count) {
-  Map([slope](auto gradient, auto value)
-          DNNL_OPS_ALWAYS { return Gradient<kKind, decltype(value)>(gradient, value, slope); },
-      count, static_cast<T*>(dx), static_cast<const T*>(dy), static_cast<const T*>(saved));
+void Backward(const EltwiseArrays& arrays, double slope) {
+  Map<T, 0, 1>(arrays, [slope](auto dy, auto saved) DNNL_OPS_ALWAYS {
+    return Gradient<kKind, decltype(dy)>(dy, saved, slope);
+  });
 }
 
 template <typename T>
-void ScaledDifference(const void* a, const void* b, double constant, double scale, void* dst,
-                      int64_t count) {
-  if (b == nullptr) {
-    return Map([=](auto value) DNNL_OPS_ALWAYS { return (value - constant) * scale; }, count,
-               static_cast<T*>(dst), static_cast<const T*>(a));
+void ScaledDifference(const EltwiseArrays& arrays, double constant, double scale) {
+  if (arrays.inputs[1] == nullptr) {
+    Map<T, 0>(arrays, [=](auto a) DNNL_OPS_ALWAYS { return (a - constant) * scale; });
+  } else {
+    Map<T, 0, 1>(arrays, [=](auto a, auto b) DNNL_OPS_ALWAYS { return (a - b) * scale; });
   }
-  Map([=](auto value, auto target) DNNL_OPS_ALWAYS { return (value - target) * scale; }, count,
-      static_cast<T*>(dst), static_cast<const T*>(a), static_cast<const T*>(b));
 }
 
 // MurmurHash3's finaliser: each bit of the input flips about half of the output's.

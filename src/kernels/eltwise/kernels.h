@@ -8,20 +8,26 @@
 
 namespace dnnl_ops {
 
+struct EltwiseArrays {
+  const void* inputs[2];
+  void* output;
+  int64_t count;
+  // Whether the output had better go past the caches.
+  bool stream;
+};
+
 struct EltwiseKernels {
   static constexpr const char* kName = "eltwise";
   template <Isa>
   static const EltwiseKernels& For();
   static const EltwiseKernels& Float64();
 
-  // By kind.
-  void (*forward[kEltwiseKinds])(double slope, const void* x, void* y, int64_t count);
-  void (*backward[kEltwiseKinds])(double slope, const void* dy, const void* saved, void* dx,
-                                  int64_t count);
+  // By kind. From x to y, and from dy and the saved array to dx.
+  void (*forward[kEltwiseKinds])(const EltwiseArrays& arrays, double slope);
+  void (*backward[kEltwiseKinds])(const EltwiseArrays& arrays, double slope);
 
-  // dst = (a - b) * scale. A null `b` stands for `constant`.
-  void (*scaled_difference)(const void* a, const void* b, double constant, double scale, void* dst,
-                            int64_t count);
+  // (first - second) * scale. A null second input stands for `constant`.
+  void (*scaled_difference)(const EltwiseArrays& arrays, double constant, double scale);
 
   // Values between the bounds, a function of `key` and the index. `count` is below 2^32.
   void (*uniform)(uint64_t key, double low, double high, void* dst, int64_t count);

@@ -55,9 +55,43 @@ DNNL_OPS_INLINE Pack<N> Exp2(const Pack<N>& x) {
   return Exp2InRange(Maximum(-127.0f, x));
 }
 
-// e^x = scale * (even + odd) / (even - odd), where scale is a power of two, odd is the rest r of x,
-// and even is r * coth(r / 2). A function that divides anyway gets its exponential from this form
-// for half the multiplications of a polynomial.
+// e^x = scale * e^rest, with scale a power of two and |rest| <= ln(2) / 2.
+template <int N>
+struct ReducedExp {
+  Pack<N> scale;
+  Pack<N> rest;
+};
+
+// For x in [-88, 88]. One step is enough where the result only adds e^x to 1 or takes it away.
+template <int kSteps, int N>
+DNNL_OPS_INLINE ReducedExp<N> ReduceExp(const Pack<N>& x) {
+  const Pack<N> rounded = Fma(x, kLog2E, kExponentRounder);
+  const Pack<N> n = rounded - kExponentRounder;
+  return {PowerOfTwo(rounded),
+          kSteps == 1 ? Fma(n, -kLn2, x) : Fma(n, -kLn2Low, Fma(n, -kLn2High, x))};
+}
+
+// e^x for x <= 88, within 3 ULP.
+template <int N>
+DNNL_OPS_INLINE Pack<N> Exp(const Pack<N>& x) {
+  const auto [scale, r] = ReduceExp<2>(Maximum(kExpUnderflow, x));
+  return Polynomial(r, 1.0f, 0.999999702f, 0.499991477f, 0.166676477f, 0.0418982469f,
+                    0.00828981958f) *
+         scale;
+}
+
+// e^x - 1 for x <= 0, within 3 ULP.
+template <int N>
+DNNL_OPS_INLINE Pack<N> Expm1(const Pack<N>& x) {
+  const auto [scale, r] = ReduceExp<1>(Maximum(-20.0f, x));
+  return Fma(
+      Polynomial(r, 1.0f, 0.49999997f, 0.166665465f, 0.0416674353f, 0.00836627651f, 0.00138707075f),
+      r * scale, scale - 1.0f);
+}
+
+// e^x = scale * (even + odd) / (even - odd), where odd is the rest r and even is r * coth(r / 2).
+// A function that divides anyway gets its exponential from this form for half the multiplications
+// of a polynomial.
 template <int N>
 struct ExpRatio {
   Pack<N> scale;
@@ -65,27 +99,10 @@ struct ExpRatio {
   Pack<N> odd;
 };
 
-// For x in [-88, 89]. One step of reduction is enough where e^x is added to 1 when it is small.
 template <int kSteps, int N>
 DNNL_OPS_INLINE ExpRatio<N> SplitExp(const Pack<N>& x) {
-  const Pack<N> rounded = Fma(x, kLog2E, kExponentRounder);
-  const Pack<N> n = rounded - kExponentRounder;
-  const Pack<N> r = kSteps == 1 ? Fma(n, -kLn2, x) : Fma(n, -kLn2Low, Fma(n, -kLn2High, x));
-  return {PowerOfTwo(rounded), Polynomial(r * r, 2.0f, 0.166666254f, -0.0027667128f), r};
-}
-
-// e^x for x <= 88, within 4 ULP.
-template <int N>
-DNNL_OPS_INLINE Pack<N> Exp(const Pack<N>& x) {
-  const auto [scale, even, odd] = SplitExp<2>(Maximum(kExpUnderflow, x));
-  return (even + odd) / (even - odd) * scale;
-}
-
-// e^x - 1 for x <= 88, within 4 ULP up to 0.
-template <int N>
-DNNL_OPS_INLINE Pack<N> Expm1(const Pack<N>& x) {
-  const auto [scale, even, odd] = SplitExp<1>(Maximum(-20.0f, x));
-  return Fma((odd + odd) / (even - odd), scale, scale - 1.0f);
+  const auto [scale, r] = ReduceExp<kSteps>(x);
+  return {scale, Polynomial(r * r, 2.0f, 0.166666254f, -0.0027667128f), r};
 }
 
 // 1 / (1 + e^-x), within 4 ULP.

@@ -44,9 +44,10 @@ struct SumKernels {
   template <Isa>
   static const SumKernels& For();
 
-  // Adds elements [begin, end) of one or more sources.
+  // Adds elements [begin, end) of one or more sources. `stream` says that the result had better go
+  // past the caches.
   void (*sum)(int dtype, const void* const* sources, int64_t source_count, void* dst, int64_t begin,
-              int64_t end);
+              int64_t end, bool stream);
 };
 
 }  // namespace dnnl_ops

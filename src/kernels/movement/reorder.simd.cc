@@ -7,8 +7,6 @@ namespace dnnl_ops {
 namespace simd {
 namespace {
 
-using Quad = float __attribute__((vector_size(16)));
-
 // Calls body(from, to) on the start of each row.
 template <typename Body>
 DNNL_OPS_INLINE void ForEachRow(const CopyBox box, int64_t element_bytes, const char* src,
@@ -106,8 +104,21 @@ void TransposeFewRows(const Transposition t, const float* src, float* dst) {
   }
 }
 
-// For at least kLanes rows and kColumns columns, up to 4, as from planes to interleaved colours.
-template <int kColumns>
+using Quad = float __attribute__((vector_size(16)));
+
+DNNL_OPS_INLINE Quad QuadOf(Vec value, int index) {
+  constexpr int kLast = kLanes - 4, kSecond = 4 % kLanes, kThird = 8 % kLanes;
+  if (index == 0) return __builtin_shufflevector(value, value, 0, 1, 2, 3);
+  if (index == 1)
+    return __builtin_shufflevector(value, value, kSecond, kSecond + 1, kSecond + 2, kSecond + 3);
+  if (index == 2)
+    return __builtin_shufflevector(value, value, kThird, kThird + 1, kThird + 2, kThird + 3);
+  return __builtin_shufflevector(value, value, kLast, kLast + 1, kLast + 2, kLast + 3);
+}
+
+// For at least kLanes rows and kColumns columns, up to 4. Each row is written kStored floats at a
+// time, in rising order.
+template <int kColumns, int kStored = kColumns>
 void TransposeFewColumns(const Transposition t, const float* src, float* dst) {
   for (int64_t next_row = 0; next_row < t.rows; next_row += kLanes) {
     const int64_t row = Min(next_row, t.rows - kLanes);
@@ -119,12 +130,20 @@ void TransposeFewColumns(const Transposition t, const float* src, float* dst) {
       TransposeQuads(tile);
       DNNL_OPS_UNROLL
       for (int i = 0; i < kLanes; ++i) {
-        const Vec& quads = tile[i % 4];
-        const int first = i / 4 * 4;
-        const Quad quad = {quads[first], quads[first + 1], quads[first + 2], quads[first + 3]};
-        __builtin_memcpy(dst + (row + i) * t.dst_stride + column, &quad, kColumns * 4);
+        const Quad quad = QuadOf(tile[i % 4], i / 4);
+        __builtin_memcpy(dst + (row + i) * t.dst_stride + column, &quad, kStored * 4);
       }
     }
+  }
+}
+
+// For more than kLanes rows of 3 columns without gaps, as from planes to interleaved colours. A
+// row's store runs on into the next row, so the last one is copied by itself.
+void TransposeToTriples(const Transposition t, const float* src, float* dst) {
+  const int64_t last = t.rows - 1;
+  TransposeFewColumns<3, 4>({last, 3, t.src_stride, 3}, src, dst);
+  for (int column = 0; column < 3; ++column) {
+    __builtin_memcpy(dst + last * 3 + column, src + column * t.src_stride + last, 4);
   }
 }
 
@@ -141,8 +160,8 @@ Transposer ChooseTransposer(const Transposition& t) {
   }
   if (t.rows >= kLanes) {
     if (t.columns >= 4) return &TransposeFewColumns<4>;
-    if (t.columns == 3) return &TransposeFewColumns<3>;
-    if (t.columns == 2) return &TransposeFewColumns<2>;
+    if (t.columns == 3 && t.dst_stride == 3 && t.rows > kLanes) return &TransposeToTriples;
+    if (t.columns >= 2) return &TransposeFewColumns<2>;
   }
   return nullptr;
 }

@@ -1,6 +1,7 @@
 // Sums of arrays, in one pass. 16-bit floats are added in float32 and rounded once.
 #include "kernels/movement/convert.h"
 #include "kernels/movement/kernels.h"
+#include "kernels/simd/stream.h"
 
 namespace dnnl_ops {
 namespace simd {
@@ -16,10 +17,18 @@ struct AddAsFloats {
   DNNL_OPS_INLINE Vec Add(Vec a, Vec b) { return a + b; }
 };
 
-template <typename T, bool kLogical = false>
+// Unsigned lanes wrap.
+template <typename T>
+using LaneOf =
+    std::conditional_t<std::is_same_v<T, double>, double,
+                       std::conditional_t<sizeof(T) == 1, uint8_t,
+                                          std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>>;
+
+template <typename T>
 struct AddAsStored {
   using Element = T;
-  typedef T Vector __attribute__((vector_size(sizeof(Vec))));  // NOLINT(modernize-use-using)
+  typedef LaneOf<T> Vector
+      __attribute__((vector_size(sizeof(Vec))));  // NOLINT(modernize-use-using)
   static constexpr int64_t kWidth = sizeof(Vec) / sizeof(T);
   DNNL_OPS_INLINE Vector Read(const T* from, int64_t count) {
     Vector value{};
@@ -30,7 +39,7 @@ struct AddAsStored {
     __builtin_memcpy(to, &sum, count * sizeof(T));
   }
   DNNL_OPS_INLINE Vector Add(Vector a, Vector b) {
-    if constexpr (kLogical)
+    if constexpr (std::is_same_v<T, bool>)
       return a | b;
     else
       return a + b;
@@ -40,47 +49,47 @@ struct AddAsStored {
 // Adds kVectors vectors of `width` elements each, from element `at` on.
 template <typename Adder, int kVectors>
 DNNL_OPS_INLINE void SumVectors(const void* const* sources, int64_t source_count, void* dst,
-                                int64_t at, int64_t width) {
+                                int64_t at, int64_t width, bool stream) {
   using T = typename Adder::Element;
   typename Adder::Vector sums[kVectors];
   const T* from = static_cast<const T*>(sources[0]) + at;
+  PrefetchAhead(from);
   DNNL_OPS_UNROLL
   for (int v = 0; v < kVectors; ++v) sums[v] = Adder::Read(from + v * width, width);
   for (int64_t source = 1; source < source_count; ++source) {
     from = static_cast<const T*>(sources[source]) + at;
+    PrefetchAhead(from);
     DNNL_OPS_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       sums[v] = Adder::Add(sums[v], Adder::Read(from + v * width, width));
     }
   }
-  DNNL_OPS_UNROLL
-  for (int v = 0; v < kVectors; ++v)
-    Adder::Write(static_cast<T*>(dst) + at + v * width, sums[v], width);
+  T* to = static_cast<T*>(dst) + at;
+  if constexpr (std::is_same_v<T, float> && kVectors == 4) {
+    StoreFour(to, sums, stream);
+  } else {
+    DNNL_OPS_UNROLL
+    for (int v = 0; v < kVectors; ++v) Adder::Write(to + v * width, sums[v], width);
+  }
 }
 
-template <typename Adder>
-void SumWith(const void* const* sources, int64_t source_count, void* dst, int64_t at, int64_t end) {
-  constexpr int64_t kWidth = Adder::kWidth;
-  for (; at + 4 * kWidth <= end; at += 4 * kWidth) {
-    SumVectors<Adder, 4>(sources, source_count, dst, at, kWidth);
-  }
-  for (; at < end; at += kWidth) {
-    SumVectors<Adder, 1>(sources, source_count, dst, at, Min(kWidth, end - at));
-  }
-}
+template <typename T>
+using AdderOf =
+    std::conditional_t<std::is_same_v<T, float> || kIsHalf<T>, AddAsFloats<T>, AddAsStored<T>>;
 
 void Sum(int dtype, const void* const* sources, int64_t source_count, void* dst, int64_t begin,
-         int64_t end) {
-  WithElementType(dtype, [&](auto type) {
-    using T = decltype(type);
-    if constexpr (std::is_same_v<T, bool>) {
-      SumWith<AddAsStored<uint8_t, true>>(sources, source_count, dst, begin, end);
-    } else if constexpr (std::is_integral_v<T>) {
-      SumWith<AddAsStored<std::make_unsigned_t<T>>>(sources, source_count, dst, begin, end);
-    } else if constexpr (std::is_same_v<T, double>) {
-      SumWith<AddAsStored<T>>(sources, source_count, dst, begin, end);
-    } else {
-      SumWith<AddAsFloats<T>>(sources, source_count, dst, begin, end);
+         int64_t end, bool stream) {
+  WithElementType(dtype, [=](auto type) DNNL_OPS_ALWAYS {
+    using Adder = AdderOf<decltype(type)>;
+    constexpr int64_t kWidth = Adder::kWidth;
+    const bool streaming = stream && CanStream(static_cast<decltype(type)*>(dst) + begin);
+    int64_t at = begin;
+    for (; at + 4 * kWidth <= end; at += 4 * kWidth) {
+      SumVectors<Adder, 4>(sources, source_count, dst, at, kWidth, streaming);
+    }
+    if (streaming) EndStreaming();
+    for (; at < end; at += kWidth) {
+      SumVectors<Adder, 1>(sources, source_count, dst, at, Min(kWidth, end - at), false);
     }
   });
 }

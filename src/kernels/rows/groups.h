@@ -104,17 +104,19 @@ struct VectorGroup : Origin<float> {
   DNNL_OPS_ALWAYS auto Sums(const Body& body) const {
     // Summing in stretches keeps the rounding error of a huge row near that of a short one.
     constexpr int64_t kStretch = 256 * Group::kStep;
-    Four first_total = 0.0f, second_total = 0.0f;
-    for (int64_t begin = 0; begin < axis; begin += kStretch) {
+    const auto add = [](Vec a, Vec b) DNNL_OPS_ALWAYS { return a + b; };
+
+    SumPair<typename Group::Stat> totals = {0.0f, 0.0f};
+    int64_t begin = 0;
+    do {
       Four first = 0.0f, second = 0.0f;
       self().Walk(begin, Min(begin + kStretch, axis),
                   [&](auto at) DNNL_OPS_ALWAYS { body(at, first, second); });
-      first_total = first_total + first;
-      second_total = second_total + second;
-    }
-    const auto add = [](Vec a, Vec b) DNNL_OPS_ALWAYS { return a + b; };
-    return SumPair<typename Group::Stat>{self().Finish(first_total, add),
-                                         self().Finish(second_total, add)};
+      totals.first = totals.first + self().Finish(first, add);
+      totals.second = totals.second + self().Finish(second, add);
+      begin += kStretch;
+    } while (begin < axis);
+    return totals;
   }
 };
 
