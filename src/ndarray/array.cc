@@ -32,10 +32,12 @@ void ForEachAddress(const Array& array, const Visit& visit) {
 }  // namespace
 
 Array::Array(std::shared_ptr<Storage> storage, const Placement* selection)
-    : storage_(std::move(storage)) {
-  if (selection == nullptr) return;
-  view_ = std::make_unique<const View>(*selection, storage_->layout());
-  storage_->AddView();
+    : storage_(std::move(storage)),
+      view_(selection ? std::make_unique<const View>(*selection, storage_->layout()) : nullptr),
+      shape_(&(view_ ? view_->selection().layout : storage_->layout()).shape()),
+      size_(shape_->Size()),
+      dtype_(storage_->dtype()) {
+  if (view_) storage_->AddView();
 }
 
 Array::~Array() {
@@ -105,9 +107,9 @@ const Memory* Array::memory() const {
 }
 
 bool ShareElements(const Array& a, const Array& b) {
-  const char* begin = std::max(a.data(), b.data(), std::less<>());
-  const char* end = std::min(a.data_end(), b.data_end(), std::less<>());
-  if (!std::less<>()(begin, end)) return false;
+  const char* begin = std::max(a.data(), b.data());
+  const char* end = std::min(a.data_end(), b.data_end());
+  if (begin >= end) return false;
   const int64_t bytes = a.storage().element_bytes();
   if (bytes != b.storage().element_bytes()) return true;
 

@@ -24,9 +24,9 @@ class Array {
   // The elements, as positions in the storage's plain order.
   Placement Selection() const;
 
-  const TShape& shape() const { return logical().shape(); }
-  size_t size() const { return logical().Size(); }
-  int dtype() const { return storage_->dtype(); }
+  const TShape& shape() const { return *shape_; }
+  size_t size() const { return size_; }
+  int dtype() const { return dtype_; }
 
   // Null for a view that no strides describe.
   const Layout* layout() const {
@@ -38,8 +38,11 @@ class Array {
     return storage_->data() + (view_ ? stored().offset * storage_->element_bytes() : 0);
   }
   char* data_end() const {
-    return data() +
-           (view_ ? stored().layout : storage_->layout()).Span() * storage_->element_bytes();
+    return view_ ? data() + stored().layout.Span() * storage_->element_bytes()
+                 : storage_->data_end();
+  }
+  bool RangeOverlaps(const Array& other) const {
+    return data() < other.data_end() && other.data() < data_end();
   }
   // False where elements may coincide.
   bool IsWritable() const { return storage_->has_distinct_elements() || IsDistinctView(); }
@@ -53,7 +56,6 @@ class Array {
   const Memory* memory() const;
 
  private:
-  const Layout& logical() const { return view_ ? view_->selection().layout : storage_->layout(); }
   // While a view lives, the only change that its storage's layout can undergo is to plain.
   View::Kind kind() const {
     return storage_->layout().IsPlain() ? View::Kind::kDirect : view_->kind();
@@ -66,6 +68,10 @@ class Array {
 
   std::shared_ptr<Storage> storage_;
   std::unique_ptr<const View> view_;
+  // These never change, and each call reads them several times.
+  const TShape* shape_;
+  size_t size_;
+  int dtype_;
   mutable std::atomic<const Memory*> memory_{nullptr};
 };
 

@@ -51,7 +51,7 @@ NDArray CallersBuffer(const char* method, const Array& array, const void* data, 
 void CopyValues(const NDArray& source, const NDArray& target) {
   const Array& from = Contents(source);
   const Array& to = WritableContents(target);
-  const bool overlap = from.data() < to.data_end() && to.data() < from.data_end();
+  const bool overlap = from.RangeOverlaps(to);
   if (!overlap && to.layout()) {
     from.Gather(to.data(), *to.layout());
   } else if (!overlap && from.layout()) {

@@ -18,6 +18,7 @@ class Storage {
   Storage(void* data, const Layout& layout, int dtype, std::shared_ptr<void> owner);
 
   char* data() const { return data_; }
+  char* data_end() const { return data_ + layout_.Span() * element_bytes_; }
   int dtype() const { return dtype_; }
   int64_t element_bytes() const { return element_bytes_; }
   const Layout& layout() const { return layout_; }

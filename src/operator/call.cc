@@ -15,10 +15,6 @@ using detail::Array;
 
 namespace {
 
-bool RangesOverlap(const Array& a, const Array& b) {
-  return a.data() < b.data_end() && b.data() < a.data_end();
-}
-
 // Whether the n-th element of each, in plain order, is at the same address.
 bool Coincide(const Array& a, const Array& b) {
   if (&a == &b) return true;
@@ -60,6 +56,9 @@ Call::Call(const Op& op, const NodeAttrs& attrs, const OpContext& ctx, List<NDAr
     uses_[i].copy = nullptr;
     uses_[i].written = false;
   }
+  for (int i = 0; i < output_count(); ++i) {
+    OutputUse(i).wanted = Requests(i) && OutputArray(i).size() > 0;
+  }
 }
 
 // Here, so that the version rises even if a kernel fails half way.
@@ -77,8 +76,7 @@ void Call::CheckOutputMemory() const {
       Fail("elements of ", Describe(OutputName(i), array), " may coincide, so it can only be read");
     }
     for (int j = 0; j < i; ++j) {
-      if (Wants(j) && RangesOverlap(array, OutputArray(j)) &&
-          ShareElements(array, OutputArray(j))) {
+      if (Wants(j) && array.RangeOverlaps(OutputArray(j)) && ShareElements(array, OutputArray(j))) {
         Fail("outputs ", OutputName(j), " and ", OutputName(i), " overlap in memory");
       }
     }
@@ -111,8 +109,7 @@ void Call::RunLogged(const Op& op) {
   Run(op);
   const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
 
-  std::string line = StrCat(op.name, attrs().name.empty() ? "" : " '" + attrs().name + "'", " ",
-                            TypeName(dtype()), ": ");
+  std::string line = StrCat(Title(op, attrs()), " ", TypeName(dtype()), ": ");
   std::string notes;
   for (int i = 0; i < input_count(); ++i) {
     line += (i > 0 ? ", " : "") + Describe(InputName(i), InputArray(i));
@@ -199,7 +196,7 @@ Weights Call::ReadWeights(int input, Form form, int reading) {
 bool Call::CollidesWithInput(const Array& array, InPlace in_place) const {
   for (int i = 0; i < input_count(); ++i) {
     const Array& input = InputArray(i);
-    if (RangesOverlap(array, input) && (in_place == InPlace::kNo || !Coincide(array, input))) {
+    if (array.RangeOverlaps(input) && (in_place == InPlace::kNo || !Coincide(array, input))) {
       return true;
     }
   }

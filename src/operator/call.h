@@ -66,9 +66,7 @@ class Call : public Node {
   Weights ReadWeights(int input, Form form, int reading = 0);
 
   // False for kNullOp, an empty array, or an output that these attributes do not have.
-  bool Wants(int output) const {
-    return output < output_count() && Requests(output) && OutputArray(output).size() > 0;
-  }
+  bool Wants(int output) const { return output < output_count() && OutputUse(output).wanted; }
   // Memory for a kernel to overwrite, or null if the output is not wanted.
   void* Write(int output, Form form, InPlace in_place = InPlace::kNo) {
     return Wants(output) ? Open(output, form, in_place, false).data : nullptr;
@@ -94,6 +92,7 @@ class Call : public Node {
   struct Use {
     void* copy;
     const Layout* copy_layout;
+    bool wanted;
     bool written;
   };
 

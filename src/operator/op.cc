@@ -29,8 +29,12 @@ int CheckedArgumentCount(int num_args) {
   return num_args;
 }
 
+std::string Title(const Op& op, const NodeAttrs& attrs) {
+  return attrs.name.empty() ? op.name : StrCat(op.name, " '", attrs.name, "'");
+}
+
 void FailInOperator(const Op& op, const NodeAttrs& attrs, const std::exception& error) {
-  Fail(op.name, attrs.name.empty() ? "" : " '" + attrs.name + "'", ": ", error.what());
+  Fail(Title(op, attrs), ": ", error.what());
 }
 
 }  // namespace dnnl_ops

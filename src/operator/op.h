@@ -67,7 +67,9 @@ Signature UnarySignature(const NodeAttrs& attrs);
 // Checks `num_args` and returns it.
 int CheckedArgumentCount(int num_args);
 
-// Throws the error again with the operator's name, and the caller's name for it, in front.
+// The operator's name, and the caller's name for this use of it.
+std::string Title(const Op& op, const NodeAttrs& attrs);
+// Throws the error again with that in front.
 [[noreturn]] void FailInOperator(const Op& op, const NodeAttrs& attrs, const std::exception& error);
 
 }  // namespace dnnl_ops
