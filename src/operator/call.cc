@@ -135,11 +135,17 @@ void Call::RunLogged(const Op& op) {
 }
 
 Form Call::CommonForm() const {
-  for (int i = 0; i < input_count(); ++i) {
-    const Form form = FormOf(i);
-    if (!form.is_plain() && Shape(i).ndim() == Shape(0).ndim()) return form;
+  const auto counts = [&](int input) { return Shape(input).ndim() == Shape(0).ndim(); };
+  Form common = Form::Plain();
+  for (int i = 0; i < input_count() && common.is_plain(); ++i) {
+    if (counts(i)) common = FormOf(i);
   }
-  return Form::Plain();
+  const Layout* output = Wants(0) ? OutputArray(0).layout() : nullptr;
+  if (!output || common.Matches(*output) || CanRelabel(0)) return common;
+  for (int i = 0; i < input_count(); ++i) {
+    if (counts(i) && FormOf(i).Matches(*output)) return FormOf(i);
+  }
+  return common;
 }
 
 const Layout* Call::Keep(const Layout& layout) {

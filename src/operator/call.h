@@ -51,7 +51,8 @@ class Call : public Node {
     const Layout* layout = LayoutOf(input);
     return layout ? Form::DenseLike(*layout) : Form::Plain();
   }
-  // That of the first input that is not plain, among those of input 0's rank.
+  // That of the first input that is not plain, among those of input 0's rank. Where output 0 is
+  // bound to the form of another of them, that one, which spares a reorder.
   Form CommonForm() const;
 
   const void* Read(int input, Form form) {

@@ -2,6 +2,7 @@
 #include "operator/ops/reshape.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "operator/ops/prelude.h"
 
