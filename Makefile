@@ -76,6 +76,8 @@ $(python_tools)/ready: scripts/requirements.txt
 	"$(python_tools)/bin/pip" install --quiet --disable-pip-version-check -r $<
 	@touch "$@"
 
+# A mistyped BUILD must not cost anybody a folder.
 clean:
-	@if [ -e "$(BUILD)/CMakeCache.txt" ] && [ ! -e "$(BUILD)/CMakeLists.txt" ]; then rm -rf "$(BUILD)"; \
+	@if [ "$(BUILD)" = build ] || [ -e "$(BUILD)/CMakeCache.txt" -a ! -e "$(BUILD)/CMakeLists.txt" ]; \
+	then rm -rf "$(BUILD)"; \
 	elif [ -e "$(BUILD)" ]; then echo "$(BUILD) is not a CMake build folder, so it stays." >&2; exit 1; fi
