@@ -39,7 +39,6 @@ check_output env LD_LIBRARY_PATH="$libdir" ./by-pkg-config
 nm --dynamic --defined-only --demangle --format=just-symbols "$libdir/libdnnl_ops.so" |
   sed -E 's/^(typeinfo|typeinfo name|vtable) for //; s/(\[abi:|\().*//' | sort -u >exported
 while read -r name; do
-  [[ $name == dmlc::Error ]] && continue
   [[ $name == dnnl_ops::* ]] || fail "libdnnl_ops.so exports $name"
   grep -rqwF -- "${name##*::}" moved/include || fail "libdnnl_ops.so exports $name, which is not public"
 done <exported
