@@ -1,7 +1,7 @@
 # docs/testing.md describes the suite.
 find_package(GTest REQUIRED)
 
-# The loops that matter are few, so tests are built for compile time instead of speed.
+# Tests are built for compile time. Only the harness and the references have loops that matter.
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
 # It names no library, since one executable links the shared library and the other its objects.
@@ -10,11 +10,20 @@ add_library(dnnl_ops_harness STATIC ${harness_sources})
 target_include_directories(dnnl_ops_harness PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(dnnl_ops_harness PUBLIC GTest::gtest GTest::gtest_main)
 
-file(GLOB public_sources CONFIGURE_DEPENDS operators/*.cc interface/*.cc hosts/*.cc)
-add_executable(dnnl_ops_tests ${public_sources})
+file(GLOB operator_sources CONFIGURE_DEPENDS operators/*.cc)
+file(GLOB loopless_sources CONFIGURE_DEPENDS interface/*.cc hosts/*.cc)
+set_source_files_properties(${loopless_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O0>)
+add_executable(dnnl_ops_tests ${operator_sources} ${loopless_sources})
 target_include_directories(dnnl_ops_tests SYSTEM PRIVATE ${DMLC_INCLUDE_DIR})
 target_link_libraries(dnnl_ops_tests PRIVATE
   dnnl_ops_harness dnnl_ops::dnnl_ops Eigen3::Eigen OpenMP::OpenMP_CXX Threads::Threads)
+
+if(cxx_std_20 IN_LIST CMAKE_CXX_COMPILE_FEATURES)
+  add_library(dnnl_ops_cxx20_headers OBJECT cxx20_headers.cc)
+  target_link_libraries(dnnl_ops_cxx20_headers PRIVATE dnnl_ops::dnnl_ops Eigen3::Eigen)
+  target_compile_features(dnnl_ops_cxx20_headers PRIVATE cxx_std_20)
+  add_dependencies(dnnl_ops_tests dnnl_ops_cxx20_headers)
+endif()
 
 # Several tests run at once with more threads than cores, where spinning would only waste time.
 function(add_suite name target filter)
@@ -28,8 +37,6 @@ add_suite(matmul dnnl_ops_tests "Matmul.*")
 add_suite(other dnnl_ops_tests "-Convolution.*:Matmul.*")
 
 file(GLOB inside_sources CONFIGURE_DEPENDS kernels/*.cc inside/*.cc)
-if(inside_sources)
-  add_executable(dnnl_ops_kernel_tests ${inside_sources})
-  target_link_libraries(dnnl_ops_kernel_tests PRIVATE dnnl_ops_harness dnnl_ops_internal)
-  add_suite(kernels dnnl_ops_kernel_tests "*")
-endif()
+add_executable(dnnl_ops_kernel_tests ${inside_sources})
+target_link_libraries(dnnl_ops_kernel_tests PRIVATE dnnl_ops_harness dnnl_ops_internal)
+add_suite(kernels dnnl_ops_kernel_tests "*")

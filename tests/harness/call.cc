@@ -21,7 +21,7 @@ constexpr size_t kNone = ~size_t{0};
 
 class Trial {
  public:
-  Trial(const Call& call, const std::string& forward_op, Random& random)
+  Trial(const Call& call, const Call& forward, Random& random)
       : call_(call),
         dtype_(random.dtype()),
         input_seed_(random.Bits()),
@@ -29,9 +29,9 @@ class Trial {
     if (call.function == nullptr || random.OneIn(3)) {
       entry_ = call.infers_outputs && random.OneIn(4) ? Entry::kAllocatingInvoke : Entry::kInvoke;
     }
-    op_ = entry_ == Entry::kFunction && !random.OneIn(4) ? forward_op : call.op;
+    attributes_from_ = entry_ == Entry::kFunction && !random.OneIn(4) ? &forward : &call;
     ctx_.need_grad = ctx_.is_train = call.is_train.value_or(random.OneIn(2));
-    math_ = random.OneIn(5) ? MathMode::kStrict : MathMode::kFast;
+    math_ = call.math.value_or(random.OneIn(5) ? MathMode::kStrict : MathMode::kFast);
     if (random.OneIn(2)) ctx_.math_mode = math_;
     req_.assign(call.outputs.size(), kWriteTo);
     if (entry_ == Entry::kAllocatingInvoke) return;
@@ -169,12 +169,12 @@ class Trial {
     const MathMode opposite = math_ == MathMode::kFast ? MathMode::kStrict : MathMode::kFast;
     SetMathMode(ctx_.math_mode ? opposite : math_);
 
-    const NodeAttrs attrs = MakeAttrs(op_, call_.attributes);
+    const NodeAttrs attrs = MakeAttrs(attributes_from_->op, attributes_from_->attributes);
     Arrays inputs;
     Arrays outputs;
     for (const Operand& input : inputs_) inputs.push_back(input.array());
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      const bool left_out = req_[i] == kNullOp && output_seed_ % 2 == 0;
+      const bool left_out = req_[i] == kNullOp && call_.infers_outputs && output_seed_ % 2 == 0;
       outputs.push_back(left_out ? NDArray() : outputs_[i].array());
     }
     switch (entry_) {
@@ -211,7 +211,7 @@ class Trial {
   uint64_t input_seed_;
   uint64_t output_seed_;
   Entry entry_ = Entry::kFunction;
-  std::string op_;
+  const Call* attributes_from_;
   OpContext ctx_;
   MathMode math_;
   Requests req_;
@@ -235,9 +235,9 @@ bool Coverage::Ran(const std::string& part) const {
   });
 }
 
-std::string RunTrial(const Call& call, const std::string& forward_op, Random& random,
+std::string RunTrial(const Call& call, const Call& forward, Random& random,
                      const std::string& rerun_command, Coverage* coverage) {
-  Trial trial(call, forward_op, random);
+  Trial trial(call, forward, random);
   std::string fault;
   // In any order, since the first run is the one that plans and packs.
   for (const dim_t index : random.Permutation(std::size(kThreadCounts))) {

@@ -34,9 +34,22 @@ struct Call {
   std::vector<Expected> outputs;
   // False where the inputs do not tell the outputs' shapes, so that Invoke cannot allocate them.
   bool infers_outputs = true;
-  // Set where the result depends on it.
+  // Drawn anew for each trial unless they are set.
   std::optional<bool> is_train = std::nullopt;
+  std::optional<MathMode> math = std::nullopt;
 };
+
+struct Case {
+  Call forward;
+  // Its first input is the gradient of the forward's first output, and its output i is the gradient
+  // of the forward's input i.
+  std::optional<Call> backward = std::nullopt;
+  // Whether finite differences of the forward call should agree with the backward one.
+  bool differentiable = true;
+};
+
+// Attribute values.
+inline const char* Flag(bool value) { return value ? "True" : "False"; }
 
 // What the trials have reached.
 struct Coverage {
@@ -45,12 +58,14 @@ struct Coverage {
 
   std::set<std::string> kernels;
   bool went_parallel = false;
+  // False after a failure and in a reduced run, which may miss what a full one reaches.
+  bool complete = true;
 };
 
 // Draws the entry point, math mode, training flag, requests, placements and aliasing, and makes the
 // call with 1, 2, 3 and 7 threads. Returns a report of the first fault, or "".
-// `forward_op` is the operator whose attributes the DNNL* function may be given instead.
-std::string RunTrial(const Call& call, const std::string& forward_op, Random& random,
+// The DNNL* function is mostly given the attributes of `forward`, which may be `call` itself.
+std::string RunTrial(const Call& call, const Call& forward, Random& random,
                      const std::string& rerun_command, Coverage* coverage);
 
 std::string Describe(const Call& call);

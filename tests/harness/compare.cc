@@ -54,12 +54,14 @@ std::string Mismatch(const Values& actual, const Expected& expected, int dtype, 
   if (!expected.specified) return "";
 
   const bool winograd = algorithm == Algorithm::kWinograd;
-  const double relative = winograd ? kWinogradError : RelativeTolerance(dtype, expected.terms);
+  const double textbook =
+      std::max(RelativeTolerance(dtype, expected.terms),
+               RelativeTolerance(expected.computed_in.value_or(dtype), expected.terms));
+  const double relative = winograd ? kWinogradError : textbook;
   const double magnitude = winograd ? LargestFinite(expected) : expected.magnitude;
   const double underflow = static_cast<double>(expected.terms) * SmallestPositive(dtype);
   // Partial sums may go straight into the output, and are then rounded at its size.
-  const double relative_to_prior =
-      std::max(Epsilon(dtype), RelativeTolerance(dtype, expected.terms));
+  const double relative_to_prior = std::max(Epsilon(dtype), textbook);
   const bool wraps = !IsFloating(dtype);
 
   dim_t wrong = 0;

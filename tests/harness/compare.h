@@ -1,6 +1,7 @@
 // The one place that says how close a result must be.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -17,6 +18,8 @@ struct Expected {
   double magnitude = 0;
   // False where the library promises no values.
   bool specified = true;
+  // Set where the arithmetic may be done in another type than the output's.
+  std::optional<int> computed_in = std::nullopt;
 };
 
 inline Expected Exactly(Tensor tensor) { return {std::move(tensor)}; }

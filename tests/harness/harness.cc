@@ -71,9 +71,9 @@ std::string CheckGradients(const Call& forward, const Call& backward, Random& ra
 std::string CheckCase(const Case& test_case, Random& random, const std::string& rerun_command,
                       Coverage* coverage) {
   const Call& forward = test_case.forward;
-  std::string fault = RunTrial(forward, forward.op, random, rerun_command, coverage);
+  std::string fault = RunTrial(forward, forward, random, rerun_command, coverage);
   if (!fault.empty() || !test_case.backward) return fault;
-  fault = RunTrial(*test_case.backward, forward.op, random, rerun_command, coverage);
+  fault = RunTrial(*test_case.backward, forward, random, rerun_command, coverage);
   if (!fault.empty() || !test_case.differentiable || random.dtype() != kFloat64) return fault;
   try {
     return CheckGradients(forward, *test_case.backward, random);
@@ -86,16 +86,25 @@ std::string CheckCase(const Case& test_case, Random& random, const std::string& 
 
 Coverage CheckCases(int count, const Generator& generate, const Types& types) {
   Coverage coverage;
-  for (const int number : CaseNumbers(count)) {
+  const std::vector<int> numbers = CaseNumbers(count);
+  coverage.complete = static_cast<int>(numbers.size()) >= count;
+  for (const int number : numbers) {
     Random random(CaseSeed(number), types[number % types.size()]);
     const std::string rerun_command = RerunCommand(number);
     const std::string fault = CheckCase(generate(random), random, rerun_command, &coverage);
     if (!fault.empty()) {
       ADD_FAILURE() << fault << "\n  rerun: " << rerun_command;
+      coverage.complete = false;
       break;
     }
   }
   return coverage;
+}
+
+void ExpectReached(const Coverage& coverage, const std::vector<std::string>& kernels) {
+  if (!coverage.complete) return;
+  EXPECT_TRUE(coverage.went_parallel);
+  for (const std::string& kernel : kernels) EXPECT_TRUE(coverage.Ran(kernel)) << kernel;
 }
 
 Coverage CheckCall(const Call& call, int count) {

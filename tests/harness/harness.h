@@ -3,22 +3,12 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <vector>
 
 #include "harness/call.h"
 #include "harness/suite.h"
 
 namespace dnnl_ops::test {
-
-struct Case {
-  Call forward;
-  // Its first input is the gradient of the forward's first output, and its output i is the gradient
-  // of the forward's input i.
-  std::optional<Call> backward = std::nullopt;
-  // Whether finite differences of the forward call should agree with the backward one.
-  bool differentiable = true;
-};
 
 using Generator = std::function<Case(Random& random)>;
 using Types = std::vector<int>;
@@ -35,7 +25,8 @@ Coverage CheckCases(int count, const Generator& generate, const Types& types = k
 // Runs many trials of one float32 call.
 Coverage CheckCall(const Call& call, int count = 16);
 
-// Attribute values.
-inline const char* Flag(bool value) { return value ? "True" : "False"; }
+// Guards a generator against missing what it is there for: kernels with these words in their
+// names, and several threads at work.
+void ExpectReached(const Coverage& coverage, const std::vector<std::string>& kernels = {});
 
 }  // namespace dnnl_ops::test

@@ -4,202 +4,10 @@
 #include <cmath>
 
 #include "harness/harness.h"
+#include "operators/convolution_case.h"
 
 namespace dnnl_ops::test {
 namespace {
-
-// Destination position o and tap t meet at source position o * stride + t * dilation - pad.
-struct Axis {
-  dim_t dst = 1;
-  dim_t taps = 1;
-  dim_t stride = 1;
-  dim_t dilation = 1;
-  dim_t pad = 0;
-  // Source positions past the last window: a deconvolution's adj.
-  dim_t extra = 0;
-
-  dim_t src() const { return stride * (dst - 1) + dilation * (taps - 1) + 1 - 2 * pad + extra; }
-};
-
-// A convolution maps the source to the destination, and a deconvolution the other way.
-struct Geometry {
-  dim_t batch = 1;
-  dim_t groups = 1;
-  // Of one group.
-  dim_t src_channels = 1;
-  dim_t dst_channels = 1;
-  std::vector<Axis> axes;
-
-  template <typename Field>
-  TShape Tuple(Field field, TShape leading = {}) const {
-    for (const Axis& axis : axes) leading.push_back(std::invoke(field, axis));
-    return leading;
-  }
-  TShape SrcShape() const { return Tuple(&Axis::src, {batch, groups * src_channels}); }
-  TShape DstShape() const { return Tuple(&Axis::dst, {batch, groups * dst_channels}); }
-  TShape WeightShape() const { return Tuple(&Axis::taps, {groups * dst_channels, src_channels}); }
-  dim_t Taps() const { return Tuple(&Axis::taps).Size(); }
-  dim_t Products() const { return DstShape().Size() * src_channels * Taps(); }
-};
-
-// The reference.
-
-// For each tap, the destination and source pixels that it joins.
-using Links = std::vector<std::vector<std::pair<dim_t, dim_t>>>;
-
-Links LinksOf(const Geometry& geometry) {
-  Links links = {{{0, 0}}};
-  for (const Axis& axis : geometry.axes) {
-    const dim_t src_size = axis.src();
-    Links longer;
-    for (const auto& outer : links) {
-      for (dim_t tap = 0; tap < axis.taps; ++tap) {
-        auto& joined = longer.emplace_back();
-        for (const auto& [outer_dst, outer_src] : outer) {
-          for (dim_t dst = 0; dst < axis.dst; ++dst) {
-            const dim_t src = dst * axis.stride + tap * axis.dilation - axis.pad;
-            if (src < 0 || src >= src_size) continue;
-            joined.emplace_back(outer_dst * axis.dst + dst, outer_src * src_size + src);
-          }
-        }
-      }
-    }
-    links = std::move(longer);
-  }
-  return links;
-}
-
-// The three passes are the derivatives of one sum, of src * weight * dst over all links: each of
-// these members is computed from the other two arrays.
-struct Passes {
-  Tensor src;
-  Tensor weight;
-  Tensor dst;
-};
-
-Passes Reference(const Geometry& geometry, const Tensor& src, const Tensor& weight,
-                 const Tensor& dst) {
-  Passes passes = {Tensor(src.shape, 0.0), Tensor(weight.shape, 0.0), Tensor(dst.shape, 0.0)};
-  const Links links = LinksOf(geometry);
-  const dim_t src_pixels = geometry.Tuple(&Axis::src).Size();
-  const dim_t dst_pixels = geometry.Tuple(&Axis::dst).Size();
-  const dim_t filters = geometry.groups * geometry.dst_channels;
-  for (dim_t image = 0; image < geometry.batch; ++image) {
-    dim_t w = 0;
-    for (dim_t filter = 0; filter < filters; ++filter) {
-      const dim_t group = image * geometry.groups + filter / geometry.dst_channels;
-      const dim_t dst_plane = (image * filters + filter) * dst_pixels;
-      for (dim_t channel = 0; channel < geometry.src_channels; ++channel) {
-        const dim_t src_plane = (group * geometry.src_channels + channel) * src_pixels;
-        for (const auto& tap : links) {
-          const double factor = weight[w];
-          double sum = 0;
-          for (const auto& [d, s] : tap) {
-            passes.dst[dst_plane + d] += factor * src[src_plane + s];
-            passes.src[src_plane + s] += factor * dst[dst_plane + d];
-            sum += src[src_plane + s] * dst[dst_plane + d];
-          }
-          passes.weight[w++] += sum;
-        }
-      }
-    }
-  }
-  return passes;
-}
-
-void AddBias(Random& random, Call* forward, Call* backward) {
-  Expected& y = forward->outputs[0];
-  const Tensor& dy = backward->inputs[0];
-  const dim_t channels = dy.shape[1];
-  const dim_t pixels = dy.shape.ProdShape(2, dy.shape.ndim());
-  const Tensor bias = random.Normal({channels});
-  Tensor dbias(bias.shape, 0.0);
-  for (dim_t plane = 0; plane < dy.shape[0] * channels; ++plane) {
-    for (dim_t i = plane * pixels; i < (plane + 1) * pixels; ++i) {
-      y.tensor[i] += bias[plane % channels];
-      dbias[plane % channels] += dy[i];
-    }
-  }
-  forward->inputs.push_back(bias);
-  backward->inputs.push_back(bias);
-  backward->outputs.push_back(SumOfProducts(dbias, dy.shape[0] * pixels));
-}
-
-// Cases.
-
-enum class Data { kFinite, kNonFinite };
-
-Attributes AttributesOf(Random& random, const Geometry& geometry, bool transposed, bool has_bias) {
-  const dim_t filters = transposed ? geometry.src_channels : geometry.dst_channels;
-  Attributes attributes = {{"kernel", Text(geometry.Tuple(&Axis::taps))},
-                           {"num_filter", Text(geometry.groups * filters)}};
-  // A default is as often left out as spelt out.
-  const auto set = [&](const char* key, const std::string& value, const std::string& usual) {
-    if (value != usual || random.OneIn(2)) attributes[key] = value;
-  };
-  const auto set_tuple = [&](const char* key, dim_t Axis::*field) {
-    const TShape tuple = geometry.Tuple(field);
-    set(key, Text(tuple), Text(TShape(tuple.ndim(), Axis().*field)));
-  };
-  set("num_group", Text(geometry.groups), "1");
-  set("no_bias", Flag(!has_bias), Flag(transposed));
-  set_tuple("stride", &Axis::stride);
-  set_tuple("dilate", &Axis::dilation);
-
-  // target_shape crops an odd amount by one more at the low end, and overrides pad and adj.
-  const bool has_target =
-      std::all_of(geometry.axes.begin(), geometry.axes.end(),
-                  [](const Axis& axis) { return axis.extra <= std::min<dim_t>(axis.pad, 1); });
-  if (transposed && has_target && random.OneIn(3)) {
-    attributes["target_shape"] = Text(geometry.Tuple(&Axis::src));
-    if (random.OneIn(2)) attributes["pad"] = Text(geometry.Tuple(&Axis::taps));
-    return attributes;
-  }
-  set_tuple("pad", &Axis::pad);
-  if (transposed) set_tuple("adj", &Axis::extra);
-  return attributes;
-}
-
-Case MakeCase(Random& random, const Geometry& geometry, bool transposed, Data data) {
-  Tensor src = random.Normal(geometry.SrcShape());
-  Tensor dst = random.Normal(geometry.DstShape());
-  const Tensor weight = random.Normal(geometry.WeightShape());
-  const bool poison_dst = data == Data::kNonFinite && random.OneIn(2);
-  if (poison_dst) random.Poison(&dst);
-  if (data == Data::kNonFinite && (!poison_dst || random.OneIn(2))) random.Poison(&src);
-
-  Passes passes = Reference(geometry, src, weight, dst);
-  const Expected to_src =
-      SumOfProducts(std::move(passes.src), geometry.dst_channels * geometry.Taps());
-  const Expected to_dst =
-      SumOfProducts(std::move(passes.dst), geometry.src_channels * geometry.Taps());
-  Expected dweight =
-      SumOfProducts(std::move(passes.weight), geometry.batch * geometry.Tuple(&Axis::dst).Size());
-  // Whether infinity times the padding counts as NaN is left open.
-  dweight.specified = !poison_dst || geometry.Tuple(&Axis::pad) == TShape(src.shape.ndim() - 2, 0);
-
-  const bool has_bias = random.OneIn(2);
-  const Attributes attributes = AttributesOf(random, geometry, transposed, has_bias);
-  Case made =
-      transposed
-          ? Case{{"Deconvolution", attributes, DNNLDeconvolutionForward, {dst, weight}, {to_src}},
-                 Call{"_backward_Deconvolution",
-                      attributes,
-                      DNNLDeconvolutionBackward,
-                      {src, dst, weight},
-                      {to_dst, dweight}}}
-          : Case{{"Convolution", attributes, DNNLConvolutionForward, {src, weight}, {to_dst}},
-                 Call{"_backward_Convolution",
-                      attributes,
-                      DNNLConvolutionBackward,
-                      {dst, src, weight},
-                      {to_src, dweight}}};
-  if (has_bias) AddBias(random, &made.forward, &*made.backward);
-  made.differentiable = data == Data::kFinite;
-  return made;
-}
-
-// Geometries.
 
 // No padding, "same" padding, or now and then more than a window holds.
 Axis DrawAxis(Random& random, dim_t dst, dim_t taps, dim_t stride = 1, dim_t dilation = 1) {
@@ -398,39 +206,61 @@ Geometry EmptyBatch(Random& random) {
 
 // Both ways round, since the data gradient sums over the destination's channels.
 Geometry With2048Channels(Random& random) {
-  Geometry geometry = {1, 1, 2048, 16, {{12, 3, 1, 1, 1}, {12, 3, 1, 1, 1}}};
+  Geometry geometry = {1, 1, 2048, 32, {{12, 3, 1, 1, 1}, {12, 3, 1, 1, 1}}};
   if (random.OneIn(2)) std::swap(geometry.src_channels, geometry.dst_channels);
   return geometry;
 }
 
-Coverage Check(int count, Geometry (*draw)(Random&), Data data = Data::kFinite) {
+Coverage Check(int count, Geometry (*draw)(Random&),
+               ConvolutionData data = ConvolutionData::kFinite) {
   return CheckCases(count, [&](Random& random) {
     const Geometry geometry = draw(random);
-    return MakeCase(random, geometry, random.OneIn(2), data);
+    return ConvolutionCase(random, geometry, random.OneIn(2), data);
   });
+}
+
+const std::vector<std::string> kWinograd = {"winograd:", "winograd-weights"};
+
+// For cases too few to leave the math mode to chance.
+void CheckInFastMode(int count, Geometry (*draw)(Random&)) {
+  const auto generate = [&](Random& random) {
+    const Geometry geometry = draw(random);
+    Case made = ConvolutionCase(random, geometry, random.OneIn(2), ConvolutionData::kFinite);
+    made.forward.math = made.backward->math = MathMode::kFast;
+    return made;
+  };
+  ExpectReached(CheckCases(count, generate, {kFloat32}), {"winograd:"});
 }
 
 SUITE_ON_EACH_PATH(Convolution);
 
 TEST_P(Convolution, Tiny) { Check(100, Tiny); }
-TEST_P(Convolution, General) { Check(40, General); }
-TEST_P(Convolution, OneTap) { Check(25, OneTap); }
+TEST_P(Convolution, General) { ExpectReached(Check(40, General), {"direct", "patches-weights"}); }
+TEST_P(Convolution, OneTap) { ExpectReached(Check(25, OneTap), {"pointwise"}); }
 TEST_P(Convolution, LongReduction) { Check(10, LongReduction); }
 TEST_P(Convolution, ManyPixels) { Check(10, ManyPixels); }
 TEST_P(Convolution, StrideBeyondKernel) { Check(15, SparseWindows); }
 TEST_P(Convolution, WidePadding) { Check(15, WidePadding); }
-TEST_P(Convolution, Winograd3x3) { Check(20, Winograd3x3); }
-TEST_P(Convolution, WinogradManyTiles) { EXPECT_TRUE(Check(3, WinogradManyTiles).went_parallel); }
-TEST_P(Convolution, WinogradManyChannels) { Check(3, WinogradManyChannels); }
-TEST_P(Convolution, WinogradOtherKernels) { Check(35, WinogradOtherKernels); }
-TEST_P(Convolution, WinogradAt2048Channels) { Check(2, With2048Channels); }
-TEST_P(Convolution, Depthwise) { Check(50, Depthwise); }
+TEST_P(Convolution, Winograd3x3) { ExpectReached(Check(20, Winograd3x3), kWinograd); }
+TEST_P(Convolution, WinogradManyTiles) { CheckInFastMode(3, WinogradManyTiles); }
+TEST_P(Convolution, WinogradManyChannels) { CheckInFastMode(3, WinogradManyChannels); }
+TEST_P(Convolution, WinogradOtherKernels) {
+  ExpectReached(Check(35, WinogradOtherKernels), kWinograd);
+}
+TEST_P(Convolution, WinogradAt2048Channels) { CheckInFastMode(2, With2048Channels); }
+TEST_P(Convolution, Depthwise) {
+  ExpectReached(Check(50, Depthwise), {"depthwise:", "depthwise-weights"});
+}
 TEST_P(Convolution, DepthwiseMultiplier) { Check(15, DepthwiseMultiplier); }
-TEST_P(Convolution, NarrowGroups) { Check(30, NarrowGroups); }
-TEST_P(Convolution, FewSourceChannels) { Check(30, FewSourceChannels); }
+TEST_P(Convolution, NarrowGroups) { ExpectReached(Check(30, NarrowGroups)); }
+TEST_P(Convolution, FewSourceChannels) {
+  ExpectReached(Check(30, FewSourceChannels), {"patches:", "scatter"});
+}
 TEST_P(Convolution, FewDestinationChannels) { Check(20, FewDestinationChannels); }
-TEST_P(Convolution, NonFiniteData) { Check(50, AnyKind, Data::kNonFinite); }
-TEST_P(Convolution, NonFiniteDataInWinograd) { Check(15, AnyWinograd, Data::kNonFinite); }
+TEST_P(Convolution, NonFiniteData) { Check(50, AnyKind, ConvolutionData::kNonFinite); }
+TEST_P(Convolution, NonFiniteDataInWinograd) {
+  ExpectReached(Check(15, AnyWinograd, ConvolutionData::kNonFinite), kWinograd);
+}
 TEST_P(Convolution, EmptyBatch) { Check(10, EmptyBatch); }
 
 }  // namespace

@@ -135,8 +135,8 @@ Sizes PastCacheBlocks(Random& random) {
   return Shuffled(random, {random.Int(520, 650), random.Int(520, 650), random.Int(7, 40)});
 }
 
-void Check(int count, Sizes (*draw)(Random&), bool poisoned = false) {
-  CheckCases(count, [&](Random& random) {
+Coverage Check(int count, Sizes (*draw)(Random&), bool poisoned = false) {
+  return CheckCases(count, [&](Random& random) {
     const Sizes sizes = draw(random);
     return random.Pick({FullyConnectedCase, BatchDotCase})(random, sizes, poisoned);
   });
@@ -145,13 +145,13 @@ void Check(int count, Sizes (*draw)(Random&), bool poisoned = false) {
 SUITE_ON_EACH_PATH(Matmul);
 
 TEST_P(Matmul, Small) { Check(120, Small); }
-TEST_P(Matmul, Medium) { Check(15, Medium); }
-TEST_P(Matmul, FewRows) { Check(40, FewRows); }
+TEST_P(Matmul, Medium) { ExpectReached(Check(15, Medium), {"gemm"}); }
+TEST_P(Matmul, FewRows) { ExpectReached(Check(40, FewRows), {"dots"}); }
 TEST_P(Matmul, FewColumns) { Check(40, FewColumns); }
 TEST_P(Matmul, ShortReduction) { Check(30, ShortReduction); }
 TEST_P(Matmul, NoRows) { Check(10, NoRows); }
 TEST_P(Matmul, OneLongAxis) { Check(15, OneLongAxis); }
-TEST_P(Matmul, TallReduction) { Check(6, TallReduction); }
+TEST_P(Matmul, TallReduction) { ExpectReached(Check(6, TallReduction)); }
 TEST_P(Matmul, PastCacheBlocks) { Check(5, PastCacheBlocks); }
 TEST_P(Matmul, NonFiniteData) { Check(40, Small, true); }
 
@@ -160,7 +160,7 @@ TEST_P(Matmul, PastCacheBlocksOnEveryAxis) {
     return BatchDotCase(random, {random.Int(520, 620), random.Int(520, 620), random.Int(520, 620)},
                         false);
   };
-  EXPECT_TRUE(CheckCases(1, generate).went_parallel);
+  ExpectReached(CheckCases(1, generate));
 }
 
 }  // namespace

@@ -1,0 +1,95 @@
+// A warm call allocates nothing. The C library's allocator is replaced by one that counts, which
+// also sees operator new.
+#include <atomic>
+#include <cstdlib>
+
+#include "harness/harness.h"
+#include "harness/layers.h"
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define SANITIZER_OWNS_MALLOC
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZER_OWNS_MALLOC
+#endif
+
+namespace {
+std::atomic<long> allocations(0);
+}
+
+#if defined(__GLIBC__) && !defined(SANITIZER_OWNS_MALLOC)
+constexpr bool kCounting = true;
+
+// NOLINTBEGIN: the names are the C library's.
+extern "C" {
+void* __libc_malloc(size_t bytes);
+void* __libc_calloc(size_t count, size_t bytes);
+void* __libc_memalign(size_t alignment, size_t bytes);
+
+void* malloc(size_t bytes) noexcept { return ++allocations, __libc_malloc(bytes); }
+void* calloc(size_t count, size_t bytes) noexcept {
+  return ++allocations, __libc_calloc(count, bytes);
+}
+void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
+  return ++allocations, __libc_memalign(alignment, bytes);
+}
+}
+// NOLINTEND
+#else
+constexpr bool kCounting = false;
+#endif
+
+namespace dnnl_ops::test {
+namespace {
+
+long AllocationsWhenWarm(const NodeAttrs& attrs, const OpContext& ctx, const Arrays& inputs,
+                         const Arrays& outputs, OpReqType request) {
+  const Requests req(outputs.size(), request);
+  // The first call may change the outputs' layout, and so the second call's plan.
+  for (int i = 0; i < 3; ++i) Invoke(attrs, ctx, inputs, req, outputs);
+  const long before = allocations;
+  Invoke(attrs, ctx, inputs, req, outputs);
+  return allocations - before;
+}
+
+class WarmCall : public testing::TestWithParam<int> {
+  void SetUp() override {
+    if (!kCounting) GTEST_SKIP() << "malloc cannot be replaced in this build";
+    const long before = allocations;
+    const NDArray array(TShape{4});
+    ASSERT_GT(allocations, before) << "the library's allocations are not being counted";
+    SetNumThreads(GetParam());
+  }
+
+  SettingsGuard guard_;
+};
+INSTANTIATE_TEST_SUITE_P(, WarmCall, testing::Values(1, 2));
+
+TEST_P(WarmCall, ForwardAllocatesNothing) {
+  for (const std::vector<Layer>& layers : {WeightedLayers(), LightLayers()}) {
+    for (const Layer& layer : layers) {
+      const Arrays outputs = Invoke(layer.attrs, {}, layer.inputs);
+      Arrays plain = layer.inputs;
+      plain[0] = plain[0].Reorder2Default();
+      EXPECT_EQ(AllocationsWhenWarm(layer.attrs, {}, layer.inputs, outputs, kWriteTo), 0)
+          << layer.name;
+      EXPECT_EQ(AllocationsWhenWarm(layer.attrs, {true, true}, plain, outputs, kAddTo), 0)
+          << layer.name;
+    }
+  }
+}
+
+TEST_P(WarmCall, BackwardAllocatesNothing) {
+  for (const Layer& layer : WeightedLayers()) {
+    const NodeAttrs attrs = layer.BackwardAttrs();
+    const Arrays inputs = layer.BackwardInputs();
+    EXPECT_EQ(AllocationsWhenWarm(attrs, {true, true}, inputs, Invoke(attrs, {}, inputs), kWriteTo),
+              0)
+        << layer.name;
+  }
+}
+
+}  // namespace
+}  // namespace dnnl_ops::test

@@ -1,0 +1,172 @@
+// Which kernels run, and what the library tells about them. Speed itself is for the benchmarks.
+#include "harness/harness.h"
+#include "harness/layers.h"
+#include "harness/throws.h"
+
+namespace dnnl_ops::test {
+namespace {
+
+std::string Kernels() { return testing::PrintToString(LastKernels()); }
+
+// Scalar kernels are the ones whose names have no instruction set.
+void ExpectOnlyVectorKernels() {
+  EXPECT_FALSE(LastKernels().empty());
+  for (const std::string& kernel : LastKernels()) {
+    EXPECT_NE(kernel.find(IsaName(GetIsa())), std::string::npos) << kernel;
+  }
+}
+
+void ExpectAGemm() {
+  ExpectOnlyVectorKernels();
+  EXPECT_EQ(LastCallRan(":jit:"), IsJitEnabled()) << Kernels();
+}
+
+void RunForward(const Layer& layer) { Invoke(layer.attrs, {}, layer.inputs); }
+void RunBackward(const Layer& layer) {
+  Invoke(layer.BackwardAttrs(), {true, true}, layer.BackwardInputs());
+}
+
+SUITE_ON_EACH_PATH(Dispatch);
+
+TEST_P(Dispatch, NoFloat32OperatorRunsOnScalarLoops) {
+  for (const Layer& layer : WeightedLayers()) {
+    SCOPED_TRACE(layer.name);
+    RunForward(layer);
+    ExpectOnlyVectorKernels();
+    RunBackward(layer);
+    ExpectOnlyVectorKernels();
+  }
+  for (const Layer& layer : LightLayers()) {
+    SCOPED_TRACE(layer.name);
+    RunForward(layer);
+    ExpectOnlyVectorKernels();
+  }
+}
+
+TEST_P(Dispatch, SmallOneTapConvolutionsAreAGemmWithNoReorder) {
+  for (const char* stride : {"(1,1)", "(2,2)"}) {
+    RunForward({"Convolution", SquareKernel(1, 16, {{"stride", stride}}), {{1, 16, 60, 60}}});
+    ExpectAGemm();
+    EXPECT_FALSE(LastCallRan("reorder")) << Kernels();
+  }
+}
+
+TEST_P(Dispatch, FirstConvolutionReadsPlainInputDirectly) {
+  Layer layer("Convolution", SquareKernel(7, 16, {{"stride", "(2,2)"}}), {{1, 3, 32, 32}});
+  layer.inputs[0].Reorder2DefaultAsync();
+  RunForward(layer);
+  EXPECT_FALSE(LastCallRan("reorder")) << Kernels();
+}
+
+TEST_P(Dispatch, LargeKernelIntoAPlainOutput) {
+  const Layer layer("Convolution", {{"kernel", "(11,11)"}, {"num_filter", "10"}},
+                    {{1, 1, 400, 600}});
+  const NDArray y(TShape{1, 10, 390, 590});
+  y.data();
+  Invoke(layer.attrs, {}, layer.inputs, {kWriteTo}, {y});
+  ExpectAGemm();
+}
+
+TEST_P(Dispatch, BackwardOfANarrowConvolution) {
+  RunBackward({"Convolution", SquareKernel(5, 8), {{32, 8, 32, 32}}});
+  ExpectAGemm();
+}
+
+TEST_P(Dispatch, SquareProductsOfEverySize) {
+  for (dim_t side = 16; side < 200; side += 13) {
+    RunForward({"batch_dot", {}, {{1, side, side}, {1, side, side}}});
+    ExpectAGemm();
+  }
+}
+
+TEST_P(Dispatch, WinogradServesFastModeOnly) {
+  for (const Layer& layer :
+       {Layer("Convolution", SquareKernel(3, 64), {{2, 64, 16, 16}}),
+        Layer("Convolution", SquareKernel(5, 32), {{2, 32, 16, 16}}),
+        Layer("Deconvolution", SquareKernel(4, 32, {{"stride", "(2,2)"}}), {{2, 64, 16, 16}})}) {
+    for (const MathMode mode : {MathMode::kFast, MathMode::kStrict}) {
+      SetMathMode(mode);
+      RunForward(layer);
+      EXPECT_EQ(LastCallRan("winograd"), mode == MathMode::kFast) << layer.name << Kernels();
+      RunBackward(layer);
+      EXPECT_EQ(LastCallRan("winograd"), mode == MathMode::kFast) << layer.name << Kernels();
+    }
+  }
+}
+
+class Settings : public testing::Test {
+ protected:
+  // What one inference logs.
+  static std::string LogOf(const Layer& layer, int level) {
+    std::string log;
+    SetLogSink([&](const std::string& line) { log += line + "\n"; });
+    SetVerbose(level);
+    RunForward(layer);
+    SetVerbose(0);
+    SetLogSink(nullptr);
+    return log;
+  }
+
+  static bool Has(const std::string& log, const std::string& part) {
+    return log.find(part) != std::string::npos;
+  }
+
+ private:
+  SettingsGuard guard_;
+};
+
+TEST_F(Settings, IsaCanBeLoweredButNotRaised) {
+  SetMaxIsa(Isa::kPortable);
+  EXPECT_EQ(GetIsa(), Isa::kPortable);
+  EXPECT_FALSE(IsJitEnabled());
+  SetMaxIsa(Isa::kAvx512);
+#if defined(__x86_64__)
+  EXPECT_EQ(GetIsa() == Isa::kAvx512, __builtin_cpu_supports("avx512bw") != 0);
+  EXPECT_EQ(GetIsa() >= Isa::kAvx2, __builtin_cpu_supports("avx2") != 0);
+#else
+  EXPECT_EQ(GetIsa(), Isa::kPortable);
+#endif
+}
+
+TEST_F(Settings, ThreadCountHasLimits) {
+  SetNumThreads(5);
+  EXPECT_ERROR(SetNumThreads(0), "SetNumThreads", "1024");
+  EXPECT_ERROR(SetNumThreads(1025), "SetNumThreads", "1025");
+  EXPECT_EQ(GetNumThreads(), 5);
+}
+
+TEST_F(Settings, LogTellsOfKernelsReordersAndPacking) {
+  Layer layer("Convolution", SquareKernel(3, 32), {{2, 32, 12, 12}});
+  const std::string first = LogOf(layer, 1);
+  EXPECT_TRUE(Has(first, "Convolution") && Has(first, "(2,32,12,12)") && Has(first, "pack"))
+      << first;
+  for (const std::string& kernel : LastKernels()) EXPECT_TRUE(Has(first, kernel)) << first;
+  const std::string second = LogOf(layer, 1);
+  EXPECT_FALSE(Has(second, "pack") || Has(second, "reorder")) << second;
+  EXPECT_EQ(LogOf(layer, 0), "");
+
+  layer.inputs[0].Reorder2DefaultAsync();
+  EXPECT_TRUE(Has(LogOf(layer, 1), "reorder"));
+  layer.inputs[1].Write();
+  EXPECT_TRUE(Has(LogOf(layer, 1), "pack"));
+}
+
+TEST_F(Settings, LogTellsThatUnwatchedWeightsArePackedUntilMarkedConstant) {
+  const Layer layer("Convolution", SquareKernel(3, 32), {{2, 32, 12, 12}});
+  layer.inputs[1].data();
+  RunForward(layer);
+  EXPECT_TRUE(Has(LogOf(layer, 1), "pack"));
+  layer.inputs[1].MarkConstant();
+  RunForward(layer);
+  EXPECT_FALSE(Has(LogOf(layer, 1), "pack"));
+}
+
+TEST_F(Settings, LogLevelTwoTellsWhyImplementationsDeclined) {
+  const Layer layer("Convolution", SquareKernel(1, 32), {{2, 32, 12, 12}});
+  ClearCache();
+  EXPECT_TRUE(Has(LogOf(layer, 2), "declined"));
+  EXPECT_FALSE(Has(LogOf(layer, 2), "declined"));
+}
+
+}  // namespace
+}  // namespace dnnl_ops::test

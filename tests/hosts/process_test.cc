@@ -1,0 +1,171 @@
+// What needs a process of its own: fork, a ban on executable memory, and environment variables.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstddef>
+#include <cstdlib>
+#include <fstream>
+#include <thread>
+
+#include "harness/harness.h"
+#include "harness/layers.h"
+
+namespace dnnl_ops::test {
+namespace {
+
+[[noreturn]] void ExitWithVerdict() {
+  std::fflush(nullptr);
+  _exit(testing::Test::HasFailure() ? 1 : 0);
+}
+
+// A child that hangs is ended by the alarm.
+void ExpectInForkedChild(const std::function<void()>& checks) {
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  ASSERT_NE(child, -1);
+  if (child == 0) {
+    alarm(120);
+    checks();
+    ExitWithVerdict();
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+}
+
+// Runs the checks in a new copy of the program, which has read no setting and generated no code.
+void ExpectInNewProcess(const Attributes& variables, const char* stderr_pattern, void (*checks)()) {
+  const auto run = [&] {
+    for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+    checks();
+    // The child's own reports are not shown.
+    const testing::TestResult& result =
+        *testing::UnitTest::GetInstance()->current_test_info()->result();
+    for (int i = 0; i < result.total_part_count(); ++i) {
+      std::fprintf(stderr, "%s\n", result.GetTestPartResult(i).message());
+    }
+    ExitWithVerdict();
+  };
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), stderr_pattern);
+}
+
+int ThreadsInProcess() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "Threads:") continue;
+  int count = 0;
+  status >> count;
+  return count;
+}
+
+TEST(Fork, ChildGetsTheSameValuesOnAFullTeam) {
+  const SettingsGuard guard;
+  SetNumThreads(3);
+  const Layer layer("FullyConnected", {{"num_hidden", "200"}}, {{200, 200}});
+  const Values expected = layer.Infer();
+  ExpectInForkedChild([&] {
+    EXPECT_EQ(BitMismatch(layer.Infer(), expected), "");
+    EXPECT_GE(ThreadsInProcess(), 3);
+  });
+  EXPECT_EQ(BitMismatch(layer.Infer(), expected), "");
+}
+
+TEST(Fork, ChildInheritsNoHeldLock) {
+  const SettingsGuard guard;
+  SetNumThreads(1);
+  const auto plan_and_pack = [] {
+    ClearCache();
+    return Layer("Convolution", SquareKernel(3, 8), {{1, 8, 4, 4}}).Infer();
+  };
+  const Values expected = plan_and_pack();
+  std::atomic<bool> done(false);
+  std::thread busy([&] {
+    while (!done) plan_and_pack();
+  });
+  for (int i = 0; i < 20 && !HasFailure(); ++i) {
+    ExpectInForkedChild([&] { EXPECT_EQ(BitMismatch(plan_and_pack(), expected), ""); });
+  }
+  done = true;
+  busy.join();
+}
+
+// As systemd's MemoryDenyWriteExecute does. Both calls have the protection as their third argument.
+bool DenyExecutableMemory() {
+  sock_filter filter[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mmap, 1, 0),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
+      BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, PROT_EXEC, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EACCES),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  const sock_fprog program = {std::size(filter), filter};
+  return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+TEST(ExecutableMemory, PrecompiledKernelsServeWhenItIsDenied) {
+  if (prctl(PR_GET_SECCOMP) < 0) GTEST_SKIP() << "this system has no seccomp";
+  ExpectInNewProcess({}, "", [] {
+    ASSERT_TRUE(DenyExecutableMemory());
+    for (Layer& layer : WeightedLayers()) {
+      const NDArray y = Invoke(layer.attrs, {}, layer.inputs)[0];
+      EXPECT_FALSE(LastCallRan(":jit")) << layer.name;
+      for (NDArray& input : layer.inputs) input = input.AsType(kFloat64);
+      EXPECT_EQ(Mismatch(ValuesOf(y), {{y.shape(), layer.Infer()}}, kFloat32, Algorithm::kWinograd),
+                "")
+          << layer.name;
+    }
+    EXPECT_FALSE(IsJitEnabled());
+    EXPECT_EQ(GetCacheStats().code_bytes, 0u);
+  });
+}
+
+TEST(ExecutableMemory, IsNeverWritable) {
+  for (const Layer& layer : WeightedLayers()) layer.Infer();
+  std::ifstream maps("/proc/self/maps");
+  ASSERT_TRUE(maps.is_open());
+  for (std::string line; std::getline(maps, line);)
+    EXPECT_EQ(line.find(" rwx"), std::string::npos) << line;
+}
+
+TEST(Environment, GivesTheFirstSettings) {
+  const Attributes variables = {{"DNNL_OPS_MAX_ISA", "portable"},
+                                {"DNNL_OPS_MATH", "strict"},
+                                {"DNNL_OPS_CACHE_MB", "3"},
+                                {"DNNL_OPS_VERBOSE", "1"}};
+  ExpectInNewProcess(variables, "softmax", [] {
+    EXPECT_EQ(GetIsa(), Isa::kPortable);
+    EXPECT_EQ(GetMathMode(), MathMode::kStrict);
+    EXPECT_EQ(GetCacheStats().capacity_bytes, size_t{3} << 20);
+    Layer("softmax", {}, {{2, 3}}).Infer();
+  });
+}
+
+TEST(Environment, SwitchesGeneratedCodeOff) {
+  ExpectInNewProcess({{"DNNL_OPS_JIT", "0"}}, "", [] {
+    Layer("FullyConnected", {{"num_hidden", "40"}}, {{40, 40}}).Infer();
+    EXPECT_FALSE(IsJitEnabled());
+    EXPECT_EQ(GetCacheStats().code_bytes, 0u);
+  });
+}
+
+TEST(Environment, BadValuesAreReportedAndIgnored) {
+  const Attributes variables = {{"DNNL_OPS_MATH", "sloppy"}, {"DNNL_OPS_CACHE_MB", "-1"}};
+  ExpectInNewProcess(variables, "DNNL_OPS_MATH=sloppy.*DNNL_OPS_CACHE_MB=-1", [] {
+    EXPECT_EQ(GetMathMode(), MathMode::kFast);
+    EXPECT_EQ(GetCacheStats().capacity_bytes, size_t{16} << 20);
+  });
+}
+
+}  // namespace
+}  // namespace dnnl_ops::test

@@ -1,0 +1,203 @@
+// Callers on many threads, hosts with threads of their own, and floating-point modes.
+#include <omp.h>
+
+#include <atomic>
+#include <cfenv>
+#include <thread>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+#include "harness/harness.h"
+#include "harness/layers.h"
+
+namespace dnnl_ops::test {
+namespace {
+
+std::vector<Layer> AllLayers() {
+  std::vector<Layer> layers = WeightedLayers();
+  for (const Layer& layer : LightLayers()) layers.push_back(layer);
+  return layers;
+}
+
+void RunOnThreads(int count, const std::function<void(int)>& task) {
+  std::vector<std::thread> threads;
+  for (int i = 0; i < count; ++i) threads.emplace_back(task, i);
+  for (std::thread& thread : threads) thread.join();
+}
+
+class Threads : public testing::Test {
+  SettingsGuard guard_;
+};
+
+TEST_F(Threads, ShareWhatAFinishedThreadBuilt) {
+  SetNumThreads(2);
+  ClearCache();
+  const std::vector<Layer> layers = AllLayers();
+  std::vector<Values> expected;
+  RunOnThreads(1, [&](int) {
+    for (const Layer& layer : layers) expected.push_back(layer.Infer());
+  });
+  const uint64_t misses = GetCacheStats().misses;
+  RunOnThreads(4, [&](int) {
+    for (size_t call = 0; call < 100; ++call) {
+      const size_t i = call % layers.size();
+      ASSERT_EQ(BitMismatch(layers[i].Infer(), expected[i]), "") << layers[i].name;
+    }
+  });
+  EXPECT_EQ(GetCacheStats().misses, misses);
+}
+
+TEST_F(Threads, ConcurrentMissesBuildOnceAndPackSafely) {
+  SetNumThreads(1);
+  const std::vector<Layer> raced = WeightedLayers();
+  const std::vector<Layer> alone = WeightedLayers();
+  for (size_t i = 0; i < raced.size(); ++i) {
+    ClearCache();
+    const Values expected = alone[i].Infer();
+    const uint64_t misses = GetCacheStats().misses;
+    ClearCache();
+    std::atomic<int> waiting(4);
+    RunOnThreads(4, [&](int) {
+      for (--waiting; waiting > 0;) std::this_thread::yield();
+      EXPECT_EQ(BitMismatch(raced[i].Infer(), expected), "") << raced[i].name;
+    });
+    EXPECT_EQ(GetCacheStats().misses, misses) << raced[i].name;
+  }
+}
+
+TEST_F(Threads, CallsSurviveTheCacheBeingClearedBesideThem) {
+  const Layer layer("Convolution", SquareKernel(3, 16), {{1, 16, 12, 12}});
+  const Values expected = layer.Infer();
+  RunOnThreads(3, [&](int thread) {
+    for (int call = 0; call < 100; ++call) {
+      if (thread == 0) ClearCache();
+      ASSERT_EQ(BitMismatch(layer.Infer(), expected), "");
+    }
+  });
+}
+
+TEST_F(Threads, DistinctSlicesOfOneArrayAreDistinctOutputs) {
+  const Layer layer("Convolution", SquareKernel(1, 8), {{4, 8, 10, 10}});
+  const NDArray y(layer.inputs[0].shape());
+  RunOnThreads(4, [&](int i) {
+    Invoke(layer.attrs, {}, {layer.inputs[0].Slice(i, i + 1), layer.inputs[1], layer.inputs[2]},
+           {kWriteTo}, {y.Slice(i, i + 1)});
+  });
+  EXPECT_EQ(Mismatch(ValuesOf(y), SumOfProducts({y.shape(), layer.Infer()}, 8), kFloat32), "");
+}
+
+TEST_F(Threads, CallsFromInsideAnOpenMpRegion) {
+  SetNumThreads(3);
+  for (const Layer& layer : AllLayers()) {
+    const Values expected = layer.Infer();
+    std::string faults[2] = {"not run", "not run"};
+#pragma omp parallel for num_threads(2)
+    for (int i = 0; i < 2; ++i) faults[i] = BitMismatch(layer.Infer(), expected);
+    EXPECT_EQ(faults[0] + faults[1], "") << layer.name;
+  }
+}
+
+TEST_F(Threads, ATeamSmallerThanWasAskedFor) {
+  SetNumThreads(7);
+  const int levels = omp_get_max_active_levels();
+  for (const Layer& layer : AllLayers()) {
+    const Values expected = layer.Infer();
+    omp_set_max_active_levels(0);
+    EXPECT_EQ(BitMismatch(layer.Infer(), expected), "") << layer.name;
+    omp_set_max_active_levels(levels);
+  }
+}
+
+// This also shows that these layers are large enough for the tests above to mean something.
+TEST_F(Threads, EveryFamilyRunsOnTheHostsThreads) {
+  SetNumThreads(3);
+  for (const Layer& layer : AllLayers()) {
+    const Values expected = layer.Infer();
+    int most_tasks = 0;
+    SetParallelFor([&](int count, const std::function<void(int)>& task) {
+      most_tasks = std::max(most_tasks, count);
+      RunOnThreads(count, task);
+    });
+    const NDArray y = Invoke(layer.attrs, {}, layer.inputs)[0];
+    SetParallelFor(nullptr);
+    EXPECT_EQ(BitMismatch(ValuesOf(y), expected), "") << layer.name;
+    EXPECT_TRUE(most_tasks == 2 || most_tasks == 3) << layer.name << ": " << most_tasks;
+  }
+}
+
+TEST_F(Threads, SmallProblemsStayOnTheCallingThread) {
+  SetNumThreads(7);
+  int hook_calls = 0;
+  SetParallelFor([&](int count, const std::function<void(int)>& task) {
+    ++hook_calls;
+    RunOnThreads(count, task);
+  });
+  Layer("Convolution", SquareKernel(3, 4), {{1, 4, 4, 4}}).Infer();
+  Layer("FullyConnected", {{"num_hidden", "10"}}, {{2, 20}}).Infer();
+  Layer("softmax", {}, {{4, 10}}).Infer();
+  EXPECT_EQ(hook_calls, 0);
+}
+
+TEST_F(Threads, WorkersAdoptTheCallersRoundingMode) {
+  for (const Layer& layer : WeightedLayers()) {
+    SetNumThreads(3);
+    const Values nearest = layer.Infer();
+    std::fesetround(FE_UPWARD);
+    const Values three = layer.Infer();
+    SetNumThreads(1);
+    const Values one = layer.Infer();
+    const int left = std::fegetround();
+    std::fesetround(FE_TONEAREST);
+    EXPECT_EQ(left, FE_UPWARD);
+    EXPECT_EQ(BitMismatch(three, one), "") << layer.name;
+    EXPECT_FALSE(one == nearest) << layer.name;
+    SetNumThreads(3);
+    EXPECT_EQ(BitMismatch(layer.Infer(), nearest), "") << layer.name;
+  }
+}
+
+#if defined(__x86_64__)
+constexpr unsigned kFlushSubnormals = 0x8040;
+constexpr unsigned kStatusFlags = 0x3f;
+
+TEST_F(Threads, SubnormalsAreFlushedExactlyWhenTheCallerFlushesThem) {
+  const NodeAttrs attrs = MakeAttrs("Convolution", SquareKernel(1, 128, {{"no_bias", "True"}}));
+  const double tiny = 1e-42f;
+  const Arrays inputs = {ToArray({{1, 64, 1000, 15}, 1.0}), ToArray({{128, 64, 1, 1}, tiny})};
+  SetNumThreads(3);
+  const unsigned usual = _mm_getcsr();
+  for (const bool flush : {false, true, false}) {
+    const unsigned mode = flush ? usual | kFlushSubnormals : usual;
+    _mm_setcsr(mode);
+    const NDArray y = Invoke(attrs, {}, inputs)[0];
+    const unsigned left = _mm_getcsr();
+    _mm_setcsr(usual);
+    EXPECT_EQ(left & ~kStatusFlags, mode & ~kStatusFlags);
+    EXPECT_EQ(BitMismatch(ValuesOf(y), Values(y.shape().Size(), flush ? 0 : 64 * tiny)), "");
+  }
+}
+
+TEST_F(Threads, ControlBitsAreLeftAsFoundOnEveryThread) {
+  SetNumThreads(2);
+  const auto modes_of_the_team = [] {
+    std::vector<unsigned> modes(2);
+#pragma omp parallel num_threads(2)
+    modes[omp_get_thread_num()] = _mm_getcsr() & ~kStatusFlags;
+    return modes;
+  };
+  const std::vector<unsigned> before = modes_of_the_team();
+  for (const Layer& layer : AllLayers()) {
+    _mm_setcsr(before[0] | kFlushSubnormals);
+    layer.Infer();
+    EXPECT_EQ(_mm_getcsr() & ~kStatusFlags, before[0] | kFlushSubnormals) << layer.name;
+    _mm_setcsr(before[0]);
+    layer.Infer();
+    EXPECT_EQ(modes_of_the_team(), before) << layer.name;
+  }
+}
+#endif
+
+}  // namespace
+}  // namespace dnnl_ops::test

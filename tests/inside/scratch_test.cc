@@ -1,0 +1,60 @@
+#include "runtime/scratch.h"
+
+#include <cstdint>
+
+#include "harness/layers.h"
+#include "harness/suite.h"
+
+namespace dnnl_ops::test {
+namespace {
+
+struct Peaks {
+  size_t forward;
+  size_t backward;
+};
+
+Peaks PeaksOf(const Layer& layer) {
+  const Arrays backward_inputs = layer.BackwardInputs();
+  Scratch::TakePeakBytes();
+  Invoke(layer.attrs, {true, true}, layer.inputs);
+  const size_t forward = Scratch::TakePeakBytes();
+  Invoke(layer.BackwardAttrs(), {true, true}, backward_inputs);
+  return {forward, Scratch::TakePeakBytes()};
+}
+
+TEST(ScratchMemory, OfAConvolutionDoesNotGrowWithTheBatch) {
+  const SettingsGuard guard;
+  SetNumThreads(1);
+  const std::vector<Layer> few = WeightedLayers(16);
+  const std::vector<Layer> many = WeightedLayers(64);
+  for (const MathMode mode : {MathMode::kFast, MathMode::kStrict}) {
+    SetMathMode(mode);
+    for (size_t i = 0; i < few.size(); ++i) {
+      if (few[i].op == "FullyConnected") continue;
+      const Peaks small = PeaksOf(few[i]);
+      const Peaks large = PeaksOf(many[i]);
+      // Blocks are evened out over the work, so their size wanders a little.
+      EXPECT_LE(large.forward, small.forward * 5 / 4) << few[i].name;
+      EXPECT_LE(large.backward, small.backward * 5 / 4) << few[i].name;
+    }
+  }
+}
+
+TEST(ScratchMemory, IsAlignedAndKeepsItsPlaceWhileTheArenaGrows) {
+  Scratch::TakePeakBytes();
+  Scratch outer;
+  int* kept = outer.Take<int>(1);
+  *kept = 7;
+  constexpr size_t kLarge = Scratch::kRetainedBytes + 1;
+  {
+    Scratch inner;
+    auto* large = inner.Take<char>(kLarge);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(large) % 64, 0u);
+    large[0] = large[kLarge - 1] = 1;
+  }
+  EXPECT_EQ(*kept, 7);
+  EXPECT_GT(Scratch::TakePeakBytes(), kLarge);
+}
+
+}  // namespace
+}  // namespace dnnl_ops::test

@@ -1,0 +1,164 @@
+// The reference for Convolution and Deconvolution.
+#include "operators/convolution_case.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace dnnl_ops::test {
+namespace {
+
+// For each tap, the destination and source pixels that it joins.
+using Links = std::vector<std::vector<std::pair<dim_t, dim_t>>>;
+
+Links LinksOf(const Geometry& geometry) {
+  Links links = {{{0, 0}}};
+  for (const Axis& axis : geometry.axes) {
+    const dim_t src_size = axis.src();
+    Links longer;
+    for (const auto& outer : links) {
+      for (dim_t tap = 0; tap < axis.taps; ++tap) {
+        auto& joined = longer.emplace_back();
+        for (const auto& [outer_dst, outer_src] : outer) {
+          for (dim_t dst = 0; dst < axis.dst; ++dst) {
+            const dim_t src = dst * axis.stride + tap * axis.dilation - axis.pad;
+            if (src < 0 || src >= src_size) continue;
+            joined.emplace_back(outer_dst * axis.dst + dst, outer_src * src_size + src);
+          }
+        }
+      }
+    }
+    links = std::move(longer);
+  }
+  return links;
+}
+
+// The three passes are the derivatives of one sum, of src * weight * dst over all links: each of
+// these members is computed from the other two arrays.
+struct Passes {
+  Tensor src;
+  Tensor weight;
+  Tensor dst;
+};
+
+Passes Reference(const Geometry& geometry, const Tensor& src, const Tensor& weight,
+                 const Tensor& dst) {
+  Passes passes = {Tensor(src.shape, 0.0), Tensor(weight.shape, 0.0), Tensor(dst.shape, 0.0)};
+  const Links links = LinksOf(geometry);
+  const dim_t src_pixels = geometry.Tuple(&Axis::src).Size();
+  const dim_t dst_pixels = geometry.Tuple(&Axis::dst).Size();
+  const dim_t filters = geometry.groups * geometry.dst_channels;
+  for (dim_t image = 0; image < geometry.batch; ++image) {
+    dim_t w = 0;
+    for (dim_t filter = 0; filter < filters; ++filter) {
+      const dim_t group = image * geometry.groups + filter / geometry.dst_channels;
+      const dim_t dst_plane = (image * filters + filter) * dst_pixels;
+      for (dim_t channel = 0; channel < geometry.src_channels; ++channel) {
+        const dim_t src_plane = (group * geometry.src_channels + channel) * src_pixels;
+        for (const auto& tap : links) {
+          const double factor = weight[w];
+          double sum = 0;
+          for (const auto& [d, s] : tap) {
+            passes.dst[dst_plane + d] += factor * src[src_plane + s];
+            passes.src[src_plane + s] += factor * dst[dst_plane + d];
+            sum += src[src_plane + s] * dst[dst_plane + d];
+          }
+          passes.weight[w++] += sum;
+        }
+      }
+    }
+  }
+  return passes;
+}
+
+void AddBias(Random& random, Call* forward, Call* backward) {
+  Expected& y = forward->outputs[0];
+  const Tensor& dy = backward->inputs[0];
+  const dim_t channels = dy.shape[1];
+  const dim_t pixels = dy.shape.ProdShape(2, dy.shape.ndim());
+  const Tensor bias = random.Normal({channels});
+  Tensor dbias(bias.shape, 0.0);
+  for (dim_t plane = 0; plane < dy.shape[0] * channels; ++plane) {
+    for (dim_t i = plane * pixels; i < (plane + 1) * pixels; ++i) {
+      y.tensor[i] += bias[plane % channels];
+      dbias[plane % channels] += dy[i];
+    }
+  }
+  backward->outputs.push_back(SumOfProducts(dbias, dy.shape[0] * pixels));
+  forward->inputs.push_back(bias);
+  backward->inputs.push_back(bias);
+}
+
+Attributes AttributesOf(Random& random, const Geometry& geometry, bool transposed, bool has_bias) {
+  const dim_t filters = transposed ? geometry.src_channels : geometry.dst_channels;
+  Attributes attributes = {{"kernel", Text(geometry.Tuple(&Axis::taps))},
+                           {"num_filter", Text(geometry.groups * filters)}};
+  // A default is as often left out as spelt out.
+  const auto set = [&](const char* key, const std::string& value, const std::string& usual) {
+    if (value != usual || random.OneIn(2)) attributes[key] = value;
+  };
+  const auto set_tuple = [&](const char* key, dim_t Axis::*field) {
+    const TShape tuple = geometry.Tuple(field);
+    set(key, Text(tuple), Text(TShape(tuple.ndim(), Axis().*field)));
+  };
+  set("num_group", Text(geometry.groups), "1");
+  set("no_bias", Flag(!has_bias), Flag(transposed));
+  set_tuple("stride", &Axis::stride);
+  set_tuple("dilate", &Axis::dilation);
+
+  // target_shape crops an odd amount by one more at the low end, and overrides pad and adj.
+  const bool has_target =
+      std::all_of(geometry.axes.begin(), geometry.axes.end(),
+                  [](const Axis& axis) { return axis.extra <= std::min<dim_t>(axis.pad, 1); });
+  if (transposed && has_target && random.OneIn(3)) {
+    attributes["target_shape"] = Text(geometry.Tuple(&Axis::src));
+    if (random.OneIn(2)) attributes["pad"] = Text(geometry.Tuple(&Axis::taps));
+    return attributes;
+  }
+  set_tuple("pad", &Axis::pad);
+  if (transposed) set_tuple("adj", &Axis::extra);
+  return attributes;
+}
+
+}  // namespace
+
+Case ConvolutionCase(Random& random, const Geometry& geometry, bool transposed,
+                     ConvolutionData data) {
+  Tensor src = random.Normal(geometry.SrcShape());
+  Tensor dst = random.Normal(geometry.DstShape());
+  const Tensor weight = random.Normal(geometry.WeightShape());
+  const bool poison_dst = data == ConvolutionData::kNonFinite && random.OneIn(2);
+  if (poison_dst) random.Poison(&dst);
+  if (data == ConvolutionData::kNonFinite && (!poison_dst || random.OneIn(2))) random.Poison(&src);
+
+  Passes passes = Reference(geometry, src, weight, dst);
+  const Expected to_src =
+      SumOfProducts(std::move(passes.src), geometry.dst_channels * geometry.Taps());
+  const Expected to_dst =
+      SumOfProducts(std::move(passes.dst), geometry.src_channels * geometry.Taps());
+  Expected dweight =
+      SumOfProducts(std::move(passes.weight), geometry.batch * geometry.Tuple(&Axis::dst).Size());
+  // Whether infinity times the padding counts as NaN is left open.
+  dweight.specified = !poison_dst || geometry.Tuple(&Axis::pad) == TShape(src.shape.ndim() - 2, 0);
+
+  const bool has_bias = random.OneIn(2);
+  const Attributes attributes = AttributesOf(random, geometry, transposed, has_bias);
+  Case made =
+      transposed
+          ? Case{{"Deconvolution", attributes, DNNLDeconvolutionForward, {dst, weight}, {to_src}},
+                 Call{"_backward_Deconvolution",
+                      attributes,
+                      DNNLDeconvolutionBackward,
+                      {src, dst, weight},
+                      {to_dst, dweight}}}
+          : Case{{"Convolution", attributes, DNNLConvolutionForward, {src, weight}, {to_dst}},
+                 Call{"_backward_Convolution",
+                      attributes,
+                      DNNLConvolutionBackward,
+                      {dst, src, weight},
+                      {to_src, dweight}}};
+  if (has_bias) AddBias(random, &made.forward, &*made.backward);
+  made.differentiable = data == ConvolutionData::kFinite;
+  return made;
+}
+
+}  // namespace dnnl_ops::test

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "harness/call.h"
+
+namespace dnnl_ops::test {
+
+// Destination position o and tap t meet at source position o * stride + t * dilation - pad.
+struct Axis {
+  dim_t dst = 1;
+  dim_t taps = 1;
+  dim_t stride = 1;
+  dim_t dilation = 1;
+  dim_t pad = 0;
+  // Source positions past the last window: a deconvolution's adj.
+  dim_t extra = 0;
+
+  dim_t src() const { return stride * (dst - 1) + dilation * (taps - 1) + 1 - 2 * pad + extra; }
+};
+
+// A convolution maps the source to the destination, and a deconvolution the other way.
+struct Geometry {
+  dim_t batch = 1;
+  dim_t groups = 1;
+  // Of one group.
+  dim_t src_channels = 1;
+  dim_t dst_channels = 1;
+  std::vector<Axis> axes;
+
+  template <typename Field>
+  TShape Tuple(Field field, TShape leading = {}) const {
+    for (const Axis& axis : axes) leading.push_back(std::invoke(field, axis));
+    return leading;
+  }
+  TShape SrcShape() const { return Tuple(&Axis::src, {batch, groups * src_channels}); }
+  TShape DstShape() const { return Tuple(&Axis::dst, {batch, groups * dst_channels}); }
+  TShape WeightShape() const { return Tuple(&Axis::taps, {groups * dst_channels, src_channels}); }
+  dim_t Taps() const { return Tuple(&Axis::taps).Size(); }
+  dim_t Products() const { return DstShape().Size() * src_channels * Taps(); }
+};
+
+enum class ConvolutionData { kFinite, kNonFinite };
+
+// Forward and backward of a Convolution or, if `transposed`, of a Deconvolution.
+Case ConvolutionCase(Random& random, const Geometry& geometry, bool transposed,
+                     ConvolutionData data);
+
+}  // namespace dnnl_ops::test
