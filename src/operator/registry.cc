@@ -54,6 +54,7 @@ auto InOperator(const NodeAttrs& attrs, const Work& work) {
 
 std::vector<std::string> NamesOf(const Ports& ports) {
   std::vector<std::string> names;
+  names.reserve(ports.count);
   for (int i = 0; i < ports.count; ++i) names.push_back(ports.Name(i));
   return names;
 }
