@@ -24,10 +24,10 @@ Staging ChooseStaging(const RowJob& job) {
   const auto [outer, axis, inner] = job.shape;
   if (job.dtype != kFloat32) return Staging::kNone;
   if (inner == 1) {
-    const int64_t short_row = job.reduces_rows ? 24 : 4;
+    const int64_t short_row = job.reduces_rows ? 20 : 4;
     return axis < short_row && outer >= 16 ? Staging::kShortRows : Staging::kNone;
   }
-  const bool sparse = inner < 6 || outer * inner < 24;
+  const bool sparse = inner < 4 || outer * inner < 24;
   return sparse && axis >= 32 ? Staging::kFewColumns : Staging::kNone;
 }
 
@@ -157,9 +157,14 @@ void RunWithTotals(const RowJob& job, const RowRunner& runner, int64_t cycles) {
   for (int total = 0; total < job.total_count; ++total) {
     if (job.totals[total] == nullptr) continue;
     const void* parts[kMaxRuns];
-    for (int64_t run = 0; run < runs; ++run)
+    for (int64_t run = 0; run < runs; ++run) {
       parts[run] = Advance(partial, run * run_bytes + total * total_bytes);
-    RunSum(job.dtype, parts, runs, job.totals[total], job.shape.axis);
+    }
+    if (runs == 1) {
+      std::memcpy(job.totals[total], parts[0], job.shape.axis * ElementBytes(job.dtype));
+    } else {
+      RunSum(job.dtype, parts, runs, job.totals[total], job.shape.axis);
+    }
   }
 }
 

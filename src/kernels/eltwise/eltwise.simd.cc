@@ -9,7 +9,6 @@ namespace simd {
 namespace {
 
 DNNL_OPS_INLINE Pack<4> LoadFour(const float* from) {
-  PrefetchAhead(from);
   return Pack<4>::Of([&](int i) DNNL_OPS_ALWAYS { return Load(from + i * kLanes); });
 }
 

@@ -53,12 +53,10 @@ DNNL_OPS_INLINE void SumVectors(const void* const* sources, int64_t source_count
   using T = typename Adder::Element;
   typename Adder::Vector sums[kVectors];
   const T* from = static_cast<const T*>(sources[0]) + at;
-  PrefetchAhead(from);
   DNNL_OPS_UNROLL
   for (int v = 0; v < kVectors; ++v) sums[v] = Adder::Read(from + v * width, width);
   for (int64_t source = 1; source < source_count; ++source) {
     from = static_cast<const T*>(sources[source]) + at;
-    PrefetchAhead(from);
     DNNL_OPS_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       sums[v] = Adder::Add(sums[v], Adder::Read(from + v * width, width));

@@ -11,7 +11,7 @@ struct RowBlock {
   // Adjacent rows go through a kernel in strips of at most this many.
   static constexpr int64_t kStripRows = 64;
   // Rows of adjacent elements go four at a time, until that would crowd the first-level cache.
-  static constexpr int64_t kLongRow = 512;
+  static constexpr int64_t kLongRow = 768;
 
   int64_t outer;
   int64_t axis;

@@ -1,21 +1,10 @@
-// For kernels that run through long arrays once.
+// Streaming stores go past the caches, and so spare reading the lines that they overwrite.
 #pragma once
 
 #include "kernels/simd/vec.h"
 
 namespace dnnl_ops::simd {
 
-// Asks for the memory that a loop taking four vectors a step will soon reach. On Zen 3 this holds
-// the speed of the last-level cache up to larger sizes than the hardware's prefetching does.
-DNNL_OPS_INLINE void PrefetchAhead(const void* place) {
-  constexpr int kDistanceBytes = 1024;
-  DNNL_OPS_UNROLL
-  for (int line = 0; line < 4 * kLanes * 4; line += 64) {
-    __builtin_prefetch(static_cast<const char*>(place) + kDistanceBytes + line);
-  }
-}
-
-// Streaming stores go past the caches, and so spare reading the lines that they overwrite.
 DNNL_OPS_INLINE bool CanStream(const void* to) { return reinterpret_cast<uintptr_t>(to) % 64 == 0; }
 
 DNNL_OPS_INLINE void Stream(float* to, Vec value) {
@@ -43,7 +32,6 @@ DNNL_OPS_INLINE void StoreFour(float* to, const Vec* values, bool stream) {
     DNNL_OPS_UNROLL
     for (int i = 0; i < 4; ++i) Stream(to + i * kLanes, values[i]);
   } else {
-    PrefetchAhead(to);
     DNNL_OPS_UNROLL
     for (int i = 0; i < 4; ++i) Store(to + i * kLanes, values[i]);
   }

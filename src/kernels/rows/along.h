@@ -1,0 +1,125 @@
+// Groups whose vectors lie along the rows. groups.h describes their interface.
+#pragma once
+
+#include "kernels/rows/vector_group.h"
+#include "kernels/simd/transpose.h"
+
+namespace dnnl_ops::simd {
+namespace {
+
+// Lane i of every quad of the result combines all lanes of part i.
+template <typename Combine>
+DNNL_OPS_INLINE Vec ReduceParts(Four value, const Combine& combine) {
+  TransposeQuads(value.part);
+  Vec all = combine(combine(value[0], value[1]), combine(value[2], value[3]));
+#if defined(DNNL_OPS_BUILD_AVX512)
+  all = combine(all, _mm512_maskz_shuffle_f32x4(0xffff, all, all, 0x4e));
+  all = combine(all, _mm512_maskz_shuffle_f32x4(0xffff, all, all, 0xb1));
+#elif defined(DNNL_OPS_BUILD_AVX2)
+  all = combine(all, _mm256_permute2f128_ps(all, all, 1));
+#endif
+  return all;
+}
+
+// kRows rows whose elements are adjacent: four rows with a vector of each, which hides the latency
+// of the reductions, or one row with four vectors, which needs the least cache.
+template <int kRows>
+struct AlongRows : VectorGroup<AlongRows<kRows>> {
+  using VectorGroup<AlongRows>::VectorGroup;
+  using Stat = Pack<1>;
+  static constexpr int64_t kStep = 4 / kRows * kLanes;
+
+  // A load from where a partial store has just written would have to wait for it.
+  mutable Four parked_tail = 0.0f;
+
+  template <bool kTail>
+  struct Cursor {
+    const AlongRows& group;
+    int64_t position;
+
+    DNNL_OPS_ALWAYS int64_t PositionOf(int i) const {
+      return position + (kRows == 1 ? i * kLanes : 0);
+    }
+    DNNL_OPS_ALWAYS int64_t OffsetOf(int i) const {
+      return group.start + PositionOf(i) + (kRows == 1 ? 0 : i * group.axis);
+    }
+    DNNL_OPS_ALWAYS int64_t CountOf(int i) const {
+      if (!kTail) return kLanes;
+      return kRows == 1 ? Clamp(group.axis - PositionOf(i), 0, kLanes) : group.axis - position;
+    }
+    DNNL_OPS_ALWAYS Vec LoadPart(const float* from, int i) const {
+      return kTail ? LoadFirst(from, CountOf(i)) : Load(from);
+    }
+    DNNL_OPS_ALWAYS void StorePart(float* to, Vec value, int i) const {
+      kTail ? StoreFirst(to, value, CountOf(i)) : Store(to, value);
+    }
+    DNNL_OPS_ALWAYS Four LoadAll(const float* array) const {
+      return Four::Of([&](int i) DNNL_OPS_ALWAYS { return LoadPart(array + OffsetOf(i), i); });
+    }
+    DNNL_OPS_ALWAYS void Prefetch(const float* array) const {
+      // The next group is one piece of memory, and is fetched in order.
+      const float* next = array + group.start + kRows * (group.axis + position);
+      DNNL_OPS_UNROLL
+      for (int line = 0; line < 4 * kLanes; line += 16) __builtin_prefetch(next + line);
+    }
+
+    DNNL_OPS_ALWAYS Four Read(int input) const { return LoadAll(group.inputs[input]); }
+    DNNL_OPS_ALWAYS Four Reread(int input) const { return Read(input); }
+    DNNL_OPS_ALWAYS void Write(const Four& value) const {
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < 4; ++i) StorePart(group.output + OffsetOf(i), value[i], i);
+    }
+    DNNL_OPS_ALWAYS void Park(const Four& value) const {
+      if (kTail) {
+        group.parked_tail = value;
+      } else {
+        Write(value);
+      }
+    }
+    DNNL_OPS_ALWAYS Four Parked() const {
+      return kTail ? group.parked_tail : LoadAll(group.output);
+    }
+    DNNL_OPS_ALWAYS Four Keep(const Four& value, float fill) const {
+      if (!kTail) return value;
+      return Four::Of([&](int i) DNNL_OPS_ALWAYS { return KeepFirst(value[i], CountOf(i), fill); });
+    }
+    DNNL_OPS_ALWAYS Four Parameter(const float* array) const {
+      return Four::Of([&](int i) DNNL_OPS_ALWAYS { return LoadPart(array + PositionOf(i), i); });
+    }
+    DNNL_OPS_ALWAYS void AddTo(float* array, const Four& value) const {
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < 4 / kRows; ++i) {
+        float* total = array + PositionOf(i);
+        StorePart(total, LoadPart(total, i) + (kRows == 1 ? value[i] : SumParts(value)), i);
+      }
+    }
+    DNNL_OPS_ALWAYS void PrefetchInput(int input) const { Prefetch(group.inputs[input]); }
+    DNNL_OPS_ALWAYS void PrefetchOutput() const { Prefetch(group.output); }
+  };
+
+  template <typename Body>
+  DNNL_OPS_ALWAYS void Walk(int64_t position, int64_t end, const Body& body) const {
+    for (; position + kStep <= end; position += kStep) body(Cursor<false>{*this, position});
+    if (position < end) body(Cursor<true>{*this, position});
+  }
+
+  template <typename Combine>
+  DNNL_OPS_ALWAYS Stat Finish(const Four& value, const Combine& combine) const {
+    if (kRows == 4) return ReduceParts(value, combine);
+    return ReduceParts(combine(combine(value[0], value[1]), combine(value[2], value[3])), combine);
+  }
+
+  DNNL_OPS_ALWAYS Four Spread(const Stat& stat) const {
+    return Four::Of([&](int i)
+                        DNNL_OPS_ALWAYS { return PickInQuads(stat[0], IntVec{} + i % kRows); });
+  }
+  DNNL_OPS_ALWAYS Stat LoadStat(const float* array) const {
+    return kRows == 1 ? Splat(array[this->row]) : LoadQuads(array + this->row, 0);
+  }
+  DNNL_OPS_ALWAYS void StoreStat(float* array, const Stat& stat) const {
+    StoreFirst(array + this->row, stat[0], kRows);
+  }
+};
+
+}  // namespace
+}  // namespace dnnl_ops::simd
