@@ -5,6 +5,7 @@
 #include "runtime/cpu.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
+#include "runtime/tune.h"
 
 namespace dnnl_ops::conv {
 namespace {
@@ -94,7 +95,8 @@ void Depthwise::ForEachLine(const float* in, Range pieces, const Visit& visit) c
       line.taps = width.taps;
       line.weight_step = width.tap_step * tap_floats;
       line.out_step = spacing * width.out_step * channels;
-      line.ahead = line.row_floats;
+      line.in_ahead = TUNE("IA", 16) * line.in_step;
+      line.out_ahead = TUNE("OA", 16) * line.out_step;
       GridCursor pixel = piece;
       const int64_t begin = piece.at[2] * kSegmentOutputs;
       const int64_t end = Min(width.count, begin + kSegmentOutputs);

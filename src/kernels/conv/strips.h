@@ -38,8 +38,9 @@ struct StripLine {
   int64_t taps;
   int64_t weight_step;
   int64_t out_step;
-  // The distance from a row to the one that the next line will add, for prefetching.
-  int64_t ahead;
+  // How far ahead to prefetch.
+  int64_t in_ahead;
+  int64_t out_ahead;
 };
 
 struct StripKernels {

@@ -36,23 +36,23 @@ DNNL_OPS_INLINE void ForEachRun(const StripLine& line, int64_t first, int64_t ch
                                 Meet meet, End end) {
   const int64_t column_step = F::kGeneral ? line.in_step : line.tap_step;
   constexpr int kColumns = F::Columns(kWidth);
-  const auto limit = static_cast<uint64_t>(line.row_floats);
+  const uintptr_t row_bytes = line.row_floats * sizeof(float);
   for (int64_t r = 0; r < line.row_count; ++r) {
     const float* row = line.rows[r].in + channel;
     for (int64_t run = 0; run < (F::kGeneral ? line.taps : 1); ++run) {
       for (int32_t member = 0; member < (F::kGroups ? line.group_size : 1); ++member) {
         const IntVec pick = (LaneIndices() & (4 - static_cast<int32_t>(line.group_size))) + member;
         const int64_t weights = line.rows[r].weights + run * line.weight_step + member * kLanes;
-        int64_t at = first + run * line.tap_step;
+        const float* at = row + first + run * line.tap_step;
         begin(weights);
         DNNL_OPS_UNROLL
         for (int column = 0; column < kColumns; ++column, at += column_step) {
-          asm(""
-              : "+r"(at));  // Stops the compiler from keeping every column's offset on the stack.
-          if (F::IsGuarded(kWidth, column) &&
-              __builtin_expect(static_cast<uint64_t>(at) >= limit, 0))
-            continue;
-          Vec value = LoadChannels<F>(row + at, line.channels);
+          // Stops the compiler from keeping every column's offset on the stack.
+          asm volatile("" : "+r"(at));
+          const uintptr_t position =
+              reinterpret_cast<uintptr_t>(at) - reinterpret_cast<uintptr_t>(row);
+          if (F::IsGuarded(kWidth, column) && __builtin_expect(position >= row_bytes, 0)) continue;
+          Vec value = LoadChannels<F>(at, line.channels);
           if (F::kGroups) value = PickInQuads(value, pick);
           KeepInRegister(value);
           DNNL_OPS_UNROLL
@@ -69,18 +69,24 @@ DNNL_OPS_INLINE void ForEachRun(const StripLine& line, int64_t first, int64_t ch
   }
 }
 
-// Calls body(first channel, slot's offset), and meanwhile fetches the strip's part of the next row.
+// Calls body(first channel, slot's offset). A strip visits its memory in steps that the hardware
+// cannot follow, so each slot fetches its share of a later strip, in memory order.
 template <typename F, int kWidth, typename Body>
-DNNL_OPS_INLINE void ForEachSlot(const StripLine& line, int64_t first, Body body) {
-  const float* ahead =
-      line.row_count == 0 ? nullptr : line.rows[line.row_count - 1].in + first + line.ahead;
+DNNL_OPS_INLINE void ForEachSlot(const StripLine& line, int64_t first, const float* outputs,
+                                 Body body) {
+  const float* newest =
+      line.row_count == 0 ? outputs : line.rows[line.row_count - 1].in + first + line.in_ahead;
+  outputs += line.out_ahead;
   for (int64_t next = 0, slot = 0; next < line.channels; next += kLanes, slot += line.slot_floats) {
     DNNL_OPS_UNROLL
     for (int at = 0; at < kWidth * F::kStride * kLanes; at += 16) {
-      __builtin_prefetch(ahead + next * kWidth * F::kStride + at, 0, 2);
-      if (F::kStride == 2)
-        __builtin_prefetch(ahead + line.row_floats + next * kWidth * F::kStride + at, 0, 2);
+      __builtin_prefetch(newest + at);
+      if (F::kStride == 2) __builtin_prefetch(newest - line.row_floats + at);
     }
+    DNNL_OPS_UNROLL
+    for (int at = 0; at < kWidth * kLanes; at += 16) __builtin_prefetch(outputs + at);
+    newest += kWidth * F::kStride * kLanes;
+    outputs += kWidth * kLanes;
     body(Max(0, Min(next, line.channels - kLanes)), slot);
   }
 }
@@ -95,27 +101,29 @@ struct Correlate {
     const StripLine line = shared;  // Copies, because stores of vectors could alias the originals.
     const Correlate self = *this;
     const int64_t first = line.first + output * line.in_step;
-    ForEachSlot<F, kWidth>(line, first, [&](int64_t channel, int64_t slot) {
-      const Vec start =
-          self.bias == nullptr ? Vec{} : LoadChannels<F>(self.bias + channel, line.channels);
-      Vec sums[kWidth];
-      DNNL_OPS_UNROLL
-      for (int o = 0; o < kWidth; ++o) sums[o] = start;
-      Vec taps[F::kTaps];
-      ForEachRun<F, kWidth>(
-          line, first, channel,
-          [&](int64_t weights) {
-            DNNL_OPS_UNROLL
-            for (int t = 0; t < F::kTaps; ++t)
-              taps[t] = Load(self.slots + slot + weights + t * line.weight_step);
-          },
-          [&](int o, int t, Vec value) { sums[o] = Fma(value, taps[t], sums[o]); }, [](int64_t) {});
-      float* to = self.out + output * line.out_step + channel;
-      DNNL_OPS_UNROLL
-      for (int o = 0; o < kWidth; ++o, to += line.out_step) {
-        F::kGeneral ? StoreUpTo(to, sums[o], line.channels) : Store(to, sums[o]);
-      }
-    });
+    ForEachSlot<F, kWidth>(
+        line, first, self.out + output * line.out_step, [&](int64_t channel, int64_t slot) {
+          const Vec start =
+              self.bias == nullptr ? Vec{} : LoadChannels<F>(self.bias + channel, line.channels);
+          Vec sums[kWidth];
+          DNNL_OPS_UNROLL
+          for (int o = 0; o < kWidth; ++o) sums[o] = start;
+          Vec taps[F::kTaps];
+          ForEachRun<F, kWidth>(
+              line, first, channel,
+              [&](int64_t weights) {
+                DNNL_OPS_UNROLL
+                for (int t = 0; t < F::kTaps; ++t)
+                  taps[t] = Load(self.slots + slot + weights + t * line.weight_step);
+              },
+              [&](int o, int t, Vec value) { sums[o] = Fma(value, taps[t], sums[o]); },
+              [](int64_t) {});
+          float* to = self.out + output * line.out_step + channel;
+          DNNL_OPS_UNROLL
+          for (int o = 0; o < kWidth; ++o, to += line.out_step) {
+            F::kGeneral ? StoreUpTo(to, sums[o], line.channels) : Store(to, sums[o]);
+          }
+        });
   }
 };
 
@@ -129,30 +137,31 @@ struct AddGradient {
     const AddGradient self = *this;
     const int64_t first = line.first + output * line.in_step;
     const auto add_to = [](float* total, Vec value) { Store(total, Load(total) + value); };
-    ForEachSlot<F, kWidth>(line, first, [&](int64_t channel, int64_t slot) {
-      const float* from = self.dst_grad + output * line.out_step + channel;
-      Vec gradients[kWidth];
-      Vec total{};
-      DNNL_OPS_UNROLL
-      for (int o = 0; o < kWidth; ++o, from += line.out_step) {
-        gradients[o] = LoadChannels<F>(from, line.channels);
-        total += gradients[o];
-      }
-      add_to(self.slots + slot + line.slot_floats - kLanes, total);
-      Vec sums[F::kTaps];
-      ForEachRun<F, kWidth>(
-          line, first, channel,
-          [&](int64_t) {
-            DNNL_OPS_UNROLL
-            for (int t = 0; t < F::kTaps; ++t) sums[t] = Vec{};
-          },
-          [&](int o, int t, Vec value) { sums[t] = Fma(value, gradients[o], sums[t]); },
-          [&](int64_t weights) {
-            DNNL_OPS_UNROLL
-            for (int t = 0; t < F::kTaps; ++t)
-              add_to(self.slots + slot + weights + t * line.weight_step, sums[t]);
-          });
-    });
+    ForEachSlot<F, kWidth>(
+        line, first, self.dst_grad + output * line.out_step, [&](int64_t channel, int64_t slot) {
+          const float* from = self.dst_grad + output * line.out_step + channel;
+          Vec gradients[kWidth];
+          Vec total{};
+          DNNL_OPS_UNROLL
+          for (int o = 0; o < kWidth; ++o, from += line.out_step) {
+            gradients[o] = LoadChannels<F>(from, line.channels);
+            total += gradients[o];
+          }
+          add_to(self.slots + slot + line.slot_floats - kLanes, total);
+          Vec sums[F::kTaps];
+          ForEachRun<F, kWidth>(
+              line, first, channel,
+              [&](int64_t) {
+                DNNL_OPS_UNROLL
+                for (int t = 0; t < F::kTaps; ++t) sums[t] = Vec{};
+              },
+              [&](int o, int t, Vec value) { sums[t] = Fma(value, gradients[o], sums[t]); },
+              [&](int64_t weights) {
+                DNNL_OPS_UNROLL
+                for (int t = 0; t < F::kTaps; ++t)
+                  add_to(self.slots + slot + weights + t * line.weight_step, sums[t]);
+              });
+        });
   }
 };
 
@@ -194,6 +203,7 @@ void RunLine(const StripLine& line, const Pass& pass) {
     if (unit_stride_taps == 3) return RunStrips<Form<3, 1, true>>(line, pass);
     return RunStrips<Form<1, 1, true>>(line, pass);
   }
+  if (unit_stride_taps == 2) return RunStrips<Form<2, 1, false>>(line, pass);
   if (unit_stride_taps == 3) return RunStrips<Form<3, 1, false>>(line, pass);
   if (unit_stride_taps == 5) return RunStrips<Form<5, 1, false>>(line, pass);
   if (unit_stride_taps == 7) return RunStrips<Form<7, 1, false>>(line, pass);

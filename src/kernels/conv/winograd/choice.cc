@@ -44,7 +44,10 @@ class Costs {
     const double tiles = Ratio(c_.batch * tiling.tiles_per_image(), 1);
     const double points = Ratio(tiling.points(), 1);
     const double pieces = Ratio(tiling.pieces(), 1);
-    const double transforms = pieces * Transform(c_.in_per_group) + Transform(c_.out_per_group);
+    const int64_t bundle = tiling.GroupsAtOnce(c_, lanes_);
+    const double transforms =
+        (pieces * Transform(bundle * c_.in_per_group) + Transform(bundle * c_.out_per_group)) /
+        Ratio(bundle, 1);
     return Products(tiles, points, pieces * Ratio(c_.in_per_group, 1)) +
            tiles * (points + 4) * transforms;
   }
@@ -106,8 +109,7 @@ std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa
     tiled += least;
   }
   if (TUNE("WF", -1) == 99) return {};
-  const bool transforms = tilings.front().points() > 1;
-  return transforms && tiled * kLeastGain < direct ? tilings : std::vector<Tiling>();
+  return tiled * kLeastGain < direct ? tilings : std::vector<Tiling>();
 }
 
 }  // namespace dnnl_ops::conv::winograd

@@ -26,7 +26,8 @@ Correlate::Correlate(const Correlation& correlation, const Tiling& tiling, Targe
       transforms_(KernelsFor<TransformKernels>(target.isa)),
       pack_(KernelsFor<gemm::PackKernels>(target.isa)),
       panels_(target, gemm::Addressing::kRowMajor, correlation.out_per_group),
-      depth_(tiling.pieces() * correlation.in_per_group) {}
+      depth_(tiling.pieces() * correlation.in_per_group),
+      groups_at_once_(tiling.GroupsAtOnce(correlation, VectorLanes(target.isa))) {}
 
 // One more row for each point keeps the points from sharing cache sets.
 int64_t Correlate::PanelOffset(int64_t group, int64_t panel) const {
@@ -76,6 +77,28 @@ void Correlate::Multiply(const Block& block, Range panels, const float* filters,
   const gemm::RowTiles usual_tiles(block.tiles, panels_[panels.begin].most_rows());
   const gemm::RowTiles last_tiles(block.tiles, panels_[panels.end - 1].most_rows());
   const int64_t first_width = panels_[panels.begin].width();
+  if (depth_ <= TUNE("WSH", 32)) {
+    // A call for each point would cost too much, so each goes through all of them.
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      const gemm::PanelKernel& kernel = panels_[panel];
+      const gemm::RowTiles& tiles = panel + 1 == panels.end ? last_tiles : usual_tiles;
+      const int64_t column = (panel - panels.begin) * first_width;
+      gemm::TileArgs tile{
+          block.inputs,   block.input_stride,      filters + column * points * rows_per_point,
+          kernel.width(), block.products + column, block.product_stride,
+          depth_};
+      tile.repeats = points;
+      tile.a_step = block.input_point_stride;
+      tile.b_step = rows_per_point * kernel.width();
+      tile.c_step = block.product_point_stride;
+      for (int64_t i = 0; i < tiles.count; ++i) {
+        kernel.RunTiles(tile, tiles[i].size());
+        tile.a += tiles[i].size() * tile.a_stride;
+        tile.c += tiles[i].size() * tile.c_stride;
+      }
+    }
+    return;
+  }
   for (int64_t point = 0; point < points; ++point) {
     for (int64_t k = 0; k < depth_; k += chunk) {
       const int64_t depth = Min(chunk, depth_ - k);
@@ -113,11 +136,12 @@ bool Correlate::RunBlock(const CorrelationArgs& args, Range tiles, Range units) 
   const int64_t most_panels =
       Max(1, (args.packed == nullptr ? TUNE("WFF", 16) : TUNE("WFB", 64)) / panels_.usual_width());
   const int64_t most_columns =
-      Min(panels_.padded_columns(), (most_panels + 1) * panels_.usual_width());
+      groups_at_once_ * Min(panels_.padded_columns(), (most_panels + 1) * panels_.usual_width());
   Scratch scratch;
   Block block{};
   block.tiles = tiles.size();
-  block.input_stride = depth_ % 256 == 0 ? SpreadStride(depth_) : RoundUp(depth_, 16);
+  block.input_stride =
+      depth_ % 256 == 0 ? SpreadStride(depth_) : RoundUp(groups_at_once_ * depth_, 16);
   block.input_point_stride = SpreadStride(block.tiles * block.input_stride);
   block.inputs = scratch.Take<float>(tiling_.points() * block.input_point_stride);
   block.products = scratch.Take<float>(tiling_.points() * SpreadStride(block.tiles * most_columns));
@@ -131,31 +155,38 @@ bool Correlate::RunBlock(const CorrelationArgs& args, Range tiles, Range units) 
     inputs[piece] = tiling_.Inputs(c, piece, tiles, spots + (piece + 1) * block.tiles);
   }
 
-  for (int64_t group = units.begin / count; group * count < units.end; ++group) {
+  for (int64_t group = units.begin / count; group * count < units.end; group += groups_at_once_) {
+    // Where there are several, each has one panel.
+    const int64_t groups = Min(groups_at_once_, CeilDiv(units.end, count) - group);
     for (int64_t piece = 0; piece < tiling_.pieces(); ++piece) {
       transforms_.run({Transform::kInput, tiling_.row_form(), tiling_.column_form(), block.tiles,
-                       c.in_per_group, args.in + group * c.in_per_group, inputs[piece],
+                       groups * c.in_per_group, args.in + group * c.in_per_group, inputs[piece],
                        block.inputs + piece * c.in_per_group,
                        tiling_.Points(block.input_point_stride, block.input_stride)});
     }
     const int64_t end = Min(count, units.end - group * count);
     for (int64_t first = Max(0, units.begin - group * count); first < end; first += most_panels) {
       const Range panels{first, Min(end, first + most_panels)};
-      block.product_stride = panels_.Width(panels);
+      block.product_stride = groups * panels_.Width(panels);
       block.product_point_stride = SpreadStride(block.tiles * block.product_stride);
-      if (args.packed != nullptr) {
-        Multiply(block, panels, args.packed + PanelOffset(group, first),
-                 args.packed + PanelOffset(group, panels.end));
-      } else {
-        for (int64_t panel = first; panel < panels.end; ++panel) {
-          PackPanel(args.weights, group, panel, own_filters + PanelOffset(0, panel - first));
+      Block part = block;
+      for (int64_t g = group; g < group + groups; ++g) {
+        if (args.packed != nullptr) {
+          Multiply(part, panels, args.packed + PanelOffset(g, first),
+                   args.packed + PanelOffset(g, panels.end));
+        } else {
+          for (int64_t panel = first; panel < panels.end; ++panel) {
+            PackPanel(args.weights, g, panel, own_filters + PanelOffset(0, panel - first));
+          }
+          Multiply(part, panels, own_filters, nullptr);
         }
-        Multiply(block, panels, own_filters, nullptr);
+        part.inputs += c.in_per_group;
+        part.products += c.out_per_group;
       }
       const int64_t out = group * c.out_per_group + panels_.Begin(first);
       const bool finite = transforms_.run(
           {Transform::kOutput, tiling_.row_form(), tiling_.column_form(), block.tiles,
-           panels_.Columns(panels.end - 1).end - panels_.Begin(first), block.products,
+           groups * (panels_.Columns(panels.end - 1).end - panels_.Begin(first)), block.products,
            tiling_.Points(block.product_point_stride, block.product_stride), args.out + out,
            outputs, args.bias == nullptr ? nullptr : args.bias + out});
       if (!finite) return false;
@@ -169,7 +200,7 @@ bool Correlate::Run(const CorrelationArgs& given) const {
   const int64_t tiles = c.batch * tiling_.tiles_per_image();
   const int64_t units = c.groups * panels_.count();
   // A block's transformed inputs should stay in L2, but each block reads all the filters.
-  const int64_t tile_bytes = tiling_.points() * depth_ * int64_t{sizeof(float)};
+  const int64_t tile_bytes = tiling_.points() * groups_at_once_ * depth_ * int64_t{sizeof(float)};
   const bool filters_cached = PackedFloats() * int64_t{sizeof(float)} <= HostCpu().l3_bytes / 4;
   int64_t most_tiles = Clamp(HostCpu().l2_bytes * TUNE("WL", 45) / 100 / tile_bytes / 6 * 6,
                              filters_cached ? TUNE("WT", 24) : TUNE("WTD", 48), 96);

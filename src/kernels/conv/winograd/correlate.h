@@ -36,6 +36,7 @@ class Correlate {
   const gemm::PackKernels& pack_;
   gemm::Panels panels_;
   int64_t depth_;
+  int64_t groups_at_once_;
 };
 
 }  // namespace dnnl_ops::conv::winograd

@@ -35,6 +35,12 @@ Tiling::Tiling(const Phase& phase, int row_form, int column_form)
     : axes_{AxisTiling(phase.axes[0], 0), AxisTiling(phase.axes[1], row_form),
             AxisTiling(phase.axes[2], column_form)} {}
 
+int64_t Tiling::GroupsAtOnce(const Correlation& correlation, int64_t lanes) const {
+  const int64_t outs = correlation.out_per_group;
+  if (pieces() > 1 || outs % lanes != 0 || outs > 2 * lanes) return 1;
+  return Clamp(64 / Max(correlation.in_per_group, outs), 1, correlation.groups);
+}
+
 int64_t Tiling::SumPoint() const {
   const auto index_of_one = [](Form form) { return form.points() == 1 ? 0 : 1; };
   return index_of_one(axes_[1].form) * axes_[2].form.points() + index_of_one(axes_[2].form);

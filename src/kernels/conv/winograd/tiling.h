@@ -45,6 +45,8 @@ class Tiling {
   int64_t points() const { return int64_t{axes_[1].form.points()} * axes_[2].form.points(); }
   int64_t pieces() const { return axes_[0].pieces * axes_[1].pieces * axes_[2].pieces; }
   int64_t tiles_per_image() const { return axes_[0].tiles * axes_[1].tiles * axes_[2].tiles; }
+  // How many narrow groups are transformed together, so that cells are not too short.
+  int64_t GroupsAtOnce(const Correlation& correlation, int64_t lanes) const;
   // The point at which kOutputGradient gives the sum of a tile.
   int64_t SumPoint() const;
 

@@ -5,6 +5,7 @@
 
 #include "kernels/conv/winograd/matrices.h"
 #include "kernels/simd/vec.h"
+#include "runtime/tune.h"
 
 namespace dnnl_ops::conv::winograd {
 namespace {
@@ -27,6 +28,8 @@ struct Cells {
   int64_t column_step;
   uint32_t row_mask;
   uint32_t column_mask;
+  // From here to the chunk to prefetch, or 0.
+  int64_t ahead;
 };
 
 template <Transform kTransform, int kForm>
@@ -65,6 +68,15 @@ struct Product {
   }
 };
 
+template <int kCells>
+DNNL_OPS_INLINE void Prefetch(const float* first, int64_t step, int64_t ahead, int64_t floats) {
+  if (ahead == 0) return;
+  for (int64_t at = 0; at < floats; at += 16) {
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kCells; ++i) __builtin_prefetch(first + ahead + i * step + at);
+  }
+}
+
 // Calls body(offset, floats left), where the second is a constant for whole vectors.
 template <typename Body>
 DNNL_OPS_INLINE void ForEachVector(int64_t floats, Body body) {
@@ -86,6 +98,7 @@ void TransformColumns(const Cells<const float>& shared, int columns, int64_t flo
       cells[i] = (mask >> i & 1) != 0 ? from.first + i * from.row_step + column * from.column_step
                                       : kZeros;
     }
+    Prefetch<P::kIn>(from.first + column * from.column_step, from.row_step, from.ahead, floats);
     ForEachVector(
         floats, [&](int64_t at, int64_t left) __attribute__((always_inline)) {
           Vec in[P::kIn], out[P::kOut];
@@ -113,6 +126,7 @@ Vec TransformRows(Halfway* halfway, int rows, int64_t floats, const Cells<float>
   Vec poison{};
   for (int row = 0; row < rows; ++row) {
     if ((to.row_mask >> row & 1) == 0) continue;
+    Prefetch<P::kOut>(to.first + row * to.row_step, to.column_step, to.ahead, floats);
     float* cells[P::kOut];
     DNNL_OPS_UNROLL
     for (int j = 0; j < P::kOut; ++j) {
@@ -178,16 +192,33 @@ AxisKernels KernelsOf(Transform transform, int form) {
 }
 
 template <typename Float>
-DNNL_OPS_INLINE Cells<Float> CellsOf(Float* data, const Tiles& tiles, int64_t tile) {
-  const Spot spot =
-      tiles.spots != nullptr ? tiles.spots[tile] : Spot{tile * tiles.tile_step, ~0U, ~0U};
-  return {data + spot.offset, tiles.row_step, tiles.column_step, spot.row_mask, spot.column_mask};
+DNNL_OPS_INLINE Cells<Float> CellsOf(Float* data, const Tiles& tiles, const TransformArgs& args,
+                                     int64_t tile, int64_t at, int mode) {
+  const bool more = at + kChunk < args.cell_floats;
+  if (tiles.spots == nullptr) {
+    return {data + tile * tiles.tile_step + at,
+            tiles.row_step,
+            tiles.column_step,
+            ~0U,
+            ~0U,
+            (mode & 2) == 0 ? 0
+            : more          ? kChunk
+                            : tiles.tile_step - at};
+  }
+  const Spot& spot = tiles.spots[tile];
+  const int64_t ahead = (mode & 1) == 0         ? 0
+                        : more                  ? kChunk
+                        : tile + 1 < args.count ? (&spot + 1)->offset - spot.offset - at
+                                                : 0;
+  return {data + spot.offset + at, tiles.row_step,   tiles.column_step,
+          spot.row_mask,           spot.column_mask, ahead};
 }
 
 bool Run(const TransformArgs& args) {
   const AxisKernels down = KernelsOf(args.transform, args.row_form);
   const AxisKernels across = KernelsOf(args.transform, args.column_form);
   Halfway halfway;
+  const int pfi = TUNE("PFI", 0), pfo = TUNE("PFO", 0);
   for (int64_t at = 0; at < kChunk; at += kLanes) Store(halfway.dump + at, Vec{});
   Vec poison{};
   for (int64_t tile = 0; tile < args.count; ++tile) {
@@ -196,9 +227,10 @@ bool Run(const TransformArgs& args) {
       const float* addend = args.accumulate        ? nullptr
                             : args.bias != nullptr ? args.bias + at
                                                    : kZeros;
-      down.columns(CellsOf(args.from + at, args.from_tiles, tile), across.in, floats, &halfway);
-      poison += across.rows(&halfway, down.out, floats, CellsOf(args.to + at, args.to_tiles, tile),
-                            addend);
+      down.columns(CellsOf(args.from, args.from_tiles, args, tile, at, pfi), across.in, floats,
+                   &halfway);
+      poison += across.rows(&halfway, down.out, floats,
+                            CellsOf(args.to, args.to_tiles, args, tile, at, pfo), addend);
     }
   }
   return SumLanes(poison) == 0;

@@ -12,14 +12,23 @@ namespace dnnl_ops::conv::winograd {
 
 using gemm::SpreadStride;
 
+// Transformed tiles, as [point][tile][channel].
+struct WeightGradient::Operand {
+  Operand(int64_t tiles, int64_t channels)
+      : stride(SpreadStride(channels)), point_stride(SpreadStride(tiles * stride)) {}
+
+  float* data = nullptr;
+  int64_t stride;
+  int64_t point_stride;
+};
+
 struct WeightGradient::Chunk {
-  int64_t tiles;
-  bool first;
-  // [piece][block][point][tile][channel]
-  float* source;
-  int64_t source_stride;
-  int64_t source_point_stride;
-  Tiles outputs;
+  // One after another for each piece and block of channels.
+  Operand source;
+  int64_t groups;
+  int64_t tiles = 0;
+  bool first = true;
+  Tiles outputs{};
 };
 
 WeightGradient::WeightGradient(Correlation forward, const Tiling& tiling, Target target)
@@ -28,6 +37,7 @@ WeightGradient::WeightGradient(Correlation forward, const Tiling& tiling, Target
       transforms_(KernelsFor<TransformKernels>(target.isa)),
       pack_(KernelsFor<gemm::PackKernels>(target.isa)),
       panels_(target, gemm::Addressing::kColumnMajor, correlation_.out_per_group),
+      groups_at_once_(tiling.GroupsAtOnce(correlation_, VectorLanes(target.isa))),
       strip_panels_(Max(1, TUNE("GF", 64) / panels_.usual_width())),
       strips_(CeilDiv(panels_.count(), strip_panels_)),
       block_channels_(RoundUp(
@@ -38,7 +48,7 @@ WeightGradient::WeightGradient(Correlation forward, const Tiling& tiling, Target
   constexpr int64_t kMostParts = 16;
   constexpr int64_t kMostPartialFloats = int64_t{1} << 20;
   const int64_t tiles = correlation_.batch * tiling_.tiles_per_image();
-  while (2 * parts_ * correlation_.groups <= kMostParts &&
+  while (2 * parts_ * correlation_.groups <= kMostParts * groups_at_once_ &&
          2 * parts_ * most_tiles_ * 2 / 3 <= tiles &&
          2 * parts_ * SumsOffset(correlation_.groups, 0) <= kMostPartialFloats) {
     parts_ *= 2;
@@ -59,74 +69,58 @@ void WeightGradient::TransformSource(const float* src, Range tiles, const Chunk&
   const int64_t channels = correlation_.in_per_group;
   Scratch scratch;
   Spot* spots = scratch.Take<Spot>(tiles.size());
-  float* to = chunk.source;
+  float* to = chunk.source.data;
   for (int64_t piece = 0; piece < tiling_.pieces(); ++piece) {
     const Tiles inputs = tiling_.Inputs(correlation_, piece, tiles, spots);
     for (int64_t first = 0; first < channels; first += block_channels_) {
       transforms_.run({Transform::kInput, tiling_.row_form(), tiling_.column_form(), tiles.size(),
-                       Min(block_channels_, channels - first), src + first, inputs, to,
-                       tiling_.Points(chunk.source_point_stride, chunk.source_stride)});
-      to += tiling_.points() * chunk.source_point_stride;
+                       chunk.groups * Min(block_channels_, channels - first), src + first, inputs,
+                       to, tiling_.Points(chunk.source.point_stride, chunk.source.stride)});
+      to += tiling_.points() * chunk.source.point_stride;
     }
   }
 }
 
-// `dst_grad` starts at the group's first channel.
-bool WeightGradient::AddStrip(const float* dst_grad, const Chunk& chunk, int64_t strip,
-                              float* sums) const {
+bool WeightGradient::AddProducts(const Chunk& chunk, Range panels, const Operand& gradients,
+                                 float* sums) const {
   const Correlation& c = correlation_;
-  const Range panels = StripPanels(strip);
   const int64_t width = panels_.Width(panels);
-  const int64_t first_column = panels_.Begin(panels.begin);
-  const int64_t columns = panels_.Columns(panels.end - 1).end - first_column;
   const int64_t points = tiling_.points();
-  const int64_t gradient_stride = SpreadStride(width);
-  const int64_t gradient_point_stride = SpreadStride(chunk.tiles * gradient_stride);
   const int64_t product_point_stride = SpreadStride(block_channels_ * width);
   Scratch scratch;
-  float* gradients = scratch.Take<float>(points * gradient_point_stride);
   float* products = scratch.Take<float>(points * product_point_stride);
-  if (columns != width) {
-    // Products read the gradients' rows in whole vectors, and are transformed with their padding.
-    std::fill_n(gradients, points * gradient_point_stride, 0.0f);
+  // Rows are transformed with their padding, which no kernel writes.
+  if (panels_.Columns(panels.end - 1).end != panels_.Begin(panels.end)) {
     std::fill_n(products, points * product_point_stride, 0.0f);
   }
-  transforms_.run({Transform::kOutputGradient, tiling_.row_form(), tiling_.column_form(),
-                   chunk.tiles, columns, dst_grad + first_column, chunk.outputs, gradients,
-                   tiling_.Points(gradient_point_stride, gradient_stride)});
-  pack_.add_parts(gradients + tiling_.SumPoint() * gradient_point_stride, gradient_stride,
-                  chunk.tiles, width, nullptr, !chunk.first,
-                  sums + c.Taps() * c.in_per_group * width);
-
-  const float* source = chunk.source;
+  const float* source = chunk.source.data;
   for (int64_t piece = 0; piece < tiling_.pieces(); ++piece) {
     Spot spot{};
     const Tiles taps = tiling_.Taps(c, piece, c.in_per_group * width, &spot);
     for (int64_t first = 0; first < c.in_per_group; first += block_channels_) {
       const int64_t channels = Min(block_channels_, c.in_per_group - first);
-      for (int64_t point = 0; point < points; ++point, source += chunk.source_point_stride) {
-        for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-          const gemm::PanelKernel& kernel = panels_[panel];
-          const int64_t column = panels_.Begin(panel) - first_column;
+      for (int64_t point = 0; point < points; ++point, source += chunk.source.point_stride) {
+        for (int64_t index = 0; index < panels.size(); ++index) {
+          const gemm::PanelKernel& kernel = panels_[panels.begin + index];
+          const int64_t column = index * panels_.usual_width();
           gemm::TileArgs tile{source,
-                              chunk.source_stride,
-                              gradients + point * gradient_point_stride + column,
-                              gradient_stride,
+                              chunk.source.stride,
+                              gradients.data + point * gradients.point_stride + column,
+                              gradients.stride,
                               products + point * product_point_stride + column,
                               width,
                               chunk.tiles};
           // The panels share out the fetching of the next point's operands.
-          const int64_t index = panel - panels.begin;
           const int64_t for_source = CeilDiv(panels.size(), 2);
-          const Range ahead =
-              index < for_source
-                  ? EvenPart(chunk.source_point_stride, for_source, index)
-                  : EvenPart(gradient_point_stride, panels.size() - for_source, index - for_source);
+          const Range ahead = index < for_source
+                                  ? EvenPart(chunk.source.point_stride, for_source, index)
+                                  : EvenPart(gradients.point_stride, panels.size() - for_source,
+                                             index - for_source);
           tile.prefetch =
               ahead.begin + (index < for_source
-                                 ? source + chunk.source_point_stride
-                                 : gradients + (point + 1) % points * gradient_point_stride);
-          if (TUNE("NOPF", 0)) tile.prefetch = nullptr;
+                                 ? source + chunk.source.point_stride
+                                 : gradients.data + (point + 1) % points * gradients.point_stride);
+          if (TUNE("NOPF", 0) || chunk.groups > 1) tile.prefetch = nullptr;
           kernel.RunRows(tile, gemm::RowTiles(channels, kernel.most_rows()), ahead.size());
         }
       }
@@ -136,6 +130,36 @@ bool WeightGradient::AddStrip(const float* dst_grad, const Chunk& chunk, int64_t
                            sums + first * width, taps, nullptr, !chunk.first});
       if (!finite) return false;
     }
+  }
+  return true;
+}
+
+// `dst_grad` starts at the first group's first channel.
+bool WeightGradient::AddStrip(const float* dst_grad, const Chunk& chunk, int64_t strip,
+                              float* sums) const {
+  const Correlation& c = correlation_;
+  const Range panels = StripPanels(strip);
+  const int64_t width = panels_.Width(panels);
+  const int64_t first_column = panels_.Begin(panels.begin);
+  const int64_t columns = panels_.Columns(panels.end - 1).end - first_column;
+  Scratch scratch;
+  Operand gradients(chunk.tiles, chunk.groups * width);
+  gradients.data = scratch.Take<float>(tiling_.points() * gradients.point_stride);
+  // Kernels read whole vectors, and stale subnormal numbers there would slow them down.
+  if (columns != width)
+    std::fill_n(gradients.data, tiling_.points() * gradients.point_stride, 0.0f);
+  transforms_.run({Transform::kOutputGradient, tiling_.row_form(), tiling_.column_form(),
+                   chunk.tiles, chunk.groups * columns, dst_grad + first_column, chunk.outputs,
+                   gradients.data, tiling_.Points(gradients.point_stride, gradients.stride)});
+  Chunk own = chunk;
+  for (int64_t group = 0; group < chunk.groups; ++group) {
+    pack_.add_parts(gradients.data + tiling_.SumPoint() * gradients.point_stride, gradients.stride,
+                    chunk.tiles, width, nullptr, !chunk.first,
+                    sums + c.Taps() * c.in_per_group * width);
+    if (!AddProducts(own, panels, gradients, sums)) return false;
+    own.source.data += c.in_per_group;
+    gradients.data += width;
+    sums += SumsOffset(1, 0);
   }
   return true;
 }
@@ -150,23 +174,23 @@ void WeightGradient::StoreStrip(const WeightGradientArgs& args, int64_t group, i
 }
 
 // Without `sums` there is one part, and each strip is stored as soon as it is complete.
-bool WeightGradient::RunGroup(const WeightGradientArgs& args, Range tiles, int64_t group,
-                              Range strips, float* sums) const {
+bool WeightGradient::RunGroups(const WeightGradientArgs& args, Range tiles, Range groups,
+                               Range strips, float* sums) const {
   const Correlation& c = correlation_;
   const int64_t chunks = CeilDiv(tiles.size(), most_tiles_);
   const int64_t most_tiles = CeilDiv(tiles.size(), chunks);
   Scratch scratch;
-  Chunk chunk{};
-  chunk.source_stride = SpreadStride(block_channels_);
-  chunk.source_point_stride = SpreadStride(most_tiles * chunk.source_stride);
-  chunk.source = scratch.Take<float>(tiling_.pieces() * blocks_per_piece_ * tiling_.points() *
-                                     chunk.source_point_stride);
+  Chunk chunk{{most_tiles, groups.size() == 1 ? block_channels_ : groups.size() * c.in_per_group},
+              groups.size()};
+  chunk.source.data = scratch.Take<float>(tiling_.pieces() * blocks_per_piece_ * tiling_.points() *
+                                          chunk.source.point_stride);
   Spot* spots = scratch.Take<Spot>(most_tiles);
   const bool stores = sums == nullptr;
-  const bool reuses = stores && chunks == 1;
+  const bool reuses = stores && chunks == 1 && strips.size() > 2;
   if (stores) {
     sums = scratch.Take<float>(reuses ? SumsOffset(0, 2)
-                                      : SumsOffset(0, strips.end) - SumsOffset(0, strips.begin));
+                                      : SumsOffset(groups.size() - 1, strips.end) -
+                                            SumsOffset(0, strips.begin));
   }
 
   for (int64_t index = 0; index < chunks; ++index) {
@@ -175,12 +199,14 @@ bool WeightGradient::RunGroup(const WeightGradientArgs& args, Range tiles, int64
     chunk.tiles = own.size();
     chunk.first = index == 0;
     chunk.outputs = tiling_.Outputs(c, own, spots);
-    TransformSource(args.src + group * c.in_per_group, own, chunk);
+    TransformSource(args.src + groups.begin * c.in_per_group, own, chunk);
     for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
       float* strip_sums = reuses ? sums : sums + SumsOffset(0, strip) - SumsOffset(0, strips.begin);
-      if (!AddStrip(args.dst_grad + group * c.out_per_group, chunk, strip, strip_sums))
+      if (!AddStrip(args.dst_grad + groups.begin * c.out_per_group, chunk, strip, strip_sums))
         return false;
-      if (stores && index + 1 == chunks) StoreStrip(args, group, strip, strip_sums);
+      for (int64_t i = 0; i < groups.size() && stores && index + 1 == chunks; ++i) {
+        StoreStrip(args, groups.begin + i, strip, strip_sums + SumsOffset(i, 0));
+      }
     }
   }
   return true;
@@ -193,16 +219,19 @@ bool WeightGradient::Run(const WeightGradientArgs& args) const {
   Scratch scratch;
   float* sums = parts_ > 1 ? scratch.Take<float>(parts_ * part_floats) : nullptr;
   std::atomic<bool> finite{true};
+  const int64_t bundles = CeilDiv(groups, groups_at_once_);
   ParallelFor(
-      parts_ * groups * strips_, (tiles + 4) * part_floats / 4, [&](int64_t begin, int64_t end) {
+      parts_ * bundles * strips_, (tiles + 4) * part_floats / 4, [&](int64_t begin, int64_t end) {
         for (int64_t unit = begin / strips_; unit * strips_ < end && finite; ++unit) {
-          const int64_t part = unit / groups;
-          const int64_t group = unit % groups;
+          const int64_t part = unit / bundles;
+          const int64_t group = unit % bundles * groups_at_once_;
           const Range strips{Max(0, begin - unit * strips_), Min(strips_, end - unit * strips_)};
           float* own = sums == nullptr
                            ? nullptr
                            : sums + part * part_floats + SumsOffset(group, strips.begin);
-          if (!RunGroup(args, EvenPart(tiles, parts_, part), group, strips, own)) finite = false;
+          if (!RunGroups(args, EvenPart(tiles, parts_, part),
+                         {group, Min(groups, group + groups_at_once_)}, strips, own))
+            finite = false;
         }
       });
   if (!finite || parts_ == 1) return finite;

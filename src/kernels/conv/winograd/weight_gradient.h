@@ -18,14 +18,16 @@ class WeightGradient {
   bool Run(const WeightGradientArgs& args) const;
 
  private:
+  struct Operand;
   struct Chunk;
 
   Range StripPanels(int64_t strip) const;
   int64_t SumsOffset(int64_t group, int64_t strip) const;
   void TransformSource(const float* src, Range tiles, const Chunk& chunk) const;
+  bool AddProducts(const Chunk& chunk, Range panels, const Operand& gradients, float* sums) const;
   bool AddStrip(const float* dst_grad, const Chunk& chunk, int64_t strip, float* sums) const;
-  bool RunGroup(const WeightGradientArgs& args, Range tiles, int64_t group, Range strips,
-                float* sums) const;
+  bool RunGroups(const WeightGradientArgs& args, Range tiles, Range groups, Range strips,
+                 float* sums) const;
   void StoreStrip(const WeightGradientArgs& args, int64_t group, int64_t strip,
                   const float* sums) const;
 
@@ -34,6 +36,7 @@ class WeightGradient {
   const TransformKernels& transforms_;
   const gemm::PackKernels& pack_;
   gemm::Panels panels_;
+  int64_t groups_at_once_;
   int64_t strip_panels_;
   int64_t strips_;
   int64_t block_channels_;
