@@ -51,9 +51,11 @@ class OnEachPath : public testing::TestWithParam<CodePath> {
 // Declares a suite for TEST_P. The second form is for operators that run no generated code.
 #define SUITE_ON_EACH_PATH(Suite) SUITE_ON_PATHS(Suite, true)
 #define SUITE_ON_EACH_ISA(Suite) SUITE_ON_PATHS(Suite, false)
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare.
 #define SUITE_ON_PATHS(Suite, jit) \
   using Suite = OnEachPath;        \
   INSTANTIATE_TEST_SUITE_P(, Suite, OnEachPath::Paths(jit), testing::PrintToStringParamName())
+// NOLINTEND(bugprone-macro-parentheses)
 
 // The cases to run of a test that has `usual_count` at scale 1.
 std::vector<int> CaseNumbers(int usual_count);

@@ -22,8 +22,8 @@ std::vector<Layer> AllLayers() {
 }
 
 void RunOnThreads(int count, const std::function<void(int)>& task) {
-  std::vector<std::thread> threads;
-  for (int i = 0; i < count; ++i) threads.emplace_back(task, i);
+  std::vector<std::thread> threads(count);
+  for (int i = 0; i < count; ++i) threads[i] = std::thread(task, i);
   for (std::thread& thread : threads) thread.join();
 }
 

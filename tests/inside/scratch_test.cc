@@ -25,8 +25,10 @@ Peaks PeaksOf(const Layer& layer) {
 TEST(ScratchMemory, OfAConvolutionDoesNotGrowWithTheBatch) {
   const SettingsGuard guard;
   SetNumThreads(1);
-  const std::vector<Layer> few = WeightedLayers(16);
-  const std::vector<Layer> many = WeightedLayers(64);
+  // Weight gradients keep a bounded number of partial sums. These images are small: 64 of them have
+  // the pixels of five of 56x56, by when that bound is reached.
+  const std::vector<Layer> few = WeightedLayers(64);
+  const std::vector<Layer> many = WeightedLayers(256);
   for (const MathMode mode : {MathMode::kFast, MathMode::kStrict}) {
     SetMathMode(mode);
     for (size_t i = 0; i < few.size(); ++i) {

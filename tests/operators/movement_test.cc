@@ -41,8 +41,8 @@ Expected Sum(const std::vector<Tensor>& terms) {
 Case SumCase(Random& random) {
   const TShape shape = DrawShape(random);
   const int count = shape.Size() > 2000 ? 2 : random.Pick({1, 2, 2, 3, 4, 5, 9, 20});
-  std::vector<Tensor> inputs;
-  for (int i = 0; i < count; ++i) inputs.push_back(DrawData(random, shape));
+  std::vector<Tensor> inputs(count);
+  for (Tensor& input : inputs) input = DrawData(random, shape);
   if (count != 2 || random.OneIn(2)) {
     return {{random.Pick({"add_n", "ElementWiseSum"}),
              {{"num_args", Text(count)}},
