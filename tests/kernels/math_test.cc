@@ -1,5 +1,5 @@
 // Holds the errors that kernels/math/elementary.h states, by sweeps over the floats.
-// --gtest_also_run_disabled_tests adds a sweep over every one of them, which takes minutes.
+// --gtest_also_run_disabled_tests adds a sweep over every one of them, which takes up to an hour.
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -40,7 +40,7 @@ const Function kFunctions[] = {
     {"exp", Kind::kElu, true, [](double x) { return x > 0 ? 1 : std::exp(x); }, 3},
     {"expm1", Kind::kElu, false, [](double x) { return x > 0 ? x : std::expm1(x); }, 3},
     {"sigmoid", Kind::kSigmoid, false, Logistic, 4},
-    {"tanh", Kind::kTanh, false, [](double x) { return std::tanh(x); }, 4},
+    {"tanh", Kind::kTanh, false, [](double x) { return std::tanh(x); }, 3},
     {"softplus", Kind::kSoftRelu, false, LogOnePlusExp, 4},
     {"mish", Kind::kMish, false,
      [](double x) { return x < -800 ? 0 : x * std::tanh(LogOnePlusExp(x)); }, 4,

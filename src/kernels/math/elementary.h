@@ -1,8 +1,8 @@
 // The exponential, the logarithm and their relatives on packs of floats, without tables.
 //
-// Errors are in units in the last place (ULP) of the true result, are the largest over all floats
-// on any ISA, and are held by tests/kernels/math_test.cc. Results below 2^-125 may be given as 0,
-// which keeps subnormal numbers, and their slow paths, out of ordinary work. NaN gives NaN.
+// Errors are in units in the last place (ULP) of the true result, on any ISA, and the sweeps in
+// tests/kernels/math_test.cc hold them. Results below 2^-125 may be given as 0, which keeps
+// subnormal numbers, and their slow paths, out of ordinary work. NaN gives NaN.
 //
 // Coefficients are minimax fits, found by linear programming on a dense grid. They were rounded to
 // float one at a time from the lowest power up, fitting the rest again after each.
@@ -114,15 +114,15 @@ DNNL_OPS_INLINE Pack<N> Sigmoid(const Pack<N>& x) {
   return IfSignSet(x, above, below) / (above + below);
 }
 
-// Within 4 ULP.
+// Within 3 ULP.
 template <int N>
 DNNL_OPS_INLINE Pack<N> Tanh(const Pack<N>& x) {
   const Pack<N> magnitude = Minimum(10.0f, Abs(x));
   const auto [scale, even, odd] = SplitExp<1>(magnitude + magnitude);
-  // (e^2x - 1) / (e^2x + 1), arranged so that nothing cancels near 0, where scale is 1.
-  const Pack<N> less = scale - 1.0f;
-  const Pack<N> more = scale + 1.0f;
-  return WithSignOf(x, Fma(less, even, more * odd) / Fma(more, even, less * odd));
+  // (e^2x - 1) / (e^2x + 1). Nothing cancels near 0, where scale is 1, and far from 0 the rounding
+  // error of `above` drops out of the quotient.
+  const Pack<N> above = Fma(scale - 1.0f, even, (scale + 1.0f) * odd);
+  return WithSignOf(x, above / Fma(even - odd, 2.0f, above));
 }
 
 // ln((1 + z) / (1 - z)) + addend, for |z| <= 1/3.
@@ -168,6 +168,10 @@ DNNL_OPS_INLINE Pack<N> Mish(const Pack<N>& x) {
   const Pack<N> above = scale * (even + odd);
   const Pack<N> below = even - odd;
   const Pack<N> twice_below = below + below;
+  if constexpr (kIsa == Isa::kPortable) {
+    // Without FMA it takes this second division to stay within the bound.
+    return bounded * (above / Fma((above + below) / (above + twice_below), above, below));
+  }
   const Pack<N> product = above * (above + twice_below);
   return bounded * (product / Fma(twice_below, below, product));
 }
