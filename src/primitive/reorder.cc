@@ -3,6 +3,7 @@
 #include "primitive/reorder.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/movement/kernels.h"
 #include "primitive/elements.h"
@@ -117,10 +118,8 @@ class Copier {
     const CopyBox whole = RemoveBox(nest);
     if (nest.count() == 0 && Volume(whole) <= kTileElements) return RunBox(whole, src, dst);
 
-    const bool one_run = nest.count() == 0 && HasRuns(whole.columns) && whole.rows.size == 1;
-    if (one_run && dtype_ == kFloat32 && sum_ == nullptr &&
-        OutgrowsCaches(2 * Volume(whole) * bytes_)) {
-      return RunSum(dtype_, &src, 1, dst, Volume(whole));  // A copy with streaming stores.
+    if (nest.count() == 0 && HasRuns(whole.columns) && whole.rows.size == 1 && sum_ == nullptr) {
+      return CopyOneRun(src, dst, whole.columns.size);
     }
 
     const CopyBox tile = ChooseTile(whole, kTileElements);
@@ -138,6 +137,16 @@ class Copier {
   }
 
  private:
+  void CopyOneRun(const void* src, void* dst, int64_t count) const {
+    const int64_t traffic = 2 * count * bytes_;
+    // The sum of one array is a copy with streaming stores.
+    if (dtype_ == kFloat32 && OutgrowsCaches(traffic)) return RunSum(dtype_, &src, 1, dst, count);
+    ParallelForElements(count, TrafficCycles(traffic), [&](int64_t begin, int64_t end) {
+      std::memcpy(Advance(dst, begin * bytes_), Advance(src, begin * bytes_),
+                  (end - begin) * bytes_);
+    });
+  }
+
   void RunTile(const LoopNest& outer, const CopyBox& whole, const CopyBox& tile, int64_t index,
                const void* src, void* dst) const {
     // Takes the next digit of `index`, moves to the part of `loop` that it names and returns that.

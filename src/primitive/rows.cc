@@ -178,6 +178,13 @@ void RunRowsErased(const RowJob& job, void (*call)(const void* kernel, const Row
     }
     return;
   }
+  const auto [outer, axis, inner] = job.shape;
+  if (inner == 1 && job.total_count == 0 && outer * axis <= kBlockElements &&
+      ChooseStaging(job) == Staging::kNone) {
+    // One block that needs no scratch memory, where planning would cost as much as the kernel.
+    return call(kernel,
+                {{outer, axis, 1, 1, {job.inputs[0], job.inputs[1]}, job.output, nullptr}, 0, {}});
+  }
   const RowRunner runner(job, call, kernel);
   const int64_t cycles = KernelCycles(job.dtype, job.shape.size(), job.cycles_per_vector);
   if (job.total_count > 0) return RunWithTotals(job, runner, cycles);

@@ -4,8 +4,10 @@
 
 #include "guarded.h"
 #include "harness/suite.h"
+#include "primitive/eltwise.h"
 #include "primitive/reorder.h"
 #include "primitive/sum.h"
+#include "runtime/cpu.h"
 
 namespace dnnl_ops::test {
 namespace {
@@ -117,6 +119,21 @@ TEST_P(MovementKernels, SaturatesIntegers) {
   CheckSaturation<int8_t>();
   CheckSaturation<int32_t>();
   CheckSaturation<int64_t>();
+}
+
+TEST_P(MovementKernels, StreamsArraysThatOutgrowTheCaches) {
+  // The first count leaves the output aligned for streaming, and the second does not.
+  for (const dim_t count : {HostCpu().l3_bytes / 8, HostCpu().l3_bytes / 8 + 3}) {
+    const Guarded<float> a(count, 0), b(count, 0), c(count, 0);
+    for (dim_t i = 0; i < count; ++i) a[i] = static_cast<float>(i % 1001 - 500);
+    RunReorder(kFloat32, a.data(), Layout::Plain({count}), b.data(), Layout::Plain({count}));
+    RunEltwise(kFloat32, EltwiseKind::kRelu, 0, b.data(), c.data(), count);
+    const void* sources[] = {a.data(), c.data()};
+    RunSum(kFloat32, sources, 2, b.data(), count);
+    dim_t wrong = 0;
+    for (dim_t i = 0; i < count; ++i) wrong += b[i] != (a[i] > 0 ? 2 * a[i] : a[i]);
+    EXPECT_EQ(wrong, 0);
+  }
 }
 
 TEST_P(MovementKernels, SumsIntoAnySource) {
