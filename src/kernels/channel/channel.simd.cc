@@ -49,6 +49,6 @@ constexpr ChannelKernels kKernels = {&Sum<T>, &Prelu<T>, &PreluBackward<T>};
 }  // namespace
 }  // namespace simd
 
-DNNL_OPS_DEFINE_KERNELS(ChannelKernels, simd::kKernels)
+DNNL_OPS_DEFINE_KERNELS(ChannelKernels)
 
 }  // namespace dnnl_ops

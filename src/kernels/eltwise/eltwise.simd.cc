@@ -96,6 +96,6 @@ constexpr EltwiseKernels kKernels =
 }  // namespace
 }  // namespace simd
 
-DNNL_OPS_DEFINE_KERNELS(EltwiseKernels, simd::kKernels)
+DNNL_OPS_DEFINE_KERNELS(EltwiseKernels)
 
 }  // namespace dnnl_ops

@@ -107,6 +107,6 @@ constexpr LayerNormKernels kKernels = {&Forward<T>, &Backward<T>};
 }  // namespace
 }  // namespace simd
 
-DNNL_OPS_DEFINE_KERNELS(LayerNormKernels, simd::kKernels)
+DNNL_OPS_DEFINE_KERNELS(LayerNormKernels)
 
 }  // namespace dnnl_ops

@@ -47,17 +47,17 @@ DNNL_OPS_INLINE double GeluSlope(double x) {
 
 }  // namespace dnnl_ops::simd
 
-// Defines Table::For<kIsa>() as kernels<float> and, in the portable build alone, Table::Float64()
-// as kernels<double>.
+// Defines Table::For<kIsa>() as simd::kKernels<float> and, in the portable build alone,
+// Table::Float64() as simd::kKernels<double>.
 #if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
-#define DNNL_OPS_DEFINE_FLOAT64_KERNELS(Table, kernels)
+#define DNNL_OPS_DEFINE_FLOAT64_KERNELS(Table)
 #else
-#define DNNL_OPS_DEFINE_FLOAT64_KERNELS(Table, kernels) \
-  const Table& Table::Float64() { return kernels<double>; }
+#define DNNL_OPS_DEFINE_FLOAT64_KERNELS(Table) \
+  const Table& Table::Float64() { return simd::kKernels<double>; }
 #endif
-#define DNNL_OPS_DEFINE_KERNELS(Table, kernels) \
-  template <>                                   \
-  const Table& Table::For<simd::kIsa>() {       \
-    return kernels<float>;                      \
-  }                                             \
-  DNNL_OPS_DEFINE_FLOAT64_KERNELS(Table, kernels)
+#define DNNL_OPS_DEFINE_KERNELS(Table)    \
+  template <>                             \
+  const Table& Table::For<simd::kIsa>() { \
+    return simd::kKernels<float>;         \
+  }                                       \
+  DNNL_OPS_DEFINE_FLOAT64_KERNELS(Table)

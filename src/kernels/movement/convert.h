@@ -68,8 +68,8 @@ DNNL_OPS_INLINE BitsVec ToBfloat16Bits(Vec value) {
 // For integers of up to 32 bits.
 template <typename Integer>
 DNNL_OPS_INLINE IntVec SaturateLanes(Vec value) {
-  constexpr int32_t kLowest = std::numeric_limits<Integer>::min();
   constexpr int32_t kHighest = std::numeric_limits<Integer>::max();
+  constexpr int32_t kLowest = std::is_signed_v<Integer> ? -kHighest - 1 : 0;
   const IntVec too_low = value <= static_cast<float>(kLowest);
   const IntVec too_high = value >= static_cast<float>(kHighest);
   const Vec inside = (too_low | too_high | (value != value)) ? 0 : value;

@@ -5,9 +5,10 @@
 #include "kernels/simd/pack.h"
 
 namespace dnnl_ops::simd {
-namespace {
 
 constexpr float kInfinity = __builtin_inff();
+
+namespace {
 
 // Each group keeps four vectors in flight.
 using Four = Pack<4>;

@@ -100,6 +100,6 @@ constexpr SoftmaxKernels kKernels = {&Forward<T>, &Backward<T>, &Mask<T>};
 }  // namespace
 }  // namespace simd
 
-DNNL_OPS_DEFINE_KERNELS(SoftmaxKernels, simd::kKernels)
+DNNL_OPS_DEFINE_KERNELS(SoftmaxKernels)
 
 }  // namespace dnnl_ops
