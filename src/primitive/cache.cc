@@ -47,16 +47,16 @@ using EntryPtr = std::shared_ptr<Entry>;
 
 uint64_t Hash(const Request& request, Target target) {
   constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-  // The products are independent, so a long descriptor costs a cycle a word.
+  // The products are independent, so a long descriptor costs two cycles a word.
   uint64_t sum = reinterpret_cast<uintptr_t>(request.list) + static_cast<uint64_t>(target.isa) +
                  (target.jit ? 1 : 0);
-  uint64_t multiplier = kGoldenRatio;
-  for (size_t at = 0; at < request.desc_bytes; at += sizeof(uint32_t)) {
-    uint32_t word = 0;
+  const auto add = [&](auto word, size_t at) {
     std::memcpy(&word, static_cast<const char*>(request.desc) + at, sizeof(word));
-    sum += word * multiplier;
-    multiplier = (multiplier << 7 | multiplier >> 57) + kGoldenRatio;
-  }
+    sum = (sum << 7 | sum >> 57) + word * kGoldenRatio;
+  };
+  size_t at = 0;
+  for (; at + sizeof(uint64_t) <= request.desc_bytes; at += sizeof(uint64_t)) add(uint64_t{}, at);
+  if (at < request.desc_bytes) add(uint32_t{}, at);
   sum = (sum ^ sum >> 32) * kGoldenRatio;
   return sum ^ sum >> 32;
 }

@@ -5,10 +5,11 @@
 #include "kernels/conv/depthwise.h"
 #include "kernels/conv/direct.h"
 #include "kernels/conv/float64.h"
-#include "kernels/conv/patches.h"
+#include "kernels/conv/gather.h"
 #include "kernels/conv/scatter.h"
 #include "kernels/conv/winograd/choice.h"
 #include "kernels/conv/winograd/correlate.h"
+#include "kernels/gemm/gemm.h"
 #include "primitive/cache.h"
 #include "runtime/log.h"
 #include "runtime/scratch.h"
@@ -19,9 +20,6 @@ namespace {
 using conv::Correlation;
 using conv::CorrelationArgs;
 using conv::Direction;
-
-// Up to here a tap is too shallow a product of its own.
-constexpr int64_t kMostPatchChannels = 7;
 
 struct Pass : ConvolutionDesc {
   Direction direction;
@@ -67,9 +65,8 @@ class Packed final : public Correlate {
   template <typename... PlanArgs>
   Packed(const Pass& pass, Target target, PlanArgs&&... plan_args)
       : plan_(std::forward<PlanArgs>(plan_args)..., target),
-        format_(MakePackFormat(
-            kKind, target.isa, plan_.PackedFloats(),
-            {static_cast<int64_t>(pass.direction), pass.shape.groups, pass.plain_source})),
+        format_(MakePackFormat(kKind, target.isa, plan_.PackedFloats(),
+                               {static_cast<int64_t>(pass.direction), pass.shape.groups})),
         bytes_(sizeof(*this) + PhaseBytes(pass)) {}
 
   void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
@@ -191,14 +188,12 @@ Attempt<Correlate> TryDepthwise(const Pass& pass, Target target) {
                                                                          pass.AsCorrelation());
 }
 
-Attempt<Correlate> TryPatches(const Pass& pass, Target target) {
+Attempt<Correlate> TryGather(const Pass& pass, Target target) {
   if (pass.direction == Direction::kBackward) return "not a forward pass";
-  if (pass.plain_source == 0) {
-    if (pass.shape.src_channels > kMostPatchChannels) return "not few source channels";
-    if (pass.shape.Taps() == 1) return "one tap";
-  }
-  return std::make_unique<Packed<conv::PatchForward, PackKind::kPatches>>(pass, target, pass.shape,
-                                                                          pass.plain_source != 0);
+  if (const char* reason = conv::Gather::Declines(pass.shape)) return reason;
+  if (pass.plain_source == 0 && IsPointwise(pass.shape)) return "it needs no copy";
+  return std::make_unique<Packed<conv::Gather, PackKind::kGather>>(pass, target, pass.shape,
+                                                                   pass.plain_source != 0);
 }
 
 Attempt<Correlate> TryPointwise(const Pass& pass, Target target) {
@@ -231,7 +226,7 @@ Attempt<Correlate> TryDirect(const Pass& pass, Target target) {
 constexpr Implementation<Correlate> kImplementations[] = {
     {"convolution:float64", Engine::kScalar, &TryFloat64},
     {"depthwise", Engine::kVector, &TryDepthwise},
-    {"patches", Engine::kGemm, &TryPatches},
+    {"gather", Engine::kGemm, &TryGather},
     {"pointwise", Engine::kGemm, &TryPointwise},
     {"scatter", Engine::kGemm, &TryScatter},
     {"winograd", Engine::kGemm, &TryWinograd},
@@ -241,7 +236,8 @@ constexpr Implementation<Correlate> kImplementations[] = {
 }  // namespace
 
 bool CanReadPlainSource(const ConvShape& shape, int dtype) {
-  return dtype == kFloat32 && shape.groups == 1 && shape.src_channels <= 4;
+  return dtype == kFloat32 && shape.groups == 1 && shape.src_channels <= 4 &&
+         conv::Gather::Declines(shape) == nullptr;
 }
 
 void RunConvolutionForward(const ConvolutionDesc& desc, const void* src, const Weights& weights,

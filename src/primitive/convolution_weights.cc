@@ -2,6 +2,7 @@
 #include "dnnl_ops/types.h"
 #include "kernels/conv/depthwise.h"
 #include "kernels/conv/float64.h"
+#include "kernels/conv/gather.h"
 #include "kernels/conv/patches.h"
 #include "kernels/conv/winograd/choice.h"
 #include "kernels/conv/winograd/weight_gradient.h"
@@ -81,21 +82,27 @@ Attempt<WeightGradient> TryDepthwise(const ConvolutionDesc& desc, Target target)
   return Accept(conv::Depthwise(Forward(desc), target));
 }
 
+Attempt<WeightGradient> TryGather(const ConvolutionDesc& desc, Target target) {
+  if (const char* reason = conv::Gather::Declines(desc.shape)) return reason;
+  return Accept(conv::Gather(desc.shape, desc.plain_source != 0, target));
+}
+
 Attempt<WeightGradient> TryWinograd(const ConvolutionDesc& desc, Target target) {
   if (desc.math == MathMode::kStrict) return "strict math";
   const conv::Correlation forward = Forward(desc);
   const auto tilings = ChooseTilings(forward, conv::winograd::Task::kWeightGradient, target.isa);
   if (tilings.empty()) return "it would not be faster";
-  return Accept(WinogradPlan{{forward, tilings.front(), target}, {desc.shape, false, target}});
+  return Accept(WinogradPlan{{forward, tilings.front(), target}, {desc.shape, target}});
 }
 
 Attempt<WeightGradient> TryPatches(const ConvolutionDesc& desc, Target target) {
-  return Accept(conv::PatchWeightGradient(desc.shape, desc.plain_source != 0, target));
+  return Accept(conv::PatchWeightGradient(desc.shape, target));
 }
 
 constexpr Implementation<WeightGradient> kImplementations[] = {
     {"convolution-weights:float64", Engine::kScalar, &TryFloat64},
     {"depthwise-weights", Engine::kVector, &TryDepthwise},
+    {"gather-weights", Engine::kGemm, &TryGather},
     {"winograd-weights", Engine::kGemm, &TryWinograd},
     {"patches-weights", Engine::kGemm, &TryPatches},
 };

@@ -254,7 +254,7 @@ TEST_P(Convolution, Depthwise) {
 TEST_P(Convolution, DepthwiseMultiplier) { Check(15, DepthwiseMultiplier); }
 TEST_P(Convolution, NarrowGroups) { ExpectReached(Check(30, NarrowGroups)); }
 TEST_P(Convolution, FewSourceChannels) {
-  ExpectReached(Check(30, FewSourceChannels), {"patches:", "scatter"});
+  ExpectReached(Check(30, FewSourceChannels), {"gather:", "gather-weights", "scatter"});
 }
 TEST_P(Convolution, FewDestinationChannels) { Check(20, FewDestinationChannels); }
 TEST_P(Convolution, NonFiniteData) { Check(50, AnyKind, ConvolutionData::kNonFinite); }

@@ -2,15 +2,19 @@
 
 #include <cstring>
 
+#include "kernels/conv/filter_sums.h"
 #include "runtime/cpu.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
-#include "runtime/tune.h"
 
 namespace dnnl_ops::conv {
 namespace {
 
-constexpr int64_t kSegmentOutputs = 256;
+constexpr int64_t kSegmentOutputs = 240;
+
+// Between the outputs of a line. Those a dilation apart share their inputs, as neighbours do
+// without.
+int64_t Spacing(const Sweep& width) { return width.in_stride == 1 ? width.dilation : 1; }
 
 }  // namespace
 
@@ -58,18 +62,66 @@ Range Depthwise::SlotChannels(int64_t slot) const {
   return {Max(0, end - lanes_), end};
 }
 
+// Fills in the runs of the line whose first output is `pixel`.
+void Depthwise::FindRuns(const float* in, const Phase& phase, const GridCursor& pixel,
+                         StripRun* runs, StripLine* line) const {
+  const Correlation& c = correlation_;
+  const auto& [depth, height, width] = phase.axes;
+  const int64_t tap_floats = c.in_per_group * lanes_;
+  const int64_t step = Spacing(width) * width.in_stride;
+  // Taps this far apart are a whole column apart. With both stride and dilation, none may be.
+  const bool chains = width.in_stride == 1 || width.dilation == 1;
+  const int64_t period = chains ? width.in_stride : width.taps;
+  line->in_step = step * line->channels;
+  line->weight_step = period * width.tap_step * tap_floats;
+  line->clear = {0, line->outputs};
+
+  // First the runs of one row, at the end of the list.
+  StripRun* const pattern = runs + c.Taps();
+  int64_t count = 0;
+  for (int64_t first = 0; first < Min(period, width.taps); ++first) {
+    int64_t tap = first;
+    for (int64_t left = period == 1 ? width.taps : CeilDiv(width.taps - first, period); left > 0;) {
+      const int64_t taps = left == kMostRunTaps + 1 ? 2 : Min(left, kMostRunTaps);
+      const int64_t x = width.Input(pixel.at[2], tap);
+      const Range inside = StepsInside(x, step, line->outputs + taps - 1, c.in_size[2]);
+      pattern[count++] = {in + x * line->channels, tap * width.tap_step * tap_floats, taps, inside};
+      line->clear = {Max(line->clear.begin, inside.begin),
+                     Min(line->clear.end, inside.end - taps + 1)};
+      tap += taps * period;
+      left -= taps;
+    }
+  }
+
+  line->run_count = 0;
+  const float* newest = in;
+  for (int64_t d = 0; d < depth.taps; ++d) {
+    for (int64_t h = 0; h < height.taps; ++h) {
+      const int64_t z = depth.Input(pixel.at[0], d);
+      const int64_t y = height.Input(pixel.at[1], h);
+      if (!Inside(z, c.in_size[0]) || !Inside(y, c.in_size[1])) continue;
+      const int64_t row = FlatIndex(c.in_size, pixel.image, z, y, 0) * line->channels;
+      const int64_t weights = c.FilterTap(phase, d, h, 0) * tap_floats;
+      for (int64_t i = 0; i < count; ++i) {
+        runs[line->run_count++] = {pattern[i].in + row, pattern[i].weights + weights,
+                                   pattern[i].taps, pattern[i].inside};
+      }
+      newest = in + row + width.Input(pixel.at[2]) * line->channels;
+    }
+  }
+  line->fresh_rows[0] = newest;
+  line->fresh_rows[1] = height.in_stride > 1 ? newest - c.in_size[2] * line->channels : nullptr;
+}
+
 // Calls visit(line, offset of its first output).
 template <typename Visit>
 void Depthwise::ForEachLine(const float* in, Range pieces, const Visit& visit) const {
   const Correlation& c = correlation_;
-  const int64_t channels = c.InChannels();
-  const int64_t tap_floats = c.in_per_group * lanes_;
   Scratch scratch;
-  auto* rows = scratch.Take<StripRow>(c.filter_size[0] * c.filter_size[1]);
+  auto* runs = scratch.Take<StripRun>(c.Taps() + c.filter_size[2]);
   StripLine line{};
-  line.rows = rows;
-  line.row_floats = c.in_size[2] * channels;
-  line.channels = channels;
+  line.runs = runs;
+  line.channels = c.InChannels();
   line.group_size = c.in_per_group;
   line.slot_floats = slot_floats_;
 
@@ -78,32 +130,15 @@ void Depthwise::ForEachLine(const float* in, Range pieces, const Visit& visit) c
     for (const Phase& phase : c.phases) {
       const auto& [depth, height, width] = phase.axes;
       if (piece.at[0] >= depth.count || piece.at[1] >= height.count) continue;
-      line.row_count = 0;
-      for (int64_t d = 0; d < depth.taps && width.taps > 0; ++d) {
-        for (int64_t h = 0; h < height.taps; ++h) {
-          const int64_t z = depth.Input(piece.at[0], d);
-          const int64_t y = height.Input(piece.at[1], h);
-          if (!Inside(z, c.in_size[0]) || !Inside(y, c.in_size[1])) continue;
-          rows[line.row_count++] = {in + FlatIndex(c.in_size, piece.image, z, y, 0) * channels,
-                                    c.FilterTap(phase, d, h, 0) * tap_floats};
-        }
-      }
-      // Outputs a dilation apart share their inputs, as neighbours do without dilation.
-      const int64_t spacing = width.in_stride == 1 ? width.dilation : 1;
-      line.in_step = spacing * width.in_stride * channels;
-      line.tap_step = width.dilation * channels;
-      line.taps = width.taps;
-      line.weight_step = width.tap_step * tap_floats;
-      line.out_step = spacing * width.out_step * channels;
-      line.in_ahead = TUNE("IA", 16) * line.in_step;
-      line.out_ahead = TUNE("OA", 16) * line.out_step;
-      GridCursor pixel = piece;
+      const int64_t spacing = Spacing(width);
       const int64_t begin = piece.at[2] * kSegmentOutputs;
       const int64_t end = Min(width.count, begin + kSegmentOutputs);
+      line.out_step = spacing * width.out_step * line.channels;
+      GridCursor pixel = piece;
       for (pixel.at[2] = begin; pixel.at[2] < Min(end, begin + spacing); ++pixel.at[2]) {
-        line.outputs = CeilDiv(end - pixel.at[2], spacing);
-        line.first = width.Input(pixel.at[2]) * channels;
-        visit(line, c.OutputPixel(phase, pixel) * channels);
+        line.outputs = spacing == 1 ? end - begin : CeilDiv(end - pixel.at[2], spacing);
+        FindRuns(in, phase, pixel, runs, &line);
+        visit(line, c.OutputPixel(phase, pixel) * line.channels);
       }
     }
   }
@@ -119,13 +154,11 @@ void Depthwise::Run(const CorrelationArgs& args) const {
 
 void Depthwise::Run(const WeightGradientArgs& args) const {
   const Correlation& c = correlation_;
-  // The parts of the sum follow from the shape alone. Each is worth much more than merging it.
-  constexpr int64_t kMostParts = 32;
+  // Each part is worth much more than merging it.
   constexpr int64_t kLeastPixelsPerPart = 96;
   const int64_t pixels = c.batch * c.phases.front().Pixels();
-  int64_t parts = 1;
-  while (2 * parts <= Min(Min(kMostParts, pieces_), pixels / kLeastPixelsPerPart)) parts *= 2;
   const int64_t part_floats = RoundUp(PackedFloats(), 16);
+  const int64_t parts = SumParts(Min(pieces_, pixels / kLeastPixelsPerPart), part_floats);
   Scratch scratch;
   float* sums = scratch.Take<float>(parts * part_floats);
   ParallelFor(parts, Cycles(), [&](int64_t begin, int64_t end) {

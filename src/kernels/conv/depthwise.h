@@ -23,6 +23,8 @@ class Depthwise {
   void Run(const WeightGradientArgs& args) const;
 
  private:
+  void FindRuns(const float* in, const Phase& phase, const GridCursor& pixel, StripRun* runs,
+                StripLine* line) const;
   template <typename Visit>
   void ForEachLine(const float* in, Range pieces, const Visit& visit) const;
   Range SlotChannels(int64_t slot) const;

@@ -8,6 +8,18 @@
 
 namespace dnnl_ops::conv {
 
+namespace {
+
+// Where an output pixel's first tap reads, and where the pixel goes.
+struct Place {
+  Triple corner;
+  int64_t in;
+  int64_t out;
+  bool clear;  // Of padding, with all its taps.
+};
+
+}  // namespace
+
 struct Direct::Table {
   int64_t* words;
   const int64_t* low_tiles;
@@ -43,54 +55,92 @@ void Direct::FillTable(const Phase& phase, Range pixels, const gemm::PanelKernel
   const Correlation& c = correlation_;
   const auto& [depth, height, width] = phase.axes;
   const int64_t channels = c.InChannels();
-  const gemm::RowTiles tiles(pixels.size(), kernel.most_rows());
+  const int64_t taps = phase.Taps();
+  Scratch scratch;
+  // For each tap, its offset in the weights and in the input.
+  auto* shifts = scratch.Take<std::array<int64_t, 2>>(taps);
+  for (int64_t d = 0, tap = 0; d < depth.taps; ++d) {
+    for (int64_t h = 0; h < height.taps; ++h) {
+      for (int64_t w = 0; w < width.taps; ++w) {
+        shifts[tap++] = {c.FilterTap(phase, d, h, w) * kernel.width(),
+                         channels * FlatIndex(c.in_size, 0, d * depth.dilation, h * height.dilation,
+                                              w * width.dilation)};
+      }
+    }
+  }
+
+  // First each pixel's place, row by row.
+  Place* places = scratch.Take<Place>(pixels.size());
+  const auto clear_of_padding = [&](int axis, int64_t corner) {
+    return corner >= 0 &&
+           corner + (phase.axes[axis].taps - 1) * phase.axes[axis].dilation < c.in_size[axis];
+  };
   GridCursor cursor(phase.Counts(), pixels.begin);
+  for (int64_t done = 0; done < pixels.size();) {
+    Place place{{depth.Input(cursor.at[0]), height.Input(cursor.at[1]), width.Input(cursor.at[2])},
+                0,
+                c.OutChannels() * c.OutputPixel(phase, cursor),
+                false};
+    place.in = channels * FlatIndex(c.in_size, cursor.image, place.corner[0], place.corner[1],
+                                    place.corner[2]);
+    const bool clear_row =
+        clear_of_padding(0, place.corner[0]) && clear_of_padding(1, place.corner[1]);
+    const int64_t count = Min(pixels.size() - done, width.count - cursor.at[2]);
+    const int64_t stride = width.in_stride;
+    const int64_t out_step = width.out_step * c.OutChannels();
+    const int64_t clear_end =
+        clear_row ? Max(0, c.in_size[2] - (width.taps - 1) * width.dilation) : 0;
+    for (int64_t i = 0; i < count; ++i) {
+      place.clear = Inside(place.corner[2], clear_end);
+      places[done++] = place;
+      place.corner[2] += stride;
+      place.in += stride * channels;
+      place.out += out_step;
+    }
+    cursor.Advance(count);
+  }
+
+  const gemm::RowTiles tiles(pixels.size(), kernel.most_rows());
   int64_t* next = table->words;
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
     if (tile == tiles.taller) table->low_tiles = next;
     const int64_t rows = tiles[tile].size();
-    int64_t corners[3][gemm::kMostRows];
-    int64_t origins[gemm::kMostRows];
-    bool interior = true;
-    for (int64_t row = 0; row < rows; ++row, cursor.Advance()) {
-      for (int axis = 0; axis < 3; ++axis) {
-        const Sweep& sweep = phase.axes[axis];
-        corners[axis][row] = sweep.Input(cursor.at[axis]);
-        interior &= corners[axis][row] >= 0 &&
-                    sweep.Input(cursor.at[axis], sweep.taps - 1) < c.in_size[axis];
-      }
-      origins[row] = channels * FlatIndex(c.in_size, cursor.image, corners[0][row], corners[1][row],
-                                          corners[2][row]);
-      *next++ = c.OutChannels() * c.OutputPixel(phase, cursor);
+    bool clear = true;
+    for (int64_t row = 0; row < rows; ++row) {
+      *next++ = places[row].out;
+      clear &= places[row].clear;
     }
+    int64_t& used_taps = *next++ = 0;
+    const auto add_tap = [&](int64_t tap, auto is_inside) {
+      const auto [weights, shift] = shifts[tap];
+      ++used_taps;
+      *next++ = weights;
+      for (int64_t row = 0; row < rows; ++row)
+        *next++ = is_inside(row) ? places[row].in + shift : zeros_offset;
+    };
     // Bit i is set if row i reads inside the input on this axis.
     const auto rows_inside = [&](int axis, int64_t tap) {
-      if (interior) return ~0U;
       unsigned mask = 0;
-      for (int64_t row = 0; row < rows; ++row) {
-        const int64_t position = corners[axis][row] + tap * phase.axes[axis].dilation;
-        mask |= (Inside(position, c.in_size[axis]) ? 1U : 0U) << row;
+      for (int64_t row = rows - 1; row >= 0; --row) {
+        const int64_t position = places[row].corner[axis] + tap * phase.axes[axis].dilation;
+        mask = 2 * mask + (Inside(position, c.in_size[axis]) ? 1 : 0);
       }
       return mask;
     };
-    int64_t& taps = *next++ = 0;
-    for (int64_t d = 0; d < depth.taps; ++d) {
+    for (int64_t tap = 0; tap < taps && clear; ++tap) add_tap(tap, [](int64_t) { return true; });
+    for (int64_t d = 0; d < depth.taps && !clear; ++d) {
       const unsigned in_plane = rows_inside(0, d);
       for (int64_t h = 0; h < height.taps && in_plane != 0; ++h) {
         const unsigned in_row = in_plane & rows_inside(1, h);
         for (int64_t w = 0; w < width.taps && in_row != 0; ++w) {
           const unsigned inside = in_row & rows_inside(2, w);
           if (inside == 0) continue;
-          const int64_t shift = channels * FlatIndex(c.in_size, 0, d * depth.dilation,
-                                                     h * height.dilation, w * width.dilation);
-          ++taps;
-          *next++ = c.FilterTap(phase, d, h, w) * kernel.width();
-          for (int64_t row = 0; row < rows; ++row) {
-            *next++ = (inside >> row & 1) != 0 ? origins[row] + shift : zeros_offset;
-          }
+          add_tap((d * height.taps + h) * width.taps + w,
+                  [&](int64_t row) { return (inside >> row & 1) != 0; });
         }
       }
     }
+    places += rows;
   }
 }
 
@@ -148,6 +198,9 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
           tile.prefetch = panel + 1 < panels.end
                               ? weights(panel + 1, in)
                               : weights(panels.begin, in + chunk < c.in_per_group ? in + chunk : 0);
+          if (panel == panels.begin)
+            tile.a_ahead =
+                TUNE("AA", 1) * kernel.most_rows() * phase.axes[2].in_stride * c.InChannels();
           if (TUNE("NOPF", 0)) tile.prefetch = nullptr;
           kernel.RunRows(tile, gemm::RowTiles(pixels.size(), kernel.most_rows()),
                          tile.depth * tile.b_stride / Max(1, phase.Taps()), table.low_tiles);
@@ -169,13 +222,15 @@ void Direct::Run(const CorrelationArgs& args) const {
                                   Min(largest.axes[1].in_stride, Max(1, largest.axes[1].taps));
   const int64_t most_pixels =
       Clamp(HostCpu().l2_bytes * TUNE("DM", 40) / 100 / bytes_per_pixel, TUNE("DL", 56), 192);
-  const int64_t blocks = CeilDiv(pixels, most_pixels);
-  ParallelFor(blocks * units, (pixels + 4) * PackedFloats() / 16, [&](int64_t begin, int64_t end) {
-    for (int64_t block = begin / units; block * units < end; ++block) {
-      RunBlock(args, block, blocks,
-               {Max(0, begin - block * units), Min(units, end - block * units)});
-    }
-  });
+  // Even a small problem has a few blocks, for threads to share.
+  const int64_t blocks = Max(CeilDiv(pixels, most_pixels), units == 1 && pixels >= 24 ? 2 : 1);
+  ParallelFor(blocks * units, (pixels + 4) * (PackedFloats() + 128) / 16,
+              [&](int64_t begin, int64_t end) {
+                for (int64_t block = begin / units; block * units < end; ++block) {
+                  RunBlock(args, block, blocks,
+                           {Max(0, begin - block * units), Min(units, end - block * units)});
+                }
+              });
 }
 
 }  // namespace dnnl_ops::conv

@@ -1,46 +1,49 @@
 // The inner loops of depthwise convolution, where the lanes of a vector are channels.
 //
-// A strip is up to eight outputs along the width, for one vector of channels, held in registers.
-// Each input that it reads is loaded once and meets every tap of a filter row. Groups of two or
-// four channels are the same, once for each channel of the group, picked within the vector.
+// A strip is up to twelve outputs along the width, for one vector of channels, held in registers.
+// A filter row is cut into runs of up to three taps that move in step with the outputs, so that
+// each input is loaded once for a whole run. Groups of two or four channels are the same, once for
+// each channel of the group, picked within the vector.
 #pragma once
 
 #include <cstdint>
 
+#include "base/integer.h"
 #include "dnnl_ops/settings.h"
 
 namespace dnnl_ops::conv {
 
-// A row of the input that the outputs read, and where its first tap lies within a slot.
-struct StripRow {
+constexpr int kMostRunTaps = 3;
+
+// Output o of the line and tap t of the run meet at column o + t. Column 0 is at `in`.
+struct StripRun {
   const float* in;
+  // Where the first tap lies within a slot.
   int64_t weights;
+  int64_t taps;
+  // The columns that are not padding.
+  Range inside;
 };
 
-// A line of outputs. Positions and steps are in floats.
+// A line of outputs. Steps are in floats.
 //
 // Weights and their gradients are kept in a slot for each vector of channels, as [tap][channel of
 // the group][lane] and one more vector for the bias gradient. If the channels end within a vector,
 // the last slot overlaps the one before.
 struct StripLine {
-  const StripRow* rows;
-  int64_t row_count;
-  int64_t row_floats;
+  const StripRun* runs;
+  int64_t run_count;
   int64_t channels;
   int64_t group_size;
   int64_t slot_floats;
-
-  // Output o and tap t meet at position first + o * in_step + t * tap_step of a row.
   int64_t outputs;
-  int64_t first;
+  // The outputs that read no padding.
+  Range clear;
   int64_t in_step;
-  int64_t tap_step;
-  int64_t taps;
   int64_t weight_step;
   int64_t out_step;
-  // How far ahead to prefetch.
-  int64_t in_ahead;
-  int64_t out_ahead;
+  // Column 0 of up to two rows that no earlier line has read, for prefetching.
+  const float* fresh_rows[2];
 };
 
 struct StripKernels {

@@ -1,215 +1,221 @@
 #include "kernels/conv/strips.h"
 
 #include "kernels/simd/vec.h"
+#include "runtime/tune.h"
 
 namespace dnnl_ops::conv {
 namespace {
 
 using namespace simd;
 
-// What is fixed in a kernel. With one tap it is the general kernel: it takes the taps one by one,
-// at any stride, and alone copes with fewer channels than lanes.
-template <int kTapCount, int kInputStride, bool kHasGroups>
-struct Form {
-  static constexpr int kTaps = kTapCount;
-  static constexpr int kStride = kInputStride;
-  static constexpr bool kGroups = kHasGroups;
-  static constexpr bool kGeneral = kTapCount == 1;
+enum class Mode {
+  kDepthwise,
+  kGroups,
+  // Any groups, any padding, and fewer channels than lanes.
+  kGeneral,
+};
 
-  static constexpr int Columns(int width) { return (width - 1) * kStride + kTaps; }
-  // Only columns near the ends of a strip are tested for padding.
-  static constexpr int kGuarded = kTaps - 1;
-  static constexpr bool IsGuarded(int width, int column) {
-    return kGeneral || width == 1 || column < kGuarded || column >= Columns(width) - kGuarded;
+// The other modes test only this many columns at either end of a strip for padding.
+constexpr int kGuardedColumns = 3;
+constexpr int kLineFloats = 16;
+
+template <Mode kMode>
+DNNL_OPS_INLINE Vec LoadChannels(const float* from, int64_t channels) {
+  return kMode == Mode::kGeneral ? LoadUpTo(from, channels) : Load(from);
+}
+
+// One run of a strip, for one channel of the groups.
+template <Mode kMode, int kWidth, int kTapCount>
+struct Run {
+  static constexpr int kTaps = kTapCount;
+  static constexpr int kColumns = kWidth + kTaps - 1;
+
+  const float* in;
+  Range inside;
+  IntVec pick;
+
+  // Calls meet(output, tap, input) for every pair that is not in the padding.
+  template <typename Meet>
+  [[gnu::always_inline]] void ForEachPair(const StripLine& line, Meet meet) const {
+    const float* at = in;
+    DNNL_OPS_UNROLL
+    for (int column = 0; column < kColumns; ++column, at += line.in_step) {
+      // Stops the compiler from keeping every column's offset on the stack.
+      asm volatile("" : "+r"(at));
+      const bool left = kMode == Mode::kGeneral || column < kGuardedColumns;
+      const bool right = kMode == Mode::kGeneral || column >= kColumns - kGuardedColumns;
+      if (left && __builtin_expect(column < inside.begin, 0)) continue;
+      if (right && __builtin_expect(column >= inside.end, 0)) continue;
+      Vec value = LoadChannels<kMode>(at, line.channels);
+      if (kMode != Mode::kDepthwise) value = PickInQuads(value, pick);
+      KeepInRegister(value);
+      DNNL_OPS_UNROLL
+      for (int tap = kTaps - 1; tap >= 0; --tap) {
+        if (column >= tap && column - tap < kWidth) meet(column - tap, tap, value);
+      }
+    }
   }
 };
 
-template <typename F>
-DNNL_OPS_INLINE Vec LoadChannels(const float* from, int64_t channels) {
-  return F::kGeneral ? LoadUpTo(from, channels) : Load(from);
-}
-
-// For each run of F::kTaps taps: begin(weights), then meet(output, tap, input) for every pair that
-// is not in the padding, then end(weights).
-template <typename F, int kWidth, typename Begin, typename Meet, typename End>
-DNNL_OPS_INLINE void ForEachRun(const StripLine& line, int64_t first, int64_t channel, Begin begin,
-                                Meet meet, End end) {
-  const int64_t column_step = F::kGeneral ? line.in_step : line.tap_step;
-  constexpr int kColumns = F::Columns(kWidth);
-  const uintptr_t row_bytes = line.row_floats * sizeof(float);
-  for (int64_t r = 0; r < line.row_count; ++r) {
-    const float* row = line.rows[r].in + channel;
-    for (int64_t run = 0; run < (F::kGeneral ? line.taps : 1); ++run) {
-      for (int32_t member = 0; member < (F::kGroups ? line.group_size : 1); ++member) {
-        const IntVec pick = (LaneIndices() & (4 - static_cast<int32_t>(line.group_size))) + member;
-        const int64_t weights = line.rows[r].weights + run * line.weight_step + member * kLanes;
-        const float* at = row + first + run * line.tap_step;
-        begin(weights);
-        DNNL_OPS_UNROLL
-        for (int column = 0; column < kColumns; ++column, at += column_step) {
-          // Stops the compiler from keeping every column's offset on the stack.
-          asm volatile("" : "+r"(at));
-          const uintptr_t position =
-              reinterpret_cast<uintptr_t>(at) - reinterpret_cast<uintptr_t>(row);
-          if (F::IsGuarded(kWidth, column) && __builtin_expect(position >= row_bytes, 0)) continue;
-          Vec value = LoadChannels<F>(at, line.channels);
-          if (F::kGroups) value = PickInQuads(value, pick);
-          KeepInRegister(value);
-          DNNL_OPS_UNROLL
-          for (int tap = 0; tap < F::kTaps; ++tap) {
-            const int from_tap = column - tap;
-            if (from_tap >= 0 && from_tap % F::kStride == 0 && from_tap / F::kStride < kWidth) {
-              meet(from_tap / F::kStride, tap, value);
-            }
-          }
-        }
-        end(weights);
+// Calls body(run, offset of its first tap's weights).
+template <Mode kMode, int kWidth, typename Body>
+DNNL_OPS_INLINE void ForEachRun(const StripLine& line, int64_t output, int64_t channel, Body body) {
+  const int64_t offset = output * line.in_step + channel;
+  const int32_t members = kMode == Mode::kDepthwise ? 1 : static_cast<int32_t>(line.group_size);
+  for (const StripRun* run = line.runs; run != line.runs + line.run_count; ++run) {
+    const float* in = run->in + offset;
+    const Range inside{run->inside.begin - output, run->inside.end - output};
+    IntVec pick = LaneIndices() & (4 - members);
+    for (int32_t member = 0; member < members; ++member, pick += 1) {
+      const int64_t weights = run->weights + member * kLanes;
+      if (__builtin_expect(run->taps == 3, 1)) {
+        body(Run<kMode, kWidth, 3>{in, inside, pick}, weights);
+      } else if (run->taps == 2) {
+        body(Run<kMode, kWidth, 2>{in, inside, pick}, weights);
+      } else {
+        body(Run<kMode, kWidth, 1>{in, inside, pick}, weights);
       }
     }
   }
 }
 
 // Calls body(first channel, slot's offset). A strip visits its memory in steps that the hardware
-// cannot follow, so each slot fetches its share of a later strip, in memory order.
-template <typename F, int kWidth, typename Body>
-DNNL_OPS_INLINE void ForEachSlot(const StripLine& line, int64_t first, const float* outputs,
+// cannot follow, so each slot fetches its share of the next strip, in memory order.
+template <int kWidth, typename Body>
+DNNL_OPS_INLINE void ForEachSlot(const StripLine& line, int64_t output, const float* out,
                                  Body body) {
-  const float* newest =
-      line.row_count == 0 ? outputs : line.rows[line.row_count - 1].in + first + line.in_ahead;
-  outputs += line.out_ahead;
+  constexpr int64_t kShare = kWidth * kLanes;
+  const int64_t ahead = output + kWidth + TUNE("IA", 0);
+  const bool strided = line.fresh_rows[1] != nullptr;
   for (int64_t next = 0, slot = 0; next < line.channels; next += kLanes, slot += line.slot_floats) {
-    DNNL_OPS_UNROLL
-    for (int at = 0; at < kWidth * F::kStride * kLanes; at += 16) {
-      __builtin_prefetch(newest + at);
-      if (F::kStride == 2) __builtin_prefetch(newest - line.row_floats + at);
+    const auto fetch = [&](const float* from, int64_t shares) __attribute__((always_inline)) {
+      DNNL_OPS_UNROLL
+      for (int64_t at = 0; at < shares * kShare; at += kLineFloats)
+        __builtin_prefetch(from + shares * next * kWidth + at);
+    };
+    fetch(out + ahead * line.out_step, 1);
+    if (strided) {
+      fetch(line.fresh_rows[0] + ahead * line.in_step, 2);
+      fetch(line.fresh_rows[1] + ahead * line.in_step, 2);
+    } else {
+      fetch(line.fresh_rows[0] + ahead * line.in_step, 1);
     }
-    DNNL_OPS_UNROLL
-    for (int at = 0; at < kWidth * kLanes; at += 16) __builtin_prefetch(outputs + at);
-    newest += kWidth * F::kStride * kLanes;
-    outputs += kWidth * kLanes;
     body(Max(0, Min(next, line.channels - kLanes)), slot);
   }
 }
 
 struct Correlate {
+  // Beside the sums: three taps, an input, and for groups the pick.
+  static constexpr int MostWidth(Mode mode) { return mode == Mode::kDepthwise ? 12 : 10; }
+
   const float* slots;
   const float* bias;
   float* out;
 
-  template <typename F, int kWidth>
-  [[gnu::noinline]] void Strip(const StripLine& shared, int64_t output) const {
-    const StripLine line = shared;  // Copies, because stores of vectors could alias the originals.
-    const Correlate self = *this;
-    const int64_t first = line.first + output * line.in_step;
-    ForEachSlot<F, kWidth>(
-        line, first, self.out + output * line.out_step, [&](int64_t channel, int64_t slot) {
-          const Vec start =
-              self.bias == nullptr ? Vec{} : LoadChannels<F>(self.bias + channel, line.channels);
-          Vec sums[kWidth];
-          DNNL_OPS_UNROLL
-          for (int o = 0; o < kWidth; ++o) sums[o] = start;
-          Vec taps[F::kTaps];
-          ForEachRun<F, kWidth>(
-              line, first, channel,
-              [&](int64_t weights) {
-                DNNL_OPS_UNROLL
-                for (int t = 0; t < F::kTaps; ++t)
-                  taps[t] = Load(self.slots + slot + weights + t * line.weight_step);
-              },
-              [&](int o, int t, Vec value) { sums[o] = Fma(value, taps[t], sums[o]); },
-              [](int64_t) {});
-          float* to = self.out + output * line.out_step + channel;
-          DNNL_OPS_UNROLL
-          for (int o = 0; o < kWidth; ++o, to += line.out_step) {
-            F::kGeneral ? StoreUpTo(to, sums[o], line.channels) : Store(to, sums[o]);
-          }
-        });
+  // Arguments are copied, because stores of vectors could alias the originals.
+  template <Mode kMode, int kWidth>
+  static void Strip(const Correlate& shared_self, const StripLine& shared_line, int64_t output) {
+    const Correlate self = shared_self;
+    const StripLine line = shared_line;
+    ForEachSlot<kWidth>(line, output, self.out, [&](int64_t channel, int64_t slot) {
+      const Vec start =
+          self.bias == nullptr ? Vec{} : LoadChannels<kMode>(self.bias + channel, line.channels);
+      Vec sums[kWidth];
+      DNNL_OPS_UNROLL
+      for (int o = 0; o < kWidth; ++o) sums[o] = start;
+      ForEachRun<kMode, kWidth>(
+          line, output, channel, [&](auto run, int64_t weights) __attribute__((always_inline)) {
+            constexpr int kTaps = decltype(run)::kTaps;
+            Vec taps[kTaps];
+            DNNL_OPS_UNROLL
+            for (int t = 0; t < kTaps; ++t)
+              taps[t] = Load(self.slots + slot + weights + t * line.weight_step);
+            run.ForEachPair(
+                line, [&](int o, int t, Vec value) { sums[o] = Fma(value, taps[t], sums[o]); });
+          });
+      float* to = self.out + output * line.out_step + channel;
+      DNNL_OPS_UNROLL
+      for (int o = 0; o < kWidth; ++o, to += line.out_step) {
+        kMode == Mode::kGeneral ? StoreUpTo(to, sums[o], line.channels) : Store(to, sums[o]);
+      }
+    });
   }
 };
 
 struct AddGradient {
+  // Beside the output's gradients: two sums for each tap, which hide each other's latency.
+  static constexpr int MostWidth(Mode /*mode*/) { return 8; }
+
   const float* dst_grad;
   float* slots;
 
-  template <typename F, int kWidth>
-  [[gnu::noinline]] void Strip(const StripLine& shared, int64_t output) const {
-    const StripLine line = shared;
-    const AddGradient self = *this;
-    const int64_t first = line.first + output * line.in_step;
-    const auto add_to = [](float* total, Vec value) { Store(total, Load(total) + value); };
-    ForEachSlot<F, kWidth>(
-        line, first, self.dst_grad + output * line.out_step, [&](int64_t channel, int64_t slot) {
-          const float* from = self.dst_grad + output * line.out_step + channel;
-          Vec gradients[kWidth];
-          Vec total{};
-          DNNL_OPS_UNROLL
-          for (int o = 0; o < kWidth; ++o, from += line.out_step) {
-            gradients[o] = LoadChannels<F>(from, line.channels);
-            total += gradients[o];
-          }
-          add_to(self.slots + slot + line.slot_floats - kLanes, total);
-          Vec sums[F::kTaps];
-          ForEachRun<F, kWidth>(
-              line, first, channel,
-              [&](int64_t) {
-                DNNL_OPS_UNROLL
-                for (int t = 0; t < F::kTaps; ++t) sums[t] = Vec{};
-              },
-              [&](int o, int t, Vec value) { sums[t] = Fma(value, gradients[o], sums[t]); },
-              [&](int64_t weights) {
-                DNNL_OPS_UNROLL
-                for (int t = 0; t < F::kTaps; ++t)
-                  add_to(self.slots + slot + weights + t * line.weight_step, sums[t]);
-              });
-        });
+  template <Mode kMode, int kWidth>
+  static void Strip(const AddGradient& shared_self, const StripLine& shared_line, int64_t output) {
+    const AddGradient self = shared_self;
+    const StripLine line = shared_line;
+    const auto add_to = [](float* total, const Vec* pair) {
+      Store(total, Load(total) + (pair[0] + pair[1]));
+    };
+    ForEachSlot<kWidth>(line, output, self.dst_grad, [&](int64_t channel, int64_t slot) {
+      const float* from = self.dst_grad + output * line.out_step + channel;
+      Vec gradients[kWidth];
+      Vec total[2] = {};
+      DNNL_OPS_UNROLL
+      for (int o = 0; o < kWidth; ++o, from += line.out_step) {
+        gradients[o] = LoadChannels<kMode>(from, line.channels);
+        total[o % 2] += gradients[o];
+      }
+      add_to(self.slots + slot + line.slot_floats - kLanes, total);
+      ForEachRun<kMode, kWidth>(
+          line, output, channel, [&](auto run, int64_t weights) __attribute__((always_inline)) {
+            constexpr int kTaps = decltype(run)::kTaps;
+            Vec sums[kTaps][2] = {};
+            run.ForEachPair(line, [&](int o, int t, Vec value) {
+              sums[t][o % 2] = Fma(value, gradients[o], sums[t][o % 2]);
+            });
+            DNNL_OPS_UNROLL
+            for (int t = 0; t < kTaps; ++t)
+              add_to(self.slots + slot + weights + t * line.weight_step, sums[t]);
+          });
+    });
   }
 };
 
-template <typename F, typename Pass>
-void RunStrips(const StripLine& line, const Pass& pass) {
-  for (int64_t output = 0; output < line.outputs;) {
-    const int64_t left = line.outputs - output;
-    const int64_t first = line.first + output * line.in_step;
-    const auto fits = [&](int width) {
-      return width <= left &&
-             (F::kGeneral ||
-              (first + F::kGuarded * line.tap_step >= 0 &&
-               first + (F::Columns(width) - F::kGuarded - 1) * line.tap_step < line.row_floats));
-    };
-    // Strips of seven take up the slack, if there are enough strips for that.
-    const bool slack = left % 8 != 0 && 8 - left % 8 <= CeilDiv(left, 8);
-    if (!slack && fits(8)) {
-      pass.template Strip<F, 8>(line, output);
-      output += 8;
-    } else if (fits(7)) {
-      pass.template Strip<F, 7>(line, output);
-      output += 7;
-    } else if (fits(3)) {
-      pass.template Strip<F, 3>(line, output);
-      output += 3;
-    } else {
-      pass.template Strip<F, 1>(line, output);
-      output += 1;
-    }
+template <typename Pass>
+using StripFunction = void (*)(const Pass&, const StripLine&, int64_t);
+
+template <typename Pass, Mode kMode, int kWidth>
+StripFunction<Pass> StripOfWidth(int64_t width) {
+  if constexpr (kWidth > 1) {
+    if (width < kWidth) return StripOfWidth<Pass, kMode, kWidth - 1>(width);
+  }
+  return &Pass::template Strip<kMode, kWidth>;
+}
+
+// In strips of even width.
+template <Mode kMode, typename Pass>
+void RunStrips(const Pass& pass, const StripLine& line, Range outputs) {
+  constexpr int kMost = kMode == Mode::kGeneral ? 4 : Pass::MostWidth(kMode);
+  if (outputs.size() <= 0) return;
+  const int64_t strips = CeilDiv(outputs.size(), kMost);
+  const int64_t narrow = outputs.size() / strips;
+  const int64_t wide_end = outputs.begin + outputs.size() % strips * (narrow + 1);
+  int64_t output = outputs.begin;
+  for (int64_t width = narrow + 1, end = wide_end; width >= narrow; --width, end = outputs.end) {
+    const StripFunction<Pass> strip = StripOfWidth<Pass, kMode, kMost>(width);
+    for (; output < end; output += width) strip(pass, line, output);
   }
 }
 
 template <typename Pass>
-void RunLine(const StripLine& line, const Pass& pass) {
-  const bool whole = line.channels >= kLanes;
-  const int64_t unit_stride_taps = whole && line.in_step == line.tap_step ? line.taps : 0;
-  const int64_t double_stride_taps = whole && line.in_step == 2 * line.tap_step ? line.taps : 0;
-  if (line.group_size > 1) {
-    if (unit_stride_taps == 3) return RunStrips<Form<3, 1, true>>(line, pass);
-    return RunStrips<Form<1, 1, true>>(line, pass);
-  }
-  if (unit_stride_taps == 2) return RunStrips<Form<2, 1, false>>(line, pass);
-  if (unit_stride_taps == 3) return RunStrips<Form<3, 1, false>>(line, pass);
-  if (unit_stride_taps == 5) return RunStrips<Form<5, 1, false>>(line, pass);
-  if (unit_stride_taps == 7) return RunStrips<Form<7, 1, false>>(line, pass);
-  if (double_stride_taps == 3) return RunStrips<Form<3, 2, false>>(line, pass);
-  if (double_stride_taps == 5) return RunStrips<Form<5, 2, false>>(line, pass);
-  RunStrips<Form<1, 1, false>>(line, pass);
+void RunLine(const Pass& pass, const StripLine& line) {
+  const int64_t begin = Clamp(line.clear.begin - kGuardedColumns, 0, line.outputs);
+  const int64_t end =
+      line.channels < kLanes ? begin : Clamp(line.clear.end + kGuardedColumns, begin, line.outputs);
+  RunStrips<Mode::kGeneral>(pass, line, {0, begin});
+  line.group_size == 1 ? RunStrips<Mode::kDepthwise>(pass, line, {begin, end})
+                       : RunStrips<Mode::kGroups>(pass, line, {begin, end});
+  RunStrips<Mode::kGeneral>(pass, line, {end, line.outputs});
 }
 
 }  // namespace
@@ -218,10 +224,10 @@ template <>
 const StripKernels& StripKernels::For<kIsa>() {
   static constexpr StripKernels kKernels{
       [](const StripLine& line, const float* slots, const float* bias, float* out) {
-        RunLine(line, Correlate{slots, bias, out});
+        RunLine(Correlate{slots, bias, out}, line);
       },
       [](const StripLine& line, const float* dst_grad, float* slots) {
-        RunLine(line, AddGradient{dst_grad, slots});
+        RunLine(AddGradient{dst_grad, slots}, line);
       }};
   return kKernels;
 }

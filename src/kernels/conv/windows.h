@@ -21,6 +21,8 @@ struct Windows {
 struct WindowKernels {
   // What sticks out reads as zero.
   void (*gather)(const Windows& windows, const float* row, float* lines);
+  // The same for one window on each of `count` rows, which are `step` apart.
+  void (*copy_rows)(const Windows& windows, const float* first_row, float* lines);
   // Adds `rows` sets of lines, each `length` further on, to as many rows. What sticks out is
   // dropped.
   void (*scatter_add)(const Windows& windows, const float* lines, int64_t rows, int64_t row_stride,

@@ -19,55 +19,48 @@ DNNL_OPS_INLINE Range PartInside(const Windows& windows, int64_t start) {
   return {Max(0, -start), Min(windows.length, windows.row_floats - start)};
 }
 
-template <int kFloats>
-void CopyShortWindows(const float* from, int64_t step, int64_t count, float* to, int64_t stride) {
-  _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; ++i, from += step, to += stride) {
-    if constexpr (kFloats < kLanes) {
-      __builtin_memcpy(to, from, kFloats * sizeof(float));
-    } else {
-      DNNL_OPS_UNROLL
-      for (int at = 0; at < kFloats; at += kLanes) Store(to + at, Load(from + at));
+DNNL_OPS_INLINE void CopyClipped(const Windows& windows, const float* row, int64_t start,
+                                 float* line) {
+  const Range part = PartInside(windows, start);
+  int64_t at = 0;
+  for (; at < Min(part.begin, windows.length); at += kLanes) Store(line + at, Vec{});
+  for (at = part.begin; at + kLanes <= part.end; at += kLanes)
+    Store(line + at, Load(row + start + at));
+  if (at < part.end) {
+    Store(line + at, LoadFirst(row + start + at, part.end - at));
+    at += kLanes;
+  }
+  for (; at < windows.length; at += kLanes) Store(line + at, Vec{});
+}
+
+void Gather(const Windows& shared, const float* row, float* lines) {
+  const Windows windows = shared;  // Stores of vectors could alias the original.
+  const int64_t padded = RoundUp(windows.length, kLanes);
+  for (int64_t i = 0, start = windows.first; i < windows.count; ++i, start += windows.step) {
+    float* line = lines + i * windows.line_stride;
+    if (start < 0 || start + padded > windows.row_floats) {
+      CopyClipped(windows, row, start, line);
+      continue;
+    }
+    constexpr int64_t kAhead = 6;
+    for (int64_t at = 0; at < padded; at += kLanes) {
+      __builtin_prefetch(row + start + kAhead * windows.step + at);
+      Store(line + at, Load(row + start + at));
     }
   }
 }
 
-void Gather(const Windows& windows, const float* row, float* lines) {
-  const int64_t length = windows.length;
-  const int64_t copied = length <= 4 ? 4 : length <= 8 ? 8 : RoundUp(length, kLanes);
-  const Range inside = WindowsInside(windows, copied);
-  const auto gather_clipped = [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t start = windows.first + i * windows.step;
-      const Range part = PartInside(windows, start);
-      float* line = lines + i * windows.line_stride;
-      for (int64_t at = 0; at < length; at += kLanes) Store(line + at, Vec{});
-      for (int64_t at = part.begin; at < part.end; at += kLanes) {
-        Store(line + at, LoadUpTo(row + start + at, part.end - at));
-      }
-    }
-  };
-  gather_clipped(0, inside.begin);
-  gather_clipped(inside.end, windows.count);
-  if (inside.size() == 0) return;
-
-  const int64_t step = windows.step;
-  const int64_t stride = windows.line_stride;
-  const float* from = row + windows.first + inside.begin * step;
-  float* to = lines + inside.begin * stride;
-  if (copied == 4) return CopyShortWindows<4>(from, step, inside.size(), to, stride);
-  if (copied == 8) return CopyShortWindows<8>(from, step, inside.size(), to, stride);
-  if (copied == 2 * kLanes)
-    return CopyShortWindows<2 * kLanes>(from, step, inside.size(), to, stride);
-  if (copied == 3 * kLanes)
-    return CopyShortWindows<3 * kLanes>(from, step, inside.size(), to, stride);
-  for (int64_t i = 0; i < inside.size(); ++i, from += step, to += stride) {
-    for (int64_t at = 0; at < copied; at += kLanes) Store(to + at, Load(from + at));
+void CopyRows(const Windows& shared, const float* first_row, float* lines) {
+  const Windows windows = shared;
+  for (int64_t i = 0; i < windows.count; ++i) {
+    CopyClipped(windows, first_row + i * windows.step, windows.first,
+                lines + i * windows.line_stride);
   }
 }
 
 void ScatterAdd(const Windows& shared, const float* lines, int64_t rows, int64_t row_stride,
                 float* first_row) {
-  const Windows windows = shared;  // Stores of vectors could alias the original.
+  const Windows windows = shared;
   const int64_t padded = RoundUp(windows.length, kLanes);
   const int64_t last = padded - kLanes;
   const IntVec in_window = LaneIndices() < static_cast<int32_t>(windows.length - last);
@@ -99,7 +92,7 @@ void ScatterAdd(const Windows& shared, const float* lines, int64_t rows, int64_t
 
 template <>
 const WindowKernels& WindowKernels::For<kIsa>() {
-  static constexpr WindowKernels kKernels{&Gather, &ScatterAdd};
+  static constexpr WindowKernels kKernels{&Gather, &CopyRows, &ScatterAdd};
   return kKernels;
 }
 

@@ -50,6 +50,8 @@ struct Gemm::Block {
   Range panels;
   // What follows the last panel, or null if it is in the cache already.
   const float* next_b;
+  // Whether A is too large to be in L2 when the first panel reads it.
+  bool fetches_a;
 };
 
 Gemm::Gemm(const GemmShape& shape, Target target)
@@ -105,7 +107,11 @@ void Gemm::RunPanelByPanel(const Block& block) const {
     if (block.next_b != nullptr) {
       args.prefetch = panel + 1 < block.panels.end ? args.b + panel_floats : block.next_b;
     }
-    kernel.RunRows(args, RowTiles(block.rows, kernel.most_rows()), panel_floats);
+    const bool fetches_a = block.fetches_a && panel == block.panels.begin;
+    args.a_ahead = fetches_a ? TUNE("AA", 1) * kernel.most_rows() * args.a_stride : 0;
+    if (block.next_b == nullptr) args.prefetch = fetches_a ? args.b : nullptr;
+    kernel.RunRows(args, RowTiles(block.rows, kernel.most_rows()),
+                   block.next_b == nullptr ? 0 : panel_floats);
     args.b += panel_floats;
     args.c += kernel.columns();
     if (args.bias != nullptr) args.bias += kernel.columns();
@@ -133,6 +139,10 @@ void Gemm::RunRowByRow(const Block& block) const {
     args.b_step = args.b_stride == 0 ? width * args.depth : width;
     args.b_stride = args.b_stride == 0 ? width : args.b_stride;
     args.c_step = args.bias_step = width;
+    if (block.fetches_a) {
+      args.prefetch = args.b;
+      args.a_ahead = TUNE("AA", 1) * kernel.most_rows() * args.a_stride;
+    }
     for (int64_t tile = 0; tile < tiles.count && usual > 0; ++tile) {
       const int64_t rows = tiles[tile].size();
       kernel.RunTiles(args, rows);
@@ -145,6 +155,7 @@ void Gemm::RunRowByRow(const Block& block) const {
     band.args.c += usual * width;
     if (band.args.bias != nullptr) band.args.bias += usual * width;
     band.next_b = nullptr;
+    band.fetches_a = block.fetches_a && usual == 0;
     RunPanelByPanel(band);
   }
 }
@@ -196,9 +207,8 @@ void Gemm::RunRegion(const GemmArgs& args, const Region& region) const {
 
   Scratch scratch;
   const bool stages_a = args.computed_a != nullptr || (a_column_major_ && shape_.a.column > 256);
-  const int64_t a_lines = a_column_major_ ? most_depth : block_rows;
-  const int64_t a_stride = SpreadStride((a_column_major_ ? block_rows : most_depth) + 16);
-  float* staged_a = stages_a ? scratch.Take<float>(a_lines * a_stride) : nullptr;
+  const int64_t a_stride = SpreadStride(block_rows + 16);
+  float* staged_a = stages_a ? scratch.Take<float>(most_depth * a_stride) : nullptr;
   const bool keeps_b = row_blocks > 1 && !in_place;
   const int64_t b_columns =
       keeps_b ? width : Min(width, ((in_place ? 1 : block_panels) + 1) * panels_.usual_width());
@@ -214,7 +224,8 @@ void Gemm::RunRegion(const GemmArgs& args, const Region& region) const {
       Block block{{staged_a, a_stride, nullptr, 0, nullptr, region.c_stride, depth.size()},
                   rows.size(),
                   {},
-                  nullptr};
+                  nullptr,
+                  false};
       block.args.accumulate = region.accumulate || !first_chunk ? 1 : 0;
       if (args.computed_a != nullptr) {
         args.computed_a->Fill(region.batch, rows, depth, staged_a, a_stride);
@@ -229,6 +240,8 @@ void Gemm::RunRegion(const GemmArgs& args, const Region& region) const {
       for (int64_t panel = region.panels.begin; panel < region.panels.end; panel += block_panels) {
         block.panels = {panel, Min(region.panels.end, panel + block_panels)};
         const int64_t column = panels_.Begin(panel);
+        block.fetches_a = panel == region.panels.begin && !stages_a && !a_column_major_ &&
+                          shape_.batch * shape_.m * shape_.k > L2Floats() / 2 && TUNE("AA", 1);
         block.args.c = region.c + row * region.c_stride + column;
         block.args.bias = first_chunk && region.bias != nullptr ? region.bias + column : nullptr;
         if (in_place) {

@@ -28,8 +28,8 @@ struct GemmShape {
 // An A that exists only a block at a time, such as the patches of a convolution.
 class ComputedA {
  public:
-  // Writes the block to `to`: row-major if the shape's a.column is 1, otherwise column-major.
-  // Each of its lines may be overrun by a vector.
+  // Writes the block to `to`, column-major as the shape must say. Each column may be overrun by a
+  // vector.
   virtual void Fill(int64_t batch, Range rows, Range depth, float* to, int64_t stride) const = 0;
 
  protected:

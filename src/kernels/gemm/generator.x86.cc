@@ -30,12 +30,13 @@ constexpr size_t kMostCodeBytes = 64 << 10;
 
 class Generator : public Xbyak::CodeGenerator {
  public:
-  Generator(const Buffer& buffer, Isa isa, Addressing addressing, int columns, bool prefetches)
+  Generator(const Buffer& buffer, Isa isa, Addressing addressing, int columns)
       : CodeGenerator(buffer.bytes(), buffer.data()),
         wide_(isa == Isa::kAvx512),
         listed_(addressing == Addressing::kTable),
+        gathered_(addressing == Addressing::kGathered),
         column_major_(addressing == Addressing::kColumnMajor),
-        prefetches_(prefetches),
+
         lanes_(VectorLanes(isa)),
         vectors_(static_cast<int>(CeilDiv(columns, lanes_))),
         tail_(columns % lanes_) {
@@ -56,7 +57,7 @@ class Generator : public Xbyak::CodeGenerator {
     ForEachRowOfC([&](int /*row*/, const RegExp& c) {
       for (int at = 0; at < RowBytes(); at += kLineBytes) prefetchw(ptr[c + at]);
     });
-    listed_ ? AddListedTaps() : AddStridedRows();
+    listed_ ? AddListedTaps() : gathered_ ? AddGatheredRows() : AddStridedRows();
     Finish();
     Advance();
     dec(Slot(kRepeats));
@@ -66,9 +67,11 @@ class Generator : public Xbyak::CodeGenerator {
   }
 
  private:
+  enum class Fetch { kNothing, kStream, kStreamAndRows };
   enum SlotName { kA, kB, kC, kBias, kRepeats, kTile, kTapsLeft, kSlotCount };
 
   Address Slot(SlotName name) const { return qword[rsp + name * kWordBytes]; }
+  static int Bytes(int floats) { return floats * kFloatBytes; }
   int VectorBytes() const { return lanes_ * kFloatBytes; }
   int RowBytes() const { return vectors_ * VectorBytes(); }
   bool IsPartial(int vector) const { return tail_ != 0 && vector == vectors_ - 1; }
@@ -80,6 +83,8 @@ class Generator : public Xbyak::CodeGenerator {
   Xbyak::Xmm RowOfB(int vector) const { return Vector(rows_ * vectors_ + vector); }
   Xbyak::Xmm ElementOfA() const { return Vector((rows_ + 1) * vectors_); }
   static Reg64 RowOfA(int row) { return Reg64(Xbyak::Operand::R8 + row); }
+
+  static Reg64 AheadOfA() { return RowOfA(kMostRows - 1); }
 
   void Copy(SlotName slot, const Address& from) {
     mov(rax, from);
@@ -99,14 +104,14 @@ class Generator : public Xbyak::CodeGenerator {
     Copy(kC, DNNL_OPS_ARG(c));
     Copy(kBias, DNNL_OPS_ARG(bias));
     Copy(kRepeats, DNNL_OPS_ARG(repeats));
-    if (listed_) {
+    if (listed_ || gathered_) {
       mov(table_, DNNL_OPS_ARG(table));
       mov(Slot(kTile), table_);
     } else {
       LoadBytes(a_stride_bytes_, DNNL_OPS_ARG(a_stride));
     }
     LoadBytes(b_stride_bytes_, DNNL_OPS_ARG(b_stride));
-    if (prefetches_) mov(prefetch_, DNNL_OPS_ARG(prefetch));
+    mov(prefetch_, DNNL_OPS_ARG(prefetch));
     if (wide_ && tail_ != 0) {
       mov(eax, (1 << tail_) - 1);
       kmovw(k1, eax);
@@ -145,6 +150,22 @@ class Generator : public Xbyak::CodeGenerator {
     AddProducts();
   }
 
+  // Adds an entry of the table to the base in rax.
+  void Locate(const Reg64& pointer, int entry) {
+    mov(pointer, qword[table_ + entry * kWordBytes]);
+    lea(pointer, ptr[rax + pointer * kFloatBytes]);
+  }
+
+  void AddGatheredRows() {
+    mov(table_, Slot(kTile));
+    mov(rax, Slot(kA));
+    for (int row = 0; row < rows_; ++row) Locate(RowOfA(row), row);
+    add(Slot(kTile), rows_ * kWordBytes);
+    mov(table_, DNNL_OPS_ARG(depth_offsets));
+    mov(b_, Slot(kB));
+    AddProducts();
+  }
+
   void AddListedTaps() {
     const int entry_bytes = (rows_ + 1) * kWordBytes;
     Label next_tap, done;
@@ -153,14 +174,10 @@ class Generator : public Xbyak::CodeGenerator {
     test(rax, rax);
     jz(done);
     L(next_tap);
-    const auto locate = [&](const Reg64& pointer, int entry) {
-      mov(pointer, qword[table_ + entry * kWordBytes]);
-      lea(pointer, ptr[rax + pointer * kFloatBytes]);
-    };
     mov(rax, Slot(kB));
-    locate(b_, 0);
+    Locate(b_, 0);
     mov(rax, Slot(kA));
-    for (int row = 0; row < rows_; ++row) locate(RowOfA(row), 1 + row);
+    for (int row = 0; row < rows_; ++row) Locate(RowOfA(row), 1 + row);
     add(table_, entry_bytes);
     AddProducts();
     dec(Slot(kTapsLeft));
@@ -168,45 +185,71 @@ class Generator : public Xbyak::CodeGenerator {
     L(done);
   }
 
+  void AddUnrolledLoop(Fetch fetch) {
+    Label again;
+    align(16);
+    L(again);
+    AddSteps(kUnroll, fetch);
+    sub(depth_left_, kUnroll);
+    jge(again);
+  }
+
   void AddProducts() {
-    Label unrolled, rest, single, done;
+    Label fetch_nothing, fetch_stream, rest, single, done;
     xor_(a_offset_, a_offset_);
     mov(depth_left_, DNNL_OPS_ARG(depth));
     sub(depth_left_, kUnroll);
     jl(rest);
-    align(16);
-    L(unrolled);
-    AddSteps(kUnroll);
-    sub(depth_left_, kUnroll);
-    jge(unrolled);
+    test(prefetch_, prefetch_);
+    jz(fetch_nothing);
+    if (!column_major_ && !gathered_ && rows_ < kMostRows) {
+      LoadBytes(AheadOfA(), DNNL_OPS_ARG(a_ahead));
+      jz(fetch_stream);
+      AddUnrolledLoop(Fetch::kStreamAndRows);
+      jmp(rest);
+    }
+    L(fetch_stream);
+    AddUnrolledLoop(Fetch::kStream);
+    jmp(rest);
+    L(fetch_nothing);
+    AddUnrolledLoop(Fetch::kNothing);
     L(rest);
     add(depth_left_, kUnroll);
     jz(done);
     L(single);
-    AddSteps(1);
+    AddSteps(1, Fetch::kNothing);
     dec(depth_left_);
     jnz(single);
     L(done);
   }
 
-  void AddSteps(int steps) {
-    const bool prefetch = prefetches_ && steps == kUnroll;
+  RegExp AddressOfA(int row, int step) const {
+    if (column_major_) return RowOfA(0) + Bytes(row);
+    return gathered_ ? RowOfA(row) + a_offset_ * kFloatBytes
+                     : RowOfA(row) + a_offset_ + Bytes(step);
+  }
+
+  void AddSteps(int steps, Fetch fetch) {
+    const bool prefetch = fetch != Fetch::kNothing;
     int prefetched = 0;
     for (int step = 0; step < steps; ++step) {
       for (int v = 0; v < vectors_; ++v) vmovups(RowOfB(v), ptr[b_ + v * VectorBytes()]);
       add(b_, b_stride_bytes_);
+      if (gathered_) mov(a_offset_, qword[table_ + step * kWordBytes]);
       for (; prefetch && prefetched < (step + 1) * RowBytes(); prefetched += kLineBytes) {
         prefetcht1(ptr[prefetch_ + prefetched]);
       }
       for (int row = 0; row < rows_; ++row) {
-        vbroadcastss(ElementOfA(), column_major_
-                                       ? ptr[RowOfA(0) + row * kFloatBytes]
-                                       : ptr[RowOfA(row) + a_offset_ + step * kFloatBytes]);
+        if (fetch == Fetch::kStreamAndRows && row % kUnroll == step)
+          prefetcht1(ptr[RowOfA(row) + AheadOfA()]);
+        vbroadcastss(ElementOfA(), ptr[AddressOfA(row, step)]);
         for (int v = 0; v < vectors_; ++v) vfmadd231ps(Sum(row, v), RowOfB(v), ElementOfA());
       }
       if (column_major_) add(RowOfA(0), a_stride_bytes_);
     }
-    if (!column_major_) add(a_offset_, steps * kFloatBytes);
+    if (gathered_) add(table_, steps * kWordBytes);
+    if (!column_major_ && !gathered_) add(a_offset_, Bytes(steps));
+    if (fetch == Fetch::kStreamAndRows) add(AheadOfA(), steps * kFloatBytes);
     if (prefetch) add(prefetch_, DNNL_OPS_ARG(prefetch_step));
   }
 
@@ -275,8 +318,9 @@ class Generator : public Xbyak::CodeGenerator {
 
   const bool wide_;
   const bool listed_;
+  const bool gathered_;
   const bool column_major_;
-  const bool prefetches_;
+
   const int lanes_;
   const int vectors_;
   const int tail_;
@@ -297,11 +341,10 @@ class Generator : public Xbyak::CodeGenerator {
 
 }  // namespace
 
-bool GenerateTiles(Isa isa, Addressing addressing, int columns, bool prefetches,
-                   TileFamily* family) {
+bool GenerateTiles(Isa isa, Addressing addressing, int columns, TileFamily* family) {
   // Xbyak aligns by address, so the draft must be aligned as the published copy will be.
   const Buffer draft(kMostCodeBytes);
-  Generator generator(draft, isa, addressing, columns, prefetches);
+  Generator generator(draft, isa, addressing, columns);
   const int most_rows = MostRows(isa, static_cast<int>(CeilDiv(columns, VectorLanes(isa))));
   size_t starts[kMostRows];
   for (int rows = 1; rows <= most_rows; ++rows) starts[rows - 1] = generator.EmitKernel(rows);

@@ -8,16 +8,15 @@
 namespace dnnl_ops::gemm {
 namespace {
 
-TileFamily FindTiles(Target target, Addressing addressing, int columns,
-                     [[maybe_unused]] bool prefetches) {
+TileFamily FindTiles(Target target, Addressing addressing, int columns) {
 #if defined(__x86_64__)
   if (target.jit) {
     const std::lock_guard lock(LibraryMutex(LockName::kCode));
-    static auto& generated = *new std::map<std::tuple<Isa, Addressing, int, bool>, TileFamily>();
-    const std::tuple key(target.isa, addressing, columns, prefetches);
+    static auto& generated = *new std::map<std::tuple<Isa, Addressing, int>, TileFamily>();
+    const std::tuple key(target.isa, addressing, columns);
     if (const auto found = generated.find(key); found != generated.end()) return found->second;
     TileFamily family{};
-    if (GenerateTiles(target.isa, addressing, columns, prefetches, &family)) {
+    if (GenerateTiles(target.isa, addressing, columns, &family)) {
       return generated[key] = family;
     }
   }
@@ -29,8 +28,7 @@ TileFamily FindTiles(Target target, Addressing addressing, int columns,
 }  // namespace
 
 PanelKernel::PanelKernel(Target target, Addressing addressing, int64_t columns)
-    : plain_(FindTiles(target, addressing, static_cast<int>(columns), false)),
-      prefetching_(FindTiles(target, addressing, static_cast<int>(columns), true)),
+    : tiles_(FindTiles(target, addressing, static_cast<int>(columns))),
       addressing_(addressing),
       columns_(columns),
       width_(RoundUp(columns, VectorLanes(target.isa))),
@@ -39,7 +37,7 @@ PanelKernel::PanelKernel(Target target, Addressing addressing, int64_t columns)
 void PanelKernel::RunRows(TileArgs args, const RowTiles& tiles, int64_t prefetch_floats,
                           const int64_t* low_table) const {
   const int64_t rounds = args.depth / kUnroll;
-  if (prefetch_floats == 0 || rounds == 0) args.prefetch = nullptr;
+  if (rounds == 0) args.prefetch = nullptr;
   if (args.prefetch != nullptr) {
     args.prefetch_step = CeilDiv(prefetch_floats * int64_t{sizeof(float)}, rounds * tiles.count);
   }
@@ -47,7 +45,7 @@ void PanelKernel::RunRows(TileArgs args, const RowTiles& tiles, int64_t prefetch
   const int64_t a_row_stride = addressing_ == Addressing::kRowMajor ? args.a_stride : 1;
   const auto run = [&](int64_t count, int64_t rows) {
     args.repeats = count;
-    args.a_step = listed ? 0 : rows * a_row_stride;
+    args.a_step = args.table != nullptr ? 0 : rows * a_row_stride;
     args.c_step = listed ? 0 : rows * args.c_stride;
     RunTiles(args, rows);
   };
@@ -55,7 +53,8 @@ void PanelKernel::RunRows(TileArgs args, const RowTiles& tiles, int64_t prefetch
     run(tiles.taller, tiles.low + 1);
     args.a += tiles.taller * args.a_step;
     args.c += tiles.taller * args.c_step;
-    args.table = low_table;
+    args.table = addressing_ == Addressing::kGathered ? args.table + tiles.taller * (tiles.low + 1)
+                                                      : low_table;
     if (args.prefetch != nullptr) {
       args.prefetch =
           static_cast<const char*>(args.prefetch) + tiles.taller * rounds * args.prefetch_step;

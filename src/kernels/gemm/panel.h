@@ -11,18 +11,22 @@ namespace dnnl_ops::gemm {
 
 // Rows in tiles whose heights differ by at most one, since a very low tile runs slowly.
 struct RowTiles {
-  RowTiles(int64_t rows, int64_t most_rows)
-      : count(CeilDiv(rows, most_rows)), low(rows / count), taller(rows % count) {}
+  RowTiles(int64_t rows, int64_t most_rows) : low(rows) {
+    if (rows <= most_rows) return;
+    count = CeilDiv(rows, most_rows);
+    low = rows / count;
+    taller = rows % count;
+  }
 
   Range operator[](int64_t tile) const {
     const int64_t begin = tile * low + Min(tile, taller);
     return {begin, begin + low + (tile < taller ? 1 : 0)};
   }
 
-  int64_t count;
+  int64_t count = 1;
   int64_t low;
   // This many come first and have low + 1 rows.
-  int64_t taller;
+  int64_t taller = 0;
 };
 
 // The microkernels for one width of panel. All heights are made at once, and serve every problem.
@@ -38,7 +42,7 @@ class PanelKernel {
   // Runs args.repeats tiles of `rows` rows.
   void RunTiles(TileArgs& args, int64_t rows) const {
     args.columns = columns_;
-    (args.prefetch == nullptr ? plain_ : prefetching_).by_rows[rows - 1](&args);
+    tiles_.by_rows[rows - 1](&args);
   }
 
   // Runs down all `tiles`, and spreads the fetching of `prefetch_floats` from args.prefetch over
@@ -48,8 +52,7 @@ class PanelKernel {
                const int64_t* low_table = nullptr) const;
 
  private:
-  TileFamily plain_;
-  TileFamily prefetching_;
+  TileFamily tiles_;
   Addressing addressing_;
   int64_t columns_;
   int64_t width_;

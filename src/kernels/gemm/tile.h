@@ -16,9 +16,9 @@ namespace dnnl_ops::gemm {
 enum class Addressing {
   kRowMajor,     // A(i, k) = a[i * a_stride + k]
   kColumnMajor,  // A(i, k) = a[i + k * a_stride]
+  kGathered,     // A(i, k) = a[table[i] + depth_offsets[k]]
   kTable,        // Rows of A and C lie anywhere, and there are taps; see TileArgs::table.
 };
-constexpr int kAddressingCount = 3;
 
 struct TileArgs {
   const float* a;
@@ -41,12 +41,16 @@ struct TileArgs {
 
   // For kTable, tile after tile: each row's offset from `c`; the number of taps; and for each tap
   // its offset from `b`, then each row's offset from `a`.
+  // For kGathered, just each row's offset from `a`.
   const int64_t* table = nullptr;
+  const int64_t* depth_offsets = nullptr;
 
   // What will be needed next. It is fetched at `prefetch_step` bytes for every kUnroll of depth,
   // but no faster than B is read. Null fetches nothing.
   const void* prefetch = nullptr;
   int64_t prefetch_step = 0;
+  // With `prefetch`, and unless 0: each row of a row-major or listed A is also fetched this far on.
+  int64_t a_ahead = 0;
 
   // Set by PanelKernel.
   int64_t columns = 0;
@@ -81,7 +85,6 @@ struct PrecompiledTiles {
 };
 
 // False if the system refuses executable memory.
-bool GenerateTiles(Isa isa, Addressing addressing, int columns, bool prefetches,
-                   TileFamily* family);
+bool GenerateTiles(Isa isa, Addressing addressing, int columns, TileFamily* family);
 
 }  // namespace dnnl_ops::gemm

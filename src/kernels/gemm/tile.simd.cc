@@ -11,7 +11,8 @@ using namespace simd;
 template <int kRows, int kVectors>
 DNNL_OPS_INLINE void AddProducts(const float* const* a_rows, int64_t a_depth_stride, const float* b,
                                  const TileArgs& args, Vec (&sums)[kRows][kVectors]) {
-  for (int64_t k = 0, a_at = 0; k < args.depth; ++k, a_at += a_depth_stride, b += args.b_stride) {
+  for (int64_t k = 0; k < args.depth; ++k, b += args.b_stride) {
+    const int64_t a_at = args.depth_offsets != nullptr ? args.depth_offsets[k] : k * a_depth_stride;
     Vec b_row[kVectors];
     DNNL_OPS_UNROLL
     for (int v = 0; v < kVectors; ++v) b_row[v] = Load(b + v * kLanes);
@@ -38,6 +39,7 @@ DNNL_OPS_INLINE void AddProducts(const float* const* a_rows, int64_t a_depth_str
 template <int kRows, int kVectors>
 [[gnu::noinline]] void RunTiles(const TileArgs& args, Addressing addressing) {
   const bool listed = addressing == Addressing::kTable;
+  const bool gathered = addressing == Addressing::kGathered;
   const bool column_major = addressing == Addressing::kColumnMajor;
   const int64_t a_row_stride = column_major ? 1 : args.a_stride;
   const int64_t* table = args.table;
@@ -53,7 +55,9 @@ template <int kRows, int kVectors>
       const float* a_rows[kRows];
       DNNL_OPS_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        a_rows[row] = a + (listed ? table[1 + row] : row * a_row_stride);
+        a_rows[row] = a + (listed     ? table[1 + row]
+                           : gathered ? table[repeat * kRows + row]
+                                      : row * a_row_stride);
       }
       AddProducts(a_rows, column_major ? args.a_stride : 1, listed ? b + table[0] : b, args, sums);
       if (listed) table += kRows + 1;
@@ -88,6 +92,7 @@ TileFamily Family(Addressing addressing, int vectors) {
   if (addressing == Addressing::kRowMajor) FillFamily<Addressing::kRowMajor, kVectors>(&family);
   if (addressing == Addressing::kColumnMajor)
     FillFamily<Addressing::kColumnMajor, kVectors>(&family);
+  if (addressing == Addressing::kGathered) FillFamily<Addressing::kGathered, kVectors>(&family);
   if (addressing == Addressing::kTable) FillFamily<Addressing::kTable, kVectors>(&family);
   return family;
 }

@@ -44,7 +44,9 @@ DNNL_OPS_INLINE void Store(float* to, Vec value) { *reinterpret_cast<UnalignedVe
 // Stops the compiler from loading a value again for each of its uses.
 DNNL_OPS_INLINE void KeepInRegister([[maybe_unused]] Vec& value) {
 #if defined(__x86_64__)
-  asm("" : "+v"(value));
+  Vec copy = value;  // GCC would keep a whole array in memory if an element were the operand.
+  asm("" : "+v"(copy));
+  value = copy;
 #endif
 }
 

@@ -45,14 +45,13 @@ WeightGradient::WeightGradient(Correlation forward, const Tiling& tiling, Target
           16)),
       blocks_per_piece_(CeilDiv(correlation_.in_per_group, block_channels_)),
       most_tiles_(TUNE("GT", 128)) {
-  constexpr int64_t kMostParts = 16;
-  constexpr int64_t kMostPartialFloats = int64_t{1} << 20;
+  // Where there are many strips, threads can share those instead.
   const int64_t tiles = correlation_.batch * tiling_.tiles_per_image();
-  while (2 * parts_ * correlation_.groups <= kMostParts * groups_at_once_ &&
-         2 * parts_ * most_tiles_ * 2 / 3 <= tiles &&
-         2 * parts_ * SumsOffset(correlation_.groups, 0) <= kMostPartialFloats) {
-    parts_ *= 2;
-  }
+  const int64_t strips = CeilDiv(correlation_.groups, groups_at_once_) * strips_;
+  const int64_t least_tiles = strips == 1  ? most_tiles_ / 4
+                              : strips < 4 ? most_tiles_ * 2 / 3
+                                           : 4 * most_tiles_;
+  parts_ = SumParts(tiles / least_tiles, SumsOffset(correlation_.groups, 0));
 }
 
 Range WeightGradient::StripPanels(int64_t strip) const {
