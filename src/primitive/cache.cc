@@ -180,7 +180,7 @@ std::shared_ptr<const Primitive> Fetch(const Request& request) {
 const char* Accepted(const char* name, Engine engine, Target target) {
   std::string full = name;
   if (engine != Engine::kScalar) {
-    const bool generated = engine == Engine::kGemm && target.jit && !ExecutableMemoryRefused();
+    const bool generated = engine == Engine::kGenerated && target.jit && !ExecutableMemoryRefused();
     full += generated ? ":jit:" : ":simd:";
     full += IsaName(target.isa);
   }

@@ -2,7 +2,7 @@
 #include "primitive/convolution.h"
 
 #include "dnnl_ops/types.h"
-#include "kernels/conv/depthwise.h"
+#include "kernels/conv/depthwise/depthwise.h"
 #include "kernels/conv/direct.h"
 #include "kernels/conv/float64.h"
 #include "kernels/conv/gather.h"
@@ -51,13 +51,6 @@ void PackAndRun(const Plan& plan, const float* kept, CorrelationArgs args) {
   plan.Run(args);
 }
 
-// What a plan's list of phases can take up.
-size_t PhaseBytes(const Pass& pass) {
-  int64_t phases = 1;
-  for (const ConvAxis& axis : pass.shape.axes) phases *= Min(axis.stride, axis.src);
-  return (pass.direction == Direction::kBackward ? phases : 1) * sizeof(conv::Phase);
-}
-
 // A plan that reads its weights from a whole pack.
 template <typename Plan, PackKind kKind>
 class Packed final : public Correlate {
@@ -66,20 +59,18 @@ class Packed final : public Correlate {
   Packed(const Pass& pass, Target target, PlanArgs&&... plan_args)
       : plan_(std::forward<PlanArgs>(plan_args)..., target),
         format_(MakePackFormat(kKind, target.isa, plan_.PackedFloats(),
-                               {static_cast<int64_t>(pass.direction), pass.shape.groups})),
-        bytes_(sizeof(*this) + PhaseBytes(pass)) {}
+                               {static_cast<int64_t>(pass.direction), pass.shape.groups})) {}
 
   void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
     const CorrelationArgs args = Float32Args(in, weights, bias, out);
     PackAndRun(plan_, KeptPack(weights, format_, [&](float* to) { plan_.Pack(args.weights, to); }),
                args);
   }
-  size_t bytes() const override { return bytes_; }
+  size_t bytes() const override { return sizeof(*this) + plan_.bytes(); }
 
  private:
   Plan plan_;
   PackFormat format_;
-  size_t bytes_;
 };
 
 // A 1x1 convolution of stride 1 is a matrix product as it stands.
@@ -95,7 +86,7 @@ class Pointwise final : public Correlate {
                {c.out_per_group, c.OutChannels(), 1}},
               target),
         format_(MakePackFormat(PackKind::kPointwise, target.isa, gemm_.PackedFloats(),
-                               {c.backward ? 1 : 0, c.groups})),
+                               {c.backward ? 1 : 0, c.groups, gemm_.chunk_depth()})),
         out_per_group_(c.out_per_group) {}
 
   void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
@@ -155,19 +146,17 @@ class Winograd final : public Correlate {
 
 class Float64 final : public Correlate {
  public:
-  explicit Float64(const Pass& pass)
-      : correlation_(pass.AsCorrelation()), bytes_(sizeof(*this) + PhaseBytes(pass)) {}
+  explicit Float64(const Pass& pass) : correlation_(pass.AsCorrelation()) {}
 
   void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
     conv::CorrelateFloat64(correlation_, static_cast<const double*>(in),
                            static_cast<const double*>(weights.data),
                            static_cast<const double*>(bias), static_cast<double*>(out));
   }
-  size_t bytes() const override { return bytes_; }
+  size_t bytes() const override { return sizeof(*this) + correlation_.bytes(); }
 
  private:
   Correlation correlation_;
-  size_t bytes_;
 };
 
 bool IsPointwise(const ConvShape& shape) {
@@ -184,8 +173,8 @@ Attempt<Correlate> TryFloat64(const Pass& pass, Target /*target*/) {
 
 Attempt<Correlate> TryDepthwise(const Pass& pass, Target target) {
   if (const char* reason = conv::Depthwise::Declines(pass.shape)) return reason;
-  return std::make_unique<Packed<conv::Depthwise, PackKind::kDepthwise>>(pass, target,
-                                                                         pass.AsCorrelation());
+  return std::make_unique<Packed<conv::Depthwise, PackKind::kDepthwise>>(
+      pass, target, pass.AsCorrelation(), false);
 }
 
 Attempt<Correlate> TryGather(const Pass& pass, Target target) {
@@ -225,12 +214,12 @@ Attempt<Correlate> TryDirect(const Pass& pass, Target target) {
 
 constexpr Implementation<Correlate> kImplementations[] = {
     {"convolution:float64", Engine::kScalar, &TryFloat64},
-    {"depthwise", Engine::kVector, &TryDepthwise},
-    {"gather", Engine::kGemm, &TryGather},
-    {"pointwise", Engine::kGemm, &TryPointwise},
-    {"scatter", Engine::kGemm, &TryScatter},
-    {"winograd", Engine::kGemm, &TryWinograd},
-    {"direct", Engine::kGemm, &TryDirect},
+    {"depthwise", Engine::kGenerated, &TryDepthwise},
+    {"gather", Engine::kGenerated, &TryGather},
+    {"pointwise", Engine::kGenerated, &TryPointwise},
+    {"scatter", Engine::kGenerated, &TryScatter},
+    {"winograd", Engine::kGenerated, &TryWinograd},
+    {"direct", Engine::kGenerated, &TryDirect},
 };
 
 }  // namespace

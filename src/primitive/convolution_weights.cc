@@ -1,6 +1,6 @@
 // The weight gradient of a convolution.
 #include "dnnl_ops/types.h"
-#include "kernels/conv/depthwise.h"
+#include "kernels/conv/depthwise/depthwise.h"
 #include "kernels/conv/float64.h"
 #include "kernels/conv/gather.h"
 #include "kernels/conv/patches.h"
@@ -79,7 +79,7 @@ Attempt<WeightGradient> TryFloat64(const ConvolutionDesc& desc, Target /*target*
 
 Attempt<WeightGradient> TryDepthwise(const ConvolutionDesc& desc, Target target) {
   if (const char* reason = conv::Depthwise::Declines(desc.shape)) return reason;
-  return Accept(conv::Depthwise(Forward(desc), target));
+  return Accept(conv::Depthwise(Forward(desc), true, target));
 }
 
 Attempt<WeightGradient> TryGather(const ConvolutionDesc& desc, Target target) {
@@ -101,10 +101,10 @@ Attempt<WeightGradient> TryPatches(const ConvolutionDesc& desc, Target target) {
 
 constexpr Implementation<WeightGradient> kImplementations[] = {
     {"convolution-weights:float64", Engine::kScalar, &TryFloat64},
-    {"depthwise-weights", Engine::kVector, &TryDepthwise},
-    {"gather-weights", Engine::kGemm, &TryGather},
-    {"winograd-weights", Engine::kGemm, &TryWinograd},
-    {"patches-weights", Engine::kGemm, &TryPatches},
+    {"depthwise-weights", Engine::kGenerated, &TryDepthwise},
+    {"gather-weights", Engine::kGenerated, &TryGather},
+    {"winograd-weights", Engine::kGenerated, &TryWinograd},
+    {"patches-weights", Engine::kGenerated, &TryPatches},
 };
 
 }  // namespace

@@ -43,8 +43,8 @@ class DotsMatmul final : public Matmul {
     const bool few_rows = desc_.m <= desc_.n;
     const int64_t many = Max(desc_.m, desc_.n);
     const int64_t cycles = desc_.batch * desc_.m * desc_.n * desc_.k / 4;
-    ParallelFor(desc_.batch * many, cycles, [&](int64_t begin, int64_t end) {
-      for (int64_t batch = begin / many; batch * many < end; ++batch) {
+    BalancedFor(desc_.batch * many, cycles, 8, [&](int64_t begin, int64_t end) {
+      ForEachOuter(begin, end, many, [&](int64_t batch, Range own) {
         const float* rows = static_cast<const float*>(a) + batch * desc_.a.batch;
         const float* columns = static_cast<const float*>(b.data) + batch * desc_.b.batch;
         float* result = static_cast<float*>(c) + batch * desc_.c.batch;
@@ -57,8 +57,8 @@ class DotsMatmul final : public Matmul {
                 : gemm::DotsArgs{columns,     desc_.b.column, desc_.n, rows,
                                  desc_.a.row, desc_.k,        result,  1,
                                  desc_.c.row, offsets,        true,    adds};
-        kernels_.run(args, Max(0, begin - batch * many), Min(many, end - batch * many));
-      }
+        kernels_.run(args, own.begin, own.end);
+      });
     });
   }
 
@@ -78,9 +78,9 @@ class GemmMatmul final : public Matmul {
 
   GemmMatmul(const Desc& desc, Target target)
       : gemm_(ShapeOf(desc), target),
-        format_(
-            MakePackFormat(PackKind::kMatmul, target.isa, gemm_.PackedFloats(),
-                           {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column})),
+        format_(MakePackFormat(PackKind::kMatmul, target.isa, gemm_.PackedFloats(),
+                               {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column,
+                                gemm_.chunk_depth()})),
         accumulate_(desc.accumulate != 0) {}
 
   void Run(const void* a, const Weights& b, const void* bias, void* c) const override {
@@ -133,7 +133,7 @@ class EigenMatmul final : public Matmul {
 
 constexpr Implementation<Matmul> kImplementations[] = {
     {"dots", Engine::kVector, &DotsMatmul::TryCreate},
-    {"gemm", Engine::kGemm, &GemmMatmul::TryCreate},
+    {"gemm", Engine::kGenerated, &GemmMatmul::TryCreate},
     {"matmul:float64", Engine::kScalar, &EigenMatmul::TryCreate},
 };
 

@@ -32,9 +32,9 @@ struct Attempt {
 
 // What an implementation computes with. It decides the end of the kernel's name.
 enum class Engine {
-  kScalar,  // "name"
-  kVector,  // "name:simd:avx2"
-  kGemm,    // "name:jit:avx2", or as kVector where no code is generated
+  kScalar,     // "name"
+  kVector,     // "name:simd:avx2"
+  kGenerated,  // "name:jit:avx2", or as kVector where no code is generated
 };
 
 // An entry of an implementation list. Lists go best first, and the last takes every valid problem.

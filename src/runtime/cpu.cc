@@ -49,4 +49,8 @@ const Cpu& HostCpu() {
   return cpu;
 }
 
+bool ComesFromMemory(int64_t floats) {
+  return floats * int64_t{sizeof(float)} > HostCpu().l3_bytes / 6;
+}
+
 }  // namespace dnnl_ops

@@ -16,6 +16,9 @@ struct Cpu {
 
 const Cpu& HostCpu();
 
+// Whether an array of this many floats is unlikely to be found in the caches, which others share.
+bool ComesFromMemory(int64_t floats);
+
 // Floats in a vector register.
 [[gnu::always_inline]] constexpr int VectorLanes(Isa isa) {
   return isa == Isa::kAvx512 ? 16 : isa == Isa::kAvx2 ? 8 : 4;

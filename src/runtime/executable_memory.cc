@@ -18,7 +18,7 @@ std::atomic<size_t> published_bytes{0};
 
 }  // namespace
 
-const void* PublishCode(const void* code, size_t bytes) {
+void* PublishCode(const void* code, size_t bytes) {
   const size_t mapped = RoundUp(static_cast<int64_t>(bytes), sysconf(_SC_PAGESIZE));
   void* pages = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED) throw std::bad_alloc();

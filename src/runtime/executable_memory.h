@@ -6,7 +6,7 @@ namespace dnnl_ops {
 
 // Copies position-independent code into pages that last for good, and that are never writable and
 // executable at once. Gives null if the system refuses to let them be executed.
-const void* PublishCode(const void* code, size_t bytes);
+void* PublishCode(const void* code, size_t bytes);
 
 // Whether PublishCode has ever given null.
 bool ExecutableMemoryRefused();

@@ -89,6 +89,16 @@ int WorkersFor(int64_t cycles) {
   return static_cast<int>(Min(ThreadCount(), cycles / kLeastCyclesPerWorker));
 }
 
+int64_t SumParts(int64_t worthwhile_parts, int64_t floats_per_part) {
+  constexpr int64_t kMostParts = 16;
+  constexpr int64_t kMostFloats = int64_t{1} << 19;
+  const int64_t most =
+      Min(Min(worthwhile_parts, kMostParts), Max(2, kMostFloats / floats_per_part));
+  int64_t parts = 1;
+  while (2 * parts <= most) parts *= 2;
+  return parts;
+}
+
 void RunWorkersErased(int workers, void (*call)(const void* body, int worker), const void* body) {
   Job job{call, body};
   if (const auto hook = HostHook().Get()) {

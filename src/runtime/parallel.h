@@ -13,6 +13,10 @@ namespace dnnl_ops {
 // inside a worker. It may steer how outputs are divided, never the order of a sum.
 int WorkersFor(int64_t cycles);
 
+// In how many parts to take a long sum, so that threads can share it: a power of two that follows
+// from the shape alone, and whose partial sums take bounded memory.
+int64_t SumParts(int64_t worthwhile_parts, int64_t floats_per_part);
+
 void RunWorkersErased(int workers, void (*call)(const void* body, int worker), const void* body);
 
 // Calls body(0) ... body(workers - 1).
@@ -34,6 +38,33 @@ void ParallelFor(int64_t count, int64_t cycles, const Body& body) {
     const Range part = EvenPart(count, workers, worker);
     body(part.begin, part.end);
   });
+}
+
+void BalanceErased(int64_t count, int workers, int64_t grain,
+                   void (*call)(const void* body, int64_t begin, int64_t end), const void* body);
+
+// The same, but a worker that finishes early takes over the end of another's part, so that a core
+// which is slow or shared holds nobody up. Each worker calls `body` a few times. Parts are cut
+// again only at multiples of `grain`, which should be large enough to pay for a call.
+template <typename Body>
+void BalancedFor(int64_t count, int64_t cycles, int64_t grain, const Body& body) {
+  constexpr int64_t kLeastCyclesPerGrain = 20000;
+  const int workers = static_cast<int>(Min(WorkersFor(cycles), count));
+  if (workers <= 1 || count > INT32_MAX) return ParallelFor(count, cycles, body);
+  BalanceErased(
+      count, workers, RoundUp(CeilDiv(kLeastCyclesPerGrain * count, cycles), grain),
+      [](const void* erased, int64_t begin, int64_t end) {
+        (*static_cast<const Body*>(erased))(begin, end);
+      },
+      &body);
+}
+
+// For a range of a flattened (outer, inner) grid: calls body(outer index, range of inner indices).
+template <typename Body>
+void ForEachOuter(int64_t begin, int64_t end, int64_t inner, const Body& body) {
+  for (int64_t outer = begin == 0 ? 0 : begin / inner; outer * inner < end; ++outer) {
+    body(outer, Range{Max(0, begin - outer * inner), Min(inner, end - outer * inner)});
+  }
 }
 
 }  // namespace dnnl_ops

@@ -86,6 +86,7 @@ enum class Direction { kForward, kBackward };
 struct Correlation {
   Correlation(const ConvShape& shape, Direction direction);
 
+  size_t bytes() const { return phases.capacity() * sizeof(Phase); }
   int64_t InChannels() const { return groups * in_per_group; }
   int64_t OutChannels() const { return groups * out_per_group; }
   int64_t Taps() const { return filter_size[0] * filter_size[1] * filter_size[2]; }

@@ -149,6 +149,7 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
                       Range units) const {
   const Correlation& c = correlation_;
   const int64_t count = panels_.count();
+  const bool far_input = ComesFromMemory(c.InChannels() * FlatIndex(c.in_size, c.batch, 0, 0, 0));
   Scratch scratch;
   float* zeros = scratch.Take<float>(c.InChannels());
   std::memset(zeros, 0, c.InChannels() * sizeof(float));
@@ -173,9 +174,7 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
     const int64_t most_depth = Max(64, TUNE("DK", 1024) / Max(2, phase.Taps()));
     const int64_t chunk = RoundUp(CeilDiv(c.in_per_group, CeilDiv(c.in_per_group, most_depth)), 16);
 
-    for (int64_t group = units.begin / count; group * count < units.end; ++group) {
-      const Range panels{Max(0, units.begin - group * count),
-                         Min(count, units.end - group * count)};
+    ForEachOuter(units.begin, units.end, count, [&](int64_t group, Range panels) {
       for (int64_t in = 0; in < c.in_per_group; in += chunk) {
         const auto weights = [&](int64_t panel, int64_t first_in) {
           return args.packed + PanelOffset(group, panel) +
@@ -198,15 +197,14 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
           tile.prefetch = panel + 1 < panels.end
                               ? weights(panel + 1, in)
                               : weights(panels.begin, in + chunk < c.in_per_group ? in + chunk : 0);
-          if (panel == panels.begin)
-            tile.a_ahead =
-                TUNE("AA", 1) * kernel.most_rows() * phase.axes[2].in_stride * c.InChannels();
+          if (panel == panels.begin && far_input)
+            tile.a_ahead = kernel.most_rows() * phase.axes[2].in_stride * c.InChannels();
           if (TUNE("NOPF", 0)) tile.prefetch = nullptr;
           kernel.RunRows(tile, gemm::RowTiles(pixels.size(), kernel.most_rows()),
                          tile.depth * tile.b_stride / Max(1, phase.Taps()), table.low_tiles);
         }
       }
-    }
+    });
   }
 }
 
@@ -224,12 +222,10 @@ void Direct::Run(const CorrelationArgs& args) const {
       Clamp(HostCpu().l2_bytes * TUNE("DM", 40) / 100 / bytes_per_pixel, TUNE("DL", 56), 192);
   // Even a small problem has a few blocks, for threads to share.
   const int64_t blocks = Max(CeilDiv(pixels, most_pixels), units == 1 && pixels >= 24 ? 2 : 1);
-  ParallelFor(blocks * units, (pixels + 4) * (PackedFloats() + 128) / 16,
+  BalancedFor(blocks * units, (pixels + 4) * (PackedFloats() + 128) / 16, Min(units, 4),
               [&](int64_t begin, int64_t end) {
-                for (int64_t block = begin / units; block * units < end; ++block) {
-                  RunBlock(args, block, blocks,
-                           {Max(0, begin - block * units), Min(units, end - block * units)});
-                }
+                ForEachOuter(begin, end, units,
+                             [&](int64_t block, Range own) { RunBlock(args, block, blocks, own); });
               });
 }
 

@@ -20,6 +20,8 @@ class Direct {
   // Needs args.packed.
   void Run(const CorrelationArgs& args) const;
 
+  size_t bytes() const { return correlation_.bytes(); }
+
  private:
   struct Table;
 

@@ -4,16 +4,6 @@
 
 namespace dnnl_ops::conv {
 
-int64_t SumParts(int64_t worthwhile_parts, int64_t floats_per_part) {
-  constexpr int64_t kMostParts = 16;
-  constexpr int64_t kMostFloats = int64_t{1} << 20;
-  const int64_t most =
-      Min(Min(worthwhile_parts, kMostParts), Max(2, kMostFloats / floats_per_part));
-  int64_t parts = 1;
-  while (2 * parts <= most) parts *= 2;
-  return parts;
-}
-
 void StoreFilterSums(const gemm::PackKernels& pack, const FilterSums& sums, Range filters,
                      const WeightGradientArgs& args) {
   const gemm::MatrixView rows{sums.data, sums.stride, 1};

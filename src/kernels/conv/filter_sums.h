@@ -16,10 +16,6 @@ struct FilterSums {
 // A good number of filters to store at once.
 constexpr int64_t kStripFilters = 32;
 
-// In how many parts to take a long sum, so that threads can share it: a power of two that follows
-// from the shape alone, and whose partial sums take bounded memory.
-int64_t SumParts(int64_t worthwhile_parts, int64_t floats_per_part);
-
 // Writes the gradients of `filters`, which are the first columns of `sums`.
 void StoreFilterSums(const gemm::PackKernels& pack, const FilterSums& sums, Range filters,
                      const WeightGradientArgs& args);

@@ -133,7 +133,7 @@ void Gather::ForEachBand(const float* src, Range bands, bool with_ones, const Vi
 void Gather::Run(const CorrelationArgs& args) const {
   const int64_t channels = shape_.dst_channels;
   const bool streams_weights = PackedFloats() * int64_t{sizeof(float)} > HostCpu().l2_bytes / 2;
-  ParallelFor(bands_, Cycles(), [&](int64_t begin, int64_t end) {
+  BalancedFor(bands_, Cycles(), 1, [&](int64_t begin, int64_t end) {
     ForEachBand(args.in, {begin, end}, false, [&](const Band& band) {
       const float* weights = args.packed;
       for (int64_t group = 0; group < shape_.groups; ++group) {
@@ -168,7 +168,7 @@ void Gather::Run(const WeightGradientArgs& args) const {
   const int64_t parts = SumParts(Min(bands_, shape_.batch * shape_.DstPixels() / 64), part_floats);
   Scratch scratch;
   float* sums = scratch.Take<float>(parts * part_floats);
-  ParallelFor(parts, Cycles(), [&](int64_t begin, int64_t end) {
+  BalancedFor(parts, Cycles(), 1, [&](int64_t begin, int64_t end) {
     Scratch own;
     const gemm::PanelKernel& last = panels_[panels_.count() - 1];
     float* padded = own.Take<float>(band_rows_ * band_width_ * last.width());

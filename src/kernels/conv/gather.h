@@ -24,6 +24,8 @@ class Gather {
   void Run(const CorrelationArgs& args) const;
   void Run(const WeightGradientArgs& args) const;
 
+  static size_t bytes() { return 0; }
+
  private:
   struct Band;
 

@@ -120,9 +120,10 @@ void Scatter::Run(const CorrelationArgs& args) const {
   const int64_t row_floats = axes_[2].src * c.out_per_group;
   const int64_t in_pixels = axes_[1].dst * axes_[2].dst;
   const int64_t cycles = c.batch * depth.dst * in_pixels * PackedFloats() / 16;
-  ParallelFor(c.batch * depth.src * rows, cycles, [&](int64_t begin, int64_t end) {
-    for (int64_t plane = begin / rows; plane * rows < end; ++plane) {
-      const Range out_rows{Max(0, begin - plane * rows), Min(rows, end - plane * rows)};
+  // Both sides of a cut compute the input rows that reach across it.
+  const int64_t grain = 4 * axes_[1].taps * axes_[1].dilation;
+  BalancedFor(c.batch * depth.src * rows, cycles, grain, [&](int64_t begin, int64_t end) {
+    ForEachOuter(begin, end, rows, [&](int64_t plane, Range out_rows) {
       float* out = args.out + plane * rows * row_floats;
       float* first = out + out_rows.begin * row_floats;
       for (int64_t i = 0; i < c.out_per_group; ++i)
@@ -138,7 +139,7 @@ void Scatter::Run(const CorrelationArgs& args) const {
         AddPlane(args.in + in_plane * in_pixels * c.in_per_group,
                  args.packed + d * PackedFloats() / depth.taps, out_rows, out);
       }
-    }
+    });
   });
 }
 

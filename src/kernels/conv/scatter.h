@@ -21,6 +21,8 @@ class Scatter {
   // Needs args.packed.
   void Run(const CorrelationArgs& args) const;
 
+  size_t bytes() const { return correlation_.bytes(); }
+
  private:
   void AddPlane(const float* in, const float* packed, Range out_rows, float* out) const;
 

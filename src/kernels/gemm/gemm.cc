@@ -10,28 +10,33 @@ namespace dnnl_ops::gemm {
 namespace {
 
 // Deep enough that adding to C costs little, and shallow enough that a panel stays near the core.
-#define kMostChunkDepth TUNE("KC", 384)
+#define kMostChunkDepth TUNE("KC", 512)
 // Bounds the packed copy of B that a thread keeps while it goes down the rows.
-constexpr int64_t kMostColumnsAtOnce = 2048;
+constexpr int64_t kMostPanelsAtOnce = 64;
+// Rows of a B that are no further apart than this are as good as packed.
+#define kCloseRows TUNE("BR", 64)
 
-int64_t L2Floats() { return HostCpu().l2_bytes / int64_t{sizeof(float)}; }
+// A share of L2, in floats.
+int64_t L2Share(int64_t percent) {
+  return HostCpu().l2_bytes / int64_t{sizeof(float)} * percent / 100;
+}
 
-int64_t ChooseSplits(const GemmShape& shape, int64_t chunks) {
-  constexpr int64_t kMostSplits = 16;
-  constexpr int64_t kMostPartialFloats = int64_t{1} << 19;
-  constexpr int64_t kLeastChunksPerSplit = 2;
-  const int64_t result = shape.batch * shape.m * shape.n;
-  int64_t splits = 1;
-  while (2 * splits * shape.batch <= kMostSplits && 2 * splits * result <= kMostPartialFloats &&
-         2 * splits * kLeastChunksPerSplit <= chunks && shape.k > 2 * Max(shape.m, shape.n)) {
-    splits *= 2;
-  }
-  return splits;
+int64_t ChooseSplits(const GemmShape& shape) {
+  constexpr int64_t kLeastDepth = 256;
+  if (shape.k < 4 * Max(shape.m, shape.n)) return 1;
+  return SumParts(shape.k / kLeastDepth / shape.batch, shape.batch * shape.m * shape.n);
+}
+
+// Equal chunks, as many in each split, and on whole cache lines.
+int64_t ChooseChunkDepth(const GemmShape& shape, int64_t splits) {
+  // A column-major A is copied, and both copies must fit in L2.
+  const int64_t most = shape.a.column != 1 ? TUNE("KT", 256) : kMostChunkDepth;
+  return RoundUp(CeilDiv(shape.k, RoundUp(CeilDiv(shape.k, most), splits)), 16);
 }
 
 }  // namespace
 
-// One thread's share of one product.
+// Part of one product, for one thread.
 struct Gemm::Region {
   int64_t batch;
   Range rows;
@@ -43,28 +48,22 @@ struct Gemm::Region {
   bool accumulate;
 };
 
-// A block of A times a block of packed B. `args` points at the first panel.
-struct Gemm::Block {
-  TileArgs args;
-  int64_t rows;
-  Range panels;
-  // What follows the last panel, or null if it is in the cache already.
-  const float* next_b;
-  // Whether A is too large to be in L2 when the first panel reads it.
-  bool fetches_a;
-};
-
 Gemm::Gemm(const GemmShape& shape, Target target)
     : shape_(shape),
       pack_(KernelsFor<PackKernels>(target.isa)),
       a_column_major_(shape.a.column != 1),
       panels_(target, a_column_major_ ? Addressing::kColumnMajor : Addressing::kRowMajor, shape.n),
-      chunk_depth_(RoundUp(CeilDiv(shape.k, CeilDiv(shape.k, kMostChunkDepth)), 16)),
+      splits_(ChooseSplits(shape)),
+      chunk_depth_(ChooseChunkDepth(shape, splits_)),
       chunks_(CeilDiv(shape.k, chunk_depth_)),
-      splits_(ChooseSplits(shape, chunks_)),
-      // A copy does not pay if it is used once, or if the rows are close together as they are.
+      most_depth_(Min(shape.k, chunk_depth_)),
+      most_rows_(Clamp(L2Share(TUNE("MC", 45)) / most_depth_, kBandRows, 480)),
+      cached_columns_(L2Share(TUNE("NC", 25)) / most_depth_),
+      cycles_(shape.batch * (shape.m + 4) * panels_.padded_columns() * (shape.k + 4) / 16),
+      // A copy does not pay if it is used only a few times.
       reads_b_in_place_(shape.b.column == 1 &&
-                        (shape.m <= TUNE("BM", 16) || shape.b.row <= TUNE("BR", 64))) {}
+                        (shape.m <= TUNE("BM", 16) || shape.b.row <= kCloseRows)),
+      fetches_a_(!a_column_major_ && ComesFromMemory(shape.batch * shape.m * shape.k)) {}
 
 Range Gemm::Chunk(int64_t index) const {
   return {index * chunk_depth_, Min(shape_.k, (index + 1) * chunk_depth_)};
@@ -72,147 +71,87 @@ Range Gemm::Chunk(int64_t index) const {
 
 // Panel after panel, each `depth` rows of its own width. `b` starts at column 0.
 void Gemm::PackBlock(const MatrixView& b, int64_t depth, Range panels, float* packed) const {
-  const int64_t last = panels_.count() - 1;
-  const int64_t usual = Min(panels.end, last) - panels.begin;
+  const Range usual = panels_.Usual(panels);
   const int64_t panel_floats = depth * panels_.usual_width();
-  pack_.pack_panels(b.From(0, panels_.Begin(panels.begin)), depth, usual, packed, panel_floats);
-  if (panels.end > last) {
-    pack_.pack(b.From(0, panels_.Begin(last)), depth, panels_[last].columns(),
-               packed + usual * panel_floats, panels_[last].width());
+  if (usual.size() > 0) {
+    pack_.pack_panels(b.From(0, panels_.Begin(usual.begin)), depth, usual.size(), packed,
+                      panel_floats);
+  }
+  if (usual.end < panels.end) {
+    pack_.pack(b.From(0, panels_.Begin(usual.end)), depth, panels_[usual.end].columns(),
+               packed + usual.size() * panel_floats, panels_[usual.end].width());
   }
 }
 
+// [batch][chunk][panel][depth][width]
+int64_t Gemm::PackedOffset(int64_t batch, Range depth, int64_t panel) const {
+  return (batch * shape_.k + depth.begin) * panels_.padded_columns() +
+         panels_.Begin(panel) * depth.size();
+}
+
 void Gemm::PackB(const float* b, float* packed) const {
-  const int64_t count = panels_.count();
-  ParallelFor(count, PackedFloats() / 2, [&](int64_t begin, int64_t end) {
+  ParallelFor(panels_.count(), PackedFloats() / 2, [&](int64_t begin, int64_t end) {
     for (int64_t batch = 0; batch < shape_.batch; ++batch) {
       const MatrixView matrix{b + batch * shape_.b.batch, shape_.b.row, shape_.b.column};
       for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
         const Range depth = Chunk(chunk);
         PackBlock(matrix.From(depth.begin, 0), depth.size(), {begin, end},
-                  packed + (batch * shape_.k + depth.begin) * panels_.padded_columns() +
-                      panels_.Begin(begin) * depth.size());
+                  packed + PackedOffset(batch, depth, begin));
       }
     }
   });
 }
 
-// A stays in L2 while B streams past it, each panel fetched during the one before.
-void Gemm::RunPanelByPanel(const Block& block) const {
-  TileArgs args = block.args;
-  for (int64_t panel = block.panels.begin; panel < block.panels.end; ++panel) {
-    const PanelKernel& kernel = panels_[panel];
-    const int64_t panel_floats = kernel.width() * args.depth;
-    args.b_stride = kernel.width();
-    if (block.next_b != nullptr) {
-      args.prefetch = panel + 1 < block.panels.end ? args.b + panel_floats : block.next_b;
-    }
-    const bool fetches_a = block.fetches_a && panel == block.panels.begin;
-    args.a_ahead = fetches_a ? TUNE("AA", 1) * kernel.most_rows() * args.a_stride : 0;
-    if (block.next_b == nullptr) args.prefetch = fetches_a ? args.b : nullptr;
-    kernel.RunRows(args, RowTiles(block.rows, kernel.most_rows()),
-                   block.next_b == nullptr ? 0 : panel_floats);
-    args.b += panel_floats;
-    args.c += kernel.columns();
-    if (args.bias != nullptr) args.bias += kernel.columns();
-  }
-}
-
-// B stays in the cache while A and C stream, both along their rows.
-void Gemm::RunRowByRow(const Block& block) const {
-  const int64_t width = panels_.usual_width();
-  const bool odd_last =
-      block.panels.end == panels_.count() && panels_[panels_.count() - 1].columns() != width;
-  const int64_t usual = block.panels.size() - (odd_last ? 1 : 0);
-  const PanelKernel& kernel = panels_[block.panels.begin];
-  const int64_t a_row_stride = a_column_major_ ? 1 : block.args.a_stride;
-  // A band has whole tiles for both kernels.
-  constexpr int64_t kBandRows = 24;
-  for (int64_t first = 0; first < block.rows; first += kBandRows) {
-    Block band = block;
-    band.rows = Min(kBandRows, block.rows - first);
-    band.args.a += first * a_row_stride;
-    band.args.c += first * band.args.c_stride;
-    const RowTiles tiles(band.rows, kernel.most_rows());
-    TileArgs args = band.args;
-    args.repeats = usual;
-    args.b_step = args.b_stride == 0 ? width * args.depth : width;
-    args.b_stride = args.b_stride == 0 ? width : args.b_stride;
-    args.c_step = args.bias_step = width;
-    if (block.fetches_a) {
-      args.prefetch = args.b;
-      args.a_ahead = TUNE("AA", 1) * kernel.most_rows() * args.a_stride;
-    }
-    for (int64_t tile = 0; tile < tiles.count && usual > 0; ++tile) {
-      const int64_t rows = tiles[tile].size();
-      kernel.RunTiles(args, rows);
-      args.a += rows * a_row_stride;
-      args.c += rows * args.c_stride;
-    }
-    if (!odd_last) continue;
-    band.panels.begin += usual;
-    band.args.b += usual * args.b_step;
-    band.args.c += usual * width;
-    if (band.args.bias != nullptr) band.args.bias += usual * width;
-    band.next_b = nullptr;
-    band.fetches_a = block.fetches_a && usual == 0;
-    RunPanelByPanel(band);
-  }
-}
-
 // Reads a row-major B where it lies. Only a last panel of unusual width is packed.
-void Gemm::RunUnpacked(const Block& block, const MatrixView& b, float* last_panel) const {
-  Block usual = block;
-  const int64_t last = panels_.count() - 1;
-  if (block.panels.end > last && panels_[last].columns() != panels_.usual_width()) {
-    usual.panels.end = last;
+void Gemm::RunUnpacked(Block block, const MatrixView& b, float* last_panel) const {
+  const Range usual = panels_.Usual(block.panels);
+  if (usual.end < block.panels.end) {
     Block odd = block;
-    odd.panels.begin = last;
+    odd.SkipPanels(usual.size(), panels_.usual_width());
     odd.args.b = last_panel;
-    odd.args.c += panels_.Width(usual.panels);
-    if (odd.args.bias != nullptr) odd.args.bias += panels_.Width(usual.panels);
-    PackBlock(b, block.args.depth, odd.panels, last_panel);
-    RunPanelByPanel(odd);
-    if (usual.panels.size() == 0) return;
+    PackBlock(b, odd.args.depth, odd.panels, last_panel);
+    RunPanelByPanel(panels_, odd);
   }
   // Long rows are streamed a few at a time, since the hardware follows only so many.
-  const int64_t step = b.row_stride <= TUNE("BR", 64) ? block.args.depth : TUNE("BS", 16);
-  usual.args.b_stride = b.row_stride;
-  for (int64_t k = 0; k < block.args.depth; k += step) {
-    usual.args.depth = Min(step, block.args.depth - k);
-    usual.args.a = block.args.a + k * (a_column_major_ ? block.args.a_stride : 1);
-    usual.args.b = b.From(k, panels_.Begin(usual.panels.begin)).data;
-    RunRowByRow(usual);
-    usual.args.bias = nullptr;
-    usual.args.accumulate = 1;
+  const int64_t depth = block.args.depth;
+  const int64_t step = b.row_stride <= kCloseRows ? depth : TUNE("BS", 16);
+  block.panels = usual;
+  block.args.b_stride = b.row_stride;
+  for (int64_t k = 0; k < depth && usual.size() > 0; k += step) {
+    block.args.depth = Min(step, depth - k);
+    block.args.b = b.From(k, panels_.Begin(usual.begin)).data;
+    RunRowByRow(panels_, block);
+    block.args.a += step * (a_column_major_ ? block.args.a_stride : 1);
+    block.args.bias = nullptr;
+    block.args.accumulate = 1;
   }
+}
+
+bool Gemm::StagesA(const GemmArgs& args) const {
+  // Columns that are far apart would each take a cache line and a page for a few elements.
+  return args.computed_a != nullptr || (a_column_major_ && shape_.a.column > TUNE("SA", 256));
 }
 
 void Gemm::RunRegion(const GemmArgs& args, const Region& region) const {
-  const int64_t most_depth = Min(shape_.k, chunk_depth_);
-  const int64_t most_rows = Clamp(L2Floats() * TUNE("MC", 40) / 100 / most_depth, 24, 480);
-  const int64_t row_blocks = CeilDiv(region.rows.size(), most_rows);
-  const int64_t block_rows = RoundUp(CeilDiv(region.rows.size(), row_blocks), 24);
+  const int64_t rows = region.rows.size();
+  const int64_t block_rows =
+      rows <= most_rows_ ? rows : RoundUp(CeilDiv(rows, CeilDiv(rows, most_rows_)), kBandRows);
   const int64_t width = panels_.Width(region.panels);
-  const bool packs_b = args.packed_b == nullptr;
-  const bool in_place = packs_b && reads_b_in_place_;
+  const bool packs_b = args.packed_b == nullptr && !reads_b_in_place_;
   const bool row_by_row =
-      most_depth <= TUNE("RK", 32) ||
-      (width * most_depth <= L2Floats() * TUNE("RR", 25) / 100 && region.rows.size() > width);
-  // A freshly packed block is used while it is still in L2.
-  const int64_t block_panels =
-      packs_b && !in_place && !row_by_row
-          ? Max(1, L2Floats() * TUNE("NC", 25) / 100 / most_depth / panels_.usual_width())
-          : region.panels.size();
+      most_depth_ <= TUNE("RK", 32) || (width <= cached_columns_ && rows > width);
+  // A freshly packed block is used while it is still in L2, and kept if more rows follow.
+  const int64_t block_panels = packs_b && !row_by_row
+                                   ? Max(1, cached_columns_ / panels_.usual_width())
+                                   : region.panels.size();
+  const bool keeps_b = packs_b && rows > block_rows;
 
   Scratch scratch;
-  const bool stages_a = args.computed_a != nullptr || (a_column_major_ && shape_.a.column > 256);
-  const int64_t a_stride = SpreadStride(block_rows + 16);
-  float* staged_a = stages_a ? scratch.Take<float>(most_depth * a_stride) : nullptr;
-  const bool keeps_b = row_blocks > 1 && !in_place;
+  const int64_t staged_stride = SpreadStride(block_rows + 16);
+  float* staged_a = StagesA(args) ? scratch.Take<float>(most_depth_ * staged_stride) : nullptr;
   const int64_t b_columns =
-      keeps_b ? width : Min(width, ((in_place ? 1 : block_panels) + 1) * panels_.usual_width());
-  float* own_b = packs_b ? scratch.Take<float>(b_columns * most_depth) : nullptr;
+      keeps_b ? width : Min(width, ((packs_b ? block_panels : 1) + 1) * panels_.usual_width());
+  float* own_b = args.packed_b == nullptr ? scratch.Take<float>(b_columns * most_depth_) : nullptr;
 
   const MatrixView a{args.a + region.batch * shape_.a.batch, shape_.a.row, shape_.a.column};
   const MatrixView b{args.b + region.batch * shape_.b.batch, shape_.b.row, shape_.b.column};
@@ -220,59 +159,85 @@ void Gemm::RunRegion(const GemmArgs& args, const Region& region) const {
     const Range depth = Chunk(chunk);
     const bool first_chunk = chunk == region.chunks.begin;
     for (int64_t row = region.rows.begin; row < region.rows.end; row += block_rows) {
-      const Range rows{row, Min(region.rows.end, row + block_rows)};
-      Block block{{staged_a, a_stride, nullptr, 0, nullptr, region.c_stride, depth.size()},
-                  rows.size(),
+      const int64_t end_row = Min(region.rows.end, row + block_rows);
+      Block block{{staged_a, staged_stride, nullptr, 0, nullptr, region.c_stride, depth.size()},
+                  end_row - row,
                   {},
-                  nullptr,
-                  false};
+                  a_column_major_ ? 1 : a.row_stride};
       block.args.accumulate = region.accumulate || !first_chunk ? 1 : 0;
       if (args.computed_a != nullptr) {
-        args.computed_a->Fill(region.batch, rows, depth, staged_a, a_stride);
-      } else if (stages_a) {
-        pack_.pack(a.From(row, depth.begin).Transposed(), depth.size(), rows.size(), staged_a,
-                   a_stride);
+        args.computed_a->Fill(region.batch, {row, end_row}, depth, staged_a, staged_stride);
+      } else if (staged_a != nullptr) {
+        pack_.pack(a.From(row, depth.begin).Transposed(), depth.size(), block.rows, staged_a,
+                   staged_stride);
       } else {
         block.args.a = a.From(row, depth.begin).data;
         block.args.a_stride = a_column_major_ ? a.column_stride : a.row_stride;
       }
 
       for (int64_t panel = region.panels.begin; panel < region.panels.end; panel += block_panels) {
-        block.panels = {panel, Min(region.panels.end, panel + block_panels)};
         const int64_t column = panels_.Begin(panel);
-        block.fetches_a = panel == region.panels.begin && !stages_a && !a_column_major_ &&
-                          shape_.batch * shape_.m * shape_.k > L2Floats() / 2 && TUNE("AA", 1);
+        block.panels = {panel, Min(region.panels.end, panel + block_panels)};
+        block.fetches_a = fetches_a_ && panel == region.panels.begin;
         block.args.c = region.c + row * region.c_stride + column;
         block.args.bias = first_chunk && region.bias != nullptr ? region.bias + column : nullptr;
-        if (in_place) {
-          RunUnpacked(block, b.From(depth.begin, 0), own_b);
-          continue;
-        }
-        if (packs_b) {
+        if (args.packed_b != nullptr) {
+          block.args.b = args.packed_b + PackedOffset(region.batch, depth, panel);
+          const bool last_rows = end_row == region.rows.end;
+          if (PackedFloats() > cached_columns_ * most_depth_) {
+            block.next_b = block.args.b + (last_rows ? panels_.padded_columns() * depth.size() : 0);
+          }
+        } else if (packs_b) {
           float* packed =
               own_b + (keeps_b ? panels_.Width({region.panels.begin, panel}) * depth.size() : 0);
           const bool fresh = row == region.rows.begin;
           if (fresh) PackBlock(b.From(depth.begin, 0), depth.size(), block.panels, packed);
           block.args.b = packed;
-          block.next_b = fresh ? nullptr : packed + panels_.Width(block.panels) * depth.size();
+          if (!fresh) block.next_b = packed + panels_.Width(block.panels) * depth.size();
         } else {
-          block.args.b = args.packed_b + column * depth.size() +
-                         (region.batch * shape_.k + depth.begin) * panels_.padded_columns();
-          const bool last_rows = rows.end == region.rows.end;
-          block.next_b = block.args.b + (last_rows ? panels_.padded_columns() * depth.size() : 0);
+          RunUnpacked(block, b.From(depth.begin, 0), own_b);
+          continue;
         }
-        if (TUNE("NOPF", 0)) block.next_b = nullptr;
-        row_by_row ? RunRowByRow(block) : RunPanelByPanel(block);
+        row_by_row ? RunRowByRow(panels_, block) : RunPanelByPanel(panels_, block);
       }
     }
   }
 }
 
+// A product is one split of one matrix of the batch.
+void Gemm::RunPart(const GemmArgs& args, int64_t product, Range rows, Range panels,
+                   float* partial) const {
+  Region region{product,
+                rows,
+                {},
+                {0, chunks_},
+                args.c + product * shape_.c.batch,
+                shape_.c.row,
+                args.bias == nullptr ? nullptr : args.bias + product * args.bias_batch_stride,
+                args.accumulate};
+  if (splits_ > 1) {
+    region = {product / splits_,
+              rows,
+              {},
+              EvenPart(chunks_, splits_, product % splits_),
+              partial + product * shape_.m * shape_.n,
+              shape_.n,
+              nullptr,
+              false};
+  }
+
+  for (int64_t panel = panels.begin; panel < panels.end && rows.size() > 0;
+       panel += kMostPanelsAtOnce) {
+    region.panels = {panel, Min(panels.end, panel + kMostPanelsAtOnce)};
+    RunRegion(args, region);
+  }
+}
+
 // Of the ways to cut C into `parts` rectangles, the number across the rows of the cheapest.
-int64_t Gemm::RowParts(int64_t parts, bool packed) const {
+int64_t Gemm::RowParts(int64_t parts, const GemmArgs& args) const {
   // What a thread pays for each row of A and column of B that it reads, in multiply-adds.
-  const int64_t row_cost = TUNE("RC", 8);
-  const int64_t column_cost = packed ? 4 : 16;
+  const int64_t row_cost = StagesA(args) ? 16 : TUNE("RC", 8);
+  const int64_t column_cost = args.packed_b != nullptr ? TUNE("CC", 4) : 16;
   int64_t best = 1;
   int64_t best_cost = INT64_MAX;
   for (int64_t across = 1; across <= parts; ++across) {
@@ -289,54 +254,52 @@ int64_t Gemm::RowParts(int64_t parts, bool packed) const {
   return best;
 }
 
+// Each product is cut evenly one way, and the workers balance their shares along the other.
+void Gemm::RunOnWorkers(const GemmArgs& args, int workers, float* partial) const {
+  const int64_t products = shape_.batch * splits_;
+  const int64_t parts = workers / std::gcd(products, workers);
+  const int64_t row_parts = RowParts(parts, args);
+  const bool along_rows = row_parts * row_parts > parts || (parts == 1 && shape_.m >= shape_.n);
+  const int64_t across = along_rows ? parts / row_parts : row_parts;
+  const int64_t lines = along_rows ? shape_.m : panels_.count();
+  // A piece must be worth reading the other operand again, or copying it.
+  const bool copies = along_rows ? args.packed_b == nullptr : StagesA(args);
+  const int64_t least = copies ? TUNE("GA", 192) : TUNE("GB", 48);
+  const int64_t grain =
+      products >= 4 * int64_t{workers}
+          ? lines
+          : Min(lines, along_rows ? least : CeilDiv(least, panels_.usual_width()));
+  BalancedFor(products * across * lines, cycles_, grain, [&](int64_t begin, int64_t end) {
+    ForEachOuter(begin, end, lines, [&](int64_t strip, Range own) {
+      const Range other = EvenPart(along_rows ? panels_.count() : shape_.m, across, strip % across);
+      RunPart(args, strip / across, along_rows ? own : other, along_rows ? other : own, partial);
+    });
+  });
+}
+
 void Gemm::Run(const GemmArgs& args) const {
   const int64_t result = shape_.m * shape_.n;
-  Scratch scratch;
-  float* partial = splits_ > 1 ? scratch.Take<float>(shape_.batch * splits_ * result) : nullptr;
-
   const int64_t products = shape_.batch * splits_;
-  const int workers =
-      WorkersFor(shape_.batch * (shape_.m + 4) * panels_.padded_columns() * (shape_.k + 4) / 16);
-  const int64_t parts =
-      products >= 8 * int64_t{workers} ? 1 : workers / std::gcd(products, workers);
-  const int64_t row_parts = parts == 1 ? 1 : RowParts(parts, args.packed_b != nullptr);
-  const int64_t most_panels = kMostColumnsAtOnce / panels_.usual_width();
-  RunWorkers(workers, [&](int worker) {
-    const Range tasks = EvenPart(products * parts, workers, worker);
-    for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-      const int64_t product = task / parts;
-      const int64_t batch = product / splits_;
-      const Range panels = EvenPart(panels_.count(), parts / row_parts, task % parts / row_parts);
-      Region region{batch,   EvenPart(shape_.m, row_parts, task % row_parts),
-                    {},      EvenPart(chunks_, splits_, product % splits_),
-                    nullptr, shape_.n,
-                    nullptr, false};
-      if (region.rows.size() == 0) continue;
-      if (splits_ > 1) {
-        region.c = partial + product * result;
-      } else {
-        region.c = args.c + batch * shape_.c.batch;
-        region.c_stride = shape_.c.row;
-        region.bias = args.bias == nullptr ? nullptr : args.bias + batch * args.bias_batch_stride;
-        region.accumulate = args.accumulate;
-      }
-      for (int64_t panel = panels.begin; panel < panels.end; panel += most_panels) {
-        region.panels = {panel, Min(panels.end, panel + most_panels)};
-        RunRegion(args, region);
-      }
-    }
-  });
-  if (splits_ == 1) return;
+  const auto run = [&](float* partial) {
+    if (const int workers = WorkersFor(cycles_); workers > 1)
+      return RunOnWorkers(args, workers, partial);
+    for (int64_t i = 0; i < products; ++i)
+      RunPart(args, i, {0, shape_.m}, {0, panels_.count()}, partial);
+  };
+  if (splits_ == 1) return run(nullptr);
 
+  Scratch scratch;
+  float* partial = scratch.Take<float>(products * result);
+  run(partial);
   ParallelFor(shape_.batch * shape_.m, products * result / 4, [&](int64_t begin, int64_t end) {
-    for (int64_t line = begin; line < end; ++line) {
-      const int64_t batch = line / shape_.m;
-      const int64_t row = line % shape_.m;
-      pack_.add_parts(partial + batch * splits_ * result + row * shape_.n, result, splits_,
-                      shape_.n,
-                      args.bias == nullptr ? nullptr : args.bias + batch * args.bias_batch_stride,
-                      args.accumulate, args.c + batch * shape_.c.batch + row * shape_.c.row);
-    }
+    ForEachOuter(begin, end, shape_.m, [&](int64_t batch, Range rows) {
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        pack_.add_parts(partial + batch * splits_ * result + row * shape_.n, result, splits_,
+                        shape_.n,
+                        args.bias == nullptr ? nullptr : args.bias + batch * args.bias_batch_stride,
+                        args.accumulate, args.c + batch * shape_.c.batch + row * shape_.c.row);
+      }
+    });
   });
 }
 

@@ -6,8 +6,8 @@
 
 #include <cstdint>
 
+#include "kernels/gemm/block.h"
 #include "kernels/gemm/pack.h"
-#include "kernels/gemm/panel.h"
 
 namespace dnnl_ops::gemm {
 
@@ -52,32 +52,41 @@ class Gemm {
  public:
   Gemm(const GemmShape& shape, Target target);
 
-  // The packed form depends on the ISA and on batch, n and k, but not on m.
+  // The packed form depends on the ISA, on batch, n and k, and on chunk_depth().
+  int64_t chunk_depth() const { return chunk_depth_; }
   int64_t PackedFloats() const { return shape_.batch * shape_.k * panels_.padded_columns(); }
   void PackB(const float* b, float* packed) const;
   void Run(const GemmArgs& args) const;
 
  private:
   struct Region;
-  struct Block;
 
   Range Chunk(int64_t index) const;
+  int64_t PackedOffset(int64_t batch, Range depth, int64_t panel) const;
   void PackBlock(const MatrixView& b, int64_t depth, Range panels, float* packed) const;
-  int64_t RowParts(int64_t parts, bool packed) const;
+  bool StagesA(const GemmArgs& args) const;
+  void RunUnpacked(Block block, const MatrixView& b, float* last_panel) const;
   void RunRegion(const GemmArgs& args, const Region& region) const;
-  void RunPanelByPanel(const Block& block) const;
-  void RunRowByRow(const Block& block) const;
-  void RunUnpacked(const Block& block, const MatrixView& b, float* last_panel) const;
+  void RunPart(const GemmArgs& args, int64_t product, Range rows, Range panels,
+               float* partial) const;
+  int64_t RowParts(int64_t parts, const GemmArgs& args) const;
+  void RunOnWorkers(const GemmArgs& args, int workers, float* partial) const;
 
   GemmShape shape_;
   const PackKernels& pack_;
   bool a_column_major_;
   Panels panels_;
-  int64_t chunk_depth_;
-  int64_t chunks_;
   // A small result of a deep product is summed in this many parts, which threads can share.
   int64_t splits_;
+  int64_t chunk_depth_;
+  int64_t chunks_;
+  int64_t most_depth_;
+  // As much of a chunk of A, and of B, as stays in L2.
+  int64_t most_rows_;
+  int64_t cached_columns_;
+  int64_t cycles_;
   bool reads_b_in_place_;
+  bool fetches_a_;
 };
 
 }  // namespace dnnl_ops::gemm

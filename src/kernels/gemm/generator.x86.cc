@@ -4,43 +4,34 @@
 // Vector registers: rows * vectors sums, then a row of B, then one broadcast element of A.
 // General registers: one for each row of A, and the seven named below. What changes only from tile
 // to tile lives on the stack.
-#include <xbyak/xbyak.h>
 
 #include <cstddef>
 
 #include "base/integer.h"
 #include "kernels/gemm/tile.h"
-#include "runtime/executable_memory.h"
-#include "runtime/memory.h"
+#include "kernels/jit/assembler.h"
 
 namespace dnnl_ops::gemm {
 namespace {
 
+using namespace jit;
 using Xbyak::Address;
 using Xbyak::Label;
 using Xbyak::Reg64;
 using Xbyak::RegExp;
 
-constexpr int kFloatBytes = 4;
-constexpr int kWordBytes = 8;
-constexpr int kLineBytes = kCacheLineBytes;
-constexpr size_t kMostCodeBytes = 64 << 10;
-
 #define DNNL_OPS_ARG(field) qword[args_ + offsetof(TileArgs, field)]
 
-class Generator : public Xbyak::CodeGenerator {
+class Generator : public Assembler {
  public:
-  Generator(const Buffer& buffer, Isa isa, Addressing addressing, int columns)
-      : CodeGenerator(buffer.bytes(), buffer.data()),
-        wide_(isa == Isa::kAvx512),
+  Generator(Isa isa, Addressing addressing, int columns)
+      : Assembler(isa),
         listed_(addressing == Addressing::kTable),
         gathered_(addressing == Addressing::kGathered),
         column_major_(addressing == Addressing::kColumnMajor),
 
-        lanes_(VectorLanes(isa)),
         vectors_(static_cast<int>(CeilDiv(columns, lanes_))),
         tail_(columns % lanes_) {
-    setDefaultJmpNEAR(true);
     L(tail_mask_);
     for (int lane = 0; lane < lanes_; ++lane) dd(lane < tail_ ? ~0U : 0U);
   }
@@ -71,14 +62,11 @@ class Generator : public Xbyak::CodeGenerator {
   enum SlotName { kA, kB, kC, kBias, kRepeats, kTile, kTapsLeft, kSlotCount };
 
   Address Slot(SlotName name) const { return qword[rsp + name * kWordBytes]; }
-  static int Bytes(int floats) { return floats * kFloatBytes; }
+
   int VectorBytes() const { return lanes_ * kFloatBytes; }
   int RowBytes() const { return vectors_ * VectorBytes(); }
   bool IsPartial(int vector) const { return tail_ != 0 && vector == vectors_ - 1; }
 
-  Xbyak::Xmm Vector(int index) const {
-    return wide_ ? Xbyak::Xmm(Xbyak::Zmm(index)) : Xbyak::Xmm(Xbyak::Ymm(index));
-  }
   Xbyak::Xmm Sum(int row, int vector) const { return Vector(row * vectors_ + vector); }
   Xbyak::Xmm RowOfB(int vector) const { return Vector(rows_ * vectors_ + vector); }
   Xbyak::Xmm ElementOfA() const { return Vector((rows_ + 1) * vectors_); }
@@ -91,13 +79,8 @@ class Generator : public Xbyak::CodeGenerator {
     mov(Slot(slot), rax);
   }
 
-  void LoadBytes(const Reg64& to, const Address& floats) {
-    mov(to, floats);
-    shl(to, 2);
-  }
-
   void Enter() {
-    for (const Reg64& saved : callee_saved_) push(saved);
+    SaveRegisters();
     sub(rsp, kSlotCount * kWordBytes);
     Copy(kA, DNNL_OPS_ARG(a));
     Copy(kB, DNNL_OPS_ARG(b));
@@ -120,9 +103,7 @@ class Generator : public Xbyak::CodeGenerator {
 
   void Leave() {
     add(rsp, kSlotCount * kWordBytes);
-    for (int i = 5; i >= 0; --i) pop(callee_saved_[i]);
-    vzeroupper();
-    ret();
+    RestoreAndReturn();
   }
 
   // Uses the registers of the depth loop, so it runs only outside it.
@@ -316,18 +297,15 @@ class Generator : public Xbyak::CodeGenerator {
     if (listed_) mov(Slot(kTile), table_);
   }
 
-  const bool wide_;
   const bool listed_;
   const bool gathered_;
   const bool column_major_;
 
-  const int lanes_;
   const int vectors_;
   const int tail_;
   int rows_ = 0;
   Label tail_mask_;
 
-  const Reg64 args_ = rdi;
   const Reg64 a_offset_ = rax;
   const Reg64 b_ = rbx;
   const Reg64 depth_left_ = rcx;
@@ -336,23 +314,20 @@ class Generator : public Xbyak::CodeGenerator {
   // A kernel needs one or the other.
   const Reg64 a_stride_bytes_ = rbp;
   const Reg64 table_ = rbp;
-  const Reg64 callee_saved_[6] = {rbx, rbp, r12, r13, r14, r15};
 };
 
 }  // namespace
 
 bool GenerateTiles(Isa isa, Addressing addressing, int columns, TileFamily* family) {
-  // Xbyak aligns by address, so the draft must be aligned as the published copy will be.
-  const Buffer draft(kMostCodeBytes);
-  Generator generator(draft, isa, addressing, columns);
+  Generator generator(isa, addressing, columns);
   const int most_rows = MostRows(isa, static_cast<int>(CeilDiv(columns, VectorLanes(isa))));
   size_t starts[kMostRows];
   for (int rows = 1; rows <= most_rows; ++rows) starts[rows - 1] = generator.EmitKernel(rows);
 
-  const auto* code = static_cast<const uint8_t*>(PublishCode(draft.data(), generator.getSize()));
+  uint8_t* code = generator.Publish();
   if (code == nullptr) return false;
   for (int i = 0; i < most_rows; ++i) {
-    family->by_rows[i] = reinterpret_cast<TileFunction>(const_cast<uint8_t*>(code + starts[i]));
+    family->by_rows[i] = reinterpret_cast<TileFunction>(code + starts[i]);
   }
   return true;
 }

@@ -34,7 +34,7 @@ PanelKernel::PanelKernel(Target target, Addressing addressing, int64_t columns)
       width_(RoundUp(columns, VectorLanes(target.isa))),
       most_rows_(MostRows(target.isa, static_cast<int>(width_ / VectorLanes(target.isa)))) {}
 
-void PanelKernel::RunRows(TileArgs args, const RowTiles& tiles, int64_t prefetch_floats,
+void PanelKernel::RunRows(TileArgs& args, const RowTiles& tiles, int64_t prefetch_floats,
                           const int64_t* low_table) const {
   const int64_t rounds = args.depth / kUnroll;
   if (rounds == 0) args.prefetch = nullptr;

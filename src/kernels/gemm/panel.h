@@ -9,6 +9,9 @@
 
 namespace dnnl_ops::gemm {
 
+// A multiple of the heights of the usual tiles.
+constexpr int64_t kBandRows = 24;
+
 // Rows in tiles whose heights differ by at most one, since a very low tile runs slowly.
 struct RowTiles {
   RowTiles(int64_t rows, int64_t most_rows) : low(rows) {
@@ -45,10 +48,20 @@ class PanelKernel {
     tiles_.by_rows[rows - 1](&args);
   }
 
+  // The same for each of `tiles` in turn.
+  void RunEachTile(TileArgs& args, const RowTiles& tiles, int64_t a_row_stride) const {
+    for (int64_t tile = 0; tile < tiles.count; ++tile) {
+      const int64_t rows = tiles[tile].size();
+      RunTiles(args, rows);
+      args.a += rows * a_row_stride;
+      args.c += rows * args.c_stride;
+    }
+  }
+
   // Runs down all `tiles`, and spreads the fetching of `prefetch_floats` from args.prefetch over
-  // them. It sets the repeats and steps itself. For kTable, `low_table` is where the low tiles
+  // them. It uses up `args`. For kTable, `low_table` is where the low tiles
   // start.
-  void RunRows(TileArgs args, const RowTiles& tiles, int64_t prefetch_floats = 0,
+  void RunRows(TileArgs& args, const RowTiles& tiles, int64_t prefetch_floats = 0,
                const int64_t* low_table = nullptr) const;
 
  private:
@@ -71,6 +84,10 @@ class Panels {
   // The first column of a panel. For count() it is padded_columns().
   int64_t Begin(int64_t panel) const {
     return panel < count_ ? panel * usual_width_ : (count_ - 1) * usual_width_ + last_.width();
+  }
+  // Without a last panel that has more columns than the usual, or fewer.
+  Range Usual(Range panels) const {
+    return {panels.begin, Min(panels.end, last_.columns() == usual_width_ ? count_ : count_ - 1)};
   }
   Range Columns(int64_t panel) const {
     return {Begin(panel), Begin(panel) + (*this)[panel].columns()};

@@ -101,15 +101,13 @@ std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa
         least = cost;
       }
     }
-    if (TUNE("WV", 0))
-      printf("forms %d %d gain %.2f\n", best->row_form(), best->column_form(),
-             costs.Direct(phase) / least);
     tilings.push_back(*best);
     direct += costs.Direct(phase);
     tiled += least;
   }
+  if (TUNE("WV", 0)) printf("GAIN %.2f\n", direct / tiled);
   if (TUNE("WF", -1) == 99) return {};
-  return tiled * kLeastGain < direct ? tilings : std::vector<Tiling>();
+  return (TUNE("WA", 0) || tiled * kLeastGain < direct) ? tilings : std::vector<Tiling>();
 }
 
 }  // namespace dnnl_ops::conv::winograd

@@ -91,11 +91,7 @@ void Correlate::Multiply(const Block& block, Range panels, const float* filters,
       tile.a_step = block.input_point_stride;
       tile.b_step = rows_per_point * kernel.width();
       tile.c_step = block.product_point_stride;
-      for (int64_t i = 0; i < tiles.count; ++i) {
-        kernel.RunTiles(tile, tiles[i].size());
-        tile.a += tiles[i].size() * tile.a_stride;
-        tile.c += tiles[i].size() * tile.c_stride;
-      }
+      kernel.RunEachTile(tile, tiles, tile.a_stride);
     }
     return;
   }
@@ -218,12 +214,17 @@ bool Correlate::Run(const CorrelationArgs& given) const {
   }
   const int64_t blocks = Max(1, (tiles + most_tiles * 3 / 4) / most_tiles);
   std::atomic<bool> finite{true};
-  ParallelFor(blocks * units, (tiles + 4) * PackedFloats() / 12, [&](int64_t begin, int64_t end) {
-    for (int64_t block = begin / units; block * units < end && finite; ++block) {
-      const Range own{Max(0, begin - block * units), Min(units, end - block * units)};
-      if (!RunBlock(args, EvenPart(tiles, blocks, block), own)) finite = false;
-    }
-  });
+  // Each part of a block transforms all of the block's inputs again.
+  const int64_t grain = c.groups > 1 ? panels_.count() * groups_at_once_
+                        : blocks > 2 ? units
+                                     : Min(units, TUNE("WG", 128) / panels_.usual_width());
+  BalancedFor(blocks * units, (tiles + 4) * PackedFloats() / 12, grain,
+              [&](int64_t begin, int64_t end) {
+                ForEachOuter(begin, end, units, [&](int64_t block, Range own) {
+                  if (finite && !RunBlock(args, EvenPart(tiles, blocks, block), own))
+                    finite = false;
+                });
+              });
   return finite;
 }
 

@@ -219,19 +219,21 @@ bool WeightGradient::Run(const WeightGradientArgs& args) const {
   float* sums = parts_ > 1 ? scratch.Take<float>(parts_ * part_floats) : nullptr;
   std::atomic<bool> finite{true};
   const int64_t bundles = CeilDiv(groups, groups_at_once_);
-  ParallelFor(
-      parts_ * bundles * strips_, (tiles + 4) * part_floats / 4, [&](int64_t begin, int64_t end) {
-        for (int64_t unit = begin / strips_; unit * strips_ < end && finite; ++unit) {
+  // Each range of strips transforms the source again.
+  BalancedFor(
+      parts_ * bundles * strips_, (tiles + 4) * part_floats / 4, strips_,
+      [&](int64_t begin, int64_t end) {
+        ForEachOuter(begin, end, strips_, [&](int64_t unit, Range strips) {
           const int64_t part = unit / bundles;
           const int64_t group = unit % bundles * groups_at_once_;
-          const Range strips{Max(0, begin - unit * strips_), Min(strips_, end - unit * strips_)};
           float* own = sums == nullptr
                            ? nullptr
                            : sums + part * part_floats + SumsOffset(group, strips.begin);
-          if (!RunGroups(args, EvenPart(tiles, parts_, part),
-                         {group, Min(groups, group + groups_at_once_)}, strips, own))
+          if (finite && !RunGroups(args, EvenPart(tiles, parts_, part),
+                                   {group, Min(groups, group + groups_at_once_)}, strips, own)) {
             finite = false;
-        }
+          }
+        });
       });
   if (!finite || parts_ == 1) return finite;
 

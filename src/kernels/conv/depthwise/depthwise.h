@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/conv/correlation.h"
-#include "kernels/conv/strips.h"
+#include "kernels/conv/depthwise/line.h"
 #include "kernels/dispatch.h"
 
 namespace dnnl_ops::conv {
@@ -12,9 +12,10 @@ class Depthwise {
  public:
   // The reason why not, or null.
   static const char* Declines(const ConvShape& shape);
-  Depthwise(Correlation correlation, Target target);
+  // With `gradient`, only the second Run may be used, and otherwise only the first.
+  Depthwise(Correlation correlation, bool gradient, Target target);
 
-  // The slots of strips.h.
+  // The slots of strip.h.
   int64_t PackedFloats() const { return slots_ * slot_floats_; }
   void Pack(const float* weights, float* packed) const;
   // Needs args.packed.
@@ -22,16 +23,16 @@ class Depthwise {
   // For a forward correlation.
   void Run(const WeightGradientArgs& args) const;
 
+  size_t bytes() const;
+
  private:
-  void FindRuns(const float* in, const Phase& phase, const GridCursor& pixel, StripRun* runs,
-                StripLine* line) const;
-  template <typename Visit>
-  void ForEachLine(const float* in, Range pieces, const Visit& visit) const;
+  void RunPieces(depthwise::StripArgs args, Range pieces) const;
   Range SlotChannels(int64_t slot) const;
   int64_t Cycles() const;
 
   Correlation correlation_;
-  const StripKernels& kernels_;
+  // One for each sweep of the width, in the order of the phases.
+  std::vector<depthwise::Line> lines_;
   const gemm::PackKernels& pack_;
   int64_t lanes_;
   int64_t slots_;

@@ -1,0 +1,159 @@
+#include "kernels/conv/depthwise/depthwise.h"
+
+#include <cstring>
+
+#include "runtime/cpu.h"
+#include "runtime/parallel.h"
+#include "runtime/scratch.h"
+
+namespace dnnl_ops::conv {
+namespace {
+
+constexpr int64_t kSegmentOutputs = 240;
+
+}  // namespace
+
+const char* Depthwise::Declines(const ConvShape& shape) {
+  const int64_t size = shape.SrcPerGroup();
+  if (shape.groups == 1) return "one group";
+  if (shape.DstPerGroup() != size) return "a group has more inputs than outputs, or fewer";
+  return size == 1 || size == 2 || size == 4 ? nullptr : "a group has not 1, 2 or 4 channels";
+}
+
+Depthwise::Depthwise(Correlation correlation, bool gradient, Target target)
+    : correlation_(std::move(correlation)),
+
+      pack_(KernelsFor<gemm::PackKernels>(target.isa)),
+      lanes_(VectorLanes(target.isa)),
+      slots_(CeilDiv(correlation_.InChannels(), lanes_)),
+      slot_floats_((correlation_.Taps() * correlation_.in_per_group + 1) * lanes_),
+      piece_grid_(correlation_.phases.front().Counts()) {
+  for (const Phase& phase : correlation_.phases) {
+    if (!lines_.empty() && phase.axes[2].out_first == 0) break;
+    lines_.emplace_back(correlation_, phase.axes[2], gradient, target);
+  }
+  piece_grid_[2] = CeilDiv(piece_grid_[2], kSegmentOutputs);
+  pieces_ = correlation_.batch * piece_grid_[0] * piece_grid_[1] * piece_grid_[2];
+}
+
+size_t Depthwise::bytes() const {
+  size_t total = correlation_.bytes();
+  for (const depthwise::Line& line : lines_) total += line.bytes();
+  return total;
+}
+
+int64_t Depthwise::Cycles() const {
+  return correlation_.batch * correlation_.phases.front().Pixels() * PackedFloats() / lanes_;
+}
+
+void Depthwise::Pack(const float* weights, float* packed) const {
+  const Correlation& c = correlation_;
+  const int64_t size = c.in_per_group;
+  std::memset(packed, 0, PackedFloats() * sizeof(float));
+  for (int64_t slot = 0; slot < slots_; ++slot) {
+    const Range channels = SlotChannels(slot);
+    for (int64_t channel = channels.begin; channel < channels.end; ++channel) {
+      for (int64_t member = 0; member < size; ++member) {
+        const float* from = weights + c.WeightOffset(channel / size, member, channel % size);
+        float* to = packed + slot * slot_floats_ + member * lanes_ + channel - channels.begin;
+        for (int64_t tap = 0; tap < c.Taps(); ++tap) to[tap * size * lanes_] = from[tap];
+      }
+    }
+  }
+}
+
+Range Depthwise::SlotChannels(int64_t slot) const {
+  const int64_t end = Min((slot + 1) * lanes_, correlation_.InChannels());
+  return {Max(0, end - lanes_), end};
+}
+
+// `args` has the whole arrays.
+void Depthwise::RunPieces(depthwise::StripArgs args, Range pieces) const {
+  const Correlation& c = correlation_;
+  Scratch scratch;
+  auto* const rows = scratch.Take<depthwise::StripRow>(c.filter_size[0] * c.filter_size[1]);
+  float* const out = args.out;
+  args.rows = rows;
+  args.slot_floats = slot_floats_;
+  args.channels = c.InChannels();
+  GridCursor piece(piece_grid_, pieces.begin);
+  for (int64_t i = 0; i < pieces.size(); ++i, piece.Advance()) {
+    for (const Phase& phase : c.phases) {
+      const auto& [depth, height, width] = phase.axes;
+      if (piece.at[0] >= depth.count || piece.at[1] >= height.count) continue;
+      depthwise::StripRow* next = rows;
+      for (int64_t d = 0; d < depth.taps; ++d) {
+        for (int64_t h = 0; h < height.taps; ++h) {
+          const int64_t z = depth.Input(piece.at[0], d);
+          const int64_t y = height.Input(piece.at[1], h);
+          if (!Inside(z, c.in_size[0]) || !Inside(y, c.in_size[1])) continue;
+          *next++ = {FlatIndex(c.in_size, piece.image, z, y, 0) * args.channels,
+                     c.FilterTap(phase, d, h, 0) * c.in_per_group * lanes_};
+        }
+      }
+      args.rows_end = next;
+      // The last rows are those that no line before has read.
+      for (int64_t back = 0; back < 2; ++back) {
+        args.prefetch[back] = next == rows ? 0 : rows[Max(0, next - rows - 1 - back)].in;
+      }
+      args.out = out + FlatIndex(c.out_size, piece.image, depth.Output(piece.at[0]),
+                                 height.Output(piece.at[1]), 0) *
+                           args.channels;
+      lines_[width.out_first].Run(args, piece.at[2], piece_grid_[2]);
+    }
+  }
+}
+
+void Depthwise::Run(const CorrelationArgs& args) const {
+  depthwise::StripArgs whole{};
+  whole.in = args.in;
+  whole.slots = const_cast<float*>(args.packed);
+  whole.bias = args.bias;
+  whole.out = args.out;
+  BalancedFor(pieces_, Cycles(), 1, [&](int64_t begin, int64_t end) {
+    RunPieces(whole, {begin, end});
+  });
+}
+
+void Depthwise::Run(const WeightGradientArgs& args) const {
+  const Correlation& c = correlation_;
+  // Each part is worth much more than merging it.
+  constexpr int64_t kLeastPixelsPerPart = 96;
+  const int64_t pixels = c.batch * c.phases.front().Pixels();
+  const int64_t part_floats = RoundUp(PackedFloats(), 16);
+  const int64_t parts = SumParts(Min(pieces_, pixels / kLeastPixelsPerPart), part_floats);
+  Scratch scratch;
+  float* sums = scratch.Take<float>(parts * part_floats);
+  BalancedFor(parts, Cycles(), 1, [&](int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) {
+      depthwise::StripArgs whole{};
+      whole.in = args.src;
+      whole.slots = sums + part * part_floats;
+      whole.out = const_cast<float*>(args.dst_grad);
+      std::memset(whole.slots, 0, part_floats * sizeof(float));
+      RunPieces(whole, EvenPart(pieces_, parts, part));
+    }
+  });
+
+  const int64_t size = c.in_per_group;
+  ParallelFor(slots_, parts * part_floats / 4, [&](int64_t begin, int64_t end) {
+    for (int64_t slot = begin; slot < end; ++slot) {
+      float* total = sums + slot * slot_floats_;
+      pack_.add_parts(total, part_floats, parts, slot_floats_, nullptr, false, total);
+      // The channels that the slot does not share with the one before.
+      const Range held = SlotChannels(slot);
+      const int64_t first = slot * lanes_;
+      const int64_t count = held.end - first;
+      total += first - held.begin;
+      for (int64_t member = 0; member < size; ++member) {
+        pack_.copy({total + member * lanes_, 1, size * lanes_}, count, c.Taps(),
+                   args.weights_grad + (first * size + member) * c.Taps(), size * c.Taps());
+      }
+      if (args.bias_grad != nullptr) {
+        std::memcpy(args.bias_grad + first, total + slot_floats_ - lanes_, count * sizeof(float));
+      }
+    }
+  });
+}
+
+}  // namespace dnnl_ops::conv

@@ -1,0 +1,270 @@
+// Generates the kernels of strip.h. Compiled code spends as many instructions on addresses and
+// padding as on arithmetic; here both are settled at generation. The channel count is not, so
+// layers share their kernels.
+//
+// Loops, outermost first: slots, rows; then, unrolled: channels of a group, runs of taps, columns.
+// Vector registers: one for each output, then those of a run of taps, and the last for an input.
+#include <cstddef>
+#include <cstring>
+#include <map>
+#include <vector>
+
+#include "base/integer.h"
+#include "kernels/conv/depthwise/strip.h"
+#include "kernels/jit/assembler.h"
+#include "runtime/lock.h"
+
+namespace dnnl_ops::conv::depthwise {
+namespace {
+
+using namespace jit;
+using Xbyak::Label;
+using Xbyak::Reg64;
+using Xbyak::RegExp;
+using Xbyak::Xmm;
+
+#define DNNL_OPS_ARG(field) qword[args_ + offsetof(StripArgs, field)]
+
+class Generator : public Assembler {
+ public:
+  Generator(const StripShape& shape, Isa isa)
+      : Assembler(isa),
+        shape_(shape),
+        width_(static_cast<int>(shape.width)),
+        spare_((wide_ ? 32 : 16) - width_ - 1) {
+    Label next_slot, next_row, no_rows;
+    Enter();
+    L(next_slot);
+    // The last slot steps back to end with the channels.
+    mov(channel_bytes_, next_bytes_);
+    cmp(channel_bytes_, last_bytes_);
+    cmovg(channel_bytes_, last_bytes_);
+    PrefetchInputs();
+    shape_.gradient != 0 ? LoadGradients() : StartSums();
+    mov(row_, DNNL_OPS_ARG(rows));
+    cmp(row_, DNNL_OPS_ARG(rows_end));
+    je(no_rows);
+    mov(in_, DNNL_OPS_ARG(in));
+    add(in_, channel_bytes_);
+    align(16);
+    L(next_row);
+    AddRow();
+    add(row_, sizeof(StripRow));
+    cmp(row_, DNNL_OPS_ARG(rows_end));
+    jne(next_row);
+    L(no_rows);
+    if (shape_.gradient == 0)
+      ForEachOutput([&](int o, const RegExp& at) { vmovups(ptr[at], Vector(o)); });
+    mov(rax, DNNL_OPS_ARG(slot_floats));
+    lea(slot_, ptr[slot_ + rax * kFloatBytes]);
+    add(next_bytes_, Bytes(lanes_));
+    cmp(channel_bytes_, last_bytes_);
+    jl(next_slot);
+    RestoreAndReturn();
+  }
+
+ private:
+  Xmm Input() const { return Vector(width_ + spare_); }
+
+  void Enter() {
+    SaveRegisters();
+    LoadBytes(step_, DNNL_OPS_ARG(column_step));
+    lea(step3_, ptr[step_ + step_ * 2]);
+    lea(step5_, ptr[step_ + step_ * 4]);
+    lea(step7_, ptr[step3_ + step_ * 4]);
+    mov(slot_, DNNL_OPS_ARG(slots));
+    LoadBytes(last_bytes_, DNNL_OPS_ARG(channels));
+    sub(last_bytes_, Bytes(lanes_));
+    xor_(next_bytes_, next_bytes_);
+  }
+
+  // A strip visits its memory in steps that the hardware cannot follow, so each slot fetches its
+  // share of the next strip, in memory order.
+  void PrefetchInputs() {
+    const int64_t pixels = shape_.width * shape_.stride;
+    imul(rax, next_bytes_, static_cast<int>(pixels));
+    add(rax, DNNL_OPS_ARG(in));
+    for (int row = 0; row < shape_.stride; ++row) {
+      mov(weights_, qword[args_ + offsetof(StripArgs, prefetch) + row * sizeof(int64_t)]);
+      for (int at = 0; at < Bytes(pixels * lanes_); at += kLineBytes) {
+        prefetcht1(ptr[rax + weights_ * kFloatBytes + at]);
+      }
+    }
+  }
+
+  // Also fetches the next strip's outputs: on AVX2, where two slots share a line, half of them
+  // each.
+  template <typename Body>
+  void ForEachOutput(const Body& body) {
+    const Reg64& out_step = weights_;
+    const Reg64& ahead = row_;
+    LoadBytes(out_step, DNNL_OPS_ARG(out_step));
+    imul(ahead, out_step, width_);
+    if (!wide_) {
+      lea(rax, ptr[ahead + out_step]);
+      test(next_bytes_, Bytes(lanes_));
+      cmovnz(ahead, rax);
+    }
+    mov(rax, DNNL_OPS_ARG(out));
+    add(rax, channel_bytes_);
+    for (int o = 0; o < width_; ++o) {
+      if (o > 0) add(rax, out_step);
+      body(o, RegExp(rax));
+      if (wide_ || o % 2 == 0) prefetcht1(ptr[rax + ahead]);
+    }
+  }
+
+  void StartSums() {
+    Label no_bias;
+    vxorps(Vector(0), Vector(0), Vector(0));
+    mov(rax, DNNL_OPS_ARG(bias));
+    test(rax, rax);
+    jz(no_bias);
+    vmovups(Vector(0), ptr[rax + channel_bytes_]);
+    L(no_bias);
+    for (int o = 1; o < width_; ++o) vmovaps(Vector(o), Vector(0));
+  }
+
+  void AddToMemory(const RegExp& total, const Xmm& value) {
+    vaddps(Input(), value, ptr[total]);
+    vmovups(ptr[total], Input());
+  }
+
+  void LoadGradients() {
+    const Xmm total = Vector(width_);
+    ForEachOutput([&](int o, const RegExp& at) {
+      vmovups(Vector(o), ptr[at]);
+      o == 0 ? vmovaps(total, Vector(0)) : vaddps(total, total, Vector(o));
+    });
+    mov(rax, DNNL_OPS_ARG(slot_floats));
+    AddToMemory(slot_ + rax * kFloatBytes - Bytes(lanes_), total);
+  }
+
+  // Moves rax along the row as far as needed. Columns must be asked for in rising order.
+  RegExp Column(int64_t column) {
+    for (; column - base_column_ > 8; base_column_ += 8) lea(rax, ptr[rax + step_ * 8]);
+    const RegExp base(rax);
+    const RegExp places[] = {
+        base,          base + step_,      base + step_ * 2, base + step3_,   base + step_ * 4,
+        base + step5_, base + step3_ * 2, base + step7_,    base + step_ * 8};
+    return places[column - base_column_];
+  }
+
+  // Calls meet(output, tap, input) for each pair that is not in the padding.
+  template <typename Meet>
+  void ForEachPair(Range taps, int64_t member, const Meet& meet) {
+    mov(rax, qword[row_ + offsetof(StripRow, in)]);
+    lea(rax, ptr[in_ + rax * kFloatBytes]);
+    base_column_ = 0;
+    for (int64_t column = shape_.first_column; column < shape_.end_column; ++column) {
+      std::vector<std::pair<int, int>> pairs;
+      for (int64_t tap = taps.end - 1; tap >= taps.begin; --tap) {
+        const int64_t distance = column - tap;
+        if (distance < 0 || distance % shape_.stride != 0 || distance / shape_.stride >= width_)
+          continue;
+        pairs.emplace_back(distance / shape_.stride, tap - taps.begin);
+      }
+      if (pairs.empty()) continue;
+      const Xbyak::Address input = ptr[Column(column)];
+      if (shape_.group_size == 1 && pairs.size() == 1) {
+        meet(pairs[0].first, pairs[0].second, input);
+        continue;
+      }
+      // Two bits for each lane of a quad: all name the member, in the lane's own pair if groups are
+      // pairs.
+      const int64_t pick = member * 0b01010101 + (shape_.group_size == 2 ? 0b10100000 : 0);
+      shape_.group_size == 1 ? vmovups(Input(), input)
+                             : vpermilps(Input(), input, static_cast<uint8_t>(pick));
+      for (const auto& [o, tap] : pairs) meet(o, tap, Input());
+    }
+  }
+
+  RegExp Weight(int64_t tap, int64_t member) const {
+    return weights_ + Bytes((tap * shape_.tap_step * shape_.group_size + member) * lanes_);
+  }
+
+  void CorrelateRun(Range taps, int64_t member) {
+    for (int t = 0; t < taps.size(); ++t)
+      vmovups(Vector(width_ + t), ptr[Weight(taps.begin + t, member)]);
+    ForEachPair(taps, member, [&](int o, int t, const Xbyak::Operand& input) {
+      vfmadd231ps(Vector(o), Vector(width_ + t), input);
+    });
+  }
+
+  void AddRunGradient(Range taps, int64_t member) {
+    // Where there is room, each tap has two sums, which hide each other's latency.
+    const int copies = 2 * taps.size() <= spare_ ? 2 : 1;
+    std::vector<int> terms(taps.size());
+    ForEachPair(taps, member, [&](int o, int t, const Xbyak::Operand& input) {
+      const Xmm sum = Vector(width_ + t * copies + terms[t] % copies);
+      terms[t]++ < copies ? vmulps(sum, Vector(o), input) : vfmadd231ps(sum, Vector(o), input);
+    });
+    for (int t = 0; t < taps.size(); ++t) {
+      const Xmm sum = Vector(width_ + t * copies);
+      if (Min(terms[t], copies) == 2) vaddps(sum, sum, Vector(width_ + t * copies + 1));
+      if (terms[t] > 0) AddToMemory(Weight(taps.begin + t, member), sum);
+    }
+  }
+
+  void AddRow() {
+    mov(weights_, qword[row_ + offsetof(StripRow, weights)]);
+    lea(weights_, ptr[slot_ + weights_ * kFloatBytes]);
+    // A long run would make each sum wait for the one before.
+    constexpr int kMostRunTaps = 4;
+    const int64_t runs =
+        CeilDiv(shape_.taps, shape_.gradient != 0 ? spare_ : Min(spare_, kMostRunTaps));
+    for (int64_t member = 0; member < shape_.group_size; ++member) {
+      for (int64_t run = 0; run < runs; ++run) {
+        const Range taps = EvenPart(shape_.taps, runs, run);
+        shape_.gradient != 0 ? AddRunGradient(taps, member) : CorrelateRun(taps, member);
+      }
+    }
+  }
+
+  const StripShape shape_;
+  const int width_;
+  // Vector registers for a run of taps.
+  const int spare_;
+  // The column that rax points at.
+  int64_t base_column_ = 0;
+
+  const Reg64 in_ = rbx;
+  const Reg64 row_ = rcx;
+  const Reg64 weights_ = rdx;
+  const Reg64 slot_ = rsi;
+  const Reg64 step_ = r8;
+  const Reg64 step3_ = r9;
+  const Reg64 step5_ = r10;
+  const Reg64 step7_ = r11;
+  const Reg64 next_bytes_ = r12;
+  const Reg64 channel_bytes_ = r13;
+  const Reg64 last_bytes_ = r14;
+};
+
+struct ByBytes {
+  bool operator()(const StripShape& a, const StripShape& b) const {
+    return std::memcmp(&a, &b, sizeof(a)) < 0;
+  }
+};
+
+}  // namespace
+
+int64_t MostGeneratedWidth(const StripShape& shape, Isa isa) {
+  // These bounds keep the number of kernels, and the size of each, in check.
+  if (shape.taps > 32 || shape.stride > 2 || shape.dilation != 1 || shape.tap_step < -2) return 0;
+  // Short filters wait for memory, and do best where its requests come in short bursts.
+  if (shape.stride == 2 && shape.taps <= 3) return 6;
+  if (isa == Isa::kAvx512) return 14;
+  return shape.gradient != 0 || shape.taps <= 3 ? 8 : 10;
+}
+
+StripFunction GeneratedStrip(const StripShape& shape, Isa isa) {
+  const std::lock_guard lock(LibraryMutex(LockName::kCode));
+  static auto& generated = *new std::map<Isa, std::map<StripShape, StripFunction, ByBytes>>();
+  StripFunction& function = generated[isa][shape];
+  if (function == nullptr)
+    function = reinterpret_cast<StripFunction>(Generator(shape, isa).Publish());
+  return function;
+}
+
+}  // namespace dnnl_ops::conv::depthwise

@@ -1,0 +1,36 @@
+// How one sweep along the width is cut into strips, with a kernel for each.
+#pragma once
+
+#include <vector>
+
+#include "kernels/conv/correlation.h"
+#include "kernels/conv/depthwise/strip.h"
+
+namespace dnnl_ops::conv::depthwise {
+
+class Line {
+ public:
+  Line(const Correlation& correlation, const Sweep& sweep, bool gradient, Target target);
+
+  // Runs part `part` of `parts` of the strips. `args.in` and `args.out` are the starts of rows, and
+  // `args.prefetch` the offsets of rows.
+  void Run(StripArgs args, int64_t part, int64_t parts) const;
+  size_t bytes() const { return sizeof(*this) + stretches_.capacity() * sizeof(Stretch); }
+
+ private:
+  // Equal strips, one after another.
+  struct Stretch {
+    StripShape shape;
+    StripFunction kernel;
+    int64_t first_output;
+    int64_t count;
+  };
+
+  Sweep sweep_;
+  // Between the outputs of a strip. Those a dilation apart share inputs, as neighbours do without.
+  int64_t spacing_;
+  int64_t strips_ = 0;
+  std::vector<Stretch> stretches_;
+};
+
+}  // namespace dnnl_ops::conv::depthwise

@@ -1,0 +1,109 @@
+// The precompiled depthwise kernels, which take every shape a tap at a time.
+#include "kernels/conv/depthwise/strip.h"
+
+#include "kernels/simd/vec.h"
+
+namespace dnnl_ops::conv::depthwise {
+namespace {
+
+using namespace simd;
+
+// Calls body(offset of the tap's weights, each), where each(meet) calls meet(output, input) for the
+// outputs that the tap does not find in the padding.
+template <int kWidth, typename Body>
+DNNL_OPS_INLINE void ForEachTap(const StripArgs& args, int64_t channel, Body body) {
+  const StripShape shape = *args.shape;
+  const int64_t step = shape.stride * args.column_step;
+  for (const StripRow* row = args.rows; row != args.rows_end; ++row) {
+    for (int64_t tap = 0; tap < shape.taps; ++tap) {
+      const int64_t column = tap * shape.dilation;
+      const float* in = args.in + row->in + column * args.column_step + channel;
+      const int64_t weights = row->weights + tap * shape.tap_step * shape.group_size * kLanes;
+      if (shape.group_size == 1 && args.channels >= kLanes && column >= shape.first_column &&
+          column + (kWidth - 1) * shape.stride < shape.end_column) {
+        body(weights, [&](auto meet) {
+          DNNL_OPS_UNROLL
+          for (int o = 0; o < kWidth; ++o) meet(o, Load(in + o * step));
+        });
+        continue;
+      }
+      for (int32_t member = 0; member < shape.group_size; ++member) {
+        const IntVec pick = (LaneIndices() & (4 - static_cast<int32_t>(shape.group_size))) + member;
+        body(weights + member * kLanes, [&](auto meet) {
+          DNNL_OPS_UNROLL
+          for (int o = 0; o < kWidth; ++o) {
+            const int64_t at = column + o * shape.stride;
+            if (at < shape.first_column || at >= shape.end_column) continue;
+            const Vec value = LoadUpTo(in + o * step, args.channels);
+            meet(o, shape.group_size == 1 ? value : PickInQuads(value, pick));
+          }
+        });
+      }
+    }
+  }
+}
+
+template <int kWidth>
+void Correlate(const StripArgs* shared) {
+  const StripArgs args = *shared;  // Stores of vectors could alias the original.
+  const float* slot = args.slots;
+  for (int64_t next = 0; next < args.channels; next += kLanes, slot += args.slot_floats) {
+    const int64_t channel = Max(0, Min(next, args.channels - kLanes));
+    const Vec start = args.bias == nullptr ? Vec{} : LoadUpTo(args.bias + channel, args.channels);
+    Vec sums[kWidth];
+    DNNL_OPS_UNROLL
+    for (int o = 0; o < kWidth; ++o) sums[o] = start;
+    ForEachTap<kWidth>(
+        args, channel, [&](int64_t weights, auto each) __attribute__((always_inline)) {
+          const Vec weight = Load(slot + weights);
+          each([&](int o, Vec value) { sums[o] = Fma(value, weight, sums[o]); });
+        });
+    DNNL_OPS_UNROLL
+    for (int o = 0; o < kWidth; ++o)
+      StoreUpTo(args.out + o * args.out_step + channel, sums[o], args.channels);
+  }
+}
+
+template <int kWidth>
+void AddGradient(const StripArgs* shared) {
+  const StripArgs args = *shared;
+  float* slot = args.slots;
+  for (int64_t next = 0; next < args.channels; next += kLanes, slot += args.slot_floats) {
+    const int64_t channel = Max(0, Min(next, args.channels - kLanes));
+    Vec gradients[kWidth];
+    Vec total{};
+    DNNL_OPS_UNROLL
+    for (int o = 0; o < kWidth; ++o) {
+      gradients[o] = LoadUpTo(args.out + o * args.out_step + channel, args.channels);
+      total += gradients[o];
+    }
+    const auto add_to = [slot](int64_t at, Vec value) {
+      Store(slot + at, Load(slot + at) + value);
+    };
+    add_to(args.slot_floats - kLanes, total);
+    ForEachTap<kWidth>(
+        args, channel, [&](int64_t weights, auto each) __attribute__((always_inline)) {
+          Vec sum{};
+          each([&](int o, Vec value) { sum = Fma(value, gradients[o], sum); });
+          add_to(weights, sum);
+        });
+  }
+}
+
+template <int kWidth>
+StripFunction Find(const StripShape& shape) {
+  if constexpr (kWidth > 1) {
+    if (shape.width < kWidth) return Find<kWidth - 1>(shape);
+  }
+  return shape.gradient != 0 ? &AddGradient<kWidth> : &Correlate<kWidth>;
+}
+
+}  // namespace
+
+template <>
+const PrecompiledStrips& PrecompiledStrips::For<kIsa>() {
+  static constexpr PrecompiledStrips kStrips{&Find<kMostWidth>};
+  return kStrips;
+}
+
+}  // namespace dnnl_ops::conv::depthwise

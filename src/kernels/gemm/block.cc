@@ -1,0 +1,56 @@
+#include "kernels/gemm/block.h"
+
+namespace dnnl_ops::gemm {
+namespace {
+
+void FetchRowsAhead(const PanelKernel& kernel, TileArgs* args) {
+  args->a_ahead = kernel.most_rows() * args->a_stride;
+  if (args->prefetch == nullptr) args->prefetch = args->b;
+}
+
+}  // namespace
+
+void Block::SkipPanels(int64_t count, int64_t width) {
+  panels.begin += count;
+  args.b += count * width * (args.b_stride == 0 ? args.depth : 1);
+  args.c += count * width;
+  if (args.bias != nullptr) args.bias += count * width;
+  if (count > 0) fetches_a = false;
+}
+
+void RunPanelByPanel(const Panels& panels, Block block) {
+  for (; block.panels.size() > 0; block.SkipPanels(1, panels.usual_width())) {
+    const PanelKernel& kernel = panels[block.panels.begin];
+    const int64_t ahead = block.next_b == nullptr ? 0 : kernel.width() * block.args.depth;
+    TileArgs args = block.args;
+    args.b_stride = kernel.width();
+    if (ahead > 0) args.prefetch = block.panels.size() > 1 ? args.b + ahead : block.next_b;
+    if (block.fetches_a) FetchRowsAhead(kernel, &args);
+    kernel.RunRows(args, RowTiles(block.rows, kernel.most_rows()), ahead);
+  }
+}
+
+void RunRowByRow(const Panels& panels, const Block& block) {
+  const int64_t width = panels.usual_width();
+  const int64_t usual = panels.Usual(block.panels).size();
+  const PanelKernel& kernel = panels[block.panels.begin];
+  if (usual == 0) return RunPanelByPanel(panels, block);
+  for (int64_t first = 0; first < block.rows; first += kBandRows) {
+    Block band = block;
+    band.rows = Min(kBandRows, block.rows - first);
+    band.args.a += first * block.a_row_stride;
+    band.args.c += first * band.args.c_stride;
+    TileArgs args = band.args;
+    args.repeats = usual;
+    args.b_step = args.b_stride == 0 ? width * args.depth : width;
+    args.b_stride = args.b_stride == 0 ? width : args.b_stride;
+    args.c_step = args.bias_step = width;
+    if (block.fetches_a) FetchRowsAhead(kernel, &args);
+    kernel.RunEachTile(args, RowTiles(band.rows, kernel.most_rows()), block.a_row_stride);
+    band.SkipPanels(usual, width);
+    band.next_b = nullptr;
+    if (band.panels.size() > 0) RunPanelByPanel(panels, band);
+  }
+}
+
+}  // namespace dnnl_ops::gemm
