@@ -5,7 +5,6 @@
 #include "runtime/memory.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
-#include "runtime/tune.h"
 
 namespace dnnl_ops {
 namespace {
@@ -45,7 +44,7 @@ class alignas(kCacheLineBytes) Part {
 
 void BalanceErased(int64_t count, int workers, int64_t grain,
                    void (*call)(const void* body, int64_t begin, int64_t end), const void* body) {
-  if (count < 2 * grain * workers || TUNE("NOBAL", 0)) {
+  if (count < 2 * grain * workers) {
     return RunWorkers(workers, [&](int worker) {
       const Range part = EvenPart(count, workers, worker);
       call(body, part.begin, part.end);

@@ -4,11 +4,16 @@
 
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
-#include "runtime/tune.h"
 
 namespace dnnl_ops::conv {
 
 namespace {
+
+// Channels times taps in one pass over the output.
+constexpr int64_t kMostChunkDepth = 1024;
+// Each block reads all the weights, and has a table that should stay in L1.
+constexpr int64_t kLeastBlockPixels = 56;
+constexpr int64_t kMostBlockPixels = 192;
 
 // Where an output pixel's first tap reads, and where the pixel goes.
 struct Place {
@@ -171,7 +176,7 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
       }
       return table;
     };
-    const int64_t most_depth = Max(64, TUNE("DK", 1024) / Max(2, phase.Taps()));
+    const int64_t most_depth = Max(64, kMostChunkDepth / Max(2, phase.Taps()));
     const int64_t chunk = RoundUp(CeilDiv(c.in_per_group, CeilDiv(c.in_per_group, most_depth)), 16);
 
     ForEachOuter(units.begin, units.end, count, [&](int64_t group, Range panels) {
@@ -199,7 +204,7 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
                               : weights(panels.begin, in + chunk < c.in_per_group ? in + chunk : 0);
           if (panel == panels.begin && far_input)
             tile.a_ahead = kernel.most_rows() * phase.axes[2].in_stride * c.InChannels();
-          if (TUNE("NOPF", 0)) tile.prefetch = nullptr;
+
           kernel.RunRows(tile, gemm::RowTiles(pixels.size(), kernel.most_rows()),
                          tile.depth * tile.b_stride / Max(1, phase.Taps()), table.low_tiles);
         }
@@ -219,7 +224,7 @@ void Direct::Run(const CorrelationArgs& args) const {
                                   largest.axes[2].in_stride *
                                   Min(largest.axes[1].in_stride, Max(1, largest.axes[1].taps));
   const int64_t most_pixels =
-      Clamp(HostCpu().l2_bytes * TUNE("DM", 40) / 100 / bytes_per_pixel, TUNE("DL", 56), 192);
+      Clamp(HostCpu().l2_bytes * 2 / 5 / bytes_per_pixel, kLeastBlockPixels, kMostBlockPixels);
   // Even a small problem has a few blocks, for threads to share.
   const int64_t blocks = Max(CeilDiv(pixels, most_pixels), units == 1 && pixels >= 24 ? 2 : 1);
   BalancedFor(blocks * units, (pixels + 4) * (PackedFloats() + 128) / 16, Min(units, 4),

@@ -5,10 +5,13 @@
 #include "kernels/conv/filter_sums.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
-#include "runtime/tune.h"
 
 namespace dnnl_ops::conv {
 namespace {
+
+constexpr int64_t kMostChannels = 7;
+constexpr int64_t kLeastBandPixels = 48;
+constexpr int64_t kMostBandPixels = 384;
 
 // How much of the source `count` outputs span.
 int64_t Extent(const ConvAxis& axis, int64_t count) {
@@ -26,7 +29,7 @@ struct Gather::Band {
 };
 
 const char* Gather::Declines(const ConvShape& shape) {
-  if (shape.SrcPerGroup() > TUNE("GM", 7)) return "not few source channels";
+  if (shape.SrcPerGroup() > kMostChannels) return "not few source channels";
   for (const ConvAxis& axis : shape.axes) {
     if (axis.stride > 2 * axis.taps || axis.dilation > 4) return "most of a copy would go unused";
   }
@@ -43,7 +46,8 @@ Gather::Gather(const ConvShape& shape, bool plain_source, Target target)
   const auto& [depth, height, width] = shape.axes;
   const int64_t bytes_per_pixel =
       shape.src_channels * depth.taps * height.stride * width.stride * 4;
-  const int64_t most_pixels = Clamp(HostCpu().l2_bytes / 4 / bytes_per_pixel, 48, TUNE("GP", 256));
+  const int64_t most_pixels =
+      Clamp(HostCpu().l2_bytes / 4 / bytes_per_pixel, kLeastBandPixels, kMostBandPixels);
   const auto even_size = [](int64_t total, int64_t most) {
     return CeilDiv(total, CeilDiv(total, most));
   };
@@ -153,7 +157,7 @@ void Gather::Run(const CorrelationArgs& args) const {
           tile.prefetch = streams_weights
                               ? weights
                               : args.out + band.pixels.end * channels + out * band.pixels.size();
-          if (TUNE("NOPF", 0)) tile.prefetch = nullptr;
+
           kernel.RunRows(tile, gemm::RowTiles(band.pixels.size(), kernel.most_rows()), ahead);
         }
       }
@@ -198,7 +202,7 @@ void Gather::Run(const WeightGradientArgs& args) const {
             tile.table = band.element_offsets;
             tile.depth_offsets = band.pixel_offsets;
             tile.prefetch = args.dst_grad + band.pixels.end * channels + out * pixels;
-            if (TUNE("NOPF", 0)) tile.prefetch = nullptr;
+
             kernel.RunRows(tile, gemm::RowTiles(depth_ + 1, kernel.most_rows()),
                            pixels * kernel.columns());
           }

@@ -67,7 +67,7 @@ gemm::GemmShape GradientShape(const ConvShape& shape) {
           rows,
           outs,
           shape.batch * shape.DstPixels(),
-          {0, 1, rows},
+          {0, 1, Max(2, shape.src_channels * shape.SrcPixels() / shape.DstPixels())},
           {outs, shape.dst_channels, 1},
           {rows * outs, outs, 1}};
 }

@@ -10,6 +10,16 @@ void FetchRowsAhead(const PanelKernel& kernel, TileArgs* args) {
 
 }  // namespace
 
+int64_t Upcoming::TakeTurn(TileArgs* args) {
+  if (count_ == 0 || turns_left_ == 0) return 0;
+  Run& longer = runs_[runs_[1].floats > runs_[0].floats ? 1 : 0];
+  const int64_t floats =
+      Min(longer.floats, CeilDiv(runs_[0].floats + runs_[1].floats, turns_left_--));
+  args->prefetch = longer.first;
+  longer = {longer.first + floats, longer.floats - floats};
+  return floats;
+}
+
 void Block::SkipPanels(int64_t count, int64_t width) {
   panels.begin += count;
   args.b += count * width * (args.b_stride == 0 ? args.depth : 1);
@@ -21,10 +31,11 @@ void Block::SkipPanels(int64_t count, int64_t width) {
 void RunPanelByPanel(const Panels& panels, Block block) {
   for (; block.panels.size() > 0; block.SkipPanels(1, panels.usual_width())) {
     const PanelKernel& kernel = panels[block.panels.begin];
-    const int64_t ahead = block.next_b == nullptr ? 0 : kernel.width() * block.args.depth;
+    int64_t ahead = block.next_b == nullptr ? 0 : kernel.width() * block.args.depth;
     TileArgs args = block.args;
     args.b_stride = kernel.width();
     if (ahead > 0) args.prefetch = block.panels.size() > 1 ? args.b + ahead : block.next_b;
+    if (ahead == 0 && block.upcoming != nullptr) ahead = block.upcoming->TakeTurn(&args);
     if (block.fetches_a) FetchRowsAhead(kernel, &args);
     kernel.RunRows(args, RowTiles(block.rows, kernel.most_rows()), ahead);
   }

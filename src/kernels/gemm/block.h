@@ -5,6 +5,24 @@
 
 namespace dnnl_ops::gemm {
 
+// Memory that will be copied next. Panels that have nothing else to fetch take turns at it.
+class Upcoming {
+ public:
+  void Add(const float* first, int64_t floats) { runs_[count_++] = {first, floats}; }
+  void ShareAmong(int64_t panels) { turns_left_ = panels; }
+  // Sets args->prefetch, and returns how many floats to fetch.
+  int64_t TakeTurn(TileArgs* args);
+
+ private:
+  struct Run {
+    const float* first;
+    int64_t floats;
+  };
+  Run runs_[2] = {};
+  int count_ = 0;
+  int64_t turns_left_ = 0;
+};
+
 struct Block {
   // Points at the first row and the first panel. `b_stride` is set only for an unpacked B.
   TileArgs args;
@@ -13,6 +31,7 @@ struct Block {
   int64_t a_row_stride;
   // The packed panel that follows the last one, or null if B is in the cache already.
   const float* next_b = nullptr;
+  Upcoming* upcoming = nullptr;
   // Whether the first panel has to bring A in from memory.
   bool fetches_a = false;
 

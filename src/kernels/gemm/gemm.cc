@@ -4,17 +4,14 @@
 
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
-#include "runtime/tune.h"
 
 namespace dnnl_ops::gemm {
 namespace {
 
-// Deep enough that adding to C costs little, and shallow enough that a panel stays near the core.
-#define kMostChunkDepth TUNE("KC", 512)
 // Bounds the packed copy of B that a thread keeps while it goes down the rows.
 constexpr int64_t kMostPanelsAtOnce = 64;
 // Rows of a B that are no further apart than this are as good as packed.
-#define kCloseRows TUNE("BR", 64)
+constexpr int64_t kCloseRows = 64;
 
 // A share of L2, in floats.
 int64_t L2Share(int64_t percent) {
@@ -29,8 +26,9 @@ int64_t ChooseSplits(const GemmShape& shape) {
 
 // Equal chunks, as many in each split, and on whole cache lines.
 int64_t ChooseChunkDepth(const GemmShape& shape, int64_t splits) {
-  // A column-major A is copied, and both copies must fit in L2.
-  const int64_t most = shape.a.column != 1 ? TUNE("KT", 256) : kMostChunkDepth;
+  // Deep enough that adding to C costs little. With a column-major A both operands are copied, and
+  // the copies share L2 with the next chunk.
+  const int64_t most = shape.a.column != 1 ? 128 : 512;
   return RoundUp(CeilDiv(shape.k, RoundUp(CeilDiv(shape.k, most), splits)), 16);
 }
 
@@ -57,12 +55,14 @@ Gemm::Gemm(const GemmShape& shape, Target target)
       chunk_depth_(ChooseChunkDepth(shape, splits_)),
       chunks_(CeilDiv(shape.k, chunk_depth_)),
       most_depth_(Min(shape.k, chunk_depth_)),
-      most_rows_(Clamp(L2Share(TUNE("MC", 45)) / most_depth_, kBandRows, 480)),
-      cached_columns_(L2Share(TUNE("NC", 25)) / most_depth_),
+      most_rows_(Clamp(L2Share(45) / most_depth_, kBandRows, 480)),
+      cached_columns_(L2Share(25) / most_depth_),
       cycles_(shape.batch * (shape.m + 4) * panels_.padded_columns() * (shape.k + 4) / 16),
       // A copy does not pay if it is used only a few times.
-      reads_b_in_place_(shape.b.column == 1 &&
-                        (shape.m <= TUNE("BM", 16) || shape.b.row <= kCloseRows)),
+      reads_b_in_place_(shape.b.column == 1 && (shape.m <= 16 || shape.b.row <= kCloseRows)),
+      tiny_(cycles_ < 2000 && shape.batch == 1 && chunks_ == 1 && !a_column_major_),
+      fetches_chunks_(a_column_major_ && shape.b.column == 1 &&
+                      ComesFromMemory(shape.k * (shape.a.column + shape.b.row))),
       fetches_a_(!a_column_major_ && ComesFromMemory(shape.batch * shape.m * shape.k)) {}
 
 Range Gemm::Chunk(int64_t index) const {
@@ -114,7 +114,9 @@ void Gemm::RunUnpacked(Block block, const MatrixView& b, float* last_panel) cons
   }
   // Long rows are streamed a few at a time, since the hardware follows only so many.
   const int64_t depth = block.args.depth;
-  const int64_t step = b.row_stride <= kCloseRows ? depth : TUNE("BS", 16);
+  const int64_t step = b.row_stride <= kCloseRows                 ? depth
+                       : ComesFromMemory(shape_.k * b.row_stride) ? 8
+                                                                  : 32;
   block.panels = usual;
   block.args.b_stride = b.row_stride;
   for (int64_t k = 0; k < depth && usual.size() > 0; k += step) {
@@ -129,7 +131,7 @@ void Gemm::RunUnpacked(Block block, const MatrixView& b, float* last_panel) cons
 
 bool Gemm::StagesA(const GemmArgs& args) const {
   // Columns that are far apart would each take a cache line and a page for a few elements.
-  return args.computed_a != nullptr || (a_column_major_ && shape_.a.column > TUNE("SA", 256));
+  return args.computed_a != nullptr || (a_column_major_ && shape_.a.column > 256);
 }
 
 void Gemm::RunRegion(const GemmArgs& args, const Region& region) const {
@@ -138,8 +140,9 @@ void Gemm::RunRegion(const GemmArgs& args, const Region& region) const {
       rows <= most_rows_ ? rows : RoundUp(CeilDiv(rows, CeilDiv(rows, most_rows_)), kBandRows);
   const int64_t width = panels_.Width(region.panels);
   const bool packs_b = args.packed_b == nullptr && !reads_b_in_place_;
+  // A shallow product is bound by its stores, which should go along the rows.
   const bool row_by_row =
-      most_depth_ <= TUNE("RK", 32) || (width <= cached_columns_ && rows > width);
+      most_depth_ <= 32 || (width <= cached_columns_ && rows > width && !fetches_chunks_);
   // A freshly packed block is used while it is still in L2, and kept if more rows follow.
   const int64_t block_panels = packs_b && !row_by_row
                                    ? Max(1, cached_columns_ / panels_.usual_width())
@@ -158,12 +161,22 @@ void Gemm::RunRegion(const GemmArgs& args, const Region& region) const {
   for (int64_t chunk = region.chunks.begin; chunk < region.chunks.end; ++chunk) {
     const Range depth = Chunk(chunk);
     const bool first_chunk = chunk == region.chunks.begin;
+    // Where the depth is outermost in an operand, its next chunk lies in one piece.
+    Upcoming upcoming;
+    if (fetches_chunks_) {
+      if (a.column_stride <= 2 * rows)
+        upcoming.Add(a.From(0, depth.end).data, depth.size() * a.column_stride);
+      if (b.row_stride <= 2 * width)
+        upcoming.Add(b.From(depth.end, 0).data, depth.size() * b.row_stride);
+      upcoming.ShareAmong(region.panels.size());
+    }
     for (int64_t row = region.rows.begin; row < region.rows.end; row += block_rows) {
       const int64_t end_row = Min(region.rows.end, row + block_rows);
       Block block{{staged_a, staged_stride, nullptr, 0, nullptr, region.c_stride, depth.size()},
                   end_row - row,
                   {},
                   a_column_major_ ? 1 : a.row_stride};
+      block.upcoming = &upcoming;
       block.args.accumulate = region.accumulate || !first_chunk ? 1 : 0;
       if (args.computed_a != nullptr) {
         args.computed_a->Fill(region.batch, {row, end_row}, depth, staged_a, staged_stride);
@@ -236,8 +249,8 @@ void Gemm::RunPart(const GemmArgs& args, int64_t product, Range rows, Range pane
 // Of the ways to cut C into `parts` rectangles, the number across the rows of the cheapest.
 int64_t Gemm::RowParts(int64_t parts, const GemmArgs& args) const {
   // What a thread pays for each row of A and column of B that it reads, in multiply-adds.
-  const int64_t row_cost = StagesA(args) ? 16 : TUNE("RC", 8);
-  const int64_t column_cost = args.packed_b != nullptr ? TUNE("CC", 4) : 16;
+  const int64_t row_cost = StagesA(args) ? 16 : 8;
+  const int64_t column_cost = args.packed_b != nullptr ? 4 : 16;
   int64_t best = 1;
   int64_t best_cost = INT64_MAX;
   for (int64_t across = 1; across <= parts; ++across) {
@@ -264,7 +277,7 @@ void Gemm::RunOnWorkers(const GemmArgs& args, int workers, float* partial) const
   const int64_t lines = along_rows ? shape_.m : panels_.count();
   // A piece must be worth reading the other operand again, or copying it.
   const bool copies = along_rows ? args.packed_b == nullptr : StagesA(args);
-  const int64_t least = copies ? TUNE("GA", 192) : TUNE("GB", 48);
+  const int64_t least = copies ? 192 : 48;
   const int64_t grain =
       products >= 4 * int64_t{workers}
           ? lines
@@ -278,6 +291,12 @@ void Gemm::RunOnWorkers(const GemmArgs& args, int workers, float* partial) const
 }
 
 void Gemm::Run(const GemmArgs& args) const {
+  if (tiny_ && args.packed_b != nullptr) {
+    // Planning the blocks would take longer than the product.
+    TileArgs tile{args.a,   shape_.a.row, args.packed_b,          0, args.c, shape_.c.row,
+                  shape_.k, args.bias,    args.accumulate ? 1 : 0};
+    return RunPanelByPanel(panels_, {tile, shape_.m, {0, panels_.count()}, shape_.a.row});
+  }
   const int64_t result = shape_.m * shape_.n;
   const int64_t products = shape_.batch * splits_;
   const auto run = [&](float* partial) {

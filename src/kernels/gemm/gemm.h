@@ -40,7 +40,8 @@ struct GemmArgs {
   const float* a;
   const float* b;
   float* c;
-  // Each of these may be null. `packed_b` is what PackB made, and `computed_a` replaces `a`.
+  // Each of these may be null. `packed_b` is what PackB made, and `computed_a` replaces `a`, which
+  // with its strides then only says what to prefetch.
   const float* bias = nullptr;
   const float* packed_b = nullptr;
   const ComputedA* computed_a = nullptr;
@@ -86,6 +87,8 @@ class Gemm {
   int64_t cached_columns_;
   int64_t cycles_;
   bool reads_b_in_place_;
+  bool tiny_;
+  bool fetches_chunks_;
   bool fetches_a_;
 };
 

@@ -209,10 +209,7 @@ class Generator : public Assembler {
   void AddRow() {
     mov(weights_, qword[row_ + offsetof(StripRow, weights)]);
     lea(weights_, ptr[slot_ + weights_ * kFloatBytes]);
-    // A long run would make each sum wait for the one before.
-    constexpr int kMostRunTaps = 4;
-    const int64_t runs =
-        CeilDiv(shape_.taps, shape_.gradient != 0 ? spare_ : Min(spare_, kMostRunTaps));
+    const int64_t runs = CeilDiv(shape_.taps, spare_);
     for (int64_t member = 0; member < shape_.group_size; ++member) {
       for (int64_t run = 0; run < runs; ++run) {
         const Range taps = EvenPart(shape_.taps, runs, run);
@@ -255,7 +252,8 @@ int64_t MostGeneratedWidth(const StripShape& shape, Isa isa) {
   // Short filters wait for memory, and do best where its requests come in short bursts.
   if (shape.stride == 2 && shape.taps <= 3) return 6;
   if (isa == Isa::kAvx512) return 14;
-  return shape.gradient != 0 || shape.taps <= 3 ? 8 : 10;
+  // Up to 7 taps fit in one run, so that each input is loaded once.
+  return shape.gradient == 0 && (shape.taps == 4 || shape.taps == 5 || shape.taps > 7) ? 10 : 8;
 }
 
 StripFunction GeneratedStrip(const StripShape& shape, Isa isa) {

@@ -3,18 +3,21 @@
 #include "kernels/conv/winograd/choice.h"
 
 #include <algorithm>
-#include <cstdio>
+
 #include <optional>
 
 #include "runtime/cpu.h"
-#include "runtime/tune.h"
 
 namespace dnnl_ops::conv::winograd {
 namespace {
 
 constexpr int64_t kLeastChannels = 8;
 // Direct sums are more accurate and need less memory, so they win a close race.
-constexpr double kLeastGain = 1.1;
+constexpr double kLeastGain = 1.05;
+
+// A group reads a narrow slice of each pixel, which costs transforms more than it costs sums.
+constexpr double kLeastGainInGroups = 1.3;
+constexpr double kCallCycles = 500;
 
 class Costs {
  public:
@@ -36,7 +39,7 @@ class Costs {
     }
     const double pixels = Ratio(c_.batch * phase.Pixels(), 1);
     const double copies =
-        task_ == Task::kWeightGradient ? 2 * pixels * taps * Vectors(c_.in_per_group) : 0;
+        task_ == Task::kWeightGradient ? 1.5 * pixels * taps * Vectors(c_.in_per_group) : 0;
     return Products(pixels, taps, Ratio(c_.in_per_group, 1)) + copies;
   }
 
@@ -44,12 +47,16 @@ class Costs {
     const double tiles = Ratio(c_.batch * tiling.tiles_per_image(), 1);
     const double points = Ratio(tiling.points(), 1);
     const double pieces = Ratio(tiling.pieces(), 1);
+    const double filters =
+        task_ == Task::kKeptFilters
+            ? 0
+            : 2 * points * pieces * Ratio(c_.in_per_group, 1) * Vectors(c_.out_per_group);
     const int64_t bundle = tiling.GroupsAtOnce(c_, lanes_);
     const double transforms =
         (pieces * Transform(bundle * c_.in_per_group) + Transform(bundle * c_.out_per_group)) /
         Ratio(bundle, 1);
     return Products(tiles, points, pieces * Ratio(c_.in_per_group, 1)) +
-           tiles * (points + 4) * transforms;
+           tiles * (points + 4) * transforms + filters + kCallCycles;
   }
 
  private:
@@ -58,7 +65,7 @@ class Costs {
   }
   double Vectors(int64_t channels) const { return Ratio(CeilDiv(channels, lanes_), 1); }
   // For each point of a tile.
-  double Transform(int64_t channels) const { return 3 + Vectors(channels) * Ratio(lanes_ + 8, 5); }
+  double Transform(int64_t channels) const { return 7 + Vectors(channels) * Ratio(lanes_ + 10, 5); }
 
   // Of `count` products with `rows` rows each, and of moving their weights.
   double Products(double rows, double count, double depth) const {
@@ -94,8 +101,8 @@ std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa
             !AxisTiling::Fits(phase.axes[2], kForms[column]))
           continue;
         const Tiling tiling(phase, row, column);
-        double cost = costs.Tiled(tiling);
-        if (TUNE("WF", -1) == row * 10 + column) cost = 0;
+        const double cost = costs.Tiled(tiling);
+
         if (best && cost >= least) continue;
         best = tiling;
         least = cost;
@@ -105,9 +112,8 @@ std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa
     direct += costs.Direct(phase);
     tiled += least;
   }
-  if (TUNE("WV", 0)) printf("GAIN %.2f\n", direct / tiled);
-  if (TUNE("WF", -1) == 99) return {};
-  return (TUNE("WA", 0) || tiled * kLeastGain < direct) ? tilings : std::vector<Tiling>();
+  if (tiled * (correlation.groups > 1 ? kLeastGainInGroups : kLeastGain) >= direct) return {};
+  return tilings;
 }
 
 }  // namespace dnnl_ops::conv::winograd

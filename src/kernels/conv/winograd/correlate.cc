@@ -4,11 +4,17 @@
 
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
-#include "runtime/tune.h"
 
 namespace dnnl_ops::conv::winograd {
 
 using gemm::SpreadStride;
+
+// Shorter sums stay in L1, and lose fewer digits.
+constexpr int64_t kMostChunkDepth = 256;
+constexpr int64_t kShallowDepth = 32;
+// Enough that the output is written in runs of several cache lines.
+constexpr int64_t kColumnsAtOnce = 64;
+constexpr int64_t kMostTilesInOneBlock = 128;
 
 struct Correlate::Block {
   int64_t tiles;
@@ -37,7 +43,7 @@ int64_t Correlate::PanelOffset(int64_t group, int64_t panel) const {
 
 void Correlate::PackPanel(const float* weights, int64_t group, int64_t panel, float* to) const {
   const Correlation& c = correlation_;
-  const int64_t kMostChannels = TUNE("WPC", 16);
+  constexpr int64_t kMostChannels = 16;  // Their taps stay in L1.
   const int64_t width = panels_[panel].width();
   const int64_t tap_stride = SpreadStride(kMostChannels * width);
   Scratch scratch;
@@ -70,14 +76,13 @@ void Correlate::Pack(const float* weights, float* packed) const {
 // `filters` is where the first of `panels` starts. Each product fetches the next one's filters.
 void Correlate::Multiply(const Block& block, Range panels, const float* filters,
                          const float* next_filters) const {
-  // Shorter sums stay in L1, and lose fewer digits.
-  const int64_t chunk = CeilDiv(depth_, CeilDiv(depth_, TUNE("WK", 256)));
+  const int64_t chunk = CeilDiv(depth_, CeilDiv(depth_, kMostChunkDepth));
   const int64_t points = tiling_.points();
   const int64_t rows_per_point = depth_ | 1;
   const gemm::RowTiles usual_tiles(block.tiles, panels_[panels.begin].most_rows());
   const gemm::RowTiles last_tiles(block.tiles, panels_[panels.end - 1].most_rows());
   const int64_t first_width = panels_[panels.begin].width();
-  if (depth_ <= TUNE("WSH", 32)) {
+  if (depth_ <= kShallowDepth) {
     // A call for each point would cost too much, so each goes through all of them.
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const gemm::PanelKernel& kernel = panels_[panel];
@@ -118,7 +123,7 @@ void Correlate::Multiply(const Block& block, Range panels, const float* filters,
                             block.product_stride,
                             depth};
         tile.accumulate = k == 0 ? 0 : 1;
-        tile.prefetch = TUNE("NOPF", 0) ? nullptr : last ? after : locate(panel + 1);
+        tile.prefetch = last ? after : locate(panel + 1);
         kernel.RunRows(tile, last ? last_tiles : usual_tiles, depth * kernel.width());
       }
     }
@@ -129,8 +134,7 @@ void Correlate::Multiply(const Block& block, Range panels, const float* filters,
 bool Correlate::RunBlock(const CorrelationArgs& args, Range tiles, Range units) const {
   const Correlation& c = correlation_;
   const int64_t count = panels_.count();
-  const int64_t most_panels =
-      Max(1, (args.packed == nullptr ? TUNE("WFF", 16) : TUNE("WFB", 64)) / panels_.usual_width());
+  const int64_t most_panels = args.packed == nullptr ? 1 : kColumnsAtOnce / panels_.usual_width();
   const int64_t most_columns =
       groups_at_once_ * Min(panels_.padded_columns(), (most_panels + 1) * panels_.usual_width());
   Scratch scratch;
@@ -198,13 +202,13 @@ bool Correlate::Run(const CorrelationArgs& given) const {
   // A block's transformed inputs should stay in L2, but each block reads all the filters.
   const int64_t tile_bytes = tiling_.points() * groups_at_once_ * depth_ * int64_t{sizeof(float)};
   const bool filters_cached = PackedFloats() * int64_t{sizeof(float)} <= HostCpu().l3_bytes / 4;
-  int64_t most_tiles = Clamp(HostCpu().l2_bytes * TUNE("WL", 45) / 100 / tile_bytes / 6 * 6,
-                             filters_cached ? TUNE("WT", 24) : TUNE("WTD", 48), 96);
+  int64_t most_tiles =
+      Clamp(HostCpu().l2_bytes / 4 / tile_bytes / 6 * 6, filters_cached ? 24 : 48, 96);
 
   CorrelationArgs args = given;
   Scratch scratch;
   if (args.packed == nullptr) {
-    if (!filters_cached && tiles <= TUNE("WFU", 128)) {
+    if (!filters_cached && tiles <= kMostTilesInOneBlock) {
       most_tiles = tiles;  // One block, which transforms each panel just before its only use.
     } else {
       float* packed = scratch.Take<float>(PackedFloats());
@@ -217,7 +221,7 @@ bool Correlate::Run(const CorrelationArgs& given) const {
   // Each part of a block transforms all of the block's inputs again.
   const int64_t grain = c.groups > 1 ? panels_.count() * groups_at_once_
                         : blocks > 2 ? units
-                                     : Min(units, TUNE("WG", 128) / panels_.usual_width());
+                                     : Min(units, 2 * kColumnsAtOnce / panels_.usual_width());
   BalancedFor(blocks * units, (tiles + 4) * PackedFloats() / 12, grain,
               [&](int64_t begin, int64_t end) {
                 ForEachOuter(begin, end, units, [&](int64_t block, Range own) {

@@ -37,7 +37,7 @@ Tiling::Tiling(const Phase& phase, int row_form, int column_form)
 
 int64_t Tiling::GroupsAtOnce(const Correlation& correlation, int64_t lanes) const {
   const int64_t outs = correlation.out_per_group;
-  if (pieces() > 1 || outs % lanes != 0 || outs > 2 * lanes) return 1;
+  if (pieces() > 1 || outs % lanes != 0 || outs > 3 * lanes) return 1;
   return Clamp(64 / Max(correlation.in_per_group, outs), 1, correlation.groups);
 }
 

@@ -5,7 +5,6 @@
 
 #include "kernels/conv/winograd/matrices.h"
 #include "kernels/simd/vec.h"
-#include "runtime/tune.h"
 
 namespace dnnl_ops::conv::winograd {
 namespace {
@@ -191,25 +190,19 @@ AxisKernels KernelsOf(Transform transform, int form) {
   }
 }
 
+// Only images are prefetched: transformed tiles are in the cache, and lie in order.
 template <typename Float>
 DNNL_OPS_INLINE Cells<Float> CellsOf(Float* data, const Tiles& tiles, const TransformArgs& args,
-                                     int64_t tile, int64_t at, int mode) {
-  const bool more = at + kChunk < args.cell_floats;
+                                     int64_t tile, int64_t at) {
   if (tiles.spots == nullptr) {
-    return {data + tile * tiles.tile_step + at,
-            tiles.row_step,
-            tiles.column_step,
-            ~0U,
-            ~0U,
-            (mode & 2) == 0 ? 0
-            : more          ? kChunk
-                            : tiles.tile_step - at};
+    return {data + tile * tiles.tile_step + at, tiles.row_step, tiles.column_step, ~0U, ~0U, 0};
   }
   const Spot& spot = tiles.spots[tile];
-  const int64_t ahead = (mode & 1) == 0         ? 0
-                        : more                  ? kChunk
-                        : tile + 1 < args.count ? (&spot + 1)->offset - spot.offset - at
-                                                : 0;
+  const int64_t to_next_tile =
+      tile + 1 < args.count ? tiles.spots[tile + 1].offset - spot.offset - at : 0;
+  const int64_t ahead = args.count == 1                  ? 0
+                        : at + kChunk < args.cell_floats ? kChunk
+                                                         : to_next_tile;
   return {data + spot.offset + at, tiles.row_step,   tiles.column_step,
           spot.row_mask,           spot.column_mask, ahead};
 }
@@ -218,7 +211,7 @@ bool Run(const TransformArgs& args) {
   const AxisKernels down = KernelsOf(args.transform, args.row_form);
   const AxisKernels across = KernelsOf(args.transform, args.column_form);
   Halfway halfway;
-  const int pfi = TUNE("PFI", 0), pfo = TUNE("PFO", 0);
+
   for (int64_t at = 0; at < kChunk; at += kLanes) Store(halfway.dump + at, Vec{});
   Vec poison{};
   for (int64_t tile = 0; tile < args.count; ++tile) {
@@ -227,10 +220,10 @@ bool Run(const TransformArgs& args) {
       const float* addend = args.accumulate        ? nullptr
                             : args.bias != nullptr ? args.bias + at
                                                    : kZeros;
-      down.columns(CellsOf(args.from, args.from_tiles, args, tile, at, pfi), across.in, floats,
+      down.columns(CellsOf(args.from, args.from_tiles, args, tile, at), across.in, floats,
                    &halfway);
       poison += across.rows(&halfway, down.out, floats,
-                            CellsOf(args.to, args.to_tiles, args, tile, at, pfo), addend);
+                            CellsOf(args.to, args.to_tiles, args, tile, at), addend);
     }
   }
   return SumLanes(poison) == 0;

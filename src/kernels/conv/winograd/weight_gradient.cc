@@ -6,11 +6,15 @@
 #include "kernels/conv/filter_sums.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
-#include "runtime/tune.h"
 
 namespace dnnl_ops::conv::winograd {
 
 using gemm::SpreadStride;
+
+// Source channels and filters in one block of products.
+constexpr int64_t kBlockSide = 64;
+// Enough that transforming the sums back costs a few percent.
+constexpr int64_t kMostChunkTiles = 128;
 
 // Transformed tiles, as [point][tile][channel].
 struct WeightGradient::Operand {
@@ -38,19 +42,17 @@ WeightGradient::WeightGradient(Correlation forward, const Tiling& tiling, Target
       pack_(KernelsFor<gemm::PackKernels>(target.isa)),
       panels_(target, gemm::Addressing::kColumnMajor, correlation_.out_per_group),
       groups_at_once_(tiling.GroupsAtOnce(correlation_, VectorLanes(target.isa))),
-      strip_panels_(Max(1, TUNE("GF", 64) / panels_.usual_width())),
+      strip_panels_(kBlockSide / panels_.usual_width()),
       strips_(CeilDiv(panels_.count(), strip_panels_)),
       block_channels_(RoundUp(
-          CeilDiv(correlation_.in_per_group, CeilDiv(correlation_.in_per_group, TUNE("GC", 64))),
-          16)),
-      blocks_per_piece_(CeilDiv(correlation_.in_per_group, block_channels_)),
-      most_tiles_(TUNE("GT", 128)) {
+          CeilDiv(correlation_.in_per_group, CeilDiv(correlation_.in_per_group, kBlockSide)), 16)),
+      blocks_per_piece_(CeilDiv(correlation_.in_per_group, block_channels_)) {
   // Where there are many strips, threads can share those instead.
   const int64_t tiles = correlation_.batch * tiling_.tiles_per_image();
   const int64_t strips = CeilDiv(correlation_.groups, groups_at_once_) * strips_;
-  const int64_t least_tiles = strips == 1  ? most_tiles_ / 4
-                              : strips < 4 ? most_tiles_ * 2 / 3
-                                           : 4 * most_tiles_;
+  const int64_t least_tiles = strips == 1  ? kMostChunkTiles / 4
+                              : strips < 4 ? kMostChunkTiles * 2 / 3
+                                           : 4 * kMostChunkTiles;
   parts_ = SumParts(tiles / least_tiles, SumsOffset(correlation_.groups, 0));
 }
 
@@ -119,7 +121,7 @@ bool WeightGradient::AddProducts(const Chunk& chunk, Range panels, const Operand
               ahead.begin + (index < for_source
                                  ? source + chunk.source.point_stride
                                  : gradients.data + (point + 1) % points * gradients.point_stride);
-          if (TUNE("NOPF", 0) || chunk.groups > 1) tile.prefetch = nullptr;
+          if (chunk.groups > 1) tile.prefetch = nullptr;
           kernel.RunRows(tile, gemm::RowTiles(channels, kernel.most_rows()), ahead.size());
         }
       }
@@ -176,7 +178,7 @@ void WeightGradient::StoreStrip(const WeightGradientArgs& args, int64_t group, i
 bool WeightGradient::RunGroups(const WeightGradientArgs& args, Range tiles, Range groups,
                                Range strips, float* sums) const {
   const Correlation& c = correlation_;
-  const int64_t chunks = CeilDiv(tiles.size(), most_tiles_);
+  const int64_t chunks = CeilDiv(tiles.size(), kMostChunkTiles);
   const int64_t most_tiles = CeilDiv(tiles.size(), chunks);
   Scratch scratch;
   Chunk chunk{{most_tiles, groups.size() == 1 ? block_channels_ : groups.size() * c.in_per_group},

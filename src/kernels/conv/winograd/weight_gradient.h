@@ -41,7 +41,7 @@ class WeightGradient {
   int64_t strips_;
   int64_t block_channels_;
   int64_t blocks_per_piece_;
-  int64_t most_tiles_;
+
   // The tiles are summed in this many parts, which follow from the shape alone.
   int64_t parts_ = 1;
 };
