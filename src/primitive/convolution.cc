@@ -9,8 +9,9 @@
 #include "kernels/conv/scatter.h"
 #include "kernels/conv/winograd/choice.h"
 #include "kernels/conv/winograd/correlate.h"
-#include "kernels/gemm/gemm.h"
+
 #include "primitive/cache.h"
+#include "primitive/matmul.h"
 #include "runtime/log.h"
 #include "runtime/scratch.h"
 
@@ -51,6 +52,13 @@ void PackAndRun(const Plan& plan, const float* kept, CorrelationArgs args) {
   plan.Run(args);
 }
 
+// What else a plan's pack depends on.
+template <typename Plan>
+int64_t PackVariant(const Plan& /*plan*/) {
+  return 0;
+}
+int64_t PackVariant(const conv::Depthwise& plan) { return plan.slot_channels(); }
+
 // A plan that reads its weights from a whole pack.
 template <typename Plan, PackKind kKind>
 class Packed final : public Correlate {
@@ -58,8 +66,9 @@ class Packed final : public Correlate {
   template <typename... PlanArgs>
   Packed(const Pass& pass, Target target, PlanArgs&&... plan_args)
       : plan_(std::forward<PlanArgs>(plan_args)..., target),
-        format_(MakePackFormat(kKind, target.isa, plan_.PackedFloats(),
-                               {static_cast<int64_t>(pass.direction), pass.shape.groups})) {}
+        format_(MakePackFormat(
+            kKind, target.isa, plan_.PackedFloats(),
+            {static_cast<int64_t>(pass.direction), pass.shape.groups, PackVariant(plan_)})) {}
 
   void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
     const CorrelationArgs args = Float32Args(in, weights, bias, out);
@@ -71,35 +80,6 @@ class Packed final : public Correlate {
  private:
   Plan plan_;
   PackFormat format_;
-};
-
-// A 1x1 convolution of stride 1 is a matrix product as it stands.
-class Pointwise final : public Correlate {
- public:
-  Pointwise(const Correlation& c, Target target)
-      : gemm_({c.groups,
-               c.batch * c.phases.front().Pixels(),
-               c.out_per_group,
-               c.in_per_group,
-               {c.in_per_group, c.InChannels(), 1},
-               {c.WeightOffset(1, 0, 0), c.WeightOffset(0, 1, 0), c.WeightOffset(0, 0, 1)},
-               {c.out_per_group, c.OutChannels(), 1}},
-              target),
-        format_(MakePackFormat(PackKind::kPointwise, target.isa, gemm_.PackedFloats(),
-                               {c.backward ? 1 : 0, c.groups, gemm_.chunk_depth()})),
-        out_per_group_(c.out_per_group) {}
-
-  void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
-    const CorrelationArgs args = Float32Args(in, weights, bias, out);
-    const float* kept =
-        KeptPack(weights, format_, [&](float* to) { gemm_.PackB(args.weights, to); });
-    gemm_.Run({args.in, args.weights, args.out, args.bias, kept, nullptr, out_per_group_});
-  }
-
- private:
-  gemm::Gemm gemm_;
-  PackFormat format_;
-  int64_t out_per_group_;
 };
 
 class Winograd final : public Correlate {
@@ -159,13 +139,6 @@ class Float64 final : public Correlate {
   Correlation correlation_;
 };
 
-bool IsPointwise(const ConvShape& shape) {
-  for (const ConvAxis& axis : shape.axes) {
-    if (axis.taps != 1 || axis.stride != 1 || axis.pad != 0 || axis.src != axis.dst) return false;
-  }
-  return true;
-}
-
 Attempt<Correlate> TryFloat64(const Pass& pass, Target /*target*/) {
   if (pass.dtype != kFloat64) return "not float64";
   return std::make_unique<Float64>(pass);
@@ -179,15 +152,11 @@ Attempt<Correlate> TryDepthwise(const Pass& pass, Target target) {
 
 Attempt<Correlate> TryGather(const Pass& pass, Target target) {
   if (pass.direction == Direction::kBackward) return "not a forward pass";
+  if (pass.shape.SrcPerGroup() > conv::Gather::kFewChannels) return "not few source channels";
   if (const char* reason = conv::Gather::Declines(pass.shape)) return reason;
-  if (pass.plain_source == 0 && IsPointwise(pass.shape)) return "it needs no copy";
+
   return std::make_unique<Packed<conv::Gather, PackKind::kGather>>(pass, target, pass.shape,
                                                                    pass.plain_source != 0);
-}
-
-Attempt<Correlate> TryPointwise(const Pass& pass, Target target) {
-  if (!IsPointwise(pass.shape)) return "not 1x1 with stride 1";
-  return std::make_unique<Pointwise>(pass.AsCorrelation(), target);
 }
 
 Attempt<Correlate> TryScatter(const Pass& pass, Target target) {
@@ -216,11 +185,38 @@ constexpr Implementation<Correlate> kImplementations[] = {
     {"convolution:float64", Engine::kScalar, &TryFloat64},
     {"depthwise", Engine::kGenerated, &TryDepthwise},
     {"gather", Engine::kGenerated, &TryGather},
-    {"pointwise", Engine::kGenerated, &TryPointwise},
+
     {"scatter", Engine::kGenerated, &TryScatter},
     {"winograd", Engine::kGenerated, &TryWinograd},
     {"direct", Engine::kGenerated, &TryDirect},
 };
+
+bool IsMatrixProduct(const Pass& pass) {
+  for (const ConvAxis& axis : pass.shape.axes) {
+    if (axis.taps != 1 || axis.stride != 1 || axis.pad != 0 || axis.src != axis.dst) return false;
+  }
+  return pass.shape.groups == 1 && pass.plain_source == 0;
+}
+
+void Run(const Pass& pass, const void* in, const Weights& weights, const void* bias, void* out) {
+  if (!IsMatrixProduct(pass))
+    return GetPrimitive(pass, kImplementations)->Run(in, weights, bias, out);
+  const ConvShape& shape = pass.shape;
+  const bool forward = pass.direction == Direction::kForward;
+  const int64_t ins = forward ? shape.src_channels : shape.dst_channels;
+  const int64_t outs = forward ? shape.dst_channels : shape.src_channels;
+  const MatrixStrides filters = forward ? MatrixStrides{0, 1, ins} : MatrixStrides{0, outs, 1};
+  RunMatmul({1,
+             shape.batch * shape.DstPixels(),
+             outs,
+             ins,
+             {0, ins, 1},
+             filters,
+             {0, outs, 1},
+             pass.dtype,
+             0},
+            in, weights, bias, out);
+}
 
 }  // namespace
 
@@ -231,13 +227,12 @@ bool CanReadPlainSource(const ConvShape& shape, int dtype) {
 
 void RunConvolutionForward(const ConvolutionDesc& desc, const void* src, const Weights& weights,
                            const void* bias, void* dst) {
-  GetPrimitive(Pass{desc, Direction::kForward}, kImplementations)->Run(src, weights, bias, dst);
+  Run({desc, Direction::kForward}, src, weights, bias, dst);
 }
 
 void RunConvolutionBackwardData(const ConvolutionDesc& desc, const void* dst_grad,
                                 const Weights& weights, const void* bias, void* src_grad) {
-  GetPrimitive(Pass{desc, Direction::kBackward}, kImplementations)
-      ->Run(dst_grad, weights, bias, src_grad);
+  Run({desc, Direction::kBackward}, dst_grad, weights, bias, src_grad);
 }
 
 }  // namespace dnnl_ops

@@ -42,7 +42,7 @@ class DotsMatmul final : public Matmul {
   void Run(const void* a, const Weights& b, const void* bias, void* c) const override {
     const bool few_rows = desc_.m <= desc_.n;
     const int64_t many = Max(desc_.m, desc_.n);
-    const int64_t cycles = desc_.batch * desc_.m * desc_.n * desc_.k / 4;
+    const int64_t cycles = desc_.batch * many * (Min(desc_.m, desc_.n) + 1) * desc_.k / 16;
     BalancedFor(desc_.batch * many, cycles, 8, [&](int64_t begin, int64_t end) {
       ForEachOuter(begin, end, many, [&](int64_t batch, Range own) {
         const float* rows = static_cast<const float*>(a) + batch * desc_.a.batch;

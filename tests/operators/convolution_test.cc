@@ -164,6 +164,38 @@ Geometry Depthwise(Random& random) {
                            {1, 1, 1, 1, 2, 3})});
 }
 
+// At a multiple of 256 channels, pixels share cache sets and kernels take whole lines.
+Geometry DepthwiseManyChannels(Random& random) {
+  const dim_t width = random.Pick({1, 1, 1, 2, 4});
+  return Trimmed({random.Int(1, 2), 256 / width, width, width,
+                  DrawAxes(random, 150, {3, 3, 5, 7, 1, 2}, {1, 1, 2, 3}, {1, 1, 1, 2})});
+}
+
+Geometry DepthwiseLongFilter(Random& random) {
+  return {1,
+          random.Int(2, 20),
+          1,
+          1,
+          {DrawAxis(random, random.Int(1, 600), random.Int(8, 40), random.Int(1, 2))}};
+}
+
+Geometry WinogradNarrowGroups(Random& random) {
+  return Trimmed({random.Int(1, 4), random.Int(2, 9), random.Pick({8, 12, 16, 24}),
+                  random.Pick({8, 16, 24, 32}), DrawAxes(random, 400, {3}, {1}, {1})},
+                 8'000'000);
+}
+
+// Arrays that outgrow the caches get kernels that prefetch.
+Geometry PastTheCaches(Random& random) {
+  const auto plane = [&](dim_t side, dim_t taps, dim_t stride) {
+    return std::vector<Axis>{DrawAxis(random, side, taps, stride),
+                             DrawAxis(random, side + 3, taps, stride)};
+  };
+  return random.Pick(
+      {Geometry{2, 48, 1, 1, plane(130, 3, 1)}, Geometry{2, 40, 1, 1, plane(88, 3, 2)},
+       Geometry{2, 1, 100, 9, plane(86, 1, 1)}, Geometry{2, 1, 100, 9, plane(44, 2, 2)}});
+}
+
 Geometry DepthwiseMultiplier(Random& random) {
   Geometry geometry = Depthwise(random);
   (random.OneIn(2) ? geometry.src_channels : geometry.dst_channels) = random.Pick({2, 2, 3, 4, 8});
@@ -236,7 +268,7 @@ SUITE_ON_EACH_PATH(Convolution);
 
 TEST_P(Convolution, Tiny) { Check(100, Tiny); }
 TEST_P(Convolution, General) { ExpectReached(Check(40, General), {"direct", "patches-weights"}); }
-TEST_P(Convolution, OneTap) { ExpectReached(Check(25, OneTap), {"pointwise"}); }
+TEST_P(Convolution, OneTap) { ExpectReached(Check(25, OneTap), {"gemm"}); }
 TEST_P(Convolution, LongReduction) { Check(10, LongReduction); }
 TEST_P(Convolution, ManyPixels) { Check(10, ManyPixels); }
 TEST_P(Convolution, StrideBeyondKernel) { Check(15, SparseWindows); }
@@ -251,12 +283,21 @@ TEST_P(Convolution, WinogradAt2048Channels) { CheckInFastMode(2, With2048Channel
 TEST_P(Convolution, Depthwise) {
   ExpectReached(Check(50, Depthwise), {"depthwise:", "depthwise-weights"});
 }
+TEST_P(Convolution, DepthwiseManyChannels) { Check(12, DepthwiseManyChannels); }
+TEST_P(Convolution, DepthwiseLongFilter) { Check(10, DepthwiseLongFilter); }
+TEST_P(Convolution, WinogradNarrowGroups) { CheckInFastMode(10, WinogradNarrowGroups); }
+TEST_P(Convolution, PastTheCaches) { Check(5, PastTheCaches); }
 TEST_P(Convolution, DepthwiseMultiplier) { Check(15, DepthwiseMultiplier); }
 TEST_P(Convolution, NarrowGroups) { ExpectReached(Check(30, NarrowGroups)); }
 TEST_P(Convolution, FewSourceChannels) {
   ExpectReached(Check(30, FewSourceChannels), {"gather:", "gather-weights", "scatter"});
 }
-TEST_P(Convolution, FewDestinationChannels) { Check(20, FewDestinationChannels); }
+TEST_P(Convolution, FewDestinationChannels) {
+  ExpectReached(Check(30, FewDestinationChannels), {"mirrored-gather-weights"});
+}
+TEST_P(Convolution, NonFiniteDataWithFewDestinationChannels) {
+  Check(20, FewDestinationChannels, ConvolutionData::kNonFinite);
+}
 TEST_P(Convolution, NonFiniteData) { Check(50, AnyKind, ConvolutionData::kNonFinite); }
 TEST_P(Convolution, NonFiniteDataInWinograd) {
   ExpectReached(Check(15, AnyWinograd, ConvolutionData::kNonFinite), kWinograd);

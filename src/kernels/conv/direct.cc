@@ -225,8 +225,9 @@ void Direct::Run(const CorrelationArgs& args) const {
                                   Min(largest.axes[1].in_stride, Max(1, largest.axes[1].taps));
   const int64_t most_pixels =
       Clamp(HostCpu().l2_bytes * 2 / 5 / bytes_per_pixel, kLeastBlockPixels, kMostBlockPixels);
-  // Even a small problem has a few blocks, for threads to share.
-  const int64_t blocks = Max(CeilDiv(pixels, most_pixels), units == 1 && pixels >= 24 ? 2 : 1);
+  // With few panels, threads need an even number of blocks to share.
+  const int64_t least_blocks = CeilDiv(pixels, most_pixels);
+  const int64_t blocks = units < 4 && pixels >= 16 ? RoundUp(least_blocks, 2) : least_blocks;
   BalancedFor(blocks * units, (pixels + 4) * (PackedFloats() + 128) / 16, Min(units, 4),
               [&](int64_t begin, int64_t end) {
                 ForEachOuter(begin, end, units,

@@ -9,7 +9,6 @@
 namespace dnnl_ops::conv {
 namespace {
 
-constexpr int64_t kMostChannels = 7;
 constexpr int64_t kLeastBandPixels = 48;
 constexpr int64_t kMostBandPixels = 384;
 
@@ -29,7 +28,6 @@ struct Gather::Band {
 };
 
 const char* Gather::Declines(const ConvShape& shape) {
-  if (shape.SrcPerGroup() > kMostChannels) return "not few source channels";
   for (const ConvAxis& axis : shape.axes) {
     if (axis.stride > 2 * axis.taps || axis.dilation > 4) return "most of a copy would go unused";
   }
@@ -137,8 +135,17 @@ void Gather::ForEachBand(const float* src, Range bands, bool with_ones, const Vi
 void Gather::Run(const CorrelationArgs& args) const {
   const int64_t channels = shape_.dst_channels;
   const bool streams_weights = PackedFloats() * int64_t{sizeof(float)} > HostCpu().l2_bytes / 2;
-  BalancedFor(bands_, Cycles(), 1, [&](int64_t begin, int64_t end) {
-    ForEachBand(args.in, {begin, end}, false, [&](const Band& band) {
+  // Two threads may share a band, each with its own copy.
+  constexpr int64_t kSlices = 4;
+  BalancedFor(bands_ * kSlices, Cycles(), kSlices, [&](int64_t begin, int64_t end) {
+    int64_t slice = begin / kSlices * kSlices;
+    ForEachBand(args.in, {begin / kSlices, CeilDiv(end, kSlices)}, false, [&](Band band) {
+      const int64_t skipped = band.pixels.size() * Max(0, begin - slice) / kSlices;
+      const int64_t taken = band.pixels.size() * Min(kSlices, end - slice) / kSlices;
+      slice += kSlices;
+      if (taken == skipped) return;
+      band.pixel_offsets += skipped;
+      band.pixels = {band.pixels.begin + skipped, band.pixels.begin + taken};
       const float* weights = args.packed;
       for (int64_t group = 0; group < shape_.groups; ++group) {
         for (int64_t panel = 0; panel < panels_.count(); ++panel) {

@@ -13,6 +13,9 @@ namespace dnnl_ops::conv {
 
 class Gather {
  public:
+  // It takes any number, but up to here it is the best way.
+  static constexpr int64_t kFewChannels = 7;
+
   // The reason why not, or null.
   static const char* Declines(const ConvShape& shape);
   Gather(const ConvShape& shape, bool plain_source, Target target);

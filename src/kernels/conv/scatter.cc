@@ -1,22 +1,11 @@
 #include "kernels/conv/scatter.h"
 
-#include <algorithm>
 #include <cstring>
 
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::conv {
-namespace {
-
-// A forward pass of stride 1 is the data gradient of its mirror image.
-ConvAxis Mirrored(const ConvAxis& axis) {
-  return {axis.dst, axis.src,      axis.taps,
-          1,        axis.dilation, (axis.taps - 1) * axis.dilation - axis.pad};
-}
-
-}  // namespace
-
 const char* Scatter::Declines(const ConvShape& shape, Direction direction, Target target) {
   const bool backward = direction == Direction::kBackward;
   const int64_t outs = backward ? shape.src_channels : shape.dst_channels;
@@ -26,9 +15,7 @@ const char* Scatter::Declines(const ConvShape& shape, Direction direction, Targe
     return "not few output channels";
   if (shape.axes[1].taps * shape.axes[2].taps == 1) return "one tap";
   if (shape.axes[2].dilation != 1) return "the width is dilated";
-  for (const ConvAxis& axis : shape.axes) {
-    if (!backward && axis.stride != 1) return "it is strided";
-  }
+  if (!backward && shape.HasStride()) return "it is strided";
   return nullptr;
 }
 
@@ -38,7 +25,8 @@ Scatter::Scatter(const ConvShape& shape, Direction direction, Target target)
       panels_(target, gemm::Addressing::kRowMajor,
               axes_[1].taps * axes_[2].taps * correlation_.out_per_group),
       kernels_(KernelsFor<WindowKernels>(target.isa)) {
-  if (!correlation_.backward) std::transform(axes_.begin(), axes_.end(), axes_.begin(), Mirrored);
+  // A forward pass is the data gradient of its mirror image.
+  for (ConvAxis& axis : axes_) axis = correlation_.backward ? axis : axis.Mirrored();
 }
 
 int64_t Scatter::PackedFloats() const {

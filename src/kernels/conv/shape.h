@@ -13,6 +13,9 @@ struct ConvAxis {
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t pad = 0;
+
+  // At stride 1, the same pairs of positions with the two sides exchanged and the taps reversed.
+  ConvAxis Mirrored() const { return {dst, src, taps, 1, dilation, (taps - 1) * dilation - pad}; }
 };
 
 struct ConvShape {
@@ -24,15 +27,13 @@ struct ConvShape {
   // Depth, height and width. A convolution of lower rank leaves the first ones as they are.
   ConvAxis axes[3];
 
+  bool HasStride() const { return axes[0].stride > 1 || axes[1].stride > 1 || axes[2].stride > 1; }
   int64_t Taps() const { return axes[0].taps * axes[1].taps * axes[2].taps; }
   // Of one image.
   int64_t SrcPixels() const { return axes[0].src * axes[1].src * axes[2].src; }
   int64_t DstPixels() const { return axes[0].dst * axes[1].dst * axes[2].dst; }
   int64_t SrcPerGroup() const { return src_channels / groups; }
   int64_t DstPerGroup() const { return dst_channels / groups; }
-  int64_t MultiplyAdds() const {
-    return batch * DstPixels() * dst_channels * SrcPerGroup() * Taps();
-  }
 };
 
 }  // namespace dnnl_ops

@@ -220,14 +220,9 @@ void Gemm::RunRegion(const GemmArgs& args, const Region& region) const {
 // A product is one split of one matrix of the batch.
 void Gemm::RunPart(const GemmArgs& args, int64_t product, Range rows, Range panels,
                    float* partial) const {
-  Region region{product,
-                rows,
-                {},
-                {0, chunks_},
-                args.c + product * shape_.c.batch,
-                shape_.c.row,
-                args.bias == nullptr ? nullptr : args.bias + product * args.bias_batch_stride,
-                args.accumulate};
+  Region region{
+      product,   rows,           {}, {0, chunks_}, args.c + product * shape_.c.batch, shape_.c.row,
+      args.bias, args.accumulate};
   if (splits_ > 1) {
     region = {product / splits_,
               rows,
@@ -314,9 +309,8 @@ void Gemm::Run(const GemmArgs& args) const {
     ForEachOuter(begin, end, shape_.m, [&](int64_t batch, Range rows) {
       for (int64_t row = rows.begin; row < rows.end; ++row) {
         pack_.add_parts(partial + batch * splits_ * result + row * shape_.n, result, splits_,
-                        shape_.n,
-                        args.bias == nullptr ? nullptr : args.bias + batch * args.bias_batch_stride,
-                        args.accumulate, args.c + batch * shape_.c.batch + row * shape_.c.row);
+                        shape_.n, args.bias, args.accumulate,
+                        args.c + batch * shape_.c.batch + row * shape_.c.row);
       }
     });
   });

@@ -45,7 +45,7 @@ struct GemmArgs {
   const float* bias = nullptr;
   const float* packed_b = nullptr;
   const ComputedA* computed_a = nullptr;
-  int64_t bias_batch_stride = 0;
+
   bool accumulate = false;
 };
 

@@ -24,16 +24,39 @@ Depthwise::Depthwise(Correlation correlation, bool gradient, Target target)
     : correlation_(std::move(correlation)),
 
       pack_(KernelsFor<gemm::PackKernels>(target.isa)),
-      lanes_(VectorLanes(target.isa)),
-      slots_(CeilDiv(correlation_.InChannels(), lanes_)),
-      slot_floats_((correlation_.Taps() * correlation_.in_per_group + 1) * lanes_),
       piece_grid_(correlation_.phases.front().Counts()) {
+  const Correlation& c = correlation_;
+  const int64_t channels = c.InChannels();
+  const int64_t pixels =
+      FlatIndex(c.in_size, c.batch, 0, 0, 0) + FlatIndex(c.out_size, c.batch, 0, 0, 0);
+  depthwise::StripShape shape{};
+  shape.group_size = c.in_per_group;
+  shape.gradient = gradient ? 1 : 0;
+  shape.prefetches = ComesFromMemory(pixels * channels / 2) ? 1 : 0;
+  // A slot of one AVX2 vector is half a cache line. That wastes too much where pixels share few
+  // cache sets, or where a short filter leaves the kernel waiting for memory.
+  const bool waits = shape.prefetches != 0 && c.Taps() * shape.group_size <= 9;
+  shape.vectors = target.isa == Isa::kAvx2 && channels % (waits ? 16 : 256) == 0 ? 2 : 1;
+  if (!PlanLines(shape, target) && shape.vectors == 2) {
+    shape.vectors = 1;
+    PlanLines(shape, target);
+  }
+  slot_channels_ = shape.vectors * VectorLanes(target.isa);
+  slots_ = CeilDiv(channels, slot_channels_);
+  slot_floats_ = (c.Taps() * c.in_per_group + 1) * slot_channels_;
+  piece_grid_[2] = CeilDiv(piece_grid_[2], kSegmentOutputs);
+  pieces_ = c.batch * piece_grid_[0] * piece_grid_[1] * piece_grid_[2];
+}
+
+// Whether all their kernels are generated.
+bool Depthwise::PlanLines(const depthwise::StripShape& shape, Target target) {
+  bool generated = true;
+  lines_.clear();
   for (const Phase& phase : correlation_.phases) {
     if (!lines_.empty() && phase.axes[2].out_first == 0) break;
-    lines_.emplace_back(correlation_, phase.axes[2], gradient, target);
+    generated &= lines_.emplace_back(correlation_, phase.axes[2], shape, target).generated();
   }
-  piece_grid_[2] = CeilDiv(piece_grid_[2], kSegmentOutputs);
-  pieces_ = correlation_.batch * piece_grid_[0] * piece_grid_[1] * piece_grid_[2];
+  return generated;
 }
 
 size_t Depthwise::bytes() const {
@@ -43,7 +66,7 @@ size_t Depthwise::bytes() const {
 }
 
 int64_t Depthwise::Cycles() const {
-  return correlation_.batch * correlation_.phases.front().Pixels() * PackedFloats() / lanes_;
+  return correlation_.batch * correlation_.phases.front().Pixels() * PackedFloats() / 8;
 }
 
 void Depthwise::Pack(const float* weights, float* packed) const {
@@ -55,16 +78,17 @@ void Depthwise::Pack(const float* weights, float* packed) const {
     for (int64_t channel = channels.begin; channel < channels.end; ++channel) {
       for (int64_t member = 0; member < size; ++member) {
         const float* from = weights + c.WeightOffset(channel / size, member, channel % size);
-        float* to = packed + slot * slot_floats_ + member * lanes_ + channel - channels.begin;
-        for (int64_t tap = 0; tap < c.Taps(); ++tap) to[tap * size * lanes_] = from[tap];
+        float* to =
+            packed + slot * slot_floats_ + member * slot_channels_ + channel - channels.begin;
+        for (int64_t tap = 0; tap < c.Taps(); ++tap) to[tap * size * slot_channels_] = from[tap];
       }
     }
   }
 }
 
 Range Depthwise::SlotChannels(int64_t slot) const {
-  const int64_t end = Min((slot + 1) * lanes_, correlation_.InChannels());
-  return {Max(0, end - lanes_), end};
+  const int64_t end = Min((slot + 1) * slot_channels_, correlation_.InChannels());
+  return {Max(0, end - slot_channels_), end};
 }
 
 // `args` has the whole arrays.
@@ -88,7 +112,7 @@ void Depthwise::RunPieces(depthwise::StripArgs args, Range pieces) const {
           const int64_t y = height.Input(piece.at[1], h);
           if (!Inside(z, c.in_size[0]) || !Inside(y, c.in_size[1])) continue;
           *next++ = {FlatIndex(c.in_size, piece.image, z, y, 0) * args.channels,
-                     c.FilterTap(phase, d, h, 0) * c.in_per_group * lanes_};
+                     c.FilterTap(phase, d, h, 0) * c.in_per_group * slot_channels_};
         }
       }
       args.rows_end = next;
@@ -142,15 +166,16 @@ void Depthwise::Run(const WeightGradientArgs& args) const {
       pack_.add_parts(total, part_floats, parts, slot_floats_, nullptr, false, total);
       // The channels that the slot does not share with the one before.
       const Range held = SlotChannels(slot);
-      const int64_t first = slot * lanes_;
+      const int64_t first = slot * slot_channels_;
       const int64_t count = held.end - first;
       total += first - held.begin;
       for (int64_t member = 0; member < size; ++member) {
-        pack_.copy({total + member * lanes_, 1, size * lanes_}, count, c.Taps(),
+        pack_.copy({total + member * slot_channels_, 1, size * slot_channels_}, count, c.Taps(),
                    args.weights_grad + (first * size + member) * c.Taps(), size * c.Taps());
       }
       if (args.bias_grad != nullptr) {
-        std::memcpy(args.bias_grad + first, total + slot_floats_ - lanes_, count * sizeof(float));
+        std::memcpy(args.bias_grad + first, total + slot_floats_ - slot_channels_,
+                    count * sizeof(float));
       }
     }
   });

@@ -17,6 +17,7 @@ class Depthwise {
 
   // The slots of strip.h.
   int64_t PackedFloats() const { return slots_ * slot_floats_; }
+  int64_t slot_channels() const { return slot_channels_; }
   void Pack(const float* weights, float* packed) const;
   // Needs args.packed.
   void Run(const CorrelationArgs& args) const;
@@ -26,6 +27,7 @@ class Depthwise {
   size_t bytes() const;
 
  private:
+  bool PlanLines(const depthwise::StripShape& shape, Target target);
   void RunPieces(depthwise::StripArgs args, Range pieces) const;
   Range SlotChannels(int64_t slot) const;
   int64_t Cycles() const;
@@ -34,7 +36,7 @@ class Depthwise {
   // One for each sweep of the width, in the order of the phases.
   std::vector<depthwise::Line> lines_;
   const gemm::PackKernels& pack_;
-  int64_t lanes_;
+  int64_t slot_channels_;
   int64_t slots_;
   int64_t slot_floats_;
   // Threads share pieces: the rows of the largest phase, with long ones cut into segments.

@@ -3,7 +3,7 @@
 // layers share their kernels.
 //
 // Loops, outermost first: slots, rows; then, unrolled: channels of a group, runs of taps, columns.
-// Vector registers: one for each output, then those of a run of taps, and the last for an input.
+// Vector registers: a cell for each output, then those of a run of taps, and the last for an input.
 #include <cstddef>
 #include <cstring>
 #include <map>
@@ -31,7 +31,9 @@ class Generator : public Assembler {
       : Assembler(isa),
         shape_(shape),
         width_(static_cast<int>(shape.width)),
-        spare_((wide_ ? 32 : 16) - width_ - 1) {
+        vectors_(static_cast<int>(shape.vectors)),
+        slot_bytes_(Bytes(shape.vectors * lanes_)),
+        spare_(((wide_ ? 32 : 16) - 1) / vectors_ - width_) {
     Label next_slot, next_row, no_rows;
     Enter();
     L(next_slot);
@@ -39,7 +41,7 @@ class Generator : public Assembler {
     mov(channel_bytes_, next_bytes_);
     cmp(channel_bytes_, last_bytes_);
     cmovg(channel_bytes_, last_bytes_);
-    PrefetchInputs();
+    if (shape_.prefetches != 0) PrefetchInputs();
     shape_.gradient != 0 ? LoadGradients() : StartSums();
     mov(row_, DNNL_OPS_ARG(rows));
     cmp(row_, DNNL_OPS_ARG(rows_end));
@@ -54,17 +56,20 @@ class Generator : public Assembler {
     jne(next_row);
     L(no_rows);
     if (shape_.gradient == 0)
-      ForEachOutput([&](int o, const RegExp& at) { vmovups(ptr[at], Vector(o)); });
+      ForEachOutput([&](int o, int v, const RegExp& at) { vmovups(ptr[at], Cell(o, v)); });
     mov(rax, DNNL_OPS_ARG(slot_floats));
     lea(slot_, ptr[slot_ + rax * kFloatBytes]);
-    add(next_bytes_, Bytes(lanes_));
+    add(next_bytes_, slot_bytes_);
     cmp(channel_bytes_, last_bytes_);
     jl(next_slot);
     RestoreAndReturn();
   }
 
  private:
-  Xmm Input() const { return Vector(width_ + spare_); }
+  // A cell has a register for each vector of a slot.
+  Xmm Cell(int cell, int vector) const { return Vector(cell * vectors_ + vector); }
+  Xmm Input() const { return Cell(width_ + spare_, 0); }
+  int VectorOffset(int vector) const { return vector * Bytes(lanes_); }
 
   void Enter() {
     SaveRegisters();
@@ -74,7 +79,7 @@ class Generator : public Assembler {
     lea(step7_, ptr[step3_ + step_ * 4]);
     mov(slot_, DNNL_OPS_ARG(slots));
     LoadBytes(last_bytes_, DNNL_OPS_ARG(channels));
-    sub(last_bytes_, Bytes(lanes_));
+    sub(last_bytes_, slot_bytes_);
     xor_(next_bytes_, next_bytes_);
   }
 
@@ -86,13 +91,13 @@ class Generator : public Assembler {
     add(rax, DNNL_OPS_ARG(in));
     for (int row = 0; row < shape_.stride; ++row) {
       mov(weights_, qword[args_ + offsetof(StripArgs, prefetch) + row * sizeof(int64_t)]);
-      for (int at = 0; at < Bytes(pixels * lanes_); at += kLineBytes) {
+      for (int at = 0; at < pixels * slot_bytes_; at += kLineBytes) {
         prefetcht1(ptr[rax + weights_ * kFloatBytes + at]);
       }
     }
   }
 
-  // Also fetches the next strip's outputs: on AVX2, where two slots share a line, half of them
+  // Also fetches the next strip's outputs: where two slots share a line, half of them
   // each.
   template <typename Body>
   void ForEachOutput(const Body& body) {
@@ -100,29 +105,32 @@ class Generator : public Assembler {
     const Reg64& ahead = row_;
     LoadBytes(out_step, DNNL_OPS_ARG(out_step));
     imul(ahead, out_step, width_);
-    if (!wide_) {
+    const bool half_lines = slot_bytes_ < kLineBytes;
+    if (half_lines) {
       lea(rax, ptr[ahead + out_step]);
-      test(next_bytes_, Bytes(lanes_));
+      test(next_bytes_, slot_bytes_);
       cmovnz(ahead, rax);
     }
     mov(rax, DNNL_OPS_ARG(out));
     add(rax, channel_bytes_);
     for (int o = 0; o < width_; ++o) {
       if (o > 0) add(rax, out_step);
-      body(o, RegExp(rax));
-      if (wide_ || o % 2 == 0) prefetcht1(ptr[rax + ahead]);
+      for (int v = 0; v < vectors_; ++v) body(o, v, rax + VectorOffset(v));
+      if (shape_.prefetches == 0 || (half_lines && o % 2 != 0)) continue;
+      for (int at = 0; at < slot_bytes_; at += kLineBytes) prefetcht1(ptr[rax + ahead + at]);
     }
   }
 
   void StartSums() {
     Label no_bias;
-    vxorps(Vector(0), Vector(0), Vector(0));
+    for (int v = 0; v < vectors_; ++v) vxorps(Cell(0, v), Cell(0, v), Cell(0, v));
     mov(rax, DNNL_OPS_ARG(bias));
     test(rax, rax);
     jz(no_bias);
-    vmovups(Vector(0), ptr[rax + channel_bytes_]);
+    for (int v = 0; v < vectors_; ++v)
+      vmovups(Cell(0, v), ptr[rax + channel_bytes_ + VectorOffset(v)]);
     L(no_bias);
-    for (int o = 1; o < width_; ++o) vmovaps(Vector(o), Vector(0));
+    for (int i = vectors_; i < width_ * vectors_; ++i) vmovaps(Vector(i), Vector(i % vectors_));
   }
 
   void AddToMemory(const RegExp& total, const Xmm& value) {
@@ -131,13 +139,15 @@ class Generator : public Assembler {
   }
 
   void LoadGradients() {
-    const Xmm total = Vector(width_);
-    ForEachOutput([&](int o, const RegExp& at) {
-      vmovups(Vector(o), ptr[at]);
-      o == 0 ? vmovaps(total, Vector(0)) : vaddps(total, total, Vector(o));
+    ForEachOutput([&](int o, int v, const RegExp& at) {
+      const Xmm total = Cell(width_, v);
+      vmovups(Cell(o, v), ptr[at]);
+      o == 0 ? vmovaps(total, Cell(o, v)) : vaddps(total, total, Cell(o, v));
     });
     mov(rax, DNNL_OPS_ARG(slot_floats));
-    AddToMemory(slot_ + rax * kFloatBytes - Bytes(lanes_), total);
+    for (int v = 0; v < vectors_; ++v) {
+      AddToMemory(slot_ + rax * kFloatBytes + (VectorOffset(v) - slot_bytes_), Cell(width_, v));
+    }
   }
 
   // Moves rax along the row as far as needed. Columns must be asked for in rising order.
@@ -150,7 +160,7 @@ class Generator : public Assembler {
     return places[column - base_column_];
   }
 
-  // Calls meet(output, tap, input) for each pair that is not in the padding.
+  // Calls meet(output, tap, vector, input) for each pair that is not in the padding.
   template <typename Meet>
   void ForEachPair(Range taps, int64_t member, const Meet& meet) {
     mov(rax, qword[row_ + offsetof(StripRow, in)]);
@@ -165,44 +175,52 @@ class Generator : public Assembler {
         pairs.emplace_back(distance / shape_.stride, tap - taps.begin);
       }
       if (pairs.empty()) continue;
-      const Xbyak::Address input = ptr[Column(column)];
-      if (shape_.group_size == 1 && pairs.size() == 1) {
-        meet(pairs[0].first, pairs[0].second, input);
-        continue;
-      }
-      // Two bits for each lane of a quad: all name the member, in the lane's own pair if groups are
-      // pairs.
+      // Two bits a lane: all name the member, in the lane's own pair if the groups are pairs.
       const int64_t pick = member * 0b01010101 + (shape_.group_size == 2 ? 0b10100000 : 0);
-      shape_.group_size == 1 ? vmovups(Input(), input)
-                             : vpermilps(Input(), input, static_cast<uint8_t>(pick));
-      for (const auto& [o, tap] : pairs) meet(o, tap, Input());
+      const RegExp place = Column(column);
+      for (int v = 0; v < vectors_; ++v) {
+        const Xbyak::Address input = ptr[place + VectorOffset(v)];
+        if (shape_.group_size == 1 && pairs.size() == 1) {
+          meet(pairs[0].first, pairs[0].second, v, input);
+          continue;
+        }
+        shape_.group_size == 1 ? vmovups(Input(), input)
+                               : vpermilps(Input(), input, static_cast<uint8_t>(pick));
+        for (const auto& [o, tap] : pairs) meet(o, tap, v, Input());
+      }
     }
   }
 
-  RegExp Weight(int64_t tap, int64_t member) const {
-    return weights_ + Bytes((tap * shape_.tap_step * shape_.group_size + member) * lanes_);
+  RegExp Weight(int64_t tap, int64_t member, int vector) const {
+    return weights_ + ((tap * shape_.tap_step * shape_.group_size + member) * slot_bytes_ +
+                       VectorOffset(vector));
   }
 
   void CorrelateRun(Range taps, int64_t member) {
-    for (int t = 0; t < taps.size(); ++t)
-      vmovups(Vector(width_ + t), ptr[Weight(taps.begin + t, member)]);
-    ForEachPair(taps, member, [&](int o, int t, const Xbyak::Operand& input) {
-      vfmadd231ps(Vector(o), Vector(width_ + t), input);
+    for (int t = 0; t < taps.size(); ++t) {
+      for (int v = 0; v < vectors_; ++v)
+        vmovups(Cell(width_ + t, v), ptr[Weight(taps.begin + t, member, v)]);
+    }
+    ForEachPair(taps, member, [&](int o, int t, int v, const Xbyak::Operand& input) {
+      vfmadd231ps(Cell(o, v), Cell(width_ + t, v), input);
     });
   }
 
   void AddRunGradient(Range taps, int64_t member) {
     // Where there is room, each tap has two sums, which hide each other's latency.
     const int copies = 2 * taps.size() <= spare_ ? 2 : 1;
+    const auto sum = [&](int t, int copy, int v) { return Cell(width_ + t * copies + copy, v); };
     std::vector<int> terms(taps.size());
-    ForEachPair(taps, member, [&](int o, int t, const Xbyak::Operand& input) {
-      const Xmm sum = Vector(width_ + t * copies + terms[t] % copies);
-      terms[t]++ < copies ? vmulps(sum, Vector(o), input) : vfmadd231ps(sum, Vector(o), input);
+    ForEachPair(taps, member, [&](int o, int t, int v, const Xbyak::Operand& input) {
+      const Xmm to = sum(t, terms[t] % copies, v);
+      terms[t] < copies ? vmulps(to, Cell(o, v), input) : vfmadd231ps(to, Cell(o, v), input);
+      if (v == vectors_ - 1) ++terms[t];
     });
     for (int t = 0; t < taps.size(); ++t) {
-      const Xmm sum = Vector(width_ + t * copies);
-      if (Min(terms[t], copies) == 2) vaddps(sum, sum, Vector(width_ + t * copies + 1));
-      if (terms[t] > 0) AddToMemory(Weight(taps.begin + t, member), sum);
+      for (int v = 0; v < vectors_ && terms[t] > 0; ++v) {
+        if (Min(terms[t], copies) == 2) vaddps(sum(t, 0, v), sum(t, 0, v), sum(t, 1, v));
+        AddToMemory(Weight(taps.begin + t, member, v), sum(t, 0, v));
+      }
     }
   }
 
@@ -220,7 +238,9 @@ class Generator : public Assembler {
 
   const StripShape shape_;
   const int width_;
-  // Vector registers for a run of taps.
+  const int vectors_;
+  const int slot_bytes_;
+  // Cells for a run of taps.
   const int spare_;
   // The column that rax points at.
   int64_t base_column_ = 0;
@@ -249,6 +269,7 @@ struct ByBytes {
 int64_t MostGeneratedWidth(const StripShape& shape, Isa isa) {
   // These bounds keep the number of kernels, and the size of each, in check.
   if (shape.taps > 32 || shape.stride > 2 || shape.dilation != 1 || shape.tap_step < -2) return 0;
+  if (shape.vectors == 2) return shape.taps <= 3 ? 4 : 5;
   // Short filters wait for memory, and do best where its requests come in short bursts.
   if (shape.stride == 2 && shape.taps <= 3) return 6;
   if (isa == Isa::kAvx512) return 14;

@@ -5,60 +5,55 @@
 
 namespace dnnl_ops::conv::depthwise {
 
-Line::Line(const Correlation& correlation, const Sweep& sweep, bool gradient, Target target)
+Line::Line(const Correlation& correlation, const Sweep& sweep, StripShape shape, Target target)
     : sweep_(sweep), spacing_(sweep.in_stride == 1 ? sweep.dilation : 1) {
-  StripShape shape{0,
-                   sweep.taps,
-                   sweep.in_stride,
-                   sweep.dilation / spacing_,
-                   0,
-                   0,
-                   sweep.taps > 1 ? sweep.tap_step : 0,
-                   correlation.in_per_group,
-                   gradient ? 1 : 0};
-  int64_t generated_width = 0;
+  shape.taps = sweep.taps;
+  shape.stride = sweep.in_stride;
+  shape.dilation = sweep.dilation / spacing_;
+  shape.tap_step = sweep.taps > 1 ? sweep.tap_step : 0;
+  const int64_t size = correlation.in_size[2];
 #if defined(__x86_64__)
-  if (target.jit && sweep.taps > 0 && correlation.InChannels() >= VectorLanes(target.isa)) {
-    generated_width = MostGeneratedWidth(shape, target.isa);
+  if (target.jit && correlation.InChannels() >= VectorLanes(target.isa)) {
+    const int64_t width = MostGeneratedWidth(shape, target.isa);
+    generated_ = width > 0 && Plan(shape, width, size, [&](const StripShape& strip) {
+                   return GeneratedStrip(strip, target.isa);
+                 });
   }
 #endif
-  const auto plan = [&](int64_t most_width, auto find) {
-    stretches_.clear();
-    strips_ = 0;
-    for (int64_t first = 0; first < Min(spacing_, sweep.count); ++first) {
-      const gemm::RowTiles strips(CeilDiv(sweep.count - first, spacing_), most_width);
-      strips_ += strips.count;
-      for (int64_t strip = 0; strip < strips.count;) {
-        shape.width = strips[strip].size();
-        const int64_t output = first + strips[strip].begin * spacing_;
-        const int64_t columns =
-            (shape.width - 1) * shape.stride + Max(0, shape.taps - 1) * shape.dilation + 1;
-        const int64_t x = sweep.Input(output);
-        const Range inside = StepsInside(x, spacing_, columns, correlation.in_size[2]);
-        shape.first_column = inside.begin;
-        shape.end_column = inside.end;
-        int64_t count = 1;
-        if (inside.size() == columns) {
-          // So are all that follow, up to the far padding or the next width.
-          count = StepsInside(x + (columns - 1) * spacing_, shape.width * shape.stride * spacing_,
-                              (strip < strips.taller ? strips.taller : strips.count) - strip,
-                              correlation.in_size[2])
-                      .end;
-        }
-        stretches_.push_back({shape, find(), output, count});
-        if (stretches_.back().kernel == nullptr) return false;
-        strip += count;
+  if (!generated_)
+    Plan(shape, PrecompiledStrips::kMostWidth, size,
+         KernelsFor<PrecompiledStrips>(target.isa).find);
+}
+
+template <typename Find>
+bool Line::Plan(StripShape shape, int64_t most_width, int64_t in_size, const Find& find) {
+  stretches_.clear();
+  strips_ = 0;
+  for (int64_t first = 0; first < Min(spacing_, sweep_.count); ++first) {
+    const gemm::RowTiles strips(CeilDiv(sweep_.count - first, spacing_), most_width);
+    strips_ += strips.count;
+    for (int64_t strip = 0; strip < strips.count; strip += stretches_.back().count) {
+      shape.width = strips[strip].size();
+      const int64_t output = first + strips[strip].begin * spacing_;
+      const int64_t columns =
+          (shape.width - 1) * shape.stride + Max(0, shape.taps - 1) * shape.dilation + 1;
+      const int64_t x = sweep_.Input(output);
+      const Range inside = StepsInside(x, spacing_, columns, in_size);
+      shape.first_column = inside.begin;
+      shape.end_column = inside.end;
+      int64_t count = 1;
+      if (inside.size() == columns) {
+        // So are all that follow, up to the far padding or the next width.
+        const int64_t as_wide = (strip < strips.taller ? strips.taller : strips.count) - strip;
+        count = StepsInside(x + (columns - 1) * spacing_, shape.width * shape.stride * spacing_,
+                            as_wide, in_size)
+                    .end;
       }
+      stretches_.push_back({shape, find(shape), output, count});
+      if (stretches_.back().kernel == nullptr) return false;
     }
-    return true;
-  };
-#if defined(__x86_64__)
-  if (generated_width > 0 &&
-      plan(generated_width, [&] { return GeneratedStrip(shape, target.isa); }))
-    return;
-#endif
-  plan(PrecompiledStrips::kMostWidth,
-       [&] { return KernelsFor<PrecompiledStrips>(target.isa).find(shape); });
+  }
+  return true;
 }
 
 void Line::Run(StripArgs args, int64_t part, int64_t parts) const {

@@ -10,7 +10,10 @@ namespace dnnl_ops::conv::depthwise {
 
 class Line {
  public:
-  Line(const Correlation& correlation, const Sweep& sweep, bool gradient, Target target);
+  // `shape` gives what all lines have in common.
+  Line(const Correlation& correlation, const Sweep& sweep, StripShape shape, Target target);
+
+  bool generated() const { return generated_; }
 
   // Runs part `part` of `parts` of the strips. `args.in` and `args.out` are the starts of rows, and
   // `args.prefetch` the offsets of rows.
@@ -26,7 +29,11 @@ class Line {
     int64_t count;
   };
 
+  template <typename Find>
+  bool Plan(StripShape shape, int64_t most_width, int64_t in_size, const Find& find);
+
   Sweep sweep_;
+  bool generated_ = false;
   // Between the outputs of a strip. Those a dilation apart share inputs, as neighbours do without.
   int64_t spacing_;
   int64_t strips_ = 0;

@@ -1,13 +1,13 @@
 // The contract of the depthwise kernels, which are generated (generator.x86.cc) or precompiled
 // (strip.simd.cc). The lanes of a vector are channels.
 //
-// A strip is a few outputs along the width. For each vector of channels it stays in registers while
+// A strip is a few outputs along the width. For each slot of channels it stays in registers while
 // the rows of the filter pass. Groups of two or four channels are the same, once for each channel
 // of the group, picked within the vector.
 //
-// Weights and their gradients are kept in a slot for each vector of channels, as [tap][channel of
-// the group][lane] and one more vector for the bias gradient. If the channels end within a vector,
-// the last slot overlaps the one before.
+// Weights and their gradients are kept slot by slot, a vector or two of channels each, as
+// [tap][channel of the group][lane] and one more row for the bias gradient. If the channels end
+// within a slot, the last slot overlaps the one before.
 #pragma once
 
 #include <cstdint>
@@ -19,6 +19,8 @@ namespace dnnl_ops::conv::depthwise {
 // What is fixed in a kernel. Output o and tap t meet at column o * stride + t * dilation.
 struct StripShape {
   int64_t width;
+  // Vectors in a slot. Precompiled kernels have one.
+  int64_t vectors;
   int64_t taps;
   int64_t stride;
   int64_t dilation;
@@ -30,6 +32,8 @@ struct StripShape {
   int64_t group_size;
   // The weight gradient: `out` is read, and `slots` is added to.
   int64_t gradient;
+  // Whether to prefetch, which slows a kernel whose arrays are in the cache.
+  int64_t prefetches;
 };
 
 // A row of the filter: where it reads, from StripArgs::in, and where its first tap lies in a slot.

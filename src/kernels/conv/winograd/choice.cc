@@ -30,12 +30,12 @@ class Costs {
       const Sweep& sweep = phase.axes[axis];
       int64_t inside = 0;
       for (int64_t tap = 0; tap < sweep.taps; ++tap) {
-        inside +=
+        const int64_t met =
             StepsInside(sweep.Input(0, tap), sweep.in_stride, sweep.count, c_.in_size[axis]).size();
+        // A tile lies along the width, and skips a tap only if all its rows can.
+        inside += axis == 2 && met > 0 ? Min(sweep.count, met + 5) : met;
       }
-      // Tiles along the width and the weight gradient multiply their padding too.
-      const bool skips = axis < 2 && task_ != Task::kWeightGradient;
-      taps *= skips ? Ratio(inside, sweep.count) : Ratio(sweep.taps, 1);
+      taps *= task_ == Task::kWeightGradient ? Ratio(sweep.taps, 1) : Ratio(inside, sweep.count);
     }
     const double pixels = Ratio(c_.batch * phase.Pixels(), 1);
     const double copies =

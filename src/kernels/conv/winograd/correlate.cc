@@ -216,19 +216,21 @@ bool Correlate::Run(const CorrelationArgs& given) const {
       args.packed = packed;
     }
   }
-  const int64_t blocks = Max(1, (tiles + most_tiles * 3 / 4) / most_tiles);
+  const int64_t cycles = (tiles + 4) * PackedFloats() / 12;
+  const int workers = WorkersFor(cycles);
+  int64_t blocks = Max(1, (tiles + most_tiles * 3 / 4) / most_tiles);
+  if (units < 4 && args.packed != nullptr)
+    blocks = Max(blocks, Min(RoundUp(blocks, workers), tiles / 2));
   std::atomic<bool> finite{true};
   // Each part of a block transforms all of the block's inputs again.
   const int64_t grain = c.groups > 1 ? panels_.count() * groups_at_once_
                         : blocks > 2 ? units
                                      : Min(units, 2 * kColumnsAtOnce / panels_.usual_width());
-  BalancedFor(blocks * units, (tiles + 4) * PackedFloats() / 12, grain,
-              [&](int64_t begin, int64_t end) {
-                ForEachOuter(begin, end, units, [&](int64_t block, Range own) {
-                  if (finite && !RunBlock(args, EvenPart(tiles, blocks, block), own))
-                    finite = false;
-                });
-              });
+  BalancedFor(blocks * units, cycles, grain, [&](int64_t begin, int64_t end) {
+    ForEachOuter(begin, end, units, [&](int64_t block, Range own) {
+      if (finite && !RunBlock(args, EvenPart(tiles, blocks, block), own)) finite = false;
+    });
+  });
   return finite;
 }
 

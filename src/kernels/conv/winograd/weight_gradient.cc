@@ -50,10 +50,9 @@ WeightGradient::WeightGradient(Correlation forward, const Tiling& tiling, Target
   // Where there are many strips, threads can share those instead.
   const int64_t tiles = correlation_.batch * tiling_.tiles_per_image();
   const int64_t strips = CeilDiv(correlation_.groups, groups_at_once_) * strips_;
-  const int64_t least_tiles = strips == 1  ? kMostChunkTiles / 4
-                              : strips < 4 ? kMostChunkTiles * 2 / 3
-                                           : 4 * kMostChunkTiles;
-  parts_ = SumParts(tiles / least_tiles, SumsOffset(correlation_.groups, 0));
+  const int64_t whole_chunks = tiles / (strips < 4 ? kMostChunkTiles * 3 / 4 : 4 * kMostChunkTiles);
+  const bool halves = strips == 1 && tiles >= kMostChunkTiles / 4;
+  parts_ = SumParts(Max(whole_chunks, halves ? 2 : 1), SumsOffset(correlation_.groups, 0));
 }
 
 Range WeightGradient::StripPanels(int64_t strip) const {
