@@ -5,9 +5,10 @@
 
 namespace dnnl_ops::conv {
 
-void CorrelateFloat64(const Correlation& correlation, const double* in, const double* weights,
+void CorrelateFloat64(const Correlation& c, const double* in, const double* weights,
                       const double* bias, double* out);
-void WeightGradientFloat64(const Correlation& forward, const double* src, const double* dst_grad,
+// `c` is the forward pass.
+void WeightGradientFloat64(const Correlation& c, const double* src, const double* dst_grad,
                            double* weights_grad, double* bias_grad);
 
 }  // namespace dnnl_ops::conv

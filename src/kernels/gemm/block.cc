@@ -10,11 +10,12 @@ void FetchRowsAhead(const PanelKernel& kernel, TileArgs* args) {
 
 }  // namespace
 
-int64_t Upcoming::TakeTurn(TileArgs* args) {
-  if (count_ == 0 || turns_left_ == 0) return 0;
+int64_t Upcoming::TakeTurn(int64_t work, TileArgs* args) {
   Run& longer = runs_[runs_[1].floats > runs_[0].floats ? 1 : 0];
+  if (longer.floats == 0) return 0;
   const int64_t floats =
-      Min(longer.floats, CeilDiv(runs_[0].floats + runs_[1].floats, turns_left_--));
+      Min(longer.floats, (runs_[0].floats + runs_[1].floats) * work / Max(work, work_left_));
+  work_left_ -= work;
   args->prefetch = longer.first;
   longer = {longer.first + floats, longer.floats - floats};
   return floats;
@@ -35,7 +36,8 @@ void RunPanelByPanel(const Panels& panels, Block block) {
     TileArgs args = block.args;
     args.b_stride = kernel.width();
     if (ahead > 0) args.prefetch = block.panels.size() > 1 ? args.b + ahead : block.next_b;
-    if (ahead == 0 && block.upcoming != nullptr) ahead = block.upcoming->TakeTurn(&args);
+    if (ahead == 0 && block.upcoming != nullptr)
+      ahead = block.upcoming->TakeTurn(block.rows * kernel.width(), &args);
     if (block.fetches_a) FetchRowsAhead(kernel, &args);
     kernel.RunRows(args, RowTiles(block.rows, kernel.most_rows()), ahead);
   }
@@ -56,8 +58,10 @@ void RunRowByRow(const Panels& panels, const Block& block) {
     args.b_step = args.b_stride == 0 ? width * args.depth : width;
     args.b_stride = args.b_stride == 0 ? width : args.b_stride;
     args.c_step = args.bias_step = width;
+    const int64_t ahead =
+        block.upcoming == nullptr ? 0 : block.upcoming->TakeTurn(band.rows * usual * width, &args);
     if (block.fetches_a) FetchRowsAhead(kernel, &args);
-    kernel.RunEachTile(args, RowTiles(band.rows, kernel.most_rows()), block.a_row_stride);
+    kernel.RunEachTile(args, RowTiles(band.rows, kernel.most_rows()), block.a_row_stride, ahead);
     band.SkipPanels(usual, width);
     band.next_b = nullptr;
     if (band.panels.size() > 0) RunPanelByPanel(panels, band);

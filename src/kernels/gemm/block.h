@@ -5,13 +5,17 @@
 
 namespace dnnl_ops::gemm {
 
-// Memory that will be copied next. Panels that have nothing else to fetch take turns at it.
+// The operands that will be read next. Kernels that have nothing else to fetch take turns at them.
 class Upcoming {
  public:
-  void Add(const float* first, int64_t floats) { runs_[count_++] = {first, floats}; }
-  void ShareAmong(int64_t panels) { turns_left_ = panels; }
-  // Sets args->prefetch, and returns how many floats to fetch.
-  int64_t TakeTurn(TileArgs* args);
+  // `work` counts the elements of C that will be computed meanwhile.
+  explicit Upcoming(int64_t work) : work_left_(work) {}
+
+  void Add(const float* first, int64_t floats) {
+    runs_[runs_[0].floats == 0 ? 0 : 1] = {first, floats};
+  }
+  // Sets args->prefetch, and returns how many floats to fetch during `work`.
+  int64_t TakeTurn(int64_t work, TileArgs* args);
 
  private:
   struct Run {
@@ -19,8 +23,7 @@ class Upcoming {
     int64_t floats;
   };
   Run runs_[2] = {};
-  int count_ = 0;
-  int64_t turns_left_ = 0;
+  int64_t work_left_;
 };
 
 struct Block {

@@ -63,7 +63,10 @@ Gemm::Gemm(const GemmShape& shape, Target target)
       tiny_(cycles_ < 2000 && shape.batch == 1 && chunks_ == 1 && !a_column_major_),
       fetches_chunks_(a_column_major_ && shape.b.column == 1 &&
                       ComesFromMemory(shape.k * (shape.a.column + shape.b.row))),
-      fetches_a_(!a_column_major_ && ComesFromMemory(shape.batch * shape.m * shape.k)) {}
+      fetches_matrices_(chunks_ == 1 && shape.a.batch + shape.b.batch <= L2Share(30) &&
+                        ComesFromMemory(shape.batch * (shape.a.batch + shape.b.batch))),
+      fetches_a_(!fetches_matrices_ && !a_column_major_ &&
+                 ComesFromMemory(shape.batch * shape.m * shape.k)) {}
 
 Range Gemm::Chunk(int64_t index) const {
   return {index * chunk_depth_, Min(shape_.k, (index + 1) * chunk_depth_)};
@@ -134,6 +137,22 @@ bool Gemm::StagesA(const GemmArgs& args) const {
   return args.computed_a != nullptr || (a_column_major_ && shape_.a.column > 256);
 }
 
+// What follows a chunk of `rows` by `columns`, if it is far away and lies in one piece.
+Upcoming Gemm::FindUpcoming(const MatrixView& a, const MatrixView& b, Range depth, int64_t rows,
+                            int64_t columns) const {
+  Upcoming upcoming(rows * columns);
+  if (fetches_matrices_) {
+    upcoming.Add(a.data + shape_.a.batch, shape_.a.batch);
+    upcoming.Add(b.data + shape_.b.batch, shape_.b.batch);
+  } else if (fetches_chunks_) {
+    if (a.column_stride <= 2 * rows)
+      upcoming.Add(a.From(0, depth.end).data, depth.size() * a.column_stride);
+    if (b.row_stride <= 2 * columns)
+      upcoming.Add(b.From(depth.end, 0).data, depth.size() * b.row_stride);
+  }
+  return upcoming;
+}
+
 void Gemm::RunRegion(const GemmArgs& args, const Region& region) const {
   const int64_t rows = region.rows.size();
   const int64_t block_rows =
@@ -161,15 +180,7 @@ void Gemm::RunRegion(const GemmArgs& args, const Region& region) const {
   for (int64_t chunk = region.chunks.begin; chunk < region.chunks.end; ++chunk) {
     const Range depth = Chunk(chunk);
     const bool first_chunk = chunk == region.chunks.begin;
-    // Where the depth is outermost in an operand, its next chunk lies in one piece.
-    Upcoming upcoming;
-    if (fetches_chunks_) {
-      if (a.column_stride <= 2 * rows)
-        upcoming.Add(a.From(0, depth.end).data, depth.size() * a.column_stride);
-      if (b.row_stride <= 2 * width)
-        upcoming.Add(b.From(depth.end, 0).data, depth.size() * b.row_stride);
-      upcoming.ShareAmong(region.panels.size());
-    }
+    Upcoming upcoming = FindUpcoming(a, b, depth, rows, width);
     for (int64_t row = region.rows.begin; row < region.rows.end; row += block_rows) {
       const int64_t end_row = Min(region.rows.end, row + block_rows);
       Block block{{staged_a, staged_stride, nullptr, 0, nullptr, region.c_stride, depth.size()},

@@ -67,6 +67,8 @@ class Gemm {
   void PackBlock(const MatrixView& b, int64_t depth, Range panels, float* packed) const;
   bool StagesA(const GemmArgs& args) const;
   void RunUnpacked(Block block, const MatrixView& b, float* last_panel) const;
+  Upcoming FindUpcoming(const MatrixView& a, const MatrixView& b, Range depth, int64_t rows,
+                        int64_t columns) const;
   void RunRegion(const GemmArgs& args, const Region& region) const;
   void RunPart(const GemmArgs& args, int64_t product, Range rows, Range panels,
                float* partial) const;
@@ -88,7 +90,10 @@ class Gemm {
   int64_t cycles_;
   bool reads_b_in_place_;
   bool tiny_;
+  // What is prefetched when it comes from memory: the next chunk of the depth, the next matrices of
+  // the batch, or the next rows of A.
   bool fetches_chunks_;
+  bool fetches_matrices_;
   bool fetches_a_;
 };
 

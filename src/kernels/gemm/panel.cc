@@ -25,6 +25,15 @@ TileFamily FindTiles(Target target, Addressing addressing, int columns) {
   return KernelsFor<PrecompiledTiles>(target.isa).family(addressing, vectors);
 }
 
+// Sets the step that fetches `floats` in the course of `tiles`, and returns a tile's share in
+// bytes.
+int64_t SpreadPrefetch(int64_t floats, int64_t tiles, TileArgs* args) {
+  const int64_t rounds = args->depth / kUnroll;
+  if (args->prefetch == nullptr || rounds == 0) return 0;
+  args->prefetch_step = CeilDiv(floats * int64_t{sizeof(float)}, rounds * tiles);
+  return rounds * args->prefetch_step;
+}
+
 }  // namespace
 
 PanelKernel::PanelKernel(Target target, Addressing addressing, int64_t columns)
@@ -34,13 +43,22 @@ PanelKernel::PanelKernel(Target target, Addressing addressing, int64_t columns)
       width_(RoundUp(columns, VectorLanes(target.isa))),
       most_rows_(MostRows(target.isa, static_cast<int>(width_ / VectorLanes(target.isa)))) {}
 
+void PanelKernel::RunEachTile(TileArgs& args, const RowTiles& tiles, int64_t a_row_stride,
+                              int64_t prefetch_floats) const {
+  const int64_t tile_bytes =
+      SpreadPrefetch(prefetch_floats, tiles.count * args.repeats, &args) * args.repeats;
+  for (int64_t tile = 0; tile < tiles.count; ++tile) {
+    const int64_t rows = tiles[tile].size();
+    RunTiles(args, rows);
+    args.a += rows * a_row_stride;
+    args.c += rows * args.c_stride;
+    args.prefetch = static_cast<const char*>(args.prefetch) + tile_bytes;
+  }
+}
+
 void PanelKernel::RunRows(TileArgs& args, const RowTiles& tiles, int64_t prefetch_floats,
                           const int64_t* low_table) const {
-  const int64_t rounds = args.depth / kUnroll;
-  if (rounds == 0) args.prefetch = nullptr;
-  if (args.prefetch != nullptr) {
-    args.prefetch_step = CeilDiv(prefetch_floats * int64_t{sizeof(float)}, rounds * tiles.count);
-  }
+  const int64_t tile_bytes = SpreadPrefetch(prefetch_floats, tiles.count, &args);
   const bool listed = addressing_ == Addressing::kTable;
   const int64_t a_row_stride = addressing_ == Addressing::kRowMajor ? args.a_stride : 1;
   const auto run = [&](int64_t count, int64_t rows) {
@@ -55,10 +73,7 @@ void PanelKernel::RunRows(TileArgs& args, const RowTiles& tiles, int64_t prefetc
     args.c += tiles.taller * args.c_step;
     args.table = addressing_ == Addressing::kGathered ? args.table + tiles.taller * (tiles.low + 1)
                                                       : low_table;
-    if (args.prefetch != nullptr) {
-      args.prefetch =
-          static_cast<const char*>(args.prefetch) + tiles.taller * rounds * args.prefetch_step;
-    }
+    args.prefetch = static_cast<const char*>(args.prefetch) + tiles.taller * tile_bytes;
   }
   run(tiles.count - tiles.taller, tiles.low);
 }

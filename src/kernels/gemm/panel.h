@@ -48,15 +48,9 @@ class PanelKernel {
     tiles_.by_rows[rows - 1](&args);
   }
 
-  // The same for each of `tiles` in turn.
-  void RunEachTile(TileArgs& args, const RowTiles& tiles, int64_t a_row_stride) const {
-    for (int64_t tile = 0; tile < tiles.count; ++tile) {
-      const int64_t rows = tiles[tile].size();
-      RunTiles(args, rows);
-      args.a += rows * a_row_stride;
-      args.c += rows * args.c_stride;
-    }
-  }
+  // The same for each of `tiles` in turn, which share the fetching of `prefetch_floats`.
+  void RunEachTile(TileArgs& args, const RowTiles& tiles, int64_t a_row_stride,
+                   int64_t prefetch_floats = 0) const;
 
   // Runs down all `tiles`, and spreads the fetching of `prefetch_floats` from args.prefetch over
   // them. It uses up `args`. For kTable, `low_table` is where the low tiles

@@ -195,7 +195,7 @@ bool Correlate::RunBlock(const CorrelationArgs& args, Range tiles, Range units) 
   return true;
 }
 
-bool Correlate::Run(const CorrelationArgs& given) const {
+bool Correlate::Run(CorrelationArgs args) const {
   const Correlation& c = correlation_;
   const int64_t tiles = c.batch * tiling_.tiles_per_image();
   const int64_t units = c.groups * panels_.count();
@@ -205,7 +205,6 @@ bool Correlate::Run(const CorrelationArgs& given) const {
   int64_t most_tiles =
       Clamp(HostCpu().l2_bytes / 4 / tile_bytes / 6 * 6, filters_cached ? 24 : 48, 96);
 
-  CorrelationArgs args = given;
   Scratch scratch;
   if (args.packed == nullptr) {
     if (!filters_cached && tiles <= kMostTilesInOneBlock) {

@@ -19,7 +19,7 @@ class Correlate {
   int64_t PackedFloats() const { return PanelOffset(correlation_.groups, 0); }
   void Pack(const float* weights, float* packed) const;
   // False if it met a value that is not finite; the output must then be computed another way.
-  bool Run(const CorrelationArgs& args) const;
+  bool Run(CorrelationArgs args) const;
 
  private:
   struct Block;
