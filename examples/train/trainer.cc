@@ -123,8 +123,9 @@ double TrainAndTest(const Dataset& dataset, const Settings& settings) {
   std::mt19937 random(settings.seed);
   Network network(images.height, images.width, dataset.classes, random);
   size_t parameters = 0;
-  for (const Parameter& parameter : network.parameters())
+  for (const Parameter& parameter : network.parameters()) {
     parameters += parameter.value.shape().Size();
+  }
   std::printf("Training %zu parameters on %zu images of %d classes (%s, threads: %d)\n", parameters,
               images.labels.size(), dataset.classes, IsaName(dnnl_ops::GetIsa()),
               dnnl_ops::GetNumThreads());

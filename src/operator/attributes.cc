@@ -44,8 +44,9 @@ template <>
 struct Syntax<int> {
   static std::string Kind(const Choices& choices) {
     std::string kind;
-    for (const Choice& choice : choices)
+    for (const Choice& choice : choices) {
       kind += StrCat(kind.empty() ? "one of " : ", ", choice.name);
+    }
     return choices.empty() ? "a 32-bit integer" : kind;
   }
   static bool Parse(std::string_view text, const Choices& choices, int& value) {

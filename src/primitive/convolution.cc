@@ -9,7 +9,6 @@
 #include "kernels/conv/scatter.h"
 #include "kernels/conv/winograd/choice.h"
 #include "kernels/conv/winograd/correlate.h"
-
 #include "primitive/cache.h"
 #include "primitive/matmul.h"
 #include "runtime/log.h"
@@ -24,7 +23,7 @@ using conv::Direction;
 
 struct Pass : ConvolutionDesc {
   Direction direction;
-  int32_t unused = 0;
+  int32_t unused = 0;  // A cache key has no padding.
 
   Correlation AsCorrelation() const { return {shape, direction}; }
 };
@@ -160,8 +159,9 @@ Attempt<Correlate> TryGather(const Pass& pass, Target target) {
 }
 
 Attempt<Correlate> TryScatter(const Pass& pass, Target target) {
-  if (const char* reason = conv::Scatter::Declines(pass.shape, pass.direction, target))
+  if (const char* reason = conv::Scatter::Declines(pass.shape, pass.direction, target)) {
     return reason;
+  }
   return std::make_unique<Packed<conv::Scatter, PackKind::kScatter>>(pass, target, pass.shape,
                                                                      pass.direction);
 }
@@ -199,8 +199,9 @@ bool IsMatrixProduct(const Pass& pass) {
 }
 
 void Run(const Pass& pass, const void* in, const Weights& weights, const void* bias, void* out) {
-  if (!IsMatrixProduct(pass))
+  if (!IsMatrixProduct(pass)) {
     return GetPrimitive(pass, kImplementations)->Run(in, weights, bias, out);
+  }
   const ConvShape& shape = pass.shape;
   const bool forward = pass.direction == Direction::kForward;
   const int64_t ins = forward ? shape.src_channels : shape.dst_channels;

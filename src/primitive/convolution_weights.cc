@@ -40,7 +40,10 @@ class Float32 final : public WeightGradient {
         static_cast<const float*>(src), static_cast<const float*>(dst_grad),
         static_cast<float*>(weights_grad), static_cast<float*>(bias_grad)});
   }
-  size_t bytes() const override { return sizeof(*this) + sizeof(conv::Phase); }
+  size_t bytes() const override {
+    if constexpr (std::is_same_v<Plan, conv::Depthwise>) return sizeof(*this) + plan_.bytes();
+    return sizeof(*this) + sizeof(conv::Phase);
+  }
 
  private:
   Plan plan_;
@@ -73,8 +76,9 @@ struct MirroredPlan {
     float* mirrored = scratch.Take<float>(count);
     gather.Run(conv::WeightGradientArgs{args.dst_grad, args.src, mirrored, nullptr});
     // Here the source meets zeros beyond the edge of the destination.
-    if (!std::all_of(mirrored, mirrored + count, [](float sum) { return std::isfinite(sum); }))
+    if (!std::all_of(mirrored, mirrored + count, [](float sum) { return std::isfinite(sum); })) {
       return false;
+    }
     for (int64_t in = 0; in < shape.src_channels; ++in) {
       for (int64_t out = 0; out < shape.dst_channels; ++out, mirrored += taps) {
         std::reverse_copy(mirrored, mirrored + taps,
@@ -144,8 +148,9 @@ Attempt<WeightGradient> TryFewDestinations(const ConvolutionDesc& desc, Target t
 // Patches would be formed for each group apart, from slivers of each pixel.
 Attempt<WeightGradient> TryNarrowGroups(const ConvolutionDesc& desc, Target target) {
   const ConvShape& shape = desc.shape;
-  if (shape.groups == 1 || Max(shape.SrcPerGroup(), shape.DstPerGroup()) >= 16)
+  if (shape.groups == 1 || Max(shape.SrcPerGroup(), shape.DstPerGroup()) >= 16) {
     return "no narrow groups";
+  }
   return TryGather(desc, target);
 }
 

@@ -29,8 +29,9 @@ class DotsMatmul final : public Matmul {
  public:
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
     if (desc.dtype != kFloat32) return "not float32";
-    if (desc.a.column != 1 || desc.b.row != 1)
+    if (desc.a.column != 1 || desc.b.row != 1) {
       return "the depth is not contiguous in both operands";
+    }
     if (desc.k < 4 * VectorLanes(target.isa)) return "the depth is too short";
     if (Min(desc.m, desc.n) > kMostRows) return "too many rows and columns";
     return std::make_unique<DotsMatmul>(desc, target);

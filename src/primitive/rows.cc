@@ -83,8 +83,9 @@ class RowRunner {
   void CutIntoBlocks() {
     const auto [outer, axis, inner] = job_.shape;
     const int64_t rows = CeilDiv(kBlockElements, axis);
-    if (inner > 1 && staging_ == Staging::kNone)
+    if (inner > 1 && staging_ == Staging::kNone) {
       width_ = Min(inner, RoundUp(rows, RowBlock::kStripRows));
+    }
     if (width_ < inner) {
       slices_ = 1;
     } else if (staging_ == Staging::kShortRows) {

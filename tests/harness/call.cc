@@ -81,8 +81,9 @@ class Trial {
     }
     for (size_t i = 0; i < std::min(outputs_.size(), req_.size()); ++i) {
       text += Text("\n  output ", i, ": ", kRequestNames[req_[i]], ", ", outputs_[i].description());
-      if (i == aliased_output_)
+      if (i == aliased_output_) {
         text += Text(exact_alias_ ? ", is" : ", overlaps", " input ", aliased_input_);
+      }
     }
     text += "\n  kernels:";
     for (const std::string& kernel : kernels_) text += " " + kernel;
@@ -183,8 +184,9 @@ class Trial {
       case Entry::kInvoke:
         return Invoke(attrs, ctx_, inputs, req_, outputs);
       case Entry::kAllocatingInvoke:
-        for (const NDArray& made : Invoke(attrs, ctx_, inputs))
+        for (const NDArray& made : Invoke(attrs, ctx_, inputs)) {
           outputs_.push_back(Operand::Whole(made));
+        }
     }
   }
 

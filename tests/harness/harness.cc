@@ -37,8 +37,9 @@ std::string CheckGradients(const Call& forward, const Call& backward, Random& ra
   std::vector<Tensor> saved = backward.inputs;
   for (size_t input = 1; input < saved.size(); ++input) {
     for (size_t i = 0; i < results.size(); ++i) {
-      if (saved[input].values == forward.outputs[i].tensor.values)
+      if (saved[input].values == forward.outputs[i].tensor.values) {
         saved[input].values = ValuesOf(results[i]);
+      }
     }
   }
   const Arrays gradients = InvokeInFloat64(backward, saved);

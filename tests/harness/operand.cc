@@ -188,8 +188,9 @@ std::pair<Operand, Operand> Operand::Overlapping(Random& random, const TShape& f
 
 void Operand::Write(const Values& values) const {
   const WriteAccess access = parent_.Write();
-  for (size_t i = 0; i < values.size(); ++i)
+  for (size_t i = 0; i < values.size(); ++i) {
     Store(access.dtype(), access.raw(), offsets_[i], values[i]);
+  }
 }
 
 Values Operand::Read() const {
@@ -198,8 +199,9 @@ Values Operand::Read() const {
   const std::vector<dim_t> moved = relabelled ? Offsets(access.layout()) : std::vector<dim_t>();
   const std::vector<dim_t>& offsets = relabelled ? moved : offsets_;
   Values values(offsets.size());
-  for (size_t i = 0; i < values.size(); ++i)
+  for (size_t i = 0; i < values.size(); ++i) {
     values[i] = Load(access.dtype(), access.raw(), offsets[i]);
+  }
   return values;
 }
 
@@ -219,8 +221,9 @@ std::string Operand::CheckUntouched() const {
 }
 
 std::string Operand::CheckWritten() const {
-  if (!offsets_.empty() && array_.version() <= remembered_version_)
+  if (!offsets_.empty() && array_.version() <= remembered_version_) {
     return "its version did not rise";
+  }
   const ReadAccess access = parent_.Read();
   if (access.layout() != parent_layout_) {
     return keeps_layout_ ? Text("its layout became ", access.layout()) : "";
@@ -230,8 +233,9 @@ std::string Operand::CheckWritten() const {
   const size_t width = TypeSize(access.dtype());
   const auto* bytes = static_cast<const unsigned char*>(access.raw());
   std::vector<unsigned char> allowed = remembered_;
-  for (const dim_t offset : offsets_)
+  for (const dim_t offset : offsets_) {
     std::memcpy(&allowed[offset * width], bytes + offset * width, width);
+  }
   if (std::equal(allowed.begin(), allowed.end(), bytes)) return "";
   const auto stray = std::mismatch(allowed.begin(), allowed.end(), bytes).second - bytes;
   return Text("memory outside it changed, at offset ", stray / width, " of the parent");

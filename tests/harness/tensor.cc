@@ -126,8 +126,9 @@ std::vector<dim_t> Offsets(const TShape& shape, const TShape& strides, dim_t sta
   if (offsets.empty()) return offsets;
   dim_t done = 1;
   for (int axis = shape.ndim() - 1; axis >= 0; --axis) {
-    for (dim_t i = done; i < done * shape[axis]; ++i)
+    for (dim_t i = done; i < done * shape[axis]; ++i) {
       offsets[i] = offsets[i - done] + strides[axis];
+    }
     done *= shape[axis];
   }
   return offsets;
@@ -151,8 +152,9 @@ std::vector<dim_t> Offsets(const Layout& layout) {
 
 TShape PlainStrides(const TShape& shape) {
   TShape strides(shape.ndim(), 1);
-  for (int axis = shape.ndim() - 1; axis > 0; --axis)
+  for (int axis = shape.ndim() - 1; axis > 0; --axis) {
     strides[axis - 1] = strides[axis] * shape[axis];
+  }
   return strides;
 }
 

@@ -134,8 +134,9 @@ TEST(ExecutableMemory, IsNeverWritable) {
   for (const Layer& layer : WeightedLayers()) layer.Infer();
   std::ifstream maps("/proc/self/maps");
   ASSERT_TRUE(maps.is_open());
-  for (std::string line; std::getline(maps, line);)
+  for (std::string line; std::getline(maps, line);) {
     EXPECT_EQ(line.find(" rwx"), std::string::npos) << line;
+  }
 }
 
 TEST(Environment, GivesTheFirstSettings) {

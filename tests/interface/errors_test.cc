@@ -56,8 +56,9 @@ void ExpectRefusal(const Signature& signature, const Arguments& arguments, Words
   const bool fits_unary =
       arguments.inputs.size() == 1 && arguments.outputs.size() == 1 && arguments.req.size() == 1;
   const bool unary = signature.inputs.size() == 1 && signature.outputs.size() == 1;
-  if (signature.function != nullptr && (fits_unary || !unary))
+  if (signature.function != nullptr && (fits_unary || !unary)) {
     ExpectRefusalBy(signature.function, arguments, words);
+  }
 }
 
 const TShape kX = {2, 4, 5, 6};
@@ -261,8 +262,9 @@ TEST(Misuse, ShapesThatBreakAnOperatorsOwnRule) {
       {{"transpose", false, {{"axes", "(1,0)"}}, Unary<DNNLTransposeForward>, {kX}, {kX}},
        {"(1,0)"}},
       {{"elemwise_add", false, {}, DNNLSumForward, {kX, {1, 4, 5, 6}}, {kX}}, {"(1,4,5,6)"}}};
-  for (const auto& [signature, words] : cases)
+  for (const auto& [signature, words] : cases) {
     ExpectRefusal(signature, Arguments(signature), words);
+  }
 }
 
 TEST(Misuse, FormsWithASecondArrayPointToInvoke) {

@@ -21,8 +21,9 @@ TEST(Attribute, TupleSpellings) {
   const auto kernel = [](const char* text) {
     return Parse<ConvolutionParam>("Convolution", {{"kernel", text}, {"num_filter", "1"}}).kernel;
   };
-  for (const char* text : {"(3, 5)", "[3,5]", "(3L, 5L)", " ( 3 , 5 ) ", "(3,5,)"})
+  for (const char* text : {"(3, 5)", "[3,5]", "(3L, 5L)", " ( 3 , 5 ) ", "(3,5,)"}) {
     EXPECT_EQ(kernel(text), (TShape{3, 5})) << text;
+  }
   for (const char* text : {"(3,)", "3", "[3]"}) EXPECT_EQ(kernel(text), TShape{3}) << text;
   for (const char* text : {"(3,5", "(3;5)", "3x5", "(3,,5)", "(3.5,5)", "(3,5)x", "", "()",
                            "(1,1,1,1)", "(0,3)", "(-1,3)", "(99999999999999999999,3)"}) {
@@ -32,10 +33,12 @@ TEST(Attribute, TupleSpellings) {
 }
 
 TEST(Attribute, BooleansNumbersAndNone) {
-  for (const char* text : {"True", "true", "1"})
+  for (const char* text : {"True", "true", "1"}) {
     EXPECT_TRUE(Parse<DotParam>("batch_dot", {{"transpose_a", text}}).transpose_a);
-  for (const char* text : {"False", "false", "0"})
+  }
+  for (const char* text : {"False", "false", "0"}) {
     EXPECT_FALSE(Parse<DotParam>("batch_dot", {{"transpose_a", text}}).transpose_a);
+  }
   EXPECT_EQ(Parse<LayerNormParam>("LayerNorm", {{"eps", "1e-3"}}).eps, 1e-3f);
   const auto unset = Parse<SoftmaxParam>("softmax", {{"temperature", "None"}, {"dtype", "None"}});
   EXPECT_FALSE(unset.temperature || unset.dtype);
@@ -194,8 +197,9 @@ TEST(Inference, ReshapeCodes) {
                                                   {"(2,-4,-1,3,-2)", {2, 1, 3, 4}},
                                                   {"(-4,2,-1,-1)", {2, 1, 12}},
                                                   {"(-2,-1)", {2, 3, 4, 1}}};
-  for (const auto& [codes, shape] : cases)
+  for (const auto& [codes, shape] : cases) {
     EXPECT_EQ(reshape(x, {{"shape", codes}}), shape) << codes;
+  }
   EXPECT_EQ(reshape({10, 5, 4}, {{"shape", "(-1,0)"}}), (TShape{40, 5}));
   EXPECT_EQ(reshape({10, 5, 4}, {{"shape", "(-1,0)"}, {"reverse", "True"}}), (TShape{50, 4}));
   EXPECT_EQ(reshape(x, {{"shape", "(-2,1,4,-4)"}, {"reverse", "True"}}), (TShape{2, 3, 1, 4}));

@@ -104,8 +104,9 @@ TEST_P(RowKernels, LayerNormOfAConstantRowIsBeta) {
       std::vector<float> y(x.size());
       RunLayerNorm(kFloat32, shape, 1e-5, x.data(), gamma.data(), beta.data(), y.data(), nullptr,
                    nullptr);
-      for (const float result : y)
+      for (const float result : y) {
         ASSERT_NEAR(result, 0.5f, 1e-6) << value << " in rows of " << shape.axis;
+      }
     }
   }
 }

@@ -28,8 +28,9 @@ std::vector<Axis> DrawAxes(Random& random, dim_t pixels, std::initializer_list<i
   std::vector<Axis> axes;
   Axis kind;
   for (int i = 0; i < rank; ++i) {
-    if (i == 0 || !alike)
+    if (i == 0 || !alike) {
       kind = {1, random.Pick(taps), random.Pick(strides), random.Pick(dilations)};
+    }
     if (rank == 3) kind.taps = std::min<dim_t>(kind.taps, 4);
     const dim_t dst = random.Int(random.OneIn(6) ? 1 : (side + 1) / 2, side);
     axes.push_back(DrawAxis(random, dst, kind.taps, kind.stride, kind.dilation));

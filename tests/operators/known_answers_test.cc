@@ -82,8 +82,9 @@ TEST_P(KnownAnswer, ChannelTailsInStorageThatHeldNaN) {
     SCOPED_TRACE(Text(layout));
     const NDArray x = WrapGuarded(layout, kFloat32, true);
     const NDArray y = WrapGuarded(layout, kFloat32, true);
-    for (const NDArray& array : {x, y})
+    for (const NDArray& array : {x, y}) {
       std::fill_n(array.Write().data<float>(), layout.Span(), NAN);
+    }
     Operand::Whole(x).Write(Values(shape.Size(), 0));
 
     DNNLActivationForward(MakeAttrs("Activation", {{"act_type", "sigmoid"}}), {}, x, kWriteTo, y);
@@ -253,8 +254,9 @@ TEST_P(KnownAnswer, LinearLayerHasTheSameBitsOnOneAndSixThreads) {
   };
   const Arrays one = step(1);
   const Arrays six = step(6);
-  for (size_t i = 0; i < one.size(); ++i)
+  for (size_t i = 0; i < one.size(); ++i) {
     EXPECT_EQ(BitMismatch(ValuesOf(six[i]), ValuesOf(one[i])), "") << i;
+  }
 }
 
 }  // namespace

@@ -18,8 +18,9 @@ TShape DrawShape(Random& random, int least_rank = 0) {
 
 Tensor DrawData(Random& random, const TShape& shape) {
   Tensor tensor = random.Normal(shape);
-  if (IsFloating(random.dtype()) && random.dtype() != kFloat64 && random.OneIn(4))
+  if (IsFloating(random.dtype()) && random.dtype() != kFloat64 && random.OneIn(4)) {
     random.Poison(&tensor);
+  }
   return tensor;
 }
 

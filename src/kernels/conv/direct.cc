@@ -120,8 +120,9 @@ void Direct::FillTable(const Phase& phase, Range pixels, const gemm::PanelKernel
       const auto [weights, shift] = shifts[tap];
       ++used_taps;
       *next++ = weights;
-      for (int64_t row = 0; row < rows; ++row)
+      for (int64_t row = 0; row < rows; ++row) {
         *next++ = is_inside(row) ? places[row].in + shift : zeros_offset;
+      }
     };
     // Bit i is set if row i reads inside the input on this axis.
     const auto rows_inside = [&](int axis, int64_t tap) {
@@ -202,8 +203,9 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
           tile.prefetch = panel + 1 < panels.end
                               ? weights(panel + 1, in)
                               : weights(panels.begin, in + chunk < c.in_per_group ? in + chunk : 0);
-          if (panel == panels.begin && far_input)
+          if (panel == panels.begin && far_input) {
             tile.a_ahead = kernel.most_rows() * phase.axes[2].in_stride * c.InChannels();
+          }
 
           kernel.RunRows(tile, gemm::RowTiles(pixels.size(), kernel.most_rows()),
                          tile.depth * tile.b_stride / Max(1, phase.Taps()), table.low_tiles);

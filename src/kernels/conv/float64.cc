@@ -18,8 +18,9 @@ void ForEachTap(const Correlation& c, const Phase& phase, const GridCursor& pixe
         const int64_t z = depth.Input(pixel.at[0], d);
         const int64_t y = height.Input(pixel.at[1], h);
         const int64_t x = width.Input(pixel.at[2], w);
-        if (!Inside(z, c.in_size[0]) || !Inside(y, c.in_size[1]) || !Inside(x, c.in_size[2]))
+        if (!Inside(z, c.in_size[0]) || !Inside(y, c.in_size[1]) || !Inside(x, c.in_size[2])) {
           continue;
+        }
         visit(FlatIndex(c.in_size, pixel.image, z, y, x), c.FilterTap(phase, d, h, w));
       }
     }
@@ -72,8 +73,9 @@ void WeightGradientFloat64(const Correlation& c, const double* src, const double
                     ForEachTap(c, phase, pixel, [&](int64_t input, int64_t tap) {
                       const double* values =
                           src + input * c.InChannels() + o / c.out_per_group * c.in_per_group;
-                      for (int64_t k = 0; k < c.in_per_group; ++k)
+                      for (int64_t k = 0; k < c.in_per_group; ++k) {
                         filter[k * c.Taps() + tap] += gradient * values[k];
+                      }
                     });
                   }
                   if (bias_grad != nullptr) bias_grad[o] = total;

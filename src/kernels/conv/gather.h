@@ -1,8 +1,8 @@
-// The forward pass and the weight gradient for a few source channels, where one tap would be too
-// shallow a product. The source of a band of pixels is copied with its padding, from either layout.
-// Element k of pixel p then lies at pixel_offset[p] + element_offset[k], so with these two lists
-// the microkernel multiplies by the band's patches, or by their transpose, without their being
-// formed.
+// The forward pass and the weight gradient for a few source channels a group, where one tap would
+// be too shallow a product. The source of a band of pixels is copied with its padding, from either
+// layout. Element k of pixel p then lies at pixel_offset[p] + element_offset[k], so with these two
+// lists the microkernel multiplies by the band's patches, or by their transpose, without their
+// being formed.
 #pragma once
 
 #include "kernels/conv/correlation.h"

@@ -46,8 +46,9 @@ class Patches final : public gemm::ComputedA {
              width.stride * channels, Min(run + run_floats, end) - begin, count, stride},
             src_ + row * channels, to + begin - elements.begin);
       }
-      for (int64_t i = 0; i < count && elements.end > end; ++i)
+      for (int64_t i = 0; i < count && elements.end > end; ++i) {
         to[i * stride + end - elements.begin] = 1;
+      }
       pixel.Advance(count);
       to += count * stride;
       left -= count;

@@ -11,8 +11,9 @@ const char* Scatter::Declines(const ConvShape& shape, Direction direction, Targe
   const int64_t outs = backward ? shape.src_channels : shape.dst_channels;
   const int64_t ins = backward ? shape.dst_channels : shape.src_channels;
   if (shape.groups != 1) return "it has groups";
-  if (outs > Max(4, VectorLanes(target.isa) / 2) || ins < 2 * outs)
+  if (outs > Max(4, VectorLanes(target.isa) / 2) || ins < 2 * outs) {
     return "not few output channels";
+  }
   if (shape.axes[1].taps * shape.axes[2].taps == 1) return "one tap";
   if (shape.axes[2].dilation != 1) return "the width is dilated";
   if (!backward && shape.HasStride()) return "it is strided";
@@ -114,8 +115,9 @@ void Scatter::Run(const CorrelationArgs& args) const {
     ForEachOuter(begin, end, rows, [&](int64_t plane, Range out_rows) {
       float* out = args.out + plane * rows * row_floats;
       float* first = out + out_rows.begin * row_floats;
-      for (int64_t i = 0; i < c.out_per_group; ++i)
+      for (int64_t i = 0; i < c.out_per_group; ++i) {
         first[i] = args.bias == nullptr ? 0 : args.bias[i];
+      }
       const int64_t floats = out_rows.size() * row_floats;
       for (int64_t done = c.out_per_group; done < floats; done *= 2) {
         std::memcpy(first + done, first, Min(done, floats - done) * sizeof(float));

@@ -24,8 +24,9 @@ DNNL_OPS_INLINE void CopyClipped(const Windows& windows, const float* row, int64
   const Range part = PartInside(windows, start);
   int64_t at = 0;
   for (; at < Min(part.begin, windows.length); at += kLanes) Store(line + at, Vec{});
-  for (at = part.begin; at + kLanes <= part.end; at += kLanes)
+  for (at = part.begin; at + kLanes <= part.end; at += kLanes) {
     Store(line + at, Load(row + start + at));
+  }
   if (at < part.end) {
     Store(line + at, LoadFirst(row + start + at, part.end - at));
     at += kLanes;
@@ -80,8 +81,9 @@ void ScatterAdd(const Windows& shared, const float* lines, int64_t rows, int64_t
           continue;
         }
         float* to = row + start;
-        for (int64_t at = 0; at < last; at += kLanes)
+        for (int64_t at = 0; at < last; at += kLanes) {
           Store(to + at, Load(to + at) + Load(line + at));
+        }
         Store(to + last, Load(to + last) + (in_window ? Load(line + last) : Vec{}));
       }
     }

@@ -36,8 +36,9 @@ void RunPanelByPanel(const Panels& panels, Block block) {
     TileArgs args = block.args;
     args.b_stride = kernel.width();
     if (ahead > 0) args.prefetch = block.panels.size() > 1 ? args.b + ahead : block.next_b;
-    if (ahead == 0 && block.upcoming != nullptr)
+    if (ahead == 0 && block.upcoming != nullptr) {
       ahead = block.upcoming->TakeTurn(block.rows * kernel.width(), &args);
+    }
     if (block.fetches_a) FetchRowsAhead(kernel, &args);
     kernel.RunRows(args, RowTiles(block.rows, kernel.most_rows()), ahead);
   }

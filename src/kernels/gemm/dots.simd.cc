@@ -42,8 +42,9 @@ void DotBlock(const DotsArgs& args, int64_t first_few, int64_t first_many, int64
       float* c =
           args.c + (first_few + i) * args.c_few_stride + (first_many + j) * args.c_many_stride;
       float value = SumLanes(sums[i][j]);
-      if (args.bias != nullptr)
+      if (args.bias != nullptr) {
         value += args.bias[args.bias_along_few ? first_few + i : first_many + j];
+      }
       *c = args.accumulate ? value + *c : value;
     }
   }

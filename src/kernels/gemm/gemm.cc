@@ -145,10 +145,12 @@ Upcoming Gemm::FindUpcoming(const MatrixView& a, const MatrixView& b, Range dept
     upcoming.Add(a.data + shape_.a.batch, shape_.a.batch);
     upcoming.Add(b.data + shape_.b.batch, shape_.b.batch);
   } else if (fetches_chunks_) {
-    if (a.column_stride <= 2 * rows)
+    if (a.column_stride <= 2 * rows) {
       upcoming.Add(a.From(0, depth.end).data, depth.size() * a.column_stride);
-    if (b.row_stride <= 2 * columns)
+    }
+    if (b.row_stride <= 2 * columns) {
       upcoming.Add(b.From(depth.end, 0).data, depth.size() * b.row_stride);
+    }
   }
   return upcoming;
 }
@@ -306,10 +308,12 @@ void Gemm::Run(const GemmArgs& args) const {
   const int64_t result = shape_.m * shape_.n;
   const int64_t products = shape_.batch * splits_;
   const auto run = [&](float* partial) {
-    if (const int workers = WorkersFor(cycles_); workers > 1)
+    if (const int workers = WorkersFor(cycles_); workers > 1) {
       return RunOnWorkers(args, workers, partial);
-    for (int64_t i = 0; i < products; ++i)
+    }
+    for (int64_t i = 0; i < products; ++i) {
       RunPart(args, i, {0, shape_.m}, {0, panels_.count()}, partial);
+    }
   };
   if (splits_ == 1) return run(nullptr);
 

@@ -221,8 +221,9 @@ class Generator : public Assembler {
         prefetcht1(ptr[prefetch_ + prefetched]);
       }
       for (int row = 0; row < rows_; ++row) {
-        if (fetch == Fetch::kStreamAndRows && row % kUnroll == step)
+        if (fetch == Fetch::kStreamAndRows && row % kUnroll == step) {
           prefetcht1(ptr[RowOfA(row) + AheadOfA()]);
+        }
         vbroadcastss(ElementOfA(), ptr[AddressOfA(row, step)]);
         for (int v = 0; v < vectors_; ++v) vfmadd231ps(Sum(row, v), RowOfB(v), ElementOfA());
       }

@@ -112,8 +112,9 @@ void PackFilters(const FilterView& shared, float* to, int64_t in_stride, int64_t
       from.in_stride == from.taps ? Clamp(kMostRows / from.taps, 1, from.ins) : 1;
   int64_t offsets[kMostRows];
   for (int64_t in = 0, row = 0; in < together && from.taps <= kMostRows; ++in) {
-    for (int64_t tap = 0; tap < from.taps; ++tap)
+    for (int64_t tap = 0; tap < from.taps; ++tap) {
       offsets[row++] = in * in_stride + tap * tap_stride;
+    }
   }
   for (int64_t in = 0; in < from.ins; in += together) {
     const float* source = from.data + in * from.in_stride;

@@ -90,8 +90,9 @@ TileFamily Family(Addressing addressing, int vectors) {
   }
   TileFamily family{};
   if (addressing == Addressing::kRowMajor) FillFamily<Addressing::kRowMajor, kVectors>(&family);
-  if (addressing == Addressing::kColumnMajor)
+  if (addressing == Addressing::kColumnMajor) {
     FillFamily<Addressing::kColumnMajor, kVectors>(&family);
+  }
   if (addressing == Addressing::kGathered) FillFamily<Addressing::kGathered, kVectors>(&family);
   if (addressing == Addressing::kTable) FillFamily<Addressing::kTable, kVectors>(&family);
   return family;

@@ -67,8 +67,9 @@ template <int kRows, int kVectors>
 DNNL_OPS_INLINE void TransposeTile(const Transposition& t, const float* src, float* dst) {
   Vec tile[kVectors][4];
   DNNL_OPS_UNROLL
-  for (int v = 0; v < kVectors; ++v)
+  for (int v = 0; v < kVectors; ++v) {
     LoadFourColumns(src + v * kLanes * t.src_stride, t.src_stride, tile[v]);
+  }
   DNNL_OPS_UNROLL
   for (int row = 0; row < kRows; ++row) {
     DNNL_OPS_UNROLL
@@ -109,10 +110,12 @@ using Quad = float __attribute__((vector_size(16)));
 DNNL_OPS_INLINE Quad QuadOf(Vec value, int index) {
   constexpr int kLast = kLanes - 4, kSecond = 4 % kLanes, kThird = 8 % kLanes;
   if (index == 0) return __builtin_shufflevector(value, value, 0, 1, 2, 3);
-  if (index == 1)
+  if (index == 1) {
     return __builtin_shufflevector(value, value, kSecond, kSecond + 1, kSecond + 2, kSecond + 3);
-  if (index == 2)
+  }
+  if (index == 2) {
     return __builtin_shufflevector(value, value, kThird, kThird + 1, kThird + 2, kThird + 3);
+  }
   return __builtin_shufflevector(value, value, kLast, kLast + 1, kLast + 2, kLast + 3);
 }
 

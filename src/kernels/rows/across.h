@@ -54,8 +54,9 @@ struct AcrossRows : VectorGroup<AcrossRows<kRagged>> {
     DNNL_OPS_ALWAYS void Prefetch(const float* array) const {
       if (kRagged) return;
       DNNL_OPS_UNROLL
-      for (int line = 0; line < 4 * kLanes; line += 16)
+      for (int line = 0; line < 4 * kLanes; line += 16) {
         __builtin_prefetch(array + offset() + 4 * kLanes + line);
+      }
     }
 
     DNNL_OPS_ALWAYS Four Read(int input) const {

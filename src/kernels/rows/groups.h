@@ -118,8 +118,9 @@ template <typename T, typename Kernel>
 DNNL_OPS_INLINE void ForEachGroup(const RowBlock& block, const Kernel& kernel) {
   if constexpr (sizeof(T) == sizeof(double)) {
     for (int64_t slice = 0; slice < block.outer; ++slice) {
-      for (int64_t column = 0; column < block.width; ++column)
+      for (int64_t column = 0; column < block.width; ++column) {
         kernel(ScalarRow(block, slice, column));
+      }
     }
   } else if (block.inner == 1) {
     const int64_t in_fours = block.axis < RowBlock::kLongRow ? block.outer / 4 * 4 : 0;

@@ -117,10 +117,12 @@ Signature LeakySignature(const NodeAttrs& attrs) {
 
 Signature LeakyBackwardSignature(const NodeAttrs& attrs) {
   const int type = CheckedLeakyType(attrs);
-  if (type == leakyrelu::kPReLU)
+  if (type == leakyrelu::kPReLU) {
     return {{"out_grad data gamma output", 4}, {"data_grad gamma_grad", 2}};
-  if (type == leakyrelu::kRReLU)
+  }
+  if (type == leakyrelu::kRReLU) {
     return {{"out_grad mask_grad data output mask", 5}, {"data_grad", 1}};
+  }
   return {{"out_grad data output", 3, 2}, {"data_grad", 1}};
 }
 

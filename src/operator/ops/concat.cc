@@ -46,8 +46,9 @@ dim_t AddPart(const Node& node, int axis, const TShape& part, int index, dim_t t
 void ForwardShapes(Node& node) {
   const int axis = Axis(node);
   TShape whole = node.Shape(0);
-  for (int i = 1; i < node.input_count(); ++i)
+  for (int i = 1; i < node.input_count(); ++i) {
     whole[axis] = AddPart(node, axis, node.Shape(i), i, whole[axis]);
+  }
   node.OutputShapeIs(0, whole);
 }
 

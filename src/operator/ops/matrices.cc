@@ -35,8 +35,9 @@ Form Describe(const Call& call, int input, int row_axis, int column_axis, Matric
   const int64_t row =
       MergedStride(*layout, row_axis, column_axis, column == 1 ? matrices.columns : 1);
   const int64_t batch = MergedStride(*layout, 0, row_axis, 0);
-  if (batch == kUneven || row <= 0 || column <= 0 || (row != 1 && column != 1))
+  if (batch == kUneven || row <= 0 || column <= 0 || (row != 1 && column != 1)) {
     return Form::Plain();
+  }
   matrices.strides = {batch, row, column};
   return Form::Like(*layout);
 }

@@ -67,10 +67,12 @@ void Shapes(Node& node) {
   dim_t rows[TShape::kMaxRank] = {1};
   std::copy(shape.begin() + axis + 1, shape.end(), std::copy_n(shape.begin(), axis, rows));
   const Sizes length_shape(rows, std::max(shape.ndim() - 1, 1));
-  for (int i = 0; i < node.input_count(); ++i)
+  for (int i = 0; i < node.input_count(); ++i) {
     node.InputShapeIs(i, i == length ? length_shape : shape);
-  for (int i = 0; i < node.output_count(); ++i)
+  }
+  for (int i = 0; i < node.output_count(); ++i) {
     node.OutputShapeIs(i, i == 1 ? length_shape : shape);
+  }
 }
 
 template <int kData>

@@ -119,8 +119,9 @@ void Backward(Call& call) {
   SoftmaxLoss loss;
   loss.soft_labels = call.Shape(kLabel) == call.Shape(0);
   loss.scale = param.grad_scale;
-  if (!loss.soft_labels)
+  if (!loss.soft_labels) {
     loss.scale /= static_cast<double>(Normalizer(param, rows, call.dtype(), labels));
+  }
   loss.smoothing = param.multi_output ? 0 : param.smooth_alpha;
   loss.use_ignore = param.use_ignore;
   loss.ignore_label = param.ignore_label;

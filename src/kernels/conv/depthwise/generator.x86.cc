@@ -55,8 +55,9 @@ class Generator : public Assembler {
     cmp(row_, DNNL_OPS_ARG(rows_end));
     jne(next_row);
     L(no_rows);
-    if (shape_.gradient == 0)
+    if (shape_.gradient == 0) {
       ForEachOutput([&](int o, int v, const RegExp& at) { vmovups(ptr[at], Cell(o, v)); });
+    }
     mov(rax, DNNL_OPS_ARG(slot_floats));
     lea(slot_, ptr[slot_ + rax * kFloatBytes]);
     add(next_bytes_, slot_bytes_);
@@ -127,8 +128,9 @@ class Generator : public Assembler {
     mov(rax, DNNL_OPS_ARG(bias));
     test(rax, rax);
     jz(no_bias);
-    for (int v = 0; v < vectors_; ++v)
+    for (int v = 0; v < vectors_; ++v) {
       vmovups(Cell(0, v), ptr[rax + channel_bytes_ + VectorOffset(v)]);
+    }
     L(no_bias);
     for (int i = vectors_; i < width_ * vectors_; ++i) vmovaps(Vector(i), Vector(i % vectors_));
   }
@@ -170,8 +172,9 @@ class Generator : public Assembler {
       std::vector<std::pair<int, int>> pairs;
       for (int64_t tap = taps.end - 1; tap >= taps.begin; --tap) {
         const int64_t distance = column - tap;
-        if (distance < 0 || distance % shape_.stride != 0 || distance / shape_.stride >= width_)
+        if (distance < 0 || distance % shape_.stride != 0 || distance / shape_.stride >= width_) {
           continue;
+        }
         pairs.emplace_back(distance / shape_.stride, tap - taps.begin);
       }
       if (pairs.empty()) continue;
@@ -198,8 +201,9 @@ class Generator : public Assembler {
 
   void CorrelateRun(Range taps, int64_t member) {
     for (int t = 0; t < taps.size(); ++t) {
-      for (int v = 0; v < vectors_; ++v)
+      for (int v = 0; v < vectors_; ++v) {
         vmovups(Cell(width_ + t, v), ptr[Weight(taps.begin + t, member, v)]);
+      }
     }
     ForEachPair(taps, member, [&](int o, int t, int v, const Xbyak::Operand& input) {
       vfmadd231ps(Cell(o, v), Cell(width_ + t, v), input);
@@ -281,8 +285,9 @@ StripFunction GeneratedStrip(const StripShape& shape, Isa isa) {
   const std::lock_guard lock(LibraryMutex(LockName::kCode));
   static auto& generated = *new std::map<Isa, std::map<StripShape, StripFunction, ByBytes>>();
   StripFunction& function = generated[isa][shape];
-  if (function == nullptr)
+  if (function == nullptr) {
     function = reinterpret_cast<StripFunction>(Generator(shape, isa).Publish());
+  }
   return function;
 }
 

@@ -20,9 +20,10 @@ Line::Line(const Correlation& correlation, const Sweep& sweep, StripShape shape,
                  });
   }
 #endif
-  if (!generated_)
+  if (!generated_) {
     Plan(shape, PrecompiledStrips::kMostWidth, size,
          KernelsFor<PrecompiledStrips>(target.isa).find);
+  }
 }
 
 template <typename Find>

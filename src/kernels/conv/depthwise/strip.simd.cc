@@ -59,8 +59,9 @@ void Correlate(const StripArgs* shared) {
           each([&](int o, Vec value) { sums[o] = Fma(value, weight, sums[o]); });
         });
     DNNL_OPS_UNROLL
-    for (int o = 0; o < kWidth; ++o)
+    for (int o = 0; o < kWidth; ++o) {
       StoreUpTo(args.out + o * args.out_step + channel, sums[o], args.channels);
+    }
   }
 }
 

@@ -218,8 +218,9 @@ bool Correlate::Run(CorrelationArgs args) const {
   const int64_t cycles = (tiles + 4) * PackedFloats() / 12;
   const int workers = WorkersFor(cycles);
   int64_t blocks = Max(1, (tiles + most_tiles * 3 / 4) / most_tiles);
-  if (units < 4 && args.packed != nullptr)
+  if (units < 4 && args.packed != nullptr) {
     blocks = Max(blocks, Min(RoundUp(blocks, workers), tiles / 2));
+  }
   std::atomic<bool> finite{true};
   // Each part of a block transforms all of the block's inputs again.
   const int64_t grain = c.groups > 1 ? panels_.count() * groups_at_once_

@@ -146,8 +146,9 @@ bool WeightGradient::AddStrip(const float* dst_grad, const Chunk& chunk, int64_t
   Operand gradients(chunk.tiles, chunk.groups * width);
   gradients.data = scratch.Take<float>(tiling_.points() * gradients.point_stride);
   // Kernels read whole vectors, and stale subnormal numbers there would slow them down.
-  if (columns != width)
+  if (columns != width) {
     std::fill_n(gradients.data, tiling_.points() * gradients.point_stride, 0.0f);
+  }
   transforms_.run({Transform::kOutputGradient, tiling_.row_form(), tiling_.column_form(),
                    chunk.tiles, chunk.groups * columns, dst_grad + first_column, chunk.outputs,
                    gradients.data, tiling_.Points(gradients.point_stride, gradients.stride)});
@@ -202,8 +203,9 @@ bool WeightGradient::RunGroups(const WeightGradientArgs& args, Range tiles, Rang
     TransformSource(args.src + groups.begin * c.in_per_group, own, chunk);
     for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
       float* strip_sums = reuses ? sums : sums + SumsOffset(0, strip) - SumsOffset(0, strips.begin);
-      if (!AddStrip(args.dst_grad + groups.begin * c.out_per_group, chunk, strip, strip_sums))
+      if (!AddStrip(args.dst_grad + groups.begin * c.out_per_group, chunk, strip, strip_sums)) {
         return false;
+      }
       for (int64_t i = 0; i < groups.size() && stores && index + 1 == chunks; ++i) {
         StoreStrip(args, groups.begin + i, strip, strip_sums + SumsOffset(i, 0));
       }
