@@ -4,7 +4,6 @@
 // Vector registers: rows * vectors sums, then a row of B, then one broadcast element of A.
 // General registers: one for each row of A, and the seven named below. What changes only from tile
 // to tile lives on the stack.
-
 #include <cstddef>
 
 #include "base/integer.h"
@@ -29,7 +28,6 @@ class Generator : public Assembler {
         listed_(addressing == Addressing::kTable),
         gathered_(addressing == Addressing::kGathered),
         column_major_(addressing == Addressing::kColumnMajor),
-
         vectors_(static_cast<int>(CeilDiv(columns, lanes_))),
         tail_(columns % lanes_) {
     L(tail_mask_);
