@@ -28,7 +28,7 @@ int64_t ChooseSplits(const GemmShape& shape) {
 int64_t ChooseChunkDepth(const GemmShape& shape, int64_t splits) {
   // Deep enough that adding to C costs little. With a column-major A both operands are copied, and
   // the copies share L2 with the next chunk.
-  const int64_t most = shape.a.column != 1 ? 128 : 512;
+  const int64_t most = shape.a.column != 1 ? 128 : 1024;
   return RoundUp(CeilDiv(shape.k, RoundUp(CeilDiv(shape.k, most), splits)), 16);
 }
 
@@ -133,8 +133,10 @@ void Gemm::RunUnpacked(Block block, const MatrixView& b, float* last_panel) cons
 }
 
 bool Gemm::StagesA(const GemmArgs& args) const {
-  // Columns that are far apart would each take a cache line and a page for a few elements.
-  return args.computed_a != nullptr || (a_column_major_ && shape_.a.column > 256);
+  // Columns that are far apart would each take a cache line and a page for a few elements, and
+  // those a multiple of 512 bytes apart would share a few cache sets.
+  const bool awkward = shape_.a.column > 256 || shape_.a.column % 128 == 0;
+  return args.computed_a != nullptr || (a_column_major_ && awkward);
 }
 
 // What follows a chunk of `rows` by `columns`, if it is far away and lies in one piece.
@@ -161,9 +163,11 @@ void Gemm::RunRegion(const GemmArgs& args, const Region& region) const {
       rows <= most_rows_ ? rows : RoundUp(CeilDiv(rows, CeilDiv(rows, most_rows_)), kBandRows);
   const int64_t width = panels_.Width(region.panels);
   const bool packs_b = args.packed_b == nullptr && !reads_b_in_place_;
-  // A shallow product is bound by its stores, which should go along the rows.
-  const bool row_by_row =
-      most_depth_ <= 32 || (width <= cached_columns_ && rows > width && !fetches_chunks_);
+  // A shallow product is bound by its stores, which should go along the rows. So should the
+  // accesses of a tall one that is narrow, or that writes to memory.
+  const bool streams = width <= kCloseRows || ComesFromMemory(shape_.m * shape_.n);
+  const bool row_by_row = most_depth_ <= 32 ||
+                          (streams && width <= cached_columns_ && rows > width && !fetches_chunks_);
   // A freshly packed block is used while it is still in L2, and kept if more rows follow.
   const int64_t block_panels = packs_b && !row_by_row
                                    ? Max(1, cached_columns_ / panels_.usual_width())

@@ -33,8 +33,12 @@ Depthwise::Depthwise(Correlation correlation, bool gradient, Target target)
   shape.gradient = gradient ? 1 : 0;
   shape.prefetches = ComesFromMemory(pixels * channels / 2) ? 1 : 0;
   // A slot of one AVX2 vector is half a cache line. That wastes too much where pixels share few
-  // cache sets, or where a short filter leaves the kernel waiting for memory.
-  const bool waits = shape.prefetches != 0 && c.Taps() * shape.group_size <= 9;
+  // cache sets, or where a short filter leaves the kernel waiting for its input. With a stride it
+  // waits even for L3.
+  const bool past_l2 = pixels * channels * int64_t{sizeof(float)} > 4 * HostCpu().l2_bytes;
+  const bool strided = c.phases.front().axes[2].in_stride > 1;
+  const bool waits =
+      c.Taps() * shape.group_size <= 9 && (shape.prefetches != 0 || (strided && past_l2));
   shape.vectors = target.isa == Isa::kAvx2 && channels % (waits ? 16 : 256) == 0 ? 2 : 1;
   if (!PlanLines(shape, target) && shape.vectors == 2) {
     shape.vectors = 1;

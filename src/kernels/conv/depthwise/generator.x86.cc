@@ -277,8 +277,7 @@ int64_t MostGeneratedWidth(const StripShape& shape, Isa isa) {
   // Short filters wait for memory, and do best where its requests come in short bursts.
   if (shape.stride == 2 && shape.taps <= 3) return 6;
   if (isa == Isa::kAvx512) return 14;
-  // Up to 7 taps fit in one run, so that each input is loaded once.
-  return shape.gradient == 0 && (shape.taps == 4 || shape.taps == 5 || shape.taps > 7) ? 10 : 8;
+  return shape.gradient != 0 || shape.taps <= 3 ? 8 : 10;
 }
 
 StripFunction GeneratedStrip(const StripShape& shape, Isa isa) {
