@@ -34,7 +34,8 @@ constexpr int64_t kLanes = VectorLanes(kIsa);
 using Vec = float __attribute__((vector_size(kLanes * 4)));
 // Also the result of a comparison: all ones where it holds.
 using IntVec = int32_t __attribute__((vector_size(kLanes * 4)));
-using UnalignedVec = float __attribute__((vector_size(kLanes * 4), aligned(4), may_alias));
+// Clang lowers the alignment only in a typedef.
+typedef float UnalignedVec __attribute__((vector_size(kLanes * 4), aligned(4), may_alias));
 
 // Subtracting zero, unlike adding it, keeps the sign of -0.
 DNNL_OPS_INLINE Vec Splat(float value) { return value - Vec{}; }
