@@ -13,7 +13,8 @@ PUBLIC_HEADER_LAYERS = {
     "eigen.h": "ndarray",
     "op_types.h": "operator",
     "operators.h": "operator",
-    "params.h": "operator",
+    "ops": "operator",
+    "gemm.h": "operator",
     "registry.h": "operator",
     "dnnl_ops.h": "operator",
     "mxnet_compat.h": "operator",
@@ -26,7 +27,7 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 def layer_of(header: str) -> str | None:
     folder, _, rest = header.partition("/")
     if folder == "dnnl_ops":
-        return PUBLIC_HEADER_LAYERS.get(rest, "base")
+        return PUBLIC_HEADER_LAYERS.get(rest.partition("/")[0], "base")
     return folder if folder in LAYERS else None
 
 
@@ -41,7 +42,7 @@ def fault_of(path: Path, header: str) -> str | None:
     if top == "include":
         if NEVER_PUBLIC.fullmatch(header) or BRIDGES.get(folder, path.name) != path.name:
             return "this header must not show that dependency to users"
-        own = layer_of(f"dnnl_ops/{path.name}")
+        own = layer_of("/".join(path.parts[1:]))
     elif top == "src":
         own = path.parts[1]
     else:

@@ -5,7 +5,6 @@
 #include "dnnl_ops/ndarray.h"
 #include "dnnl_ops/op_types.h"
 #include "dnnl_ops/operators.h"
-#include "dnnl_ops/params.h"
 #include "dnnl_ops/registry.h"
 #include "dnnl_ops/settings.h"
 #include "dnnl_ops/shape.h"

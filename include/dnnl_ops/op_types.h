@@ -35,7 +35,7 @@ struct NodeAttrs {
   /// The caller's name for this use of the operator. Errors quote it.
   std::string name;
   std::unordered_map<std::string, std::string> dict;
-  /// The operator's struct from params.h. The DNNL* functions read only this.
+  /// The operator's struct of attributes. The DNNL* functions read only this.
   std::any parsed;
 };
 

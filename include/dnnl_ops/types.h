@@ -9,7 +9,7 @@
 
 namespace dnnl_ops {
 
-/// The values are MXNet's type flags. Functions take them as `int`, as MXNet's do.
+/// Up to 12, the values are MXNet's type flags. Functions take them as `int`, as MXNet's do.
 enum TypeFlag : int {
   kFloat32 = 0,
   kFloat64 = 1,
@@ -20,6 +20,8 @@ enum TypeFlag : int {
   kInt64 = 6,
   kBool = 7,
   kBfloat16 = 12,
+  kFloat8E5M2 = 13,
+  kFloat8E4M3 = 14,
 };
 
 /// Bytes per element. Throws for an unknown flag.
@@ -43,6 +45,23 @@ struct DNNL_OPS_API Bfloat16 {
   uint16_t bits;
 };
 
+/// The upper half of a Float16. Conversion from float rounds to nearest, ties to even.
+struct DNNL_OPS_API Float8E5M2 {
+  Float8E5M2() = default;
+  explicit Float8E5M2(float value);
+  explicit operator float() const;
+  uint8_t bits;
+};
+
+/// Four bits of exponent, three of fraction, and no infinity (PyTorch's and ONNX's e4m3fn).
+/// Conversion from float rounds to nearest, ties to even, and gives NaN for what rounds past 448.
+struct DNNL_OPS_API Float8E4M3 {
+  Float8E4M3() = default;
+  explicit Float8E4M3(float value);
+  explicit operator float() const;
+  uint8_t bits;
+};
+
 /// The flag of a C++ element type.
 template <typename T>
 constexpr TypeFlag TypeFlagOf() {
@@ -55,6 +74,10 @@ constexpr TypeFlag TypeFlagOf() {
     return kFloat16;
   } else if constexpr (std::is_same_v<Element, Bfloat16>) {
     return kBfloat16;
+  } else if constexpr (std::is_same_v<Element, Float8E5M2>) {
+    return kFloat8E5M2;
+  } else if constexpr (std::is_same_v<Element, Float8E4M3>) {
+    return kFloat8E4M3;
   } else if constexpr (std::is_same_v<Element, uint8_t>) {
     return kUint8;
   } else if constexpr (std::is_same_v<Element, int8_t>) {

@@ -15,6 +15,11 @@ namespace dnnl_ops {
   return Max(low, Min(value, high));
 }
 
+// The size of the fewest even chunks of `total` that are at most `most`.
+[[gnu::always_inline]] constexpr int64_t EvenChunk(int64_t total, int64_t most) {
+  return CeilDiv(total, CeilDiv(total, most));
+}
+
 struct Range {
   int64_t begin;
   int64_t end;

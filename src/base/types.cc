@@ -1,7 +1,9 @@
 #include "dnnl_ops/types.h"
 
+#include <algorithm>
 #include <cstring>
 
+#include "base/element_type.h"
 #include "base/error.h"
 
 namespace dnnl_ops {
@@ -25,11 +27,13 @@ constexpr TypeInfo kTypes[] = {{"float32", 4},
                                {},
                                {},
                                {},
-                               {"bfloat16", 2}};
+                               {"bfloat16", 2},
+                               {"float8_e5m2", 1},
+                               {"float8_e4m3", 1}};
 
 const TypeInfo& InfoOf(int dtype) {
-  Require(dtype >= 0 && dtype <= kBfloat16 && kTypes[dtype].name != nullptr, "unknown type flag ",
-          dtype, "; the flags are 0 to 7 and 12");
+  Require(dtype >= 0 && dtype <= kFloat8E4M3 && kTypes[dtype].name != nullptr, "unknown type flag ",
+          dtype, "; the flags are 0 to 7 and 12 to 14");
   return kTypes[dtype];
 }
 
@@ -52,16 +56,33 @@ uint32_t ShiftRounded(uint32_t value, uint32_t shift) {
 
 constexpr uint32_t kMagnitudeMask = 0x7fffffff;
 constexpr uint32_t kInfinity = 0x7f800000;
-// The exponent biases of float and binary16 differ by 112.
-constexpr uint32_t kBiasDifference = 112U << 23;
 
-uint32_t HalfMagnitude(uint32_t magnitude) {
-  if (magnitude > kInfinity) return 0x7e00 | ((magnitude >> 13) & 0x3ff);
+// T's bits, by the rules of NarrowFormat<T>.
+template <typename T>
+uint32_t Narrow(float value) {
+  using Format = NarrowFormat<T>;
+  constexpr uint32_t kLeastExponent = 128 - Format::kBias;
+  const uint32_t sign = BitsOf(value) > kMagnitudeMask ? Format::kSign : 0;
+  const uint32_t magnitude = BitsOf(value) & kMagnitudeMask;
+  if (magnitude > kInfinity) return sign | Format::kNan;
   const uint32_t exponent = magnitude >> 23;
-  if (exponent >= 127 + 16) return 0x7c00;
-  if (exponent >= 127 - 14) return ShiftRounded(magnitude - kBiasDifference, 13);
-  if (exponent < 127 - 25) return 0;
-  return ShiftRounded((magnitude & 0x7fffff) | 0x800000, 126 - exponent);
+  if (exponent >= kLeastExponent) {
+    return sign | std::min(ShiftRounded(magnitude - Format::kRebias, Format::kDroppedBits),
+                           Format::kOverflow);
+  }
+  const uint32_t shift = Format::kDroppedBits + kLeastExponent - exponent;
+  return sign | (shift > 24 ? 0 : ShiftRounded((magnitude & 0x7fffff) | 0x800000, shift));
+}
+
+template <typename T>
+float Widen(uint32_t bits) {
+  using Format = NarrowFormat<T>;
+  const uint32_t sign = (bits & Format::kSign) != 0 ? ~kMagnitudeMask : 0;
+  const uint32_t magnitude = bits & (Format::kSign - 1);
+  const uint32_t shifted = magnitude << Format::kDroppedBits;
+  if (magnitude >= Format::kOverflow) return FloatOf(sign | kInfinity | shifted);
+  if (shifted >= 1U << 23) return FloatOf(sign | (shifted + Format::kRebias));
+  return FloatOf(sign | BitsOf(static_cast<float>(magnitude) * Format::kLeast));
 }
 
 }  // namespace
@@ -69,18 +90,14 @@ uint32_t HalfMagnitude(uint32_t magnitude) {
 size_t TypeSize(int dtype) { return InfoOf(dtype).bytes; }
 const char* TypeName(int dtype) { return InfoOf(dtype).name; }
 
-Float16::Float16(float value) {
-  const uint32_t wide = BitsOf(value);
-  bits = static_cast<uint16_t>(((wide >> 16) & 0x8000) | HalfMagnitude(wide & kMagnitudeMask));
-}
+Float16::Float16(float value) : bits(static_cast<uint16_t>(Narrow<Float16>(value))) {}
+Float16::operator float() const { return Widen<Float16>(bits); }
 
-Float16::operator float() const {
-  const uint32_t sign = (bits & 0x8000U) << 16;
-  const uint32_t magnitude = bits & 0x7fffU;
-  if (magnitude >= 0x7c00) return FloatOf(sign | kInfinity | (magnitude << 13));
-  if (magnitude >= 0x0400) return FloatOf(sign | ((magnitude << 13) + kBiasDifference));
-  return FloatOf(sign | BitsOf(static_cast<float>(magnitude) * 0x1p-24f));
-}
+Float8E5M2::Float8E5M2(float value) : bits(static_cast<uint8_t>(Narrow<Float8E5M2>(value))) {}
+Float8E5M2::operator float() const { return Widen<Float8E5M2>(bits); }
+
+Float8E4M3::Float8E4M3(float value) : bits(static_cast<uint8_t>(Narrow<Float8E4M3>(value))) {}
+Float8E4M3::operator float() const { return Widen<Float8E4M3>(bits); }
 
 Bfloat16::Bfloat16(float value) {
   const uint32_t wide = BitsOf(value);

@@ -33,7 +33,9 @@ bool ParseNumber(std::string_view text, T& value) {
 // How each type of field is named, read and printed.
 template <typename T>
 struct Syntax {
-  static std::string Kind(const Choices& /*choices*/) { return "a number"; }
+  static std::string Kind(const Choices& /*choices*/) {
+    return std::is_integral_v<T> ? "an integer" : "a number";
+  }
   static bool Parse(std::string_view text, const Choices& /*choices*/, T& value) {
     return ParseNumber(text, value);
   }
@@ -77,13 +79,13 @@ struct Syntax<bool> {
   }
 };
 
-template <>
-struct Syntax<TShape> {
-  static std::string Kind(const Choices& /*choices*/) {
-    return StrCat("a tuple of up to ", TShape::kMaxRank, " integers");
+template <typename T>
+struct Syntax<std::vector<T>> {
+  static std::string Kind(const Choices& choices) {
+    return "a tuple, each entry " + Syntax<T>::Kind(choices);
   }
-  static bool Parse(std::string_view text, const Choices& /*choices*/, TShape& value) {
-    value = TShape();
+  static bool Parse(std::string_view text, const Choices& choices, std::vector<T>& value) {
+    value.clear();
     if (text.empty()) return false;
     if (text == "None") return true;
     if (text.front() == '(' || text.front() == '[') {
@@ -94,12 +96,31 @@ struct Syntax<TShape> {
     }
     while (!text.empty()) {
       const size_t comma = std::min(text.find(','), text.size());
-      dim_t entry = 0;
-      if (value.ndim() == TShape::kMaxRank) return false;
-      if (!ParseNumber(Trim(text.substr(0, comma)), entry)) return false;
-      value.push_back(entry);
+      if (!Syntax<T>::Parse(Trim(text.substr(0, comma)), choices, value.emplace_back()))
+        return false;
       text.remove_prefix(std::min(comma + 1, text.size()));
     }
+    return true;
+  }
+  static std::string Print(const std::vector<T>& value, const Choices& choices) {
+    std::string text;
+    for (const T& entry : value)
+      text += (text.empty() ? "" : ",") + Syntax<T>::Print(entry, choices);
+    return "(" + text + ")";
+  }
+};
+
+template <>
+struct Syntax<TShape> {
+  static std::string Kind(const Choices& /*choices*/) {
+    return StrCat("a tuple of up to ", TShape::kMaxRank, " integers");
+  }
+  static bool Parse(std::string_view text, const Choices& choices, TShape& value) {
+    std::vector<dim_t> entries;
+    if (!Syntax<std::vector<dim_t>>::Parse(text, choices, entries) ||
+        entries.size() > TShape::kMaxRank)
+      return false;
+    value = TShape(entries.begin(), entries.end());
     return true;
   }
   static std::string Print(const TShape& value, const Choices& /*choices*/) {
@@ -175,12 +196,30 @@ void Fields::Add(const char* key, T& field, const char* description, Choices cho
 }
 
 template void Fields::Add(const char*, int&, const char*, Choices, bool);
+template void Fields::Add(const char*, dim_t&, const char*, Choices, bool);
 template void Fields::Add(const char*, bool&, const char*, Choices, bool);
 template void Fields::Add(const char*, float&, const char*, Choices, bool);
+template void Fields::Add(const char*, double&, const char*, Choices, bool);
 template void Fields::Add(const char*, TShape&, const char*, Choices, bool);
 template void Fields::Add(const char*, std::optional<int>&, const char*, Choices, bool);
+template void Fields::Add(const char*, std::optional<dim_t>&, const char*, Choices, bool);
 template void Fields::Add(const char*, std::optional<bool>&, const char*, Choices, bool);
+template void Fields::Add(const char*, std::optional<float>&, const char*, Choices, bool);
 template void Fields::Add(const char*, std::optional<double>&, const char*, Choices, bool);
+template void Fields::Add(const char*, std::optional<TShape>&, const char*, Choices, bool);
+template void Fields::Add(const char*, std::vector<dim_t>&, const char*, Choices, bool);
+template void Fields::Add(const char*, std::vector<double>&, const char*, Choices, bool);
+template void Fields::Add(const char*, std::vector<std::optional<dim_t>>&, const char*, Choices,
+                          bool);
+
+Choices TypeChoices() {
+  Choices choices;
+  for (const int dtype : {kFloat32, kFloat64, kFloat16, kBfloat16, kFloat8E5M2, kFloat8E4M3, kInt8,
+                          kUint8, kInt32, kInt64, kBool}) {
+    choices.push_back({TypeName(dtype), dtype});
+  }
+  return choices;
+}
 
 void Fields::Fill() const {
   if (dict_ == nullptr) return;

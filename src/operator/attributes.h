@@ -22,14 +22,17 @@ struct Choice {
   int value;
 };
 
+// Every element type, by its name.
+std::vector<Choice> TypeChoices();
+
 class Fields {
  public:
   // Null only collects the declarations, for Describe.
   explicit Fields(const std::unordered_map<std::string, std::string>* dict);
   ~Fields();
 
-  // An optional field's default is the value that it holds now. T is int, bool, float, TShape, or
-  // an optional bool or double. With choices it is int or an optional int.
+  // An optional field's default is the value that it holds now. attributes.cc lists the types that
+  // T may be. With choices it is int or an optional int.
   template <typename T>
   void Optional(const char* key, T& field, const char* description,
                 std::vector<Choice> choices = {}) {

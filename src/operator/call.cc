@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ndarray/convert.h"
 #include "primitive/reorder.h"
 #include "runtime/log.h"
 
@@ -40,7 +41,7 @@ void RunOperator(const Op& op, const NodeAttrs& attrs, const OpContext& ctx, Lis
     op.shape_rule(call);
     call.CheckOutputMemory();
     checked = true;
-    GetVerbose() > 0 ? call.RunLogged(op) : call.Run(op);
+    GetVerbose() > 0 ? call.RunLogged() : call.Run();
   } catch (const std::runtime_error& error) {
     if (checked) throw;  // Not misuse: it may be a host's own exception, from one of its hooks.
     FailInOperator(op, attrs, error);
@@ -50,10 +51,12 @@ void RunOperator(const Op& op, const NodeAttrs& attrs, const OpContext& ctx, Lis
 Call::Call(const Op& op, const NodeAttrs& attrs, const OpContext& ctx, List<NDArray> inputs,
            List<OpReqType> req, List<NDArray> outputs)
     : Node(op, attrs, inputs, req, outputs),
+      op_(op),
       ctx_(ctx),
       uses_(scratch_.Take<Use>(input_count() + output_count())) {
   for (int i = 0; i < input_count() + output_count(); ++i) {
     uses_[i].copy = nullptr;
+    uses_[i].loans = nullptr;
     uses_[i].written = false;
   }
   for (int i = 0; i < output_count(); ++i) {
@@ -63,10 +66,16 @@ Call::Call(const Op& op, const NodeAttrs& attrs, const OpContext& ctx, List<NDAr
 
 // Here, so that the version rises even if a kernel fails half way.
 Call::~Call() {
+  for (int i = 0; i < input_count(); ++i) {
+    if (InputUse(i).written) InputArray(i).storage().NoteWrite();
+    if (InputUse(i).loans) InputUse(i).loans->~WeightLoans();
+  }
   for (int i = 0; i < output_count(); ++i) {
     if (OutputUse(i).written) OutputArray(i).storage().NoteWrite();
   }
 }
+
+void Call::Refuse(const std::string& reason) const { Fail(Title(op_, attrs()), ": ", reason); }
 
 void Call::CheckOutputMemory() const {
   for (int i = 0; i < output_count(); ++i) {
@@ -83,51 +92,65 @@ void Call::CheckOutputMemory() const {
   }
 }
 
-void Call::Run(const Op& op) {
-  bool wanted = false;
+void Call::Run() {
+  bool wanted = signature().modified_inputs != 0;
   for (int i = 0; i < output_count(); ++i) wanted |= Wants(i);
   if (!wanted) return;
   bool empty = false;
   for (int i = 0; i < input_count(); ++i) empty |= Size(i) == 0;
 
   if (!empty) {
-    op.run(*this);
-  } else if (op.run_on_empty) {
-    op.run_on_empty(*this);
+    op_.run(*this);
+  } else if (op_.run_on_empty) {
+    op_.run_on_empty(*this);
   } else {
     for (int i = 0; i < output_count(); ++i) Broadcast(i, nullptr, 0);
+  }
+  for (int i = 0; i < input_count(); ++i) {
+    const Use& use = InputUse(i);
+    if (use.written) ScatterAs(InputArray(i), use.copy_dtype, use.copy, *use.copy_layout, false);
   }
   // Last, because these outputs may overlap inputs.
   for (int i = 0; i < output_count(); ++i) {
     const Use& use = OutputUse(i);
-    if (use.copy) OutputArray(i).Scatter(use.copy, *use.copy_layout, Adds(i));
+    if (use.copy) ScatterAs(OutputArray(i), use.copy_dtype, use.copy, *use.copy_layout, Adds(i));
   }
 }
 
-void Call::RunLogged(const Op& op) {
+void Call::RunLogged() {
   const auto start = std::chrono::steady_clock::now();
-  Run(op);
+  Run();
   const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
 
-  std::string line = StrCat(Title(op, attrs()), " ", TypeName(dtype()), ": ");
+  std::string line =
+      StrCat(Title(op_, attrs()), " ",
+             TypeName(input_count() > 0 ? Type(0) : FindOutputType(0).value_or(kFloat32)), ": ");
   std::string notes;
   for (int i = 0; i < input_count(); ++i) {
     line += (i > 0 ? ", " : "") + Describe(InputName(i), InputArray(i));
-    if (InputUse(i).copy) notes += "; reordered " + InputName(i);
+    if (InputUse(i).copy)
+      notes += (InputUse(i).copy_dtype == Type(i) ? "; reordered " : "; converted ") + InputName(i);
   }
   const char* separator = " -> ";
   for (int i = 0; i < output_count(); ++i) {
     if (!Requests(i)) continue;
     line += std::exchange(separator, ", ") + Describe(OutputName(i), OutputArray(i));
-    if (OutputUse(i).copy) notes += (Adds(i) ? "; added to " : "; reordered ") + OutputName(i);
+    if (!OutputUse(i).copy) continue;
+    const bool converted = OutputUse(i).copy_dtype != OutputArray(i).dtype();
+    notes += (Adds(i)     ? "; added to "
+              : converted ? "; converted "
+                          : "; reordered ") +
+             OutputName(i);
   }
   separator = "; ran ";
   for (const std::string& kernel : LastKernels()) line += std::exchange(separator, ", ") + kernel;
-  if (weights_input_ >= 0) {
-    const std::string name = InputName(weights_input_);
-    if (reordered_weights_.had_to_fill()) notes += "; reordered " + name;
-    if (packs_.had_to_fill()) notes += "; packed " + name;
-    if (!keeps_packs_ && !ctx_.is_train) {
+  for (int i = 0; i < input_count(); ++i) {
+    const WeightLoans* loans = InputUse(i).loans;
+    if (loans == nullptr) continue;
+    const std::string name = InputName(i);
+    if (loans->converted.had_to_fill()) notes += "; reordered " + name;
+    if (loans->packs.had_to_fill()) notes += "; packed " + name;
+    if (!loans->keeps_packs && !ctx_.is_train) {
       notes += "; no pack of " + name + " is kept, since writes to it could go unseen";
     }
   }
@@ -157,24 +180,37 @@ const Layout* Call::AsSeenIn(Form form, const Layout& layout) {
   return layout.block() == form.block() ? &layout : Keep(form.For(layout.shape()));
 }
 
-void Call::MakeCopy(Use& use, const Array& array, Form form) {
+void Call::MakeCopy(Use& use, const Array& array, Form form, int dtype) {
   use.copy_layout = Keep(form.For(array.shape()));
-  use.copy = scratch_.TakeBytes(use.copy_layout->Span() * array.storage().element_bytes());
+  use.copy_dtype = dtype;
+  use.copy = scratch_.TakeBytes(use.copy_layout->Span() * TypeSize(dtype));
 }
 
-Source Call::ReadCopy(int input, Form form) {
+Source Call::ReadCopy(int input, Form form, int dtype) {
   Use& use = InputUse(input);
-  if (!use.copy || !form.Matches(*use.copy_layout)) {
-    MakeCopy(use, InputArray(input), form);
-    InputArray(input).Gather(use.copy, *use.copy_layout);
+  if (!use.copy || use.copy_dtype != dtype || !form.Matches(*use.copy_layout)) {
+    MakeCopy(use, InputArray(input), form, dtype);
+    GatherAs(InputArray(input), dtype, use.copy, *use.copy_layout);
   }
   return {use.copy, use.copy_layout};
 }
 
 Source Call::ReadWithLayout(int input, Form form) {
-  const Layout* own = LayoutOf(input);
-  if (own && form.Matches(*own)) return {InputArray(input).data(), AsSeenIn(form, *own)};
-  return ReadCopy(input, form);
+  const Array& array = InputArray(input);
+  const Layout* own = array.layout();
+  if (own && form.Matches(*own) && SeenType(array) == array.dtype())
+    return {array.data(), AsSeenIn(form, *own)};
+  return ReadCopy(input, form, SeenType(array));
+}
+
+void* Call::Modify(int input, int dtype) {
+  if (!InputArray(input).IsWritable()) {
+    Refuse(StrCat("elements of ", Describe(InputName(input), InputArray(input)),
+                  " may coincide, so it can only be read"));
+  }
+  ReadCopy(input, Form::Plain(), dtype);
+  InputUse(input).written = true;
+  return InputUse(input).copy;
 }
 
 void Call::ReadInto(int input, void* dst, const Layout& layout, bool accumulate) {
@@ -183,20 +219,23 @@ void Call::ReadInto(int input, void* dst, const Layout& layout, bool accumulate)
   if (dst != array.data()) array.Gather(dst, layout, accumulate);
 }
 
-Weights Call::ReadWeights(int input, Form form, int reading) {
+Weights Call::ReadWeightsAs(int input, Form form, int dtype, int reading) {
   const Array& array = InputArray(input);
-  weights_input_ = input;
-  keeps_packs_ = !ctx_.is_train && array.storage().CanKeepPacks();
-  if (!keeps_packs_) return {Read(input, form), nullptr};
-  packs_.Open(array, reading);
-  if (array.layout() && form.Matches(*array.layout())) return {array.data(), &packs_};
+  WeightLoans*& loans = InputUse(input).loans;
+  if (loans == nullptr) loans = new (scratch_.Take<WeightLoans>(1)) WeightLoans();
+  loans->keeps_packs = !ctx_.is_train && array.storage().CanKeepPacks();
+  if (!loans->keeps_packs) return {ReadAs(input, form, dtype), nullptr};
+  loans->packs.Open(array, reading);
+  if (array.layout() && form.Matches(*array.layout()) && dtype == array.dtype()) {
+    return {array.data(), &loans->packs};
+  }
 
+  const Layout layout = form.For(array.shape());
   PackFormat format;
-
-  format.bytes = array.size() * array.storage().element_bytes();
-  reordered_weights_.Open(array, reading);
-  const auto reorder = [&](void* copy) { array.Gather(copy, form.For(array.shape())); };
-  return {reordered_weights_.Get(format, reorder), &packs_};
+  format.bytes = layout.Span() * TypeSize(dtype);
+  loans->converted.Open(array, reading);
+  const auto convert = [&](void* copy) { GatherAs(array, dtype, copy, layout); };
+  return {loans->converted.Get(format, std::cref(convert)), &loans->packs};
 }
 
 bool Call::CollidesWithInput(const Array& array, InPlace in_place) const {
@@ -220,29 +259,30 @@ Form Call::OutputForm(int output, Form preferred) const {
   return !own || preferred.Matches(*own) || CanRelabel(output) ? preferred : Form::Like(*own);
 }
 
-Sink Call::Open(int output, Form form, InPlace in_place, bool can_add) {
+Sink Call::Open(int output, Form form, int dtype, InPlace in_place, bool can_add) {
   const Array& array = OutputArray(output);
   Use& use = OutputUse(output);
   use.written = true;
   const Layout* own = array.layout();
+  const bool converts = dtype != array.dtype();
   if (own && form.Matches(*own)) {
-    if ((can_add || !Adds(output)) && !CollidesWithInput(array, in_place)) {
+    if (!converts && (can_add || !Adds(output)) && !CollidesWithInput(array, in_place)) {
       return {array.data(), AsSeenIn(form, *own), Adds(output)};
     }
   } else if (CanRelabel(output)) {
     const Layout layout = form.For(array.shape());
     if (layout.IsDense()) {
       array.storage().Relabel(layout);
-      return {array.data(), array.layout(), false};
+      if (!converts) return {array.data(), array.layout(), false};
     }
   }
-  MakeCopy(use, array, form);
+  MakeCopy(use, array, form, dtype);
   return {use.copy, use.copy_layout, false};
 }
 
 void Call::WriteFrom(int output, const void* src, const Layout& layout) {
   const Sink sink = WriteOrAdd(output, OutputForm(output, Form::Plain()));
-  RunReorder(OutputArray(output).dtype(), src, layout, sink.data, *sink.layout, sink.accumulate);
+  RunReorder(SeenType(OutputArray(output)), src, layout, sink.data, *sink.layout, sink.accumulate);
 }
 
 void Call::Broadcast(int output, const void* values, int axis) {

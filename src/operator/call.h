@@ -38,7 +38,13 @@ class Call : public Node {
   ~Call();
 
   const OpContext& ctx() const { return ctx_; }
-  int dtype() const { return InputArray(0).dtype(); }
+  // For kernels that have no 16-bit or float8 form: from here on, all such arrays are read and
+  // written as float32 copies, and rounded once at the end.
+  void Widen() { widens_ = true; }
+  // The type in which Read gives input 0.
+  int dtype() const { return SeenType(InputArray(0)); }
+  // For faults that show only in the arrays' values. No output may have been written yet.
+  [[noreturn]] void Refuse(const std::string& reason) const;
   int64_t Size(int input) const { return static_cast<int64_t>(InputArray(input).size()); }
   // Memory, and a copy of a layout, that last until the call ends.
   Scratch& scratch() { return scratch_; }
@@ -56,25 +62,40 @@ class Call : public Node {
   Form CommonForm() const;
 
   const void* Read(int input, Form form) {
+    return ReadAs(input, form, SeenType(InputArray(input)));
+  }
+  // Converted as by RunCast, if it has another type.
+  const void* ReadAs(int input, Form form, int dtype) {
     const detail::Array& array = InputArray(input);
     const Layout* own = array.layout();
-    return own && form.Matches(*own) ? array.data() : ReadCopy(input, form).data;
+    return own && dtype == array.dtype() && form.Matches(*own) ? array.data()
+                                                               : ReadCopy(input, form, dtype).data;
   }
   Source ReadWithLayout(int input, Form form);
-  // Copies or adds an input of `layout`'s shape straight to where it is needed.
+  // Copies or adds an input of `layout`'s shape, in its own type, straight to where it is needed.
   void ReadInto(int input, void* dst, const Layout& layout, bool accumulate);
   // As Read, with a store for packs if they can be kept. `reading` is as for PackLoan::Open.
-  Weights ReadWeights(int input, Form form, int reading = 0);
+  Weights ReadWeights(int input, Form form, int reading = 0) {
+    return ReadWeightsAs(input, form, SeenType(InputArray(input)), reading);
+  }
+  Weights ReadWeightsAs(int input, Form form, int dtype, int reading = 0);
+  // A plain copy of one of the signature's modified inputs, which is stored back at the end. Call
+  // it before writing any output, since it refuses an array that can only be read.
+  void* Modify(int input, int dtype);
 
   // False for kNullOp, an empty array, or an output that these attributes do not have.
   bool Wants(int output) const { return output < output_count() && OutputUse(output).wanted; }
   // Memory for a kernel to overwrite, or null if the output is not wanted.
   void* Write(int output, Form form, InPlace in_place = InPlace::kNo) {
-    return Wants(output) ? Open(output, form, in_place, false).data : nullptr;
+    return Wants(output) ? WriteAs(output, form, SeenType(OutputArray(output)), in_place) : nullptr;
+  }
+  // The same for values of `dtype`, which are converted as by RunCast after any kAddTo.
+  void* WriteAs(int output, Form form, int dtype, InPlace in_place = InPlace::kNo) {
+    return Wants(output) ? Open(output, form, dtype, in_place, false).data : nullptr;
   }
   // For kernels that can add, and an output that is wanted.
   Sink WriteOrAdd(int output, Form form, InPlace in_place = InPlace::kNo) {
-    return Open(output, form, in_place, true);
+    return Open(output, form, SeenType(OutputArray(output)), in_place, true);
   }
   // For kernels that write any layout: `preferred` if the output can take it, or else its own form.
   Form OutputForm(int output, Form preferred) const;
@@ -89,10 +110,19 @@ class Call : public Node {
   friend void RunOperator(const Op&, const NodeAttrs&, const OpContext&, List<NDArray>,
                           List<OpReqType>, List<NDArray>);
 
+  struct WeightLoans {
+    bool keeps_packs;
+    PackLoan packs;
+    // Weights in another form or type than the kernel's are converted once, and kept like a pack.
+    PackLoan converted;
+  };
+
   // What has been done with an input or an output.
   struct Use {
     void* copy;
     const Layout* copy_layout;
+    WeightLoans* loans;
+    int copy_dtype;
     bool wanted;
     bool written;
   };
@@ -100,27 +130,34 @@ class Call : public Node {
   Call(const Op& op, const NodeAttrs& attrs, const OpContext& ctx, List<NDArray> inputs,
        List<OpReqType> req, List<NDArray> outputs);
   void CheckOutputMemory() const;
-  void Run(const Op& op);
-  void RunLogged(const Op& op);
+  void Run();
+  void RunLogged();
 
   Use& InputUse(int input) const { return uses_[input]; }
   Use& OutputUse(int output) const { return uses_[input_count() + output]; }
   const Layout* AsSeenIn(Form form, const Layout& layout);
-  void MakeCopy(Use& use, const detail::Array& array, Form form);
-  Source ReadCopy(int input, Form form);
+  int SeenType(const detail::Array& array) const {
+    return widens_ ? ComputeType(array.dtype()) : array.dtype();
+  }
+  void MakeCopy(Use& use, const detail::Array& array, Form form, int dtype);
+  Source ReadCopy(int input, Form form, int dtype);
   bool CollidesWithInput(const detail::Array& array, InPlace in_place) const;
   bool CanRelabel(int output) const;
-  Sink Open(int output, Form form, InPlace in_place, bool can_add);
+  Sink Open(int output, Form form, int dtype, InPlace in_place, bool can_add);
 
+  const Op& op_;
   const OpContext& ctx_;
   Scratch scratch_;
   Use* uses_;
   bool keeps_layouts_ = false;
-  int weights_input_ = -1;
-  bool keeps_packs_ = false;
-  PackLoan packs_;
-  // Weights in another form than the kernel's are reordered once, and kept like a pack.
-  PackLoan reordered_weights_;
+  bool widens_ = false;
 };
+
+// Op::run for kernels that compute on float32 and float64 arrays alone.
+template <void (*kRun)(Call&)>
+void Widened(Call& call) {
+  call.Widen();
+  kRun(call);
+}
 
 }  // namespace dnnl_ops

@@ -60,8 +60,15 @@ Node::Node(const Op& op, const NodeAttrs& attrs, List<NDArray> inputs, List<OpRe
 
 int Node::FloatType(int input) const {
   const int dtype = Type(input);
-  if (dtype == kFloat32 || dtype == kFloat64) return dtype;
-  Fail(InputName(input), " has type ", TypeName(dtype), ", but must be float32 or float64");
+  if (IsFloat(dtype) && !IsFloat8(dtype)) return dtype;
+  Fail(InputName(input), " has type ", TypeName(dtype),
+       ", but must be float32, float64, float16 or bfloat16");
+}
+
+int Node::ParameterType(int input, int dtype, int usual) {
+  const int given = FindType(input);
+  if (given != ComputeType(dtype)) InputTypeIs(input, given == kUnknownType ? usual : dtype);
+  return Type(input);
 }
 
 void Node::FailUnknown(const char* what, int input) const {

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <vector>
 
+#include "base/element_type.h"
 #include "ndarray/array.h"
 #include "operator/op.h"
 
@@ -99,8 +100,16 @@ class Node {
     if (dtype == kUnknownType) FailUnknown("type", input);
     return dtype;
   }
-  // Type(input), which must be float32 or float64.
+  // Type(input), which must be float32, float64, float16 or bfloat16.
   int FloatType(int input) const;
+  // For scales, biases and statistics beside data of `dtype`: the same type, or float32 where that
+  // is a 16-bit one. Inference fills in `usual`. Returns the type.
+  int ParameterType(int input, int dtype, int usual);
+  // Empty in inference, and for an output that is NDArray().
+  std::optional<int> FindOutputType(int output) const {
+    if (inferred_ || outputs_[output].is_none()) return std::nullopt;
+    return OutputArray(output).dtype();
+  }
   void InputTypeIs(int input, int dtype) {
     if (FindType(input) != dtype) SettleInputType(input, dtype);
   }
@@ -122,6 +131,7 @@ class Node {
     return *detail::ArrayBridge::Find(outputs_[output]);
   }
   const NodeAttrs& attrs() const { return attrs_; }
+  const Signature& signature() const { return signature_; }
 
  private:
   [[noreturn]] void FailUnknown(const char* what, int input) const;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <any>
+#include <cstdint>
+#include <vector>
 
 #include "dnnl_ops/op_types.h"
 
@@ -27,6 +29,8 @@ struct Ports {
 struct Signature {
   Ports inputs;
   Ports outputs;
+  // Bit i is set if input i is a state that the operator may change, through Call::Modify.
+  uint32_t modified_inputs = 0;
 };
 
 struct Op {
@@ -52,6 +56,8 @@ struct Op {
     return op;
   }
 };
+
+using OpList = std::vector<const Op*>;
 
 [[noreturn]] void FailForeignAttributes(const NodeAttrs& attrs);
 

@@ -1,7 +1,7 @@
 #include "dnnl_ops/registry.h"
 
-#include <algorithm>
 #include <iterator>
+#include <map>
 #include <stdexcept>
 
 #include "base/error.h"
@@ -10,30 +10,65 @@
 #include "operator/operator_list.h"
 
 namespace dnnl_ops {
-namespace {
 
-#define DNNL_OPS_ADDRESS_OF(op) &(op),
-constexpr const Op* kOperators[] = {DNNL_OPS_FOR_EACH_OPERATOR(DNNL_OPS_ADDRESS_OF)};
-#undef DNNL_OPS_ADDRESS_OF
+#define DNNL_OPS_DECLARE_FAMILY(name) OpList name##Operators();
+DNNL_OPS_FOR_EACH_FAMILY(DNNL_OPS_DECLARE_FAMILY)
+#undef DNNL_OPS_DECLARE_FAMILY
+
+namespace {
 
 std::vector<std::string> AliasesOf(const Op& op) {
   std::istringstream words(op.aliases);
   return {std::istream_iterator<std::string>(words), std::istream_iterator<std::string>()};
 }
 
+using NameTable = std::map<std::string, const Op*>;
+
+NameTable CollectNames() {
+  NameTable table;
+#define DNNL_OPS_LIST_OF(name) name##Operators(),
+  for (const OpList& family : {DNNL_OPS_FOR_EACH_FAMILY(DNNL_OPS_LIST_OF)}) {
+#undef DNNL_OPS_LIST_OF
+    for (const Op* op : family) {
+      std::vector<std::string> names = AliasesOf(*op);
+      names.emplace_back(op->name);
+      for (const std::string& name : names) {
+        Require(table.emplace(name, op).second, "two operators are named ", name);
+      }
+    }
+  }
+  return table;
+}
+
+// By main names and aliases. Never destroyed, so that it serves calls made during exit.
+const NameTable& OperatorsByName() {
+  static const NameTable& table = *new NameTable(CollectNames());
+  return table;
+}
+
+std::string LettersOf(const std::string& name) {
+  std::string letters;
+  for (const char letter : name) {
+    if (letter != '_')
+      letters += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  }
+  return letters;
+}
+
 const Op& FindOperator(const std::string& name) {
-  for (const Op* op : kOperators) {
-    if (name == op->name) return *op;
+  const NameTable& table = OperatorsByName();
+  if (const auto found = table.find(name); found != table.end()) return *found->second;
+  // Names that begin alike, whatever their case and underscores.
+  const std::string start = LettersOf(name).substr(0, 4);
+  std::string similar;
+  for (const auto& [other, op] : table) {
+    if (!start.empty() && other.rfind("_backward", 0) != 0 &&
+        LettersOf(other).rfind(start, 0) == 0) {
+      similar += other + ", ";
+    }
   }
-  for (const Op* op : kOperators) {
-    const std::vector<std::string> aliases = AliasesOf(*op);
-    if (std::find(aliases.begin(), aliases.end(), name) != aliases.end()) return *op;
-  }
-  std::string known;
-  for (const std::string& other : ListOperators()) {
-    if (other.rfind("_backward", 0) != 0) known += other + ", ";
-  }
-  Fail("unknown operator '", name, "'; the operators are ", known, "and their _backward_ forms");
+  Fail("unknown operator '", name, "'; ", similar.empty() ? "" : "there are " + similar + "and ",
+       "ListOperators() names them all");
 }
 
 const Op& OperatorOf(const NodeAttrs& attrs) {
@@ -141,8 +176,9 @@ void Invoke(const NodeAttrs& attrs, const OpContext& ctx, const std::vector<NDAr
 
 std::vector<std::string> ListOperators() {
   std::vector<std::string> names;
-  for (const Op* op : kOperators) names.emplace_back(op->name);
-  std::sort(names.begin(), names.end());
+  for (const auto& [name, op] : OperatorsByName()) {
+    if (name == op->name) names.push_back(name);
+  }
   return names;
 }
 

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "kernels/movement/element_type.h"
+#include "base/element_type.h"
 #include "kernels/movement/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
@@ -33,7 +33,7 @@ void CastWide(const void* src, int dst_dtype, void* dst, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       const Widest value = static_cast<const From*>(src)[i];
       To& result = static_cast<To*>(dst)[i];
-      if constexpr (kIsHalf<To>) {
+      if constexpr (kIsNarrowFloat<To>) {
         result = To(RoundToOdd(value));
       } else if constexpr (std::is_integral_v<To> && !std::is_same_v<To, bool>) {
         result = Saturate<To>(value);
@@ -75,7 +75,7 @@ void RunCast(int src_dtype, const void* src, int dst_dtype, void* dst, int64_t c
   const CastKernels& kernels = GetKernels<CastKernels>();
   const int64_t src_bytes = ElementBytes(src_dtype);
   const int64_t dst_bytes = ElementBytes(dst_dtype);
-  ParallelForElements(count, count / 2, [&](int64_t begin, int64_t end) {
+  ParallelForElements(count, count / 4, [&](int64_t begin, int64_t end) {
     CastPart(kernels, src_dtype, Advance(src, begin * src_bytes), dst_dtype,
              Advance(dst, begin * dst_bytes), end - begin);
   });

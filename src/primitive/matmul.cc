@@ -18,8 +18,8 @@ class Matmul : public Primitive {
 };
 
 // The stride of an axis of size 1 means nothing, so it becomes whatever suits the kernels best.
-gemm::GemmShape ShapeOf(const MatmulDesc& desc) {
-  gemm::GemmShape shape{desc.batch, desc.m, desc.n, desc.k, desc.a, desc.b, desc.c};
+brgemm::GemmShape ShapeOf(const MatmulDesc& desc) {
+  brgemm::GemmShape shape{desc.batch, desc.m, desc.n, desc.k, desc.a, desc.b, desc.c};
   if (desc.k == 1) shape.a.column = 1;
   if (desc.m == 1) shape.a.row = 1;
   return shape;
@@ -38,7 +38,7 @@ class DotsMatmul final : public Matmul {
   }
 
   DotsMatmul(const Desc& desc, Target target)
-      : desc_(desc), kernels_(KernelsFor<gemm::DotsKernels>(target.isa)) {}
+      : desc_(desc), kernels_(KernelsFor<brgemm::DotsKernels>(target.isa)) {}
 
   void Run(const void* a, const Weights& b, const void* bias, void* c) const override {
     const bool few_rows = desc_.m <= desc_.n;
@@ -51,13 +51,13 @@ class DotsMatmul final : public Matmul {
         float* result = static_cast<float*>(c) + batch * desc_.c.batch;
         const auto* offsets = static_cast<const float*>(bias);
         const bool adds = desc_.accumulate != 0;
-        const gemm::DotsArgs args =
+        const brgemm::DotsArgs args =
             few_rows
-                ? gemm::DotsArgs{rows,   desc_.a.row, desc_.m, columns, desc_.b.column, desc_.k,
-                                 result, desc_.c.row, 1,       offsets, false,          adds}
-                : gemm::DotsArgs{columns,     desc_.b.column, desc_.n, rows,
-                                 desc_.a.row, desc_.k,        result,  1,
-                                 desc_.c.row, offsets,        true,    adds};
+                ? brgemm::DotsArgs{rows,   desc_.a.row, desc_.m, columns, desc_.b.column, desc_.k,
+                                   result, desc_.c.row, 1,       offsets, false,          adds}
+                : brgemm::DotsArgs{columns,     desc_.b.column, desc_.n, rows,
+                                   desc_.a.row, desc_.k,        result,  1,
+                                   desc_.c.row, offsets,        true,    adds};
         kernels_.run(args, own.begin, own.end);
       });
     });
@@ -67,7 +67,7 @@ class DotsMatmul final : public Matmul {
   static constexpr int64_t kMostRows = 6;
 
   Desc desc_;
-  const gemm::DotsKernels& kernels_;
+  const brgemm::DotsKernels& kernels_;
 };
 
 class GemmMatmul final : public Matmul {
@@ -85,15 +85,15 @@ class GemmMatmul final : public Matmul {
         accumulate_(desc.accumulate != 0) {}
 
   void Run(const void* a, const Weights& b, const void* bias, void* c) const override {
-    gemm::GemmArgs args{static_cast<const float*>(a), static_cast<const float*>(b.data),
-                        static_cast<float*>(c), static_cast<const float*>(bias)};
+    brgemm::GemmArgs args{static_cast<const float*>(a), static_cast<const float*>(b.data),
+                          static_cast<float*>(c), static_cast<const float*>(bias)};
     args.accumulate = accumulate_;
     args.packed_b = KeptPack(b, format_, [&](float* to) { gemm_.PackB(args.b, to); });
     gemm_.Run(args);
   }
 
  private:
-  gemm::Gemm gemm_;
+  brgemm::Gemm gemm_;
   PackFormat format_;
   bool accumulate_;
 };

@@ -8,7 +8,7 @@
 
 namespace dnnl_ops {
 
-using gemm::MatrixStrides;
+using brgemm::MatrixStrides;
 
 // c[m x n] = a[m x k] * b[k x n] + bias[n], `batch` times. No size is 0. c.column is 1, and so is
 // the row or the column stride of each operand.

@@ -40,7 +40,7 @@ class Trial {
       req = random.Pick({kWriteTo, kWriteTo, kWriteTo, kWriteInplace, kAddTo, kAddTo});
       if (random.OneIn(req_.size() == 1 ? 20 : 6)) req = kNullOp;
     }
-    if (random.OneIn(4)) ChooseAlias(random);
+    if (random.OneIn(4) && !call.inputs.empty()) ChooseAlias(random);
   }
 
   // Returns the fault, or "".
@@ -59,7 +59,7 @@ class Trial {
     }
     for (size_t i = 0; i < inputs_.size(); ++i) {
       if (i == aliased_input_ && req_[aliased_output_] != kNullOp) continue;
-      const std::string fault = inputs_[i].CheckUntouched();
+      const std::string fault = CheckInput(i);
       if (!fault.empty()) return Text("input ", i, ": ", fault);
     }
     if (outputs_.size() != req_.size()) return Text("there are ", outputs_.size(), " outputs");
@@ -103,6 +103,7 @@ class Trial {
     for (size_t step = 0; step < call_.inputs.size() && !exact_alias_; ++step) {
       const size_t input = (first + step) % call_.inputs.size();
       const Tensor& read = call_.inputs[input];
+      if (call_.modified.count(input) > 0) continue;
       if (TypeOf(read) != TypeOf(written) || read.size() == 0 || written.size() == 0) continue;
       aliased_input_ = input;
       aliased_output_ = output;
@@ -113,7 +114,7 @@ class Trial {
   // Gives the same placements and values each time. Inputs that no output overlaps stay from one
   // run to the next, so that later runs of an inference find the weights packed.
   void PlaceOperands() {
-    const bool new_inputs = inputs_.empty() || aliased_input_ != kNone;
+    const bool new_inputs = inputs_.empty() || aliased_input_ != kNone || !call_.modified.empty();
     Random random(input_seed_);
     if (new_inputs) {
       inputs_.clear();
@@ -124,7 +125,8 @@ class Trial {
     PlaceOutputs();
     for (size_t i = 0; new_inputs && i < inputs_.size(); ++i) {
       inputs_[i].Write(call_.inputs[i].values);
-      if (i != aliased_input_ && random.OneIn(2)) inputs_[i].array().MarkConstant();
+      if (i != aliased_input_ && call_.modified.count(i) == 0 && random.OneIn(2))
+        inputs_[i].array().MarkConstant();
       inputs_[i].Remember();
     }
     priors_.assign(req_.size(), {});
@@ -188,6 +190,14 @@ class Trial {
           outputs_.push_back(Operand::Whole(made));
         }
     }
+  }
+
+  std::string CheckInput(size_t i) const {
+    const auto modified = call_.modified.find(i);
+    if (modified == call_.modified.end()) return inputs_[i].CheckUntouched();
+    const std::string fault = inputs_[i].CheckWritten();
+    return fault.empty() ? Mismatch(inputs_[i].Read(), modified->second, TypeOf(call_.inputs[i]))
+                         : fault;
   }
 
   std::string CheckOutput(size_t i, Algorithm algorithm) {

@@ -1,6 +1,7 @@
 // A call of an operator with its right answer, and the trial that makes it in one random way.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -37,6 +38,8 @@ struct Call {
   // Drawn anew for each trial unless they are set.
   std::optional<bool> is_train = std::nullopt;
   std::optional<MathMode> math = std::nullopt;
+  // What the call leaves in the inputs that it changes, by their index.
+  std::map<size_t, Expected> modified = {};
 };
 
 struct Case {

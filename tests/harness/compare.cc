@@ -16,8 +16,8 @@ constexpr double kErrorPerRootOfTerms = 2;
 
 double RelativeTolerance(int dtype, dim_t terms) {
   if (terms == 0) return 0;
-  // 16-bit types compute in float32 and round once.
-  const bool narrow = IsFloating(dtype) && TypeSize(dtype) == 2;
+  // Narrow types compute in float32 and round once.
+  const bool narrow = IsFloating(dtype) && TypeSize(dtype) <= 2;
   const double roundings = kFormulaError + kErrorPerRootOfTerms * std::sqrt(terms);
   return narrow ? Epsilon(dtype) + roundings * Epsilon(kFloat32) : roundings * Epsilon(dtype);
 }

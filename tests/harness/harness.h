@@ -14,9 +14,11 @@ using Generator = std::function<Case(Random& random)>;
 using Types = std::vector<int>;
 
 // Cases take the types in turn.
-inline const Types kComputeTypes = {kFloat32, kFloat32, kFloat32, kFloat64, kFloat32};
-inline const Types kAllTypes = {kFloat32, kFloat64, kFloat16, kBfloat16, kInt8,   kFloat32,
-                                kUint8,   kInt32,   kInt64,   kBool,     kFloat32};
+inline const Types kComputeTypes = {kFloat32, kBfloat16, kFloat32, kFloat64,
+                                    kFloat32, kFloat16,  kFloat32};
+inline const Types kAllTypes = {kFloat32, kFloat64,    kFloat16,   kBfloat16, kInt8,
+                                kFloat32, kUint8,      kInt32,     kInt64,    kBool,
+                                kFloat32, kFloat8E5M2, kFloat8E4M3};
 
 // Runs a trial of each direction of `count` cases, and checks the gradients of the float64 ones by
 // finite differences. Stops at the first case that fails.

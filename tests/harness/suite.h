@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "dnnl_ops/dnnl_ops.h"
+#include "dnnl_ops/registry.h"
 
 namespace dnnl_ops::test {
 

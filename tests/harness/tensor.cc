@@ -9,36 +9,39 @@
 namespace dnnl_ops::test {
 namespace {
 
-// A 16-bit floating type, by its definition.
-struct HalfFormat {
+// A floating type of 16 or 8 bits, by its definition.
+struct NarrowFormat {
   int fraction_bits;
   int bias;
+  int sign_bit;
+  // The first magnitude that is not finite. If it is also the last, it is NaN.
+  int overflow_bits;
 
-  int InfinityBits() const { return (2 * bias + 1) << fraction_bits; }
-
-  uint16_t Encode(double value) const {
-    if (std::isnan(value)) return 0x7fff;
-    const int sign = std::signbit(value) ? 0x8000 : 0;
-    if (std::isinf(value)) return sign | InfinityBits();
+  int Encode(double value) const {
+    if (std::isnan(value)) return sign_bit - 1;
+    const int sign = std::signbit(value) ? sign_bit : 0;
+    if (std::isinf(value)) return sign | overflow_bits;
     const int exponent = std::max(std::ilogb(value), 1 - bias);
     const auto units = std::lrint(std::ldexp(std::abs(value), fraction_bits - exponent));
-    return sign |
-           std::min<int64_t>(((exponent + bias - 1) << fraction_bits) + units, InfinityBits());
+    return sign | static_cast<int>(std::min<int64_t>(
+                      ((exponent + bias - 1) << fraction_bits) + units, overflow_bits));
   }
 
-  double Decode(uint16_t bits) const {
-    const int magnitude = bits & 0x7fff;
-    if (magnitude > InfinityBits()) return NAN;
+  double Decode(int bits) const {
+    const int magnitude = bits & (sign_bit - 1);
+    if (magnitude > overflow_bits || magnitude == sign_bit - 1) return NAN;
     const int exponent = std::max(magnitude >> fraction_bits, 1);
     const int units = magnitude - ((exponent - 1) << fraction_bits);
     const double value =
-        magnitude == InfinityBits() ? INFINITY : std::ldexp(units, exponent - bias - fraction_bits);
-    return bits & 0x8000 ? -value : value;
+        magnitude == overflow_bits ? INFINITY : std::ldexp(units, exponent - bias - fraction_bits);
+    return bits & sign_bit ? -value : value;
   }
 };
 
-HalfFormat FormatOf(int dtype) {
-  return dtype == kFloat16 ? HalfFormat{10, 15} : HalfFormat{7, 127};
+NarrowFormat FormatOf(int dtype) {
+  if (dtype == kFloat16) return {10, 15, 0x8000, 0x7c00};
+  if (dtype == kBfloat16) return {7, 127, 0x8000, 0x7f80};
+  return dtype == kFloat8E5M2 ? NarrowFormat{2, 15, 0x80, 0x7c} : NarrowFormat{3, 7, 0x80, 0x7f};
 }
 
 template <typename T, typename Value>
@@ -60,7 +63,8 @@ Tensor::Tensor(const TShape& sizes, Values elements) : shape(sizes), values(std:
 }
 
 bool IsFloating(int dtype) {
-  return dtype == kFloat32 || dtype == kFloat64 || dtype == kFloat16 || dtype == kBfloat16;
+  return dtype == kFloat32 || dtype == kFloat64 || dtype == kFloat16 || dtype == kBfloat16 ||
+         dtype == kFloat8E5M2 || dtype == kFloat8E4M3;
 }
 
 double Epsilon(int dtype) {
@@ -84,6 +88,9 @@ void Store(int dtype, void* base, dim_t offset, double value) {
     case kFloat16:
     case kBfloat16:
       return Put<uint16_t>(base, offset, FormatOf(dtype).Encode(value));
+    case kFloat8E5M2:
+    case kFloat8E4M3:
+      return Put<uint8_t>(base, offset, FormatOf(dtype).Encode(value));
     case kBool:
       return Put<uint8_t>(base, offset, value != 0);
     case kInt32:
@@ -104,6 +111,9 @@ double Load(int dtype, const void* base, dim_t offset) {
     case kFloat16:
     case kBfloat16:
       return FormatOf(dtype).Decode(Get<uint16_t>(base, offset));
+    case kFloat8E5M2:
+    case kFloat8E4M3:
+      return FormatOf(dtype).Decode(Get<uint8_t>(base, offset));
     case kInt8:
       return Get<int8_t>(base, offset);
     case kInt32:

@@ -1,6 +1,9 @@
 // Offsets past 2^31 elements. The arrays are mapped but hardly written, so they take little memory.
 #include <sys/mman.h>
 
+#include "dnnl_ops/ops/convolution.h"
+#include "dnnl_ops/ops/matmul.h"
+#include "dnnl_ops/ops/movement.h"
 #include "harness/harness.h"
 #include "harness/layers.h"
 #include "harness/operand.h"

@@ -1,6 +1,7 @@
 // What the library keeps between calls: packed weights, primitives and generated code.
 #include <algorithm>
 
+#include "dnnl_ops/ops/movement.h"
 #include "harness/harness.h"
 #include "harness/layers.h"
 #include "harness/operand.h"

@@ -1,4 +1,10 @@
 // Misuse throws an error that names the operator and the cause, and leaves the outputs untouched.
+#include "dnnl_ops/ops/activation.h"
+#include "dnnl_ops/ops/convolution.h"
+#include "dnnl_ops/ops/matmul.h"
+#include "dnnl_ops/ops/movement.h"
+#include "dnnl_ops/ops/normalization.h"
+#include "dnnl_ops/ops/softmax.h"
 #include "harness/harness.h"
 #include "harness/layers.h"
 #include "harness/operand.h"

@@ -3,6 +3,8 @@
 #include <memory>
 #include <numeric>
 
+#include "dnnl_ops/ops/activation.h"
+#include "dnnl_ops/ops/movement.h"
 #include "harness/harness.h"
 #include "harness/layers.h"
 #include "harness/operand.h"

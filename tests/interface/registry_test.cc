@@ -2,6 +2,12 @@
 #include <algorithm>
 #include <locale>
 
+#include "dnnl_ops/ops/activation.h"
+#include "dnnl_ops/ops/convolution.h"
+#include "dnnl_ops/ops/matmul.h"
+#include "dnnl_ops/ops/movement.h"
+#include "dnnl_ops/ops/normalization.h"
+#include "dnnl_ops/ops/softmax.h"
 #include "harness/harness.h"
 #include "harness/layers.h"
 #include "harness/throws.h"

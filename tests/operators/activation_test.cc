@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dnnl_ops/ops/activation.h"
 #include "harness/harness.h"
 
 namespace dnnl_ops::test {

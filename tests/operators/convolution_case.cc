@@ -1,5 +1,6 @@
 // The reference for Convolution and Deconvolution.
 #include "operators/convolution_case.h"
+#include "dnnl_ops/ops/convolution.h"
 
 #include <algorithm>
 #include <utility>

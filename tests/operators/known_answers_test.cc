@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dnnl_ops/ops/activation.h"
+#include "dnnl_ops/ops/convolution.h"
+#include "dnnl_ops/ops/matmul.h"
+#include "dnnl_ops/ops/movement.h"
+#include "dnnl_ops/ops/softmax.h"
 #include "harness/harness.h"
 #include "harness/operand.h"
 

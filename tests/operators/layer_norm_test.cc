@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dnnl_ops/ops/normalization.h"
 #include "harness/harness.h"
 #include "harness/rows.h"
 

@@ -1,6 +1,7 @@
 // FullyConnected and batch_dot.
 #include <utility>
 
+#include "dnnl_ops/ops/matmul.h"
 #include "harness/harness.h"
 
 namespace dnnl_ops::test {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dnnl_ops/ops/softmax.h"
 #include "harness/harness.h"
 #include "harness/rows.h"
 

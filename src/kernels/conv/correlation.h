@@ -104,7 +104,7 @@ struct Correlation {
     return Taps() * (backward ? (group * in_per_group + in) * out_per_group + out
                               : (group * out_per_group + out) * in_per_group + in);
   }
-  gemm::FilterView Filters(const float* weights, int64_t group, Range ins, Range outs) const {
+  brgemm::FilterView Filters(const float* weights, int64_t group, Range ins, Range outs) const {
     return {weights + WeightOffset(group, ins.begin, outs.begin),
             ins.size(),
             outs.size(),

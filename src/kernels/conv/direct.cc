@@ -32,8 +32,8 @@ struct Direct::Table {
 
 Direct::Direct(Correlation correlation, Target target)
     : correlation_(std::move(correlation)),
-      pack_(KernelsFor<gemm::PackKernels>(target.isa)),
-      panels_(target, gemm::Addressing::kTable, correlation_.out_per_group) {}
+      pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
+      panels_(target, brgemm::Addressing::kTable, correlation_.out_per_group) {}
 
 int64_t Direct::PanelOffset(int64_t group, int64_t panel) const {
   return (group * panels_.padded_columns() + panels_.Begin(panel)) * correlation_.in_per_group *
@@ -55,7 +55,7 @@ void Direct::Pack(const float* weights, float* packed) const {
   });
 }
 
-void Direct::FillTable(const Phase& phase, Range pixels, const gemm::PanelKernel& kernel,
+void Direct::FillTable(const Phase& phase, Range pixels, const brgemm::PanelKernel& kernel,
                        int64_t zeros_offset, Table* table) const {
   const Correlation& c = correlation_;
   const auto& [depth, height, width] = phase.axes;
@@ -105,7 +105,7 @@ void Direct::FillTable(const Phase& phase, Range pixels, const gemm::PanelKernel
     cursor.Advance(count);
   }
 
-  const gemm::RowTiles tiles(pixels.size(), kernel.most_rows());
+  const brgemm::RowTiles tiles(pixels.size(), kernel.most_rows());
   int64_t* next = table->words;
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
     if (tile == tiles.taller) table->low_tiles = next;
@@ -169,7 +169,7 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
     // The last panel needs a table of its own if its width differs.
     Scratch phase_scratch;
     Table tables[2] = {};
-    const auto table_for = [&](const gemm::PanelKernel& kernel) -> const Table& {
+    const auto table_for = [&](const brgemm::PanelKernel& kernel) -> const Table& {
       Table& table = tables[kernel.width() == panels_.usual_width() ? 0 : 1];
       if (table.words == nullptr) {
         table.words = phase_scratch.Take<int64_t>(2 * pixels.size() * (phase.Taps() + 1));
@@ -187,16 +187,16 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
                  first_in * c.Taps() * panels_[panel].width();
         };
         for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-          const gemm::PanelKernel& kernel = panels_[panel];
+          const brgemm::PanelKernel& kernel = panels_[panel];
           const Table& table = table_for(kernel);
           const int64_t out = group * c.out_per_group + panels_.Begin(panel);
-          gemm::TileArgs tile{args.in + group * c.in_per_group + in,
-                              0,
-                              weights(panel, in),
-                              c.Taps() * kernel.width(),
-                              args.out + out,
-                              0,
-                              Min(chunk, c.in_per_group - in)};
+          brgemm::TileArgs tile{args.in + group * c.in_per_group + in,
+                                0,
+                                weights(panel, in),
+                                c.Taps() * kernel.width(),
+                                args.out + out,
+                                0,
+                                Min(chunk, c.in_per_group - in)};
           tile.bias = in == 0 && args.bias != nullptr ? args.bias + out : nullptr;
           tile.accumulate = in == 0 ? 0 : 1;
           tile.table = table.words;
@@ -207,7 +207,7 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
             tile.a_ahead = kernel.most_rows() * phase.axes[2].in_stride * c.InChannels();
           }
 
-          kernel.RunRows(tile, gemm::RowTiles(pixels.size(), kernel.most_rows()),
+          kernel.RunRows(tile, brgemm::RowTiles(pixels.size(), kernel.most_rows()),
                          tile.depth * tile.b_stride / Max(1, phase.Taps()), table.low_tiles);
         }
       }

@@ -25,14 +25,14 @@ class Direct {
  private:
   struct Table;
 
-  void FillTable(const Phase& phase, Range pixels, const gemm::PanelKernel& kernel,
+  void FillTable(const Phase& phase, Range pixels, const brgemm::PanelKernel& kernel,
                  int64_t zeros_offset, Table* table) const;
   void RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks, Range units) const;
   int64_t PanelOffset(int64_t group, int64_t panel) const;
 
   Correlation correlation_;
-  const gemm::PackKernels& pack_;
-  gemm::Panels panels_;
+  const brgemm::PackKernels& pack_;
+  brgemm::Panels panels_;
 };
 
 }  // namespace dnnl_ops::conv

@@ -4,9 +4,9 @@
 
 namespace dnnl_ops::conv {
 
-void StoreFilterSums(const gemm::PackKernels& pack, const FilterSums& sums, Range filters,
+void StoreFilterSums(const brgemm::PackKernels& pack, const FilterSums& sums, Range filters,
                      const WeightGradientArgs& args) {
-  const gemm::MatrixView rows{sums.data, sums.stride, 1};
+  const brgemm::MatrixView rows{sums.data, sums.stride, 1};
   const int64_t filter_floats = sums.taps * sums.channels;
   const int64_t width = RoundUp(filters.size(), 16);
   // The rows are put in the weights' order on the way, as many as stay in L1.

@@ -17,7 +17,7 @@ struct FilterSums {
 constexpr int64_t kStripFilters = 32;
 
 // Writes the gradients of `filters`, which are the first columns of `sums`.
-void StoreFilterSums(const gemm::PackKernels& pack, const FilterSums& sums, Range filters,
+void StoreFilterSums(const brgemm::PackKernels& pack, const FilterSums& sums, Range filters,
                      const WeightGradientArgs& args);
 
 }  // namespace dnnl_ops::conv

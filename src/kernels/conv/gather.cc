@@ -38,8 +38,8 @@ Gather::Gather(const ConvShape& shape, bool plain_source, Target target)
     : shape_(shape),
       plain_(plain_source),
       windows_(KernelsFor<WindowKernels>(target.isa)),
-      pack_(KernelsFor<gemm::PackKernels>(target.isa)),
-      panels_(target, gemm::Addressing::kGathered, shape.DstPerGroup()),
+      pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
+      panels_(target, brgemm::Addressing::kGathered, shape.DstPerGroup()),
       depth_(shape.SrcPerGroup() * shape.Taps()) {
   const auto& [depth, height, width] = shape.axes;
   const int64_t bytes_per_pixel =
@@ -55,7 +55,7 @@ Gather::Gather(const ConvShape& shape, bool plain_source, Target target)
   bands_ = shape.batch * band_grid_[0] * band_grid_[1] * band_grid_[2];
   copy_rows_ = Extent(height, band_rows_);
   copy_row_stride_ =
-      gemm::SpreadStride(Extent(width, band_width_) * (plain_ ? 1 : shape.src_channels));
+      brgemm::SpreadStride(Extent(width, band_width_) * (plain_ ? 1 : shape.src_channels));
 }
 
 void Gather::Pack(const float* weights, float* packed) const {
@@ -149,9 +149,9 @@ void Gather::Run(const CorrelationArgs& args) const {
       const float* weights = args.packed;
       for (int64_t group = 0; group < shape_.groups; ++group) {
         for (int64_t panel = 0; panel < panels_.count(); ++panel) {
-          const gemm::PanelKernel& kernel = panels_[panel];
+          const brgemm::PanelKernel& kernel = panels_[panel];
           const int64_t out = group * shape_.DstPerGroup() + panels_.Begin(panel);
-          gemm::TileArgs tile{
+          brgemm::TileArgs tile{
               band.copy + group * shape_.SrcPerGroup(),      0,        weights, kernel.width(),
               args.out + band.pixels.begin * channels + out, channels, depth_};
           tile.bias = args.bias == nullptr ? nullptr : args.bias + out;
@@ -165,7 +165,7 @@ void Gather::Run(const CorrelationArgs& args) const {
                               ? weights
                               : args.out + band.pixels.end * channels + out * band.pixels.size();
 
-          kernel.RunRows(tile, gemm::RowTiles(band.pixels.size(), kernel.most_rows()), ahead);
+          kernel.RunRows(tile, brgemm::RowTiles(band.pixels.size(), kernel.most_rows()), ahead);
         }
       }
     });
@@ -181,7 +181,7 @@ void Gather::Run(const WeightGradientArgs& args) const {
   float* sums = scratch.Take<float>(parts * part_floats);
   BalancedFor(parts, Cycles(), 1, [&](int64_t begin, int64_t end) {
     Scratch own;
-    const gemm::PanelKernel& last = panels_[panels_.count() - 1];
+    const brgemm::PanelKernel& last = panels_[panels_.count() - 1];
     float* padded = own.Take<float>(band_rows_ * band_width_ * last.width());
     for (int64_t part = begin; part < end; ++part) {
       bool first = true;
@@ -189,15 +189,15 @@ void Gather::Run(const WeightGradientArgs& args) const {
         const int64_t pixels = band.pixels.size();
         for (int64_t group = 0; group < shape_.groups; ++group) {
           for (int64_t panel = 0; panel < panels_.count(); ++panel) {
-            const gemm::PanelKernel& kernel = panels_[panel];
+            const brgemm::PanelKernel& kernel = panels_[panel];
             const int64_t out = group * outs + panels_.Begin(panel);
-            gemm::TileArgs tile{band.copy + group * shape_.SrcPerGroup(),
-                                0,
-                                args.dst_grad + band.pixels.begin * channels + out,
-                                channels,
-                                sums + part * part_floats + out,
-                                channels,
-                                pixels};
+            brgemm::TileArgs tile{band.copy + group * shape_.SrcPerGroup(),
+                                  0,
+                                  args.dst_grad + band.pixels.begin * channels + out,
+                                  channels,
+                                  sums + part * part_floats + out,
+                                  channels,
+                                  pixels};
             // Reading whole vectors is harmless, except past the end of the array.
             const int64_t after = shape_.batch * shape_.DstPixels() - band.pixels.end;
             if (out + kernel.width() > (after + 1) * channels) {
@@ -210,7 +210,7 @@ void Gather::Run(const WeightGradientArgs& args) const {
             tile.depth_offsets = band.pixel_offsets;
             tile.prefetch = args.dst_grad + band.pixels.end * channels + out * pixels;
 
-            kernel.RunRows(tile, gemm::RowTiles(depth_ + 1, kernel.most_rows()),
+            kernel.RunRows(tile, brgemm::RowTiles(depth_ + 1, kernel.most_rows()),
                            pixels * kernel.columns());
           }
         }

@@ -40,8 +40,8 @@ class Gather {
   ConvShape shape_;
   bool plain_;
   const WindowKernels& windows_;
-  const gemm::PackKernels& pack_;
-  gemm::Panels panels_;
+  const brgemm::PackKernels& pack_;
+  brgemm::Panels panels_;
   int64_t depth_;
   // A band is some whole rows of one destination plane, or a part of one row.
   int64_t band_rows_;

@@ -10,7 +10,7 @@ namespace {
 int64_t PatchFloats(const ConvShape& shape) { return shape.SrcPerGroup() * shape.Taps(); }
 
 // A patch is [tap][channel], and then a 1, whose gradient is that of the bias.
-class Patches final : public gemm::ComputedA {
+class Patches final : public brgemm::ComputedA {
  public:
   Patches(const ConvShape& shape, const WindowKernels& kernels, const float* src)
       : shape_(shape), kernels_(kernels), src_(src) {}
@@ -61,7 +61,7 @@ class Patches final : public gemm::ComputedA {
   const float* src_;
 };
 
-gemm::GemmShape GradientShape(const ConvShape& shape) {
+brgemm::GemmShape GradientShape(const ConvShape& shape) {
   const int64_t rows = PatchFloats(shape) + 1;
   const int64_t outs = shape.DstPerGroup();
   return {shape.groups,
@@ -79,7 +79,7 @@ PatchWeightGradient::PatchWeightGradient(const ConvShape& shape, Target target)
     : shape_(shape),
       gemm_(GradientShape(shape), target),
       windows_(KernelsFor<WindowKernels>(target.isa)),
-      pack_(KernelsFor<gemm::PackKernels>(target.isa)) {}
+      pack_(KernelsFor<brgemm::PackKernels>(target.isa)) {}
 
 void PatchWeightGradient::Run(const WeightGradientArgs& args) const {
   const int64_t rows = PatchFloats(shape_) + 1;
@@ -87,7 +87,7 @@ void PatchWeightGradient::Run(const WeightGradientArgs& args) const {
   Scratch scratch;
   float* sums = scratch.Take<float>(rows * shape_.dst_channels);
   const Patches patches(shape_, windows_, args.src);
-  gemm::GemmArgs product{args.src, args.dst_grad, sums};
+  brgemm::GemmArgs product{args.src, args.dst_grad, sums};
   product.computed_a = &patches;
   gemm_.Run(product);
 

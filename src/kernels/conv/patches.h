@@ -17,9 +17,9 @@ class PatchWeightGradient {
 
  private:
   ConvShape shape_;
-  gemm::Gemm gemm_;
+  brgemm::Gemm gemm_;
   const WindowKernels& windows_;
-  const gemm::PackKernels& pack_;
+  const brgemm::PackKernels& pack_;
 };
 
 }  // namespace dnnl_ops::conv

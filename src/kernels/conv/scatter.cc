@@ -23,7 +23,7 @@ const char* Scatter::Declines(const ConvShape& shape, Direction direction, Targe
 Scatter::Scatter(const ConvShape& shape, Direction direction, Target target)
     : correlation_(shape, direction),
       axes_{shape.axes[0], shape.axes[1], shape.axes[2]},
-      panels_(target, gemm::Addressing::kRowMajor,
+      panels_(target, brgemm::Addressing::kRowMajor,
               axes_[1].taps * axes_[2].taps * correlation_.out_per_group),
       kernels_(KernelsFor<WindowKernels>(target.isa)) {
   // A forward pass is the data gradient of its mirror image.
@@ -81,16 +81,16 @@ void Scatter::AddPlane(const float* in, const float* packed, Range out_rows, flo
       const Range pixels = EvenPart(width.dst, segments, segment);
       const float* a = in + (row * width.dst + pixels.begin) * ins;
       for (int64_t panel = 0; panel < panels_.count(); ++panel) {
-        const gemm::PanelKernel& kernel = panels_[panel];
+        const brgemm::PanelKernel& kernel = panels_[panel];
         const Range columns = panels_.Columns(panel);
         if (columns.end <= taps.begin * run || columns.begin >= taps.end * run) continue;
-        gemm::TileArgs tile{
+        brgemm::TileArgs tile{
             a,           ins, packed + columns.begin * ins, kernel.width(), shares + columns.begin,
             line_stride, ins};
         // The panels fetch the next pixels between them.
         const Range ahead = EvenPart(pixels.size() * ins, panels_.count(), panel);
         tile.prefetch = a + pixels.size() * ins + ahead.begin;
-        kernel.RunRows(tile, gemm::RowTiles(pixels.size(), kernel.most_rows()), ahead.size());
+        kernel.RunRows(tile, brgemm::RowTiles(pixels.size(), kernel.most_rows()), ahead.size());
       }
       const Windows windows{row_floats,          (pixels.begin * width.stride - width.pad) * outs,
                             width.stride * outs, run,

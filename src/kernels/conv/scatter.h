@@ -30,7 +30,7 @@ class Scatter {
   // With the output as the source: input i and tap t meet at output i * stride + t * dilation -
   // pad.
   std::array<ConvAxis, 3> axes_;
-  gemm::Panels panels_;
+  brgemm::Panels panels_;
   const WindowKernels& kernels_;
 };
 

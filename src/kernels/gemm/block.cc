@@ -1,6 +1,6 @@
 #include "kernels/gemm/block.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 namespace {
 
 void FetchRowsAhead(const PanelKernel& kernel, TileArgs* args) {
@@ -69,4 +69,4 @@ void RunRowByRow(const Panels& panels, const Block& block) {
   }
 }
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

@@ -3,7 +3,7 @@
 
 #include "kernels/gemm/panel.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 
 // The operands that will be read next. Kernels that have nothing else to fetch take turns at them.
 class Upcoming {
@@ -48,4 +48,4 @@ void RunPanelByPanel(const Panels& panels, Block block);
 // panels must have the usual width.
 void RunRowByRow(const Panels& panels, const Block& block);
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

@@ -6,7 +6,7 @@
 
 #include "dnnl_ops/settings.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 
 // c[i * c_few_stride + j * c_many_stride] = dot(row i of `few`, row j of `many`) (+ bias) (+ c).
 struct DotsArgs {
@@ -33,4 +33,4 @@ struct DotsKernels {
   static const DotsKernels& For();
 };
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

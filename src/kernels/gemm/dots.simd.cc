@@ -2,7 +2,7 @@
 
 #include "kernels/simd/vec.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 namespace {
 
 using namespace simd;
@@ -73,4 +73,4 @@ const DotsKernels& DotsKernels::For<kIsa>() {
   return kKernels;
 }
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

@@ -5,7 +5,7 @@
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 namespace {
 
 // Bounds the packed copy of B that a thread keeps while it goes down the rows.
@@ -335,4 +335,4 @@ void Gemm::Run(const GemmArgs& args) const {
   });
 }
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

@@ -9,7 +9,7 @@
 #include "kernels/gemm/block.h"
 #include "kernels/gemm/pack.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 
 // In elements.
 struct MatrixStrides {
@@ -97,4 +97,4 @@ class Gemm {
   bool fetches_a_;
 };
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

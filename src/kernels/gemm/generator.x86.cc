@@ -10,7 +10,7 @@
 #include "kernels/gemm/tile.h"
 #include "kernels/jit/assembler.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 namespace {
 
 using namespace jit;
@@ -331,4 +331,4 @@ bool GenerateTiles(Isa isa, Addressing addressing, int columns, TileFamily* fami
   return true;
 }
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

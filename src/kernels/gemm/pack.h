@@ -5,7 +5,7 @@
 
 #include "dnnl_ops/settings.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 
 // Element (row, column) is data[row * row_stride + column * column_stride].
 struct MatrixView {
@@ -54,4 +54,4 @@ struct PackKernels {
   return ((floats + kLineFloats - 1) / kLineFloats | 1) * kLineFloats;
 }
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

@@ -3,7 +3,7 @@
 #include "kernels/gemm/tile.h"
 #include "kernels/simd/transpose.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 namespace {
 
 using namespace simd;
@@ -163,4 +163,4 @@ const PackKernels& PackKernels::For<kIsa>() {
   return kKernels;
 }
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

@@ -5,7 +5,7 @@
 
 #include "runtime/lock.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 namespace {
 
 TileFamily FindTiles(Target target, Addressing addressing, int columns) {
@@ -84,4 +84,4 @@ Panels::Panels(Target target, Addressing addressing, int64_t columns)
       last_(target, addressing, columns - (count_ - 1) * usual_width_),
       usual_(count_ == 1 ? last_ : PanelKernel(target, addressing, usual_width_)) {}
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

@@ -7,7 +7,7 @@
 #include "kernels/dispatch.h"
 #include "kernels/gemm/tile.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 
 // A multiple of the heights of the usual tiles.
 constexpr int64_t kBandRows = 24;
@@ -96,4 +96,4 @@ class Panels {
   PanelKernel usual_;
 };
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

@@ -10,7 +10,7 @@
 
 #include "runtime/cpu.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 
 // How a kernel finds A.
 enum class Addressing {
@@ -87,4 +87,4 @@ struct PrecompiledTiles {
 // False if the system refuses executable memory.
 bool GenerateTiles(Isa isa, Addressing addressing, int columns, TileFamily* family);
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

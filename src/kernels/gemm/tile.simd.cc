@@ -3,7 +3,7 @@
 
 #include "kernels/simd/vec.h"
 
-namespace dnnl_ops::gemm {
+namespace dnnl_ops::brgemm {
 namespace {
 
 using namespace simd;
@@ -106,4 +106,4 @@ const PrecompiledTiles& PrecompiledTiles::For<kIsa>() {
   return kTiles;
 }
 
-}  // namespace dnnl_ops::gemm
+}  // namespace dnnl_ops::brgemm

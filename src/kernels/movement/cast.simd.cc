@@ -1,5 +1,5 @@
-#include "kernels/movement/convert.h"
 #include "kernels/movement/kernels.h"
+#include "kernels/simd/convert.h"
 
 namespace dnnl_ops {
 namespace simd {

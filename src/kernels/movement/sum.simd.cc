@@ -1,6 +1,6 @@
-// Sums of arrays, in one pass. 16-bit floats are added in float32 and rounded once.
-#include "kernels/movement/convert.h"
+// Sums of arrays, in one pass. Narrow floats are added in float32 and rounded once.
 #include "kernels/movement/kernels.h"
+#include "kernels/simd/convert.h"
 #include "kernels/simd/stream.h"
 
 namespace dnnl_ops {
@@ -72,8 +72,8 @@ DNNL_OPS_INLINE void SumVectors(const void* const* sources, int64_t source_count
 }
 
 template <typename T>
-using AdderOf =
-    std::conditional_t<std::is_same_v<T, float> || kIsHalf<T>, AddAsFloats<T>, AddAsStored<T>>;
+using AdderOf = std::conditional_t<std::is_same_v<T, float> || kIsNarrowFloat<T>, AddAsFloats<T>,
+                                   AddAsStored<T>>;
 
 void Sum(int dtype, const void* const* sources, int64_t source_count, void* dst, int64_t begin,
          int64_t end, bool stream) {

@@ -2,6 +2,7 @@
 #include <atomic>
 #include <cmath>
 
+#include "dnnl_ops/ops/activation.h"
 #include "operator/ops/prelude.h"
 #include "primitive/eltwise.h"
 
@@ -218,9 +219,9 @@ void LeakyBackward(Call& call) {
 }  // namespace
 
 constexpr Op kActivationOp = {
-    "Activation",    "_npx_activation",   "Applies a function to each element.",
-    ParseActivation, ActivationSignature, SameShapes,
-    SameFloatTypes,  ActivationForward};
+    "Activation",    "_npx_activation",         "Applies a function to each element.",
+    ParseActivation, ActivationSignature,       SameShapes,
+    SameFloatTypes,  Widened<ActivationForward>};
 
 constexpr Op kActivationBackwardOp = {"_backward_Activation",
                                       "",
@@ -229,12 +230,12 @@ constexpr Op kActivationBackwardOp = {"_backward_Activation",
                                       ActivationBackwardSignature,
                                       SameShapes,
                                       SameFloatTypes,
-                                      ActivationBackward};
+                                      Widened<ActivationBackward>};
 
 constexpr Op kLeakyReluOp = {
-    "LeakyReLU",    "_npx_leaky_relu", "Applies a rectifier that lets negative values through.",
-    ParseLeakyRelu, LeakySignature,    LeakyShapes,
-    SameFloatTypes, LeakyForward};
+    "LeakyReLU",    "_npx_leaky_relu",    "Applies a rectifier that lets negative values through.",
+    ParseLeakyRelu, LeakySignature,       LeakyShapes,
+    SameFloatTypes, Widened<LeakyForward>};
 
 constexpr Op kLeakyReluBackwardOp = {"_backward_LeakyReLU",
                                      "",
@@ -243,20 +244,16 @@ constexpr Op kLeakyReluBackwardOp = {"_backward_LeakyReLU",
                                      LeakyBackwardSignature,
                                      LeakyBackwardShapes,
                                      SameFloatTypes,
-                                     LeakyBackward};
+                                     Widened<LeakyBackward>};
 
 void SetRandomSeed(uint64_t seed) { next_seed = seed; }
 
-void DNNLActivationForward(const NodeAttrs& attrs, const OpContext& ctx, const NDArray& input,
-                           const OpReqType& req, const NDArray& output) {
-  RunOperator(kActivationOp, attrs, ctx, &input, &req, &output);
+OpList ActivationOperators() {
+  return {&kActivationOp, &kActivationBackwardOp, &kLeakyReluOp, &kLeakyReluBackwardOp};
 }
 
-void DNNLActivationBackward(const NodeAttrs& attrs, const OpContext& ctx,
-                            const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                            const std::vector<NDArray>& outputs) {
-  RunOperator(kActivationBackwardOp, attrs, ctx, inputs, req, outputs);
-}
+DNNL_OPS_DEFINE_UNARY_FUNCTION(DNNLActivationForward, kActivationOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLActivationBackward, kActivationBackwardOp)
 
 void DNNLLeakyReluForward(const NodeAttrs& attrs, const OpContext& ctx, const NDArray& input,
                           const OpReqType& req, const NDArray& output) {

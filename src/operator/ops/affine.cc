@@ -16,8 +16,9 @@ Signature BackwardSignature(bool no_bias, bool takes_bias) {
 void WriteBiasGradient(Call& call, Form form, int channel_axis) {
   if (!call.Wants(kBiasGrad)) return;
   const AxisShape rows = form.RowsAlong(call.Shape(kOutGrad), channel_axis);
-  RunChannelSum(call.dtype(), call.Read(kOutGrad, form), rows.outer, rows.axis, rows.inner,
-                call.Write(kBiasGrad, Form::Plain()));
+  const int dtype = ComputeType(call.dtype());
+  RunChannelSum(dtype, call.ReadAs(kOutGrad, form, dtype), rows.outer, rows.axis, rows.inner,
+                call.WriteAs(kBiasGrad, Form::Plain(), dtype));
 }
 
 void ForwardOnEmpty(Call& call, int channel_axis) {

@@ -1,3 +1,4 @@
+#include "dnnl_ops/ops/matmul.h"
 #include "operator/ops/matrices.h"
 #include "operator/ops/prelude.h"
 
@@ -88,7 +89,7 @@ constexpr Op kBatchDotOp = {"batch_dot",
                             },
                             ForwardShapes,
                             SameFloatTypes,
-                            Forward};
+                            Widened<Forward>};
 
 constexpr Op kBatchDotBackwardOp = {
     "_backward_batch_dot",
@@ -100,12 +101,10 @@ constexpr Op kBatchDotBackwardOp = {
     },
     BackwardShapes,
     SameFloatTypes,
-    Backward};
+    Widened<Backward>};
 
-void DNNLBatchDotForward(const NodeAttrs& attrs, const OpContext& ctx,
-                         const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                         const std::vector<NDArray>& outputs) {
-  RunOperator(kBatchDotOp, attrs, ctx, inputs, req, outputs);
-}
+OpList BatchDotOperators() { return {&kBatchDotOp, &kBatchDotBackwardOp}; }
+
+DNNL_OPS_DEFINE_FUNCTION(DNNLBatchDotForward, kBatchDotOp)
 
 }  // namespace dnnl_ops

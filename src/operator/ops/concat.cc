@@ -1,6 +1,7 @@
 // Concat copies each part into a strided window of the whole, and its gradient copies them out.
 #include <utility>
 
+#include "dnnl_ops/ops/movement.h"
 #include "operator/ops/prelude.h"
 #include "primitive/reorder.h"
 
@@ -152,16 +153,9 @@ constexpr Op kConcatBackwardOp = {"_backward_Concat",
                                   Backward,
                                   Backward};
 
-void DNNLConcatForward(const NodeAttrs& attrs, const OpContext& ctx,
-                       const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                       const std::vector<NDArray>& outputs) {
-  RunOperator(kConcatOp, attrs, ctx, inputs, req, outputs);
-}
+OpList ConcatOperators() { return {&kConcatOp, &kConcatBackwardOp}; }
 
-void DNNLConcatBackward(const NodeAttrs& attrs, const OpContext& ctx,
-                        const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                        const std::vector<NDArray>& outputs) {
-  RunOperator(kConcatBackwardOp, attrs, ctx, inputs, req, outputs);
-}
+DNNL_OPS_DEFINE_FUNCTION(DNNLConcatForward, kConcatOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLConcatBackward, kConcatBackwardOp)
 
 }  // namespace dnnl_ops

@@ -1,6 +1,7 @@
 // Convolution and Deconvolution. Each is the other's data gradient, so they share three passes.
 #include "primitive/convolution.h"
 
+#include "dnnl_ops/ops/convolution.h"
 #include "operator/ops/affine.h"
 #include "operator/ops/convolution_rules.h"
 #include "operator/ops/prelude.h"
@@ -10,14 +11,19 @@ namespace {
 
 using namespace affine;
 
+MathMode MathOf(const Call& call) {
+  if (call.Type(0) != kFloat32) return MathMode::kStrict;
+  return call.ctx().math_mode ? *call.ctx().math_mode : GetMathMode();
+}
+
 // The passes of one call, in the primitives' terms: a source, a destination and weights.
 class Passes {
  public:
   template <typename Param>
   Passes(Call& call, const Param& param, const TShape& data, const TShape& output)
       : call_(call),
-        desc_{ConvolutionRules<Param>::Geometry(param, data, output), call.dtype(),
-              call.ctx().math_mode ? *call.ctx().math_mode : GetMathMode(), 0, 0},
+        desc_{ConvolutionRules<Param>::Geometry(param, data, output), call.dtype(), MathOf(call), 0,
+              0},
         channel_axis_(ConvolutionRules<Param>::ChannelAxis(param)) {}
 
   int channel_axis() const { return channel_axis_; }
@@ -125,7 +131,7 @@ constexpr Op ForwardOp(const char* name, const char* aliases, const char* descri
           Rules::ForwardSignature,
           Rules::ForwardShapes,
           SameFloatTypes,
-          Forward<Param>,
+          Widened<Forward<Param>>,
           [](Call& call) { ForwardOnEmpty(call, Rules::ChannelAxis(call.param<Param>())); }};
 }
 
@@ -148,35 +154,19 @@ constexpr Op BackwardOp(const char* name, const char* description, void (*run)(C
 constexpr Op kConvolutionOp = ForwardOp<ConvolutionParam>(
     "Convolution", "_npx_convolution", "Cross-correlation in 1, 2 or 3 dimensions, plus a bias.");
 constexpr Op kConvolutionBackwardOp = BackwardOp<ConvolutionParam>(
-    "_backward_Convolution", "The gradients of Convolution.", ConvolutionBackward);
+    "_backward_Convolution", "The gradients of Convolution.", Widened<ConvolutionBackward>);
 constexpr Op kDeconvolutionOp = ForwardOp<DeconvolutionParam>(
     "Deconvolution", "_npx_deconvolution", "Transposed convolution in 1, 2 or 3 dimensions.");
 constexpr Op kDeconvolutionBackwardOp = BackwardOp<DeconvolutionParam>(
-    "_backward_Deconvolution", "The gradients of Deconvolution.", DeconvolutionBackward);
+    "_backward_Deconvolution", "The gradients of Deconvolution.", Widened<DeconvolutionBackward>);
 
-void DNNLConvolutionForward(const NodeAttrs& attrs, const OpContext& ctx,
-                            const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                            const std::vector<NDArray>& outputs) {
-  RunOperator(kConvolutionOp, attrs, ctx, inputs, req, outputs);
+OpList ConvolutionOperators() {
+  return {&kConvolutionOp, &kConvolutionBackwardOp, &kDeconvolutionOp, &kDeconvolutionBackwardOp};
 }
 
-void DNNLConvolutionBackward(const NodeAttrs& attrs, const OpContext& ctx,
-                             const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                             const std::vector<NDArray>& outputs) {
-  RunOperator(kConvolutionBackwardOp, attrs, ctx, inputs, req, outputs);
-}
-
-void DNNLDeconvolutionForward(const NodeAttrs& attrs, const OpContext& ctx,
-                              const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                              const std::vector<NDArray>& outputs) {
-  RunOperator(kDeconvolutionOp, attrs, ctx, inputs, req, outputs);
-}
-
-void DNNLDeconvolutionBackward(const NodeAttrs& attrs, const OpContext& ctx,
-                               const std::vector<NDArray>& inputs,
-                               const std::vector<OpReqType>& req,
-                               const std::vector<NDArray>& outputs) {
-  RunOperator(kDeconvolutionBackwardOp, attrs, ctx, inputs, req, outputs);
-}
+DNNL_OPS_DEFINE_FUNCTION(DNNLConvolutionForward, kConvolutionOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLConvolutionBackward, kConvolutionBackwardOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLDeconvolutionForward, kDeconvolutionOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLDeconvolutionBackward, kDeconvolutionBackwardOp)
 
 }  // namespace dnnl_ops

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "dnnl_ops/params.h"
+#include "dnnl_ops/ops/convolution.h"
 #include "kernels/conv/shape.h"
 #include "operator/node.h"
 

@@ -1,3 +1,4 @@
+#include "dnnl_ops/ops/matmul.h"
 #include "operator/ops/affine.h"
 #include "operator/ops/matrices.h"
 #include "operator/ops/prelude.h"
@@ -92,7 +93,7 @@ constexpr Op kFullyConnectedOp = {
     [](const NodeAttrs& attrs) { return ForwardSignature(HasNoBias(attrs)); },
     ForwardShapes,
     SameFloatTypes,
-    Forward,
+    Widened<Forward>,
     [](Call& call) { ForwardOnEmpty(call, FeatureAxis(call, kData)); }};
 
 constexpr Op kFullyConnectedBackwardOp = {
@@ -103,18 +104,12 @@ constexpr Op kFullyConnectedBackwardOp = {
     [](const NodeAttrs& attrs) { return BackwardSignature(HasNoBias(attrs), false); },
     BackwardShapes,
     SameFloatTypes,
-    Backward,
+    Widened<Backward>,
     [](Call& call) { BackwardOnEmpty(call, FeatureAxis(call, kSavedData)); }};
 
-void DNNLFCForward(const NodeAttrs& attrs, const OpContext& ctx, const std::vector<NDArray>& inputs,
-                   const std::vector<OpReqType>& req, const std::vector<NDArray>& outputs) {
-  RunOperator(kFullyConnectedOp, attrs, ctx, inputs, req, outputs);
-}
+OpList FullyConnectedOperators() { return {&kFullyConnectedOp, &kFullyConnectedBackwardOp}; }
 
-void DNNLFCBackward(const NodeAttrs& attrs, const OpContext& ctx,
-                    const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                    const std::vector<NDArray>& outputs) {
-  RunOperator(kFullyConnectedBackwardOp, attrs, ctx, inputs, req, outputs);
-}
+DNNL_OPS_DEFINE_FUNCTION(DNNLFCForward, kFullyConnectedOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLFCBackward, kFullyConnectedBackwardOp)
 
 }  // namespace dnnl_ops

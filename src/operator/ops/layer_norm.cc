@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "dnnl_ops/ops/normalization.h"
 #include "operator/ops/prelude.h"
 
 namespace dnnl_ops {
@@ -97,7 +98,7 @@ constexpr Op kLayerNormOp = {"LayerNorm",
                              ForwardSignature,
                              ForwardShapes,
                              SameFloatTypes,
-                             Forward};
+                             Widened<Forward>};
 
 constexpr Op kLayerNormBackwardOp = {"_backward_LayerNorm",
                                      "",
@@ -106,18 +107,11 @@ constexpr Op kLayerNormBackwardOp = {"_backward_LayerNorm",
                                      BackwardSignature,
                                      BackwardShapes,
                                      SameFloatTypes,
-                                     Backward};
+                                     Widened<Backward>};
 
-void DNNLLayerNormForward(const NodeAttrs& attrs, const OpContext& ctx,
-                          const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                          const std::vector<NDArray>& outputs) {
-  RunOperator(kLayerNormOp, attrs, ctx, inputs, req, outputs);
-}
+OpList LayerNormOperators() { return {&kLayerNormOp, &kLayerNormBackwardOp}; }
 
-void DNNLLayerNormBackward(const NodeAttrs& attrs, const OpContext& ctx,
-                           const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                           const std::vector<NDArray>& outputs) {
-  RunOperator(kLayerNormBackwardOp, attrs, ctx, inputs, req, outputs);
-}
+DNNL_OPS_DEFINE_FUNCTION(DNNLLayerNormForward, kLayerNormOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLLayerNormBackward, kLayerNormBackwardOp)
 
 }  // namespace dnnl_ops

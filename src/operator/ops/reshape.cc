@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "dnnl_ops/ops/movement.h"
 #include "operator/ops/prelude.h"
 
 namespace dnnl_ops {
@@ -202,6 +203,10 @@ constexpr Op kReshapeBackwardOp = {"_backward_reshape",
                                    ReshapeBackwardShapes,
                                    SameTypes,
                                    CopyInPlainOrder};
+
+OpList ReshapeOperators() {
+  return {&kReshapeOp, &kFlattenOp, &kExpandDimsOp, &kReshapeBackwardOp};
+}
 
 void DNNLReshapeForward(const NodeAttrs& attrs, const OpContext& ctx, const NDArray& input,
                         const OpReqType& req, const NDArray& output) {

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
+#include "dnnl_ops/ops/softmax.h"
 #include "operator/ops/prelude.h"
-#include "primitive/reorder.h"
 
 namespace dnnl_ops {
 namespace {
@@ -14,7 +14,10 @@ std::any Parse(Fields& fields) {
   fields.Optional("axis", param.axis, "The axis to normalise over.");
   fields.Optional("temperature", param.temperature, "Divides the exponents. None means 1.");
   fields.Optional("dtype", param.dtype, "The output's type. None means the data's.",
-                  {{"float16", kFloat16}, {"float32", kFloat32}, {"float64", kFloat64}});
+                  {{"float16", kFloat16},
+                   {"bfloat16", kBfloat16},
+                   {"float32", kFloat32},
+                   {"float64", kFloat64}});
   fields.Optional("use_length", param.use_length,
                   "Takes each row's length as a second input (softmax only).");
   fields.Fill();
@@ -29,8 +32,8 @@ const SoftmaxParam& CheckedParam(const NodeAttrs& attrs, bool log) {
   Require(std::isfinite(temperature) && temperature != 0,
           "temperature must be finite and not 0, but is ", temperature);
   const int dtype = param.dtype.value_or(kFloat32);
-  Require(dtype == kFloat16 || dtype == kFloat32 || dtype == kFloat64,
-          "dtype must be float16, float32 or float64, not the flag ", dtype);
+  Require(IsHalf(dtype) || dtype == kFloat32 || dtype == kFloat64,
+          "dtype must be float16, bfloat16, float32 or float64, not the flag ", dtype);
   Require(!log || !UsesLength(param), "use_length is for softmax only");
   return param;
 }
@@ -103,42 +106,25 @@ class Problem {
   Problem(Call& call, bool log, int data, int length) : call_(call), form_(Form::Plain()) {
     const auto& param = call.param<SoftmaxParam>();
     const int axis = CheckedAxis(param.axis, call.Shape(0));
-    dtype = param.dtype == kFloat64 ? kFloat64 : call.Type(data);
+    dtype = param.dtype == kFloat64 ? kFloat64 : ComputeType(call.Type(data));
     options.log = log;
     options.temperature = param.temperature.value_or(1);
     if (length == kNoLength) {
       form_ = axis == 1 ? call.CommonForm().Unblocked() : call.CommonForm();
     } else {
-      options.lengths = static_cast<const int64_t*>(Read(length, kInt64));
+      options.lengths = static_cast<const int64_t*>(call.ReadAs(length, form_, kInt64));
     }
     rows = form_.RowsAlong(call.Shape(0), axis);
   }
 
-  const void* Read(int input) { return Read(input, dtype); }
-
-  // Calls run(memory) to compute output 0, whose type is `output_type`.
-  template <typename Run>
-  void Write(int output_type, const Run& run) {
-    void* output = call_.Write(0, form_, InPlace::kYes);
-    if (output_type == dtype) return run(output);
-    void* wide = call_.scratch().TakeBytes(rows.size() * TypeSize(dtype));
-    run(wide);
-    RunCast(dtype, wide, output_type, output, rows.size());
-  }
+  const void* Read(int input) { return call_.ReadAs(input, form_, dtype); }
+  void* Write() { return call_.WriteAs(0, form_, dtype, InPlace::kYes); }
 
   int dtype;
   AxisShape rows;
   SoftmaxOptions options;
 
  private:
-  const void* Read(int input, int as_type) {
-    const void* values = call_.Read(input, form_);
-    if (call_.Type(input) == as_type) return values;
-    void* converted = call_.scratch().TakeBytes(call_.Size(input) * TypeSize(as_type));
-    RunCast(call_.Type(input), values, as_type, converted, call_.Size(input));
-    return converted;
-  }
-
   Call& call_;
   Form form_;
 };
@@ -147,8 +133,7 @@ template <bool kLog>
 void Forward(Call& call) {
   Problem problem(call, kLog, 0, LengthInput<0>(call));
   const void* x = problem.Read(0);
-  problem.Write(call.param<SoftmaxParam>().dtype.value_or(call.dtype()),
-                [&](void* y) { RunSoftmax(problem.dtype, problem.rows, problem.options, x, y); });
+  RunSoftmax(problem.dtype, problem.rows, problem.options, x, problem.Write());
 }
 
 template <bool kLog>
@@ -158,9 +143,7 @@ void Backward(Call& call) {
   Problem problem(call, kLog, 1, LengthInput<1>(call));
   const void* dy = problem.Read(0);
   const void* y = problem.Read(call.input_count() - 1);
-  problem.Write(call.Type(1), [&](void* dx) {
-    RunSoftmaxBackward(problem.dtype, problem.rows, problem.options, dy, y, dx);
-  });
+  RunSoftmaxBackward(problem.dtype, problem.rows, problem.options, dy, y, problem.Write());
 }
 
 }  // namespace
@@ -192,6 +175,10 @@ constexpr Op kLogSoftmaxBackwardOp = {"_backward_log_softmax",
                                       Types<1>,
                                       Backward<true>};
 
+OpList SoftmaxOperators() {
+  return {&kSoftmaxOp, &kSoftmaxBackwardOp, &kLogSoftmaxOp, &kLogSoftmaxBackwardOp};
+}
+
 void DNNLSoftmaxForward(const NodeAttrs& attrs, const OpContext& ctx, const NDArray& input,
                         const OpReqType& req, const NDArray& output) {
   static constexpr Op kOp = kSoftmaxOp.With([](const NodeAttrs& softmax) {
@@ -202,21 +189,8 @@ void DNNLSoftmaxForward(const NodeAttrs& attrs, const OpContext& ctx, const NDAr
   RunOperator(kOp, attrs, ctx, &input, &req, &output);
 }
 
-void DNNLSoftmaxBackward(const NodeAttrs& attrs, const OpContext& ctx,
-                         const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                         const std::vector<NDArray>& outputs) {
-  RunOperator(kSoftmaxBackwardOp, attrs, ctx, inputs, req, outputs);
-}
-
-void DNNLLogSoftmaxForward(const NodeAttrs& attrs, const OpContext& ctx, const NDArray& input,
-                           const OpReqType& req, const NDArray& output) {
-  RunOperator(kLogSoftmaxOp, attrs, ctx, &input, &req, &output);
-}
-
-void DNNLLogSoftmaxBackward(const NodeAttrs& attrs, const OpContext& ctx,
-                            const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                            const std::vector<NDArray>& outputs) {
-  RunOperator(kLogSoftmaxBackwardOp, attrs, ctx, inputs, req, outputs);
-}
+DNNL_OPS_DEFINE_FUNCTION(DNNLSoftmaxBackward, kSoftmaxBackwardOp)
+DNNL_OPS_DEFINE_UNARY_FUNCTION(DNNLLogSoftmaxForward, kLogSoftmaxOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLLogSoftmaxBackward, kLogSoftmaxBackwardOp)
 
 }  // namespace dnnl_ops

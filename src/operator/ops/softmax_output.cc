@@ -1,6 +1,7 @@
 // SoftmaxOutput: softmax, whose gradient is that of the cross-entropy with a label.
 #include <cmath>
 
+#include "dnnl_ops/ops/softmax.h"
 #include "operator/ops/prelude.h"
 #include "primitive/softmax.h"
 
@@ -134,7 +135,7 @@ void Backward(Call& call) {
 constexpr Op kSoftmaxOutputOp = {
     "SoftmaxOutput", "Softmax",        "Softmax, with the gradient of the cross-entropy loss.",
     Parse,           ForwardSignature, [](Node& node) { Shapes(node, false); },
-    SameFloatTypes,  Forward};
+    SameFloatTypes,  Widened<Forward>};
 
 constexpr Op kSoftmaxOutputBackwardOp = {"_backward_SoftmaxOutput",
                                          "",
@@ -143,12 +144,10 @@ constexpr Op kSoftmaxOutputBackwardOp = {"_backward_SoftmaxOutput",
                                          BackwardSignature,
                                          BackwardShapes,
                                          SameFloatTypes,
-                                         Backward};
+                                         Widened<Backward>};
 
-void DNNLSoftmaxOutputForward(const NodeAttrs& attrs, const OpContext& ctx,
-                              const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
-                              const std::vector<NDArray>& outputs) {
-  RunOperator(kSoftmaxOutputOp, attrs, ctx, inputs, req, outputs);
-}
+OpList SoftmaxOutputOperators() { return {&kSoftmaxOutputOp, &kSoftmaxOutputBackwardOp}; }
+
+DNNL_OPS_DEFINE_FUNCTION(DNNLSoftmaxOutputForward, kSoftmaxOutputOp)
 
 }  // namespace dnnl_ops

@@ -1,6 +1,7 @@
 // Sums and copies, which are each other's gradients.
 #include "primitive/sum.h"
 
+#include "dnnl_ops/ops/movement.h"
 #include "operator/ops/prelude.h"
 #include "operator/ops/reshape.h"
 
@@ -117,6 +118,11 @@ constexpr Op kCopyBackwardOp = {"_backward_copy",
                                 CopyBackwardShapes,
                                 SameTypes,
                                 CopyBackward};
+
+OpList SumOperators() {
+  return {&kAddNOp, &kAddNBackwardOp, &kElemwiseAddOp, &kElemwiseAddBackwardOp,
+          &kCopyOp, &kCopyBackwardOp};
+}
 
 void DNNLSumForward(const NodeAttrs& attrs, const OpContext& ctx,
                     const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,

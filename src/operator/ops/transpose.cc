@@ -1,3 +1,4 @@
+#include "dnnl_ops/ops/movement.h"
 #include "operator/ops/prelude.h"
 
 namespace dnnl_ops {
@@ -52,9 +53,8 @@ constexpr Op kTransposeBackwardOp = {"_backward_transpose",
                                      SameTypes,
                                      Run<true>};
 
-void DNNLTransposeForward(const NodeAttrs& attrs, const OpContext& ctx, const NDArray& input,
-                          const OpReqType& req, const NDArray& output) {
-  RunOperator(kTransposeOp, attrs, ctx, &input, &req, &output);
-}
+OpList TransposeOperators() { return {&kTransposeOp, &kTransposeBackwardOp}; }
+
+DNNL_OPS_DEFINE_UNARY_FUNCTION(DNNLTransposeForward, kTransposeOp)
 
 }  // namespace dnnl_ops

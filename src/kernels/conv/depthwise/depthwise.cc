@@ -22,7 +22,7 @@ const char* Depthwise::Declines(const ConvShape& shape) {
 
 Depthwise::Depthwise(Correlation correlation, bool gradient, Target target)
     : correlation_(std::move(correlation)),
-      pack_(KernelsFor<gemm::PackKernels>(target.isa)),
+      pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
       piece_grid_(correlation_.phases.front().Counts()) {
   const Correlation& c = correlation_;
   const int64_t channels = c.InChannels();

@@ -35,7 +35,7 @@ class Depthwise {
   Correlation correlation_;
   // One for each sweep of the width, in the order of the phases.
   std::vector<depthwise::Line> lines_;
-  const gemm::PackKernels& pack_;
+  const brgemm::PackKernels& pack_;
   int64_t slot_channels_;
   int64_t slots_;
   int64_t slot_floats_;

@@ -31,7 +31,7 @@ bool Line::Plan(StripShape shape, int64_t most_width, int64_t in_size, const Fin
   stretches_.clear();
   strips_ = 0;
   for (int64_t first = 0; first < Min(spacing_, sweep_.count); ++first) {
-    const gemm::RowTiles strips(CeilDiv(sweep_.count - first, spacing_), most_width);
+    const brgemm::RowTiles strips(CeilDiv(sweep_.count - first, spacing_), most_width);
     strips_ += strips.count;
     for (int64_t strip = 0; strip < strips.count; strip += stretches_.back().count) {
       shape.width = strips[strip].size();

@@ -7,7 +7,7 @@
 
 namespace dnnl_ops::conv::winograd {
 
-using gemm::SpreadStride;
+using brgemm::SpreadStride;
 
 // Shorter sums stay in L1, and lose fewer digits.
 constexpr int64_t kMostChunkDepth = 256;
@@ -30,8 +30,8 @@ Correlate::Correlate(const Correlation& correlation, const Tiling& tiling, Targe
     : correlation_(correlation),
       tiling_(tiling),
       transforms_(KernelsFor<TransformKernels>(target.isa)),
-      pack_(KernelsFor<gemm::PackKernels>(target.isa)),
-      panels_(target, gemm::Addressing::kRowMajor, correlation.out_per_group),
+      pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
+      panels_(target, brgemm::Addressing::kRowMajor, correlation.out_per_group),
       depth_(tiling.pieces() * correlation.in_per_group),
       groups_at_once_(tiling.GroupsAtOnce(correlation, VectorLanes(target.isa))) {}
 
@@ -79,16 +79,16 @@ void Correlate::Multiply(const Block& block, Range panels, const float* filters,
   const int64_t chunk = CeilDiv(depth_, CeilDiv(depth_, kMostChunkDepth));
   const int64_t points = tiling_.points();
   const int64_t rows_per_point = depth_ | 1;
-  const gemm::RowTiles usual_tiles(block.tiles, panels_[panels.begin].most_rows());
-  const gemm::RowTiles last_tiles(block.tiles, panels_[panels.end - 1].most_rows());
+  const brgemm::RowTiles usual_tiles(block.tiles, panels_[panels.begin].most_rows());
+  const brgemm::RowTiles last_tiles(block.tiles, panels_[panels.end - 1].most_rows());
   const int64_t first_width = panels_[panels.begin].width();
   if (depth_ <= kShallowDepth) {
     // A call for each point would cost too much, so each goes through all of them.
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-      const gemm::PanelKernel& kernel = panels_[panel];
-      const gemm::RowTiles& tiles = panel + 1 == panels.end ? last_tiles : usual_tiles;
+      const brgemm::PanelKernel& kernel = panels_[panel];
+      const brgemm::RowTiles& tiles = panel + 1 == panels.end ? last_tiles : usual_tiles;
       const int64_t column = (panel - panels.begin) * first_width;
-      gemm::TileArgs tile{
+      brgemm::TileArgs tile{
           block.inputs,   block.input_stride,      filters + column * points * rows_per_point,
           kernel.width(), block.products + column, block.product_stride,
           depth_};
@@ -112,16 +112,16 @@ void Correlate::Multiply(const Block& block, Range panels, const float* filters,
                                ? filters + (point + 1) * rows_per_point * first_width
                                : next_filters;
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-        const gemm::PanelKernel& kernel = panels_[panel];
+        const brgemm::PanelKernel& kernel = panels_[panel];
         const bool last = panel + 1 == panels.end;
-        gemm::TileArgs tile{block.inputs + point * block.input_point_stride + k,
-                            block.input_stride,
-                            locate(panel),
-                            kernel.width(),
-                            block.products + point * block.product_point_stride +
-                                (panel - panels.begin) * first_width,
-                            block.product_stride,
-                            depth};
+        brgemm::TileArgs tile{block.inputs + point * block.input_point_stride + k,
+                              block.input_stride,
+                              locate(panel),
+                              kernel.width(),
+                              block.products + point * block.product_point_stride +
+                                  (panel - panels.begin) * first_width,
+                              block.product_stride,
+                              depth};
         tile.accumulate = k == 0 ? 0 : 1;
         tile.prefetch = last ? after : locate(panel + 1);
         kernel.RunRows(tile, last ? last_tiles : usual_tiles, depth * kernel.width());

@@ -33,8 +33,8 @@ class Correlate {
   const Correlation& correlation_;
   Tiling tiling_;
   const TransformKernels& transforms_;
-  const gemm::PackKernels& pack_;
-  gemm::Panels panels_;
+  const brgemm::PackKernels& pack_;
+  brgemm::Panels panels_;
   int64_t depth_;
   int64_t groups_at_once_;
 };

@@ -9,7 +9,7 @@
 
 namespace dnnl_ops::conv::winograd {
 
-using gemm::SpreadStride;
+using brgemm::SpreadStride;
 
 // Source channels and filters in one block of products.
 constexpr int64_t kBlockSide = 64;
@@ -39,8 +39,8 @@ WeightGradient::WeightGradient(Correlation forward, const Tiling& tiling, Target
     : correlation_(std::move(forward)),
       tiling_(tiling),
       transforms_(KernelsFor<TransformKernels>(target.isa)),
-      pack_(KernelsFor<gemm::PackKernels>(target.isa)),
-      panels_(target, gemm::Addressing::kColumnMajor, correlation_.out_per_group),
+      pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
+      panels_(target, brgemm::Addressing::kColumnMajor, correlation_.out_per_group),
       groups_at_once_(tiling.GroupsAtOnce(correlation_, VectorLanes(target.isa))),
       strip_panels_(kBlockSide / panels_.usual_width()),
       strips_(CeilDiv(panels_.count(), strip_panels_)),
@@ -101,15 +101,15 @@ bool WeightGradient::AddProducts(const Chunk& chunk, Range panels, const Operand
       const int64_t channels = Min(block_channels_, c.in_per_group - first);
       for (int64_t point = 0; point < points; ++point, source += chunk.source.point_stride) {
         for (int64_t index = 0; index < panels.size(); ++index) {
-          const gemm::PanelKernel& kernel = panels_[panels.begin + index];
+          const brgemm::PanelKernel& kernel = panels_[panels.begin + index];
           const int64_t column = index * panels_.usual_width();
-          gemm::TileArgs tile{source,
-                              chunk.source.stride,
-                              gradients.data + point * gradients.point_stride + column,
-                              gradients.stride,
-                              products + point * product_point_stride + column,
-                              width,
-                              chunk.tiles};
+          brgemm::TileArgs tile{source,
+                                chunk.source.stride,
+                                gradients.data + point * gradients.point_stride + column,
+                                gradients.stride,
+                                products + point * product_point_stride + column,
+                                width,
+                                chunk.tiles};
           // The panels share out the fetching of the next point's operands.
           const int64_t for_source = CeilDiv(panels.size(), 2);
           const Range ahead = index < for_source
@@ -121,7 +121,7 @@ bool WeightGradient::AddProducts(const Chunk& chunk, Range panels, const Operand
                                  ? source + chunk.source.point_stride
                                  : gradients.data + (point + 1) % points * gradients.point_stride);
           if (chunk.groups > 1) tile.prefetch = nullptr;
-          kernel.RunRows(tile, gemm::RowTiles(channels, kernel.most_rows()), ahead.size());
+          kernel.RunRows(tile, brgemm::RowTiles(channels, kernel.most_rows()), ahead.size());
         }
       }
       const bool finite =

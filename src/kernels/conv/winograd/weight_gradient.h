@@ -34,8 +34,8 @@ class WeightGradient {
   Correlation correlation_;
   Tiling tiling_;
   const TransformKernels& transforms_;
-  const gemm::PackKernels& pack_;
-  gemm::Panels panels_;
+  const brgemm::PackKernels& pack_;
+  brgemm::Panels panels_;
   int64_t groups_at_once_;
   int64_t strip_panels_;
   int64_t strips_;
