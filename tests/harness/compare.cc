@@ -70,6 +70,8 @@ std::string Mismatch(const Values& actual, const Expected& expected, int dtype, 
   for (dim_t i = 0; i < tensor.size(); ++i) {
     double wanted = added_to.empty() ? tensor[i] : tensor[i] + added_to[i];
     if (wraps) wanted = RoundTo(dtype, wanted);
+    // A value past the type's range comes out as whatever it rounds to.
+    if (!std::isfinite(actual[i])) wanted = RoundTo(dtype, wanted);
     if (actual[i] == wanted || (std::isnan(actual[i]) && std::isnan(wanted))) continue;
 
     double tolerance = relative * std::max(std::abs(tensor[i]), magnitude) + underflow;

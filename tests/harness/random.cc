@@ -64,7 +64,7 @@ Tensor Random::Normal(const TShape& shape, double deviation, double mean) {
 void Random::Poison(Tensor* tensor) {
   for (dim_t left = std::min(Int(1, 3), tensor->size()); left > 0; --left) {
     const dim_t index = Int(0, tensor->size() - 1);
-    (*tensor)[index] = Pick<double>({NAN, INFINITY, -INFINITY});
+    (*tensor)[index] = RoundTo(dtype_, Pick<double>({NAN, INFINITY, -INFINITY}));
   }
 }
 

@@ -131,6 +131,11 @@ double RoundTo(int dtype, double value) {
   return Load(dtype, element, 0);
 }
 
+Tensor RoundTo(int dtype, Tensor tensor) {
+  for (double& value : tensor.values) value = RoundTo(dtype, value);
+  return tensor;
+}
+
 std::vector<dim_t> Offsets(const TShape& shape, const TShape& strides, dim_t start) {
   std::vector<dim_t> offsets(shape.Size(), start);
   if (offsets.empty()) return offsets;

@@ -40,6 +40,8 @@ double SmallestPositive(int dtype);
 void Store(int dtype, void* base, dim_t offset, double value);
 double Load(int dtype, const void* base, dim_t offset);
 double RoundTo(int dtype, double value);
+// What an array of `dtype` holds of it, as a backward call sees a saved output.
+Tensor RoundTo(int dtype, Tensor tensor);
 
 // For each element in plain order, `start` plus the sum of its indices times `strides`.
 std::vector<dim_t> Offsets(const TShape& shape, const TShape& strides, dim_t start = 0);
