@@ -1,8 +1,9 @@
 find_package(CLI11 REQUIRED)
 find_package(dnnl 3 CONFIG QUIET)
 
-add_executable(dnnl_ops_bench cases.cc machine.cc main.cc measure.cc ours.cc problem.cc report.cc
-                              run.cc scaling.cc sweep.cc timing.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "no_peer\\.cc$")
+add_executable(dnnl_ops_bench ${sources})
 target_include_directories(dnnl_ops_bench PRIVATE .)
 target_compile_definitions(dnnl_ops_bench PRIVATE DNNL_OPS_CASES_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_options(dnnl_ops_bench PRIVATE $<$<CONFIG:Release>:-O2>)
@@ -14,8 +15,8 @@ set_source_files_properties(main.cc run.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 if(dnnl_FOUND AND DNNL_CPU_THREADING_RUNTIME STREQUAL "OMP")
   message(STATUS "The benchmark compares with oneDNN ${dnnl_VERSION}")
-  target_sources(dnnl_ops_bench PRIVATE
-    onednn/light.cc onednn/peer.cc onednn/weighted.cc onednn/workspace.cc)
+  file(GLOB peer_sources CONFIGURE_DEPENDS onednn/*.cc)
+  target_sources(dnnl_ops_bench PRIVATE ${peer_sources})
   # conda's oneDNN needs the newer libstdc++ and libgomp that lie beside it. The program's search
   # path finds them for every library alike, so the process holds one of each. CMake would warn of
   # just that, so oneDNN goes to the linker as a flag.

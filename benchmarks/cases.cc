@@ -3,31 +3,12 @@
 #include <algorithm>
 #include <charconv>
 #include <fstream>
-#include <map>
+
 #include <sstream>
 #include <stdexcept>
 
 namespace dnnl_ops::bench {
 namespace {
-
-Kind KindOf(const std::string& op) {
-  static const std::map<std::string, Kind> kinds = {{"Convolution", Kind::kConvolution},
-                                                    {"Deconvolution", Kind::kDeconvolution},
-                                                    {"FullyConnected", Kind::kFullyConnected},
-                                                    {"batch_dot", Kind::kBatchDot},
-                                                    {"Activation", Kind::kActivation},
-                                                    {"LeakyReLU", Kind::kLeakyRelu},
-                                                    {"softmax", Kind::kSoftmax},
-                                                    {"log_softmax", Kind::kLogSoftmax},
-                                                    {"LayerNorm", Kind::kLayerNorm},
-                                                    {"transpose", Kind::kTranspose},
-                                                    {"Concat", Kind::kConcat},
-                                                    {"add_n", Kind::kSum}};
-  if (const auto found = kinds.find(op); found != kinds.end()) return found->second;
-  std::string known;
-  for (const auto& entry : kinds) known += " " + entry.first;
-  throw std::runtime_error("operator '" + op + "' is not one of" + known);
-}
 
 std::vector<std::string> Split(const std::string& text, char separator) {
   std::vector<std::string> parts(1);
@@ -54,6 +35,41 @@ TShape ParseShape(const std::string& text) {
   return shape;
 }
 
+int ParseType(const std::string& name) {
+  for (const int dtype : {kFloat32, kFloat64, kFloat16, kBfloat16, kFloat8E5M2, kFloat8E4M3, kInt8,
+                          kUint8, kInt32, kInt64, kBool}) {
+    if (name == TypeName(dtype)) return dtype;
+  }
+  throw std::runtime_error("'" + name + "' is not the name of a type");
+}
+
+void SetOption(const std::string& key, const std::string& value, Case& layer) {
+  if (key == "@types") {
+    layer.types.clear();
+    for (const std::string& name : Split(value, ',')) layer.types.push_back(ParseType(name));
+  } else if (key == "@versus" && value == "float32") {
+    layer.versus_float32 = true;
+  } else if (key == "@mode" && (value == "train" || value == "inference")) {
+    (value == "train" ? layer.trains : layer.forward_only) = true;
+  } else {
+    throw std::runtime_error(
+        "'" + key + "=" + value +
+        "' is none of @types=..., @versus=float32, @mode=train and @mode=inference");
+  }
+}
+
+template <typename T>
+std::vector<T> Padded(std::vector<T> listed, const Case& layer, const T& unknown,
+                      const char* what) {
+  const size_t inputs = ListInputs(layer.attrs).size();
+  if (listed.size() > inputs) {
+    throw std::runtime_error("expected " + std::to_string(inputs) + " input " + what +
+                             "(s), found " + std::to_string(listed.size()));
+  }
+  listed.resize(inputs, unknown);
+  return listed;
+}
+
 std::vector<std::string> WordsBeforeComment(const std::string& line) {
   std::istringstream stream(line.substr(0, line.find('#')));
   std::vector<std::string> words;
@@ -70,18 +86,18 @@ size_t ArrayShapes::LargestSize() const {
 }
 
 ArrayShapes ShapesOf(const Case& layer) {
-  const bool has_weights = layer.IsConvolution() || layer.kind == Kind::kFullyConnected ||
-                           layer.kind == Kind::kLayerNorm;
-  const size_t inputs = ListInputs(layer.attrs).size();
-  const size_t expected = has_weights ? 1 : inputs;
-  if (layer.shapes.size() != expected) {
-    throw std::runtime_error("expected " + std::to_string(expected) + " input shape(s), found " +
-                             std::to_string(layer.shapes.size()));
-  }
-  ArrayShapes shapes{layer.shapes, {}};
-  shapes.inputs.resize(inputs, TShape::Unknown());
+  ArrayShapes shapes{Padded(layer.shapes, layer, TShape::Unknown(), "shape"), {}};
   shapes.outputs = InferShape(layer.attrs, &shapes.inputs);
   return shapes;
+}
+
+ArrayTypes TypesOf(const Case& layer) {
+  // The last listed type stands for the other inputs whose shapes are listed.
+  std::vector<int> listed = layer.types;
+  listed.resize(std::max(listed.size(), layer.shapes.size()), listed.back());
+  ArrayTypes types{Padded(listed, layer, -1, "type"), {}};
+  types.outputs = InferType(layer.attrs, &types.inputs);
+  return types;
 }
 
 Case ParseCase(const std::string& line) {
@@ -97,7 +113,7 @@ Case ParseCase(const std::string& line) {
   }
   layer.family = words[0];
   layer.name = words[1];
-  layer.kind = KindOf(words[2]);
+  layer.op = DescribeOperator(words[2]).name;
   for (const std::string& shape : Split(words[3], ',')) layer.shapes.push_back(ParseShape(shape));
 
   std::unordered_map<std::string, std::string> attributes;
@@ -106,12 +122,15 @@ Case ParseCase(const std::string& line) {
     if (pair.size() != 2) {
       throw std::runtime_error("'" + words[index] + "' is not key=value (values hold no spaces)");
     }
-    if (!attributes.emplace(pair[0], pair[1]).second) {
+    if (words[index][0] == '@') {
+      SetOption(pair[0], pair[1], layer);
+    } else if (!attributes.emplace(pair[0], pair[1]).second) {
       throw std::runtime_error("attribute '" + pair[0] + "' is given twice");
     }
   }
   layer.attrs = MakeAttrs(words[2], attributes);
   ShapesOf(layer);
+  TypesOf(layer);
   return layer;
 }
 

@@ -1,7 +1,7 @@
 // Benchmark cases, and the text that they are kept in.
 #pragma once
 
-#include <dnnl_ops/dnnl_ops.h>
+#include <dnnl_ops/registry.h>
 
 #include <string>
 #include <utility>
@@ -9,33 +9,25 @@
 
 namespace dnnl_ops::bench {
 
-enum class Kind {
-  kConvolution,
-  kDeconvolution,
-  kFullyConnected,
-  kBatchDot,
-  kActivation,
-  kLeakyRelu,
-  kSoftmax,
-  kLogSoftmax,
-  kLayerNorm,
-  kTranspose,
-  kConcat,
-  kSum,
-};
-
 struct Case {
   std::string family;
   std::string name;
-  Kind kind = Kind::kSum;
+  // The operator's main name.
+  std::string op;
   NodeAttrs attrs;
-  // The data inputs. Weights and biases follow from the attributes.
+  // Of the first inputs. The others, such as weights, follow from these and the attributes.
   std::vector<TShape> shapes;
+  std::vector<int> types{kFloat32};
+  // Whether dnnl_ops in float32 takes oneDNN's place.
+  bool versus_float32 = false;
+  // Whether the forward pass runs as in training, and whether the case has no other pass.
+  bool trains = false;
+  bool forward_only = false;
   // The line, with single spaces and without a comment.
   std::string text;
 
   std::string Id() const { return family + "/" + name; }
-  bool IsConvolution() const { return kind == Kind::kConvolution || kind == Kind::kDeconvolution; }
+  bool IsConvolution() const { return op == "Convolution" || op == "Deconvolution"; }
   template <typename Param>
   const Param& Get() const {
     return std::any_cast<const Param&>(attrs.parsed);
@@ -50,6 +42,12 @@ struct ArrayShapes {
 };
 // The shapes of all the forward operator's arrays.
 ArrayShapes ShapesOf(const Case& layer);
+
+struct ArrayTypes {
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+};
+ArrayTypes TypesOf(const Case& layer);
 
 // Parses "family name operator 1x2x3,4x5 key=value ...". Throws for a case that cannot run.
 Case ParseCase(const std::string& line);

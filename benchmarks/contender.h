@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "problem.h"
+#include "operators.h"
 
 namespace dnnl_ops::bench {
 
@@ -26,14 +26,6 @@ struct Candidate {
 // results of both libraries correspond.
 using Stage = std::vector<Candidate>;
 using Contender = std::vector<Stage>;
-
-// Whether both libraries may pick the layout of a light operator's data. For the others the layout
-// makes no difference, or is the very work that is measured.
-inline bool MayChooseLayout(const Case& layer) {
-  return layer.shapes[0].ndim() >= 3 &&
-         (layer.kind == Kind::kSoftmax || layer.kind == Kind::kLogSoftmax ||
-          layer.kind == Kind::kConcat);
-}
 
 // One stage, with the usual layout first.
 Contender Ours(const Problem& problem);

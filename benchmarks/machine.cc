@@ -121,8 +121,8 @@ double MeasureCopySeconds(size_t bytes) {
   const int threads = GetNumThreads();
   const size_t share = (bytes / 2 / sizeof(float) / threads / kLineFloats + 1) * kLineFloats;
   const Layout layout = Layout::Plain({static_cast<dim_t>(share) * threads});
-  const ReadAccess source = Filled(layout, 1).Read();
-  const WriteAccess target = Filled(layout, 0).Write();
+  const ReadAccess source = Zeros(layout).Read();
+  const WriteAccess target = Zeros(layout).Write();
   const float* from = source.data<float>();
   float* to = target.data<float>();
 

@@ -11,9 +11,12 @@
 namespace dnnl_ops::bench {
 namespace {
 
-// Both sides round in float32, over sums of up to a million terms. This catches a wrong
-// computation; the tests hold the library to its stated accuracy.
-constexpr double kMaxDifference = 2e-4;
+// Both sides round in float32, over sums of up to a million terms, and then to the result's type.
+// This catches a wrong computation; the tests hold the library to its stated accuracy.
+double MaxDifference(int dtype) {
+  if (TypeSize(dtype) >= 4) return 2e-4;
+  return dtype == kFloat16 ? 3e-3 : 2e-2;
+}
 
 bool IsComplete(const Contender& contender) {
   return !contender.empty() && std::none_of(contender.begin(), contender.end(),
@@ -54,7 +57,7 @@ Candidate Choose(const Contender& contender) {
 double Difference(const NDArray& ours, const NDArray& theirs) {
   const size_t count = ours.shape().Size();
   if (count != theirs.shape().Size()) throw std::logic_error("the results differ in size");
-  const ReadAccess our_access = ours.Reorder2Default().Read();
+  const ReadAccess our_access = ours.AsType(kFloat32).Reorder2Default().Read();
   const ReadAccess their_access = theirs.Read();
   const float* actual = our_access.data<float>();
   const float* expected = their_access.data<float>();
@@ -80,7 +83,7 @@ void Compare(const Candidate& ours, const Candidate& peer, Measurement& measurem
   }
   for (size_t index = 0; index < our_results.size(); ++index) {
     const double difference = Difference(our_results[index], peer_results[index]);
-    if (!(difference <= kMaxDifference)) {
+    if (!(difference <= MaxDifference(our_results[index].dtype()))) {
       std::ostringstream message;
       message << "result " << index << " " << our_results[index].shape() << " differs by "
               << difference << " of its largest value; ours ran " << measurement.our_kernels
@@ -89,6 +92,13 @@ void Compare(const Candidate& ours, const Candidate& peer, Measurement& measurem
     }
     measurement.difference = std::max(measurement.difference, difference);
   }
+}
+
+std::optional<Case> RivalOf(Case layer) {
+  if (const auto rival = TraitsOf(layer).rival) return rival(layer);
+  if (!layer.versus_float32) return std::nullopt;
+  layer.types = {kFloat32};
+  return layer;
 }
 
 Measurement Begin(const Case& layer, Pass pass) {
@@ -127,7 +137,12 @@ Measurement MeasureSpeed(const Problem& problem, double seconds, double fma_peak
   if (problem.pass == Pass::kForward) ours.run();
   measurement.our_kernels = ours.kernels();
   std::vector<Work> works = {ours.run};
-  if (const Contender contender = Peer(problem); IsComplete(contender)) {
+  if (const std::optional<Case> rival = RivalOf(problem.layer)) {
+    const Candidate peer = Choose(Ours({*rival, problem.pass}));
+    measurement.peer_kernels = peer.kernels();
+    measurement.peer_is_float32 = true;
+    works.push_back(peer.run);
+  } else if (const Contender contender = Peer(problem); IsComplete(contender)) {
     const Candidate peer = Choose(contender);
     Compare(ours, peer, measurement);
     works.push_back(peer.run);

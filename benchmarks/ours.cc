@@ -1,5 +1,6 @@
-// dnnl_ops, through its public DNNL* calls.
+// dnnl_ops, through Invoke, which is the same call as an operator's DNNL* function.
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <stdexcept>
 
@@ -10,35 +11,22 @@ namespace {
 
 using Arrays = std::vector<NDArray>;
 using LayoutOf = Layout (*)(const TShape&);
-using ListFunction = decltype(&DNNLFCForward);
-using SingleFunction = decltype(&DNNLSoftmaxForward);
 
 // A sequence of calls with their arguments ready.
 class Calls {
  public:
-  explicit Calls(const Problem& problem) : attrs_(problem.layer.attrs) {
-    context_.is_train = context_.need_grad = problem.pass != Pass::kForward;
+  explicit Calls(const Problem& problem) {
+    context_.is_train = context_.need_grad = problem.pass != Pass::kForward || problem.layer.trains;
   }
 
   // An output that is NDArray() is not asked for.
-  void Add(ListFunction function, const NodeAttrs& attrs, const Arrays& inputs,
-           const Arrays& outputs) {
+  void Add(const NodeAttrs& attrs, const Arrays& inputs, const Arrays& outputs) {
     std::vector<OpReqType> req;
     for (const NDArray& output : outputs) {
       req.push_back(output.is_none() ? kNullOp : kWriteTo);
       if (!output.is_none()) results_.push_back(output);
     }
-    steps_.emplace_back(
-        [=, context = context_] { function(attrs, context, inputs, req, outputs); });
-  }
-  void Add(ListFunction function, const Arrays& inputs, const Arrays& outputs) {
-    Add(function, attrs_, inputs, outputs);
-  }
-  void Add(SingleFunction function, const NDArray& input, const NDArray& output) {
-    results_.push_back(output);
-    steps_.emplace_back([=, attrs = attrs_, context = context_] {
-      function(attrs, context, input, kWriteTo, output);
-    });
+    steps_.emplace_back([=, context = context_] { Invoke(attrs, context, inputs, req, outputs); });
   }
   void CompareOnlyFirstResult() { results_.resize(1); }
 
@@ -61,30 +49,30 @@ class Calls {
   }
 
  private:
-  NodeAttrs attrs_;
   OpContext context_;
   std::vector<std::function<void()>> steps_;
   Arrays results_;
 };
 
 NDArray In(const NDArray& array, LayoutOf layout) { return array.Reorder(layout(array.shape())); }
-NDArray Output(const TShape& shape, LayoutOf layout = Layout::Plain) {
-  return Filled(layout(shape), 0);
+NDArray Output(const Problem& problem, size_t index, LayoutOf layout) {
+  return Zeros(layout(problem.output_shapes[index]), problem.output_types[index]);
 }
 Arrays GradientsOf(const Arrays& inputs) {
   Arrays gradients;
-  for (const NDArray& input : inputs) gradients.push_back(Filled(input.layout(), 0));
+  for (const NDArray& input : inputs) gradients.push_back(Zeros(input.layout(), input.dtype()));
   return gradients;
+}
+NodeAttrs BackwardAttrs(const Case& layer) {
+  return MakeAttrs("_backward_" + layer.op, layer.attrs.dict);
 }
 
 void AddConvolution(const Problem& problem, LayoutOf x_layout, Calls& calls) {
-  const bool transposed = problem.layer.kind == Kind::kDeconvolution;
   const Pass pass = problem.pass;
   Arrays inputs = problem.inputs;
   inputs[0] = In(inputs[0], x_layout);
   if (pass == Pass::kForward || Includes(pass, Pass::kTrainForward)) {
-    calls.Add(transposed ? DNNLDeconvolutionForward : DNNLConvolutionForward, inputs,
-              {Output(problem.output_shapes[0], Layout::ChannelsLast)});
+    calls.Add(problem.layer.attrs, inputs, {Output(problem, 0, Layout::ChannelsLast)});
     if (pass != Pass::kBackward) return;
   }
   Arrays gradients = GradientsOf(inputs);
@@ -93,97 +81,44 @@ void AddConvolution(const Problem& problem, LayoutOf x_layout, Calls& calls) {
     std::fill(gradients.begin() + 1, gradients.end(), NDArray());
   }
   inputs.insert(inputs.begin(), In(problem.output_gradient, Layout::ChannelsLast));
-  calls.Add(transposed ? DNNLDeconvolutionBackward : DNNLConvolutionBackward, inputs, gradients);
-}
-
-void AddBatchDotGradients(const Problem& problem, const Arrays& inputs, const NDArray& dy,
-                          Calls& calls) {
-  const auto product = [&](const NDArray& left, bool transpose_left, const NDArray& right,
-                           bool transpose_right, const NDArray& result) {
-    calls.Add(DNNLBatchDotForward,
-              MakeAttrs("batch_dot", {{"transpose_a", transpose_left ? "1" : "0"},
-                                      {"transpose_b", transpose_right ? "1" : "0"}}),
-              {left, right}, {result});
-  };
-  const auto [transpose_a, transpose_b] = problem.layer.Get<DotParam>();
-  const Arrays gradients = GradientsOf(inputs);
-  if (transpose_a) {
-    product(inputs[1], transpose_b, dy, true, gradients[0]);
-  } else {
-    product(dy, false, inputs[1], !transpose_b, gradients[0]);
-  }
-  if (transpose_b) {
-    product(dy, true, inputs[0], transpose_a, gradients[1]);
-  } else {
-    product(inputs[0], !transpose_a, dy, false, gradients[1]);
-  }
+  calls.Add(BackwardAttrs(problem.layer), inputs, gradients);
 }
 
 void AddForward(const Problem& problem, const Arrays& inputs, LayoutOf layout, Calls& calls) {
   Arrays outputs;
-  for (const TShape& shape : problem.output_shapes) outputs.push_back(Output(shape, layout));
-  switch (problem.layer.kind) {
-    case Kind::kFullyConnected:
-      return calls.Add(DNNLFCForward, inputs, outputs);
-    case Kind::kBatchDot:
-      return calls.Add(DNNLBatchDotForward, inputs, outputs);
-    case Kind::kActivation:
-      return calls.Add(DNNLActivationForward, inputs[0], outputs[0]);
-    case Kind::kLeakyRelu:
-      return calls.Add(DNNLLeakyReluForward, inputs[0], outputs[0]);
-    case Kind::kSoftmax:
-      return calls.Add(DNNLSoftmaxForward, inputs[0], outputs[0]);
-    case Kind::kLogSoftmax:
-      return calls.Add(DNNLLogSoftmaxForward, inputs[0], outputs[0]);
-    case Kind::kLayerNorm:
-      calls.Add(DNNLLayerNormForward, inputs, outputs);
-      return calls.CompareOnlyFirstResult();
-    case Kind::kTranspose:
-      // Wrapped memory keeps its layout, so the elements really have to move.
-      return calls.Add(DNNLTransposeForward, inputs[0], [&] {
-        const auto access = std::make_shared<WriteAccess>(outputs[0].Write());
-        return NDArray::Wrap(access->raw(), access->layout(), kFloat32, access);
-      }());
-    case Kind::kConcat:
-      return calls.Add(DNNLConcatForward, inputs, outputs);
-    case Kind::kSum:
-      return calls.Add(DNNLSumForward, inputs, outputs);
-    default:
-      throw std::logic_error("convolutions are set up elsewhere");
+  for (size_t i = 0; i < problem.output_shapes.size(); ++i)
+    outputs.push_back(Output(problem, i, layout));
+  if (problem.layer.op == "transpose") {
+    // Wrapped memory keeps its layout, so the elements really have to move.
+    const auto access = std::make_shared<WriteAccess>(outputs[0].Write());
+    outputs[0] = NDArray::Wrap(access->raw(), access->layout(), outputs[0].dtype(), access);
   }
+  calls.Add(problem.layer.attrs, inputs, outputs);
+  calls.CompareOnlyFirstResult();
 }
 
+// The backward operator's inputs are found by their names. Only the first output has a gradient
+// other than zero.
 void AddBackward(const Problem& problem, const Arrays& inputs, LayoutOf layout, Calls& calls) {
-  const NDArray dy = In(problem.output_gradient, layout);
-  const NDArray& x = inputs[0];
-  Arrays outputs;
-  for (const NDArray& output : problem.outputs) outputs.push_back(In(output, layout));
-  const auto add = [&](ListFunction function, const Arrays& arguments) {
-    calls.Add(function, arguments, GradientsOf(inputs));
-  };
-  switch (problem.layer.kind) {
-    case Kind::kFullyConnected:
-      return add(DNNLFCBackward, {dy, x, inputs[1]});
-    case Kind::kBatchDot:
-      return AddBatchDotGradients(problem, inputs, dy, calls);
-    case Kind::kActivation:
-      if (problem.layer.Get<ActivationParam>().act_type == activation::kReLU) {
-        return add(DNNLActivationBackward, {dy, outputs[0]});
-      }
-      return add(DNNLActivationBackward, {dy, outputs[0], x});
-    case Kind::kLeakyRelu:
-      return add(DNNLLeakyReluBackward, {dy, x});
-    case Kind::kSoftmax:
-      return add(DNNLSoftmaxBackward, {dy, outputs[0]});
-    case Kind::kLogSoftmax:
-      return add(DNNLLogSoftmaxBackward, {dy, outputs[0]});
-    case Kind::kLayerNorm:
-      return add(DNNLLayerNormBackward, {dy, x, inputs[1], outputs[1], outputs[2]});
-    case Kind::kConcat:
-      return add(DNNLConcatBackward, {dy});
-    default:
-      throw std::logic_error("this operator has no backward pass");
+  const Case& layer = problem.layer;
+  std::map<std::string, NDArray> named{{"out_grad", In(problem.output_gradient, layout)}};
+  size_t index = 0;
+  for (const std::string& name : ListInputs(layer.attrs)) named[name] = inputs[index++];
+  index = 0;
+  for (const std::string& name : ListOutputs(layer.attrs)) {
+    named[name] = In(problem.outputs[index], layout);
+    named.emplace(name + "_grad", Output(problem, index++, layout));
   }
+  const NodeAttrs attrs = BackwardAttrs(layer);
+  Arrays arguments;
+  for (const std::string& name : ListInputs(attrs)) {
+    if (named.count(name) == 0) throw std::logic_error("the forward pass has no array " + name);
+    arguments.push_back(named[name]);
+  }
+  Arrays gradients = GradientsOf(inputs);
+  gradients.resize(std::min<size_t>(gradients.size(), TraitsOf(layer).gradients));
+  gradients.resize(ListOutputs(attrs).size());
+  calls.Add(attrs, arguments, gradients);
 }
 
 Candidate MakeCandidate(const Problem& problem, LayoutOf layout, const std::string& note) {

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <random>
 #include <stdexcept>
 
-namespace dnnl_ops::bench {
-namespace {
+#include "operators.h"
 
+namespace dnnl_ops::bench {
 // Draws from a table, since sampling a normal for each element would outlast the measurements.
-NDArray RandomNormal(const TShape& shape, uint64_t seed, float mean) {
+NDArray RandomNormal(const TShape& shape, int dtype, uint64_t seed, float mean, float deviation) {
   static const auto table = [] {
     std::array<float, 4096> values{};
     std::mt19937 engine(1);
@@ -18,21 +19,15 @@ NDArray RandomNormal(const TShape& shape, uint64_t seed, float mean) {
     return values;
   }();
   NDArray array(shape);
-  const WriteAccess access = array.Write();
+  const bool is_integer = dtype == kInt8 || dtype == kUint8 || dtype == kInt32 || dtype == kInt64;
+  const float scale = is_integer ? 16 : 1;
   uint64_t state = std::mt19937_64(seed)();
-  std::generate_n(access.data<float>(), shape.Size(), [&] {
+  std::generate_n(array.Write().data<float>(), shape.Size(), [&] {
     state = state * 6364136223846793005u + 1442695040888963407u;
-    return mean + table[state >> 52];
+    return scale * (mean + deviation * table[state >> 52]);
   });
-  return array;
+  return dtype == kFloat32 ? array : array.AsType(dtype);
 }
-
-bool BackwardReadsOutputs(Kind kind) {
-  return kind == Kind::kActivation || kind == Kind::kLeakyRelu || kind == Kind::kSoftmax ||
-         kind == Kind::kLogSoftmax || kind == Kind::kLayerNorm;
-}
-
-}  // namespace
 
 const char* PassName(Pass pass) {
   constexpr const char* kNames[] = {"forward", "backward", "train-fwd", "data-grad", "weight-grad"};
@@ -49,42 +44,38 @@ Problem::Problem(Case layer_to_run, Pass pass_to_run)
                              " elements, and the limit is " + std::to_string(kMaxElements));
   }
   output_shapes = shapes.outputs;
-  for (const TShape& shape : shapes.inputs) inputs.push_back(RandomNormal(shape, inputs.size(), 0));
+  const ArrayTypes types = TypesOf(layer);
+  output_types = types.outputs;
+  for (size_t i = 0; i < shapes.inputs.size(); ++i)
+    inputs.push_back(RandomNormal(shapes.inputs[i], types.inputs[i], i));
+  if (const auto adjust = TraitsOf(layer).adjust_inputs) adjust(*this);
   if (pass == Pass::kForward) return;
   // With a mean, a bias gradient cannot cancel to nothing, and so its relative error makes sense.
-  output_gradient = RandomNormal(output_shapes[0], inputs.size(), 0.1f);
-  if (BackwardReadsOutputs(layer.kind)) outputs = Invoke(layer.attrs, OpContext(), inputs);
+  output_gradient = RandomNormal(output_shapes[0], output_types[0], inputs.size(), 0.1f);
+  if (layer.IsConvolution()) return;
+  for (const NDArray& output : Invoke(layer.attrs, {true, true}, inputs))
+    outputs.push_back(output.Reorder2Default());
 }
 
 double Flops(const Case& layer, Pass pass) {
-  const ArrayShapes shapes = ShapesOf(layer);
-  const auto size = [](const TShape& shape) { return static_cast<double>(shape.Size()); };
-  const TShape& x = shapes.inputs[0];
-  const TShape& y = shapes.outputs[0];
-  if (layer.kind == Kind::kBatchDot) {
-    const double forward = 2 * size(x) * static_cast<double>(y[y.ndim() - 1]);
-    return pass == Pass::kForward ? forward : 2 * forward;
-  }
-  if (!layer.IsConvolution() && layer.kind != Kind::kFullyConnected) return 0;
-  const TShape& weight = shapes.inputs[1];
-  const double forward = 2 * size(layer.kind == Kind::kDeconvolution ? x : y) * size(weight) /
-                         static_cast<double>(weight[0]);
+  const auto count = TraitsOf(layer).flops;
+  const double forward = count != nullptr ? count(layer, ShapesOf(layer)) : 0;
   if (pass != Pass::kBackward) return forward;
   return (layer.IsConvolution() ? 3 : 2) * forward;
 }
 
 size_t Problem::Bytes() const {
-  size_t input_elements = 0;
-  for (const NDArray& input : inputs) input_elements += input.shape().Size();
-  const size_t forward = input_elements + output_shapes[0].Size();
-  if (pass != Pass::kBackward || layer.kind == Kind::kConcat) return forward * sizeof(float);
+  size_t input_bytes = 0;
+  for (const NDArray& input : inputs) input_bytes += input.shape().Size() * TypeSize(input.dtype());
+  const size_t forward = input_bytes + output_shapes[0].Size() * TypeSize(output_types[0]);
+  if (pass != Pass::kBackward || layer.op == "Concat") return forward;
   // A backward pass also writes a gradient for each input; a training step also writes y.
-  return (layer.IsConvolution() ? 2 * forward : forward + input_elements) * sizeof(float);
+  return layer.IsConvolution() ? 2 * forward : forward + input_bytes;
 }
 
-NDArray Filled(const Layout& layout, float value) {
-  NDArray array(layout);
-  std::fill_n(array.Write().data<float>(), layout.Span(), value);
+NDArray Zeros(const Layout& layout, int dtype) {
+  NDArray array(layout, dtype);
+  std::memset(array.Write().raw(), 0, layout.Span() * TypeSize(dtype));
   return array;
 }
 

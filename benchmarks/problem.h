@@ -25,9 +25,10 @@ struct Problem {
   Pass pass;
   std::vector<NDArray> inputs;
   std::vector<TShape> output_shapes;
+  std::vector<int> output_types;
   // Not for kForward.
   NDArray output_gradient;
-  // The forward results, for the backward passes that read them.
+  // The results of a forward pass in training, for the backward passes that read them.
   std::vector<NDArray> outputs;
 };
 
@@ -35,6 +36,9 @@ struct Problem {
 double Flops(const Case& layer, Pass pass);
 
 // An array whose pages have been touched.
-NDArray Filled(const Layout& layout, float value);
+NDArray Zeros(const Layout& layout, int dtype = kFloat32);
+// Normal numbers, converted to `dtype`. Integer types get them 16 times as large.
+NDArray RandomNormal(const TShape& shape, int dtype, uint64_t seed, float mean = 0,
+                     float deviation = 1);
 
 }  // namespace dnnl_ops::bench

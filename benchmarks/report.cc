@@ -90,7 +90,7 @@ Report::Report(std::string mode, bool show_cases)
 void Report::BeginThreads(int threads, double fma_peak) {
   std::printf("\n%d thread%s, FMA peak %.1f GFLOP/s\n", threads, threads == 1 ? "" : "s",
               fma_peak / 1e9);
-  std::printf("%-26s %-11s %10s %10s %6s %6s %10s  %s\n", "case", "pass", "ours", "oneDNN", "ratio",
+  std::printf("%-26s %-11s %10s %10s %6s %6s %10s  %s\n", "case", "pass", "ours", "peer", "ratio",
               "spread", "of peak", "kernels");
   json_peaks_.push_back(JsonObject().Add("threads", threads).Add("gflops", fma_peak / 1e9).Text());
 }
@@ -111,7 +111,9 @@ void Report::Add(const Measurement& measurement) {
                 : "-")
           .c_str(),
       measurement.our_kernels.c_str(),
-      measurement.peer_is_reference ? " (oneDNN ran reference code)" : "");
+      measurement.peer_is_float32     ? " (against our own float32)"
+      : measurement.peer_is_reference ? " (oneDNN ran reference code)"
+                                      : "");
 
   JsonObject json = JsonOf(layer, measurement.pass, measurement.threads);
   json.Add("seconds", measurement.our_seconds).Add("kernels", measurement.our_kernels);
@@ -120,6 +122,7 @@ void Report::Add(const Measurement& measurement) {
     json.Add("peer_seconds", measurement.peer_seconds)
         .Add("peer_kernels", measurement.peer_kernels)
         .Raw("peer_is_reference", measurement.peer_is_reference ? "true" : "false")
+        .Raw("peer_is_float32", measurement.peer_is_float32 ? "true" : "false")
         .Add("ratio", measurement.ratio)
         .Add("spread", measurement.spread)
         .Add("difference", measurement.difference);

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "machine.h"
+#include "operators.h"
 #include "report.h"
 #include "sweep.h"
 
@@ -56,8 +57,8 @@ std::vector<Job> JobsOf(const std::vector<Case>& cases, const Options& options) 
     const Case training =
         layer.IsConvolution() && train_batch > 0 ? WithBatch(layer, train_batch) : layer;
     if (options.pass != "backward") jobs.push_back({is_scaling ? training : layer, Pass::kForward});
-    if (options.pass == "forward" || options.mode == "prepare" || layer.kind == Kind::kTranspose ||
-        layer.kind == Kind::kSum) {
+    if (options.pass == "forward" || options.mode == "prepare" || layer.forward_only ||
+        TraitsOf(layer).gradients == 0) {
       continue;
     }
     if (options.split && layer.IsConvolution()) {

@@ -43,7 +43,9 @@ if grep -q '"ratio"' "$work/odd.json" && command -v python3 >/dev/null; then
 fi
 
 refuses "a b softmax" "expected: family name operator shapes"
-refuses "a b Pooling 1x2" "operator 'Pooling' is not one of"
+refuses "a b Nothing 1x2" "unknown operator 'Nothing'"
+refuses "a b softmax 2x3 @types=half" "'half' is not the name of a type"
+refuses "a b softmax 2x3 @type=int8" "'@type=int8' is none of"
 refuses "a b softmax 2xx3" "'2xx3' is not a shape"
 refuses "a b softmax 2x3,2x3" "expected 1 input shape(s), found 2"
 refuses "a b softmax 2x3 axis" "'axis' is not key=value"

@@ -2,7 +2,11 @@
 #include <algorithm>
 #include <optional>
 
-#include "onednn/workspace.h"
+#include "dnnl_ops/ops/activation.h"
+#include "dnnl_ops/ops/movement.h"
+#include "dnnl_ops/ops/normalization.h"
+#include "dnnl_ops/ops/softmax.h"
+#include "onednn/families.h"
 
 namespace dnnl_ops::bench::onednn {
 namespace {
@@ -74,7 +78,7 @@ struct Function {
 };
 
 std::optional<Function> FunctionOf(const Case& layer) {
-  if (layer.kind == Kind::kLeakyRelu) {
+  if (layer.op == "LeakyReLU") {
     const auto& param = layer.Get<LeakyReLUParam>();
     switch (param.act_type) {
       case leakyrelu::kLeakyReLU:
@@ -151,7 +155,7 @@ Contender Softmax(const Problem& problem, const StageBuilder& blank) {
   if (param.temperature.value_or(1) != 1) return {};
   const NDArray& x = problem.inputs[0];
   const algorithm kind =
-      problem.layer.kind == Kind::kSoftmax ? algorithm::softmax_accurate : algorithm::softmax_log;
+      problem.layer.op == "softmax" ? algorithm::softmax_accurate : algorithm::softmax_log;
   StageBuilder stage = blank;
   const auto offer = [&](const Desc& plain, const Desc& data, int axis) {
     const auto forward = [&](prop_kind purpose) {

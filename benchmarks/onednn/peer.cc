@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "onednn/workspace.h"
+#include "onednn/families.h"
 
 namespace dnnl_ops::bench {
 namespace {
@@ -20,6 +20,29 @@ void RequireOneOpenMpRuntime() {
   }
 }
 
+struct Family {
+  // As for NameMatches.
+  const char* op;
+  Contender (*stages)(const Problem& problem, const onednn::StageBuilder& blank);
+};
+
+// clang-format off
+constexpr Family kFamilies[] = {
+    {"Convolution", onednn::Convolution},
+    {"Deconvolution", onednn::Convolution},
+    {"FullyConnected", onednn::FullyConnected},
+    {"batch_dot", onednn::BatchDot},
+    {"Activation", onednn::Pointwise},
+    {"LeakyReLU", onednn::Pointwise},
+    {"softmax", onednn::Softmax},
+    {"log_softmax", onednn::Softmax},
+    {"LayerNorm", onednn::LayerNorm},
+    {"transpose", onednn::Transpose},
+    {"Concat", onednn::Concat},
+    {"add_n", onednn::Sum},
+};
+// clang-format on
+
 }  // namespace
 
 std::string PeerName() {
@@ -31,28 +54,8 @@ std::string PeerName() {
 
 Contender Peer(const Problem& problem) {
   const onednn::StageBuilder blank(std::make_shared<onednn::Workspace>());
-  switch (problem.layer.kind) {
-    case Kind::kConvolution:
-    case Kind::kDeconvolution:
-      return onednn::Convolution(problem, blank);
-    case Kind::kFullyConnected:
-      return onednn::FullyConnected(problem, blank);
-    case Kind::kBatchDot:
-      return onednn::BatchDot(problem, blank);
-    case Kind::kActivation:
-    case Kind::kLeakyRelu:
-      return onednn::Pointwise(problem, blank);
-    case Kind::kSoftmax:
-    case Kind::kLogSoftmax:
-      return onednn::Softmax(problem, blank);
-    case Kind::kLayerNorm:
-      return onednn::LayerNorm(problem, blank);
-    case Kind::kTranspose:
-      return onednn::Transpose(problem, blank);
-    case Kind::kConcat:
-      return onednn::Concat(problem, blank);
-    case Kind::kSum:
-      return onednn::Sum(problem, blank);
+  for (const Family& family : kFamilies) {
+    if (NameMatches(problem.layer.op, family.op)) return family.stages(problem, blank);
   }
   return {};
 }

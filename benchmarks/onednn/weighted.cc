@@ -1,7 +1,9 @@
 // Convolution, deconvolution and the matrix products on oneDNN.
 #include <optional>
 
-#include "onednn/workspace.h"
+#include "dnnl_ops/ops/convolution.h"
+#include "dnnl_ops/ops/matmul.h"
+#include "onednn/families.h"
 
 namespace dnnl_ops::bench::onednn {
 namespace {
@@ -260,7 +262,7 @@ Contender FullyConnectedBackward(const Layer& layer, const StageBuilder& blank) 
                [&](Program& program) {
                  if (layer.bias.is_zero()) return;
                  // A row of ones sums the columns of dy.
-                 const NDArray ones = Filled(Layout::Plain({1, layer.y[0]}), 1);
+                 const NDArray ones = RandomNormal({1, layer.y[0]}, kFloat32, 0, 1, 0);
                  AddProduct(DescribeProduct(Plain(ones), y), {ones, Plain(ones)}, dy, program);
                });
   return {data_gradient.Finish(), weight_gradient.Finish()};
@@ -277,7 +279,7 @@ Contender Convolution(const Problem& problem, const StageBuilder& blank) {
     return Layer{problem, DimsOf(problem.inputs[0].shape()), y,
                  WeightOf(problem.inputs[1].shape(), groups, transposed), BiasOf(problem, {y[1]})};
   };
-  if (problem.layer.kind == Kind::kConvolution) {
+  if (problem.layer.op == "Convolution") {
     const auto& param = problem.layer.Get<ConvolutionParam>();
     if (!channels_first(param.layout)) return {};
     return ConvolutionStages<dnnl::convolution_forward, dnnl::convolution_backward_data,

@@ -1,6 +1,8 @@
 #include "onednn/workspace.h"
 
 #include <algorithm>
+#include <map>
+#include <stdexcept>
 
 #include "timing.h"
 
@@ -8,6 +10,27 @@ namespace dnnl_ops::bench::onednn {
 namespace {
 
 constexpr auto kF32 = dnnl::memory::data_type::f32;
+
+using Tag = dnnl::memory::format_tag;
+
+Tag BlockedTag(const Dims& dims) {
+  constexpr Tag kTags[2][3] = {{Tag::nCw8c, Tag::nChw8c, Tag::nCdhw8c},
+                               {Tag::nCw16c, Tag::nChw16c, Tag::nCdhw16c}};
+  return kTags[GetIsa() == Isa::kAvx512 ? 1 : 0][dims.size() - 3];
+}
+
+dnnl::memory::data_type TypeOf(int dtype) {
+  using Type = dnnl::memory::data_type;
+  static const std::map<int, Type> types = {
+      {kFloat32, Type::f32},   {kFloat64, Type::f64},        {kFloat16, Type::f16},
+      {kBfloat16, Type::bf16}, {kFloat8E5M2, Type::f8_e5m2}, {kFloat8E4M3, Type::f8_e4m3},
+      {kInt8, Type::s8},       {kUint8, Type::u8},           {kBool, Type::u8},
+      {kInt32, Type::s32}};
+  const auto found = types.find(dtype);
+  if (found == types.end())
+    throw std::runtime_error(std::string("oneDNN has no ") + TypeName(dtype));
+  return found->second;
+}
 
 dnnl::stream& Stream() {
   static dnnl::stream stream(Engine());
@@ -69,16 +92,21 @@ Desc ChannelsLast(const Dims& dims) {
 }
 
 Desc Blocked(const Dims& dims) {
-  using Tag = dnnl::memory::format_tag;
-  constexpr Tag kTags[2][3] = {{Tag::nCw8c, Tag::nChw8c, Tag::nCdhw8c},
-                               {Tag::nCw16c, Tag::nChw16c, Tag::nCdhw16c}};
   if (dims.size() < 3 || dims.size() > 5) return Plain(dims);
-  return {dims, kF32, kTags[GetIsa() == Isa::kAvx512 ? 1 : 0][dims.size() - 3]};
+  return {dims, kF32, BlockedTag(dims)};
+}
+
+Desc Typed(const Desc& desc, int dtype) {
+  const Dims dims = desc.get_dims();
+  if (desc.get_format_kind() == dnnl::memory::format_kind::any)
+    return {dims, TypeOf(dtype), Tag::any};
+  if (desc.get_inner_nblks() > 0) return {dims, TypeOf(dtype), BlockedTag(dims)};
+  return {dims, TypeOf(dtype), desc.get_strides()};
 }
 
 void* Workspace::Allocate(size_t bytes) {
   const auto elements = static_cast<dim_t>((bytes + sizeof(float) - 1) / sizeof(float));
-  return buffers_.emplace_back(Filled(Layout::Plain({elements}), 0).Write()).raw();
+  return buffers_.emplace_back(Zeros(Layout::Plain({elements})).Write()).raw();
 }
 
 dnnl::memory Workspace::New(const Desc& desc) {
@@ -171,7 +199,7 @@ Candidate Program::Finish() {
     for (const Result& result : self->results_) {
       const Dims dims = result.plain.get_dims();
       const WriteAccess access = arrays.emplace_back(TShape(dims.begin(), dims.end())).Write();
-      ReorderNow(result.memory, {result.plain, Engine(), access.raw()});
+      ReorderNow(result.memory, {Typed(result.plain, kFloat32), Engine(), access.raw()});
     }
     return arrays;
   };

@@ -21,7 +21,11 @@ const dnnl::primitive_attr& Attributes();
 inline Dims DimsOf(const TShape& shape) { return {shape.begin(), shape.end()}; }
 Desc Strided(const Dims& dims, const Dims& strides);
 Desc Plain(const Dims& dims);
-inline Desc Plain(const NDArray& array) { return Plain(DimsOf(array.shape())); }
+// The others describe float32. This gives one of them another type.
+Desc Typed(const Desc& desc, int dtype);
+inline Desc Plain(const NDArray& array) {
+  return Typed(Plain(DimsOf(array.shape())), array.dtype());
+}
 Desc ChannelsLast(const Dims& dims);
 // Channels in blocks of the vector width, for ranks 3 to 5; otherwise plain.
 Desc Blocked(const Dims& dims);
@@ -69,11 +73,11 @@ class Program {
     return workspace_->Input(array, plain, wanted);
   }
   dnnl::memory Input(const NDArray& array, const Desc& wanted) {
-    return Input(array, Plain(wanted.get_dims()), wanted);
+    return Input(array, Typed(Plain(wanted.get_dims()), array.dtype()), wanted);
   }
   // Reordered in each run, as weights are in training.
   dnnl::memory ChangingInput(const NDArray& array, const Desc& plain, const Desc& wanted);
-  // Memory for the next result, which is compared in the layout `plain`.
+  // Memory for the next result, which is compared as float32 in the layout `plain`.
   dnnl::memory Output(const Desc& desc, const Desc& plain);
   dnnl::memory Output(const Desc& desc) { return Output(desc, Plain(desc.get_dims())); }
   // The same for a result that each run must leave in the layout `plain`.
@@ -125,16 +129,5 @@ class StageBuilder {
   std::shared_ptr<Workspace> workspace_;
   std::vector<Offered> offers_;
 };
-
-// Each family's stages. They copy `blank` to start one.
-Contender Convolution(const Problem& problem, const StageBuilder& blank);
-Contender FullyConnected(const Problem& problem, const StageBuilder& blank);
-Contender BatchDot(const Problem& problem, const StageBuilder& blank);
-Contender Pointwise(const Problem& problem, const StageBuilder& blank);
-Contender Softmax(const Problem& problem, const StageBuilder& blank);
-Contender LayerNorm(const Problem& problem, const StageBuilder& blank);
-Contender Transpose(const Problem& problem, const StageBuilder& blank);
-Contender Concat(const Problem& problem, const StageBuilder& blank);
-Contender Sum(const Problem& problem, const StageBuilder& blank);
 
 }  // namespace dnnl_ops::bench::onednn

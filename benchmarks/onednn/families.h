@@ -1,0 +1,18 @@
+// oneDNN's stages for each family of operators. They copy `blank` to start one.
+#pragma once
+
+#include "onednn/workspace.h"
+
+namespace dnnl_ops::bench::onednn {
+
+Contender Convolution(const Problem& problem, const StageBuilder& blank);
+Contender FullyConnected(const Problem& problem, const StageBuilder& blank);
+Contender BatchDot(const Problem& problem, const StageBuilder& blank);
+Contender Pointwise(const Problem& problem, const StageBuilder& blank);
+Contender Softmax(const Problem& problem, const StageBuilder& blank);
+Contender LayerNorm(const Problem& problem, const StageBuilder& blank);
+Contender Transpose(const Problem& problem, const StageBuilder& blank);
+Contender Concat(const Problem& problem, const StageBuilder& blank);
+Contender Sum(const Problem& problem, const StageBuilder& blank);
+
+}  // namespace dnnl_ops::bench::onednn

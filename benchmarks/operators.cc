@@ -1,0 +1,48 @@
+#include "operators.h"
+
+namespace dnnl_ops::bench {
+namespace {
+
+double SizeOf(const TShape& shape) { return static_cast<double>(shape.Size()); }
+
+// Each element of the output, or of a deconvolution's data, meets one row of the weight.
+double WeightedFlops(const Case& layer, const ArrayShapes& shapes) {
+  const TShape& weight = shapes.inputs[1];
+  return 2 * SizeOf(layer.op == "Deconvolution" ? shapes.inputs[0] : shapes.outputs[0]) *
+         SizeOf(weight) / static_cast<double>(weight[0]);
+}
+
+double BatchDotFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
+  const TShape& y = shapes.outputs[0];
+  return 2 * SizeOf(shapes.inputs[0]) * static_cast<double>(y[y.ndim() - 1]);
+}
+
+constexpr Traits kTraits[] = {
+    {"Convolution", DataLayout::kAny, kAllGradients, WeightedFlops},
+    {"Deconvolution", DataLayout::kAny, kAllGradients, WeightedFlops},
+    {"FullyConnected", DataLayout::kPlain, kAllGradients, WeightedFlops},
+    {"batch_dot", DataLayout::kPlain, kAllGradients, BatchDotFlops},
+    {"Activation", DataLayout::kPlain, kAllGradients},
+    {"LeakyReLU", DataLayout::kPlain, kAllGradients},
+    {"softmax", DataLayout::kAny, kAllGradients},
+    {"log_softmax", DataLayout::kAny, kAllGradients},
+    {"LayerNorm", DataLayout::kPlain, kAllGradients},
+    {"Concat", DataLayout::kAny, kAllGradients},
+};
+
+}  // namespace
+
+bool NameMatches(const std::string& name, const std::string& pattern) {
+  const size_t last = pattern.size() - 1;
+  return pattern[last] == '*' ? name.compare(0, last, pattern, 0, last) == 0 : name == pattern;
+}
+
+const Traits& TraitsOf(const Case& layer) {
+  for (const Traits& traits : kTraits) {
+    if (NameMatches(layer.op, traits.name)) return traits;
+  }
+  static constexpr Traits kOther = {"*", DataLayout::kPlain, 0};
+  return kOther;
+}
+
+}  // namespace dnnl_ops::bench
