@@ -1,9 +1,9 @@
 // Activation and LeakyReLU.
-#include <atomic>
 #include <cmath>
 
 #include "dnnl_ops/ops/activation.h"
 #include "operator/ops/prelude.h"
+#include "operator/seed.h"
 #include "primitive/eltwise.h"
 
 namespace dnnl_ops {
@@ -173,11 +173,6 @@ void PreluBackward(Call& call) {
                    call.Write(0, form, InPlace::kYes), call.Write(1, Form::Plain()));
 }
 
-// Each draw takes the next seed. The step is odd and large, so that the draws after nearby seeds
-// do not repeat one another.
-constexpr uint64_t kSeedStep = 0xd1342543de82ef95;
-std::atomic<uint64_t> next_seed{0};
-
 // In plain order, so that a seed gives the same mask in every layout.
 void RreluForward(Call& call) {
   const auto& param = call.param<LeakyReLUParam>();
@@ -185,8 +180,7 @@ void RreluForward(Call& call) {
   void* mask = call.Write(1, Form::Plain());
   if (!mask) mask = call.scratch().TakeBytes(count * TypeSize(call.dtype()));
   if (call.ctx().is_train) {
-    RunUniform(call.dtype(), next_seed.fetch_add(kSeedStep), param.lower_bound, param.upper_bound,
-               mask, count);
+    RunUniform(call.dtype(), NextRandomSeed(), param.lower_bound, param.upper_bound, mask, count);
   } else {
     const double mean = (double{param.lower_bound} + param.upper_bound) / 2;
     RunUniform(call.dtype(), 0, mean, mean, mask, count);
@@ -245,8 +239,6 @@ constexpr Op kLeakyReluBackwardOp = {"_backward_LeakyReLU",
                                      LeakyBackwardShapes,
                                      SameFloatTypes,
                                      Widened<LeakyBackward>};
-
-void SetRandomSeed(uint64_t seed) { next_seed = seed; }
 
 OpList ActivationOperators() {
   return {&kActivationOp, &kActivationBackwardOp, &kLeakyReluOp, &kLeakyReluBackwardOp};
