@@ -15,6 +15,7 @@ PUBLIC_HEADER_LAYERS = {
     "operators.h": "operator",
     "ops": "operator",
     "gemm.h": "operator",
+    "packing.h": "operator",
     "registry.h": "operator",
     "dnnl_ops.h": "operator",
     "mxnet_compat.h": "operator",

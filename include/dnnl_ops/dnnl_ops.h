@@ -1,10 +1,12 @@
 // Everything but the opt-in bridges, <dnnl_ops/eigen.h> and <dnnl_ops/mxnet_compat.h>.
 #pragma once
 
+#include "dnnl_ops/gemm.h"
 #include "dnnl_ops/layout.h"
 #include "dnnl_ops/ndarray.h"
 #include "dnnl_ops/op_types.h"
 #include "dnnl_ops/operators.h"
+#include "dnnl_ops/packing.h"
 #include "dnnl_ops/registry.h"
 #include "dnnl_ops/settings.h"
 #include "dnnl_ops/shape.h"

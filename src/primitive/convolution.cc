@@ -1,7 +1,7 @@
 // The forward pass and the data gradient, which share their kernels.
 #include "primitive/convolution.h"
 
-#include "dnnl_ops/types.h"
+#include "base/element_type.h"
 #include "kernels/conv/depthwise/depthwise.h"
 #include "kernels/conv/direct.h"
 #include "kernels/conv/float64.h"
@@ -11,6 +11,7 @@
 #include "kernels/conv/winograd/correlate.h"
 #include "primitive/cache.h"
 #include "primitive/matmul.h"
+#include "primitive/reorder.h"
 #include "runtime/log.h"
 #include "runtime/scratch.h"
 
@@ -191,15 +192,40 @@ constexpr Implementation<Correlate> kImplementations[] = {
     {"direct", Engine::kGenerated, &TryDirect},
 };
 
-bool IsMatrixProduct(const Pass& pass) {
-  for (const ConvAxis& axis : pass.shape.axes) {
+bool IsMatrixProduct(const ConvShape& shape) {
+  for (const ConvAxis& axis : shape.axes) {
     if (axis.taps != 1 || axis.stride != 1 || axis.pad != 0 || axis.src != axis.dst) return false;
   }
-  return pass.shape.groups == 1 && pass.plain_source == 0;
+  return shape.groups == 1;
+}
+
+// 16-bit activations go through the float32 kernels a few images at a time.
+void RunWidened(const Pass& pass, const void* in, const Weights& weights, const void* bias,
+                void* out) {
+  constexpr int64_t kFloatsAtOnce = 1 << 20;
+  const ConvShape& shape = pass.shape;
+  int64_t in_size = shape.SrcPixels() * shape.src_channels;
+  int64_t out_size = shape.DstPixels() * shape.dst_channels;
+  if (pass.direction == Direction::kBackward) std::swap(in_size, out_size);
+  const int64_t images = EvenChunk(shape.batch, CeilDiv(kFloatsAtOnce, in_size + out_size));
+  Scratch scratch;
+  float* wide_in = scratch.Take<float>(images * in_size);
+  float* wide_out = scratch.Take<float>(images * out_size);
+  Pass part = pass;
+  part.dtype = kFloat32;
+  for (int64_t image = 0; image < shape.batch; image += images) {
+    part.shape.batch = Min(images, shape.batch - image);
+    RunCast(pass.dtype, static_cast<const uint16_t*>(in) + image * in_size, kFloat32, wide_in,
+            part.shape.batch * in_size);
+    GetPrimitive(part, kImplementations)->Run(wide_in, weights, bias, wide_out);
+    RunCast(kFloat32, wide_out, pass.dtype, static_cast<uint16_t*>(out) + image * out_size,
+            part.shape.batch * out_size);
+  }
 }
 
 void Run(const Pass& pass, const void* in, const Weights& weights, const void* bias, void* out) {
-  if (!IsMatrixProduct(pass)) {
+  if (!IsMatrixProduct(pass.shape) || pass.plain_source != 0) {
+    if (IsHalf(pass.dtype)) return RunWidened(pass, in, weights, bias, out);
     return GetPrimitive(pass, kImplementations)->Run(in, weights, bias, out);
   }
   const ConvShape& shape = pass.shape;
@@ -215,15 +241,20 @@ void Run(const Pass& pass, const void* in, const Weights& weights, const void* b
              filters,
              {0, outs, 1},
              pass.dtype,
-             0},
+             0,
+             pass.dtype},
             in, weights, bias, out);
 }
 
 }  // namespace
 
+int ConvolutionWeightType(const ConvShape& shape, int dtype) {
+  return IsHalf(dtype) && !IsMatrixProduct(shape) ? kFloat32 : dtype;
+}
+
 bool CanReadPlainSource(const ConvShape& shape, int dtype) {
-  return dtype == kFloat32 && shape.groups == 1 && shape.src_channels <= 4 &&
-         conv::Gather::Declines(shape) == nullptr;
+  return ConvolutionWeightType(shape, dtype) == kFloat32 && shape.groups == 1 &&
+         shape.src_channels <= 4 && conv::Gather::Declines(shape) == nullptr;
 }
 
 void RunConvolutionForward(const ConvolutionDesc& desc, const void* src, const Weights& weights,

@@ -1,5 +1,5 @@
-// The three passes of a convolution, in float32 and float64. A deconvolution is the same three with
-// the roles of source and destination exchanged.
+// The three passes of a convolution, in float32 and float64, and the first two in the 16-bit types
+// too. A deconvolution is the same three with the roles of source and destination exchanged.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,11 @@ struct ConvolutionDesc {
 // Whether the forward pass and the weight gradient take a plain source without a reorder.
 bool CanReadPlainSource(const ConvShape& shape, int dtype);
 
-// A bias, which may be null, has one value for each channel of the array that is written.
+// The type in which the weights are taken beside activations of `dtype`.
+int ConvolutionWeightType(const ConvShape& shape, int dtype);
+
+// A bias, which may be null, has one value of ComputeType(dtype) for each channel of the array that
+// is written.
 void RunConvolutionForward(const ConvolutionDesc& desc, const void* src, const Weights& weights,
                            const void* bias, void* dst);
 void RunConvolutionBackwardData(const ConvolutionDesc& desc, const void* dst_grad,

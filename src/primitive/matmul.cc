@@ -7,6 +7,7 @@
 #include "kernels/gemm/gemm.h"
 #include "primitive/cache.h"
 #include "runtime/parallel.h"
+#include "runtime/scratch.h"
 
 namespace dnnl_ops {
 namespace {
@@ -14,12 +15,17 @@ namespace {
 class Matmul : public Primitive {
  public:
   using Desc = MatmulDesc;
-  virtual void Run(const void* a, const Weights& b, const void* bias, void* c) const = 0;
+  virtual void Run(const void* a, const Weights& b, const void* bias, void* c,
+                   const MatmulScales& scales) const = 0;
 };
 
 // The stride of an axis of size 1 means nothing, so it becomes whatever suits the kernels best.
 brgemm::GemmShape ShapeOf(const MatmulDesc& desc) {
-  brgemm::GemmShape shape{desc.batch, desc.m, desc.n, desc.k, desc.a, desc.b, desc.c};
+  brgemm::GemmShape shape{desc.batch, desc.m,
+                          desc.n,     desc.k,
+                          desc.a,     desc.b,
+                          desc.c,     desc.float32_a != 0 ? kFloat32 : desc.dtype,
+                          desc.dtype, desc.dtype == kFloat32 ? kFloat32 : desc.c_dtype};
   if (desc.k == 1) shape.a.column = 1;
   if (desc.m == 1) shape.a.row = 1;
   return shape;
@@ -28,37 +34,37 @@ brgemm::GemmShape ShapeOf(const MatmulDesc& desc) {
 class DotsMatmul final : public Matmul {
  public:
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
-    if (desc.dtype != kFloat32) return "not float32";
-    if (desc.a.column != 1 || desc.b.row != 1) {
-      return "the depth is not contiguous in both operands";
-    }
+    if (desc.dtype == kFloat64) return "float64";
+    if ((desc.m <= desc.n ? desc.b.row : desc.a.column) != 1)
+      return "the depth is not contiguous in the larger operand";
     if (desc.k < 4 * VectorLanes(target.isa)) return "the depth is too short";
     if (Min(desc.m, desc.n) > kMostRows) return "too many rows and columns";
     return std::make_unique<DotsMatmul>(desc, target);
   }
 
   DotsMatmul(const Desc& desc, Target target)
-      : desc_(desc), kernels_(KernelsFor<brgemm::DotsKernels>(target.isa)) {}
+      : shape_(ShapeOf(desc)),
+        accumulate_(desc.accumulate != 0),
+        kernels_(KernelsFor<brgemm::DotsKernels>(target.isa)),
+        widen_(KernelsFor<brgemm::WidenKernels>(target.isa)) {}
 
-  void Run(const void* a, const Weights& b, const void* bias, void* c) const override {
-    const bool few_rows = desc_.m <= desc_.n;
-    const int64_t many = Max(desc_.m, desc_.n);
-    const int64_t cycles = desc_.batch * many * (Min(desc_.m, desc_.n) + 1) * desc_.k / 16;
-    BalancedFor(desc_.batch * many, cycles, 8, [&](int64_t begin, int64_t end) {
+  void Run(const void* a, const Weights& b, const void* bias, void* c,
+           const MatmulScales& scales) const override {
+    const brgemm::GemmShape& s = shape_;
+    const brgemm::TypedMatrix rows{a, s.a.row, s.a.column, s.a_dtype};
+    const brgemm::TypedMatrix columns{b.data, s.b.column, s.b.row, s.b_dtype};
+    const brgemm::Destination first{c, s.c.row, s.c_dtype, static_cast<float>(scales.alpha),
+                                    accumulate_ ? static_cast<float>(scales.beta) : 0};
+    const int64_t many = Max(s.m, s.n);
+    const int64_t cycles = s.batch * many * (Min(s.m, s.n) + 1) * s.k / 16;
+    BalancedFor(s.batch * many, cycles, 8, [&](int64_t begin, int64_t end) {
       ForEachOuter(begin, end, many, [&](int64_t batch, Range own) {
-        const float* rows = static_cast<const float*>(a) + batch * desc_.a.batch;
-        const float* columns = static_cast<const float*>(b.data) + batch * desc_.b.batch;
-        float* result = static_cast<float*>(c) + batch * desc_.c.batch;
-        const auto* offsets = static_cast<const float*>(bias);
-        const bool adds = desc_.accumulate != 0;
-        const brgemm::DotsArgs args =
-            few_rows
-                ? brgemm::DotsArgs{rows,   desc_.a.row, desc_.m, columns, desc_.b.column, desc_.k,
-                                   result, desc_.c.row, 1,       offsets, false,          adds}
-                : brgemm::DotsArgs{columns,     desc_.b.column, desc_.n, rows,
-                                   desc_.a.row, desc_.k,        result,  1,
-                                   desc_.c.row, offsets,        true,    adds};
-        kernels_.run(args, own.begin, own.end);
+        brgemm::TypedMatrix operands[] = {rows, columns};
+        operands[0].data = rows.Advance(batch * s.a.batch);
+        operands[1].data = columns.Advance(batch * s.b.batch);
+        const int few = s.m <= s.n ? 0 : 1;
+        RunPart(operands[few], operands[1 - few], own, static_cast<const float*>(bias),
+                first.From(0, batch * s.c.batch));
       });
     });
   }
@@ -66,14 +72,42 @@ class DotsMatmul final : public Matmul {
  private:
   static constexpr int64_t kMostRows = 6;
 
-  Desc desc_;
+  // Both operands have the depth along their rows.
+  void RunPart(brgemm::TypedMatrix few, const brgemm::TypedMatrix& many, Range own,
+               const float* bias, brgemm::Destination c) const {
+    const bool few_rows = shape_.m <= shape_.n;
+    const int64_t count = Min(shape_.m, shape_.n);
+    Scratch scratch;
+    if (few.dtype != kFloat32 || few.column_stride != 1) {
+      const int64_t stride = brgemm::SpreadStride(shape_.k);
+      float* copy = scratch.Take<float>(count * stride);
+      widen_.pack(few, count, shape_.k, copy, stride);
+      few = {copy, stride, 1, kFloat32};
+    }
+    const int64_t rows = few_rows ? count : own.size();
+    const int64_t columns = few_rows ? own.size() : count;
+    c = few_rows ? c.From(0, own.begin) : c.From(own.begin, 0);
+    const bool direct = c.IsDirect();
+    float* sums = direct ? static_cast<float*>(c.data) : scratch.Take<float>(rows * columns);
+    const int64_t stride = direct ? c.row_stride : columns;
+    kernels_.run({few.Floats().data, few.row_stride, count, many.From(own.begin, 0).data,
+                  many.row_stride, shape_.k, sums, few_rows ? stride : 1, few_rows ? 1 : stride,
+                  bias != nullptr && few_rows ? bias + own.begin : bias, !few_rows,
+                  direct && c.beta != 0, many.dtype},
+                 0, own.size());
+    if (!direct) widen_.deliver(sums, stride, rows, columns, c);
+  }
+
+  brgemm::GemmShape shape_;
+  bool accumulate_;
   const brgemm::DotsKernels& kernels_;
+  const brgemm::WidenKernels& widen_;
 };
 
 class GemmMatmul final : public Matmul {
  public:
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
-    if (desc.dtype != kFloat32) return "not float32";
+    if (desc.dtype == kFloat64) return "float64";
     return std::make_unique<GemmMatmul>(desc, target);
   }
 
@@ -81,12 +115,14 @@ class GemmMatmul final : public Matmul {
       : gemm_(ShapeOf(desc), target),
         format_(MakePackFormat(PackKind::kMatmul, target.isa, gemm_.PackedFloats(),
                                {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column,
-                                gemm_.chunk_depth()})),
+                                gemm_.chunk_depth(), desc.dtype})),
         accumulate_(desc.accumulate != 0) {}
 
-  void Run(const void* a, const Weights& b, const void* bias, void* c) const override {
-    brgemm::GemmArgs args{static_cast<const float*>(a), static_cast<const float*>(b.data),
-                          static_cast<float*>(c), static_cast<const float*>(bias)};
+  void Run(const void* a, const Weights& b, const void* bias, void* c,
+           const MatmulScales& scales) const override {
+    brgemm::GemmArgs args{a, b.data, c, static_cast<const float*>(bias)};
+    args.alpha = static_cast<float>(scales.alpha);
+    args.beta = static_cast<float>(scales.beta);
     args.accumulate = accumulate_;
     args.packed_b = KeptPack(b, format_, [&](float* to) { gemm_.PackB(args.b, to); });
     gemm_.Run(args);
@@ -106,7 +142,8 @@ class EigenMatmul final : public Matmul {
 
   explicit EigenMatmul(const Desc& desc) : desc_(desc) {}
 
-  void Run(const void* a, const Weights& b, const void* bias, void* c) const override {
+  void Run(const void* a, const Weights& b, const void* bias, void* c,
+           const MatmulScales& scales) const override {
     using Stride = Eigen::InnerStride<>;
     using Row = Eigen::Map<const Eigen::VectorXd, 0, Stride>;
     const Desc& d = desc_;
@@ -122,7 +159,8 @@ class EigenMatmul final : public Matmul {
                            d.k, Stride(d.b.row));
           double sum = row.dot(column);
           if (bias != nullptr) sum += static_cast<const double*>(bias)[j];
-          result[j] = d.accumulate != 0 ? result[j] + sum : sum;
+          sum *= scales.alpha;
+          result[j] = d.accumulate != 0 ? scales.beta * result[j] + sum : sum;
         }
       }
     });
@@ -140,8 +178,19 @@ constexpr Implementation<Matmul> kImplementations[] = {
 
 }  // namespace
 
-void RunMatmul(const MatmulDesc& desc, const void* a, const Weights& b, const void* bias, void* c) {
-  GetPrimitive(desc, kImplementations)->Run(a, b, bias, c);
+void RunMatmul(const MatmulDesc& desc, const void* a, const Weights& b, const void* bias, void* c,
+               const MatmulScales& scales) {
+  // A column-major matrix times a column is a row times a row-major matrix, which fills the lanes.
+  if (desc.n == 1 && desc.m > 1 && desc.a.column != 1 && desc.c.row == 1 && bias == nullptr &&
+      desc.float32_a == 0) {
+    MatmulDesc swapped = desc;
+    std::swap(swapped.m, swapped.n);
+    swapped.a = {desc.b.batch, 1, desc.b.row};
+    swapped.b = {desc.a.batch, desc.a.column, 1};
+    swapped.c.row = desc.m;
+    return GetPrimitive(swapped, kImplementations)->Run(b.data, {a}, nullptr, c, scales);
+  }
+  GetPrimitive(desc, kImplementations)->Run(a, b, bias, c, scales);
 }
 
 }  // namespace dnnl_ops

@@ -1,4 +1,4 @@
-// Batched matrix products, in float32 and float64.
+// Batched matrix products, in float32, float64, float16 and bfloat16.
 #pragma once
 
 #include <cstdint>
@@ -15,12 +15,23 @@ using brgemm::MatrixStrides;
 struct MatmulDesc {
   int64_t batch, m, n, k;
   MatrixStrides a, b, c;
+  // Of a and b.
   int32_t dtype;
   // Adds to c instead of overwriting it.
   int32_t accumulate;
+  // Beside a 16-bit dtype: the type of c, which is that or float32, and whether a is float32.
+  int32_t c_dtype = kFloat32;
+  int32_t float32_a = 0;
 };
 
-// `bias` may be null. `c` overlaps nothing.
-void RunMatmul(const MatmulDesc& desc, const void* a, const Weights& b, const void* bias, void* c);
+// c = alpha * (a * b + bias), plus beta * c if the descriptor accumulates.
+struct MatmulScales {
+  double alpha = 1;
+  double beta = 1;
+};
+
+// `bias` may be null, and is float32 beside 16-bit types. `c` overlaps nothing.
+void RunMatmul(const MatmulDesc& desc, const void* a, const Weights& b, const void* bias, void* c,
+               const MatmulScales& scales = {});
 
 }  // namespace dnnl_ops

@@ -1,9 +1,10 @@
 // The reference for Convolution and Deconvolution.
 #include "operators/convolution_case.h"
-#include "dnnl_ops/ops/convolution.h"
 
 #include <algorithm>
 #include <utility>
+
+#include "dnnl_ops/ops/convolution.h"
 
 namespace dnnl_ops::test {
 namespace {
@@ -76,8 +77,10 @@ void AddBias(Random& random, Call* forward, Call* backward) {
   const Tensor& dy = backward->inputs[0];
   const dim_t channels = dy.shape[1];
   const dim_t pixels = dy.shape.ProdShape(2, dy.shape.ndim());
-  const Tensor bias = random.Normal({channels});
+  Tensor bias = random.Normal({channels});
+  if (TypeSize(random.dtype()) == 2 && random.OneIn(2)) bias.dtype = kFloat32;
   Tensor dbias(bias.shape, 0.0);
+  dbias.dtype = bias.dtype;
   for (dim_t plane = 0; plane < dy.shape[0] * channels; ++plane) {
     for (dim_t i = plane * pixels; i < (plane + 1) * pixels; ++i) {
       y.tensor[i] += bias[plane % channels];
@@ -108,14 +111,17 @@ Attributes AttributesOf(Random& random, const Geometry& geometry, bool transpose
 
   // target_shape crops an odd amount by one more at the low end, and overrides pad and adj.
   const bool has_target =
-      std::all_of(geometry.axes.begin(), geometry.axes.end(),
-                  [](const Axis& axis) { return axis.extra <= std::min<dim_t>(axis.pad, 1); });
+      std::all_of(geometry.axes.begin(), geometry.axes.end(), [](const Axis& axis) {
+        return axis.skew == 0 && axis.extra <= std::min<dim_t>(axis.pad, 1);
+      });
   if (transposed && has_target && random.OneIn(3)) {
     attributes["target_shape"] = Text(geometry.Tuple(&Axis::src));
     if (random.OneIn(2)) attributes["pad"] = Text(geometry.Tuple(&Axis::taps));
     return attributes;
   }
   set_tuple("pad", &Axis::pad);
+  if (geometry.Tuple(&Axis::pad_end) != geometry.Tuple(&Axis::pad) || random.OneIn(8))
+    attributes["pad_end"] = Text(geometry.Tuple(&Axis::pad_end));
   if (transposed) set_tuple("adj", &Axis::extra);
   return attributes;
 }
@@ -139,7 +145,9 @@ Case ConvolutionCase(Random& random, const Geometry& geometry, bool transposed,
   Expected dweight =
       SumOfProducts(std::move(passes.weight), geometry.batch * geometry.Tuple(&Axis::dst).Size());
   // Whether infinity times the padding counts as NaN is left open.
-  dweight.specified = !poison_dst || geometry.Tuple(&Axis::pad) == TShape(src.shape.ndim() - 2, 0);
+  const TShape zeros(src.shape.ndim() - 2, 0);
+  dweight.specified =
+      !poison_dst || (geometry.Tuple(&Axis::pad) == zeros && geometry.Tuple(&Axis::skew) == zeros);
 
   const bool has_bias = random.OneIn(2);
   const Attributes attributes = AttributesOf(random, geometry, transposed, has_bias);

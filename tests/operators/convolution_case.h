@@ -16,8 +16,13 @@ struct Axis {
   dim_t pad = 0;
   // Source positions past the last window: a deconvolution's adj.
   dim_t extra = 0;
+  // How much more padding the high end has.
+  dim_t skew = 0;
 
-  dim_t src() const { return stride * (dst - 1) + dilation * (taps - 1) + 1 - 2 * pad + extra; }
+  dim_t pad_end() const { return pad + skew; }
+  dim_t src() const {
+    return stride * (dst - 1) + dilation * (taps - 1) + 1 - 2 * pad - skew + extra;
+  }
 };
 
 // A convolution maps the source to the destination, and a deconvolution the other way.

@@ -9,12 +9,18 @@
 namespace dnnl_ops::test {
 namespace {
 
-// No padding, "same" padding, or now and then more than a window holds.
+void ShrinkPadding(Axis& axis) {
+  if (axis.src() < 1) axis.skew = 0;
+  while (axis.src() < 1) --axis.pad;
+}
+
+// No padding, "same" padding, or now and then more than a window holds, or uneven.
 Axis DrawAxis(Random& random, dim_t dst, dim_t taps, dim_t stride = 1, dim_t dilation = 1) {
   const dim_t reach = dilation * (taps - 1);
   Axis axis = {dst, taps, stride, dilation, 0, random.Int(0, stride - 1)};
   axis.pad = random.Pick({dim_t{0}, reach / 2, reach / 2, reach / 2, random.Int(0, reach + 2)});
-  while (axis.src() < 1) --axis.pad;
+  if (random.OneIn(4)) axis.skew = random.Int(0, reach + 2) - axis.pad;
+  ShrinkPadding(axis);
   return axis;
 }
 
@@ -48,7 +54,7 @@ Geometry Trimmed(Geometry geometry, dim_t most_products = 3'000'000) {
     dim_t& size = geometry.batch > 2 || longest.dst < 8 ? geometry.batch : longest.dst;
     if (size == 1) break;
     size = (size + 1) / 2;
-    while (longest.src() < 1) --longest.pad;
+    ShrinkPadding(longest);
   }
   return geometry;
 }

@@ -78,11 +78,14 @@ Case FullyConnectedCase(Random& random, Sizes sizes, bool poisoned) {
                    {Product(x.shape, {m, k, n}, dy, false, weight, false),
                     Product(weight.shape, {n, k, m}, dy, true, x, false)}};
   if (has_bias) {
-    const Tensor bias = random.Normal({n});
+    Tensor bias = random.Normal({n});
+    if (TypeSize(random.dtype()) == 2 && random.OneIn(2)) bias.dtype = kFloat32;
     Expected& y = forward.outputs[0];
     for (dim_t i = 0; i < y.tensor.size(); ++i) y.tensor[i] += bias[i % n];
     forward.inputs.push_back(bias);
     backward.outputs.push_back(Product(bias.shape, {1, n, m}, Tensor({m}, 1.0), false, dy, false));
+    backward.outputs.back().tensor.dtype = bias.dtype;
+    backward.infers_outputs = bias.dtype == kCaseType;
   }
   return {forward, backward, !poisoned};
 }
@@ -153,7 +156,7 @@ TEST_P(Matmul, ShortReduction) { Check(30, ShortReduction); }
 TEST_P(Matmul, NoRows) { Check(10, NoRows); }
 TEST_P(Matmul, OneLongAxis) { Check(15, OneLongAxis); }
 TEST_P(Matmul, TallReduction) { ExpectReached(Check(6, TallReduction)); }
-TEST_P(Matmul, PastCacheBlocks) { Check(5, PastCacheBlocks); }
+TEST_P(Matmul, PastCacheBlocks) { Check(7, PastCacheBlocks); }
 TEST_P(Matmul, NonFiniteData) { Check(40, Small, true); }
 
 TEST_P(Matmul, PastCacheBlocksOnEveryAxis) {
@@ -161,7 +164,7 @@ TEST_P(Matmul, PastCacheBlocksOnEveryAxis) {
     return BatchDotCase(random, {random.Int(520, 620), random.Int(520, 620), random.Int(520, 620)},
                         false);
   };
-  ExpectReached(CheckCases(1, generate));
+  ExpectReached(CheckCases(2, generate));
 }
 
 }  // namespace

@@ -29,4 +29,8 @@ using UnaryFunction = void(const NodeAttrs& attrs, const OpContext& ctx, const N
 /// The order of the logical axes of an operator's data, which is apart from its Layout in memory.
 enum LayoutFlag { kNCHW = 0, kNHWC = 1, kNCW = 8, kNWC = 9, kNCDHW = 32, kNDHWC = 33 };
 
+/// Padding that makes the size of the output follow from the stride alone. An odd cell goes to the
+/// high end under kSameUpper, and to the low end under kSameLower.
+enum AutoPad { kNoAutoPad, kSameUpper, kSameLower };
+
 }  // namespace dnnl_ops

@@ -14,6 +14,9 @@ struct DNNL_OPS_API ConvolutionParam {
   int num_group = 1;
   bool no_bias = false;
   std::optional<int> layout;
+  /// Empty means the same as `pad`.
+  TShape pad_end;
+  int auto_pad = kNoAutoPad;
 };
 
 /// Convolution: x, weight, [bias] -> y.
@@ -32,6 +35,9 @@ struct DNNL_OPS_API DeconvolutionParam {
   int num_group = 1;
   bool no_bias = true;
   std::optional<int> layout;
+  /// Empty means the same as `pad`.
+  TShape pad_end;
+  int auto_pad = kNoAutoPad;
 };
 
 /// Deconvolution: x, weight, [bias] -> y.

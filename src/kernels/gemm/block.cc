@@ -21,18 +21,21 @@ int64_t Upcoming::TakeTurn(int64_t work, TileArgs* args) {
   return floats;
 }
 
-void Block::SkipPanels(int64_t count, int64_t width) {
+void Block::SkipPanels(const Panels& kernels, int64_t count) {
+  const int64_t width = kernels.usual_width();
   panels.begin += count;
-  args.b += count * width * (args.b_stride == 0 ? args.depth : 1);
+  if (args.b != nullptr)
+    args.b += kernels.FloatsOfB(count * width * (args.b_stride == 0 ? args.depth : 1));
   args.c += count * width;
   if (args.bias != nullptr) args.bias += count * width;
   if (count > 0) fetches_a = false;
 }
 
 void RunPanelByPanel(const Panels& panels, Block block) {
-  for (; block.panels.size() > 0; block.SkipPanels(1, panels.usual_width())) {
+  for (; block.panels.size() > 0; block.SkipPanels(panels, 1)) {
     const PanelKernel& kernel = panels[block.panels.begin];
-    int64_t ahead = block.next_b == nullptr ? 0 : kernel.width() * block.args.depth;
+    int64_t ahead =
+        block.next_b == nullptr ? 0 : panels.FloatsOfB(kernel.width() * block.args.depth);
     TileArgs args = block.args;
     args.b_stride = kernel.width();
     if (ahead > 0) args.prefetch = block.panels.size() > 1 ? args.b + ahead : block.next_b;
@@ -63,7 +66,7 @@ void RunRowByRow(const Panels& panels, const Block& block) {
         block.upcoming == nullptr ? 0 : block.upcoming->TakeTurn(band.rows * usual * width, &args);
     if (block.fetches_a) FetchRowsAhead(kernel, &args);
     kernel.RunEachTile(args, RowTiles(band.rows, kernel.most_rows()), block.a_row_stride, ahead);
-    band.SkipPanels(usual, width);
+    band.SkipPanels(panels, usual);
     band.next_b = nullptr;
     if (band.panels.size() > 0) RunPanelByPanel(panels, band);
   }

@@ -39,7 +39,7 @@ struct Block {
   bool fetches_a = false;
 
   // Moves on by a number of panels of the usual width.
-  void SkipPanels(int64_t count, int64_t width);
+  void SkipPanels(const Panels& kernels, int64_t count);
 };
 
 // A stays in L2 while a packed B streams past it, each panel fetched during the one before.

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "dnnl_ops/settings.h"
+#include "dnnl_ops/types.h"
 
 namespace dnnl_ops::brgemm {
 
@@ -13,7 +14,7 @@ struct DotsArgs {
   const float* few;
   int64_t few_stride;
   int64_t few_rows;
-  const float* many;
+  const void* many;
   int64_t many_stride;
   int64_t depth;
   float* c;
@@ -23,6 +24,8 @@ struct DotsArgs {
   const float* bias;
   bool bias_along_few;
   bool accumulate;
+  // float32, float16 or bfloat16.
+  int many_dtype = kFloat32;
 };
 
 struct DotsKernels {

@@ -1,6 +1,6 @@
 #include "kernels/gemm/dots.h"
 
-#include "kernels/simd/vec.h"
+#include "kernels/simd/convert.h"
 
 namespace dnnl_ops::brgemm {
 namespace {
@@ -8,31 +8,29 @@ namespace {
 using namespace simd;
 
 // A block of kFew x kMany dot products. Rows from `end` on repeat the last one and are dropped.
-template <int kFew, int kMany>
+template <typename T, int kFew, int kMany>
 void DotBlock(const DotsArgs& args, int64_t first_few, int64_t first_many, int64_t end) {
   const float* few = args.few + first_few * args.few_stride;
-  const float* many[kMany];
+  const T* many[kMany];
   DNNL_OPS_UNROLL
   for (int j = 0; j < kMany; ++j) {
-    many[j] = args.many + Min(first_many + j, end - 1) * args.many_stride;
+    many[j] = static_cast<const T*>(args.many) + Min(first_many + j, end - 1) * args.many_stride;
   }
   Vec sums[kFew][kMany] = {};
-  const auto add = [&](int64_t k, auto load) {
+  const auto add = [&](int64_t k, int64_t count) DNNL_OPS_ALWAYS {
     Vec few_values[kFew];
     DNNL_OPS_UNROLL
-    for (int i = 0; i < kFew; ++i) few_values[i] = load(few + i * args.few_stride + k);
+    for (int i = 0; i < kFew; ++i) few_values[i] = LoadUpTo(few + i * args.few_stride + k, count);
     DNNL_OPS_UNROLL
     for (int j = 0; j < kMany; ++j) {
-      const Vec value = load(many[j] + k);
+      const Vec value = LoadAsFloats(many[j] + k, count);
       DNNL_OPS_UNROLL
       for (int i = 0; i < kFew; ++i) sums[i][j] = Fma(few_values[i], value, sums[i][j]);
     }
   };
   const int64_t whole = args.depth / kLanes * kLanes;
-  for (int64_t k = 0; k < whole; k += kLanes) add(k, [](const float* at) { return Load(at); });
-  if (whole < args.depth) {
-    add(whole, [&](const float* at) { return LoadFirst(at, args.depth - whole); });
-  }
+  for (int64_t k = 0; k < whole; k += kLanes) add(k, kLanes);
+  if (whole < args.depth) add(whole, args.depth - whole);
 
   DNNL_OPS_UNROLL
   for (int i = 0; i < kFew; ++i) {
@@ -50,19 +48,27 @@ void DotBlock(const DotsArgs& args, int64_t first_few, int64_t first_many, int64
   }
 }
 
-void Run(const DotsArgs& args, int64_t begin, int64_t end) {
+template <typename T>
+void RunAs(const DotsArgs& args, int64_t begin, int64_t end) {
   if (args.few_rows == 1) {
-    for (int64_t j = begin; j < end; j += 8) DotBlock<1, 8>(args, 0, j, end);
+    for (int64_t j = begin; j < end; j += 8) DotBlock<T, 1, 8>(args, 0, j, end);
     return;
   }
   for (int64_t j = begin; j < end; j += 4) {
     for (int64_t i = 0; i < args.few_rows;) {
       const int64_t left = args.few_rows - i;
       const bool pair = left == 2 || left == 4;
-      pair ? DotBlock<2, 4>(args, i, j, end) : DotBlock<3, 4>(args, i, j, end);
+      pair ? DotBlock<T, 2, 4>(args, i, j, end) : DotBlock<T, 3, 4>(args, i, j, end);
       i += pair ? 2 : 3;
     }
   }
+}
+
+void Run(const DotsArgs& args, int64_t begin, int64_t end) {
+  const int dtype = args.many_dtype;
+  (dtype == kFloat32   ? RunAs<float>
+   : dtype == kFloat16 ? RunAs<Float16>
+                       : RunAs<Bfloat16>)(args, begin, end);
 }
 
 }  // namespace

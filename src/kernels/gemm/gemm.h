@@ -2,12 +2,16 @@
 //
 // Loops, outermost first: chunks of the depth, blocks of rows, blocks of panels, then tiles.
 // The depth's chunks and splits follow from the shape alone, so threads do not change the sums.
+//
+// Sums are float32. A 16-bit A is widened a block at a time, and so is a 16-bit B that is packed on
+// the way; one that is packed beforehand or read in place is widened by the microkernel.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "kernels/gemm/block.h"
-#include "kernels/gemm/pack.h"
+#include "kernels/gemm/widen.h"
 
 namespace dnnl_ops::brgemm {
 
@@ -23,6 +27,9 @@ struct MatrixStrides {
 struct GemmShape {
   int64_t batch, m, n, k;
   MatrixStrides a, b, c;
+  int a_dtype = kFloat32;
+  int b_dtype = kFloat32;
+  int c_dtype = kFloat32;
 };
 
 // An A that exists only a block at a time, such as the patches of a convolution.
@@ -37,39 +44,45 @@ class ComputedA {
 };
 
 struct GemmArgs {
-  const float* a;
-  const float* b;
-  float* c;
+  const void* a;
+  const void* b;
+  void* c;
   // Each of these may be null. `packed_b` is what PackB made, and `computed_a` replaces `a`, which
   // with its strides then only says what to prefetch.
   const float* bias = nullptr;
   const float* packed_b = nullptr;
   const ComputedA* computed_a = nullptr;
 
+  // c = alpha * (a * b + bias), plus beta * c if `accumulate`.
   bool accumulate = false;
+  float alpha = 1;
+  float beta = 1;
 };
+
+// Rows of a B that are no further apart than this are as good as packed.
+constexpr int64_t kCloseRows = 64;
 
 class Gemm {
  public:
   Gemm(const GemmShape& shape, Target target);
 
-  // The packed form depends on the ISA, on batch, n and k, and on chunk_depth().
+  // The packed form depends on the ISA, on batch, n and k, on chunk_depth() and on its size.
   int64_t chunk_depth() const { return chunk_depth_; }
-  int64_t PackedFloats() const { return shape_.batch * shape_.k * panels_.padded_columns(); }
-  void PackB(const float* b, float* packed) const;
+  int64_t PackedFloats() const { return PackedOffset(shape_.batch, {0, 0}, 0); }
+  void PackB(const void* b, float* packed) const;
   void Run(const GemmArgs& args) const;
 
  private:
-  struct Region;
+  friend class Region;
 
+  // The kernels for a B that is in its own type, if they can read it so.
+  const Panels& OwnPanels() const { return narrow_panels_ ? *narrow_panels_ : panels_; }
   Range Chunk(int64_t index) const;
   int64_t PackedOffset(int64_t batch, Range depth, int64_t panel) const;
-  void PackBlock(const MatrixView& b, int64_t depth, Range panels, float* packed) const;
+  void PackBlock(const TypedMatrix& b, int64_t depth, Range panels, float* packed) const;
   bool StagesA(const GemmArgs& args) const;
-  void RunUnpacked(Block block, const MatrixView& b, float* last_panel) const;
-  Upcoming FindUpcoming(const MatrixView& a, const MatrixView& b, Range depth, int64_t rows,
-                        int64_t columns) const;
-  void RunRegion(const GemmArgs& args, const Region& region) const;
+  Destination DestinationOf(const GemmArgs& args, int64_t batch) const;
+  void AddSplits(const GemmArgs& args, float* partial) const;
   void RunPart(const GemmArgs& args, int64_t product, Range rows, Range panels,
                float* partial) const;
   int64_t RowParts(int64_t parts, const GemmArgs& args) const;
@@ -77,8 +90,10 @@ class Gemm {
 
   GemmShape shape_;
   const PackKernels& pack_;
+  const WidenKernels& widen_;
   bool a_column_major_;
   Panels panels_;
+  std::optional<Panels> narrow_panels_;
   // A small result of a deep product is summed in this many parts, which threads can share.
   int64_t splits_;
   int64_t chunk_depth_;

@@ -7,6 +7,7 @@
 #include <cstddef>
 
 #include "base/integer.h"
+#include "dnnl_ops/types.h"
 #include "kernels/gemm/tile.h"
 #include "kernels/jit/assembler.h"
 
@@ -23,11 +24,12 @@ using Xbyak::RegExp;
 
 class Generator : public Assembler {
  public:
-  Generator(Isa isa, Addressing addressing, int columns)
+  Generator(Isa isa, Addressing addressing, int columns, int b_dtype)
       : Assembler(isa),
         listed_(addressing == Addressing::kTable),
         gathered_(addressing == Addressing::kGathered),
         column_major_(addressing == Addressing::kColumnMajor),
+        b_dtype_(b_dtype),
         vectors_(static_cast<int>(CeilDiv(columns, lanes_))),
         tail_(columns % lanes_) {
     L(tail_mask_);
@@ -63,6 +65,7 @@ class Generator : public Assembler {
 
   int VectorBytes() const { return lanes_ * kFloatBytes; }
   int RowBytes() const { return vectors_ * VectorBytes(); }
+  int BytesOfB(int elements) const { return elements * (b_dtype_ == kFloat32 ? kFloatBytes : 2); }
   bool IsPartial(int vector) const { return tail_ != 0 && vector == vectors_ - 1; }
 
   Xbyak::Xmm Sum(int row, int vector) const { return Vector(row * vectors_ + vector); }
@@ -91,7 +94,7 @@ class Generator : public Assembler {
     } else {
       LoadBytes(a_stride_bytes_, DNNL_OPS_ARG(a_stride));
     }
-    LoadBytes(b_stride_bytes_, DNNL_OPS_ARG(b_stride));
+    imul(b_stride_bytes_, DNNL_OPS_ARG(b_stride), BytesOfB(1));
     mov(prefetch_, DNNL_OPS_ARG(prefetch));
     if (wide_ && tail_ != 0) {
       mov(eax, (1 << tail_) - 1);
@@ -208,14 +211,23 @@ class Generator : public Assembler {
                      : RowOfA(row) + a_offset_ + Bytes(step);
   }
 
+  void LoadB(int vector) {
+    const Address from = ptr[b_ + BytesOfB(vector * lanes_)];
+    if (b_dtype_ == kFloat32) return vmovups(RowOfB(vector), from);
+    if (b_dtype_ == kFloat16) return vcvtph2ps(RowOfB(vector), from);
+    vpmovzxwd(RowOfB(vector), from);
+    vpslld(RowOfB(vector), RowOfB(vector), 16);
+  }
+
   void AddSteps(int steps, Fetch fetch) {
     const bool prefetch = fetch != Fetch::kNothing;
     int prefetched = 0;
     for (int step = 0; step < steps; ++step) {
-      for (int v = 0; v < vectors_; ++v) vmovups(RowOfB(v), ptr[b_ + v * VectorBytes()]);
+      for (int v = 0; v < vectors_; ++v) LoadB(v);
       add(b_, b_stride_bytes_);
       if (gathered_) mov(a_offset_, qword[table_ + step * kWordBytes]);
-      for (; prefetch && prefetched < (step + 1) * RowBytes(); prefetched += kLineBytes) {
+      for (; prefetch && prefetched < (step + 1) * BytesOfB(vectors_ * lanes_);
+           prefetched += kLineBytes) {
         prefetcht1(ptr[prefetch_ + prefetched]);
       }
       for (int row = 0; row < rows_; ++row) {
@@ -290,7 +302,8 @@ class Generator : public Assembler {
       add(Slot(slot), rax);
     };
     step(kA, DNNL_OPS_ARG(a_step));
-    step(kB, DNNL_OPS_ARG(b_step));
+    imul(rax, DNNL_OPS_ARG(b_step), BytesOfB(1));
+    add(Slot(kB), rax);
     step(kC, DNNL_OPS_ARG(c_step));
     step(kBias, DNNL_OPS_ARG(bias_step));
     if (listed_) mov(Slot(kTile), table_);
@@ -299,6 +312,7 @@ class Generator : public Assembler {
   const bool listed_;
   const bool gathered_;
   const bool column_major_;
+  const int b_dtype_;
 
   const int vectors_;
   const int tail_;
@@ -317,8 +331,8 @@ class Generator : public Assembler {
 
 }  // namespace
 
-bool GenerateTiles(Isa isa, Addressing addressing, int columns, TileFamily* family) {
-  Generator generator(isa, addressing, columns);
+bool GenerateTiles(Isa isa, Addressing addressing, int columns, int b_dtype, TileFamily* family) {
+  Generator generator(isa, addressing, columns, b_dtype);
   const int most_rows = MostRows(isa, static_cast<int>(CeilDiv(columns, VectorLanes(isa))));
   size_t starts[kMostRows];
   for (int rows = 1; rows <= most_rows; ++rows) starts[rows - 1] = generator.EmitKernel(rows);

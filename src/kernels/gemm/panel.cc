@@ -8,19 +8,20 @@
 namespace dnnl_ops::brgemm {
 namespace {
 
-TileFamily FindTiles(Target target, Addressing addressing, int columns) {
+TileFamily FindTiles(Target target, Addressing addressing, int columns, int b_dtype) {
 #if defined(__x86_64__)
   if (target.jit) {
     const std::lock_guard lock(LibraryMutex(LockName::kCode));
-    static auto& generated = *new std::map<std::tuple<Isa, Addressing, int>, TileFamily>();
-    const std::tuple key(target.isa, addressing, columns);
+    static auto& generated = *new std::map<std::tuple<Isa, Addressing, int, int>, TileFamily>();
+    const std::tuple key(target.isa, addressing, columns, b_dtype);
     if (const auto found = generated.find(key); found != generated.end()) return found->second;
     TileFamily family{};
-    if (GenerateTiles(target.isa, addressing, columns, &family)) {
+    if (GenerateTiles(target.isa, addressing, columns, b_dtype, &family)) {
       return generated[key] = family;
     }
   }
 #endif
+  if (b_dtype != kFloat32) return {};
   const int vectors = static_cast<int>(CeilDiv(columns, VectorLanes(target.isa)));
   return KernelsFor<PrecompiledTiles>(target.isa).family(addressing, vectors);
 }
@@ -36,8 +37,8 @@ int64_t SpreadPrefetch(int64_t floats, int64_t tiles, TileArgs* args) {
 
 }  // namespace
 
-PanelKernel::PanelKernel(Target target, Addressing addressing, int64_t columns)
-    : tiles_(FindTiles(target, addressing, static_cast<int>(columns))),
+PanelKernel::PanelKernel(Target target, Addressing addressing, int64_t columns, int b_dtype)
+    : tiles_(FindTiles(target, addressing, static_cast<int>(columns), b_dtype)),
       addressing_(addressing),
       columns_(columns),
       width_(RoundUp(columns, VectorLanes(target.isa))),
@@ -78,10 +79,11 @@ void PanelKernel::RunRows(TileArgs& args, const RowTiles& tiles, int64_t prefetc
   run(tiles.count - tiles.taller, tiles.low);
 }
 
-Panels::Panels(Target target, Addressing addressing, int64_t columns)
-    : usual_width_(int64_t{UsualVectors(target.isa)} * VectorLanes(target.isa)),
+Panels::Panels(Target target, Addressing addressing, int64_t columns, int b_dtype)
+    : narrow_(b_dtype != kFloat32),
+      usual_width_(int64_t{UsualVectors(target.isa)} * VectorLanes(target.isa)),
       count_(Max(1, CeilDiv(Max(0, columns - VectorLanes(target.isa)), usual_width_))),
-      last_(target, addressing, columns - (count_ - 1) * usual_width_),
-      usual_(count_ == 1 ? last_ : PanelKernel(target, addressing, usual_width_)) {}
+      last_(target, addressing, columns - (count_ - 1) * usual_width_, b_dtype),
+      usual_(count_ == 1 ? last_ : PanelKernel(target, addressing, usual_width_, b_dtype)) {}
 
 }  // namespace dnnl_ops::brgemm

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/integer.h"
+#include "dnnl_ops/types.h"
 #include "kernels/dispatch.h"
 #include "kernels/gemm/tile.h"
 
@@ -35,7 +36,10 @@ struct RowTiles {
 // The microkernels for one width of panel. All heights are made at once, and serve every problem.
 class PanelKernel {
  public:
-  PanelKernel(Target target, Addressing addressing, int64_t columns);
+  // A 16-bit B is not for kTable, and needs generated code: see exists().
+  PanelKernel(Target target, Addressing addressing, int64_t columns, int b_dtype = kFloat32);
+
+  bool exists() const { return tiles_.by_rows[0] != nullptr; }
 
   int64_t columns() const { return columns_; }
   // The columns rounded up to whole vectors.
@@ -69,7 +73,11 @@ class PanelKernel {
 // The panels of a matrix with `columns` columns. All but the last have the usual width.
 class Panels {
  public:
-  Panels(Target target, Addressing addressing, int64_t columns);
+  Panels(Target target, Addressing addressing, int64_t columns, int b_dtype = kFloat32);
+
+  bool exist() const { return usual_.exists() && last_.exists(); }
+  // The room that an even number of B's elements take.
+  int64_t FloatsOfB(int64_t elements) const { return narrow_ ? elements / 2 : elements; }
 
   int64_t count() const { return count_; }
   int64_t usual_width() const { return usual_width_; }
@@ -90,6 +98,7 @@ class Panels {
   const PanelKernel& operator[](int64_t panel) const { return panel + 1 < count_ ? usual_ : last_; }
 
  private:
+  bool narrow_;
   int64_t usual_width_;
   int64_t count_;
   PanelKernel last_;

@@ -3,7 +3,8 @@
 //
 //   C = sum over taps of A_tap[rows x depth] * B_tap[depth x columns]  (+ bias) (+ C)
 //
-// Only the tile is fixed in a kernel. All sizes and strides are arguments, counted in floats.
+// Only the tile is fixed in a kernel. All sizes and strides are arguments, counted in elements.
+// A generated kernel can also read a B of float16 or bfloat16, which it widens in registers.
 #pragma once
 
 #include <cstdint>
@@ -85,6 +86,6 @@ struct PrecompiledTiles {
 };
 
 // False if the system refuses executable memory.
-bool GenerateTiles(Isa isa, Addressing addressing, int columns, TileFamily* family);
+bool GenerateTiles(Isa isa, Addressing addressing, int columns, int b_dtype, TileFamily* family);
 
 }  // namespace dnnl_ops::brgemm

@@ -13,6 +13,36 @@ Signature BackwardSignature(bool no_bias, bool takes_bias) {
           {"data_grad weight_grad bias_grad", no_bias ? 2 : 3}};
 }
 
+namespace {
+
+// Settles the first `count` inputs.
+int CommonType(Node& node, int count) {
+  int known = 0;
+  while (known + 1 < node.input_count() && node.FindType(known) == kUnknownType) ++known;
+  for (int i = 0; i < count; ++i) node.InputTypeIs(i, node.Type(known));
+  return node.FloatType(0);
+}
+
+}  // namespace
+
+void ForwardTypes(Node& node) {
+  const int dtype = CommonType(node, kBias);
+  if (node.input_count() > kBias) node.ParameterType(kBias, dtype, dtype);
+  node.OutputTypeIs(0, dtype);
+}
+
+void BackwardTypes(Node& node) {
+  const int dtype = CommonType(node, kSavedBias);
+  node.OutputTypeIs(kDataGrad, dtype);
+  node.OutputTypeIs(kWeightGrad, dtype);
+  if (node.output_count() <= kBiasGrad) return;
+  const int wide = ComputeType(dtype);
+  node.OutputTypeIs(kBiasGrad, node.input_count() > kSavedBias
+                                   ? node.ParameterType(kSavedBias, dtype, dtype)
+                               : node.FindOutputType(kBiasGrad) == wide ? wide
+                                                                        : dtype);
+}
+
 void WriteBiasGradient(Call& call, Form form, int channel_axis) {
   if (!call.Wants(kBiasGrad)) return;
   const AxisShape rows = form.RowsAlong(call.Shape(kOutGrad), channel_axis);
@@ -22,6 +52,7 @@ void WriteBiasGradient(Call& call, Form form, int channel_axis) {
 }
 
 void ForwardOnEmpty(Call& call, int channel_axis) {
+  call.Widen();
   call.Broadcast(0, ReadBias(call), channel_axis);
 }
 

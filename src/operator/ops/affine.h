@@ -12,9 +12,14 @@ enum BackwardOutput { kDataGrad, kWeightGrad, kBiasGrad };
 Signature ForwardSignature(bool no_bias);
 Signature BackwardSignature(bool no_bias, bool takes_bias);
 
-// Null if there is none.
+// All arrays have one floating type, but a bias and its gradient may be float32 beside 16 bits.
+void ForwardTypes(Node& node);
+void BackwardTypes(Node& node);
+
+// In the type that sums are taken in, or null if there is none.
 inline const void* ReadBias(Call& call) {
-  return call.input_count() > kBias ? call.Read(kBias, Form::Plain()) : nullptr;
+  return call.input_count() > kBias ? call.ReadAs(kBias, Form::Plain(), ComputeType(call.dtype()))
+                                    : nullptr;
 }
 
 // Sums out_grad, read in `form`, over all but the channel axis, if the gradient is wanted.

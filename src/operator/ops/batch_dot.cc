@@ -89,7 +89,7 @@ constexpr Op kBatchDotOp = {"batch_dot",
                             },
                             ForwardShapes,
                             SameFloatTypes,
-                            Widened<Forward>};
+                            Forward};
 
 constexpr Op kBatchDotBackwardOp = {
     "_backward_batch_dot",
@@ -101,7 +101,7 @@ constexpr Op kBatchDotBackwardOp = {
     },
     BackwardShapes,
     SameFloatTypes,
-    Widened<Backward>};
+    Backward};
 
 OpList BatchDotOperators() { return {&kBatchDotOp, &kBatchDotBackwardOp}; }
 

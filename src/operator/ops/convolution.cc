@@ -41,8 +41,9 @@ class Passes {
   Weights ReadWeights(int input, bool keep_packs) {
     const Form form =
         channel_axis_ == 1 ? Form::Plain() : Form::Like(*call_.Keep(KernelOrder(input)));
-    return keep_packs ? call_.ReadWeights(input, form, channel_axis_)
-                      : Weights{call_.Read(input, form)};
+    const int dtype = ConvolutionWeightType(desc_.shape, desc_.dtype);
+    return keep_packs ? call_.ReadWeightsAs(input, form, dtype, channel_axis_)
+                      : Weights{call_.ReadAs(input, form, dtype)};
   }
 
   void Forward(int src, const Weights& weights, const void* bias, int output) {
@@ -130,8 +131,8 @@ constexpr Op ForwardOp(const char* name, const char* aliases, const char* descri
           Rules::Parse,
           Rules::ForwardSignature,
           Rules::ForwardShapes,
-          SameFloatTypes,
-          Widened<Forward<Param>>,
+          ForwardTypes,
+          Forward<Param>,
           [](Call& call) { ForwardOnEmpty(call, Rules::ChannelAxis(call.param<Param>())); }};
 }
 
@@ -144,7 +145,7 @@ constexpr Op BackwardOp(const char* name, const char* description, void (*run)(C
           Rules::Parse,
           Rules::BackwardSignature,
           Rules::BackwardShapes,
-          SameFloatTypes,
+          BackwardTypes,
           run,
           [](Call& call) { BackwardOnEmpty(call, Rules::ChannelAxis(call.param<Param>())); }};
 }

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/integer.h"
 #include "operator/attributes.h"
 #include "operator/ops/affine.h"
 
@@ -29,10 +30,11 @@ void CheckTuple(const char* name, const TShape& tuple, const TShape& kernel, dim
   }
 }
 
-bool HasTarget(const DeconvolutionParam& param) {
-  const TShape& target = param.target_shape;
-  return std::any_of(target.begin(), target.end(), [](dim_t size) { return size != 0; });
+bool IsZero(const TShape& tuple) {
+  return std::all_of(tuple.begin(), tuple.end(), [](dim_t entry) { return entry == 0; });
 }
+
+bool HasTarget(const DeconvolutionParam& param) { return !IsZero(param.target_shape); }
 
 int SpatialRank(int layout) {
   if (layout == kNCW || layout == kNWC) return 1;
@@ -49,6 +51,11 @@ const Param& CheckedParam(const NodeAttrs& attrs) {
   CheckTuple("stride", param.stride, kernel, 1);
   CheckTuple("dilate", param.dilate, kernel, 1);
   CheckTuple("pad", param.pad, kernel, 0);
+  CheckTuple("pad_end", param.pad_end, kernel, 0);
+  Require(param.auto_pad >= kNoAutoPad && param.auto_pad <= kSameLower, "auto_pad ", param.auto_pad,
+          " is not an AutoPad");
+  Require(param.auto_pad == kNoAutoPad || (IsZero(param.pad) && IsZero(param.pad_end)),
+          "auto_pad leaves no room for pad ", param.pad, " or pad_end ", param.pad_end);
   Require(param.num_filter >= 1, "num_filter must be at least 1, not ", param.num_filter);
   Require(param.num_group >= 1, "num_group must be at least 1, not ", param.num_group);
   Require(param.num_filter % param.num_group == 0, "num_filter=", param.num_filter,
@@ -59,8 +66,10 @@ const Param& CheckedParam(const NodeAttrs& attrs) {
     CheckTuple("adj", param.adj, kernel, 0);
     CheckTuple("target_shape", param.target_shape, kernel, 0);
     for (int axis = 0; axis < param.adj.ndim() && !HasTarget(param); ++axis) {
-      Require(param.adj[axis] < EntryOr(param.stride, axis, 1), "adj ", param.adj,
-              " must be less than stride ", param.stride);
+      Require(param.adj[axis] <
+                  std::max(EntryOr(param.stride, axis, 1), EntryOr(param.dilate, axis, 1)),
+              "adj ", param.adj, " must be less than stride ", param.stride, " or dilate ",
+              param.dilate);
     }
   }
   return param;
@@ -80,32 +89,47 @@ dim_t FullSize(const DeconvolutionParam& param, int axis, dim_t size) {
   return spread + DilatedKernel(param, axis);
 }
 
-dim_t Padding(const ConvolutionParam& param, int axis, dim_t /*size*/) {
-  return EntryOr(param.pad, axis, 0);
+template <typename Param>
+dim_t ListedPadding(const Param& param, int axis) {
+  const dim_t low = EntryOr(param.pad, axis, 0);
+  return low + EntryOr(param.pad_end, axis, low);
 }
 
-dim_t Padding(const DeconvolutionParam& param, int axis, dim_t size) {
-  if (!HasTarget(param)) return EntryOr(param.pad, axis, 0);
-  return (FullSize(param, axis, size) - param.target_shape[axis] + 1) / 2;
+// The padding at the low end, given the sizes of the primitives' source and destination.
+template <typename Param>
+dim_t LowPadding(const Param& param, int axis, dim_t src, dim_t dst) {
+  dim_t total = EntryOr(param.stride, axis, 1) * (dst - 1) + DilatedKernel(param, axis) - src;
+  bool derived = param.auto_pad != kNoAutoPad;
+  if constexpr (ConvolutionRules<Param>::kTransposed) {
+    if (derived) total += EntryOr(param.adj, axis, 0);
+    derived |= HasTarget(param);
+  }
+  if (!derived) return EntryOr(param.pad, axis, 0);
+  return (std::max<dim_t>(total, 0) + (param.auto_pad == kSameUpper ? 0 : 1)) / 2;
 }
 
 dim_t OutputSize(const ConvolutionParam& param, int axis, dim_t size, const TShape& data) {
   Require(size <= kMaxExtent, "data ", data, " is too large");
-  const dim_t room = size + 2 * Padding(param, axis, size) - DilatedKernel(param, axis);
+  const dim_t stride = EntryOr(param.stride, axis, 1);
+  if (param.auto_pad != kNoAutoPad) return CeilDiv(size, stride);
+  const dim_t room = size + ListedPadding(param, axis) - DilatedKernel(param, axis);
   Require(room >= 0, "kernel ", param.kernel, " with dilate ", param.dilate,
           " does not fit in data ", data, " with pad ", param.pad);
-  return room / EntryOr(param.stride, axis, 1) + 1;
+  return room / stride + 1;
 }
 
 dim_t OutputSize(const DeconvolutionParam& param, int axis, dim_t size, const TShape& data) {
   const dim_t full = FullSize(param, axis, size);
+  const dim_t stride = EntryOr(param.stride, axis, 1);
   if (HasTarget(param)) {
     const dim_t target = param.target_shape[axis];
-    Require(target >= 1 && target <= full, "entry ", axis, " of target_shape ", param.target_shape,
-            " must be 1 to ", full, ", which is what data ", data, " gives without padding");
+    const dim_t most = full + (param.auto_pad != kNoAutoPad ? stride - 1 : 0);
+    Require(target >= 1 && target <= most, "entry ", axis, " of target_shape ", param.target_shape,
+            " must be 1 to ", most, ", which is what data ", data, " gives without padding");
     return target;
   }
-  const dim_t output = full - 2 * Padding(param, axis, size) + EntryOr(param.adj, axis, 0);
+  if (param.auto_pad != kNoAutoPad) return size * stride;
+  const dim_t output = full - ListedPadding(param, axis) + EntryOr(param.adj, axis, 0);
   Require(output >= (size > 0 ? 1 : 0), "pad ", param.pad, " leaves no output of data ", data,
           " and kernel ", param.kernel);
   return output;
@@ -149,9 +173,18 @@ std::any ConvolutionRules<Param>::Parse(Fields& fields) {
   fields.Required("kernel", param.kernel, "The window's size along each of 1 to 3 spatial axes.");
   fields.Optional("stride", param.stride, "The window's step. Empty means ones.");
   fields.Optional("dilate", param.dilate, "The distance between taps. Empty means ones.");
-  fields.Optional("pad", param.pad, "The padding on both sides. Empty means zeros.");
+  fields.Optional("pad", param.pad, "The padding at both ends. Empty means zeros.");
+  fields.Optional("pad_end", param.pad_end,
+                  "The padding at the high end, where it differs from pad.");
+  fields.Optional("auto_pad", param.auto_pad,
+                  kTransposed ? "Pads so that the output is stride times the input, or "
+                                "target_shape, with an odd cell at the high or the low end."
+                              : "Pads so that the output is the input over the stride, rounded up, "
+                                "with an odd cell at the high or the low end.",
+                  {{"none", kNoAutoPad}, {"same_upper", kSameUpper}, {"same_lower", kSameLower}});
   if constexpr (kTransposed) {
-    fields.Optional("adj", param.adj, "Extra output at the high end, less than the stride.");
+    fields.Optional("adj", param.adj,
+                    "Extra output at the high end, less than the stride or the dilation.");
     fields.Optional("target_shape", param.target_shape,
                     "The output's spatial sizes, in place of pad and adj.");
   }
@@ -221,7 +254,7 @@ ConvShape ConvolutionRules<Param>::Geometry(const Param& param, const TShape& da
                                    param.kernel[axis],
                                    EntryOr(param.stride, axis, 1),
                                    EntryOr(param.dilate, axis, 1),
-                                   Padding(param, axis, data[at])};
+                                   LowPadding(param, axis, src[at], dst[at])};
   }
   return shape;
 }

@@ -92,8 +92,8 @@ constexpr Op kFullyConnectedOp = {
     Parse,
     [](const NodeAttrs& attrs) { return ForwardSignature(HasNoBias(attrs)); },
     ForwardShapes,
-    SameFloatTypes,
-    Widened<Forward>,
+    ForwardTypes,
+    Forward,
     [](Call& call) { ForwardOnEmpty(call, FeatureAxis(call, kData)); }};
 
 constexpr Op kFullyConnectedBackwardOp = {
@@ -103,8 +103,8 @@ constexpr Op kFullyConnectedBackwardOp = {
     Parse,
     [](const NodeAttrs& attrs) { return BackwardSignature(HasNoBias(attrs), false); },
     BackwardShapes,
-    SameFloatTypes,
-    Widened<Backward>,
+    BackwardTypes,
+    Backward,
     [](Call& call) { BackwardOnEmpty(call, FeatureAxis(call, kSavedData)); }};
 
 OpList FullyConnectedOperators() { return {&kFullyConnectedOp, &kFullyConnectedBackwardOp}; }

@@ -66,7 +66,7 @@ void WriteProduct(Call& call, int output, const Matrices& a, const Matrices& b, 
   desc.a = a.strides;
   desc.b = b.strides;
   desc.c = {desc.m * desc.n, desc.n, 1};
-  desc.dtype = call.dtype();
+  desc.dtype = desc.c_dtype = call.dtype();
   desc.accumulate = sink.accumulate ? 1 : 0;
   RunMatmul(desc, a.elements.data, b.elements, bias, sink.data);
 }

@@ -1,0 +1,224 @@
+#include "kernels/gemm/region.h"
+
+namespace dnnl_ops::brgemm {
+namespace {
+
+TypedMatrix MatrixOf(const void* first, const MatrixStrides& strides, int dtype, int64_t batch) {
+  TypedMatrix matrix{first, strides.row, strides.column, dtype};
+  matrix.data = matrix.Advance(batch * strides.batch);
+  return matrix;
+}
+
+// Adds `count` elements, from `offset` past the matrix's first.
+void Expect(const TypedMatrix& matrix, int64_t offset, int64_t count, Upcoming* upcoming) {
+  upcoming->Add(static_cast<const float*>(matrix.Advance(offset)),
+                count * matrix.element_bytes() / 4);
+}
+
+}  // namespace
+
+Region::Region(const Gemm& plan, const GemmArgs& args, const Extent& extent, const Destination& c,
+               const float* bias)
+    : plan_(plan),
+      panels_(plan.panels_),
+      args_(args),
+      extent_(extent),
+      a_(MatrixOf(args.a, plan.shape_.a, plan.shape_.a_dtype, extent.batch)),
+      b_(MatrixOf(args.b, plan.shape_.b, plan.shape_.b_dtype, extent.batch)),
+      c_(c),
+      bias_(bias),
+      width_(panels_.Width(extent.panels)),
+      packs_b_(args.packed_b == nullptr && !plan.reads_b_in_place_) {
+  ChooseBlocks();
+  TakeBuffers();
+}
+
+void Region::ChooseBlocks() {
+  const int64_t rows = extent_.rows.size();
+  // A shallow product is bound by its stores, which should go along the rows. So should the
+  // accesses of a tall one that is narrow, or that writes to memory.
+  const bool streams = width_ <= kCloseRows || ComesFromMemory(plan_.shape_.m * plan_.shape_.n);
+  row_by_row_ = plan_.most_depth_ <= 32 || (streams && width_ <= plan_.cached_columns_ &&
+                                            rows > width_ && !plan_.fetches_chunks_);
+  // A freshly packed block is used while it is still in L2.
+  block_panels_ = packs_b_ && !row_by_row_ ? Max(1, plan_.cached_columns_ / panels_.usual_width())
+                                           : extent_.panels.size();
+  int64_t most_rows = plan_.most_rows_;
+  if (!c_.IsDirect()) {
+    // And so is a staged block of C delivered.
+    constexpr int64_t kStagedFloats = 16384;
+    if (row_by_row_) {
+      most_rows = Clamp(kStagedFloats / width_, kBandRows, most_rows);
+    } else {
+      block_panels_ =
+          Min(block_panels_, CeilDiv(kStagedFloats, Min(rows, most_rows) * panels_.usual_width()));
+    }
+  }
+  block_rows_ = rows <= most_rows ? rows : RoundUp(EvenChunk(rows, most_rows), kBandRows);
+}
+
+void Region::TakeBuffers() {
+  const int64_t depth = plan_.most_depth_;
+  const auto width_of = [&](int64_t panels) {
+    return Min(width_, (panels + 1) * panels_.usual_width());
+  };
+  if (plan_.StagesA(args_)) {
+    staged_a_stride_ = SpreadStride(plan_.a_column_major_ ? block_rows_ + 16 : depth);
+    staged_a_ =
+        scratch_.Take<float>((plan_.a_column_major_ ? depth : block_rows_) * staged_a_stride_);
+  }
+  if (args_.packed_b == nullptr) {
+    // It is kept if more rows follow.
+    const int64_t columns = !packs_b_                           ? width_of(1)
+                            : extent_.rows.size() > block_rows_ ? width_
+                                                                : width_of(block_panels_);
+    own_b_ = scratch_.Take<float>(columns * depth);
+  }
+  if (!c_.IsDirect()) {
+    const bool whole = extent_.chunks.size() > 1;
+    staged_c_stride_ = SpreadStride(whole ? width_ : width_of(block_panels_));
+    staged_c_ =
+        scratch_.Take<float>((whole ? extent_.rows.size() : block_rows_) * staged_c_stride_);
+  }
+}
+
+// What follows a chunk, if it is far away and lies in one piece.
+Upcoming Region::FindUpcoming(Range depth) const {
+  const GemmShape& shape = plan_.shape_;
+  Upcoming upcoming(extent_.rows.size() * width_);
+  if (plan_.fetches_matrices_) {
+    Expect(a_, shape.a.batch, shape.a.batch, &upcoming);
+    Expect(b_, shape.b.batch, shape.b.batch, &upcoming);
+  } else if (plan_.fetches_chunks_) {
+    if (a_.column_stride <= 2 * extent_.rows.size())
+      Expect(a_, depth.end * a_.column_stride, depth.size() * a_.column_stride, &upcoming);
+    if (b_.row_stride <= 2 * width_)
+      Expect(b_, depth.end * b_.row_stride, depth.size() * b_.row_stride, &upcoming);
+  }
+  return upcoming;
+}
+
+void Region::SetA(Range rows, Range depth, Block* block) const {
+  const TypedMatrix a = a_.From(rows.begin, depth.begin);
+  block->args.a = staged_a_;
+  block->args.a_stride = staged_a_stride_;
+  if (args_.computed_a != nullptr) {
+    args_.computed_a->Fill(extent_.batch, rows, depth, staged_a_, staged_a_stride_);
+  } else if (staged_a_ == nullptr) {
+    block->args.a = a.Floats().data;
+    block->args.a_stride = plan_.a_column_major_ ? a.column_stride : a.row_stride;
+  } else if (plan_.a_column_major_) {
+    plan_.widen_.pack(a.Transposed(), depth.size(), rows.size(), staged_a_, staged_a_stride_);
+  } else {
+    plan_.widen_.pack(a, rows.size(), depth.size(), staged_a_, staged_a_stride_);
+  }
+  block->a_row_stride = plan_.a_column_major_ ? 1 : block->args.a_stride;
+}
+
+void Region::SetC(Range rows, bool first_chunk, Block* block) const {
+  const int64_t column = panels_.Begin(block->panels.begin);
+  TileArgs& args = block->args;
+  args.bias = first_chunk && bias_ != nullptr ? bias_ + column : nullptr;
+  args.accumulate = !first_chunk || (staged_c_ == nullptr && c_.beta != 0) ? 1 : 0;
+  if (staged_c_ == nullptr) {
+    args.c = static_cast<float*>(c_.From(rows.begin, column).data);
+    args.c_stride = c_.row_stride;
+    return;
+  }
+  args.c = staged_c_;
+  args.c_stride = staged_c_stride_;
+  if (extent_.chunks.size() > 1) {
+    args.c += (rows.begin - extent_.rows.begin) * staged_c_stride_ + column -
+              panels_.Begin(extent_.panels.begin);
+  }
+}
+
+void Region::RunPacked(const Panels& panels, const Block& block) const {
+  row_by_row_ ? RunRowByRow(panels, block) : RunPanelByPanel(panels, block);
+}
+
+void Region::RunOnKeptB(Block block, Range depth, bool last_rows) const {
+  const auto panel_at = [&](int64_t panel) {
+    return args_.packed_b + plan_.PackedOffset(extent_.batch, depth, panel);
+  };
+  block.args.b = panel_at(block.panels.begin);
+  if (plan_.PackedFloats() > plan_.cached_columns_ * plan_.most_depth_) {
+    const int64_t next_chunk = panel_at(panels_.count()) - panel_at(0);
+    block.next_b = block.panels.end < extent_.panels.end
+                       ? panel_at(block.panels.end)
+                       : panel_at(extent_.panels.begin) + (last_rows ? next_chunk : 0);
+  }
+  RunPacked(plan_.OwnPanels(), block);
+}
+
+void Region::RunOnFreshB(Block block, Range depth, bool first_rows) const {
+  const bool keeps = extent_.rows.size() > block_rows_;
+  float* packed =
+      own_b_ +
+      (keeps ? panels_.Width({extent_.panels.begin, block.panels.begin}) * depth.size() : 0);
+  if (first_rows) plan_.PackBlock(b_.From(depth.begin, 0), depth.size(), block.panels, packed);
+  block.args.b = packed;
+  if (!first_rows) block.next_b = packed + panels_.Width(block.panels) * depth.size();
+  RunPacked(panels_, block);
+}
+
+// Reads a row-major B where it lies. Only a last panel of unusual width is packed.
+void Region::RunOnUnpackedB(Block block, Range depth) const {
+  const TypedMatrix b = b_.From(depth.begin, 0);
+  const Range usual = panels_.Usual(block.panels);
+  if (usual.end < block.panels.end) {
+    Block odd = block;
+    odd.SkipPanels(panels_, usual.size());
+    odd.args.b = own_b_;
+    plan_.PackBlock(b, depth.size(), odd.panels, own_b_);
+    RunPanelByPanel(panels_, odd);
+  }
+  // Long rows are streamed a few at a time, since the hardware follows only so many.
+  const int64_t step = b.row_stride <= kCloseRows                       ? depth.size()
+                       : ComesFromMemory(plan_.shape_.k * b.row_stride) ? 8
+                                                                        : 32;
+  block.panels = usual;
+  block.args.b_stride = b.row_stride;
+  for (int64_t k = 0; k < depth.size() && usual.size() > 0; k += step) {
+    block.args.depth = Min(step, depth.size() - k);
+    block.args.b = b.From(k, panels_.Begin(usual.begin)).Floats().data;
+    RunRowByRow(plan_.OwnPanels(), block);
+    block.args.a += step * (plan_.a_column_major_ ? block.args.a_stride : 1);
+    block.args.bias = nullptr;
+    block.args.accumulate = 1;
+  }
+}
+
+void Region::Run() {
+  const auto [batch, all_rows, panels, chunks] = extent_;
+  for (int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
+    const Range depth = plan_.Chunk(chunk);
+    Upcoming upcoming = FindUpcoming(depth);
+    for (int64_t row = all_rows.begin; row < all_rows.end; row += block_rows_) {
+      const Range rows{row, Min(all_rows.end, row + block_rows_)};
+      Block block{};
+      block.args.depth = depth.size();
+      block.rows = rows.size();
+      block.upcoming = &upcoming;
+      SetA(rows, depth, &block);
+      for (int64_t panel = panels.begin; panel < panels.end; panel += block_panels_) {
+        block.panels = {panel, Min(panels.end, panel + block_panels_)};
+        block.fetches_a = plan_.fetches_a_ && panel == panels.begin;
+        SetC(rows, chunk == chunks.begin, &block);
+        if (args_.packed_b != nullptr) {
+          RunOnKeptB(block, depth, rows.end == all_rows.end);
+        } else if (packs_b_) {
+          RunOnFreshB(block, depth, row == all_rows.begin);
+        } else {
+          RunOnUnpackedB(block, depth);
+        }
+        if (staged_c_ == nullptr || chunk + 1 < chunks.end) continue;
+        const Range columns{panels_.Begin(panel), panels_.Columns(block.panels.end - 1).end};
+        plan_.widen_.deliver(block.args.c, staged_c_stride_, rows.size(), columns.size(),
+                             c_.From(row, columns.begin));
+      }
+    }
+  }
+}
+
+}  // namespace dnnl_ops::brgemm
