@@ -29,6 +29,9 @@ Isa DetectIsa() {
 Cpu Detect() {
   Cpu cpu;
   cpu.isa = DetectIsa();
+#if defined(__x86_64__)
+  cpu.avx512_vnni = Xbyak::util::Cpu().has(Xbyak::util::Cpu::tAVX512_VNNI);
+#endif
 #if defined(_SC_LEVEL1_DCACHE_SIZE)
   // Virtual machines report nothing, or a whole socket's cache, so the answers are bounded.
   const auto read = [](int name, int64_t least, int64_t most, int64_t* bytes) {

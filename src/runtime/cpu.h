@@ -9,6 +9,8 @@ namespace dnnl_ops {
 struct Cpu {
   // The best that both the CPU and the operating system support.
   Isa isa = Isa::kPortable;
+  // AVX-512's products of four bytes at once.
+  bool avx512_vnni = false;
   int64_t l1_bytes = int64_t{32} << 10;
   int64_t l2_bytes = int64_t{512} << 10;
   int64_t l3_bytes = int64_t{8} << 20;
