@@ -43,8 +43,7 @@ int SpatialRank(int layout) {
 }
 
 template <typename Param>
-const Param& CheckedParam(const NodeAttrs& attrs) {
-  const auto& param = ParamOf<Param>(attrs);
+const Param& Checked(const Param& param) {
   const TShape& kernel = param.kernel;
   Require(kernel.ndim() >= 1 && kernel.ndim() <= 3, "kernel ", kernel, " must have 1 to 3 entries");
   CheckTuple("kernel", kernel, kernel, 1);
@@ -138,9 +137,8 @@ dim_t OutputSize(const DeconvolutionParam& param, int axis, dim_t size, const TS
 // Settles the weight and the bias, which follow the data among the inputs, and writes the output's
 // sizes.
 template <typename Param>
-Sizes OutputShape(Node& node, int data, dim_t (&output)[kMaxRank]) {
+Sizes OutputShape(const Param& param, Node& node, int data, dim_t (&output)[kMaxRank]) {
   using Rules = ConvolutionRules<Param>;
-  const auto& param = node.param<Param>();
   const TShape& shape = node.Shape(data);
   const int rank = param.kernel.ndim() + 2;
   Require(shape.ndim() == rank, "data ", shape, " must have rank ", rank, " to suit kernel ",
@@ -214,24 +212,34 @@ std::any ConvolutionRules<Param>::Parse(Fields& fields) {
 
 template <typename Param>
 Signature ConvolutionRules<Param>::ForwardSignature(const NodeAttrs& attrs) {
-  return affine::ForwardSignature(CheckedParam<Param>(attrs).no_bias);
+  return affine::ForwardSignature(Checked(ParamOf<Param>(attrs)).no_bias);
 }
 
 template <typename Param>
 Signature ConvolutionRules<Param>::BackwardSignature(const NodeAttrs& attrs) {
-  return affine::BackwardSignature(CheckedParam<Param>(attrs).no_bias, true);
+  return affine::BackwardSignature(Checked(ParamOf<Param>(attrs)).no_bias, true);
+}
+
+template <typename Param>
+void ConvolutionRules<Param>::Check(const Param& param) {
+  Checked(param);
 }
 
 template <typename Param>
 void ConvolutionRules<Param>::ForwardShapes(Node& node) {
+  ForwardShapesOf(node.param<Param>(), node);
+}
+
+template <typename Param>
+void ConvolutionRules<Param>::ForwardShapesOf(const Param& param, Node& node) {
   dim_t sizes[kMaxRank];
-  node.OutputShapeIs(0, OutputShape<Param>(node, kData, sizes));
+  node.OutputShapeIs(0, OutputShape(param, node, kData, sizes));
 }
 
 template <typename Param>
 void ConvolutionRules<Param>::BackwardShapes(Node& node) {
   dim_t sizes[kMaxRank];
-  node.InputShapeIs(kOutGrad, OutputShape<Param>(node, kSavedData, sizes));
+  node.InputShapeIs(kOutGrad, OutputShape(node.param<Param>(), node, kSavedData, sizes));
   for (int i = 0; i < node.output_count(); ++i) node.OutputShapeIs(i, node.Shape(kSavedData + i));
 }
 

@@ -18,6 +18,9 @@ struct ConvolutionRules {
   static Signature BackwardSignature(const NodeAttrs& attrs);
   static void ForwardShapes(Node& node);
   static void BackwardShapes(Node& node);
+  // For operators whose struct extends Param.
+  static void Check(const Param& param);
+  static void ForwardShapesOf(const Param& param, Node& node);
 
   // The channel axis of data, output and weight: 1, or the last under NWC, NHWC and NDHWC.
   static int ChannelAxis(const Param& param) {
