@@ -104,6 +104,59 @@ class DotsMatmul final : public Matmul {
   const brgemm::WidenKernels& widen_;
 };
 
+class RowSumMatmul final : public Matmul {
+ public:
+  static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
+    if (desc.dtype == kFloat64) return "float64";
+    if (desc.m != 1 || desc.b.column != 1) return "not one row times a row-major matrix";
+    if (desc.n < kLeastColumns) return "the rows are too short";
+    return std::make_unique<RowSumMatmul>(desc, target);
+  }
+
+  RowSumMatmul(const Desc& desc, Target target)
+      : shape_(ShapeOf(desc)),
+        accumulate_(desc.accumulate != 0),
+        kernels_(KernelsFor<brgemm::DotsKernels>(target.isa)),
+        widen_(KernelsFor<brgemm::WidenKernels>(target.isa)) {}
+
+  void Run(const void* a, const Weights& b, const void* bias, void* c,
+           const MatmulScales& scales) const override {
+    const brgemm::GemmShape& s = shape_;
+    const brgemm::Destination first{c, s.c.batch, s.c_dtype, static_cast<float>(scales.alpha),
+                                    accumulate_ ? static_cast<float>(scales.beta) : 0};
+    const int64_t strips = CeilDiv(s.n, kLeastColumns);
+    ParallelFor(s.batch * strips, s.batch * s.n * s.k / 8, [&](int64_t begin, int64_t end) {
+      Scratch scratch;
+      float* factors = scratch.Take<float>(brgemm::SpreadStride(s.k));
+      float* sums = scratch.Take<float>(kMostColumns);
+      ForEachOuter(begin, end, strips, [&](int64_t batch, Range own) {
+        widen_.pack(brgemm::TypedMatrix{a, s.a.batch, s.a.column, s.a_dtype}.From(batch, 0), 1, s.k,
+                    factors, 0);
+        const int64_t last = Min(s.n, own.end * kLeastColumns);
+        for (int64_t column = own.begin * kLeastColumns; column < last; column += kMostColumns) {
+          const int64_t count = Min(kMostColumns, last - column);
+          std::fill_n(sums, RoundUp(count, kLeastColumns), 0.0f);
+          if (bias != nullptr) std::copy_n(static_cast<const float*>(bias) + column, count, sums);
+          const void* rows =
+              brgemm::TypedMatrix{b.data, s.b.batch, 1, s.b_dtype}.From(batch, column).data;
+          kernels_.add_rows({factors, rows, s.b_dtype, s.b.row, s.k, count, sums});
+          widen_.deliver(sums, 0, 1, count, first.From(batch, column));
+        }
+      });
+    });
+  }
+
+ private:
+  static constexpr int64_t kLeastColumns = 128;
+  // The sums stay in L1.
+  static constexpr int64_t kMostColumns = 4096;
+
+  brgemm::GemmShape shape_;
+  bool accumulate_;
+  const brgemm::DotsKernels& kernels_;
+  const brgemm::WidenKernels& widen_;
+};
+
 class GemmMatmul final : public Matmul {
  public:
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
@@ -172,6 +225,7 @@ class EigenMatmul final : public Matmul {
 
 constexpr Implementation<Matmul> kImplementations[] = {
     {"dots", Engine::kVector, &DotsMatmul::TryCreate},
+    {"row-sum", Engine::kVector, &RowSumMatmul::TryCreate},
     {"gemm", Engine::kGenerated, &GemmMatmul::TryCreate},
     {"matmul:float64", Engine::kScalar, &EigenMatmul::TryCreate},
 };

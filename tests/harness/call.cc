@@ -54,8 +54,8 @@ class Trial {
     kernels_ = LastKernels();
     coverage->kernels.insert(kernels_.begin(), kernels_.end());
     const bool winograd = Coverage{{kernels_.begin(), kernels_.end()}}.Ran("winograd");
-    if (winograd && (math_ == MathMode::kStrict || dtype_ != kFloat32)) {
-      return "Winograd is only for float32 in fast mode";
+    if (winograd && (math_ == MathMode::kStrict || dtype_ == kFloat64)) {
+      return "Winograd is only for sums in float32, in fast mode";
     }
     for (size_t i = 0; i < inputs_.size(); ++i) {
       if (i == aliased_input_ && req_[aliased_output_] != kNullOp) continue;

@@ -75,6 +75,8 @@ std::string Mismatch(const Values& actual, const Expected& expected, int dtype, 
     if (actual[i] == wanted || (std::isnan(actual[i]) && std::isnan(wanted))) continue;
 
     double tolerance = relative * std::max(std::abs(tensor[i]), magnitude) + underflow;
+    // A 16-bit result is then rounded.
+    if (winograd && TypeSize(dtype) == 2) tolerance += Epsilon(dtype) * std::abs(tensor[i]);
     if (!added_to.empty()) {
       tolerance += relative_to_prior * std::abs(added_to[i]) + Epsilon(dtype) * std::abs(wanted);
     }

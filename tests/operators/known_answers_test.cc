@@ -54,6 +54,37 @@ std::vector<Layout> EveryLayout(const TShape& shape) {
 
 SUITE_ON_EACH_PATH(KnownAnswer);
 
+TEST_P(KnownAnswer, AutomaticPaddingPutsTheOddCellAtOneEnd) {
+  const Tensor x({1, 1, 4}, {1, 2, 3, 4});
+  const Tensor weight({1, 1, 2}, {1, 10});
+  CheckConvolution(Window("(2,)", 1, {{"auto_pad", "same_upper"}}), x, weight,
+                   {{1, 1, 4}, {21, 32, 43, 4}});
+  CheckConvolution(Window("(2,)", 1, {{"auto_pad", "same_lower"}}), x, weight,
+                   {{1, 1, 4}, {10, 21, 32, 43}});
+  CheckConvolution(Window("(2,)", 1, {{"auto_pad", "same_lower"}, {"stride", "3"}}), x, weight,
+                   {{1, 1, 2}, {10, 43}});
+  // A window narrower than the stride needs no padding.
+  CheckConvolution(Window("(1,)", 1, {{"auto_pad", "same_lower"}, {"stride", "2"}}), x,
+                   Ones({1, 1, 1}), {{1, 1, 2}, {1, 3}});
+
+  const auto check_transposed = [](const Attributes& more, const Values& taps, const Values& y) {
+    const auto count = static_cast<dim_t>(taps.size());
+    CheckCall({"Deconvolution",
+               Window(Text(count).c_str(), 1, more),
+               DNNLDeconvolutionForward,
+               {{{1, 1, 2}, {1, 2}}, {{1, 1, count}, taps}},
+               {{{{1, 1, static_cast<dim_t>(y.size())}, y}, count}}});
+  };
+  // Unpadded, these would be 1, 10, 102, 20, 200.
+  check_transposed({{"auto_pad", "same_upper"}, {"stride", "2"}}, {1, 10, 100}, {1, 10, 102, 20});
+  check_transposed({{"auto_pad", "same_lower"}, {"stride", "2"}}, {1, 10, 100}, {10, 102, 20, 200});
+  check_transposed({{"auto_pad", "same_lower"}, {"stride", "2"}}, {3}, {3, 0, 6, 0});
+  check_transposed({{"auto_pad", "same_upper"}, {"stride", "2"}, {"target_shape", "6"}},
+                   {1, 10, 100}, {1, 10, 102, 20, 200, 0});
+  // PyTorch allows an adj that only the dilation exceeds.
+  check_transposed({{"dilate", "2"}, {"adj", "1"}, {"pad", "1"}}, {1, 10}, {2, 10, 20});
+}
+
 TEST_P(KnownAnswer, ViewOfABlockedArray) {
   const Tensor all =
       Tabulate({4, 20, 3, 3}, [](dim_t i) { return i / 180 * 1000 + i / 9 % 20 * 10 + i % 9; });

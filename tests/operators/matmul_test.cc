@@ -120,7 +120,9 @@ Sizes Small(Random& random) { return {random.Size(40), random.Size(70), random.S
 Sizes Medium(Random& random) {
   return {random.Int(40, 150), random.Int(40, 150), random.Int(40, 150)};
 }
-Sizes FewRows(Random& random) { return {random.Int(1, 5), random.Size(300), random.Size(300)}; }
+Sizes FewRows(Random& random) {
+  return {random.OneIn(3) ? 1 : random.Int(1, 5), random.Int(1, 400), random.Size(300)};
+}
 Sizes FewColumns(Random& random) { return {random.Size(300), random.Int(1, 5), random.Size(300)}; }
 Sizes ShortReduction(Random& random) {
   return {random.Size(100), random.Size(100), random.Int(0, 2)};
@@ -150,7 +152,7 @@ SUITE_ON_EACH_PATH(Matmul);
 
 TEST_P(Matmul, Small) { Check(120, Small); }
 TEST_P(Matmul, Medium) { ExpectReached(Check(15, Medium), {"gemm"}); }
-TEST_P(Matmul, FewRows) { ExpectReached(Check(40, FewRows), {"dots"}); }
+TEST_P(Matmul, FewRows) { ExpectReached(Check(70, FewRows), {"dots", "row-sum"}); }
 TEST_P(Matmul, FewColumns) { Check(40, FewColumns); }
 TEST_P(Matmul, ShortReduction) { Check(30, ShortReduction); }
 TEST_P(Matmul, NoRows) { Check(10, NoRows); }

@@ -1,5 +1,6 @@
-// Products with very few rows, as dot products of both operands where they lie. Packing would read
-// the large operand twice, and reading it once is all that such a product costs.
+// Products with very few rows, from both operands where they lie. Packing would read
+// the large operand twice, and reading it once is all that such a product costs. Software
+// prefetching only slowed these loops on Zen 3.
 #pragma once
 
 #include <cstdint>
@@ -28,9 +29,22 @@ struct DotsArgs {
   int many_dtype = kFloat32;
 };
 
+// One row times a row-major matrix: sums[j] = sum over k of factors[k] * rows[k * stride + j].
+struct RowSumArgs {
+  const float* factors;
+  const void* rows;
+  int rows_dtype;
+  int64_t stride;
+  int64_t depth;
+  int64_t columns;
+  // Holds the starting values, in whole vectors.
+  float* sums;
+};
+
 struct DotsKernels {
   // Does rows [begin, end) of `many`.
   void (*run)(const DotsArgs& args, int64_t begin, int64_t end);
+  void (*add_rows)(const RowSumArgs& args);
 
   template <Isa>
   static const DotsKernels& For();

@@ -11,19 +11,14 @@ namespace {
 
 using namespace affine;
 
-MathMode MathOf(const Call& call) {
-  if (call.Type(0) != kFloat32) return MathMode::kStrict;
-  return call.ctx().math_mode ? *call.ctx().math_mode : GetMathMode();
-}
-
 // The passes of one call, in the primitives' terms: a source, a destination and weights.
 class Passes {
  public:
   template <typename Param>
   Passes(Call& call, const Param& param, const TShape& data, const TShape& output)
       : call_(call),
-        desc_{ConvolutionRules<Param>::Geometry(param, data, output), call.dtype(), MathOf(call), 0,
-              0},
+        desc_{ConvolutionRules<Param>::Geometry(param, data, output), call.dtype(),
+              call.ctx().math_mode ? *call.ctx().math_mode : GetMathMode(), 0, 0},
         channel_axis_(ConvolutionRules<Param>::ChannelAxis(param)) {}
 
   int channel_axis() const { return channel_axis_; }
