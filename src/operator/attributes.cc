@@ -176,9 +176,9 @@ class Entry final : public dmlc::parameter::FieldAccessEntry {
   std::string default_;
 };
 
-// A host's annotations, and hints that concern only a GPU.
+// A host's annotations, its choice of device, and hints that concern only a GPU.
 bool IsIgnored(std::string_view key) {
-  if (key == "workspace" || key == "cudnn_tune" || key == "cudnn_off") return true;
+  if (key == "workspace" || key == "cudnn_tune" || key == "cudnn_off" || key == "ctx") return true;
   return key.size() > 4 && key.substr(0, 2) == "__" && key.substr(key.size() - 2) == "__";
 }
 
