@@ -12,7 +12,9 @@ std::string Ports::Name(int index) const {
     rest.remove_prefix(rest.find(' ') + 1);
   }
   const std::string_view name = rest.substr(0, rest.find(' '));
-  return name.back() == '#' ? StrCat(name.substr(0, name.size() - 1), index) : std::string(name);
+  const size_t mark = name.find('#');
+  if (mark == std::string_view::npos) return std::string(name);
+  return StrCat(name.substr(0, mark), index, name.substr(mark + 1));
 }
 
 void FailForeignAttributes(const NodeAttrs& attrs) {

@@ -72,7 +72,7 @@ constexpr Op kAddNBackwardOp = {
     "Passes the gradient to each input of add_n.",
     ParseAddN,
     [](const NodeAttrs& attrs) {
-      return Signature{{"out_grad", 1}, {"arg_grad#", ArgumentCount(attrs)}};
+      return Signature{{"out_grad", 1}, {"arg#_grad", ArgumentCount(attrs)}};
     },
     SameShapes,
     SameTypes,
