@@ -68,30 +68,99 @@ std::vector<To> Cast(const std::vector<From>& values) {
   return dst.values();
 }
 
+// Every bit pattern, in order.
+template <typename Narrow>
+std::vector<Narrow> AllValues() {
+  std::vector<Narrow> values(size_t{1} << 8 * sizeof(Narrow));
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i].bits = static_cast<decltype(Narrow::bits)>(i);
+  return values;
+}
+
+// Any NaN will do for another.
+template <typename Narrow>
+bool IsRounded(Narrow narrow, float value) {
+  const Narrow expected(value);
+  return std::isnan(static_cast<float>(expected)) ? std::isnan(static_cast<float>(narrow))
+                                                  : narrow.bits == expected.bits;
+}
+
 // Every value widens exactly, and the floats around each midpoint round as the scalar type does.
-template <typename Half>
-void CheckHalfCasts() {
-  std::vector<Half> halves(1 << 16);
-  for (size_t i = 0; i < halves.size(); ++i) halves[i].bits = static_cast<uint16_t>(i);
-  const std::vector<float> widened = Cast<float>(halves);
-  std::vector<float> floats = {65519.99f, 65520, 1e10f, -3.4e38f, 1e-45f};
-  for (size_t i = 0; i + 1 < halves.size(); ++i) {
-    const auto value = static_cast<float>(halves[i]);
+template <typename Narrow>
+void CheckNarrowCasts() {
+  const std::vector<Narrow> values = AllValues<Narrow>();
+  const std::vector<float> widened = Cast<float>(values);
+  std::vector<float> floats = {464,   464.0001f, 61439.99f, 61440, 65519.99f,
+                               65520, 1e10f,     -3.4e38f,  1e-45f};
+  for (size_t i = 0; i < values.size(); ++i) {
+    const auto value = static_cast<float>(values[i]);
     ASSERT_TRUE(widened[i] == value || (std::isnan(value) && std::isnan(widened[i]))) << i;
-    const auto middle = static_cast<float>((double{value} + static_cast<float>(halves[i + 1])) / 2);
+    const auto next = static_cast<float>(values[(i + 1) % values.size()]);
+    const auto middle = static_cast<float>((double{value} + next) / 2);
     floats.insert(floats.end(), {value, middle, std::nextafter(middle, 0.0f),
                                  std::nextafter(middle, 2 * middle)});
   }
-  const std::vector<Half> narrowed = Cast<Half>(floats);
-  for (size_t i = 0; i < floats.size(); ++i) {
-    ASSERT_TRUE(std::isnan(floats[i]) ? std::isnan(static_cast<float>(narrowed[i]))
-                                      : narrowed[i].bits == Half(floats[i]).bits)
-        << floats[i];
+  const std::vector<Narrow> narrowed = Cast<Narrow>(floats);
+  for (size_t i = 0; i < floats.size(); ++i)
+    ASSERT_TRUE(IsRounded(narrowed[i], floats[i])) << floats[i];
+}
+
+// The scalar type, against the definition: all values, and ties to even between them.
+template <typename Float8>
+void CheckFloat8Values(int fraction_bits, int bias, int largest) {
+  const auto value_of = [&](int bits) {
+    const int exponent = bits >> fraction_bits;
+    const int fraction = bits % (1 << fraction_bits) + (exponent > 0 ? 1 << fraction_bits : 0);
+    return std::ldexp(static_cast<float>(fraction), std::max(exponent, 1) - bias - fraction_bits);
+  };
+  const std::vector<Float8> values = AllValues<Float8>();
+  for (int bits = 0; bits <= largest; ++bits) {
+    const float middle = (value_of(bits) + value_of(bits + 1)) / 2;
+    for (const int sign_bit : {0, 128}) {
+      const float sign = sign_bit == 0 ? 1 : -1;
+      EXPECT_EQ(static_cast<float>(values[sign_bit + bits]), sign * value_of(bits));
+      EXPECT_EQ(Float8(sign * std::nextafter(middle, 0.0f)).bits, sign_bit + bits);
+      EXPECT_EQ(Float8(sign * middle).bits, sign_bit + bits + bits % 2);
+      EXPECT_EQ(Float8(sign * std::nextafter(middle, INFINITY)).bits, sign_bit + bits + 1);
+    }
+  }
+  EXPECT_TRUE(std::isnan(static_cast<float>(values[127])));
+  EXPECT_EQ(Float8(INFINITY).bits, largest + 1);
+}
+
+TEST(Float8, E5M2) { CheckFloat8Values<Float8E5M2>(2, 15, 123); }
+TEST(Float8, E4M3) { CheckFloat8Values<Float8E4M3>(3, 7, 126); }
+
+// 2^16 sums, which for float8 are all, in one run and through a transposition.
+template <typename Narrow>
+void CheckNarrowAdditions() {
+  const std::vector<Narrow> values = AllValues<Narrow>();
+  const Layout plain = Layout::Plain({256, 256});
+  for (const Layout& layout : {plain, Layout::Permuted({256, 256}, {1, 0})}) {
+    std::vector<Narrow> addends(plain.Size());
+    std::vector<Narrow> sums(plain.Size());
+    std::vector<float> expected(plain.Size());
+    for (dim_t i = 0; i < 256 * 256; ++i) {
+      const Narrow addend = addends[layout.Offset({i / 256, i % 256})] = values[i % values.size()];
+      sums[i] = values[(i + i / 256 * 37) % values.size()];
+      expected[i] = static_cast<float>(addend) + static_cast<float>(sums[i]);
+    }
+    RunReorder(TypeFlagOf<Narrow>(), addends.data(), layout, sums.data(), plain, true);
+    for (size_t i = 0; i < sums.size(); ++i) ASSERT_TRUE(IsRounded(sums[i], expected[i])) << i;
   }
 }
 
-TEST_P(MovementKernels, CastsFloat16) { CheckHalfCasts<Float16>(); }
-TEST_P(MovementKernels, CastsBfloat16) { CheckHalfCasts<Bfloat16>(); }
+TEST_P(MovementKernels, AddsNarrowFloats) {
+  CheckNarrowAdditions<Float16>();
+  CheckNarrowAdditions<Bfloat16>();
+  CheckNarrowAdditions<Float8E5M2>();
+  CheckNarrowAdditions<Float8E4M3>();
+}
+
+TEST_P(MovementKernels, CastsFloat8E5M2) { CheckNarrowCasts<Float8E5M2>(); }
+TEST_P(MovementKernels, CastsFloat8E4M3) { CheckNarrowCasts<Float8E4M3>(); }
+TEST_P(MovementKernels, CastsFloat16) { CheckNarrowCasts<Float16>(); }
+TEST_P(MovementKernels, CastsBfloat16) { CheckNarrowCasts<Bfloat16>(); }
 
 TEST_P(MovementKernels, RoundsWideValuesOnce) {
   // Through float32 each would first become a tie, and then go down to even.
