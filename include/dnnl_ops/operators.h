@@ -3,6 +3,7 @@
 
 #include "dnnl_ops/ops/activation.h"
 #include "dnnl_ops/ops/convolution.h"
+#include "dnnl_ops/ops/indexing.h"
 #include "dnnl_ops/ops/matmul.h"
 #include "dnnl_ops/ops/movement.h"
 #include "dnnl_ops/ops/normalization.h"

@@ -5,14 +5,21 @@
 #define DNNL_OPS_FOR_EACH_FAMILY(X) \
   X(Activation) \
   X(BatchDot) \
+  X(ChannelShuffle) \
   X(Concat) \
   X(Convolution) \
   X(FullyConnected) \
+  X(Gather) \
   X(LayerNorm) \
+  X(Pad) \
+  X(Range) \
   X(Reshape) \
+  X(Slice) \
   X(Softmax) \
   X(SoftmaxOutput) \
+  X(Split) \
   X(Sum) \
+  X(Tile) \
   X(Transpose)
 
 // clang-format on

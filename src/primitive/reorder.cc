@@ -3,6 +3,7 @@
 #include "primitive/reorder.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "kernels/movement/kernels.h"
@@ -17,9 +18,6 @@ namespace {
 // Loops by rising dst stride, without those of size 1.
 class LoopNest {
  public:
-  // Blocks cut the channel axis into at most three loops.
-  static constexpr int kMaxLoops = TShape::kMaxRank + 2;
-
   void Add(const CopyLoop& loop) {
     if (loop.size == 1) return;
     int at = count_++;
@@ -43,7 +41,7 @@ class LoopNest {
   CopyLoop RemoveDensestInSrc() {
     int best = 0;
     for (int at = 1; at < count_; ++at) {
-      if (loops_[at].src_stride < loops_[best].src_stride) best = at;
+      if (std::abs(loops_[at].src_stride) < std::abs(loops_[best].src_stride)) best = at;
     }
     return count_ == 0 ? CopyLoop{1, 1, 1} : Remove(best);
   }
@@ -58,7 +56,7 @@ class LoopNest {
     return removed;
   }
 
-  CopyLoop loops_[kMaxLoops];
+  CopyLoop loops_[kMaxCopyLoops];
   int count_ = 0;
 };
 
@@ -208,6 +206,22 @@ int64_t ChannelOffset(const Layout& layout, int64_t channel) {
 }
 
 }  // namespace
+
+void RunCopy(int dtype, const CopyLoop* loops, int count, const void* src, void* dst,
+             bool accumulate) {
+  const Copier copier(dtype, accumulate);
+  LoopNest nest;
+  for (int at = count - 1; at >= 0; --at) {
+    CopyLoop loop = loops[at];
+    if (loop.dst_stride < 0) {
+      src = Advance(src, (loop.size - 1) * loop.src_stride * copier.element_bytes());
+      dst = Advance(dst, (loop.size - 1) * loop.dst_stride * copier.element_bytes());
+      loop = {loop.size, -loop.src_stride, -loop.dst_stride};
+    }
+    nest.Add(loop);
+  }
+  copier.Run(nest, src, dst);
+}
 
 void RunReorder(int dtype, const void* src, const Layout& src_layout, void* dst,
                 const Layout& dst_layout, bool accumulate) {

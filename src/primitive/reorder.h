@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dnnl_ops/layout.h"
+#include "kernels/movement/kernels.h"
 
 namespace dnnl_ops {
 
@@ -9,6 +10,14 @@ namespace dnnl_ops {
 // own elements are written, not its gaps or block padding. Integer sums wrap; bool adds as "or".
 void RunReorder(int dtype, const void* src, const Layout& src_layout, void* dst,
                 const Layout& dst_layout, bool accumulate = false);
+
+// Enough to cut every axis in two.
+constexpr int kMaxCopyLoops = 2 * TShape::kMaxRank;
+
+// The same for a nest of loops in any order, none of them empty. A source stride may be zero or
+// negative, and a destination stride negative.
+void RunCopy(int dtype, const CopyLoop* loops, int count, const void* src, void* dst,
+             bool accumulate = false);
 
 // Converts `count` consecutive elements. Floating types round to nearest even. Integer types drop
 // the fraction and saturate, with NaN as 0. bool is "not zero".

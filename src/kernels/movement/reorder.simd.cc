@@ -1,5 +1,7 @@
 // Copies of a box of elements: runs, transpositions in registers, and a plain loop for the rest.
 // An edge that fills no whole vector is covered by moving the last vector back over its neighbour.
+#include <type_traits>
+
 #include "kernels/movement/kernels.h"
 #include "kernels/simd/transpose.h"
 
@@ -44,8 +46,33 @@ void CopyRuns(const CopyBox& box, int64_t element_bytes, const char* src, char* 
   });
 }
 
+// For rows of at least a vector, each of which repeats one element.
 template <int kBytes>
-void CopyStrided(const CopyBox& box, const char* src, char* dst) {
+void FillRuns(const CopyBox& box, const char* src, char* dst) {
+  using Lane = std::conditional_t<kBytes <= 2, std::conditional_t<kBytes == 1, uint8_t, uint16_t>,
+                                  std::conditional_t<kBytes == 4, uint32_t, uint64_t>>;
+  typedef Lane Lanes __attribute__((vector_size(sizeof(Vec))));
+  const int64_t last = box.columns.size * kBytes - sizeof(Vec);
+  ForEachRow(box, kBytes, src, dst, [last](const char* from, char* to) {
+    Lane element;
+    __builtin_memcpy(&element, from, kBytes);
+    const Lanes lanes = element + Lanes{};
+    const auto* piece = reinterpret_cast<const char*>(&lanes);
+    for (int64_t at = 0; at < last; at += sizeof(Vec)) CopyPiece<sizeof(Vec)>(piece, to + at);
+    CopyPiece<sizeof(Vec)>(piece, to + last);
+  });
+}
+
+template <int kBytes>
+void CopyStrided(CopyBox box, const char* src, char* dst) {
+  if (box.columns.src_stride == 0 && box.columns.dst_stride == 1 &&
+      box.columns.size >= kLanes * 4 / kBytes) {
+    return FillRuns<kBytes>(box, src, dst);
+  }
+  // The box is in the cache, and a short innermost loop would cost more than its copies.
+  if (box.columns.size < 8 && box.rows.size > box.columns.size) {
+    box = {box.planes, box.columns, box.rows};
+  }
   ForEachRow(box, kBytes, src, dst, [columns = box.columns](const char* from, char* to) {
     for (int64_t i = 0; i < columns.size; ++i) {
       CopyPiece<kBytes>(from + i * columns.src_stride * kBytes,

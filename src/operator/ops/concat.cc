@@ -1,16 +1,17 @@
-// Concat copies each part into a strided window of the whole, and its gradient copies them out.
+// Concat and stack.
 #include <utility>
 
 #include "dnnl_ops/ops/movement.h"
+#include "operator/ops/indexing/parts.h"
+#include "operator/ops/indexing/shapes.h"
 #include "operator/ops/prelude.h"
-#include "primitive/reorder.h"
 
 namespace dnnl_ops {
 namespace {
 
 std::any Parse(Fields& fields) {
   ConcatParam param;
-  fields.Required("num_args", param.num_args, "The number of arrays to join.");
+  fields.Required("num_args", param.num_args, "The number of arrays to join, up to 2^20.");
   fields.Optional("dim", param.dim, "The axis to join along.");
   fields.Fill();
   return param;
@@ -26,7 +27,7 @@ Signature ForwardSignature(const NodeAttrs& attrs) {
 
 Signature BackwardSignature(const NodeAttrs& attrs) {
   const int parts = PartCount(attrs);
-  return {{"out_grad arg#", 1 + parts, 1}, {"arg_grad#", parts}};
+  return {{"out_grad arg#", 1 + parts, 1}, {"arg#_grad", parts}};
 }
 
 int Axis(const Node& node) { return CheckedAxis(node.param<ConcatParam>().dim, node.Shape(0)); }
@@ -78,74 +79,69 @@ void BackwardShapes(Node& node) {
           " along dim ", axis, ", but out_grad has shape ", whole);
 }
 
-// A window must start at a block's edge.
-Form WindowForm(Form form, int axis, dim_t start) {
-  return axis == 1 && form.block() > 1 && start % form.block() != 0 ? form.Unblocked() : form;
-}
-
-dim_t WindowOffset(const Layout& whole, int axis, dim_t start) {
-  return (axis == 1 && whole.block() > 1 ? start / whole.block() : start) * whole.strides()[axis];
-}
-
-Layout Window(const Layout& whole, const TShape& part) {
-  return Layout::Strided(part, whole.strides(), whole.block());
-}
-
-void Forward(Call& call) {
-  const int axis = Axis(call);
-  const auto aligned = [&](Form form) {
-    for (int i = 0; i < call.input_count(); ++i) form = WindowForm(form, axis, call.Shape(i)[axis]);
-    return form;
-  };
-  const Sink whole = call.WriteOrAdd(0, aligned(call.OutputForm(0, aligned(call.CommonForm()))));
-  const auto bytes = static_cast<dim_t>(TypeSize(call.dtype()));
-  dim_t start = 0;
-  for (int i = 0; i < call.input_count(); ++i) {
-    const TShape& part = call.Shape(i);
-    char* window =
-        static_cast<char*>(whole.data) + WindowOffset(*whole.layout, axis, start) * bytes;
-    call.ReadInto(i, window, Window(*whole.layout, part), whole.accumulate);
-    start += part[axis];
-  }
-}
+void Forward(Call& call) { JoinParts(call, Axis(call)); }
 
 void Backward(Call& call) {
   const int axis = Axis(call);
+  auto* sizes = call.scratch().Take<dim_t>(call.output_count());
   dim_t gap = call.Shape(0)[axis];
-  Form form = call.LayoutOf(0) ? Form::Like(*call.LayoutOf(0)) : Form::Plain();
   for (int i = 0; i < call.output_count(); ++i) {
     const TShape* part = FindPartShape(call, i);
-    if (!part) continue;
-    gap -= (*part)[axis];
-    form = WindowForm(form, axis, (*part)[axis]);
+    sizes[i] = part ? (*part)[axis] : 0;
+    gap -= sizes[i];
   }
-  const Source whole = call.ReadWithLayout(0, WindowForm(form, axis, gap));
-  const Form part_form = Form::DenseLike(*whole.layout);
-  const auto bytes = static_cast<dim_t>(TypeSize(call.dtype()));
-  dim_t start = 0;
   for (int i = 0; i < call.output_count(); ++i) {
-    const TShape* part = FindPartShape(call, i);
-    if (call.Wants(i)) {
-      const char* window =
-          static_cast<const char*>(whole.data) + WindowOffset(*whole.layout, axis, start) * bytes;
-      const Sink sink = call.WriteOrAdd(i, call.OutputForm(i, part_form));
-      RunReorder(call.dtype(), window, Window(*whole.layout, *part), sink.data, *sink.layout,
-                 sink.accumulate);
-    }
-    start += part ? (*part)[axis] : std::exchange(gap, 0);
+    if (!FindPartShape(call, i)) sizes[i] = std::exchange(gap, 0);
   }
+  CutIntoParts(call, axis, sizes);
+}
+
+std::any ParseStack(Fields& fields) {
+  StackParam param;
+  fields.Required("num_args", param.num_args, "The number of arrays to join, up to 2^20.");
+  fields.Optional("axis", param.axis, "The new axis's place in the output.");
+  fields.Fill();
+  return param;
+}
+
+int LayerCount(const NodeAttrs& attrs) {
+  return CheckedArgumentCount(ParamOf<StackParam>(attrs).num_args);
+}
+
+int NewAxis(const Node& node) {
+  return CheckedNewAxis(node.param<StackParam>().axis, node.Shape(0));
+}
+int StackedAxis(const Node& node) {
+  return CheckedAxis(node.param<StackParam>().axis, node.Shape(0));
+}
+
+void StackShapes(Node& node) {
+  for (int i = 1; i < node.input_count(); ++i) node.InputShapeIs(i, node.Shape(0));
+  node.OutputShapeIs(0, WithAxis(node.Shape(0), NewAxis(node), node.input_count()));
+}
+
+void StackBackwardShapes(Node& node) {
+  const TShape part = WithoutAxis(node.Shape(0), StackedAxis(node));
+  node.InputShapeIs(0, WithAxis(part, StackedAxis(node), node.output_count()));
+  for (int i = 0; i < node.output_count(); ++i) node.OutputShapeIs(i, part);
 }
 
 }  // namespace
 
 // An empty part is just left out.
-constexpr Op kConcatOp = {"Concat",  "concat",         "Joins arrays along an axis.",
-                          Parse,     ForwardSignature, ForwardShapes,
-                          SameTypes, Forward,          Forward};
+constexpr Op kConcatOp = {"Concat",
+                          "concat _npi_concatenate",
+                          "Joins arrays of any one type along an axis. They may be empty.",
+                          Parse,
+                          ForwardSignature,
+                          ForwardShapes,
+                          SameTypes,
+                          Forward,
+                          Forward};
 
 constexpr Op kConcatBackwardOp = {"_backward_Concat",
                                   "",
-                                  "Splits the gradient of Concat.",
+                                  "Splits the gradient. The forward's inputs give only the shapes.",
                                   Parse,
                                   BackwardSignature,
                                   BackwardShapes,
@@ -153,9 +149,34 @@ constexpr Op kConcatBackwardOp = {"_backward_Concat",
                                   Backward,
                                   Backward};
 
-OpList ConcatOperators() { return {&kConcatOp, &kConcatBackwardOp}; }
+constexpr Op kStackOp = {"stack",
+                         "_npi_stack",
+                         "Joins arrays of one shape and any one type along a new axis.",
+                         ParseStack,
+                         [](const NodeAttrs& attrs) {
+                           return Signature{{"arg#", LayerCount(attrs)}, {"output", 1}};
+                         },
+                         StackShapes,
+                         SameTypes,
+                         [](Call& call) { JoinParts(call, NewAxis(call)); }};
+
+constexpr Op kStackBackwardOp = {
+    "_backward_stack",
+    "",
+    "Splits the gradient.",
+    ParseStack,
+    [](const NodeAttrs& attrs) {
+      return Signature{{"out_grad", 1}, {"arg#_grad", LayerCount(attrs)}};
+    },
+    StackBackwardShapes,
+    SameTypes,
+    [](Call& call) { CutIntoParts(call, StackedAxis(call), nullptr); }};
+
+OpList ConcatOperators() { return {&kConcatOp, &kConcatBackwardOp, &kStackOp, &kStackBackwardOp}; }
 
 DNNL_OPS_DEFINE_FUNCTION(DNNLConcatForward, kConcatOp)
 DNNL_OPS_DEFINE_FUNCTION(DNNLConcatBackward, kConcatBackwardOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLStackForward, kStackOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLStackBackward, kStackBackwardOp)
 
 }  // namespace dnnl_ops

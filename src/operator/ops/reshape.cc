@@ -1,28 +1,54 @@
-// Reshape, Flatten and expand_dims, which differ only in their shape rule.
+// The operators that change only the shape, and so differ only in their shape rule.
 #include "operator/ops/reshape.h"
 
 #include <algorithm>
 #include <stdexcept>
 
 #include "dnnl_ops/ops/movement.h"
+#include "operator/ops/indexing/shapes.h"
 #include "operator/ops/prelude.h"
 
 namespace dnnl_ops {
 namespace {
 
-enum Code : dim_t { kKeep = 0, kInfer = -1, kKeepRest = -2, kMergeTwo = -3, kSplit = -4 };
+constexpr dim_t kInfer = -1;
+
+// The entries of a new shape that stand for something other than a size.
+struct Codes {
+  std::optional<dim_t> keep;
+  std::optional<dim_t> drop_one;
+  dim_t keep_rest;
+  dim_t merge_two;
+  dim_t split;
+};
+constexpr Codes kNumpyCodes = {-2, -3, -4, -5, -6};
+
+Codes CodesOf(const ReshapeParam& param) {
+  return {param.allow_zero ? std::nullopt : std::optional<dim_t>(0), std::nullopt, -2, -3, -4};
+}
 
 void DeclareReshape(Fields& fields, ReshapeParam& param) {
-  fields.Optional("shape", param.shape, "The new sizes, or the codes 0, -1, -2, -3 and -4.");
+  fields.Optional("shape", param.shape, "The new sizes and codes.");
   fields.Optional("reverse", param.reverse, "Reads the shapes from right to left.");
   fields.Optional("target_shape", param.target_shape,
-                  "The new sizes if shape is empty; a 0 is inferred.");
+                  "The new sizes if shape is empty; one 0 is inferred.");
   fields.Optional("keep_highest", param.keep_highest, "With target_shape, keeps the first size.");
+  fields.Optional("allow_zero", param.allow_zero, "A 0 in shape is a size, not a code.");
 }
 
 std::any ParseReshape(Fields& fields) {
   ReshapeParam param;
   DeclareReshape(fields, param);
+  fields.Fill();
+  return param;
+}
+
+std::any ParseNumpyReshape(Fields& fields) {
+  NumpyXReshapeParam param;
+  int order = 0;
+  fields.Required("newshape", param.newshape, "The new sizes and codes.");
+  fields.Optional("reverse", param.reverse, "Reads the shapes from right to left.");
+  fields.Optional("order", order, "The last axis changes fastest.", {{"C", 0}});
   fields.Fill();
   return param;
 }
@@ -34,25 +60,50 @@ std::any ParseExpandDims(Fields& fields) {
   return param;
 }
 
-// It is handed the attributes of Reshape or of expand_dims, and needs neither.
-std::any ParseBackward(Fields& fields) {
-  ReshapeParam param;
-  ExpandDimParam expand;
-  DeclareReshape(fields, param);
-  fields.Optional("axis", expand.axis, "The attribute of expand_dims.");
+std::any ParseUnsqueeze(Fields& fields) {
+  UnsqueezeParam param;
+  fields.Required("axes", param.axes, "The new axes' places in the output, in any order.");
   fields.Fill();
   return param;
 }
 
+std::any ParseSqueeze(Fields& fields) {
+  SqueezeParam param;
+  fields.Optional("axis", param.axis, "The axes to remove. None means all of size 1.");
+  fields.Optional("allow_scalar", param.allow_scalar,
+                  "If no axis is left, the shape is () and not (1).");
+  fields.Optional("strict", param.strict,
+                  "Refuses a named axis whose size is not 1. Otherwise it stays.");
+  fields.Fill();
+  return param;
+}
+
+// MXNet hands it the attributes of Reshape or of expand_dims. It needs neither.
+std::any ParseBackward(Fields& fields) {
+  ReshapeParam param;
+  ExpandDimParam expand;
+  DeclareReshape(fields, param);
+  fields.Optional("axis", expand.axis, "Ignored, so that it also serves expand_dims.");
+  fields.Fill();
+  return param;
+}
+
+void CheckEntries(const char* name, const TShape& shape, dim_t lowest) {
+  for (const dim_t entry : shape) {
+    Require(entry >= lowest, name, " ", shape, " has an entry below ", lowest);
+  }
+}
+
 Signature ReshapeSignature(const NodeAttrs& attrs) {
   const auto& param = ParamOf<ReshapeParam>(attrs);
-  for (const dim_t entry : param.shape) {
-    Require(entry >= kSplit, "shape ", param.shape, " has an entry below -4");
-  }
-  for (const dim_t entry : param.target_shape) {
-    Require(entry >= 0, "target_shape ", param.target_shape, " has a negative entry");
-  }
+  CheckEntries("shape", param.shape, CodesOf(param).split);
+  CheckEntries("target_shape", param.target_shape, 0);
   return UnarySignature(attrs);
+}
+
+Signature NumpyReshapeSignature(const NodeAttrs& attrs) {
+  CheckEntries("newshape", ParamOf<NumpyXReshapeParam>(attrs).newshape, kNumpyCodes.split);
+  return {{"a", 1}, {"output", 1}};
 }
 
 TShape Reversed(TShape shape) {
@@ -61,34 +112,37 @@ TShape Reversed(TShape shape) {
 }
 
 // Applies every code but the free -1.
-TShape ApplyCodes(const TShape& codes, const TShape& data) {
+TShape ApplyCodes(const Codes& codes, const TShape& entries, const TShape& data, bool reverse) {
+  if (reverse) return Reversed(ApplyCodes(codes, Reversed(entries), Reversed(data), false));
   TShape result;
   int cursor = 0;
   const auto take = [&] {
     Require(cursor < data.ndim(), "its codes read past the last axis");
     return data[cursor++];
   };
-  for (int i = 0; i < codes.ndim(); ++i) {
-    if (codes[i] == kKeep) {
+  for (int i = 0; i < entries.ndim(); ++i) {
+    if (entries[i] == codes.keep) {
       result.push_back(take());
-    } else if (codes[i] == kKeepRest) {
+    } else if (entries[i] == codes.drop_one) {
+      Require(take() == 1, entries[i], " can drop only an axis of size 1");
+    } else if (entries[i] == codes.keep_rest) {
       while (cursor < data.ndim()) result.push_back(take());
-    } else if (codes[i] == kMergeTwo) {
+    } else if (entries[i] == codes.merge_two) {
       result.push_back(static_cast<dim_t>(TShape{take(), take()}.Size()));
-    } else if (codes[i] == kSplit) {
-      Require(i + 2 < codes.ndim(), "-4 needs two more entries");
+    } else if (entries[i] == codes.split) {
+      Require(i + 2 < entries.ndim(), codes.split, " needs two more entries");
       const dim_t whole = take();
-      dim_t first = codes[++i];
-      dim_t second = codes[++i];
+      dim_t first = entries[++i];
+      dim_t second = entries[++i];
       if (first == kInfer && second > 0) first = whole / second;
       if (second == kInfer && first > 0) second = whole / first;
       Require(
           first >= 0 && second >= 0 && static_cast<dim_t>(TShape{first, second}.Size()) == whole,
-          "-4 cannot split ", whole, " into ", codes[i - 1], " and ", codes[i]);
+          codes.split, " cannot split ", whole, " into ", entries[i - 1], " and ", entries[i]);
       result.push_back(first);
       result.push_back(second);
     } else {
-      result.push_back(codes[i]);
+      result.push_back(entries[i]);
       ++cursor;
     }
   }
@@ -96,27 +150,37 @@ TShape ApplyCodes(const TShape& codes, const TShape& data) {
 }
 
 TShape NewShape(const ReshapeParam& param, const TShape& data) {
-  if (param.shape.ndim() > 0) {
-    return param.reverse ? Reversed(ApplyCodes(Reversed(param.shape), Reversed(data)))
-                         : ApplyCodes(param.shape, data);
-  }
+  if (param.shape.ndim() > 0) return ApplyCodes(CodesOf(param), param.shape, data, param.reverse);
   TShape target = param.target_shape;
-  std::replace(target.begin(), target.end(), dim_t{0}, dim_t{kInfer});
+  std::replace(target.begin(), target.end(), dim_t{0}, kInfer);
   if (param.keep_highest && target.ndim() > 0 && data.ndim() > 0) target[0] = data[0];
   return target;
 }
 
-void ReshapeShapes(Node& node) {
-  const auto& param = node.param<ReshapeParam>();
+// new_shape(data) may leave a -1. Errors quote `entries`.
+template <typename NewShapeOf>
+void SettleShape(Node& node, const TShape& entries, const NewShapeOf& new_shape) {
   const TShape& data = node.Shape(0);
   TShape shape;
   try {
-    shape = CompleteShape(NewShape(param, data), data);
+    shape = CompleteShape(new_shape(data), data);
   } catch (const std::runtime_error& error) {
-    Fail("data ", data, " cannot take the shape ",
-         param.shape.ndim() > 0 ? param.shape : param.target_shape, ": ", error.what());
+    Fail(node.InputName(0), " ", data, " cannot take the shape ", entries, ": ", error.what());
   }
   node.OutputShapeIs(0, shape);
+}
+
+void ReshapeShapes(Node& node) {
+  const auto& param = node.param<ReshapeParam>();
+  SettleShape(node, param.shape.ndim() > 0 ? param.shape : param.target_shape,
+              [&](const TShape& data) { return NewShape(param, data); });
+}
+
+void NumpyReshapeShapes(Node& node) {
+  const auto& param = node.param<NumpyXReshapeParam>();
+  SettleShape(node, param.newshape, [&](const TShape& data) {
+    return ApplyCodes(kNumpyCodes, param.newshape, data, param.reverse);
+  });
 }
 
 void FlattenShapes(Node& node) {
@@ -127,13 +191,45 @@ void FlattenShapes(Node& node) {
 
 void ExpandDimsShapes(Node& node) {
   const TShape& data = node.Shape(0);
-  int axis = node.param<ExpandDimParam>().axis;
-  Require(axis >= -data.ndim() - 1 && axis <= data.ndim(), "axis ", axis,
-          " is out of range for a new axis of shape ", data);
-  if (axis < 0) axis += data.ndim() + 1;
-  TShape shape = data;
-  shape.push_back(1);
-  std::rotate(shape.begin() + axis, shape.end() - 1, shape.end());
+  node.OutputShapeIs(0, WithAxis(data, CheckedNewAxis(node.param<ExpandDimParam>().axis, data), 1));
+}
+
+// A bit for each of `axes`, among `rank`.
+uint32_t AxisSet(const TShape& axes, int rank) {
+  uint32_t set = 0;
+  for (const dim_t axis : axes) {
+    Require(axis >= -rank && axis < rank, "axis ", axis, " is out of range for rank ", rank);
+    const uint32_t bit = 1U << (axis < 0 ? axis + rank : axis);
+    Require((set & bit) == 0, "axes ", axes, " name an axis twice");
+    set |= bit;
+  }
+  return set;
+}
+
+void UnsqueezeShapes(Node& node) {
+  const TShape& axes = node.param<UnsqueezeParam>().axes;
+  TShape shape(node.Shape(0).ndim() + axes.ndim(), 1);
+  const uint32_t added = AxisSet(axes, shape.ndim());
+  const dim_t* next = node.Shape(0).begin();
+  for (int axis = 0; axis < shape.ndim(); ++axis) {
+    if ((added >> axis & 1) == 0) shape[axis] = *next++;
+  }
+  node.OutputShapeIs(0, shape);
+}
+
+void SqueezeShapes(Node& node) {
+  const auto& param = node.param<SqueezeParam>();
+  const TShape& data = node.Shape(0);
+  const uint32_t named = param.axis ? AxisSet(*param.axis, data.ndim()) : ~0U;
+  TShape shape;
+  for (int axis = 0; axis < data.ndim(); ++axis) {
+    const bool is_named = (named >> axis & 1) != 0;
+    if (is_named && data[axis] == 1) continue;
+    Require(!is_named || !param.axis || !param.strict, "axis ", axis, " of data ", data,
+            " must have size 1");
+    shape.push_back(data[axis]);
+  }
+  if (shape.ndim() == 0 && !param.allow_scalar) shape.push_back(1);
   node.OutputShapeIs(0, shape);
 }
 
@@ -162,51 +258,64 @@ Signature ReshapeBackwardSignature(const NodeAttrs& /*attrs*/) {
 }
 
 void ReshapeBackwardShapes(Node& node) {
-  if (node.input_count() == 1) {
-    Require(!node.infers(),
-            "the gradient's shape is unknown; pass the forward's data as a second input, or the "
-            "output");
-    return AnyShapeOfSameSize(node);
-  }
-  RequireSameSize(node, node.Shape(1));
-  node.OutputShapeIs(0, node.Shape(1));
+  if (const TShape* data = SettleDataShape(node, 1)) RequireSameSize(node, *data);
 }
 
-constexpr Op kReshapeOp = {
-    "Reshape",    "reshape",        "Copies the elements, in plain order, into another shape.",
-    ParseReshape, ReshapeSignature, ReshapeShapes,
-    SameTypes,    CopyInPlainOrder};
+constexpr Op ShapeOp(const char* name, const char* aliases, const char* description,
+                     decltype(Op::parse) parse, decltype(Op::shape_rule) shape_rule) {
+  return {name,           aliases,    description, parse,
+          UnarySignature, shape_rule, SameTypes,   CopyInPlainOrder};
+}
 
-constexpr Op kFlattenOp = {"Flatten",
-                           "flatten _npx_batch_flatten",
-                           "Merges all axes after the first.",
-                           ParseNoAttributes,
-                           UnarySignature,
-                           FlattenShapes,
-                           SameTypes,
-                           CopyInPlainOrder};
+constexpr Op GradientOp(const char* name, const char* aliases, decltype(Op::parse) parse) {
+  return ShapeOp(name, aliases, "Copies the gradient into the shape of the forward's input.", parse,
+                 ReshapeBackwardShapes)
+      .With(ReshapeBackwardSignature);
+}
 
-constexpr Op kExpandDimsOp = {"expand_dims",
-                              "",
-                              "Inserts an axis of size 1.",
-                              ParseExpandDims,
-                              UnarySignature,
-                              ExpandDimsShapes,
-                              SameTypes,
-                              CopyInPlainOrder};
+constexpr Op kReshapeOp = ShapeOp("Reshape", "reshape",
+                                  "Copies elements of any type, in plain order, into another "
+                                  "shape. Its entries are read with a "
+                                  "cursor on the data's axes. A size, or one -1 for what makes the "
+                                  "element counts equal, passes one axis. "
+                                  "0 keeps an axis, -2 keeps all that remain, -3 multiplies two, "
+                                  "and -4 splits one into the next two "
+                                  "entries, of which one may be -1.",
+                                  ParseReshape, ReshapeShapes)
+                              .With(ReshapeSignature);
 
-constexpr Op kReshapeBackwardOp = {"_backward_reshape",
-                                   "",
-                                   "The gradient of Reshape and expand_dims.",
-                                   ParseBackward,
-                                   ReshapeBackwardSignature,
-                                   ReshapeBackwardShapes,
-                                   SameTypes,
-                                   CopyInPlainOrder};
+constexpr Op kReshapeBackwardOp =
+    GradientOp("_backward_reshape", "_backward_Reshape", ParseBackward);
+
+constexpr Op kOtherOps[] = {
+    ShapeOp(
+        "_npx_reshape", "_npi_reshape",
+        "Reshape with other codes. 0 is a size, -1 is inferred, -2 keeps an axis, -3 drops one of "
+        "size 1, "
+        "-4 keeps all that remain, -5 multiplies two, and -6 splits one into the next two entries.",
+        ParseNumpyReshape, NumpyReshapeShapes)
+        .With(NumpyReshapeSignature),
+    GradientOp("_backward__npx_reshape", "", ParseNumpyReshape).With([](const NodeAttrs&) {
+      return Signature{{"out_grad a", 2, 1}, {"a_grad", 1}};
+    }),
+    ShapeOp("Flatten", "flatten _npx_batch_flatten", "Merges all axes after the first.",
+            ParseNoAttributes, FlattenShapes),
+    GradientOp("_backward_Flatten", "", ParseNoAttributes),
+    ShapeOp("expand_dims", "_npi_expand_dims", "Inserts an axis of size 1.", ParseExpandDims,
+            ExpandDimsShapes),
+    GradientOp("_backward_expand_dims", "", ParseExpandDims),
+    ShapeOp("unsqueeze", "", "Inserts axes of size 1.", ParseUnsqueeze, UnsqueezeShapes),
+    GradientOp("_backward_unsqueeze", "", ParseUnsqueeze),
+    ShapeOp("squeeze", "", "Removes axes of size 1.", ParseSqueeze, SqueezeShapes),
+    GradientOp("_backward_squeeze", "", ParseSqueeze)};
 
 OpList ReshapeOperators() {
-  return {&kReshapeOp, &kFlattenOp, &kExpandDimsOp, &kReshapeBackwardOp};
+  OpList list = {&kReshapeOp, &kReshapeBackwardOp};
+  for (const Op& op : kOtherOps) list.push_back(&op);
+  return list;
 }
+
+DNNL_OPS_DEFINE_FUNCTION(DNNLReshapeBackward, kReshapeBackwardOp)
 
 void DNNLReshapeForward(const NodeAttrs& attrs, const OpContext& ctx, const NDArray& input,
                         const OpReqType& req, const NDArray& output) {

@@ -1,4 +1,9 @@
+// transpose and SwapAxis.
+#include <numeric>
+#include <utility>
+
 #include "dnnl_ops/ops/movement.h"
+#include "operator/ops/indexing/shapes.h"
 #include "operator/ops/prelude.h"
 
 namespace dnnl_ops {
@@ -12,49 +17,95 @@ std::any Parse(Fields& fields) {
   return param;
 }
 
-// Takes one value for each axis from the data's order to the output's, or back.
-TShape Rearrange(const Node& node, const TShape& values, bool back) {
-  const TShape axes = CheckedPermutation(node.param<TransposeParam>().axes, values);
-  TShape result = values;
-  for (int i = 0; i < axes.ndim(); ++i) {
-    const auto axis = static_cast<int>(axes[i]);
-    result[back ? axis : i] = values[back ? i : axis];
-  }
-  return result;
+std::any ParseSwap(Fields& fields) {
+  SwapAxisParam param;
+  fields.Optional("dim1", param.dim1, "One axis.");
+  fields.Optional("dim2", param.dim2, "The other axis.");
+  fields.Fill();
+  return param;
 }
 
-template <bool kInverse>
+// These give the input's axis for each axis of the output.
+using Permutation = TShape (*)(const Node& node);
+
+TShape Transposed(const Node& node) {
+  return CheckedPermutation(node.param<TransposeParam>().axes, node.Shape(0));
+}
+
+TShape Inverse(const TShape& axes) {
+  TShape inverse = axes;
+  for (int i = 0; i < axes.ndim(); ++i) inverse[static_cast<int>(axes[i])] = i;
+  return inverse;
+}
+
+TShape TransposedBack(const Node& node) { return Inverse(Transposed(node)); }
+
+TShape Swapped(const Node& node) {
+  const auto& param = node.param<SwapAxisParam>();
+  const TShape& shape = node.Shape(0);
+  TShape axes = shape;
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(axes[CheckedAxis(param.dim1, shape)], axes[CheckedAxis(param.dim2, shape)]);
+  return axes;
+}
+
+template <Permutation kAxes>
 void Shapes(Node& node) {
-  node.OutputShapeIs(0, Rearrange(node, node.Shape(0), kInverse));
+  node.OutputShapeIs(0, Permute(node.Shape(0), kAxes(node)));
 }
 
 // A copy into the output's memory, seen with the input's axes.
-template <bool kInverse>
+template <Permutation kAxes>
 void Run(Call& call) {
   const Sink sink = call.WriteOrAdd(0, call.OutputForm(0, Form::Plain()).Unblocked());
-  const TShape strides = Rearrange(call, sink.layout->strides(), !kInverse);
+  const TShape strides = Permute(sink.layout->strides(), Inverse(kAxes(call)));
   call.ReadInto(0, sink.data, Layout::Strided(call.Shape(0), strides), sink.accumulate);
 }
 
 }  // namespace
 
-constexpr Op kTransposeOp = {
-    "transpose", "",        "Permutes the axes.", Parse, UnarySignature, Shapes<false>,
-    SameTypes,   Run<false>};
+constexpr Op kTransposeOp = {"transpose",
+                             "",
+                             "Permutes the axes of an array of any type.",
+                             Parse,
+                             UnarySignature,
+                             Shapes<Transposed>,
+                             SameTypes,
+                             Run<Transposed>};
 
 constexpr Op kTransposeBackwardOp = {"_backward_transpose",
                                      "",
-                                     "The gradient of transpose: the inverse permutation.",
+                                     "Applies the inverse permutation.",
                                      Parse,
-                                     [](const NodeAttrs&) {
-                                       return Signature{{"out_grad", 1}, {"data_grad", 1}};
-                                     },
-                                     Shapes<true>,
+                                     GradientOnlySignature,
+                                     Shapes<TransposedBack>,
                                      SameTypes,
-                                     Run<true>};
+                                     Run<TransposedBack>};
 
-OpList TransposeOperators() { return {&kTransposeOp, &kTransposeBackwardOp}; }
+constexpr Op kSwapAxisOp = {"SwapAxis",
+                            "swapaxes _npi_swapaxes",
+                            "Exchanges two axes of an array of any type.",
+                            ParseSwap,
+                            UnarySignature,
+                            Shapes<Swapped>,
+                            SameTypes,
+                            Run<Swapped>};
+
+constexpr Op kSwapAxisBackwardOp = {"_backward_SwapAxis",
+                                    "",
+                                    "Exchanges them back.",
+                                    ParseSwap,
+                                    GradientOnlySignature,
+                                    Shapes<Swapped>,
+                                    SameTypes,
+                                    Run<Swapped>};
+
+OpList TransposeOperators() {
+  return {&kTransposeOp, &kTransposeBackwardOp, &kSwapAxisOp, &kSwapAxisBackwardOp};
+}
 
 DNNL_OPS_DEFINE_UNARY_FUNCTION(DNNLTransposeForward, kTransposeOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLSwapAxisForward, kSwapAxisOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLSwapAxisBackward, kSwapAxisBackwardOp)
 
 }  // namespace dnnl_ops

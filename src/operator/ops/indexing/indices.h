@@ -1,0 +1,24 @@
+// Arrays of indices: their types, and the rules for those that lie outside their axis.
+#pragma once
+
+#include "operator/attributes.h"
+#include "operator/call.h"
+
+namespace dnnl_ops {
+
+// The attribute `mode`, which holds an IndexMode.
+void DeclareIndexMode(Fields& fields, int& mode);
+void CheckIndexMode(int mode);
+
+// In a type rule. Returns the type, for which inference fills in float32, as MXNet does.
+int IndexType(Node& node, int input);
+
+// A plain copy of an input, in the call's scratch. Fractions are dropped, and NaN is refused.
+int64_t* ReadIndices(Call& call, int input);
+
+// Moves `count` indices, `stride` apart, into an axis of `size` as `mode` says, or refuses the
+// call.
+void ResolveIndices(const Call& call, int mode, int64_t size, int64_t* indices, int64_t count,
+                    int64_t stride = 1);
+
+}  // namespace dnnl_ops
