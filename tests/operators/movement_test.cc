@@ -10,9 +10,9 @@ namespace dnnl_ops::test {
 namespace {
 
 // Now and then empty, and now and then large enough for several threads.
-TShape DrawShape(Random& random, int least_rank = 0) {
+TShape DrawShape(Random& random, int least_rank = 0, dim_t large = 100'000) {
   const int rank = static_cast<int>(random.Int(least_rank, random.OneIn(8) ? 7 : 4));
-  TShape shape = random.Shape(rank, random.OneIn(12) ? 100'000 : random.Pick({60, 1500}));
+  TShape shape = random.Shape(rank, random.OneIn(12) ? large : random.Pick({60, 1500}));
   if (rank > 0 && random.OneIn(25)) shape[static_cast<int>(random.Int(0, rank - 1))] = 0;
   return shape;
 }
@@ -69,7 +69,7 @@ Tensor Gather(const Tensor& from, const TShape& shape, const TShape& strides, di
 
 // Cuts the result into the inputs, as the backward pass does with the gradient.
 Case ConcatCase(Random& random) {
-  const TShape shape = DrawShape(random, 1);
+  const TShape shape = DrawShape(random, 1, 400'000);
   const int rank = shape.ndim();
   const int axis = rank > 1 && random.OneIn(2) ? 1 : static_cast<int>(random.Int(0, rank - 1));
   const int count = random.Pick({1, 2, 2, 3, 4, 11});
