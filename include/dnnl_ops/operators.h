@@ -7,4 +7,5 @@
 #include "dnnl_ops/ops/matmul.h"
 #include "dnnl_ops/ops/movement.h"
 #include "dnnl_ops/ops/normalization.h"
+#include "dnnl_ops/ops/rnn.h"
 #include "dnnl_ops/ops/softmax.h"

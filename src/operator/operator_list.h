@@ -15,6 +15,7 @@
   X(Range) \
   X(Reshape) \
   X(Slice) \
+  X(Rnn) \
   X(Softmax) \
   X(SoftmaxOutput) \
   X(Split) \

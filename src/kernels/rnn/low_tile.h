@@ -1,0 +1,25 @@
+// A tile of one to three rows has too few sums in flight to read weights as fast as L2 gives them.
+// These kernels do several panels side by side instead. Each sum is taken in the same order as in
+// the usual tile, so a row's result does not depend on which of them computes it.
+#pragma once
+
+#include "kernels/gemm/tile.h"
+
+namespace dnnl_ops::rnn {
+
+struct LowTile {
+  // Does `panels` panels of the usual width, args.b_step apart, for a row-major A.
+  brgemm::TileFunction run;
+  int64_t panels;
+};
+
+struct LowTiles {
+  static constexpr int kMostRows = 3;
+  // Indexed by rows - 1. `run` is null where the usual tile does as well.
+  LowTile by_rows[kMostRows];
+
+  template <Isa>
+  static const LowTiles& For();
+};
+
+}  // namespace dnnl_ops::rnn

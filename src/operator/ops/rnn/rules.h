@@ -1,0 +1,19 @@
+// RNN's attributes, shapes and types.
+#pragma once
+
+#include "operator/attributes.h"
+#include "operator/node.h"
+#include "operator/ops/rnn/arrays.h"
+
+namespace dnnl_ops::rnn {
+
+std::any Parse(Fields& fields);
+void CheckParam(const RNNParam& param);
+
+// All of the problem that follows from the attributes and the data's shape.
+Problem Outline(const RNNParam& param, const TShape& data);
+
+void ShapeRule(Node& node, Side::Kind inputs, Side::Kind outputs);
+void TypeRule(Node& node, Side::Kind inputs, Side::Kind outputs);
+
+}  // namespace dnnl_ops::rnn
