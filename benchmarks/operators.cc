@@ -27,6 +27,9 @@ constexpr Traits kTraits[] = {
     {"softmax", DataLayout::kAny, kAllGradients},
     {"log_softmax", DataLayout::kAny, kAllGradients},
     {"LayerNorm", DataLayout::kPlain, kAllGradients},
+    {"Pooling", DataLayout::kAny, kAllGradients},
+    {"Resize", DataLayout::kAny, kAllGradients},
+    {"LRN", DataLayout::kAny, kAllGradients},
     {"Concat", DataLayout::kAny, kAllGradients},
 };
 

@@ -4,6 +4,7 @@
 // clang-format off
 #define DNNL_OPS_FOR_EACH_FAMILY(X) \
   X(Activation) \
+  X(AdaptivePooling) \
   X(BatchDot) \
   X(ChannelShuffle) \
   X(Concat) \
@@ -13,6 +14,9 @@
   X(LayerNorm) \
   X(Pad) \
   X(Range) \
+  X(Lrn) \
+  X(Pooling) \
+  X(Resampling) \
   X(Reshape) \
   X(Slice) \
   X(Rnn) \

@@ -78,6 +78,19 @@ TEST_P(LargeOffsets, ViewsAndMovementOfBytes) {
   EXPECT_EQ(ValuesOf(bytes.Reshape({-1}).At(2 * kInt32Range + 127)), Values{7});
 }
 
+TEST(LargeSizes, MaxPoolingOfOneLongRowOfBytes) {
+  const NDArray x = SparseArray(Layout::Plain({1, 1, 1, kInt32Range + 64}), 1, kUint8);
+  const NodeAttrs pairs = MakeAttrs("Pooling", {{"kernel", "(1,2)"}, {"stride", "(1,2)"}});
+  const NDArray y = Invoke(pairs, {}, {x})[0];
+  const dim_t outputs = kInt32Range / 2 + 32;
+  EXPECT_EQ(ValuesOf(y.SliceAxis(3, outputs - 40, outputs)), EndingIn(40, 1, 1));
+
+  const NodeAttrs ends = MakeAttrs(
+      "Pooling",
+      {{"kernel", "(1,64)"}, {"stride", Text(TShape{1, kInt32Range / 2})}, {"indices", "plane"}});
+  EXPECT_EQ(ValuesOf(Invoke(ends, {}, {x})[1]), (Values{0, 0x1p30, 0x1p31 + 63}));
+}
+
 // This one reads all 8 GiB, so it runs on the best path alone.
 TEST(LargeSizes, FullyConnectedOverMoreThanTwoBillionElements) {
   constexpr dim_t kWidth = 4096;

@@ -1,0 +1,118 @@
+// Kernels in which each output combines a box of inputs: pooling, resizing and their gradients.
+// A gradient gathers too, from the outputs whose windows hold an input, so nothing is scattered.
+#pragma once
+
+#include <cstdint>
+
+#include "base/integer.h"
+#include "dnnl_ops/settings.h"
+
+namespace dnnl_ops {
+
+// What one output takes along one axis: `count` sources from `first` on, the axis' step apart.
+// Over the axes of a box, labels add up, and divisors and weights multiply.
+struct Window {
+  int64_t first;
+  int64_t count;
+  // The first tap's. A label is the index by which a maximum names its tap.
+  int64_t label;
+  double divisor;
+  // As far apart as the sources.
+  const double* weights;
+};
+
+// A tap of the outer axes.
+struct SourceRow {
+  int64_t offset;
+  int64_t label;
+  double weight;
+};
+
+// A line of output pixels with their channels adjacent. Offsets and pitches count elements.
+struct WindowLine {
+  const void* source;
+  void* target;
+  // Laid out as the target for kArgMax, and as the source for kSelect.
+  void* labels;
+  const SourceRow* rows;
+  int64_t row_count;
+  const Window* windows;
+  int64_t width;
+  int64_t step;
+  int64_t label_step;
+  int64_t channels;
+  int64_t source_pitch;
+  int64_t target_pitch;
+  double divisor;
+  // The maximum of a window without taps. Its label is -1.
+  double lowest;
+  // Whether quotients are rounded to integers.
+  bool rounds;
+  // Whether to store past the caches. Every pixel must then be whole cache lines.
+  bool streams;
+};
+
+// Output rows of one plane, for windows that slide along a row by 1 or 2 and are never empty.
+struct SlidingRows {
+  const float* source;
+  float* target;
+  const SourceRow* slices;
+  int64_t slice_count;
+  // One for each output row. They are not dilated.
+  const Window* windows;
+  int64_t height;
+  int64_t source_pitch;
+  int64_t target_pitch;
+  // The columns that the windows cover, padding included, and those of them that hold data.
+  Range covered;
+  Range inside;
+  int64_t width;
+  int64_t kernel;
+  int64_t stride;
+  double divisor;
+  // One for each output column, and readable for a vector more.
+  const float* column_divisors;
+  bool rounds;
+  // `height` rows, each two vectors longer than `covered`.
+  float* partial;
+  int64_t partial_pitch;
+};
+
+enum class WindowOp {
+  kMax,       // NaN wins.
+  kArgMax,    // Also gives the label of the first maximum, or of the last NaN.
+  kSum,       // Divided by the divisor.
+  kWeighted,  // The sum of the taps times their weights.
+  kSelect,    // The sum of the taps whose stored label is their own.
+};
+
+// The most taps that the sums of bytes take.
+constexpr int64_t kMostByteTaps = 256;
+
+struct WindowKernels {
+  static constexpr const char* kName = "window";
+  template <Isa>
+  static const WindowKernels& For();
+  static const WindowKernels& Float64();
+
+  using Line = void (*)(const WindowLine& line);
+  // Labels are uint8, or integers of the data's size. Beside the table's own type, `dtype` may be
+  // int8 or uint8 for kMax and kSum, given 4 * `lanes` channels or more.
+  Line (*line)(WindowOp op, int dtype, int label_dtype);
+  int64_t lanes;
+};
+
+struct PlaneKernels {
+  static constexpr const char* kName = "window_plane";
+  template <Isa>
+  static const PlaneKernels& For();
+
+  // These two take kMax and kSum.
+  void (*slide)(WindowOp op, const SlidingRows& rows);
+  void (*reduce)(WindowOp op, const float* source, int64_t planes, int64_t size, float divisor,
+                 bool rounds, float* target);
+  // From int32 to uint8 or int64, or back. uint8 keeps the low bits.
+  void (*convert_labels)(int from_dtype, const void* from, int to_dtype, void* to, int64_t count);
+};
+
+}  // namespace dnnl_ops

@@ -1,0 +1,69 @@
+// What lets a window kernel be written once for vectors of floats and for single doubles.
+#pragma once
+
+#include "kernels/math/float64.h"
+#include "kernels/simd/convert.h"
+
+namespace dnnl_ops::simd {
+
+template <typename T>
+constexpr bool kIsDouble = std::is_same_v<T, double>;
+template <typename T>
+constexpr int64_t kLanesOf = kIsDouble<T> ? 1 : kLanes;
+template <typename T>
+using ValuesOf = std::conditional_t<kIsDouble<T>, double, Vec>;
+template <typename T>
+using LabelsOf = std::conditional_t<kIsDouble<T>, int64_t, IntVec>;
+
+template <typename T>
+DNNL_OPS_INLINE ValuesOf<T> Spread(double value) {
+  return static_cast<T>(value) - ValuesOf<T>{};
+}
+template <typename T>
+DNNL_OPS_INLINE LabelsOf<T> SpreadLabel(int64_t label) {
+  return static_cast<std::conditional_t<kIsDouble<T>, int64_t, int32_t>>(label) + LabelsOf<T>{};
+}
+
+// `count` is the number of lanes in use.
+DNNL_OPS_INLINE Vec Get(const float* from, int64_t count) { return LoadUpTo(from, count); }
+DNNL_OPS_INLINE double Get(const double* from, int64_t /*count*/) { return *from; }
+DNNL_OPS_INLINE int64_t Get(const int64_t* from, int64_t /*count*/) { return *from; }
+DNNL_OPS_INLINE IntVec Get(const int32_t* from, int64_t count) {
+  return LoadLanes<int32_t>(from, count);
+}
+DNNL_OPS_INLINE IntVec Get(const uint8_t* from, int64_t count) {
+  return LoadConverted<uint8_t, int32_t>(from, count);
+}
+
+DNNL_OPS_INLINE void Put(float* to, Vec value, int64_t count) { StoreUpTo(to, value, count); }
+DNNL_OPS_INLINE void Put(double* to, double value, int64_t /*count*/) { *to = value; }
+DNNL_OPS_INLINE void Put(int64_t* to, int64_t value, int64_t /*count*/) { *to = value; }
+DNNL_OPS_INLINE void Put(int32_t* to, IntVec value, int64_t count) {
+  StoreLanes<int32_t>(to, value, count);
+}
+DNNL_OPS_INLINE void Put(uint8_t* to, IntVec value, int64_t count) {
+  StoreConverted<uint8_t>(to, value & 0xff, count);
+}
+
+DNNL_OPS_INLINE void KeepInRegister(double& /*value*/) {}
+
+DNNL_OPS_INLINE bool HasNan(double value) { return value != value; }
+DNNL_OPS_INLINE bool HasNan(Vec value) {
+  const IntVec nan = value != value;
+#if defined(DNNL_OPS_BUILD_AVX512)
+  return _mm512_movepi32_mask(reinterpret_cast<__m512i>(nan)) != 0;
+#elif defined(DNNL_OPS_BUILD_AVX2)
+  return _mm256_movemask_ps(reinterpret_cast<Vec>(nan)) != 0;
+#else
+  return (nan[0] | nan[1] | nan[2] | nan[3]) != 0;
+#endif
+}
+
+// Adding this leaves a small number, rounded to nearest even, in the low bits of the sum.
+constexpr float kRounder = 0x1.8p23f;
+
+// Exact wherever the result fits in a byte.
+DNNL_OPS_INLINE Vec RoundToInteger(Vec value) { return value + kRounder - kRounder; }
+DNNL_OPS_INLINE double RoundToInteger(double value) { return value + 0x1.8p52 - 0x1.8p52; }
+
+}  // namespace dnnl_ops::simd

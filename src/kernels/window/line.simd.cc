@@ -1,0 +1,344 @@
+// Windows over channels-last data. The lanes are channels. For each output pixel, a block of up to
+// eight vectors stays in registers while the taps go by, row after row.
+#include "kernels/simd/stream.h"
+#include "kernels/window/kernels.h"
+#include "kernels/window/lanes.h"
+
+namespace dnnl_ops {
+namespace simd {
+namespace {
+
+// Some channels of one output pixel.
+struct Block {
+  const WindowLine& line;
+  const Window& window;
+  // Of the window's first tap within a row, and of the output.
+  int64_t source_offset;
+  int64_t target_offset;
+  int64_t lanes;
+
+  DNNL_OPS_ALWAYS bool IsEmpty() const { return window.count == 0 || line.row_count == 0; }
+
+  // Calls body(offset, row, tap).
+  template <typename Body>
+  DNNL_OPS_ALWAYS void ForEachTap(const Body& body) const {
+    const int64_t count = window.count;
+    for (const SourceRow* row = line.rows; row != line.rows + line.row_count; ++row) {
+      int64_t offset = row->offset + source_offset;
+      _Pragma("GCC unroll 1") for (int64_t tap = 0; tap < count; ++tap) {
+        body(offset, *row, tap);
+        offset += line.step * line.source_pitch;
+      }
+    }
+  }
+
+  DNNL_OPS_ALWAYS int64_t Label(const SourceRow& row, int64_t tap) const {
+    return row.label + window.label + tap * line.label_step;
+  }
+
+  template <typename T>
+  DNNL_OPS_ALWAYS ValuesOf<T> Read(int64_t offset, int vector) const {
+    return Get(static_cast<const T*>(line.source) + offset + vector * kLanesOf<T>, lanes);
+  }
+
+  template <typename T, int kCount>
+  DNNL_OPS_ALWAYS void Write(const ValuesOf<T> (&values)[kCount]) const {
+    T* to = static_cast<T*>(line.target) + target_offset;
+    if constexpr (!kIsDouble<T>) {
+      if (line.streams) {
+        DNNL_OPS_UNROLL
+        for (int i = 0; i < kCount; ++i) Stream(to + i * kLanes, values[i]);
+        return;
+      }
+    }
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kCount; ++i) Put(to + i * kLanesOf<T>, values[i], lanes);
+  }
+};
+
+// The processor's maximum drops NaN. The taps are therefore also added up, which takes other
+// execution ports, and a block whose total is NaN is done again with kCareful.
+template <typename T, typename Label = void>
+struct Largest {
+  static constexpr bool kLabels = !std::is_void_v<Label>;
+  static constexpr int kMostVectors = kLabels ? 4 : 8;
+  static constexpr int64_t kWidth = kLanesOf<T>;
+  static constexpr bool kTakesFewLanes = !kIsDouble<T>;
+  using Values = ValuesOf<T>;
+
+  template <int kCount, bool kCareful>
+  DNNL_OPS_INLINE bool Try(const Block& block) {
+    constexpr int kInPair = Min(2, kCount);
+    constexpr int kTotals = kCount / kInPair;
+    const bool empty = block.IsEmpty();
+    Values best[kCount];
+    Values totals[kTotals] = {};
+    LabelsOf<T> labels[kCount];
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      best[i] = Spread<T>(empty ? block.line.lowest : -__builtin_inf());
+      labels[i] = SpreadLabel<T>(empty || !kLabels ? -1 : block.Label(block.line.rows[0], 0));
+    }
+    block.ForEachTap([&](int64_t offset, const SourceRow& row, int64_t tap) DNNL_OPS_ALWAYS {
+      const LabelsOf<T> label = SpreadLabel<T>(block.Label(row, tap));
+      DNNL_OPS_UNROLL
+      for (int pair = 0; pair < kTotals; ++pair) {
+        Values sum{};
+        DNNL_OPS_UNROLL
+        for (int half = 0; half < kInPair; ++half) {
+          const int i = 2 * pair + half;
+          Values value = block.Read<T>(offset, i);
+          KeepInRegister(value);
+          if constexpr (kCareful) {
+            const auto wins = (value > best[i]) | (value != value);
+            labels[i] = wins ? label : labels[i];
+            best[i] = wins ? value : best[i];
+          } else {
+            labels[i] = value > best[i] ? label : labels[i];
+            best[i] = Maximum(value, best[i]);
+          }
+          sum = half == 0 ? value : sum + value;
+        }
+        totals[pair] += sum;
+      }
+    });
+    DNNL_OPS_UNROLL
+    for (int i = 1; i < kTotals; ++i) totals[0] += totals[i];
+    if (!kCareful && __builtin_expect(HasNan(totals[0]), 0)) return false;
+
+    block.Write<T>(best);
+    if constexpr (kLabels) {
+      Label* to = static_cast<Label*>(block.line.labels) + block.target_offset;
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kCount; ++i) Put(to + i * kWidth, labels[i], block.lanes);
+    }
+    return true;
+  }
+
+  [[gnu::noinline]] static void Redo(const WindowLine& line, const Window& window, int64_t from,
+                                     int64_t to, int64_t lanes, int count) {
+    for (int i = 0; i < count; ++i) {
+      Try<1, true>({line, window, from + i * kWidth, to + i * kWidth, lanes});
+    }
+  }
+
+  template <int kCount>
+  DNNL_OPS_INLINE void Run(const Block& block) {
+    if (Try<kCount, false>(block)) return;
+    const WindowLine copy = block.line;  // The original stays in registers if it never escapes.
+    Redo(copy, block.window, block.source_offset, block.target_offset, block.lanes, kCount);
+  }
+};
+
+template <typename T, WindowOp kOp, typename Label = void>
+struct Sum {
+  static constexpr int kMostVectors = 8;
+  static constexpr int64_t kWidth = kLanesOf<T>;
+  static constexpr bool kTakesFewLanes = !kIsDouble<T>;
+  using Values = ValuesOf<T>;
+
+  template <int kCount>
+  DNNL_OPS_INLINE void Run(const Block& block) {
+    const WindowLine& line = block.line;
+    Values sums[kCount] = {};
+    block.ForEachTap([&](int64_t offset, const SourceRow& row, int64_t tap) DNNL_OPS_ALWAYS {
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        const Values value = block.Read<T>(offset, i);
+        if constexpr (kOp == WindowOp::kWeighted) {
+          const double weight = row.weight * block.window.weights[tap * line.step];
+          sums[i] = Fma(value, Spread<T>(weight), sums[i]);
+        } else if constexpr (kOp == WindowOp::kSelect) {
+          const Label* stored = static_cast<const Label*>(line.labels) + offset + i * kWidth;
+          const auto chosen = Get(stored, block.lanes) == SpreadLabel<T>(block.Label(row, tap));
+          sums[i] += chosen ? value : Values{};
+        } else {
+          sums[i] += value;
+        }
+      }
+    });
+    const double divisor = line.divisor * block.window.divisor;
+    if (kOp == WindowOp::kSum && divisor != 1) {
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kCount; ++i) sums[i] /= Spread<T>(divisor);
+      if (line.rounds) {
+        DNNL_OPS_UNROLL
+        for (int i = 0; i < kCount; ++i) sums[i] = RoundToInteger(sums[i]);
+      }
+    }
+    block.Write<T>(sums);
+  }
+};
+
+// A whole register of T.
+template <typename T>
+struct Register {
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from such an alias.
+  typedef T Type __attribute__((vector_size(sizeof(Vec))));
+
+  DNNL_OPS_INLINE Type Read(const Block& block, int64_t byte_offset, int vector) {
+    const char* from = static_cast<const char*>(block.line.source) + byte_offset;
+    return reinterpret_cast<Type>(Load(reinterpret_cast<const float*>(from) + vector * kLanes));
+  }
+};
+
+template <int kCount>
+DNNL_OPS_INLINE void WriteBytes(const Block& block, const Vec (&values)[kCount]) {
+  WindowLine line = block.line;
+  line.target = static_cast<char*>(line.target) + block.target_offset;
+  Block{line, block.window, 0, 0, kLanes}.Write<float>(values);
+}
+
+template <typename Byte>
+constexpr int kLowestByte = std::is_signed_v<Byte> ? -128 : 0;
+
+template <typename Byte>
+struct LargestByte {
+  static constexpr int kMostVectors = 8;
+  static constexpr int64_t kWidth = sizeof(Vec);
+  static constexpr bool kTakesFewLanes = false;
+  using Bytes = typename Register<Byte>::Type;
+
+  template <int kCount>
+  DNNL_OPS_INLINE void Run(const Block& block) {
+    Bytes best[kCount];
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kCount; ++i) best[i] = Bytes{} + Byte{kLowestByte<Byte>};
+    block.ForEachTap([&](int64_t offset, const SourceRow&, int64_t) DNNL_OPS_ALWAYS {
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        const Bytes value = Register<Byte>::Read(block, offset, i);
+        const Bytes before = best[i];
+        best[i] = value > before ? value : before;
+      }
+    });
+    Vec results[kCount];
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kCount; ++i) results[i] = reinterpret_cast<Vec>(best[i]);
+    WriteBytes(block, results);
+  }
+};
+
+// Even and odd bytes are added up apart, in 16 bits, and divided as floats in four parts. Shifts
+// take them apart and put them together, so no value ever changes its place in the register.
+template <typename Byte>
+struct ByteSum {
+  static constexpr int kMostVectors = 4;
+  static constexpr int64_t kWidth = sizeof(Vec);
+  static constexpr bool kTakesFewLanes = false;
+  static constexpr bool kSigned = std::is_signed_v<Byte>;
+  using Words = typename Register<std::conditional_t<kSigned, int16_t, uint16_t>>::Type;
+  using WordBits = typename Register<uint16_t>::Type;
+  using Pairs = std::conditional_t<kSigned, IntVec, BitsVec>;
+
+  // The saturated quotient of the high word of each pair, in the low byte.
+  DNNL_OPS_INLINE BitsVec Quotient(BitsVec pairs, Vec divisor) {
+    const auto sum = reinterpret_cast<IntVec>(reinterpret_cast<Pairs>(pairs) >> 16);
+    const Vec quotient = __builtin_convertvector(sum, Vec) / divisor;
+    const Vec bounded =
+        Minimum(Maximum(quotient, Splat(kLowestByte<Byte>)), Splat(kLowestByte<Byte> + 255));
+    return ToBits(bounded + kRounder) & 0xff;
+  }
+  DNNL_OPS_INLINE BitsVec Quotients(Words sums, Vec divisor) {
+    const auto pairs = reinterpret_cast<BitsVec>(sums);
+    return Quotient(pairs << 16, divisor) | Quotient(pairs, divisor) << 16;
+  }
+
+  template <int kCount>
+  DNNL_OPS_INLINE void Run(const Block& block) {
+    Words even[kCount] = {};
+    Words odd[kCount] = {};
+    block.ForEachTap([&](int64_t offset, const SourceRow&, int64_t) DNNL_OPS_ALWAYS {
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        const WordBits bits = Register<uint16_t>::Read(block, offset, i);
+        even[i] += reinterpret_cast<Words>(bits << 8) >> 8;
+        odd[i] += reinterpret_cast<Words>(bits) >> 8;
+      }
+    });
+    const Vec divisor = Spread<float>(block.line.divisor * block.window.divisor);
+    Vec results[kCount];
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      results[i] = FromBits(Quotients(even[i], divisor) | Quotients(odd[i], divisor) << 8);
+    }
+    WriteBytes(block, results);
+  }
+};
+
+// Channels that fill no whole vector are covered by moving the last vector back.
+template <typename Op>
+void RunLine(const WindowLine& given) {
+  const WindowLine line = given;
+  constexpr int64_t kWidth = Op::kWidth;
+  constexpr int kMost = Op::kMostVectors;
+  for (int64_t x = 0; x < line.width; ++x) {
+    const Window& window = line.windows[x];
+    const auto at = [&](int64_t channel, int64_t lanes = Op::kWidth) DNNL_OPS_ALWAYS {
+      return Block{line, window, window.first * line.source_pitch + channel,
+                   x * line.target_pitch + channel, lanes};
+    };
+    int64_t channel = 0;
+    for (; channel + kMost * kWidth <= line.channels; channel += kMost * kWidth) {
+      Op::template Run<kMost>(at(channel));
+    }
+    if (channel == line.channels) continue;
+    if constexpr (Op::kTakesFewLanes) {
+      if (line.channels < kWidth) {
+        Op::template Run<1>(at(0, line.channels));
+        continue;
+      }
+    }
+    if (kMost > 4 && channel + 4 * kWidth <= line.channels) {
+      Op::template Run<4>(at(channel));
+      channel += 4 * kWidth;
+    }
+    if (channel + 2 * kWidth <= line.channels) {
+      Op::template Run<2>(at(channel));
+      channel += 2 * kWidth;
+    }
+    for (; channel < line.channels; channel += kWidth) {
+      Op::template Run<1>(at(Min(channel, line.channels - kWidth)));
+    }
+  }
+  if (line.streams) EndStreaming();
+}
+
+template <typename Byte>
+WindowKernels::Line ChooseForBytes(WindowOp op) {
+  return op == WindowOp::kMax ? &RunLine<LargestByte<Byte>> : &RunLine<ByteSum<Byte>>;
+}
+
+template <typename T, typename Label>
+WindowKernels::Line ChooseForLabels(WindowOp op) {
+  return op == WindowOp::kArgMax ? &RunLine<Largest<T, Label>>
+                                 : &RunLine<Sum<T, WindowOp::kSelect, Label>>;
+}
+
+template <typename T>
+WindowKernels::Line Choose(WindowOp op, [[maybe_unused]] int dtype,
+                           [[maybe_unused]] int label_dtype) {
+  if constexpr (!kIsDouble<T>) {
+    if (dtype == kInt8) return ChooseForBytes<int8_t>(op);
+    if (dtype == kUint8) return ChooseForBytes<uint8_t>(op);
+  }
+  if (op == WindowOp::kMax) return &RunLine<Largest<T>>;
+  if (op == WindowOp::kSum) return &RunLine<Sum<T, WindowOp::kSum>>;
+  if (op == WindowOp::kWeighted) return &RunLine<Sum<T, WindowOp::kWeighted>>;
+  if constexpr (kIsDouble<T>) {
+    return ChooseForLabels<T, int64_t>(op);
+  } else {
+    return label_dtype == kUint8 ? ChooseForLabels<T, uint8_t>(op)
+                                 : ChooseForLabels<T, int32_t>(op);
+  }
+}
+
+template <typename T>
+constexpr WindowKernels kKernels = {&Choose<T>, kLanesOf<T>};
+
+}  // namespace
+}  // namespace simd
+
+DNNL_OPS_DEFINE_KERNELS(WindowKernels)
+
+}  // namespace dnnl_ops

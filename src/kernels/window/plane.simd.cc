@@ -1,0 +1,180 @@
+// Windows over one plane of plain data. The lanes are neighbours in a row.
+#include "kernels/window/kernels.h"
+#include "kernels/window/lanes.h"
+
+namespace dnnl_ops {
+namespace simd {
+namespace {
+
+template <bool kMax>
+constexpr float kNeutral = kMax ? -__builtin_inff() : 0;
+
+// Maximum keeps a NaN in `so_far`, and a mask of all ones is one too.
+template <bool kMax>
+DNNL_OPS_INLINE Vec Combine(Vec so_far, Vec value) {
+  if constexpr (!kMax) return so_far + value;
+  return FromBits(ToBits(Maximum(value, so_far)) | reinterpret_cast<BitsVec>(value != value));
+}
+
+DNNL_OPS_INLINE Vec Divide(Vec sum, Vec divisor, bool rounds) {
+  return rounds ? RoundToInteger(sum / divisor) : sum / divisor;
+}
+
+// The even ones of two vectors of floats, in the order that shuffles within groups of four lanes
+// give. InOrder mends that, once for all taps.
+DNNL_OPS_INLINE Vec LoadEvens(const float* from) {
+  const Vec low = Load(from);
+  const Vec high = Load(from + kLanes);
+#if defined(DNNL_OPS_BUILD_AVX512)
+  return _mm512_maskz_shuffle_ps(0xffff, low, high, 0x88);
+#elif defined(DNNL_OPS_BUILD_AVX2)
+  return _mm256_shuffle_ps(low, high, 0x88);
+#else
+  return __builtin_shufflevector(low, high, 0, 2, 4, 6);
+#endif
+}
+
+DNNL_OPS_INLINE Vec InOrder(Vec evens) {
+#if defined(DNNL_OPS_BUILD_AVX512)
+  return __builtin_shufflevector(evens, evens, 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14,
+                                 15);
+#elif defined(DNNL_OPS_BUILD_AVX2)
+  return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(evens), 0xd8));
+#else
+  return evens;
+#endif
+}
+
+template <bool kMax, int kCount>
+DNNL_OPS_INLINE void CombineColumns(const SlidingRows& job, const Window& window, int64_t column,
+                                    int64_t lanes, float* partial) {
+  Vec results[kCount];
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < kCount; ++i) results[i] = Splat(kNeutral<kMax>);
+  for (int64_t slice = 0; slice < job.slice_count; ++slice) {
+    const float* from =
+        job.source + (job.slices[slice].offset + window.first * job.source_pitch + column);
+    for (int64_t row = 0; row < window.count; ++row, from += job.source_pitch) {
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        results[i] = Combine<kMax>(results[i], LoadUpTo(from + i * kLanes, lanes));
+      }
+    }
+  }
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    Store(partial + (column - job.covered.begin) + i * kLanes, results[i]);
+  }
+}
+
+// Fills a partial row with the results down each column, and pads it.
+template <bool kMax>
+DNNL_OPS_INLINE void CombineRows(const SlidingRows& job, const Window& window, float* partial) {
+  const auto [begin, end] = job.inside;
+  const Vec neutral = Splat(kNeutral<kMax>);
+  for (int64_t i = 0; i < begin - job.covered.begin; i += kLanes) Store(partial + i, neutral);
+  if (end - begin >= 4 * kLanes) {
+    for (int64_t column = begin; column < end - kLanes; column += 4 * kLanes) {
+      CombineColumns<kMax, 4>(job, window, Min(column, end - 4 * kLanes), kLanes, partial);
+    }
+    if ((end - begin - 1) % (4 * kLanes) < kLanes) {
+      CombineColumns<kMax, 1>(job, window, end - kLanes, kLanes, partial);
+    }
+  } else {
+    for (int64_t column = begin; column < end; column += kLanes) {
+      CombineColumns<kMax, 1>(job, window, column, end - column, partial);
+    }
+  }
+  for (int64_t i = end - job.covered.begin; i < job.covered.size(); i += kLanes) {
+    Store(partial + i, neutral);
+  }
+}
+
+// Two passes over all the rows, since a load that straddles two recent stores has to wait.
+template <bool kMax, int kStride>
+void Slide(const SlidingRows& given) {
+  const SlidingRows job = given;
+  for (int64_t y = 0; y < job.height; ++y) {
+    CombineRows<kMax>(job, job.windows[y], job.partial + y * job.partial_pitch);
+  }
+  const auto load = [](const float* from) { return kStride == 1 ? Load(from) : LoadEvens(from); };
+  for (int64_t y = 0; y < job.height; ++y) {
+    const Vec divisor = Spread<float>(job.divisor * job.windows[y].divisor);
+    for (int64_t x = 0; x < job.width; x += kLanes) {
+      const float* from = job.partial + y * job.partial_pitch + x * kStride;
+      Vec result = load(from);
+      for (int64_t tap = 1; tap < job.kernel; ++tap) {
+        result = Combine<kMax>(result, load(from + tap));
+      }
+      if (kStride == 2) result = InOrder(result);
+      if (!kMax) result = Divide(result, divisor * Load(job.column_divisors + x), job.rounds);
+      StoreUpTo(job.target + y * job.target_pitch + x, result, job.width - x);
+    }
+  }
+}
+
+void SlideAny(WindowOp op, const SlidingRows& job) {
+  if (op == WindowOp::kMax) return job.stride == 1 ? Slide<true, 1>(job) : Slide<true, 2>(job);
+  job.stride == 1 ? Slide<false, 1>(job) : Slide<false, 2>(job);
+}
+
+template <bool kMax>
+DNNL_OPS_INLINE float ReducePlane(const float* plane, int64_t size) {
+  const Vec neutral = Splat(kNeutral<kMax>);
+  Vec parts[4] = {neutral, neutral, neutral, neutral};
+  int64_t at = 0;
+  for (; at + 4 * kLanes <= size; at += 4 * kLanes) {
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < 4; ++i) parts[i] = Combine<kMax>(parts[i], Load(plane + at + i * kLanes));
+  }
+  for (; at + kLanes <= size; at += kLanes) parts[0] = Combine<kMax>(parts[0], Load(plane + at));
+  if (at < size) {
+    const IntVec inside = LaneIndices() < static_cast<int32_t>(size - at);
+    parts[1] = Combine<kMax>(parts[1], inside ? LoadFirst(plane + at, size - at) : neutral);
+  }
+  const Vec all =
+      Combine<kMax>(Combine<kMax>(parts[0], parts[1]), Combine<kMax>(parts[2], parts[3]));
+  if constexpr (!kMax) return SumLanes(all);
+  float largest = all[0];
+  DNNL_OPS_UNROLL
+  for (int lane = 1; lane < kLanes; ++lane) largest = all[lane] > largest ? all[lane] : largest;
+  return HasNan(all) ? __builtin_nanf("") : largest;
+}
+
+void Reduce(WindowOp op, const float* source, int64_t planes, int64_t size, float divisor,
+            bool rounds, float* target) {
+  if (op == WindowOp::kMax) {
+    for (int64_t i = 0; i < planes; ++i) target[i] = ReducePlane<true>(source + i * size, size);
+    return;
+  }
+  for (int64_t i = 0; i < planes; ++i) target[i] = ReducePlane<false>(source + i * size, size);
+  for (int64_t i = 0; i < planes; i += kLanes) {
+    const Vec quotients = Divide(LoadUpTo(target + i, planes - i), Splat(divisor), rounds);
+    StoreUpTo(target + i, quotients, planes - i);
+  }
+}
+
+template <typename From, typename To>
+void Convert(const void* __restrict from, void* __restrict to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    static_cast<To*>(to)[i] = static_cast<To>(static_cast<const From*>(from)[i]);
+  }
+}
+
+void ConvertLabels(int from_dtype, const void* from, int to_dtype, void* to, int64_t count) {
+  if (from_dtype == kUint8) return Convert<uint8_t, int32_t>(from, to, count);
+  if (from_dtype == kInt64) return Convert<int64_t, int32_t>(from, to, count);
+  if (to_dtype == kUint8) return Convert<int32_t, uint8_t>(from, to, count);
+  Convert<int32_t, int64_t>(from, to, count);
+}
+
+}  // namespace
+}  // namespace simd
+
+template <>
+const PlaneKernels& PlaneKernels::For<simd::kIsa>() {
+  static constexpr PlaneKernels kKernels = {&simd::SlideAny, &simd::Reduce, &simd::ConvertLabels};
+  return kKernels;
+}
+
+}  // namespace dnnl_ops

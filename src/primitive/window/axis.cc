@@ -1,0 +1,153 @@
+#include "primitive/window/axis.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace dnnl_ops {
+namespace {
+
+using Kind = AxisMap::Kind;
+
+// A window before it is clipped to the input. Neither end ever falls from one output to the next.
+struct Footprint {
+  int64_t first;
+  int64_t last;
+  // For kLinear: the weight of `last`, if that is not `first` too.
+  double fraction = 0;
+};
+
+double Coordinate(const AxisMap& map, int64_t output) {
+  const CoordinateMap& c = map.coordinates;
+  const double place = static_cast<double>(output) + c.shift;
+  const double scaled =
+      c.single_precision
+          ? static_cast<float>(place * static_cast<float>(c.numerator / c.denominator))
+          : place * c.numerator / c.denominator;
+  return std::clamp(scaled + c.offset, 0.0, static_cast<double>(map.input - 1));
+}
+
+inline Footprint FootprintOf(const AxisMap& map, int64_t output) {
+  if (map.kind == Kind::kSliding) {
+    const int64_t first = output * map.stride - map.pad_begin;
+    return {first, first + (map.kernel - 1) * map.dilation};
+  }
+  if (map.kind == Kind::kAdaptive) {
+    return {output * map.input / map.output, ((output + 1) * map.input - 1) / map.output};
+  }
+  const double coordinate = Coordinate(map, output);
+  const auto below = static_cast<int64_t>(coordinate);
+  const double fraction = coordinate - static_cast<double>(below);
+  const int64_t above = fraction > 0 ? below + 1 : below;
+  return {map.kind == Kind::kCeil ? above : below, map.kind == Kind::kFloor ? below : above,
+          fraction};
+}
+
+// How many taps of a footprint come before `place`.
+inline int64_t TapsBefore(const AxisMap& map, const Footprint& footprint, int64_t place) {
+  const int64_t distance = Clamp(place, footprint.first, footprint.last + 1) - footprint.first;
+  return map.dilation == 1 ? distance : CeilDiv(distance, map.dilation);
+}
+
+inline double DivisorOf(const AxisMap& map, const Footprint& footprint) {
+  if (map.divisor == AxisMap::Divisor::kOne) return 1;
+  const int64_t taps = map.divisor == AxisMap::Divisor::kTapsWithPadding
+                           ? TapsBefore(map, footprint, map.input + map.pad_end)
+                           : TapsBefore(map, footprint, map.input) - TapsBefore(map, footprint, 0);
+  return static_cast<double>(Max(taps, 1));
+}
+
+// The first output whose footprint passes `test`, as all later ones then do.
+template <typename Test>
+int64_t FirstOutput(const AxisMap& map, const Test& test) {
+  Range left = {0, map.output};
+  while (left.size() > 0) {
+    const int64_t middle = left.begin + left.size() / 2;
+    left = test(FootprintOf(map, middle)) ? Range{left.begin, middle} : Range{middle + 1, left.end};
+  }
+  return left.begin;
+}
+
+}  // namespace
+
+int64_t AxisMap::MostTaps() const {
+  if (kind == Kind::kSliding) return Min(kernel, input);
+  if (kind == Kind::kAdaptive) return CeilDiv(input, output) + (input % output != 0 ? 1 : 0);
+  return kind == Kind::kLinear ? 2 : 1;
+}
+
+Range AxisTable::Sources(Range some) const {
+  Range sources = {INT64_MAX, 0};
+  for (int64_t target = some.begin; target < some.end; ++target) {
+    const Window& window = (*this)[target];
+    if (window.count == 0) continue;
+    sources.begin = Min(sources.begin, window.first);
+    sources.end = Max(sources.end, window.first + (window.count - 1) * step + 1);
+  }
+  return sources.end == 0 ? Range{0, 0} : sources;
+}
+
+AxisTable ForwardTable(const AxisMap& map, AxisLabels labels, Range outputs, Scratch& scratch) {
+  static constexpr double kWhole = 1;
+  auto* windows = scratch.Take<Window>(outputs.size());
+  double* weights = map.kind == Kind::kLinear ? scratch.Take<double>(2 * outputs.size()) : nullptr;
+  int64_t most_taps = 0;
+  for (int64_t i = 0; i < outputs.size(); ++i) {
+    const Footprint footprint = FootprintOf(map, outputs.begin + i);
+    const int64_t skipped = TapsBefore(map, footprint, 0);
+    const int64_t first = footprint.first + skipped * map.dilation;
+    const int64_t count = TapsBefore(map, footprint, map.input) - skipped;
+    windows[i] = {count > 0 ? first : 0, count,
+                  (labels.within_window ? skipped : first) * labels.pitch,
+                  DivisorOf(map, footprint), weights ? weights + 2 * i : &kWhole};
+    if (weights) {
+      weights[2 * i] = 1 - footprint.fraction;
+      weights[2 * i + 1] = footprint.fraction;
+    }
+    most_taps = Max(most_taps, count);
+  }
+  return {outputs, windows, map.dilation, (labels.within_window ? 1 : map.dilation) * labels.pitch,
+          most_taps};
+}
+
+AxisTable BackwardTable(const AxisMap& map, AxisLabels labels, Range inputs, Scratch& scratch) {
+  const int64_t base = FirstOutput(map, [&](Footprint f) { return f.last >= inputs.begin; });
+  const int64_t size = FirstOutput(map, [&](Footprint f) { return f.first >= inputs.end; }) - base;
+  auto* footprints = scratch.Take<Footprint>(size);
+  // Without kLinear an output has one weight for all its inputs, and windows share these.
+  auto* weights = scratch.Take<double>(2 * size);
+  for (int64_t i = 0; i < size; ++i) {
+    footprints[i] = FootprintOf(map, base + i);
+    weights[i] = 1 / DivisorOf(map, footprints[i]);
+  }
+
+  const int64_t common = std::gcd(map.stride, map.dilation);
+  const int64_t step = map.dilation / common;
+  auto* windows = scratch.Take<Window>(inputs.size());
+  double* next_weight = weights;
+  int64_t most_taps = 0;
+  Range spanning = {0, 0};
+  for (int64_t input = inputs.begin; input < inputs.end; ++input) {
+    while (spanning.begin < size && footprints[spanning.begin].last < input) ++spanning.begin;
+    while (spanning.end < size && footprints[spanning.end].first <= input) ++spanning.end;
+    int64_t first = spanning.begin;
+    int64_t count = spanning.size();
+    if (map.dilation > 1) {
+      while (first < spanning.end && (input - footprints[first].first) % map.dilation != 0) ++first;
+      count = CeilDiv(spanning.end - first, step);
+    }
+    const int64_t place =
+        labels.within_window && count > 0 ? TapsBefore(map, footprints[first], input) : input;
+    const bool linear = map.kind == Kind::kLinear;
+    windows[input - inputs.begin] = {base + first, count, place * labels.pitch, 1,
+                                     linear ? next_weight : weights + first};
+    for (int64_t i = first; linear && i < spanning.end; ++i) {
+      const double fraction = footprints[i].fraction;
+      *next_weight++ = footprints[i].first == input ? 1 - fraction : fraction;
+    }
+    most_taps = Max(most_taps, count);
+  }
+  return {inputs, windows, step, labels.within_window ? -map.stride / common * labels.pitch : 0,
+          most_taps};
+}
+
+}  // namespace dnnl_ops

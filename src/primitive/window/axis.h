@@ -1,0 +1,76 @@
+// Which inputs each output of a pooling or a resizing takes, along one axis.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/window/kernels.h"
+#include "runtime/scratch.h"
+
+namespace dnnl_ops {
+
+// Output i stands at input coordinate (i + shift) * numerator / denominator + offset.
+struct CoordinateMap {
+  double shift = 0;
+  double numerator = 1;
+  double denominator = 1;
+  double offset = 0;
+  // Whether the ratio, and its product, are rounded to float32.
+  bool single_precision = false;
+};
+
+struct AxisMap {
+  enum class Kind {
+    kSliding,
+    // Output i takes inputs floor(i * input / output) to ceil((i + 1) * input / output) - 1.
+    kAdaptive,
+    kLinear,
+    // The one input at the coordinate, rounded down or up.
+    kFloor,
+    kCeil,
+  };
+  // What a window's sum is divided by.
+  enum class Divisor { kOne, kTapsInside, kTapsWithPadding };
+
+  // The widest that a window can be within the input.
+  int64_t MostTaps() const;
+
+  Kind kind = Kind::kSliding;
+  int64_t input = 1;
+  int64_t output = 1;
+  Divisor divisor = Divisor::kOne;
+
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_begin = 0;
+  int64_t pad_end = 0;
+
+  CoordinateMap coordinates = {};
+};
+
+// A tap's label is `pitch` times its place in the input, or in its window with the padding.
+struct AxisLabels {
+  int64_t pitch;
+  bool within_window;
+};
+
+// The windows of a range of targets.
+struct AxisTable {
+  const Window& operator[](int64_t target) const { return windows[target - targets.begin]; }
+  // From the first source to the last that some of the targets take.
+  Range Sources(Range some) const;
+
+  Range targets;
+  const Window* windows;
+  int64_t step;
+  int64_t label_step;
+  int64_t most_taps;
+};
+
+// The targets are outputs. Weights are there only for kLinear.
+AxisTable ForwardTable(const AxisMap& map, AxisLabels labels, Range outputs, Scratch& scratch);
+// The targets are inputs, and each one's window is the outputs that take it. Weights hold the
+// divisors.
+AxisTable BackwardTable(const AxisMap& map, AxisLabels labels, Range inputs, Scratch& scratch);
+
+}  // namespace dnnl_ops

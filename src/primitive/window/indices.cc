@@ -1,0 +1,47 @@
+#include "primitive/window/indices.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "primitive/elements.h"
+
+namespace dnnl_ops {
+
+void AddPlaneStarts(const WindowProblem& problem, int64_t* indices) {
+  const int64_t plane = problem.InputPixels();
+  const int64_t pixels = problem.OutputPixels();
+  const int64_t channels = problem.channels;
+  // A run is a pixel's channels, or a plane.
+  const int64_t run = problem.channels_last ? channels : pixels;
+  const int64_t step = problem.channels_last ? plane : 0;
+  ParallelFor(problem.OutputSize() / run, problem.OutputSize(), [=](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      int64_t start = (step > 0 ? i / pixels * channels : i) * plane;
+      for (int64_t* index = indices + i * run; index != indices + (i + 1) * run; ++index) {
+        *index += *index < 0 ? 0 : start;
+        start += step;
+      }
+    }
+  });
+}
+
+std::optional<int64_t> FindStrayIndex(const WindowProblem& problem, const int64_t* indices) {
+  const auto plane = static_cast<uint64_t>(problem.InputPixels());
+  const int64_t count = problem.OutputSize();
+  // The top bit is set for a stray index. Unlike a comparison, this vectorises on any x86-64.
+  const auto fault = [plane](int64_t index) {
+    const uint64_t shifted = static_cast<uint64_t>(index) + 1;
+    return shifted | (plane - shifted);
+  };
+  std::atomic<bool> found{false};
+  ParallelForElements(count, count / 2, [&](int64_t begin, int64_t end) {
+    uint64_t faults = 0;
+#pragma omp simd reduction(| : faults)
+    for (int64_t i = begin; i < end; ++i) faults |= fault(indices[i]);
+    if (faults >> 63 != 0) found = true;
+  });
+  if (!found) return std::nullopt;
+  return *std::find_if(indices, indices + count, [&](int64_t i) { return fault(i) >> 63 != 0; });
+}
+
+}  // namespace dnnl_ops

@@ -1,0 +1,227 @@
+#include "primitive/window/pass.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/element_type.h"
+#include "primitive/elements.h"
+#include "primitive/kernel_table.h"
+
+namespace dnnl_ops {
+namespace {
+
+// Up to here float32 holds a sum of bytes exactly, and tells a tie from its neighbours.
+constexpr int64_t kMostExactTaps = 32768;
+// Longer sums are taken down the columns first, which keeps their rounding errors small.
+constexpr int64_t kMostTapsInOneChain = 1024;
+
+bool IsByte(int dtype) { return dtype == kInt8 || dtype == kUint8; }
+
+double LowestFinite(int dtype) {
+  switch (dtype) {
+    case kFloat64:
+      return std::numeric_limits<double>::lowest();
+    case kFloat32:
+      return std::numeric_limits<float>::lowest();
+    case kBfloat16:
+      return -0x1.fep127;
+    case kFloat16:
+      return -65504;
+    case kFloat8E5M2:
+      return -57344;
+    case kFloat8E4M3:
+      return -448;
+    default:
+      return dtype == kInt8 ? -128 : 0;
+  }
+}
+
+Images Side(const WindowProblem& problem, bool outputs, const void* data, int dtype) {
+  const bool channels_last = problem.channels_last && problem.channels > 1;
+  Images images = {const_cast<void*>(data),
+                   dtype,
+                   channels_last ? problem.channels : problem.batch * problem.channels,
+                   {},
+                   channels_last};
+  for (int axis = 0; axis < kWindowAxes; ++axis) {
+    images.sizes[axis] = outputs ? problem.axes[axis].output : problem.axes[axis].input;
+  }
+  return images;
+}
+
+template <typename Test>
+bool OnEveryAxis(const WindowProblem& problem, const Test& test) {
+  return std::all_of(std::begin(problem.axes), std::end(problem.axes), test);
+}
+
+bool CoversInput(const AxisMap& map) {
+  return map.kind == AxisMap::Kind::kSliding && map.output == 1 && map.kernel == map.input &&
+         map.dilation == 1 && map.pad_begin == 0;
+}
+
+bool SlidesWithinInput(const AxisMap& map) {
+  return map.kind == AxisMap::Kind::kSliding && map.dilation == 1 && map.pad_begin < map.kernel &&
+         map.kernel <= 2 * map.input + 8 &&
+         (map.output - 1) * map.stride - map.pad_begin < map.input;
+}
+
+}  // namespace
+
+WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
+    : problem(given),
+      op(wanted.op),
+      transposed(wanted.transposed),
+      source(Side(given, transposed, wanted.source, given.dtype)),
+      target(Side(given, !transposed, wanted.target, given.dtype)),
+      indices(Side(given, true, wanted.indices, IndexType(wanted.numbering))),
+      images(source.channels_last ? given.batch : 1),
+      rounds(IsByte(given.dtype)),
+      lowest(LowestFinite(given.dtype)) {
+  const bool labelled = op == WindowOp::kArgMax || op == WindowOp::kSelect;
+  const bool within_window = wanted.numbering == Numbering::kWindow;
+  int64_t pitch = 1;
+  int64_t taps = 1;
+  for (int i = 0; i < kWindowAxes; ++i) {
+    const int axis = wanted.numbering == Numbering::kColumnMajorPlane ? i : kWindowAxes - 1 - i;
+    const AxisMap& map = problem.axes[axis];
+    labels[axis] = {labelled ? pitch : 0, within_window};
+    pitch *= within_window ? map.kernel : map.input;
+    taps *= map.MostTaps();
+  }
+
+  const bool wide = problem.dtype == kFloat64 ||
+                    (labelled && pitch > std::numeric_limits<int32_t>::max()) ||
+                    (op == WindowOp::kSum && rounds && taps > kMostExactTaps);
+  dtype = wide ? kFloat64 : kFloat32;
+  const WindowKernels& kernels = GetKernels<WindowKernels>(dtype);
+  lanes = kernels.lanes;
+  const bool plain_op = op == WindowOp::kMax || op == WindowOp::kSum;
+  const AxisMap& width = problem.axes[2];
+  if (!wide && plain_op && !source.channels_last) {
+    reduces_planes = OnEveryAxis(problem, CoversInput);
+    const bool fills_lanes = width.output >= 3 * lanes / 2 || source.channels < lanes;
+    if (reduces_planes ||
+        (OnEveryAxis(problem, SlidesWithinInput) && width.stride <= 2 && fills_lanes)) {
+      plane = &GetKernels<PlaneKernels>();
+    }
+  }
+  if (!wide && plain_op && rounds && source.channels_last && source.channels >= 4 * lanes &&
+      (op == WindowOp::kMax || taps <= kMostByteTaps)) {
+    dtype = problem.dtype;
+  }
+
+  copies_source = copies_target =
+      dtype != problem.dtype || (!source.channels_last && source.channels > 1 && !plane);
+  label_dtype = wide ? kInt64 : kInt32;
+  if (labelled) {
+    bool& copies = transposed ? copies_source : copies_target;
+    if (!copies && !wide && within_window) label_dtype = kUint8;
+    copies |= label_dtype != indices.dtype;
+  }
+  if (copies_source || copies_target) copier.emplace();
+  line = kernels.line(op, dtype, label_dtype);
+
+  // Loads and stores for a line of one vector of channels.
+  const auto per_target = [&](int axis) {
+    const AxisMap& map = problem.axes[axis];
+    return static_cast<double>(map.MostTaps()) * static_cast<double>(map.output) /
+           static_cast<double>(target.sizes[axis]);
+  };
+  const double rows = per_target(0) * per_target(1);
+  const double columns = per_target(2) * static_cast<double>(target.sizes[2]);
+  const double in_two_steps = (rows + 2) * static_cast<double>(source.sizes[2]) + columns;
+  const bool long_sum = op == WindowOp::kSum && taps > kMostTapsInOneChain && rows > 1;
+  separates = !labelled && (op == WindowOp::kMax || !IsByte(dtype)) &&
+              (long_sum || 1.3 * in_two_steps < rows * columns);
+
+  const int64_t planes = images * source.channels;
+  const int64_t bytes =
+      planes * (problem.InputPixels() + problem.OutputPixels()) * ElementBytes(problem.dtype);
+  const double vectors = static_cast<double>(planes * target.sizes[0] * target.sizes[1]) *
+                         static_cast<double>(ElementBytes(dtype)) / (wide ? 8 : 32);
+  const double arithmetic = vectors * (separates ? in_two_steps : rows * columns);
+  cycles =
+      TrafficCycles(bytes) * (copier ? 3 : 1) + static_cast<int64_t>(std::min(arithmetic, 1e14));
+  streams = !copies_target && target.channels_last && OutgrowsCaches(bytes) &&
+            target.channels * ElementBytes(dtype) % 64 == 0 &&
+            reinterpret_cast<uintptr_t>(target.data) % 64 == 0;
+}
+
+Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes])
+    : images_(plan.images),
+      channels_(plan.source.channels),
+      channel_unit_(plan.plane                  ? 1
+                    : plan.source.channels_last ? 64
+                                                : 32) {
+  // Copies should stay in L2, and the partial rows of a plane in L1.
+  const int64_t most_elements = plan.plane ? 8192 : 32768;
+  const bool bounded = plan.copier || plan.plane;
+  const int workers = WorkersFor(plan.cycles);
+  const int64_t least_count = workers == 1 ? 1 : 16 * workers;
+  const int64_t units = Max(1, channels_ / channel_unit_);
+  if (plan.plane) channel_parts_ = units;
+  for (int axis = 0; axis < kWindowAxes; ++axis) {
+    targets_[axis] = tables[axis].targets;
+    extents_[axis] = targets_[axis].size();
+  }
+  if (!bounded && workers == 1) return;
+
+  // About how many sources a tile's targets move over, and how many more their windows reach.
+  const auto advance = [&](int axis) {
+    const double ratio =
+        static_cast<double>(plan.source.sizes[axis]) / static_cast<double>(plan.target.sizes[axis]);
+    return static_cast<int64_t>(ratio * static_cast<double>(extents_[axis]));
+  };
+  const auto overlap = [&](int axis) { return (tables[axis].most_taps - 1) * tables[axis].step; };
+  const auto too_large = [&] {
+    int64_t sources = 1;
+    for (int axis = 0; axis < kWindowAxes; ++axis) {
+      sources *= Clamp(advance(axis) + overlap(axis), 1, plan.source.sizes[axis]);
+    }
+    const int64_t pixels = sources + extents_[0] * extents_[1] * extents_[2];
+    return bounded && channels_ / channel_parts_ * pixels > most_elements;
+  };
+  const auto cut_axis = [&](int axis, int64_t enough) {
+    while (extents_[axis] > 1 && (Count() < enough || too_large()) &&
+           (!plan.copies_source || advance(axis) >= 4 * overlap(axis))) {
+      extents_[axis] = CeilDiv(extents_[axis], 2);
+      counts_[axis] = CeilDiv(targets_[axis].size(), extents_[axis]);
+    }
+  };
+  const auto cut_channels = [&](int64_t enough) {
+    while (channel_parts_ < units && (Count() < enough || too_large())) {
+      channel_parts_ = Min(2 * channel_parts_, units);
+    }
+  };
+
+  // Outermost in memory first. The innermost are cut for the workers' sake only as a last resort.
+  if (!plan.source.channels_last) cut_channels(least_count);
+  cut_axis(0, least_count);
+  cut_axis(1, least_count);
+  cut_channels(workers);
+  cut_axis(2, workers);
+}
+
+int64_t Tiling::Count() const {
+  return images_ * channel_parts_ * counts_[0] * counts_[1] * counts_[2];
+}
+
+// The last part also takes the channels that fill no unit.
+Box Tiling::At(int64_t index) const {
+  Box box;
+  for (int axis = kWindowAxes - 1; axis >= 0; --axis) {
+    box.axes[axis] = targets_[axis];
+    if (counts_[axis] == 1) continue;
+    const int64_t begin = targets_[axis].begin + index % counts_[axis] * extents_[axis];
+    box.axes[axis] = {begin, Min(begin + extents_[axis], targets_[axis].end)};
+    index /= counts_[axis];
+  }
+  const int64_t part = index % channel_parts_;
+  const Range units = EvenPart(channels_ / channel_unit_, channel_parts_, part);
+  box.image = index / channel_parts_;
+  box.channels = {units.begin * channel_unit_,
+                  part + 1 == channel_parts_ ? channels_ : units.end * channel_unit_};
+  return box;
+}
+
+}  // namespace dnnl_ops

@@ -1,0 +1,74 @@
+// One pass of a window kernel over an array: how it is done, and how it is cut into tiles.
+#pragma once
+
+#include <optional>
+
+#include "primitive/window/tile.h"
+
+namespace dnnl_ops {
+
+struct WindowPass {
+  WindowOp op;
+  // Whether the sources are the problem's outputs, and the targets its inputs.
+  bool transposed;
+  const void* source;
+  void* target;
+  Numbering numbering = Numbering::kPlane;
+  // Written by kArgMax and read by kSelect.
+  const void* indices = nullptr;
+};
+
+// It follows from the problem alone, since it decides the order of sums.
+struct WindowPlan {
+  WindowPlan(const WindowProblem& given, const WindowPass& wanted);
+
+  const WindowProblem& problem;
+  WindowOp op;
+  bool transposed;
+  Images source;
+  Images target;
+  Images indices;
+  int64_t images;
+  AxisLabels labels[kWindowAxes];
+
+  // The types that the kernel sees.
+  int dtype;
+  int label_dtype;
+  // Whether a side goes through scratch, with the indices that belong to it.
+  bool copies_source;
+  bool copies_target;
+  std::optional<TileCopier> copier;
+
+  // Null unless the lanes run along the rows of plain data.
+  const PlaneKernels* plane = nullptr;
+  // Whether each plane then has one window, which covers it.
+  bool reduces_planes = false;
+  WindowKernels::Line line = nullptr;
+  int64_t lanes;
+  // Whether a line's source rows are combined first, and the windows then slide over the result.
+  bool separates;
+  bool rounds;
+  bool streams;
+  double lowest;
+  int64_t cycles;
+};
+
+// The largest tile, and into how many parts the channels are cut.
+struct Tiling {
+  Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes]);
+
+  int64_t Count() const;
+  // The targets of one tile.
+  Box At(int64_t index) const;
+
+ private:
+  int64_t images_;
+  int64_t channels_;
+  int64_t channel_unit_;
+  int64_t channel_parts_ = 1;
+  Range targets_[kWindowAxes];
+  int64_t extents_[kWindowAxes];
+  int64_t counts_[kWindowAxes] = {1, 1, 1};
+};
+
+}  // namespace dnnl_ops
