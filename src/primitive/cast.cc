@@ -1,9 +1,10 @@
 // Conversions go through float32 wherever that rounds at most once.
+#include "primitive/cast.h"
+
 #include <cmath>
 #include <cstring>
 
 #include "base/element_type.h"
-#include "kernels/movement/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
 #include "primitive/reorder.h"
@@ -44,6 +45,8 @@ void CastWide(const void* src, int dst_dtype, void* dst, int64_t count) {
   });
 }
 
+}  // namespace
+
 void CastPart(const CastKernels& kernels, int src_dtype, const void* src, int dst_dtype, void* dst,
               int64_t count) {
   if (src_dtype == dst_dtype) {
@@ -68,8 +71,6 @@ void CastPart(const CastKernels& kernels, int src_dtype, const void* src, int ds
     }
   }
 }
-
-}  // namespace
 
 void RunCast(int src_dtype, const void* src, int dst_dtype, void* dst, int64_t count) {
   const CastKernels& kernels = GetKernels<CastKernels>();
