@@ -94,6 +94,28 @@ std::vector<std::string> NamesOf(const Ports& ports) {
   return names;
 }
 
+// Type rules see `shapes`, since an operand of rank 0 promotes differently. Those past its end are
+// unknown.
+std::vector<int> InferTypeGiven(const NodeAttrs& attrs, std::vector<TShape> shapes,
+                                std::vector<int>* inputs) {
+  return InOperator(attrs, [&](const Op& op) {
+    Require(inputs != nullptr, "InferType got a null pointer");
+    std::vector<int> known = *inputs;
+    std::vector<int> outputs;
+    shapes.resize(known.size(), TShape::Unknown());
+    const Node::Inferred inferred{&shapes, nullptr, &known, &outputs};
+    Node node(op, attrs, known.size(), &inferred);
+    outputs.resize(node.output_count());
+    // TypeSize refuses flags that stand for no type.
+    for (const int dtype : known) {
+      if (dtype != kUnknownType) TypeSize(dtype);
+    }
+    op.type_rule(node);
+    *inputs = std::move(known);
+    return outputs;
+  });
+}
+
 }  // namespace
 
 NodeAttrs MakeAttrs(const std::string& op_name,
@@ -130,21 +152,7 @@ std::vector<TShape> InferShape(const NodeAttrs& attrs, std::vector<TShape>* inpu
 }
 
 std::vector<int> InferType(const NodeAttrs& attrs, std::vector<int>* inputs) {
-  return InOperator(attrs, [&](const Op& op) {
-    Require(inputs != nullptr, "InferType got a null pointer");
-    std::vector<int> known = *inputs;
-    std::vector<int> outputs;
-    const Node::Inferred inferred{nullptr, nullptr, &known, &outputs};
-    Node node(op, attrs, known.size(), &inferred);
-    outputs.resize(node.output_count());
-    // TypeSize refuses flags that stand for no type.
-    for (const int dtype : known) {
-      if (dtype != kUnknownType) TypeSize(dtype);
-    }
-    op.type_rule(node);
-    *inputs = std::move(known);
-    return outputs;
-  });
+  return InferTypeGiven(attrs, {}, inputs);
 }
 
 std::vector<NDArray> Invoke(const NodeAttrs& attrs, const OpContext& ctx,
@@ -159,7 +167,7 @@ std::vector<NDArray> Invoke(const NodeAttrs& attrs, const OpContext& ctx,
       input_types.push_back(input.dtype());
     }
   });
-  const std::vector<int> types = InferType(attrs, &input_types);
+  const std::vector<int> types = InferTypeGiven(attrs, input_shapes, &input_types);
   const std::vector<TShape> shapes = InferShape(attrs, &input_shapes);
   std::vector<NDArray> outputs;
   for (size_t i = 0; i < shapes.size(); ++i) {
