@@ -7,8 +7,13 @@
   X(AdaptivePooling) \
   X(BatchDot) \
   X(ChannelShuffle) \
+  X(Binary) \
+  X(Broadcast) \
+  X(Cast) \
   X(Concat) \
   X(Convolution) \
+  X(Dropout) \
+  X(Fill) \
   X(FullyConnected) \
   X(Gather) \
   X(LayerNorm) \
@@ -25,6 +30,8 @@
   X(Split) \
   X(Sum) \
   X(Tile) \
+  X(Unary) \
+  X(Where) \
   X(Transpose)
 
 // clang-format on

@@ -3,22 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/eltwise/kernels.h"
 #include "primitive/elements.h"
-#include "primitive/kernel_table.h"
-#include "primitive/map.h"
+#include "primitive/eltwise.h"
 #include "primitive/softmax.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops {
 namespace {
-
-void ScaledDifference(int dtype, const void* a, const void* b, double constant, double scale,
-                      void* dst, int64_t count) {
-  const EltwiseKernels& kernels = GetKernels<EltwiseKernels>(dtype);
-  RunMap(dtype, a, b, dst, count, 2,
-         [&](const EltwiseArrays& arrays) { kernels.scaled_difference(arrays, constant, scale); });
-}
 
 template <typename T>
 bool IsIgnored(T label, double ignore_label) {
@@ -46,7 +37,7 @@ void HardLabelGradient(const AxisShape& shape, const SoftmaxLoss& loss, const T*
                               scratch.Take<T>(shape.rows()) + shape.rows());
   for_each_row([&](int64_t row, int64_t, int64_t at) { labelled[row] = at < 0 ? 0 : y[at]; });
   const double wrong_target = loss.smoothing / static_cast<double>(Max(shape.axis - 1, 1));
-  ScaledDifference(TypeFlagOf<T>(), y, nullptr, wrong_target, loss.scale, dx, shape.size());
+  RunScaledDifference(TypeFlagOf<T>(), y, nullptr, wrong_target, loss.scale, dx, shape.size());
   for_each_row([&](int64_t row, int64_t start, int64_t at) {
     if (loss.use_ignore && IsIgnored(labels[row], loss.ignore_label)) {
       for (int64_t i = 0; i < shape.axis; ++i) dx[start + i * shape.inner] = 0;
@@ -68,7 +59,7 @@ void RunSoftmaxLossGradient(int dtype, const AxisShape& shape, const SoftmaxLoss
                             const void* y, const void* labels, void* dx) {
   if (shape.size() == 0) return;
   if (loss.soft_labels) {
-    ScaledDifference(dtype, y, labels, 0, loss.scale, dx, shape.size());
+    RunScaledDifference(dtype, y, labels, 0, loss.scale, dx, shape.size());
   } else if (dtype == kFloat32) {
     HardLabelGradient(shape, loss, static_cast<const float*>(y), static_cast<const float*>(labels),
                       static_cast<float*>(dx));

@@ -1,4 +1,4 @@
-// Holds the errors that kernels/math/elementary.h states, by sweeps over the floats.
+// Holds the errors that the headers of kernels/math state, by sweeps over the floats.
 // --gtest_also_run_disabled_tests adds a sweep over every one of them, which takes up to an hour.
 #include <cmath>
 #include <cstring>
@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "harness/suite.h"
+#include "primitive/binary.h"
 #include "primitive/eltwise.h"
+#include "primitive/random.h"
 #include "primitive/softmax.h"
 
 namespace dnnl_ops::test {
@@ -25,6 +27,10 @@ double Ulp(double value) {
 double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
 double LogOnePlusExp(double x) { return x > 40 ? x : std::log1p(std::exp(x)); }
 double Phi(double x) { return std::erfc(-x / std::sqrt(2.0)) / 2; }
+
+double GeluGate(double x) { return std::sqrt(8 / M_PI) * (x + 0.044715 * x * x * x); }
+double One(double /*x*/, double /*exact*/) { return 1; }
+double GeluUnit(double x, double exact) { return x < -10 ? 0x1p-50 : x < 0 ? x / 2 : exact; }
 
 struct Function {
   const char* name;
@@ -50,25 +56,58 @@ const Function kFunctions[] = {
        const double t = std::tanh(LogOnePlusExp(x));
        return std::isinf(x) ? t : t + x * Logistic(x) * (1 - t * t);
      },
-     4, [](double, double) { return 1.0; }},
-    {"gelu", Kind::kGelu, false, [](double x) { return x < -800 ? 0 : x * Phi(x); }, 4,
-     [](double x, double exact) { return x < -10 ? 0x1p-50
-                                         : x < 0 ? x / 2
-                                                 : exact; }},
+     4, One},
+    {"gelu", Kind::kGelu, false, [](double x) { return x < -800 ? 0 : x * Phi(x); }, 4, GeluUnit},
     {"gelu slope", Kind::kGelu, true,
      [](double x) {
        return Phi(x) + (std::isinf(x) ? 0 : x * std::exp(-x * x / 2) / std::sqrt(2 * M_PI));
      },
-     2, [](double, double) { return 1.0; }},
+     2, One},
+    {"silu", Kind::kSilu, false, [](double x) { return x < -800 ? 0 : x * Logistic(x); }, 5,
+     [](double x, double exact) { return x < -87 ? 0x1p-96 : exact; }},
+    {"silu slope", Kind::kSilu, true,
+     [](double x) { return Logistic(x) * (std::isinf(x) ? 1 : 1 + x * Logistic(-x)); }, 2, One},
+    {"tanh gelu", Kind::kTanhGelu, false,
+     [](double x) { return x < -800 ? 0 : x * Logistic(GeluGate(x)); }, 4, GeluUnit},
+    {"tanh gelu slope", Kind::kTanhGelu, true,
+     [](double x) {
+       const double gate = GeluGate(x), scaled = 3 * gate - 2 * std::sqrt(8 / M_PI) * x;
+       return Logistic(gate) * (std::isinf(x) ? 1 : 1 + scaled * Logistic(-gate));
+     },
+     2, One},
+    {"hard swish", Kind::kHardSwish, false,
+     [](double x) { return x < -3  ? 0
+                           : x > 3 ? x
+                                   : x * (x + 3) / 6; }, 3},
+    {"any exp", Kind::kExp, false, std::exp, 3},
+    {"any expm1", Kind::kExpm1, false, std::expm1, 3},
+    {"any log", Kind::kLog, false, std::log, 4},
+    {"log1p", Kind::kLog1p, false, std::log1p, 1},
+    {"log2", Kind::kLog2, false, std::log2, 1},
+    {"log10", Kind::kLog10, false, std::log10, 1},
+    {"erf", Kind::kErf, false, std::erf, 2},
+    {"sin", Kind::kSin, false, std::sin, 1},
+    {"cos", Kind::kCos, false, std::cos, 1},
+    {"sqrt", Kind::kSqrt, false, std::sqrt, 0.5},
+    {"rsqrt", Kind::kRsqrt, false, [](double x) { return 1 / std::sqrt(x); }, 2},
+    {"floor", Kind::kFloor, false, std::floor, 0},
+    {"ceil", Kind::kCeil, false, std::ceil, 0},
+    {"trunc", Kind::kTrunc, false, std::trunc, 0},
+    {"ties away", Kind::kRoundTiesAway, false, std::round, 0},
+    {"ties even", Kind::kRoundTiesEven, false, std::nearbyint, 0},
+    {"ties down", Kind::kRoundTiesDown, false,
+     [](double x) { return std::fabs(x) < 0x1p23 ? std::ceil(x - 0.5) : x; }, 0},
 };
 
 std::vector<float> Evaluate(Kind kind, bool gradient, const std::vector<float>& x) {
   std::vector<float> y(x.size(), 1);
-  const auto count = static_cast<int64_t>(x.size());
+  const Layout layout = Layout::Plain({static_cast<dim_t>(x.size())});
+  const MapInput input{x.data(), kFloat32, &layout};
+  const MapOutput output{y.data(), kFloat32, &layout};
   if (gradient) {
-    RunEltwiseBackward(kFloat32, kind, 1, y.data(), x.data(), y.data(), count);
+    RunEltwiseBackward({kind, 1}, {y.data(), kFloat32, &layout}, input, output);
   } else {
-    RunEltwise(kFloat32, kind, 1, x.data(), y.data(), count);
+    RunEltwise({kind, 1}, input, output);
   }
   return y;
 }
@@ -78,6 +117,7 @@ struct Worst {
   float x = 0;
 
   void Note(float input, float got, double exact, double unit) {
+    if (std::isinf(got) && std::fabs(exact) > std::numeric_limits<float>::max()) exact *= kInfinity;
     if (got == exact || (std::isnan(got) && std::isnan(exact))) return;
     const double ulp = std::isfinite(got - exact) ? std::fabs(got - exact) / Ulp(unit) : kInfinity;
     if (ulp > error) *this = {ulp, input};
@@ -87,7 +127,8 @@ struct Worst {
 void Sweep(uint64_t stride) {
   for (const Function& function : kFunctions) {
     Worst worst;
-    std::vector<float> x = {0.0f, -0.0f, kInfinity, -kInfinity, NAN, -NAN};
+    std::vector<float> x = {0.0f, -0.0f, kInfinity,    -kInfinity, NAN,       -NAN,    1,
+                            -1,   0.5f,  -0.49999997f, 88.72283f,  88.72284f, 0x1p20f, 8388607.5f};
     for (uint64_t bits = 0; bits >> 32 == 0; x.clear()) {
       for (; bits >> 32 == 0 && x.size() < 4096; bits += stride) {
         const auto word = static_cast<uint32_t>(bits);
@@ -134,11 +175,29 @@ TEST_P(VectorMath, LogStaysWithinItsStatedError) {
   EXPECT_LE(worst.error, 4) << worst.x;
 }
 
+TEST_P(VectorMath, PowerStaysWithinItsStatedError) {
+  std::vector<float> x = {0, kInfinity, -kInfinity, NAN};
+  for (float value = 1e-20f; value < 1e20f; value *= 1.013f) x.insert(x.end(), {value, -value});
+  std::vector<float> y(x.size());
+  const Layout layout = Layout::Plain({static_cast<dim_t>(x.size())});
+  for (const float exponent : {1.0f, 2.0f, 3.0f, 2.0000002f, 0.0f, 0.5f, -1.0f, 7.0f, kInfinity}) {
+    RunBinary(BinaryKind::kPower, 0, kFloat32, {x.data(), kFloat32, &layout},
+              Constant(exponent, kFloat32).input(), {y.data(), kFloat32, &layout});
+    Worst worst;
+    for (size_t i = 0; i < x.size(); ++i) {
+      const double exact = std::pow(double{x[i]}, double{exponent});
+      worst.Note(x[i], y[i], exact, exact);
+    }
+    EXPECT_LE(worst.error, 2) << worst.x << " ^ " << exponent;
+  }
+}
+
 TEST_P(VectorMath, GivesTheSameBitsInBodyAndTail) {
   std::vector<float> x = {NAN, kInfinity, -kInfinity, -0.0f};
   while (x.size() < 128) x.push_back(static_cast<float>(x.size()) * 0.173f - 11);
   for (int kind = 0; kind < kEltwiseKinds; ++kind) {
     for (const bool gradient : {false, true}) {
+      if (gradient && IsStep(static_cast<Kind>(kind))) continue;
       const std::vector<float> body = Evaluate(static_cast<Kind>(kind), gradient, x);
       for (size_t i = 0; i < x.size(); ++i) {
         const float alone = Evaluate(static_cast<Kind>(kind), gradient, {x[i]})[0];

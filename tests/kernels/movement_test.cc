@@ -196,7 +196,8 @@ TEST_P(MovementKernels, StreamsArraysThatOutgrowTheCaches) {
     const Guarded<float> a(count, 0), b(count, 0), c(count, 0);
     for (dim_t i = 0; i < count; ++i) a[i] = static_cast<float>(i % 1001 - 500);
     RunReorder(kFloat32, a.data(), Layout::Plain({count}), b.data(), Layout::Plain({count}));
-    RunEltwise(kFloat32, EltwiseKind::kRelu, 0, b.data(), c.data(), count);
+    const Layout layout = Layout::Plain({count});
+    RunEltwise({EltwiseKind::kRelu}, {b.data(), kFloat32, &layout}, {c.data(), kFloat32, &layout});
     const void* sources[] = {a.data(), c.data()};
     RunSum(kFloat32, sources, 2, b.data(), count);
     dim_t wrong = 0;

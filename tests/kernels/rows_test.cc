@@ -89,7 +89,6 @@ TEST_P(RowKernels, LayerNorm) {
 }
 
 TEST_P(RowKernels, Channelwise) {
-  CheckOnEveryTraversal([](const Arrays& x) { RunPrelu(x.dtype, x.shape, x.a, x.gamma, x.b); });
   CheckOnEveryTraversal(
       [](const Arrays& x) { RunPreluBackward(x.dtype, x.shape, x.a, x.b, x.gamma, x.a, x.beta); });
   CheckOnEveryTraversal([](const Arrays& x) {

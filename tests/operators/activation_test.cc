@@ -16,6 +16,8 @@ struct Point {
 double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double Softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
+bool IsGelu(const std::string& type) { return type.rfind("gelu", 0) == 0; }
+
 // The reference. Every derivative is taken from x, whatever the library reads.
 Point Evaluate(const std::string& type, double x, double slope) {
   if (std::isnan(x)) return {x, x};
@@ -29,7 +31,11 @@ Point Evaluate(const std::string& type, double x, double slope) {
     const double t = std::tanh(Softplus(x));
     return {x * t, t + x * Sigmoid(x) * std::pow(std::cosh(Softplus(x)), -2)};
   }
-  if (type == "gelu") {
+  if (type == "gelu_tanh") {
+    const double u = std::sqrt(8 / M_PI) * x, gate = u * (1 + 0.044715 * x * x);
+    return {x * Sigmoid(gate), Sigmoid(gate) * (1 + (3 * gate - 2 * u) * Sigmoid(-gate))};
+  }
+  if (type == "gelu" || type == "gelu_erf") {
     const double below = std::erfc(-x / std::sqrt(2.0)) / 2;
     return {x * below, below + x * std::exp(-x * x / 2) / std::sqrt(2 * M_PI)};
   }
@@ -38,6 +44,16 @@ Point Evaluate(const std::string& type, double x, double slope) {
   if (x > 0) return {scale * x, scale};
   if (type == "leaky") return {slope * x, slope};
   return {slope * std::expm1(x), slope * std::exp(x)};
+}
+
+// The x that the library can tell from y, which for a narrow type is rounded coarsely.
+double AsSeenFromOutput(const std::string& type, double x, double y, int dtype) {
+  if (TypeSize(dtype) > 2) return x;
+  y = RoundTo(dtype, y);
+  if (type == "sigmoid") return std::log(y / (1 - y));
+  if (type == "tanh") return std::atanh(y);
+  if (type == "softrelu") return std::log(std::expm1(y));
+  return type == "log_sigmoid" ? -std::log(std::expm1(-y)) : x;
 }
 
 TShape DrawShape(Random& random, int least_rank = 0) {
@@ -52,7 +68,7 @@ void LeakyReluBackward(const NodeAttrs& attrs, const OpContext& ctx, const Array
 }
 
 Case MakeCase(Random& random, const std::string& type, const Tensor& x) {
-  const bool leaky = type == "leaky" || type == "elu" || type == "selu" || type == "gelu";
+  const bool leaky = type == "leaky" || type == "elu" || type == "selu" || IsGelu(type);
   Attributes attributes = {{"act_type", type}};
   float slope = 0.25f;
   if (leaky && !random.OneIn(3)) {
@@ -65,15 +81,15 @@ Case MakeCase(Random& random, const std::string& type, const Tensor& x) {
   Tensor y = x;
   Tensor dx = x;
   for (dim_t i = 0; i < x.size(); ++i) {
-    const Point point = Evaluate(type, x[i], slope);
-    y[i] = point.value;
-    dx[i] = dy[i] * point.derivative;
+    y[i] = Evaluate(type, x[i], slope).value;
+    dx[i] = dy[i] *
+            Evaluate(type, AsSeenFromOutput(type, x[i], y[i], random.dtype()), slope).derivative;
   }
   // Values keep their relative accuracy however small they are, except that gelu's x (1 + erf) / 2
   // cancels below zero. So does a derivative that is taken from y.
   Expected value = {y, 1};
   for (const double input : x.values) {
-    if (type == "gelu" && input < 0) value.magnitude = std::clamp(-input, value.magnitude, 1.0);
+    if (IsGelu(type) && input < 0) value.magnitude = std::clamp(-input, value.magnitude, 1.0);
   }
   const Expected gradient = {dx, 1, 1};
   if (leaky) {
@@ -132,8 +148,9 @@ Case RreluCase(Random& random) {
           false};
 }
 
-const char* const kTypes[] = {"relu", "sigmoid", "tanh", "softrelu", "softsign", "log_sigmoid",
-                              "mish", "leaky",   "elu",  "selu",     "gelu"};
+const char* const kTypes[] = {"relu",        "sigmoid",  "tanh",     "softrelu", "softsign",
+                              "log_sigmoid", "mish",     "leaky",    "elu",      "selu",
+                              "gelu",        "gelu_erf", "gelu_tanh"};
 constexpr int kTypeCount = std::size(kTypes);
 
 const char* DrawType(Random& random) { return kTypes[random.Int(0, kTypeCount - 1)]; }
@@ -151,9 +168,10 @@ TEST_P(Activation, EveryType) {
 TEST_P(Activation, FarFromZero) {
   CheckCases(5 * kTypeCount, [](Random& random) {
     const char* type = DrawType(random);
-    Case made = MakeCase(random, type, random.Normal({3, 67}, random.Pick({20.0, 1e3, 1e30})));
+    const double farthest = random.dtype() == kFloat16 ? 1e4 : 1e30;
+    Case made = MakeCase(random, type, random.Normal({3, 67}, random.Pick({20.0, 1e3, farthest})));
     // Results below the normal range are the flush policy's business, not the formula's.
-    made.forward.outputs[0].magnitude += random.dtype() == kFloat32 ? 1e-30 : 1e-290;
+    made.forward.outputs[0].magnitude += random.dtype() == kFloat64 ? 1e-290 : 1e-30;
     made.differentiable = false;
     return made;
   });
@@ -176,7 +194,7 @@ TEST_P(Activation, NonFiniteData) {
     random.Poison(&x);
     // Here the formula gives 0 * infinity or infinity / infinity, while the function has a limit.
     for (double& value : x.values) {
-      const bool vanishes = type == "gelu" || type == "mish";
+      const bool vanishes = IsGelu(type) || type == "mish";
       if (std::isinf(value) && (type == "softsign" || (vanishes && value < 0))) value = NAN;
     }
     return Case{MakeCase(random, type, x).forward};

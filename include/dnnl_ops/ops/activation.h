@@ -19,7 +19,7 @@ DNNL_OPS_API UnaryFunction DNNLActivationForward;
 DNNL_OPS_API OperatorFunction DNNLActivationBackward;
 
 namespace leakyrelu {
-enum LeakyReLUOpType { kLeakyReLU, kPReLU, kRReLU, kELU, kSELU, kGELU };
+enum LeakyReLUOpType { kLeakyReLU, kPReLU, kRReLU, kELU, kSELU, kGELU, kGELU_TANH };
 }
 
 struct DNNL_OPS_API LeakyReLUParam {

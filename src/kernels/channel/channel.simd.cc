@@ -17,18 +17,6 @@ void Sum(const RowBlock& block, void* sums) {
 }
 
 template <typename T>
-void Prelu(const RowBlock& block, const void* slopes) {
-  ForEachGroup<T>(block, [=](const auto& group) DNNL_OPS_ALWAYS {
-    group.ForEach([&](auto at) DNNL_OPS_ALWAYS {
-      at.PrefetchInput(0);
-      at.PrefetchOutput();
-      at.Write(
-          Activate<EltwiseKind::kLeaky>(at.Read(0), at.Parameter(static_cast<const T*>(slopes))));
-    });
-  });
-}
-
-template <typename T>
 void PreluBackward(const RowBlock& block, const void* slopes, void* dslopes) {
   ForEachGroup<T>(block, [=](const auto& group) DNNL_OPS_ALWAYS {
     group.ForEach([&](auto at) DNNL_OPS_ALWAYS {
@@ -36,7 +24,7 @@ void PreluBackward(const RowBlock& block, const void* slopes, void* dslopes) {
       at.PrefetchInput(1);
       const auto dy = at.Read(0);
       const auto x = at.Read(1);
-      if (dslopes != nullptr) at.AddTo(static_cast<T*>(dslopes), IfAbove(x, T{0}, T{0}, dy * x));
+      at.AddTo(static_cast<T*>(dslopes), IfAbove(x, T{0}, T{0}, dy * x));
       if (group.output == nullptr) return;
       at.Write(Gradient<EltwiseKind::kLeaky>(dy, x, at.Parameter(static_cast<const T*>(slopes))));
     });
@@ -44,7 +32,7 @@ void PreluBackward(const RowBlock& block, const void* slopes, void* dslopes) {
 }
 
 template <typename T>
-constexpr ChannelKernels kKernels = {&Sum<T>, &Prelu<T>, &PreluBackward<T>};
+constexpr ChannelKernels kKernels = {&Sum<T>, &PreluBackward<T>};
 
 }  // namespace
 }  // namespace simd

@@ -14,9 +14,7 @@ struct ChannelKernels {
 
   // Adds the input to `sums`.
   void (*sum)(const RowBlock& block, void* sums);
-  // From x to y.
-  void (*prelu)(const RowBlock& block, const void* slopes);
-  // From dy and x to dx. It adds to dslopes. Either may be null.
+  // From dy and x to dx, which may be null. It adds to dslopes.
   void (*prelu_backward)(const RowBlock& block, const void* slopes, void* dslopes);
 };
 

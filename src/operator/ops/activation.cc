@@ -2,24 +2,14 @@
 #include <cmath>
 
 #include "dnnl_ops/ops/activation.h"
+#include "operator/ops/elementwise/arrays.h"
 #include "operator/ops/prelude.h"
 #include "operator/seed.h"
-#include "primitive/eltwise.h"
+#include "primitive/binary.h"
+#include "primitive/random.h"
 
 namespace dnnl_ops {
 namespace {
-
-void Pointwise(Call& call, EltwiseKind kind, double slope) {
-  const Form form = call.FormOf(0);
-  RunEltwise(call.dtype(), kind, slope, call.Read(0, form), call.Write(0, form, InPlace::kYes),
-             call.Size(0));
-}
-
-void PointwiseBackward(Call& call, EltwiseKind kind, double slope, int saved) {
-  const Form form = call.CommonForm();
-  RunEltwiseBackward(call.dtype(), kind, slope, call.Read(0, form), call.Read(saved, form),
-                     call.Write(0, form, InPlace::kYes), call.Size(0));
-}
 
 std::any ParseActivation(Fields& fields) {
   using namespace activation;
@@ -67,11 +57,11 @@ Signature ActivationBackwardSignature(const NodeAttrs& attrs) {
   return {{"out_grad output data", relu ? 2 : 3}, {"data_grad", 1}};
 }
 
-void ActivationForward(Call& call) { Pointwise(call, KindOf(call.param<ActivationParam>()), 0); }
+void ActivationForward(Call& call) { ApplyEltwise(call, {KindOf(call.param<ActivationParam>())}); }
 
 void ActivationBackward(Call& call) {
   const EltwiseKind kind = KindOf(call.param<ActivationParam>());
-  PointwiseBackward(call, kind, 0, GradientReadsOutput(kind) ? 1 : 2);
+  ApplyEltwiseBackward(call, {kind}, GradientReadsOutput(kind) ? 1 : 2);
 }
 
 std::any ParseLeakyRelu(Fields& fields) {
@@ -83,7 +73,9 @@ std::any ParseLeakyRelu(Fields& fields) {
                    {"rrelu", kRReLU},
                    {"elu", kELU},
                    {"selu", kSELU},
-                   {"gelu", kGELU}});
+                   {"gelu", kGELU},
+                   {"gelu_erf", kGELU},
+                   {"gelu_tanh", kGELU_TANH}});
   fields.Optional("slope", param.slope, "The factor below zero, for leaky and elu.");
   fields.Optional("lower_bound", param.lower_bound, "The least slope of rrelu.");
   fields.Optional("upper_bound", param.upper_bound, "The greatest slope of rrelu.");
@@ -93,7 +85,7 @@ std::any ParseLeakyRelu(Fields& fields) {
 
 int CheckedLeakyType(const NodeAttrs& attrs) {
   const auto& param = ParamOf<LeakyReLUParam>(attrs);
-  Require(param.act_type >= leakyrelu::kLeakyReLU && param.act_type <= leakyrelu::kGELU,
+  Require(param.act_type >= leakyrelu::kLeakyReLU && param.act_type <= leakyrelu::kGELU_TANH,
           "act_type ", param.act_type, " is not a LeakyReLUOpType");
   Require(std::isfinite(param.slope), "slope must be finite, not ", param.slope);
   Require(
@@ -107,6 +99,7 @@ int CheckedLeakyType(const NodeAttrs& attrs) {
 EltwiseKind KindOf(const LeakyReLUParam& param) {
   if (param.act_type == leakyrelu::kELU) return EltwiseKind::kElu;
   if (param.act_type == leakyrelu::kSELU) return EltwiseKind::kSelu;
+  if (param.act_type == leakyrelu::kGELU_TANH) return EltwiseKind::kTanhGelu;
   return param.act_type == leakyrelu::kGELU ? EltwiseKind::kGelu : EltwiseKind::kLeaky;
 }
 
@@ -156,21 +149,29 @@ void LeakyBackwardShapes(Node& node) {
   node.OutputShapeIs(1, node.Shape(2));
 }
 
-AxisShape PreluChannels(const Call& call, Form form, int gamma) {
-  return call.Size(gamma) == 1 ? AxisShape{1, 1, call.Size(0)} : form.RowsAlong(call.Shape(0), 1);
+// gamma as it broadcasts to the data, which comes before it.
+MapInput ReadGamma(Call& call, int gamma) {
+  TShape shape(call.Size(gamma) == 1 ? 0 : call.Shape(gamma - 1).ndim() - 1, 1);
+  if (shape.ndim() > 0) shape[0] = call.Size(gamma);
+  return ReadReshaped(call, gamma, shape);
 }
 
-void PreluForward(Call& call) {
-  const Form form = call.FormOf(0).Unblocked();
-  RunPrelu(call.dtype(), PreluChannels(call, form, 1), call.Read(0, form),
-           call.Read(1, Form::Plain()), call.Write(0, form, InPlace::kYes));
+void ApplySlopes(Call& call, const MapInput& slopes) {
+  const MapInput x = ReadForMap(call, 0, call.Shape(0).ndim());
+  RunBinary(BinaryKind::kPrelu, 0, x.dtype, x, slopes, WriteForMap(call, 0));
 }
 
 void PreluBackward(Call& call) {
+  if (IsHalf(call.dtype()) || !call.Wants(1)) {
+    const MapInput x = ReadForMap(call, 1, call.Shape(0).ndim());
+    return WritePreluGradients(call, x, ReadGamma(call, 2));
+  }
   const Form form = call.FormOf(1).Unblocked();
-  RunPreluBackward(call.dtype(), PreluChannels(call, form, 2), call.Read(0, form),
-                   call.Read(1, form), call.Read(2, Form::Plain()),
-                   call.Write(0, form, InPlace::kYes), call.Write(1, Form::Plain()));
+  const AxisShape channels =
+      call.Size(2) == 1 ? AxisShape{1, 1, call.Size(0)} : form.RowsAlong(call.Shape(0), 1);
+  RunPreluBackward(call.dtype(), channels, call.Read(0, form), call.Read(1, form),
+                   call.Read(2, Form::Plain()), call.Write(0, form, InPlace::kYes),
+                   call.Write(1, Form::Plain()));
 }
 
 // In plain order, so that a seed gives the same mask in every layout.
@@ -185,37 +186,42 @@ void RreluForward(Call& call) {
     const double mean = (double{param.lower_bound} + param.upper_bound) / 2;
     RunUniform(call.dtype(), 0, mean, mean, mask, count);
   }
-  if (!call.Wants(0)) return;
-  RunPrelu(call.dtype(), {1, count, 1}, call.Read(0, Form::Plain()), mask,
-           call.Write(0, Form::Plain(), InPlace::kYes));
+  const Layout layout = Layout::Plain(call.Shape(0));
+  if (call.Wants(0)) ApplySlopes(call, {mask, call.dtype(), &layout});
 }
 
 void RreluBackward(Call& call) {
-  const Form form = call.FormOf(4);
-  RunPreluBackward(call.dtype(), {1, call.Size(0), 1}, call.Read(0, form), call.Read(2, form),
-                   call.Read(4, form), call.Write(0, form, InPlace::kYes), nullptr);
+  const int rank = call.Shape(0).ndim();
+  const MapInput x = ReadForMap(call, 2, rank);
+  WritePreluGradients(call, x, ReadForMap(call, 4, rank));
 }
 
 void LeakyForward(Call& call) {
   const auto& param = call.param<LeakyReLUParam>();
-  if (param.act_type == leakyrelu::kPReLU) return PreluForward(call);
+  if (param.act_type == leakyrelu::kPReLU) return ApplySlopes(call, ReadGamma(call, 1));
   if (param.act_type == leakyrelu::kRReLU) return RreluForward(call);
-  Pointwise(call, KindOf(param), param.slope);
+  ApplyEltwise(call, {KindOf(param), param.slope});
 }
 
 void LeakyBackward(Call& call) {
   const auto& param = call.param<LeakyReLUParam>();
   if (param.act_type == leakyrelu::kPReLU) return PreluBackward(call);
   if (param.act_type == leakyrelu::kRReLU) return RreluBackward(call);
-  PointwiseBackward(call, KindOf(param), param.slope, 1);
+  ApplyEltwiseBackward(call, {KindOf(param), param.slope}, 1);
 }
 
 }  // namespace
 
-constexpr Op kActivationOp = {
-    "Activation",    "_npx_activation",         "Applies a function to each element.",
-    ParseActivation, ActivationSignature,       SameShapes,
-    SameFloatTypes,  Widened<ActivationForward>};
+constexpr Op kActivationOp = {"Activation",
+                              "_npx_activation",
+                              "Applies a function to each element: relu max(x, 0), sigmoid, tanh, "
+                              "softrelu ln(1 + e^x), log_sigmoid, softsign x / (1 + |x|) or mish x "
+                              "* tanh(softrelu(x)). NaN stays, and relu keeps -0.",
+                              ParseActivation,
+                              ActivationSignature,
+                              SameShapes,
+                              SameFloatTypes,
+                              ActivationForward};
 
 constexpr Op kActivationBackwardOp = {"_backward_Activation",
                                       "",
@@ -224,12 +230,21 @@ constexpr Op kActivationBackwardOp = {"_backward_Activation",
                                       ActivationBackwardSignature,
                                       SameShapes,
                                       SameFloatTypes,
-                                      Widened<ActivationBackward>};
+                                      ActivationBackward};
 
 constexpr Op kLeakyReluOp = {
-    "LeakyReLU",    "_npx_leaky_relu",    "Applies a rectifier that lets negative values through.",
-    ParseLeakyRelu, LeakySignature,       LeakyShapes,
-    SameFloatTypes, Widened<LeakyForward>};
+    "LeakyReLU",
+    "_npx_leaky_relu",
+    "Applies a rectifier that lets negative values through. Where x <= 0, leaky gives slope * x "
+    "and elu slope * (e^x - 1); selu is a scaled elu. prelu takes its slopes from gamma: one, or "
+    "one for each index of axis 1. rrelu draws them into mask in training, and otherwise takes "
+    "their mean. gelu and gelu_erf are x * (1 + erf(x / sqrt(2))) / 2, and gelu_tanh is its "
+    "approximation by tanh.",
+    ParseLeakyRelu,
+    LeakySignature,
+    LeakyShapes,
+    SameFloatTypes,
+    LeakyForward};
 
 constexpr Op kLeakyReluBackwardOp = {"_backward_LeakyReLU",
                                      "",
@@ -238,7 +253,7 @@ constexpr Op kLeakyReluBackwardOp = {"_backward_LeakyReLU",
                                      LeakyBackwardSignature,
                                      LeakyBackwardShapes,
                                      SameFloatTypes,
-                                     Widened<LeakyBackward>};
+                                     LeakyBackward};
 
 OpList ActivationOperators() {
   return {&kActivationOp, &kActivationBackwardOp, &kLeakyReluOp, &kLeakyReluBackwardOp};

@@ -91,7 +91,7 @@ constexpr Op kElemwiseAddOp = {"elemwise_add",
 
 constexpr Op kElemwiseAddBackwardOp = {
     "_backward_add",
-    "",
+    "_backward_elemwise_add",
     "Passes the gradient to both inputs of elemwise_add.",
     ParseNoAttributes,
     [](const NodeAttrs&) {
