@@ -40,4 +40,18 @@ DNNL_OPS_API void gemm(TransposeType transa, TransposeType transb, int64_t m, in
                        float alpha, const Float16* a, int64_t lda, const Float16* b, int64_t ldb,
                        float beta, Float16* c, int64_t ldc);
 
+/// 8-bit operands are summed exactly, modulo 2^32.
+DNNL_OPS_API void gemm(TransposeType transa, TransposeType transb, int64_t m, int64_t n, int64_t k,
+                       int32_t alpha, const int8_t* a, int64_t lda, const int8_t* b, int64_t ldb,
+                       int32_t beta, int32_t* c, int64_t ldc);
+DNNL_OPS_API void gemm(TransposeType transa, TransposeType transb, int64_t m, int64_t n, int64_t k,
+                       int32_t alpha, const int8_t* a, int64_t lda, const uint8_t* b, int64_t ldb,
+                       int32_t beta, int32_t* c, int64_t ldc);
+DNNL_OPS_API void gemm(TransposeType transa, TransposeType transb, int64_t m, int64_t n, int64_t k,
+                       int32_t alpha, const uint8_t* a, int64_t lda, const int8_t* b, int64_t ldb,
+                       int32_t beta, int32_t* c, int64_t ldc);
+DNNL_OPS_API void gemm(TransposeType transa, TransposeType transb, int64_t m, int64_t n, int64_t k,
+                       int32_t alpha, const uint8_t* a, int64_t lda, const uint8_t* b, int64_t ldb,
+                       int32_t beta, int32_t* c, int64_t ldc);
+
 }  // namespace dnnl_ops

@@ -22,6 +22,7 @@
   X(Lrn) \
   X(Pooling) \
   X(Resampling) \
+  X(Quantization) \
   X(Reshape) \
   X(Slice) \
   X(Rnn) \

@@ -1,0 +1,193 @@
+#include "kernels/int8/depthwise.h"
+
+#include <algorithm>
+
+#include "kernels/dispatch.h"
+#include "runtime/parallel.h"
+
+namespace dnnl_ops::int8 {
+namespace {
+
+// On AVX2, three lines of pairs and one of sums then take half of L1.
+constexpr int64_t kMostStripPixels = 28;
+
+}  // namespace
+
+const char* Depthwise::Objection(const Problem& problem) {
+  const ConvShape& shape = problem.shape;
+  if (shape.groups == 1 || shape.SrcPerGroup() != 1 || shape.DstPerGroup() != 1) {
+    return "not one filter for each channel";
+  }
+  return shape.SrcPixels() == 0 ? "the source is empty" : nullptr;
+}
+
+Depthwise::Depthwise(const Problem& problem, Isa isa)
+    : problem_(problem),
+      kernels_(KernelsFor<DepthwiseKernels>(isa)),
+      epilogue_(KernelsFor<EpilogueKernels>(isa)),
+      block_(int64_t{kBlockVectors} * VectorLanes(isa)),
+      blocks_(CeilDiv(problem.shape.groups, block_)) {
+  const auto& [z, y, x] = problem.shape.axes;
+  lines_ = z.taps * y.taps;
+  line_pairs_ = CeilDiv(x.taps, 2);
+  strip_ = Min(x.dst, kMostStripPixels);
+  shares_pairs_ = 2 * x.dilation % x.stride == 0 && 2 * x.dilation / x.stride <= strip_;
+  tap_step_ = shares_pairs_ ? 2 * x.dilation / x.stride : strip_;
+  // The source of a band of output lines stays in L2 from one block of channels to the next.
+  const int64_t line_bytes = x.src * problem.src_stride;
+  band_ = EvenChunk(y.dst, Max(8, HostCpu().l2_bytes / 4 / line_bytes / y.stride));
+}
+
+// For each block of channels, each line of taps and each pair on it, a unit for each channel.
+int64_t Depthwise::PackedBytes() const {
+  return blocks_ * lines_ * line_pairs_ * block_ * int64_t{sizeof(Unit)};
+}
+
+void Depthwise::Pack(const Operands& operands, void* packed) const {
+  auto* units = static_cast<Unit*>(packed);
+  std::fill_n(units, PackedBytes() / sizeof(Unit), 0);
+  const int64_t taps = problem_.shape.axes[2].taps;
+  const int flip = FlipOf(problem_.weight_dtype);
+  for (int64_t channel = 0; channel < problem_.shape.groups; ++channel) {
+    const int zero = kByteSign + (operands.weight_zeros ? operands.weight_zeros[channel] : 0);
+    const auto word = [&](uint8_t weight) { return static_cast<Unit>((weight ^ flip) - zero); };
+    const uint8_t* from = operands.weights + channel * problem_.weight_stride;
+    Unit* to = units + channel / block_ * lines_ * line_pairs_ * block_ + channel % block_;
+    for (int64_t line = 0; line < lines_; ++line, from += taps) {
+      for (int64_t tap = 0; tap < taps; tap += 2, to += block_) {
+        *to = (word(from[tap]) & 0xffff) | (tap + 1 < taps ? word(from[tap + 1]) << 16 : 0);
+      }
+    }
+  }
+}
+
+class Depthwise::Worker {
+ public:
+  Worker(const Depthwise& plan, const Operands& operands, const Unit* weights)
+      : plan_(plan),
+        problem_(plan.problem_),
+        operands_(operands),
+        weights_(weights),
+        slot_units_((plan.strip_ + (plan.line_pairs_ - 1) * plan.tap_step_) * plan.block_),
+        ring_(scratch_.Take<Unit>(plan.lines_ * slot_units_)),
+        held_(scratch_.Take<int64_t>(plan.lines_)),
+        taps_(scratch_.Take<TapPair>(plan.lines_ * plan.line_pairs_)),
+        sums_(scratch_.Take<Sum>(kMostStripPixels * plan.block_)) {
+    const ConvAxis& x = problem_.shape.axes[2];
+    pair_args_.pixel_stride = problem_.src_stride;
+    pair_args_.width = x.src;
+    pair_args_.step = x.stride;
+    pair_args_.distance = x.dilation;
+    pair_args_.end = operands.src + problem_.SrcBytes();
+    pair_args_.flip = FlipOf(problem_.src_dtype);
+    pair_args_.zero = operands.src_zero;
+  }
+
+  // `plane` counts the output's planes in all images.
+  void Run(int64_t plane, Range lines, Range pixels, int64_t block) {
+    const auto& [z, y, x] = problem_.shape.axes;
+    channel_ = block * plan_.block_;
+    pair_args_.channels = Min(plan_.block_, problem_.shape.groups - channel_);
+    std::fill_n(held_, plan_.lines_, -1);
+    const int64_t image = plane / z.dst;
+    const int64_t first_z = plane % z.dst * z.stride - z.pad;
+    const int64_t turn = y.stride % y.taps;
+    // Short lines adjoin in the output, and are finished together.
+    const int64_t most_rows = pixels.size() == x.dst ? kMostStripPixels : pixels.size();
+    SumBlock sums{sums_, plan_.block_, 0, channel_, pair_args_.channels};
+    int64_t first_slot = 0;
+    for (int64_t line = lines.begin; line < lines.end; ++line) {
+      const int64_t count = ListTaps(image, first_z, line * y.stride - y.pad, first_slot, pixels);
+      plan_.kernels_.multiply({taps_, count, operands_.bias + channel_, sums.columns, pixels.size(),
+                               sums_ + sums.rows * sums.stride});
+      sums.rows += pixels.size();
+      if (sums.rows + pixels.size() > most_rows || line + 1 == lines.end) {
+        const int64_t end = (plane * y.dst + line) * x.dst + pixels.end;
+        plan_.epilogue_.finish(operands_.epilogue, sums, operands_.dst, end - sums.rows,
+                               problem_.dst_stride);
+        sums.rows = 0;
+      }
+      first_slot += turn - (first_slot + turn >= y.taps ? y.taps : 0);
+    }
+  }
+
+ private:
+  // Lists the taps of one output line that are not in the padding, and brings in their pairs.
+  int64_t ListTaps(int64_t image, int64_t first_z, int64_t first_y, int64_t first_slot,
+                   Range pixels) {
+    const ConvAxis& z = problem_.shape.axes[0];
+    const ConvAxis& y = problem_.shape.axes[1];
+    const int64_t block = plan_.block_;
+    const int64_t pairs = plan_.line_pairs_;
+    TapPair* tap = taps_;
+    for (int64_t i = 0; i < z.taps; ++i) {
+      const int64_t src_z = first_z + i * z.dilation;
+      if (src_z < 0 || src_z >= z.src) continue;
+      for (int64_t j = 0; j < y.taps; ++j) {
+        const int64_t src_y = first_y + j * y.dilation;
+        if (src_y < 0 || src_y >= y.src) continue;
+        const int64_t slot = i * y.taps + first_slot + j - (first_slot + j >= y.taps ? y.taps : 0);
+        const int64_t line = (image * z.src + src_z) * y.src + src_y;
+        Unit* held = ring_ + slot * slot_units_;
+        if (held_[slot] != line) MakePairs(line, pixels, held);
+        held_[slot] = line;
+        const Unit* weights =
+            weights_ + (channel_ * plan_.lines_ + (i * y.taps + j) * block) * pairs;
+        for (int64_t k = 0; k < pairs; ++k) {
+          *tap++ = {held + k * plan_.tap_step_ * block, weights + k * block};
+        }
+      }
+    }
+    return tap - taps_;
+  }
+
+  void MakePairs(int64_t line, Range pixels, Unit* to) {
+    const ConvAxis& x = problem_.shape.axes[2];
+    const int64_t shared = plan_.shares_pairs_ ? plan_.line_pairs_ : 1;
+    pair_args_.line = operands_.src + line * x.src * problem_.src_stride + channel_;
+    pair_args_.count = pixels.size() + (shared - 1) * plan_.tap_step_;
+    for (int64_t k = 0; k < plan_.line_pairs_; k += shared) {
+      pair_args_.first = pixels.begin * x.stride + 2 * k * x.dilation - x.pad;
+      pair_args_.pairs = to + k * plan_.tap_step_ * plan_.block_;
+      plan_.kernels_.make_pairs(pair_args_);
+    }
+  }
+
+  const Depthwise& plan_;
+  const Problem& problem_;
+  const Operands& operands_;
+  const Unit* weights_;
+  int64_t slot_units_;
+  Scratch scratch_;
+  Unit* ring_;
+  // The source line in each slot of the ring.
+  int64_t* held_;
+  TapPair* taps_;
+  Sum* sums_;
+  PairArgs pair_args_{};
+  int64_t channel_ = 0;
+};
+
+void Depthwise::Run(const Operands& operands, const void* packed) const {
+  const ConvShape& shape = problem_.shape;
+  const ConvAxis& y = shape.axes[1];
+  const ConvAxis& x = shape.axes[2];
+  const int64_t strips = CeilDiv(x.dst, strip_);
+  const int64_t bands = CeilDiv(y.dst, band_);
+  const int64_t tasks = shape.batch * shape.axes[0].dst * bands * strips * blocks_;
+  const int64_t cycles =
+      shape.batch * shape.DstPixels() * blocks_ * (2 * lines_ * line_pairs_ + 12);
+  BalancedFor(tasks, cycles, 1, [&](int64_t begin, int64_t end) {
+    Worker worker(*this, operands, static_cast<const Unit*>(packed));
+    ForEachOuter(begin, end, blocks_, [&](int64_t area, Range blocks) {
+      const int64_t pixel = area % strips * strip_;
+      const int64_t line = area / strips % bands * band_;
+      for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+        worker.Run(area / strips / bands, {line, Min(y.dst, line + band_)},
+                   {pixel, Min(x.dst, pixel + strip_)}, block);
+      }
+    });
+  });
+}
+
+}  // namespace dnnl_ops::int8

@@ -1,0 +1,87 @@
+// 8-bit convolutions in which each channel has one filter of its own.
+//
+// Lanes are channels, and a lane multiplies two neighbouring taps at once. So each source line is
+// first widened into pairs, a block of channels and a strip of pixels at a time, and kept in a ring
+// for the output lines that need it.
+#pragma once
+
+#include "base/integer.h"
+#include "kernels/int8/problem.h"
+#include "kernels/int8/product.h"
+
+namespace dnnl_ops::int8 {
+
+// A block has four vectors of channels, and that is the stride of pairs, weights and sums.
+constexpr int kBlockVectors = 4;
+
+// Pair i holds the pixels at first + i * step and `distance` further on, less the zero point.
+struct PairArgs {
+  const uint8_t* line;
+  int64_t pixel_stride;
+  int64_t width;
+  int64_t first;
+  int64_t step;
+  int64_t distance;
+  int64_t count;
+  int64_t channels;
+  // Of the source, which is read in whole vectors as far as this allows.
+  const uint8_t* end;
+  int flip;
+  int zero;
+  Unit* pairs;
+};
+
+// Two taps: the pairs for the first output, and the weights.
+struct TapPair {
+  const Unit* pairs;
+  const Unit* weights;
+};
+
+struct StripArgs {
+  const TapPair* taps;
+  int64_t tap_count;
+  const Sum* bias;
+  int64_t channels;
+  int64_t pixels;
+  Sum* sums;
+};
+
+struct DepthwiseKernels {
+  template <Isa>
+  static const DepthwiseKernels& For();
+
+  void (*make_pairs)(const PairArgs& args);
+  void (*multiply)(const StripArgs& args);
+};
+
+class Depthwise {
+ public:
+  // The reason for declining, or null.
+  static const char* Objection(const Problem& problem);
+
+  Depthwise(const Problem& problem, Isa isa);
+
+  int64_t PackedBytes() const;
+  // Subtracts the weights' zero points, so a pack made with any must not be kept.
+  void Pack(const Operands& operands, void* packed) const;
+  void Run(const Operands& operands, const void* packed) const;
+
+ private:
+  class Worker;
+
+  Problem problem_;
+  const DepthwiseKernels& kernels_;
+  const EpilogueKernels& epilogue_;
+  int64_t block_;
+  int64_t blocks_;
+  // The source lines under a window, and the pairs of taps on each.
+  int64_t lines_;
+  int64_t line_pairs_;
+  int64_t strip_;
+  int64_t band_;
+  // How far apart the pairs for successive taps start. Taps share them where they can.
+  int64_t tap_step_;
+  bool shares_pairs_;
+};
+
+}  // namespace dnnl_ops::int8

@@ -1,0 +1,45 @@
+// Any 8-bit convolution as a matrix product. The windows of a block of outputs are copied into
+// rows, which is also when they are widened, and every filter is a column.
+#pragma once
+
+#include "base/integer.h"
+#include "kernels/int8/problem.h"
+#include "kernels/int8/product.h"
+
+namespace dnnl_ops::int8 {
+
+// Whether products are taken four bytes to a lane.
+bool UsesVnni(Isa isa);
+
+class Direct {
+ public:
+  // Whether there are so few outputs that the weights are best read where they lie, as bytes.
+  static bool SuitsDots(const Problem& problem);
+
+  Direct(const Problem& problem, Isa isa);
+
+  // 0 if nothing is packed.
+  int64_t PackedBytes() const;
+  void Pack(const Operands& operands, void* packed) const;
+  void Run(const Operands& operands, const void* packed) const;
+
+ private:
+  class Worker;
+
+  int64_t GroupUnits() const { return RoundUp(problem_.shape.DstPerGroup(), lanes_) * units_; }
+  int64_t ChooseBlockRows() const;
+
+  Problem problem_;
+  const ProductKernels& kernels_;
+  const EpilogueKernels& epilogue_;
+  bool dots_;
+  const UnitKernels& format_;
+  int64_t lanes_;
+  int64_t depth_;
+  int64_t units_;
+  int64_t row_stride_;
+  int64_t rows_;
+  int64_t block_rows_;
+};
+
+}  // namespace dnnl_ops::int8

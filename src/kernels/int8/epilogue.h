@@ -1,0 +1,53 @@
+// What turns the 32-bit sums of an 8-bit product into its output.
+#pragma once
+
+#include <cstdint>
+
+#include "dnnl_ops/types.h"
+#include "runtime/cpu.h"
+
+namespace dnnl_ops::int8 {
+
+// A 32-bit sum. It is unsigned so that it may wrap on its way to a result that fits.
+using Sum = uint32_t;
+
+// Arrays with an entry for each column can be read this far past their end.
+constexpr int64_t kColumnSlack = 64;
+
+// Kernels see all bytes as uint8. Flipping this bit of an int8 adds 128 to it.
+constexpr int kByteSign = 0x80;
+[[gnu::always_inline]] constexpr int FlipOf(int dtype) { return dtype == kInt8 ? kByteSign : 0; }
+
+//   int32:        alpha * sum + beta * output
+//   float32:      sum * scale + bias
+//   int8, uint8:  the same, rounded, plus `zero`, saturated
+struct Epilogue {
+  int dtype = kInt32;
+  bool relu = false;
+  int32_t alpha = 1;
+  int32_t beta = 0;
+  // For each column. They are finite if the output has 8 bits. Biases may be null.
+  const float* scales = nullptr;
+  const float* biases = nullptr;
+  int32_t zero = 0;
+};
+
+// Rows of sums can be read up to a multiple of four vectors.
+struct SumBlock {
+  const Sum* sums;
+  int64_t stride;
+  int64_t rows;
+  int64_t first_column;
+  int64_t columns;
+};
+
+struct EpilogueKernels {
+  template <Isa>
+  static const EpilogueKernels& For();
+
+  // Row i of the block goes to row first_row + i of `dst`.
+  void (*finish)(const Epilogue& epilogue, const SumBlock& block, void* dst, int64_t first_row,
+                 int64_t dst_stride);
+};
+
+}  // namespace dnnl_ops::int8

@@ -1,0 +1,94 @@
+// The matrix product under the 8-bit kernels, and the copies that feed it.
+//
+// The depth is counted in units of 32 bits, which one lane multiplies and adds up at once. With
+// VNNI a unit is four bytes, uint8 in A and int8 in B. Otherwise it is two int16, because the
+// byte instruction of older CPUs saturates.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/int8/epilogue.h"
+
+namespace dnnl_ops::int8 {
+
+using Unit = uint32_t;
+
+constexpr int kTileRows = 6;
+constexpr int kMostDotRows = 4;
+[[gnu::always_inline]] constexpr int PanelVectors(Isa isa) { return isa == Isa::kAvx512 ? 4 : 2; }
+
+// C = start + A * B, in whole vectors of columns.
+struct ProductArgs {
+  const Unit* a;
+  int64_t a_stride;
+  // Panel after panel, each `units` rows of PanelVectors. The last may have fewer vectors.
+  const Unit* b;
+  int64_t rows;
+  int64_t columns;
+  int64_t units;
+  // It may be C, or one row with a stride of 0.
+  const Sum* start;
+  int64_t start_stride;
+  Sum* c;
+  int64_t c_stride;
+};
+
+// For up to kMostDotRows rows of int16, padded with zeros to whole vectors, and unpacked weights.
+struct DotsArgs {
+  const Unit* a;
+  int64_t a_stride;
+  int64_t rows;
+  const uint8_t* weights;
+  int64_t weight_stride;
+  int weight_flip;
+  const int32_t* weight_zeros;
+  int64_t columns;
+  int64_t depth;
+  const Sum* start;
+  Sum* c;
+  int64_t c_stride;
+};
+
+// Rows of bytes become (byte ^ flip) - shift. Each is written in whole vectors, and read so as far
+// as `end` allows.
+struct StageArgs {
+  const uint8_t* from;
+  int64_t from_stride;
+  const uint8_t* end;
+  int flip;
+  int shift;
+  int64_t to_stride;
+};
+
+// What depends on the size of A's and B's elements.
+struct UnitKernels {
+  int64_t element_bytes;
+  // `at` counts elements from the start of a row of `to`.
+  void (*stage)(const StageArgs& args, Unit* to, int64_t at, int64_t rows, int64_t count);
+  void (*fill)(int value, int64_t to_stride, Unit* to, int64_t at, int64_t rows, int64_t count);
+  // Of `count` elements of A.
+  Sum (*sum)(const Unit* row, int64_t count);
+  void (*multiply)(const ProductArgs& args);
+
+  int64_t Units(int64_t elements) const { return (elements * element_bytes + 3) / 4; }
+};
+
+struct ProductKernels {
+  template <Isa>
+  static const ProductKernels& For();
+
+  UnitKernels words;
+  // For AVX-512 with VNNI only.
+  UnitKernels bytes;
+  void (*dots)(const DotsArgs& args);
+  // Of weights as int8.
+  Sum (*sum_filter)(const uint8_t* weights, int64_t count, int flip);
+  // Makes a vector's worth of rows, readable to a multiple of four units, the columns of B from
+  // `column` on. B has `columns` in all.
+  void (*pack)(const Unit* rows, int64_t stride, int64_t units, int64_t column, int64_t columns,
+               Unit* b);
+  // C(i, j) = start[j] - row_sums[i] * weight_zeros[j]
+  void (*subtract_zeros)(const ProductArgs& args, const Sum* row_sums, const int32_t* weight_zeros);
+};
+
+}  // namespace dnnl_ops::int8

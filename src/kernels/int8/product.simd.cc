@@ -1,0 +1,277 @@
+// A tile of 6 rows by PanelVectors stays in registers, beside a row of B, one broadcast unit of A
+// and one product. That is all 16 of AVX2's.
+#include "kernels/int8/product.h"
+
+#include "kernels/int8/words.h"
+#include "kernels/simd/transpose.h"
+
+namespace dnnl_ops {
+namespace simd {
+namespace {
+
+using namespace int8;
+
+constexpr int kPanelVectors = PanelVectors(kIsa);
+constexpr int64_t kPanel = kPanelVectors * kLanes;
+constexpr int64_t kUnroll = 4;
+
+// The elements of A are staged as Element: int16_t, or uint8_t for VNNI.
+template <typename Element>
+DNNL_OPS_INLINE BitsVec AddProducts(BitsVec sum, BitsVec a, BitsVec b) {
+#if defined(DNNL_OPS_BUILD_AVX512)
+  if constexpr (sizeof(Element) == 1) {
+    // Spelt out, since the file is also for CPUs without VNNI and is not compiled for it.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+  }
+#endif
+  return AddPairProducts(sum, a, b);
+}
+
+// Tiles of one panel, one below the other. Meanwhile the next panel is fetched.
+struct Tiles {
+  const Unit* a;
+  const Unit* b;
+  const Sum* start;
+  Sum* c;
+  int64_t count;
+  const char* prefetch;
+  int64_t prefetch_step;
+};
+
+template <typename Element, int kRows, int kVectors>
+[[gnu::noinline]] void MultiplyTiles(const ProductArgs& args, Tiles& tiles) {
+  const int64_t stride = args.a_stride;
+  const int64_t prefetch_step = tiles.prefetch_step;
+  const char* prefetch = tiles.prefetch;
+  for (int64_t tile = 0; tile < tiles.count; ++tile) {
+    BitsVec sums[kRows][kVectors];
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      sums[i / kVectors][i % kVectors] =
+          LoadBits(tiles.start + i / kVectors * args.start_stride + i % kVectors * kLanes);
+    }
+    const Unit* a = tiles.a;
+    const Unit* b = tiles.b;
+    const auto step = [&]() DNNL_OPS_ALWAYS {
+      BitsVec columns[kVectors];
+      DNNL_OPS_UNROLL
+      for (int j = 0; j < kVectors; ++j) columns[j] = LoadBits(b + j * kLanes);
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        Unit unit;
+        __builtin_memcpy(&unit, a + i * stride, sizeof(unit));
+        DNNL_OPS_UNROLL
+        for (int j = 0; j < kVectors; ++j) {
+          sums[i][j] = AddProducts<Element>(sums[i][j], BitsVec{} + unit, columns[j]);
+        }
+      }
+      ++a;
+      b += kVectors * kLanes;
+    };
+    int64_t left = args.units;
+    for (; left >= kUnroll; left -= kUnroll, prefetch += prefetch_step) {
+      __builtin_prefetch(prefetch, 0, 2);
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kUnroll; ++i) step();
+    }
+    _Pragma("GCC unroll 1") for (; left > 0; --left) step();
+
+    Sum* c = tiles.c;
+    const int64_t c_stride = args.c_stride;
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      StoreBits(c + i / kVectors * c_stride + i % kVectors * kLanes,
+                sums[i / kVectors][i % kVectors]);
+    }
+    tiles.a += kRows * stride;
+    tiles.start += kRows * args.start_stride;
+    tiles.c += kRows * c_stride;
+  }
+  tiles.prefetch = prefetch;
+}
+
+template <typename Element, int kRows = kTileRows, int kVectors = kPanelVectors>
+DNNL_OPS_INLINE void MultiplyTilesOf(int64_t rows, int64_t vectors, const ProductArgs& args,
+                                     Tiles& tiles) {
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors) {
+      return MultiplyTilesOf<Element, kRows, kVectors - 1>(rows, vectors, args, tiles);
+    }
+  }
+  if constexpr (kRows > 1) {
+    if (rows < kRows)
+      return MultiplyTilesOf<Element, kRows - 1, kVectors>(rows, vectors, args, tiles);
+  }
+  MultiplyTiles<Element, kRows, kVectors>(args, tiles);
+}
+
+template <typename Element>
+void Multiply(const ProductArgs& args) {
+  const int64_t whole = args.rows / kTileRows;
+  const int64_t rest = args.rows % kTileRows;
+  const auto read_per_round = static_cast<uint32_t>(kUnroll * kPanel * sizeof(Unit));
+  const int64_t prefetch_step = Min(64, read_per_round / static_cast<uint32_t>(Max(whole, 1)));
+  for (int64_t column = 0; column < args.columns; column += kPanel) {
+    const int64_t vectors = Min(kPanelVectors, CeilDiv(args.columns - column, kLanes));
+    const Unit* b = args.b + column * args.units;
+    const auto* next = reinterpret_cast<const char*>(b + vectors * kLanes * args.units);
+    Tiles tiles{args.a, b, args.start + column, args.c + column, whole, next, prefetch_step};
+    if (whole > 0) MultiplyTilesOf<Element>(kTileRows, vectors, args, tiles);
+    tiles.count = 1;
+    if (rest > 0) MultiplyTilesOf<Element>(rest, vectors, args, tiles);
+  }
+}
+
+template <int kRows>
+void DotRows(const DotsArgs& args) {
+  constexpr int kColumns = kRows <= 2 ? 4 : 2;
+  const WordVec flip = SplatWord(args.weight_flip);
+  for (int64_t first = 0; first < args.columns; first += kColumns) {
+    const uint8_t* weights[kColumns];
+    WordVec zeros[kColumns];
+    DNNL_OPS_UNROLL
+    for (int j = 0; j < kColumns; ++j) {
+      const int64_t column = Min(first + j, args.columns - 1);
+      weights[j] = args.weights + column * args.weight_stride;
+      zeros[j] = SplatWord(kByteSign + (args.weight_zeros ? args.weight_zeros[column] : 0));
+    }
+    BitsVec sums[kRows][kColumns] = {};
+    const auto step = [&](int64_t at, const auto& load) DNNL_OPS_ALWAYS {
+      DNNL_OPS_UNROLL
+      for (int j = 0; j < kColumns; ++j) {
+        const auto b = reinterpret_cast<BitsVec>((load(weights[j] + at) ^ flip) - zeros[j]);
+        DNNL_OPS_UNROLL
+        for (int i = 0; i < kRows; ++i) {
+          sums[i][j] =
+              AddPairProducts(sums[i][j], b, LoadBits(args.a + i * args.a_stride + (at >> 1)));
+        }
+      }
+    };
+    const int64_t ahead = kColumns * args.weight_stride;
+    int64_t at = 0;
+    for (; at + kWords <= args.depth; at += kWords) {
+      step(at, [&](const uint8_t* from) DNNL_OPS_ALWAYS {
+        __builtin_prefetch(from + ahead, 0, 2);
+        return LoadBytesAsWords(from);
+      });
+    }
+    if (at < args.depth) {
+      step(at, [&](const uint8_t* from)
+                   DNNL_OPS_ALWAYS { return LoadFirstBytesAsWords(from, args.depth - at); });
+    }
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kRows * kColumns; ++i) {
+      const BitsVec lanes = sums[i / kColumns][i % kColumns];
+      Sum sum = args.start[first + i % kColumns];
+      for (int lane = 0; lane < kLanes; ++lane) sum += lanes[lane];
+      args.c[i / kColumns * args.c_stride + first + i % kColumns] = sum;
+    }
+  }
+}
+
+void Dots(const DotsArgs& args) {
+  static constexpr void (*kByRows[kMostDotRows])(const DotsArgs&) = {&DotRows<1>, &DotRows<2>,
+                                                                     &DotRows<3>, &DotRows<4>};
+  kByRows[args.rows - 1](args);
+}
+
+template <typename Element>
+void Stage(const StageArgs& args, Unit* to, int64_t at, int64_t rows, int64_t count) {
+  using Vector = std::conditional_t<sizeof(Element) == 1, ByteVec, WordVec>;
+  using Lane = std::make_unsigned_t<Element>;
+  constexpr int64_t kStep = sizeof(Vec) / sizeof(Element);
+  const Vector flip = Vector{} + static_cast<Lane>(args.flip);
+  const Vector shift = Vector{} + static_cast<Lane>(args.shift);
+  const auto convert = [&](const uint8_t* from, Element* into) DNNL_OPS_ALWAYS {
+    if constexpr (sizeof(Element) == 1) {
+      StoreBits(into, (LoadBits<ByteVec>(from) ^ flip) - shift);
+    } else {
+      StoreBits(into, (LoadBytesAsWords(from) ^ flip) - shift);
+    }
+  };
+  const StageArgs own = args;  // Stores could change `args`, as far as the compiler knows.
+  const int64_t last = (count - 1) / kStep * kStep;
+  for (int64_t row = 0; row < rows; ++row) {
+    const uint8_t* from = own.from + row * own.from_stride;
+    Element* into = reinterpret_cast<Element*>(to + row * own.to_stride) + at;
+    for (int64_t i = 0; i < last; i += kStep) convert(from + i, into + i);
+    if (__builtin_expect(own.end - from >= last + kStep, 1)) {
+      convert(from + last, into + last);
+    } else {
+      uint8_t tail[kStep] = {};
+      CopyFew<kStep>(tail, from + last, count - last);
+      convert(tail, into + last);
+    }
+  }
+}
+
+template <typename Element>
+void Fill(int value, int64_t to_stride, Unit* to, int64_t at, int64_t rows, int64_t count) {
+  constexpr int64_t kStep = sizeof(Vec) / sizeof(Element);
+  const WordVec values = SplatWord(sizeof(Element) == 1 ? value * 0x101 : value);
+  for (int64_t row = 0; row < rows; ++row) {
+    Element* into = reinterpret_cast<Element*>(to + row * to_stride) + at;
+    for (int64_t i = 0; i < count; i += kStep) StoreBits(into + i, values);
+  }
+}
+
+template <typename Element>
+Sum SumRow(const Unit* row, int64_t count) {
+  Sum sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += reinterpret_cast<const Element*>(row)[i];
+  return sum;
+}
+
+Sum SumFilter(const uint8_t* weights, int64_t count, int flip) {
+  Sum sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += static_cast<uint8_t>(weights[i] ^ flip);
+  return sum - static_cast<Sum>(count * kByteSign);
+}
+
+void PackColumns(const Unit* rows, int64_t stride, int64_t units, int64_t column, int64_t columns,
+                 Unit* b) {
+  const int64_t panel = column / kPanel * kPanel;
+  const int64_t width = Min(kPanel, RoundUp(columns, kLanes) - panel);
+  b += panel * units + column - panel;
+  for (int64_t unit = 0; unit < units; unit += 4) {
+    Vec four[4];
+    LoadFourColumns(reinterpret_cast<const float*>(rows + unit), stride, four);
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if (unit + i < units) StoreBits(b + (unit + i) * width, four[i]);
+    }
+  }
+}
+
+void SubtractZeros(const ProductArgs& args, const Sum* row_sums, const int32_t* weight_zeros) {
+  for (int64_t at = 0; at < args.columns; at += kLanes) {
+    const BitsVec start = LoadBits(args.start + at);
+    const BitsVec zeros = LoadBits(weight_zeros + at);
+    for (int64_t row = 0; row < args.rows; ++row) {
+      StoreBits(args.c + row * args.c_stride + at, start - zeros * row_sums[row]);
+    }
+  }
+}
+
+template <typename Element>
+constexpr UnitKernels kUnitKernels = {sizeof(Element), &Stage<Element>, &Fill<Element>,
+                                      &SumRow<Element>, &Multiply<Element>};
+#if defined(DNNL_OPS_BUILD_AVX512)
+constexpr UnitKernels kByteKernels = kUnitKernels<uint8_t>;
+#else
+constexpr UnitKernels kByteKernels = {};
+#endif
+
+constexpr ProductKernels kKernels = {kUnitKernels<int16_t>, kByteKernels,  &Dots, &SumFilter,
+                                     &PackColumns,          &SubtractZeros};
+
+}  // namespace
+}  // namespace simd
+
+template <>
+const int8::ProductKernels& int8::ProductKernels::For<simd::kIsa>() {
+  return simd::kKernels;
+}
+
+}  // namespace dnnl_ops
