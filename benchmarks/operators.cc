@@ -1,5 +1,7 @@
 #include "operators.h"
 
+#include "quantized.h"
+
 namespace dnnl_ops::bench {
 namespace {
 
@@ -21,6 +23,10 @@ constexpr Traits kTraits[] = {
     {"Convolution", DataLayout::kAny, kAllGradients, WeightedFlops},
     {"Deconvolution", DataLayout::kAny, kAllGradients, WeightedFlops},
     {"FullyConnected", DataLayout::kPlain, kAllGradients, WeightedFlops},
+    {"QuantizedConvolution", DataLayout::kAny, 0, WeightedFlops, MakeQuantizedInputs,
+     Float32WithoutVnni},
+    {"QuantizedFullyConnected", DataLayout::kPlain, 0, WeightedFlops, MakeQuantizedInputs,
+     Float32WithoutVnni},
     {"batch_dot", DataLayout::kPlain, kAllGradients, BatchDotFlops},
     {"Activation", DataLayout::kPlain, kAllGradients},
     {"LeakyReLU", DataLayout::kPlain, kAllGradients},

@@ -7,6 +7,8 @@ namespace dnnl_ops::bench::onednn {
 
 Contender Convolution(const Problem& problem, const StageBuilder& blank);
 Contender FullyConnected(const Problem& problem, const StageBuilder& blank);
+Contender QuantizedConvolution(const Problem& problem, const StageBuilder& blank);
+Contender QuantizedFullyConnected(const Problem& problem, const StageBuilder& blank);
 Contender BatchDot(const Problem& problem, const StageBuilder& blank);
 Contender Pointwise(const Problem& problem, const StageBuilder& blank);
 Contender Softmax(const Problem& problem, const StageBuilder& blank);

@@ -31,6 +31,8 @@ constexpr Family kFamilies[] = {
     {"Convolution", onednn::Convolution},
     {"Deconvolution", onednn::Convolution},
     {"FullyConnected", onednn::FullyConnected},
+    {"QuantizedConvolution", onednn::QuantizedConvolution},
+    {"QuantizedFullyConnected", onednn::QuantizedFullyConnected},
     {"batch_dot", onednn::BatchDot},
     {"Activation", onednn::Pointwise},
     {"LeakyReLU", onednn::Pointwise},
