@@ -1,6 +1,7 @@
 #include "operators.h"
 
 #include "quantized.h"
+#include "dnnl_ops/ops/matmul.h"
 
 namespace dnnl_ops::bench {
 namespace {
@@ -12,6 +13,20 @@ double WeightedFlops(const Case& layer, const ArrayShapes& shapes) {
   const TShape& weight = shapes.inputs[1];
   return 2 * SizeOf(layer.op == "Deconvolution" ? shapes.inputs[0] : shapes.outputs[0]) *
          SizeOf(weight) / static_cast<double>(weight[0]);
+}
+
+double MatMulFlops(const Case& layer, const ArrayShapes& shapes) {
+  const TShape& lhs = shapes.inputs[0];
+  const bool transposed = layer.Get<DotParam>().transpose_a && lhs.ndim() > 1;
+  return 2 * SizeOf(shapes.outputs[0]) *
+         static_cast<double>(lhs[lhs.ndim() - (transposed ? 2 : 1)]);
+}
+
+// Scores that a causal mask hides are counted too.
+double AttentionFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
+  const TShape& key = shapes.inputs[1];
+  return 2 * (SizeOf(shapes.inputs[0]) + SizeOf(shapes.outputs[0])) *
+         static_cast<double>(key[key.ndim() - 2]);
 }
 
 double BatchDotFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
@@ -28,6 +43,8 @@ constexpr Traits kTraits[] = {
     {"QuantizedFullyConnected", DataLayout::kPlain, 0, WeightedFlops, MakeQuantizedInputs,
      Float32WithoutVnni},
     {"batch_dot", DataLayout::kPlain, kAllGradients, BatchDotFlops},
+    {"matmul", DataLayout::kPlain, 0, MatMulFlops},
+    {"Attention", DataLayout::kPlain, 3, AttentionFlops},
     {"Activation", DataLayout::kPlain, kAllGradients},
     {"LeakyReLU", DataLayout::kPlain, kAllGradients},
     {"softmax", DataLayout::kAny, kAllGradients},

@@ -10,6 +10,8 @@ Contender FullyConnected(const Problem& problem, const StageBuilder& blank);
 Contender QuantizedConvolution(const Problem& problem, const StageBuilder& blank);
 Contender QuantizedFullyConnected(const Problem& problem, const StageBuilder& blank);
 Contender BatchDot(const Problem& problem, const StageBuilder& blank);
+Contender MatMul(const Problem& problem, const StageBuilder& blank);
+Contender Attention(const Problem& problem, const StageBuilder& blank);
 Contender Pointwise(const Problem& problem, const StageBuilder& blank);
 Contender Softmax(const Problem& problem, const StageBuilder& blank);
 Contender LayerNorm(const Problem& problem, const StageBuilder& blank);

@@ -34,6 +34,8 @@ constexpr Family kFamilies[] = {
     {"QuantizedConvolution", onednn::QuantizedConvolution},
     {"QuantizedFullyConnected", onednn::QuantizedFullyConnected},
     {"batch_dot", onednn::BatchDot},
+    {"matmul", onednn::MatMul},
+    {"Attention", onednn::Attention},
     {"Activation", onednn::Pointwise},
     {"LeakyReLU", onednn::Pointwise},
     {"softmax", onednn::Softmax},

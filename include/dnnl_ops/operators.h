@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dnnl_ops/ops/activation.h"
+#include "dnnl_ops/ops/attention.h"
 #include "dnnl_ops/ops/convolution.h"
 #include "dnnl_ops/ops/elementwise.h"
 #include "dnnl_ops/ops/indexing.h"

@@ -5,6 +5,7 @@
 #define DNNL_OPS_FOR_EACH_FAMILY(X) \
   X(Activation) \
   X(AdaptivePooling) \
+  X(Attention) \
   X(BatchDot) \
   X(ChannelShuffle) \
   X(Binary) \
@@ -14,6 +15,7 @@
   X(Convolution) \
   X(Dropout) \
   X(Fill) \
+  X(Dot) \
   X(FullyConnected) \
   X(Gather) \
   X(LayerNorm) \
@@ -23,6 +25,7 @@
   X(Pooling) \
   X(Resampling) \
   X(Quantization) \
+  X(MatMul) \
   X(Reshape) \
   X(Slice) \
   X(Rnn) \

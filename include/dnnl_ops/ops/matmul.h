@@ -24,4 +24,14 @@ struct DNNL_OPS_API DotParam {
 /// batch_dot: lhs, rhs -> y.
 DNNL_OPS_API OperatorFunction DNNLBatchDotForward;
 
+/// matmul, which broadcasts: lhs, rhs -> y. It and dot take a DotParam too.
+DNNL_OPS_API OperatorFunction DNNLMatMulForward;
+/// dy, lhs, rhs -> dlhs, drhs.
+DNNL_OPS_API OperatorFunction DNNLMatMulBackward;
+
+/// dot: lhs, rhs -> y.
+DNNL_OPS_API OperatorFunction DNNLDotForward;
+/// dy, lhs, rhs -> dlhs, drhs.
+DNNL_OPS_API OperatorFunction DNNLDotBackward;
+
 }  // namespace dnnl_ops

@@ -1,0 +1,26 @@
+// The two halves of a transformer block.
+#pragma once
+
+#include "dnnl_ops/ops/common.h"
+
+namespace dnnl_ops {
+
+namespace attention {
+/// The corner of the scores from which a causal mask's diagonal starts.
+enum CausalMask { kNotCausal, kTopLeft, kBottomRight };
+}  // namespace attention
+
+struct DNNL_OPS_API AttentionParam {
+  /// Empty for 1 / sqrt(the size of a query).
+  std::optional<double> scale;
+  int causal = attention::kNotCausal;
+  bool use_mask = false;
+  double softcap = 0;
+};
+
+/// Attention: query, key, value, [mask] -> output, log_sum_exp.
+DNNL_OPS_API OperatorFunction DNNLAttentionForward;
+/// dy, query, key, value, output, log_sum_exp, [mask] -> dquery, dkey, dvalue, [dmask].
+DNNL_OPS_API OperatorFunction DNNLAttentionBackward;
+
+}  // namespace dnnl_ops

@@ -1,0 +1,82 @@
+// The vector kernels of attention. Their buffers hold floats, in rows padded to whole vectors.
+#pragma once
+
+#include <cstdint>
+
+#include "dnnl_ops/settings.h"
+#include "kernels/attention/problem.h"
+
+namespace dnnl_ops::attention {
+
+struct Buffer {
+  float* data;
+  int64_t stride;
+
+  [[gnu::always_inline]] float* Row(int64_t row) const { return data + row * stride; }
+  [[gnu::always_inline]] Buffer From(int64_t row, int64_t column = 0) const {
+    return {Row(row) + column, stride};
+  }
+};
+
+// A softmax that takes its keys a block at a time. For each query it has the largest score so far,
+// the sum of e^(score - largest), and the values weighted by those powers.
+struct Running {
+  float* largest;
+  float* sums;
+  Buffer weighted;
+};
+
+// Where `largest` starts. It is finite so that a score of -inf less it is not NaN.
+constexpr float kLowestScore = -__FLT_MAX__;
+constexpr float kHiddenScore = -__builtin_inff();
+
+// A panel is a block of scores with a row for each key, and `width` queries in the lanes.
+struct PanelKernels {
+  // Widens and scales, and pads with zeros. A bool gives 0 if true and kHiddenScore if false.
+  void (*read)(const Rows& from, Range rows, Range columns, float scale, Buffer to);
+  // Multiplies each row by its factor, if there are any. A factor of 0 gives zeros whatever is
+  // there.
+  void (*write)(Buffer from, const float* factors, const Rows& to, Range rows, int64_t columns);
+  // The columns of a mask that are left without the vectors at either end that hide every row.
+  Range (*trim)(Buffer mask, int64_t rows, int64_t columns);
+
+  // scores = cap * tanh(scores / cap). `slopes` gets the derivative, unless its data is null.
+  void (*cap)(Buffer scores, int64_t rows, int64_t columns, float cap, Buffer slopes);
+  void (*add)(Buffer scores, int64_t rows, int64_t columns, Buffer addends);
+  void (*add_to_each_key)(Buffer panel, int64_t keys, int64_t width, const float* addends);
+
+  // Takes a panel into `running`, and leaves the powers in it. The first `value_size` rows of the
+  // weighted values, which have queries in the lanes too, are scaled to the new largest scores.
+  void (*soften)(Buffer panel, int64_t keys, int64_t width, const Running& running,
+                 int64_t value_size);
+  // Turns `largest` into the log-sum-exp and `sums` into their reciprocals, or 0 if no key was
+  // seen.
+  void (*finish)(const Running& running, int64_t rows);
+  // Turns scores into probabilities p = e^(score - log_sums), and the gradients g of those into
+  // the scores' gradients p * (g - mean_gradients).
+  void (*differentiate)(Buffer panel, Buffer gradients, int64_t keys, int64_t width,
+                        const float* log_sums, const float* mean_gradients);
+  // The dot product of each row of `a` with that of `b`.
+  void (*dot_rows)(Buffer a, Buffer b, int64_t rows, int64_t columns, float* dots);
+
+  template <Isa>
+  static const PanelKernels& For();
+};
+
+// For queries that would fill no more than half a vector. Every buffer has a row for each query,
+// and room for that many rows. Keys and values are read once, where they lie, in their own type.
+struct DecodeKernels {
+  void (*score)(Buffer queries, int64_t rows, const Rows& key, Range keys, int64_t key_size,
+                Buffer scores);
+  // As PanelKernels::soften.
+  void (*soften)(Buffer scores, int64_t rows, int64_t keys, const Running& running,
+                 int64_t value_size);
+  // weighted += powers * value
+  void (*weigh)(Buffer powers, int64_t rows, const Rows& value, Range keys, int64_t value_size,
+                Buffer weighted);
+
+  template <Isa>
+  static const DecodeKernels& For();
+};
+
+}  // namespace dnnl_ops::attention

@@ -1,0 +1,73 @@
+// softmax(scale * query key^T + mask) value, as its kernels see it.
+//
+// A group is one head of keys and values, with the query heads that share it. Its rows are their
+// queries, position by position: row = position * sharing + head. So one pass over the keys serves
+// all those heads, and under a causal mask each row sees at least the keys of the row before.
+#pragma once
+
+#include <cstdint>
+
+#include "base/integer.h"
+#include "dnnl_ops/shape.h"
+#include "dnnl_ops/types.h"
+
+namespace dnnl_ops::attention {
+
+// One group's part of an array. Strides count elements.
+struct Rows {
+  void* data;
+  int dtype;
+  // 1 for keys and values.
+  int64_t sharing;
+  int64_t head_stride;
+  int64_t position_stride;
+
+  [[gnu::always_inline]] int64_t Offset(int64_t row) const {
+    if (sharing == 1) return row * position_stride;
+    return row / sharing * position_stride + row % sharing * head_stride;
+  }
+};
+
+struct Operand {
+  // Those of group 0. Their data is null for an array that is absent, unwanted or empty.
+  Rows rows{};
+  int64_t group_strides[TShape::kMaxRank];
+  // 1, or 0 for a mask that is the same for every key.
+  int64_t column_stride = 1;
+
+  explicit operator bool() const { return rows.data != nullptr; }
+};
+
+// Any size may be 0. Either all arrays but a bool mask are float64, or none is.
+struct Problem {
+  // The axes that count the groups.
+  TShape group_shape;
+  int64_t groups;
+  int64_t sharing;
+  int64_t queries;
+  int64_t keys;
+  int64_t key_size;
+  int64_t value_size;
+  // Position i sees keys up to i + diagonal. Without a causal mask that is past the last.
+  int64_t diagonal;
+  double scale;
+  // 0 for none.
+  double softcap;
+
+  Operand query, key, value, mask, output, log_sum_exp;
+  // mask_grad is of the type that is computed in, and is added to.
+  Operand out_grad, query_grad, key_grad, value_grad, mask_grad;
+
+  int64_t rows() const { return queries * sharing; }
+  // How many of the first keys the causal mask leaves to a row.
+  int64_t KeysSeenBy(int64_t row) const { return Clamp(row / sharing + diagonal + 1, 0, keys); }
+  Rows RowsOf(const Operand& operand, int64_t group) const;
+  // About what the forward pass takes on one core.
+  int64_t Cycles() const;
+
+  // Groups that add to the same elements of mask_grad form a set, which one thread takes in order.
+  int64_t GroupsPerSet() const;
+  int64_t GroupOfSet(int64_t set, int64_t member) const;
+};
+
+}  // namespace dnnl_ops::attention

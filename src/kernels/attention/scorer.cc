@@ -1,0 +1,75 @@
+#include "kernels/attention/scorer.h"
+
+#include <algorithm>
+
+namespace dnnl_ops::attention {
+
+Scorer::Scorer(const Toolkit& tools, const Problem& problem, Scratch& scratch, int64_t most_keys)
+    : tools_(tools),
+      problem_(problem),
+      one_mask_row_(problem.mask.rows.position_stride == 0 &&
+                    (problem.sharing == 1 || problem.mask.rows.head_stride == 0)) {
+  if (!problem.mask) return;
+  mask_block_ = TakeBuffer(scratch, tools.panel_width(), most_keys);
+  mask_panel_ = TakeBuffer(scratch, most_keys, tools.panel_width());
+}
+
+void Scorer::ReadMask(int64_t mask_rows) {
+  const Range rows{rows_.begin, rows_.begin + mask_rows};
+  if (problem_.mask.column_stride != 0)
+    return tools_.panel().read(mask_, rows, keys_, 1, mask_block_);
+  tools_.panel().read(mask_, rows, {0, 1}, 1, mask_block_);
+  for (int64_t row = 0; row < mask_rows; ++row) {
+    float* own = mask_block_.Row(row);
+    std::fill(own + 1, own + RoundUp(keys_.size(), tools_.lanes()), own[0]);
+  }
+}
+
+Range Scorer::Select(Range rows, Range keys) {
+  rows_ = rows;
+  keys_ = {keys.begin, Clamp(problem_.KeysSeenBy(rows.end - 1), keys.begin, keys.end)};
+  if (!problem_.mask || keys_.size() == 0) return keys_;
+  const int64_t mask_rows = one_mask_row_ ? 1 : rows.size();
+  ReadMask(mask_rows);
+  const Range kept = tools_.panel().trim(mask_block_, mask_rows, keys_.size());
+  selected_mask_ = {mask_block_.data + kept.begin, one_mask_row_ ? 0 : mask_block_.stride};
+  keys_ = {keys.begin + kept.begin, keys.begin + kept.end};
+  return keys_;
+}
+
+void Scorer::ScorePanel(const MatrixView& keys, Buffer packed_queries, Buffer panel,
+                        Lookahead& ahead, Buffer slopes) const {
+  const PanelKernels& kernels = tools_.panel();
+  const int64_t count = keys_.size();
+  const int64_t width = rows_.size();
+  tools_.Multiply(keys, packed_queries, panel, count, width, problem_.key_size, false, ahead);
+  if (problem_.softcap != 0) {
+    kernels.cap(panel, count, width, static_cast<float>(problem_.softcap), slopes);
+  }
+  if (problem_.mask && one_mask_row_) {
+    kernels.add_to_each_key(panel, count, width, selected_mask_.data);
+  } else if (problem_.mask) {
+    tools_.Transpose(selected_mask_, width, count, mask_panel_);
+    kernels.add(panel, count, width, mask_panel_);
+  }
+  for (int64_t key = Max(keys_.begin, problem_.KeysSeenBy(rows_.begin)); key < keys_.end; ++key) {
+    const int64_t first_to_see = (key - problem_.diagonal) * problem_.sharing;
+    std::fill_n(panel.Row(key - keys_.begin), first_to_see - rows_.begin, kHiddenScore);
+  }
+}
+
+void Scorer::ScoreFewRows(const Rows& key, Buffer queries, Buffer scores) const {
+  const PanelKernels& kernels = tools_.panel();
+  const int64_t count = keys_.size();
+  tools_.decode().score(queries, rows_.size(), key, keys_, problem_.key_size, scores);
+  if (problem_.softcap != 0) {
+    kernels.cap(scores, rows_.size(), count, static_cast<float>(problem_.softcap), {});
+  }
+  if (problem_.mask) kernels.add(scores, rows_.size(), count, selected_mask_);
+  for (int64_t row = 0; row < rows_.size(); ++row) {
+    const int64_t seen = Clamp(problem_.KeysSeenBy(rows_.begin + row) - keys_.begin, 0, count);
+    std::fill(scores.Row(row) + seen, scores.Row(row) + count, kHiddenScore);
+  }
+}
+
+}  // namespace dnnl_ops::attention

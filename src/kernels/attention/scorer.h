@@ -1,0 +1,41 @@
+// From queries and keys to scores: the product, the soft cap, the mask and the causal mask.
+#pragma once
+
+#include "kernels/attention/toolkit.h"
+
+namespace dnnl_ops::attention {
+
+// One thread's. It works on at most a panel of rows and `most_keys` keys at a time.
+class Scorer {
+ public:
+  Scorer(const Toolkit& tools, const Problem& problem, Scratch& scratch, int64_t most_keys);
+
+  void SelectGroup(int64_t group) { mask_ = problem_.RowsOf(problem_.mask, group); }
+
+  // Chooses the scores that the functions below make. It leaves out keys at either end that are
+  // hidden from all the rows, and returns the rest, which may be none.
+  Range Select(Range rows, Range keys);
+
+  // `keys` starts at the first selected key. `slopes` is as for PanelKernels::cap.
+  void ScorePanel(const MatrixView& keys, Buffer packed_queries, Buffer panel, Lookahead& ahead,
+                  Buffer slopes = {}) const;
+  // With a row of scores for each query.
+  void ScoreFewRows(const Rows& key, Buffer queries, Buffer scores) const;
+
+ private:
+  void ReadMask(int64_t mask_rows);
+
+  const Toolkit& tools_;
+  const Problem& problem_;
+  // Whether all rows of a group have the same mask, as with padding.
+  bool one_mask_row_;
+  Buffer mask_block_{};
+  Buffer mask_panel_{};
+
+  Rows mask_{};
+  Range rows_{};
+  Range keys_{};
+  Buffer selected_mask_{};
+};
+
+}  // namespace dnnl_ops::attention

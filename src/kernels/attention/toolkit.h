@@ -1,0 +1,78 @@
+// The kernels of one target, and the steps on blocks that both passes of attention take.
+#pragma once
+
+#include <vector>
+
+#include "kernels/attention/kernels.h"
+#include "kernels/attention/lookahead.h"
+#include "kernels/gemm/pack.h"
+#include "kernels/gemm/panel.h"
+#include "runtime/scratch.h"
+
+namespace dnnl_ops::attention {
+
+using brgemm::MatrixView;
+
+inline MatrixView ViewOf(Buffer buffer) { return {buffer.data, buffer.stride, 1}; }
+
+// Rows that are padded to whole vectors, and spread over the sets of the cache.
+Buffer TakeBuffer(Scratch& scratch, int64_t rows, int64_t columns);
+
+// Calls body(piece) for pieces of `whole` that have `size` elements, but for the last.
+template <typename Body>
+void ForEachPiece(Range whole, int64_t size, const Body& body) {
+  for (int64_t begin = whole.begin; begin < whole.end; begin += size) {
+    body(Range{begin, Min(whole.end, begin + size)});
+  }
+}
+
+// It depends on no shape, so a cache of keys that grows with every call needs nothing new.
+class Toolkit {
+ public:
+  explicit Toolkit(Target target);
+
+  const PanelKernels& panel() const { return panel_; }
+  const DecodeKernels& decode() const { return decode_; }
+  int64_t lanes() const { return lanes_; }
+  // The queries in a panel: the usual width of a GEMM tile.
+  int64_t panel_width() const { return panel_width_; }
+
+  // c[rows x columns] = a[rows x depth] * b (+ c), on whole vectors of columns. Either stride of
+  // `a` is 1.
+  void Multiply(const MatrixView& a, Buffer b, Buffer c, int64_t rows, int64_t columns,
+                int64_t depth, bool accumulate, Lookahead& ahead) const;
+  // `from` has `rows` by `columns`. The rows of `to` are padded with zeros.
+  void Transpose(Buffer from, int64_t rows, int64_t columns, Buffer to) const;
+  // Some keys or values as floats: where they lie if `room` has no data, and otherwise copied
+  // there.
+  MatrixView Stage(const Rows& array, Range keys, int64_t size, Buffer room) const;
+
+ private:
+  const PanelKernels& panel_;
+  const DecodeKernels& decode_;
+  const brgemm::PackKernels& pack_;
+  int64_t lanes_;
+  int64_t panel_width_;
+  // By the number of vectors, less one.
+  std::vector<brgemm::PanelKernel> row_major_;
+  std::vector<brgemm::PanelKernel> column_major_;
+};
+
+// Panels side by side, each `depth` rows of a panel's width, for the rows of a block of queries.
+class PanelStack {
+ public:
+  PanelStack(Scratch& scratch, const Toolkit& tools, int64_t rows, int64_t depth)
+      : width_(tools.panel_width()),
+        depth_(depth),
+        data_(scratch.Take<float>(RoundUp(rows, width_) * depth + width_)) {}
+
+  // `row` counts from the start of the block, and is the first of its panel.
+  Buffer At(int64_t row) const { return {data_ + row * depth_, width_}; }
+
+ private:
+  int64_t width_;
+  int64_t depth_;
+  float* data_;
+};
+
+}  // namespace dnnl_ops::attention

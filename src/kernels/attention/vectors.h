@@ -1,0 +1,64 @@
+// What the *.simd.cc files of attention share.
+#pragma once
+
+#include "kernels/attention/kernels.h"
+#include "kernels/math/elementary.h"
+#include "kernels/simd/convert.h"
+
+namespace dnnl_ops::simd {
+
+// Calls body(T{}) with the type of a float32, bfloat16 or float16 array.
+template <typename Body>
+DNNL_OPS_INLINE void WithStoredType(int dtype, const Body& body) {
+  if (dtype == kFloat32) return body(float{});
+  dtype == kBfloat16 ? body(Bfloat16{}) : body(Float16{});
+}
+
+// e^(x - shift). The difference comes first, since masks hold numbers that scaling would overflow.
+template <int N>
+DNNL_OPS_INLINE Pack<N> ShiftedExp(const Pack<N>& x, Vec shift) {
+  return Exp2((x - shift) * kLog2E);
+}
+DNNL_OPS_INLINE Vec ShiftedExp(Vec x, Vec shift) { return ShiftedExp(Pack<1>(x), shift)[0]; }
+
+template <int N>
+DNNL_OPS_INLINE Pack<N> LoadPack(const float* from, int64_t stride) {
+  return Pack<N>::Of([&](int i) DNNL_OPS_ALWAYS { return Load(from + i * stride); });
+}
+
+template <int N>
+DNNL_OPS_INLINE void StorePack(float* to, int64_t stride, const Pack<N>& pack) {
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < N; ++i) Store(to + i * stride, pack[i]);
+}
+
+// The lane-wise maximum of `top` and `count` vectors. NaN is passed over.
+DNNL_OPS_INLINE Vec LargestOf(const float* from, int64_t stride, int64_t count, Vec top) {
+  Pack<4> tops = top;
+  for (; count >= 4; count -= 4, from += 4 * stride)
+    tops = Maximum(LoadPack<4>(from, stride), tops);
+  for (; count > 0; --count, from += stride) top = Maximum(Load(from), top);
+  return Maximum(Maximum(Maximum(tops[0], tops[1]), Maximum(tops[2], tops[3])), top);
+}
+
+// Replaces `count` vectors by e^(x - shift), and returns their sum.
+DNNL_OPS_INLINE Vec Exponentiate(float* at, int64_t stride, int64_t count, Vec shift) {
+  Vec sum{};
+  for (; count >= 4; count -= 4, at += 4 * stride) {
+    const Pack<4> powers = ShiftedExp(LoadPack<4>(at, stride), shift);
+    StorePack(at, stride, powers);
+    sum += (powers[0] + powers[1]) + (powers[2] + powers[3]);
+  }
+  for (; count > 0; --count, at += stride) {
+    const Vec power = ShiftedExp(Load(at), shift);
+    Store(at, power);
+    sum += power;
+  }
+  return sum;
+}
+
+DNNL_OPS_INLINE void ScaleVectors(float* at, int64_t stride, int64_t count, Vec factor) {
+  for (; count > 0; --count, at += stride) Store(at, Load(at) * factor);
+}
+
+}  // namespace dnnl_ops::simd
