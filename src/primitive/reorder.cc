@@ -4,12 +4,10 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 
 #include "kernels/movement/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
-#include "primitive/sum.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops {
@@ -116,37 +114,28 @@ class Copier {
     const CopyBox whole = RemoveBox(nest);
     if (nest.count() == 0 && Volume(whole) <= kTileElements) return RunBox(whole, src, dst);
 
-    if (nest.count() == 0 && HasRuns(whole.columns) && whole.rows.size == 1 && sum_ == nullptr) {
-      return CopyOneRun(src, dst, whole.columns.size);
-    }
-
-    const CopyBox tile = ChooseTile(whole, kTileElements);
-    int64_t elements = Volume(whole);
+    // A copy of runs of several cache lines reuses nothing, so its tiles need not fit the cache.
+    const int64_t run_bytes = HasRuns(whole.columns) && !sum_ ? whole.columns.size * bytes_ : 0;
+    const CopyBox tile = ChooseTile(whole, run_bytes >= 256 ? (64 << 10) / bytes_ : kTileElements);
+    int64_t traffic = 2 * Volume(whole) * bytes_;
     int64_t tiles = CeilDiv(whole.planes.size, tile.planes.size) *
                     CeilDiv(whole.rows.size, tile.rows.size) *
                     CeilDiv(whole.columns.size, tile.columns.size);
     for (int at = 0; at < nest.count(); ++at) {
-      elements *= nest[at].size;
+      traffic *= nest[at].size;
       tiles *= nest[at].size;
     }
-    ParallelFor(tiles, TrafficCycles(2 * elements * bytes_), [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) RunTile(nest, whole, tile, index, src, dst);
+    const bool stream = run_bytes >= kLongRunBytes && OutgrowsCaches(traffic);
+    ParallelFor(tiles, TrafficCycles(traffic), [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index) {
+        RunTile(nest, whole, tile, index, src, dst, stream);
+      }
     });
   }
 
  private:
-  void CopyOneRun(const void* src, void* dst, int64_t count) const {
-    const int64_t traffic = 2 * count * bytes_;
-    // The sum of one array is a copy with streaming stores.
-    if (dtype_ == kFloat32 && OutgrowsCaches(traffic)) return RunSum(dtype_, &src, 1, dst, count);
-    ParallelForElements(count, TrafficCycles(traffic), [&](int64_t begin, int64_t end) {
-      std::memcpy(Advance(dst, begin * bytes_), Advance(src, begin * bytes_),
-                  (end - begin) * bytes_);
-    });
-  }
-
   void RunTile(const LoopNest& outer, const CopyBox& whole, const CopyBox& tile, int64_t index,
-               const void* src, void* dst) const {
+               const void* src, void* dst, bool stream) const {
     // Takes the next digit of `index`, moves to the part of `loop` that it names and returns that.
     const auto enter = [&](CopyLoop loop, int64_t step) {
       if (step == loop.size) return loop;
@@ -163,7 +152,7 @@ class Copier {
     box.rows = enter(whole.rows, tile.rows.size);
     box.planes = enter(whole.planes, tile.planes.size);
     for (int at = 0; at < outer.count(); ++at) enter(outer[at], 1);
-    RunBox(box, src, dst);
+    stream ? reorder_.stream(box, bytes_, src, dst) : RunBox(box, src, dst);
   }
 
   void RunBox(const CopyBox& box, const void* src, void* dst) const {

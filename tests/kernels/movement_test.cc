@@ -206,6 +206,20 @@ TEST_P(MovementKernels, StreamsArraysThatOutgrowTheCaches) {
   }
 }
 
+TEST_P(MovementKernels, StreamsRunsAtEveryAlignment) {
+  constexpr dim_t kRun = 4099;
+  const dim_t rows = HostCpu().l3_bytes / 2 / kRun + 1;
+  const Guarded<uint8_t> src(rows * kRun, 0), dst(rows * (kRun + 2), 255);
+  for (dim_t i = 0; i < rows * kRun; ++i) src[i] = static_cast<uint8_t>(i % 251);
+  RunReorder(kUint8, src.data(), Layout::Plain({rows, kRun}), dst.data(),
+             Layout::Strided({rows, kRun}, {kRun + 2, 1}));
+  for (dim_t row = 0; row < rows; ++row) {
+    const uint8_t* copy = dst.data() + row * (kRun + 2);
+    ASSERT_EQ(std::memcmp(copy, src.data() + row * kRun, kRun), 0) << row;
+    ASSERT_TRUE(copy[kRun] == 255 && copy[kRun + 1] == 255) << row;
+  }
+}
+
 TEST_P(MovementKernels, SumsIntoAnySource) {
   for (dim_t count = 1; count < 150; ++count) {
     const Guarded<float> a(count, 1), b(count, 20), c(count, 300);

@@ -22,12 +22,17 @@ struct CopyBox {
   CopyLoop columns;
 };
 
+// From this length on, a run's ends hardly count.
+constexpr int64_t kLongRunBytes = 2048;
+
 struct ReorderKernels {
   static constexpr const char* kName = "reorder";
   template <Isa>
   static const ReorderKernels& For();
 
   void (*copy)(const CopyBox& box, int64_t element_bytes, const void* src, void* dst);
+  // The same for adjacent columns, with stores that go past the caches.
+  void (*stream)(const CopyBox& box, int64_t element_bytes, const void* src, void* dst);
 };
 
 struct CastKernels {

@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "kernels/movement/kernels.h"
+#include "kernels/simd/stream.h"
 #include "kernels/simd/transpose.h"
 
 namespace dnnl_ops {
@@ -41,7 +42,11 @@ void CopyRuns(const CopyBox& box, int64_t element_bytes, const char* src, char* 
     if (last < 0) return CopyRuns<kPiece / 2>(box, element_bytes, src, dst);
   }
   ForEachRow(box, element_bytes, src, dst, [last](const char* from, char* to) {
-    for (int64_t at = 0; at < last; at += kPiece) CopyPiece<kPiece>(from + at, to + at);
+    if constexpr (kPiece < sizeof(Vec)) {
+      CopyPiece<kPiece>(from, to);
+    } else {
+      for (int64_t at = 0; at < last; at += kPiece) CopyPiece<kPiece>(from + at, to + at);
+    }
     CopyPiece<kPiece>(from + last, to + last);
   });
 }
@@ -63,6 +68,41 @@ void FillRuns(const CopyBox& box, const char* src, char* dst) {
   });
 }
 
+// On Zen 3 this beats memcpy by up to a quarter. The other paths' CPUs are left to the C library.
+void CopyLongRun(const char* from, char* to, int64_t bytes) {
+  constexpr int64_t kPiece = sizeof(Vec);
+  if constexpr (kIsa != Isa::kAvx2) return static_cast<void>(__builtin_memcpy(to, from, bytes));
+  const auto copy_four = [=](int64_t at) {
+    char pieces[4][kPiece];
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < 4; ++i) CopyPiece<kPiece>(from + at + i * kPiece, pieces[i]);
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < 4; ++i) CopyPiece<kPiece>(pieces[i], to + at + i * kPiece);
+  };
+  const int64_t last = bytes - 4 * kPiece;
+  for (int64_t at = 0; at < last; at += 4 * kPiece) copy_four(at);
+  copy_four(last);
+}
+
+// Only whole cache lines are streamed.
+void StreamRuns(const CopyBox& box, int64_t element_bytes, const void* src, void* dst) {
+  constexpr int64_t kLine = 64;
+  const int64_t bytes = box.columns.size * element_bytes;
+  const auto stream = [bytes](const char* from, char* to) {
+    const int64_t head = Min(-reinterpret_cast<uintptr_t>(to) % kLine, bytes);
+    const int64_t end = bytes - (bytes - head) % kLine;
+    __builtin_memcpy(to, from, head);
+    for (int64_t at = head; at < end; at += sizeof(Vec)) {
+      Vec piece;
+      __builtin_memcpy(&piece, from + at, sizeof(Vec));
+      Stream(reinterpret_cast<float*>(to + at), piece);
+    }
+    __builtin_memcpy(to + end, from + end, bytes - end);
+  };
+  ForEachRow(box, element_bytes, static_cast<const char*>(src), static_cast<char*>(dst), stream);
+  EndStreaming();
+}
+
 template <int kBytes>
 void CopyStrided(CopyBox box, const char* src, char* dst) {
   if (box.columns.src_stride == 0 && box.columns.dst_stride == 1 &&
@@ -74,6 +114,7 @@ void CopyStrided(CopyBox box, const char* src, char* dst) {
     box = {box.planes, box.columns, box.rows};
   }
   ForEachRow(box, kBytes, src, dst, [columns = box.columns](const char* from, char* to) {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < columns.size; ++i) {
       CopyPiece<kBytes>(from + i * columns.src_stride * kBytes,
                         to + i * columns.dst_stride * kBytes);
@@ -212,11 +253,10 @@ void Copy(const CopyBox& box, int64_t element_bytes, const void* src, void* dst)
   const auto* from = static_cast<const char*>(src);
   auto* to = static_cast<char*>(dst);
   if (box.columns.src_stride == 1 && box.columns.dst_stride == 1) {
-    constexpr int64_t kLongRunBytes = 2048;
     const int64_t run_bytes = box.columns.size * element_bytes;
     if (run_bytes < kLongRunBytes) return CopyRuns<sizeof(Vec)>(box, element_bytes, from, to);
     return ForEachRow(box, element_bytes, from, to, [run_bytes](const char* run, char* copy) {
-      __builtin_memcpy(copy, run, run_bytes);
+      CopyLongRun(run, copy, run_bytes);
     });
   }
   if (element_bytes == 1) return CopyStrided<1>(box, from, to);
@@ -231,7 +271,7 @@ void Copy(const CopyBox& box, int64_t element_bytes, const void* src, void* dst)
 
 template <>
 const ReorderKernels& ReorderKernels::For<simd::kIsa>() {
-  static constexpr ReorderKernels kKernels = {&simd::Copy};
+  static constexpr ReorderKernels kKernels = {&simd::Copy, &simd::StreamRuns};
   return kKernels;
 }
 

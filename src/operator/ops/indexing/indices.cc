@@ -12,7 +12,7 @@ namespace {
 
 int64_t MoveInside(const Call& call, int mode, int64_t size, int64_t index) {
   if (size > 0 && mode == IndexMode::kClip) return Clamp(index, 0, size - 1);
-  if (size > 0 && mode == IndexMode::kWrap) return (index % size + size) % size;
+  if (size > 0 && mode == IndexMode::kWrap) return index % size + (index % size < 0 ? size : 0);
   if (mode == IndexMode::kFromEnd && index < 0 && index >= -size) return index + size;
   call.Refuse(StrCat("index ", index, " is out of range for an axis of size ", size));
 }
