@@ -53,6 +53,11 @@ constexpr Traits kTraits[] = {
     {"Pooling", DataLayout::kAny, kAllGradients},
     {"Resize", DataLayout::kAny, kAllGradients},
     {"LRN", DataLayout::kAny, kAllGradients},
+    {"slice", DataLayout::kAny, 0},
+    {"SliceChannel", DataLayout::kAny, 0},
+    {"_split_v2", DataLayout::kAny, 0},
+    {"Pad", DataLayout::kAny, kAllGradients},
+    {"channel_shuffle", DataLayout::kAny, kAllGradients},
     {"Concat", DataLayout::kAny, kAllGradients},
 };
 

@@ -20,6 +20,10 @@ Contender Resize(const Problem& problem, const StageBuilder& blank);
 Contender Lrn(const Problem& problem, const StageBuilder& blank);
 Contender Transpose(const Problem& problem, const StageBuilder& blank);
 Contender Concat(const Problem& problem, const StageBuilder& blank);
+Contender Slice(const Problem& problem, const StageBuilder& blank);
+Contender Split(const Problem& problem, const StageBuilder& blank);
+Contender Pad(const Problem& problem, const StageBuilder& blank);
+Contender ChannelShuffle(const Problem& problem, const StageBuilder& blank);
 Contender Sum(const Problem& problem, const StageBuilder& blank);
 
 }  // namespace dnnl_ops::bench::onednn

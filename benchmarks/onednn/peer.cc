@@ -46,6 +46,11 @@ constexpr Family kFamilies[] = {
     {"LRN", onednn::Lrn},
     {"transpose", onednn::Transpose},
     {"Concat", onednn::Concat},
+    {"slice", onednn::Slice},
+    {"SliceChannel", onednn::Split},
+    {"_split_v2", onednn::Split},
+    {"Pad", onednn::Pad},
+    {"channel_shuffle", onednn::ChannelShuffle},
     {"add_n", onednn::Sum},
 };
 // clang-format on
