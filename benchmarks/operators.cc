@@ -1,7 +1,9 @@
 #include "operators.h"
 
-#include "quantized.h"
+#include <cmath>
+
 #include "dnnl_ops/ops/matmul.h"
+#include "quantized.h"
 
 namespace dnnl_ops::bench {
 namespace {
@@ -29,6 +31,18 @@ double AttentionFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
          static_cast<double>(key[key.ndim() - 2]);
 }
 
+double GatedMLPFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
+  return 2 * (2 * SizeOf(shapes.inputs[0]) + SizeOf(shapes.outputs[0])) *
+         static_cast<double>(shapes.inputs[1][0]);
+}
+
+// So that its sums with standard normal weights are standard normal too.
+void ShrinkData(Problem& problem) {
+  NDArray& data = problem.inputs[0];
+  const auto features = static_cast<float>(problem.inputs[1].shape()[1]);
+  data = RandomNormal(data.shape(), data.dtype(), 0, 0, 1 / std::sqrt(features));
+}
+
 double BatchDotFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
   const TShape& y = shapes.outputs[0];
   return 2 * SizeOf(shapes.inputs[0]) * static_cast<double>(y[y.ndim() - 1]);
@@ -45,6 +59,7 @@ constexpr Traits kTraits[] = {
     {"batch_dot", DataLayout::kPlain, kAllGradients, BatchDotFlops},
     {"matmul", DataLayout::kPlain, 0, MatMulFlops},
     {"Attention", DataLayout::kPlain, 3, AttentionFlops},
+    {"GatedMLP", DataLayout::kPlain, 0, GatedMLPFlops, ShrinkData},
     {"Activation", DataLayout::kPlain, kAllGradients},
     {"LeakyReLU", DataLayout::kPlain, kAllGradients},
     {"softmax", DataLayout::kAny, kAllGradients},

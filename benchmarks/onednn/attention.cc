@@ -293,6 +293,31 @@ Contender Attention(const Problem& problem, const StageBuilder& /*blank*/) {
   return problem.pass == Pass::kForward ? chain.Forward() : chain.Backward();
 }
 
+Contender GatedMLP(const Problem& problem, const StageBuilder& /*blank*/) {
+  const auto& param = problem.layer.Get<GatedMLPParam>();
+  if (!AllFloat32(problem) || !param.no_bias) return {};
+  const TShape& gate = problem.inputs[1].shape();
+  const dim_t rows = static_cast<dim_t>(problem.inputs[0].shape().Size()) / gate[1];
+  Chain chain;
+  const memory x = chain.Input(problem.inputs[0], {rows, gate[1]});
+  const memory up = chain.Temporary({rows, gate[0]});
+  const memory hidden = chain.Temporary({rows, gate[0]});
+  const auto layer = [&](const memory& from, size_t weight, const memory& to,
+                         const Fusion& fusion) {
+    chain.BeginStage();
+    chain.OfferLayer(from, problem.inputs[weight], Transposed(Plain(problem.inputs[weight])), to,
+                     fusion);
+  };
+  constexpr algorithm kActivations[] = {algorithm::eltwise_swish, algorithm::eltwise_gelu_erf,
+                                        algorithm::eltwise_gelu_tanh, algorithm::eltwise_relu};
+  const float alpha = param.act_type == gated_mlp::kSiLU ? 1 : 0;
+  layer(x, 2, up, {});
+  layer(x, 1, hidden,
+        Fusion().Then(kActivations[param.act_type], alpha).Then(algorithm::binary_mul, up));
+  layer(hidden, 3, {}, {});
+  return chain.stages();
+}
+
 Contender MatMul(const Problem& problem, const StageBuilder& /*blank*/) {
   const auto& param = problem.layer.Get<DotParam>();
   const Dims y = DimsOf(problem.output_shapes[0]);

@@ -12,6 +12,7 @@ Contender QuantizedFullyConnected(const Problem& problem, const StageBuilder& bl
 Contender BatchDot(const Problem& problem, const StageBuilder& blank);
 Contender MatMul(const Problem& problem, const StageBuilder& blank);
 Contender Attention(const Problem& problem, const StageBuilder& blank);
+Contender GatedMLP(const Problem& problem, const StageBuilder& blank);
 Contender Pointwise(const Problem& problem, const StageBuilder& blank);
 Contender Softmax(const Problem& problem, const StageBuilder& blank);
 Contender LayerNorm(const Problem& problem, const StageBuilder& blank);

@@ -36,6 +36,7 @@ constexpr Family kFamilies[] = {
     {"batch_dot", onednn::BatchDot},
     {"matmul", onednn::MatMul},
     {"Attention", onednn::Attention},
+    {"GatedMLP", onednn::GatedMLP},
     {"Activation", onednn::Pointwise},
     {"LeakyReLU", onednn::Pointwise},
     {"softmax", onednn::Softmax},

@@ -17,6 +17,7 @@
   X(Fill) \
   X(Dot) \
   X(FullyConnected) \
+  X(GatedMLP) \
   X(Gather) \
   X(LayerNorm) \
   X(Pad) \

@@ -23,4 +23,16 @@ DNNL_OPS_API OperatorFunction DNNLAttentionForward;
 /// dy, query, key, value, output, log_sum_exp, [mask] -> dquery, dkey, dvalue, [dmask].
 DNNL_OPS_API OperatorFunction DNNLAttentionBackward;
 
+namespace gated_mlp {
+enum ActType { kSiLU, kGELU, kGELUTanh, kReLU };
+}
+
+struct DNNL_OPS_API GatedMLPParam {
+  int act_type = gated_mlp::kSiLU;
+  bool no_bias = true;
+};
+
+/// GatedMLP: x, gate_weight, up_weight, down_weight, [gate_bias, up_bias, down_bias] -> y.
+DNNL_OPS_API OperatorFunction DNNLGatedMLPForward;
+
 }  // namespace dnnl_ops
