@@ -11,6 +11,8 @@
   X(Binary) \
   X(Broadcast) \
   X(Cast) \
+  X(ArgReduce) \
+  X(BatchNorm) \
   X(Concat) \
   X(Convolution) \
   X(Dropout) \
@@ -27,6 +29,8 @@
   X(Resampling) \
   X(Quantization) \
   X(MatMul) \
+  X(GroupNorm) \
+  X(Reduction) \
   X(Reshape) \
   X(Slice) \
   X(Rnn) \

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/element_type.h"
 #include "kernels/movement/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
@@ -22,7 +23,7 @@ enum class Staging {
 
 Staging ChooseStaging(const RowJob& job) {
   const auto [outer, axis, inner] = job.shape;
-  if (job.dtype != kFloat32) return Staging::kNone;
+  if (job.dtype == kFloat64) return Staging::kNone;
   if (inner == 1) {
     const int64_t short_row = job.reduces_rows ? 20 : 4;
     return axis < short_row && outer >= 16 ? Staging::kShortRows : Staging::kNone;
@@ -40,10 +41,12 @@ class RowRunner {
         call_(call),
         kernel_(kernel),
         bytes_(ElementBytes(job.dtype)),
+        computed_bytes_(ElementBytes(ComputeType(job.dtype))),
         staging_(ChooseStaging(job)),
         slices_(job.shape.outer),
         width_(job.shape.inner) {
     if (staging_ != Staging::kNone) reorder_ = &GetKernels<ReorderKernels>();
+    if (IsHalf(job.dtype)) cast_ = &GetKernels<CastKernels>();
     if (job.shape.size() > kBlockElements) CutIntoBlocks();
   }
 
@@ -60,14 +63,14 @@ class RowRunner {
     const bool across = staging_ == Staging::kNone ? inner > 1 : staging_ == Staging::kShortRows;
     task.block.strips =
         across ? scratch.Take<float>(inputs * axis * RowBlock::kStripRows) : nullptr;
-    const int64_t stage_size = RoundUp(slices_ * axis * inner, 16);
-    float* stage = staging_ != Staging::kNone ? scratch.Take<float>(inputs * stage_size) : nullptr;
+    float* stage = reorder_ != nullptr ? scratch.Take<float>(inputs * BlockFloats()) : nullptr;
+    float* tile = cast_ != nullptr ? scratch.Take<float>(inputs * BlockFloats()) : nullptr;
 
     for (int64_t index = blocks.begin; index < blocks.end; ++index) {
       const int64_t slice = index / blocks_per_slice_ * slices_;
       const int64_t column = index % blocks_per_slice_ * width_;
       const int64_t offset = (slice * axis * inner + column) * bytes_;
-      task.row_offset_bytes = (slice * inner + column) * bytes_;
+      task.row_offset_bytes = (slice * inner + column) * computed_bytes_;
       task.block = {Min(slices_, outer - slice),
                     axis,
                     inner,
@@ -75,11 +78,13 @@ class RowRunner {
                     {Advance(job_.inputs[0], offset), Advance(job_.inputs[1], offset)},
                     Advance(job_.output, offset),
                     task.block.strips};
-      stage == nullptr ? call_(kernel_, task) : RunStaged(task, stage, stage_size);
+      tile == nullptr ? RunBlock(task, stage) : RunWidened(task, tile, stage);
     }
   }
 
  private:
+  int64_t BlockFloats() const { return RoundUp(slices_ * job_.shape.axis * width_, 16); }
+
   void CutIntoBlocks() {
     const auto [outer, axis, inner] = job_.shape;
     const int64_t rows = CeilDiv(kBlockElements, axis);
@@ -104,10 +109,40 @@ class RowRunner {
   // Transposes each of `count` dense matrices.
   void Transpose(int64_t count, int64_t height, int64_t width, const void* src, void* dst) const {
     const int64_t area = height * width;
-    reorder_->copy({{count, area, area}, {width, 1, height}, {height, width, 1}}, bytes_, src, dst);
+    reorder_->copy({{count, area, area}, {width, 1, height}, {height, width, 1}}, computed_bytes_,
+                   src, dst);
   }
 
-  void RunStaged(RowTask task, float* stage, int64_t stage_size) const {
+  void RunWidened(RowTask task, float* tile, float* stage) const {
+    const RowBlock original = task.block;
+    // A block of less than the full width lies in one slice, as a run for each position.
+    const bool whole = original.width == original.inner;
+    const int64_t runs = whole ? 1 : original.axis;
+    const int64_t run = whole ? original.outer * original.axis * original.inner : original.width;
+    const int64_t stride_bytes = original.inner * bytes_;
+    task.block.inner = original.width;
+    for (int input = 0; input < 2 && original.inputs[input] != nullptr; ++input) {
+      float* floats = tile + input * BlockFloats();
+      task.block.inputs[input] = floats;
+      for (int64_t i = 0; i < runs; ++i) {
+        cast_->to_float(job_.dtype, Advance(original.inputs[input], i * stride_bytes),
+                        floats + i * run, run);
+      }
+    }
+    if (original.output != nullptr) task.block.output = tile;
+    RunBlock(task, stage);
+    for (int64_t i = 0; original.output != nullptr && i < runs; ++i) {
+      cast_->from_float(job_.dtype, tile + i * run, Advance(original.output, i * stride_bytes),
+                        run);
+    }
+  }
+
+  void RunBlock(const RowTask& task, float* stage) const {
+    stage == nullptr ? call_(kernel_, task) : RunStaged(task, stage);
+  }
+
+  void RunStaged(RowTask task, float* stage) const {
+    const int64_t stage_size = BlockFloats();
     const RowBlock original = task.block;
     RowBlock& staged = task.block;
     const bool short_rows = staging_ == Staging::kShortRows;
@@ -129,8 +164,10 @@ class RowRunner {
   Call call_;
   const void* kernel_;
   int64_t bytes_;
+  int64_t computed_bytes_;
   Staging staging_;
   const ReorderKernels* reorder_ = nullptr;
+  const CastKernels* cast_ = nullptr;
   // The largest block.
   int64_t slices_;
   int64_t width_;
@@ -144,7 +181,8 @@ void RunWithTotals(const RowJob& job, const RowRunner& runner, int64_t cycles) {
   // A run must have enough rows to pay for clearing and merging its totals.
   const int64_t runs = Clamp(Min(job.shape.rows() / 16, job.shape.size() / (4 * kBlockElements)), 1,
                              Min(kMaxRuns, runner.blocks()));
-  const int64_t total_bytes = RoundUp(job.shape.axis * ElementBytes(job.dtype), 64);
+  const int type = ComputeType(job.dtype);
+  const int64_t total_bytes = RoundUp(job.shape.axis * ElementBytes(type), 64);
   const int64_t run_bytes = job.total_count * total_bytes;
   Scratch scratch;
   void* partial = scratch.TakeBytes(runs * run_bytes);
@@ -162,9 +200,9 @@ void RunWithTotals(const RowJob& job, const RowRunner& runner, int64_t cycles) {
       parts[run] = Advance(partial, run * run_bytes + total * total_bytes);
     }
     if (runs == 1) {
-      std::memcpy(job.totals[total], parts[0], job.shape.axis * ElementBytes(job.dtype));
+      std::memcpy(job.totals[total], parts[0], job.shape.axis * ElementBytes(type));
     } else {
-      RunSum(job.dtype, parts, runs, job.totals[total], job.shape.axis);
+      RunSum(type, parts, runs, job.totals[total], job.shape.axis);
     }
   }
 }
@@ -173,21 +211,22 @@ void RunWithTotals(const RowJob& job, const RowRunner& runner, int64_t cycles) {
 
 void RunRowsErased(const RowJob& job, void (*call)(const void* kernel, const RowTask& task),
                    const void* kernel) {
+  const int type = ComputeType(job.dtype);
   if (job.shape.size() == 0) {
     for (void* total : job.totals) {
-      if (total != nullptr) std::memset(total, 0, job.shape.axis * ElementBytes(job.dtype));
+      if (total != nullptr) std::memset(total, 0, job.shape.axis * ElementBytes(type));
     }
     return;
   }
   const auto [outer, axis, inner] = job.shape;
-  if (inner == 1 && job.total_count == 0 && outer * axis <= kBlockElements &&
+  if (inner == 1 && type == job.dtype && job.total_count == 0 && outer * axis <= kBlockElements &&
       ChooseStaging(job) == Staging::kNone) {
     // One block that needs no scratch memory, where planning would cost as much as the kernel.
     return call(kernel,
                 {{outer, axis, 1, 1, {job.inputs[0], job.inputs[1]}, job.output, nullptr}, 0, {}});
   }
   const RowRunner runner(job, call, kernel);
-  const int64_t cycles = KernelCycles(job.dtype, job.shape.size(), job.cycles_per_vector);
+  const int64_t cycles = KernelCycles(type, job.shape.size(), job.cycles_per_vector);
   if (job.total_count > 0) return RunWithTotals(job, runner, cycles);
   ParallelFor(runner.blocks(), cycles, [&](int64_t begin, int64_t end) {
     runner.Run({begin, end}, nullptr, 0);

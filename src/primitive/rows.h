@@ -2,7 +2,8 @@
 //
 // Blocks, and the runs of blocks whose sums are kept apart, follow from the shape alone, so results
 // do not depend on the number of threads. Rows that would leave most of a vector empty, being short
-// or having few neighbours, are transposed on their way to the kernel and back.
+// or having few neighbours, are transposed on their way to the kernel and back. A block of a 16-bit
+// type is widened likewise, so kernels see only float32 and float64.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +14,7 @@
 namespace dnnl_ops {
 
 struct RowJob {
+  // Of the inputs and the output. Totals, and numbers per row, have its ComputeType.
   int dtype;
   AxisShape shape;
   // What the kernel costs for 8 elements, with AVX2.

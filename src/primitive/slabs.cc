@@ -98,7 +98,7 @@ ChannelBox Slab::Piece(int64_t part, Range channels) const {
   return piece;
 }
 
-void Slab::Run(Kernel kernel) const {
+void Slab::Run(FunctionRef<void(const ChannelBox&)> kernel) const {
   if (parts() == 1 && WorkersFor(cycles_) == 1) return kernel(box);
   const int64_t grain = box.channel_stride == 1 ? kGrain : 1;
   const int64_t grains = CeilDiv(box.channels, grain);

@@ -30,8 +30,6 @@ struct SlabJob {
 
 class Slab {
  public:
-  using Kernel = FunctionRef<void(const ChannelBox&)>;
-
   Slab(const SlabJob& job, int64_t sample, Range channels);
 
   int64_t sample() const { return sample_; }
@@ -40,7 +38,7 @@ class Slab {
   int64_t parts() const { return row_parts_ * run_parts_; }
 
   // Calls `kernel` on boxes that cover the slab. Each of box.totals is a (parts, channels) array.
-  void Run(Kernel kernel) const;
+  void Run(FunctionRef<void(const ChannelBox&)> kernel) const;
 
   // The caller fills in the terms and totals.
   ChannelBox box;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/element_type.h"
 #include "kernels/softmax/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
@@ -31,7 +32,7 @@ void Mask(int dtype, const AxisShape& shape, const int64_t* lengths, const void*
 // 1 / |temperature|, kept from becoming 0 or infinite in float32, where 0 * infinity would follow.
 double ForwardScale(int dtype, double temperature) {
   const double scale = 1 / std::fabs(temperature);
-  return dtype == kFloat32 && temperature != 0 ? std::clamp(scale, 0x1p-126, 0x1p126) : scale;
+  return dtype != kFloat64 && temperature != 0 ? std::clamp(scale, 0x1p-126, 0x1p126) : scale;
 }
 
 }  // namespace
@@ -39,7 +40,7 @@ double ForwardScale(int dtype, double temperature) {
 void RunSoftmax(int dtype, const AxisShape& shape, const SoftmaxOptions& options, const void* x,
                 void* y) {
   if (shape.size() == 0) return;
-  const SoftmaxKernels& kernels = GetKernels<SoftmaxKernels>(dtype);
+  const SoftmaxKernels& kernels = GetKernels<SoftmaxKernels>(ComputeType(dtype));
   const bool negated = options.temperature < 0;
   if (options.lengths != nullptr || negated) {
     Mask(dtype, shape, options.lengths, x, negated ? -1 : 1,
@@ -47,15 +48,16 @@ void RunSoftmax(int dtype, const AxisShape& shape, const SoftmaxOptions& options
     x = y;
   }
   const double scale = ForwardScale(dtype, options.temperature);
-  RunRows({dtype, shape, 8, true, {x}, y},
-          [&](const RowTask& task) { kernels.forward(task.block, options.log, scale); });
+  RunRows({dtype, shape, 8, true, {x}, y}, [&](const RowTask& task) {
+    kernels.forward(task.block, options.log, options.zero_masked_rows, scale);
+  });
   if (options.lengths != nullptr) Mask(dtype, shape, options.lengths, y, 1, 0, y);
 }
 
 void RunSoftmaxBackward(int dtype, const AxisShape& shape, const SoftmaxOptions& options,
                         const void* dy, const void* y, void* dx) {
   if (shape.size() == 0) return;
-  const SoftmaxKernels& kernels = GetKernels<SoftmaxKernels>(dtype);
+  const SoftmaxKernels& kernels = GetKernels<SoftmaxKernels>(ComputeType(dtype));
   const double scale = 1 / options.temperature;
   const auto run = [&](const void* gradient, const void* output) {
     RunRows({dtype, shape, options.log ? 8 : 4, true, {gradient, output}, dx},

@@ -1,5 +1,5 @@
-// Softmax along the rows of dense float32 or float64 arrays. Outputs are overwritten, and an output
-// may be exactly one of the inputs of its size.
+// Softmax along the rows of dense floating arrays. Outputs are overwritten, and an output may be
+// exactly one of the inputs of its size.
 #pragma once
 
 #include <cstdint>
@@ -10,11 +10,14 @@ namespace dnnl_ops {
 
 struct SoftmaxOptions {
   bool log = false;
-  // The exponent is (x - row maximum) / temperature.
+  // The exponent is (x - row maximum) / temperature. A negative one needs float32 or float64.
   double temperature = 1;
   // Null, or an (outer, inner) array of row lengths, which are clamped to [0, axis]. Positions at
   // or past a row's length take no part, and are 0 in y and dx.
+  // The arrays are then float32 or float64.
   const int64_t* lengths = nullptr;
+  // Without `log`: a row of -inf gives zeros instead of NaN.
+  bool zero_masked_rows = false;
 };
 
 void RunSoftmax(int dtype, const AxisShape& shape, const SoftmaxOptions& options, const void* x,
@@ -37,7 +40,7 @@ struct SoftmaxLoss {
   double ignore_label = -1;
 };
 
-// Labels have y's type.
+// Labels have y's type, which is float32 or float64.
 void RunSoftmaxLossGradient(int dtype, const AxisShape& shape, const SoftmaxLoss& loss,
                             const void* y, const void* labels, void* dx);
 

@@ -80,11 +80,12 @@ TEST_P(RowKernels, Softmax) {
 
 TEST_P(RowKernels, LayerNorm) {
   CheckOnEveryTraversal([](const Arrays& x) {
-    RunLayerNorm(x.dtype, x.shape, 0.01, x.b, x.gamma, x.beta, x.b, x.mean, x.std_dev);
+    RunLayerNorm(x.dtype, x.shape, {true, false, 0.01, x.gamma, x.beta}, x.b, x.b, x.mean,
+                 x.std_dev);
   });
   CheckOnEveryTraversal([](const Arrays& x) {
-    RunLayerNormBackward(x.dtype, x.shape, x.a, x.b, x.gamma, x.mean, x.std_dev, x.a, x.gamma,
-                         x.beta);
+    RunLayerNormBackward(x.dtype, x.shape, {true, false, 0, x.gamma, nullptr}, x.a, x.b, x.mean,
+                         x.std_dev, x.a, x.gamma, x.beta);
   });
 }
 
@@ -101,8 +102,8 @@ TEST_P(RowKernels, LayerNormOfAConstantRowIsBeta) {
     for (const AxisShape shape : {AxisShape{5, 256, 1}, {1, 1001, 1}, {40, 7, 1}, {1, 77, 70}}) {
       const std::vector<float> x(shape.size(), value), gamma(shape.axis, 2), beta(shape.axis, 0.5f);
       std::vector<float> y(x.size());
-      RunLayerNorm(kFloat32, shape, 1e-5, x.data(), gamma.data(), beta.data(), y.data(), nullptr,
-                   nullptr);
+      RunLayerNorm(kFloat32, shape, {true, false, 1e-5, gamma.data(), beta.data()}, x.data(),
+                   y.data(), nullptr, nullptr);
       for (const float result : y) {
         ASSERT_NEAR(result, 0.5f, 1e-6) << value << " in rows of " << shape.axis;
       }

@@ -60,13 +60,13 @@ Expected SoftmaxGradient(const Tensor& dy, const Tensor& y, const Rows& rows,
   return {dx, rows.length, magnitude / options.temperature};
 }
 
-enum class Form { kPlain, kNonFinite, kEmpty, kLengths, kOtherType };
+enum class Form { kPlain, kNonFinite, kEmpty, kLengths, kOtherType, kMaskedRows };
 
 Case MakeCase(Random& random, Form form) {
   auto [shape, axis, spelling] = DrawRows(random);
   if (form == Form::kEmpty) shape[static_cast<int>(random.Int(0, shape.ndim() - 1))] = 0;
   const Rows rows(shape, axis);
-  Options options = {form != Form::kLengths && random.OneIn(2)};
+  Options options = {form != Form::kLengths && form != Form::kMaskedRows && random.OneIn(2)};
   Attributes attributes;
   if (axis != shape.ndim() - 1 || random.OneIn(2)) attributes["axis"] = spelling;
   if (random.OneIn(3)) {
@@ -76,6 +76,18 @@ Case MakeCase(Random& random, Form form) {
 
   Tensor x = random.Normal(shape, random.Pick({1.0, 2.0}), random.Pick({0.0, 0.0, 200.0, -200.0}));
   if (form == Form::kNonFinite) random.Poison(&x);
+  std::vector<dim_t> masked;
+  for (dim_t row = 0; form == Form::kMaskedRows && row < rows.count; row += random.Int(1, 5)) {
+    for (dim_t i = 0; i < rows.length; ++i) x[masked.emplace_back(rows.At(row, i))] = -INFINITY;
+  }
+  if (form == Form::kMaskedRows) {
+    attributes["zero_masked_rows"] = "True";
+    // NaN stays NaN, even beside nothing but -inf.
+    if (random.OneIn(3)) {
+      x[0] = NAN;
+      masked.erase(masked.begin(), masked.begin() + rows.length);
+    }
+  }
   std::vector<Tensor> inputs = {x};
   if (form == Form::kLengths) {
     attributes["use_length"] = "True";
@@ -95,7 +107,8 @@ Case MakeCase(Random& random, Form form) {
                   options.log ? Unary<DNNLLogSoftmaxForward> : Unary<DNNLSoftmaxForward>,
                   inputs,
                   {Softmax(x, rows, options)}};
-  if (form == Form::kNonFinite) return {forward};
+  for (const dim_t at : masked) forward.outputs[0].tensor[at] = 0;
+  if (form == Form::kNonFinite || form == Form::kMaskedRows) return {forward};
   Tensor dy = random.Normal(shape);
   Tensor y = forward.outputs[0].tensor;
   if (form == Form::kOtherType) {
@@ -205,6 +218,7 @@ SUITE_ON_EACH_ISA(Softmaxes);
 TEST_P(Softmaxes, AnyAxisAndTemperature) { ExpectReached(Check(150, Form::kPlain)); }
 TEST_P(Softmaxes, NonFiniteData) { Check(60, Form::kNonFinite); }
 TEST_P(Softmaxes, Empty) { Check(10, Form::kEmpty); }
+TEST_P(Softmaxes, ZeroMaskedRows) { Check(21, Form::kMaskedRows); }
 TEST_P(Softmaxes, UseLength) { Check(40, Form::kLengths); }
 TEST_P(Softmaxes, OutputOfAnotherType) { Check(25, Form::kOtherType); }
 TEST_P(Softmaxes, SoftmaxOutput) { CheckCases(80, SoftmaxOutputCase); }

@@ -10,6 +10,7 @@ struct DNNL_OPS_API SoftmaxParam {
   std::optional<double> temperature;
   std::optional<int> dtype;
   std::optional<bool> use_length = false;
+  bool zero_masked_rows = false;
 };
 
 /// softmax. With use_length it has a second input, and goes through Invoke.

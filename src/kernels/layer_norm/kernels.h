@@ -5,7 +5,17 @@
 
 namespace dnnl_ops {
 
-// `mean` and `std_dev` start at the block's first row.
+struct RowNorm {
+  // False for RMS norm, which has neither a mean nor beta.
+  bool centred;
+  // Whether a row's spread is 1 / sqrt(variance + eps), or that root itself.
+  bool inverse;
+  double eps;
+  const void* gamma;
+  const void* beta;
+};
+
+// `mean` and `spread` start at the block's first row.
 struct LayerNormKernels {
   static constexpr const char* kName = "layer_norm";
   template <Isa>
@@ -13,10 +23,9 @@ struct LayerNormKernels {
   static const LayerNormKernels& Float64();
 
   // From x to y. Any output may be null.
-  void (*forward)(const RowBlock& block, double eps, const void* gamma, const void* beta,
-                  void* mean, void* std_dev);
+  void (*forward)(const RowBlock& block, const RowNorm& norm, void* mean, void* spread);
   // From dy and x to dx, which may be null. It adds to dgamma and dbeta.
-  void (*backward)(const RowBlock& block, const void* gamma, const void* mean, const void* std_dev,
+  void (*backward)(const RowBlock& block, const RowNorm& norm, const void* mean, const void* spread,
                    void* dgamma, void* dbeta);
 };
 

@@ -14,7 +14,7 @@ struct SoftmaxKernels {
   static const SoftmaxKernels& Float64();
 
   // `scale` is 1 / temperature. From x to y; the scale is positive.
-  void (*forward)(const RowBlock& block, bool log, double scale);
+  void (*forward)(const RowBlock& block, bool log, bool zero_masked_rows, double scale);
   // From dy and y to dx.
   void (*backward)(const RowBlock& block, bool log, double scale);
 

@@ -1,6 +1,8 @@
 // Softmax in three passes over a group of rows, of which only the first leaves the cache: maximum,
 // exponentials and their sum, output. Each exponential is computed once, and the pass that computes
 // them, which leaves the memory system idle, fetches the next group.
+#include <limits>
+
 #include "kernels/math/elementary.h"
 #include "kernels/rows/groups.h"
 #include "kernels/softmax/kernels.h"
@@ -12,10 +14,13 @@ namespace {
 constexpr double kLog2OfE = 1.4426950408889634;
 
 template <bool kLog, typename T>
-void ForwardAs(const RowBlock& block, T scale, T binary_scale) {
+void ForwardAs(const RowBlock& block, bool zero_masked_rows, T scale, T binary_scale) {
+  // A row of -inf gets exponentials of 0 if its top is finite, and NaN otherwise.
+  constexpr T kLowest = std::numeric_limits<T>::lowest();
+  const T least_top = zero_masked_rows ? kLowest : -kInfinity;
   ForEachGroup<T>(block, [=](const auto& group) DNNL_OPS_ALWAYS {
-    const auto top =
-        group.Spread(group.Largest([](auto at) DNNL_OPS_ALWAYS { return at.Read(0); }));
+    const auto top = group.Spread(
+        Maximum(least_top, group.Largest([](auto at) DNNL_OPS_ALWAYS { return at.Read(0); })));
     const auto sums = group.Sums([&](auto at, auto& sum, auto&) DNNL_OPS_ALWAYS {
       at.PrefetchInput(0);
       at.PrefetchOutput();
@@ -28,15 +33,17 @@ void ForwardAs(const RowBlock& block, T scale, T binary_scale) {
       group.ForEach([&](auto at)
                         DNNL_OPS_ALWAYS { at.Write(Fma(at.Reread(0) - top, scale, shift)); });
     } else {
-      const auto factor = group.Spread(T{1} / sums.first);
+      // Any other row has a sum of at least 1.
+      const auto factor = group.Spread(T{1} / Maximum(T{0.5}, sums.first));
       group.ForEach([&](auto at) DNNL_OPS_ALWAYS { at.Write(at.Parked() * factor); });
     }
   });
 }
 
 template <typename T>
-void Forward(const RowBlock& block, bool log, double scale) {
-  (log ? ForwardAs<true, T> : ForwardAs<false, T>)(block, scale, scale * kLog2OfE);
+void Forward(const RowBlock& block, bool log, bool zero_masked_rows, double scale) {
+  (log ? ForwardAs<true, T> : ForwardAs<false, T>)(block, zero_masked_rows, scale,
+                                                   scale * kLog2OfE);
 }
 
 constexpr int kDy = 0, kY = 1;

@@ -20,6 +20,8 @@ std::any Parse(Fields& fields) {
                    {"float64", kFloat64}});
   fields.Optional("use_length", param.use_length,
                   "Takes each row's length as a second input (softmax only).");
+  fields.Optional("zero_masked_rows", param.zero_masked_rows,
+                  "A row that is all -inf gives zeros instead of NaN (softmax only).");
   fields.Fill();
   return param;
 }
@@ -35,6 +37,7 @@ const SoftmaxParam& CheckedParam(const NodeAttrs& attrs, bool log) {
   Require(IsHalf(dtype) || dtype == kFloat32 || dtype == kFloat64,
           "dtype must be float16, bfloat16, float32 or float64, not the flag ", dtype);
   Require(!log || !UsesLength(param), "use_length is for softmax only");
+  Require(!log || !param.zero_masked_rows, "zero_masked_rows is for softmax only");
   return param;
 }
 
@@ -106,9 +109,14 @@ class Problem {
   Problem(Call& call, bool log, int data, int length) : call_(call), form_(Form::Plain()) {
     const auto& param = call.param<SoftmaxParam>();
     const int axis = CheckedAxis(param.axis, call.Shape(0));
-    dtype = param.dtype == kFloat64 ? kFloat64 : ComputeType(call.Type(data));
     options.log = log;
     options.temperature = param.temperature.value_or(1);
+    options.zero_masked_rows = param.zero_masked_rows;
+    dtype = call.Type(data);
+    // 16-bit arrays are widened a block at a time, unless something else has to pass over them.
+    if (param.dtype.value_or(dtype) != dtype || length != kNoLength || options.temperature < 0) {
+      dtype = param.dtype == kFloat64 ? kFloat64 : ComputeType(dtype);
+    }
     if (length == kNoLength) {
       form_ = axis == 1 ? call.CommonForm().Unblocked() : call.CommonForm();
     } else {
@@ -149,9 +157,16 @@ void Backward(Call& call) {
 }  // namespace
 
 constexpr Op kSoftmaxOp = {
-    "softmax", "_npx_softmax",          "Normalised exponentials along an axis.",
-    Parse,     ForwardSignature<false>, Shapes<0>,
-    Types<0>,  Forward<false>};
+    "softmax",
+    "_npx_softmax",
+    "exp(x / temperature) over its sum along an axis, for floating types. With use_length, "
+    "positions at or past a row's length take no part and give 0. A row that holds NaN or +inf, "
+    "or only -inf, gives NaN.",
+    Parse,
+    ForwardSignature<false>,
+    Shapes<0>,
+    Types<0>,
+    Forward<false>};
 
 constexpr Op kSoftmaxBackwardOp = {"_backward_softmax",
                                    "",
@@ -162,9 +177,15 @@ constexpr Op kSoftmaxBackwardOp = {"_backward_softmax",
                                    Types<1>,
                                    Backward<false>};
 
-constexpr Op kLogSoftmaxOp = {"log_softmax", "_npx_log_softmax",     "The logarithm of softmax.",
-                              Parse,         ForwardSignature<true>, Shapes<0>,
-                              Types<0>,      Forward<true>};
+constexpr Op kLogSoftmaxOp = {
+    "log_softmax",
+    "_npx_log_softmax",
+    "(x - max) / temperature less the logarithm of the sum of its exponentials along an axis.",
+    Parse,
+    ForwardSignature<true>,
+    Shapes<0>,
+    Types<0>,
+    Forward<true>};
 
 constexpr Op kLogSoftmaxBackwardOp = {"_backward_log_softmax",
                                       "",
