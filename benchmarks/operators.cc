@@ -48,6 +48,12 @@ double BatchDotFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
   return 2 * SizeOf(shapes.inputs[0]) * static_cast<double>(y[y.ndim() - 1]);
 }
 
+void MakeVariancePositive(Problem& problem) {
+  if (ListInputs(problem.layer.attrs).back() != "moving_var") return;
+  NDArray& variance = problem.inputs.back();
+  variance = RandomNormal(variance.shape(), variance.dtype(), 0, 1, 0.1f);
+}
+
 constexpr Traits kTraits[] = {
     {"Convolution", DataLayout::kAny, kAllGradients, WeightedFlops},
     {"Deconvolution", DataLayout::kAny, kAllGradients, WeightedFlops},
@@ -65,6 +71,11 @@ constexpr Traits kTraits[] = {
     {"softmax", DataLayout::kAny, kAllGradients},
     {"log_softmax", DataLayout::kAny, kAllGradients},
     {"LayerNorm", DataLayout::kPlain, kAllGradients},
+    {"RMSNorm", DataLayout::kPlain, kAllGradients},
+    {"BatchNorm", DataLayout::kAny, kAllGradients, nullptr, MakeVariancePositive},
+    {"GroupNorm", DataLayout::kAny, kAllGradients},
+    {"InstanceNorm", DataLayout::kAny, kAllGradients},
+    {"mean", DataLayout::kAny, 0},
     {"Pooling", DataLayout::kAny, kAllGradients},
     {"Resize", DataLayout::kAny, kAllGradients},
     {"LRN", DataLayout::kAny, kAllGradients},

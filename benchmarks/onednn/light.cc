@@ -1,10 +1,9 @@
-// Pointwise, rowwise and movement operators on oneDNN.
+// Pointwise, softmax and movement operators on oneDNN.
 #include <algorithm>
 #include <optional>
 
 #include "dnnl_ops/ops/activation.h"
 #include "dnnl_ops/ops/movement.h"
-#include "dnnl_ops/ops/normalization.h"
 #include "dnnl_ops/ops/softmax.h"
 #include "onednn/families.h"
 
@@ -109,15 +108,6 @@ std::optional<Function> FunctionOf(const Case& layer) {
   }
 }
 
-// oneDNN saves the variance, where MXNet saves sqrt(variance + eps).
-NDArray VarianceOf(const NDArray& deviation, float eps) {
-  NDArray variance = deviation.Reorder(Layout::Plain(deviation.shape()));
-  const WriteAccess access = variance.Write();
-  std::for_each_n(access.data<float>(), variance.shape().Size(),
-                  [eps](float& value) { value = value * value - eps; });
-  return variance;
-}
-
 }  // namespace
 
 Contender Pointwise(const Problem& problem, const StageBuilder& blank) {
@@ -185,53 +175,6 @@ Contender Softmax(const Problem& problem, const StageBuilder& blank) {
     const Dims rows = {x.shape()[0], pixels, channels};
     offer(Strided(rows, {channels * pixels, 1, pixels}), Plain(rows), 2);
   }
-  return {stage.Finish()};
-}
-
-Contender LayerNorm(const Problem& problem, const StageBuilder& blank) {
-  const auto& param = problem.layer.Get<LayerNormParam>();
-  const NDArray& x = problem.inputs[0];
-  const int axis = AxisOf(param.axis, x);
-  if (axis != x.shape().ndim() - 1) return {};
-  const auto rows = static_cast<dim_t>(x.shape().ProdShape(0, axis));
-  const Desc data = Plain({rows, x.shape()[axis]});
-  const Desc statistic = Plain(Dims{rows});
-  const Desc scale = Plain(problem.inputs[1]);
-  const auto flags = dnnl::normalization_flags::use_scale | dnnl::normalization_flags::use_shift;
-  const auto forward = [&](prop_kind purpose) {
-    return dnnl::layer_normalization_forward::primitive_desc(
-        Engine(), purpose, data, data, statistic, param.eps, flags, Attributes());
-  };
-  StageBuilder stage = blank;
-  if (problem.pass == Pass::kForward) {
-    // In inference oneDNN is spared writing the statistics.
-    stage.Offer([&] { return forward(prop_kind::forward_inference); },
-                [&](const Descriptor& descriptor, Program& program) {
-                  program.Add(descriptor,
-                              {{DNNL_ARG_SRC, program.Input(x, data)},
-                               {DNNL_ARG_SCALE, program.Input(problem.inputs[1], scale)},
-                               {DNNL_ARG_SHIFT, program.Input(problem.inputs[2], scale)},
-                               {DNNL_ARG_DST, program.Output(data)}});
-                });
-    return {stage.Finish()};
-  }
-  const NDArray variance = VarianceOf(problem.outputs[2], param.eps);
-  stage.Offer(
-      [&] {
-        return dnnl::layer_normalization_backward::primitive_desc(
-            Engine(), prop_kind::backward, data, data, data, statistic, param.eps, flags,
-            forward(prop_kind::forward_training), Attributes());
-      },
-      [&](const Descriptor& descriptor, Program& program) {
-        program.Add(descriptor, {{DNNL_ARG_DIFF_DST, program.Input(problem.output_gradient, data)},
-                                 {DNNL_ARG_SRC, program.Input(x, data)},
-                                 {DNNL_ARG_SCALE, program.Input(problem.inputs[1], scale)},
-                                 {DNNL_ARG_MEAN, program.Input(problem.outputs[1], statistic)},
-                                 {DNNL_ARG_VARIANCE, program.Input(variance, statistic)},
-                                 {DNNL_ARG_DIFF_SRC, program.Output(data)},
-                                 {DNNL_ARG_DIFF_SCALE, program.Output(scale)},
-                                 {DNNL_ARG_DIFF_SHIFT, program.Output(scale)}});
-      });
   return {stage.Finish()};
 }
 

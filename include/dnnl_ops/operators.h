@@ -12,7 +12,7 @@
 #include "dnnl_ops/ops/normalization.h"
 #include "dnnl_ops/ops/pooling.h"
 #include "dnnl_ops/ops/quantization.h"
+#include "dnnl_ops/ops/reduction.h"
 #include "dnnl_ops/ops/resampling.h"
 #include "dnnl_ops/ops/rnn.h"
-#include "dnnl_ops/ops/reduction.h"
 #include "dnnl_ops/ops/softmax.h"
