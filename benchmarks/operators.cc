@@ -4,6 +4,7 @@
 
 #include "dnnl_ops/ops/matmul.h"
 #include "quantized.h"
+#include <cmath>
 
 namespace dnnl_ops::bench {
 namespace {
@@ -29,6 +30,16 @@ double AttentionFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
   const TShape& key = shapes.inputs[1];
   return 2 * (SizeOf(shapes.inputs[0]) + SizeOf(shapes.outputs[0])) *
          static_cast<double>(key[key.ndim() - 2]);
+// Each step of each sequence meets every parameter once.
+double RnnFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
+  return 2 * static_cast<double>(shapes.inputs[0].ProdShape(0, 2)) * SizeOf(shapes.inputs[1]);
+}
+
+// To the usual initial size. Larger weights would amplify rounding errors from step to step.
+void ScaleRnnParameters(Problem& problem) {
+  const auto units = static_cast<float>(problem.output_shapes[0][2]);
+  NDArray& parameters = problem.inputs[1];
+  parameters = RandomNormal(parameters.shape(), parameters.dtype(), 1, 0, 0.5f / std::sqrt(units));
 }
 
 double GatedMLPFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
@@ -66,6 +77,7 @@ constexpr Traits kTraits[] = {
     {"matmul", DataLayout::kPlain, 0, MatMulFlops},
     {"Attention", DataLayout::kPlain, 3, AttentionFlops},
     {"GatedMLP", DataLayout::kPlain, 0, GatedMLPFlops, ShrinkData},
+    {"RNN", DataLayout::kPlain, kAllGradients, RnnFlops, ScaleRnnParameters},
     {"Activation", DataLayout::kPlain, kAllGradients},
     {"LeakyReLU", DataLayout::kPlain, kAllGradients},
     {"softmax", DataLayout::kAny, kAllGradients},

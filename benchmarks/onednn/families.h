@@ -22,6 +22,7 @@ Contender Lrn(const Problem& problem, const StageBuilder& blank);
 Contender BatchNorm(const Problem& problem, const StageBuilder& blank);
 Contender GroupNorm(const Problem& problem, const StageBuilder& blank);
 Contender Reduction(const Problem& problem, const StageBuilder& blank);
+Contender Rnn(const Problem& problem, const StageBuilder& blank);
 Contender Transpose(const Problem& problem, const StageBuilder& blank);
 Contender Concat(const Problem& problem, const StageBuilder& blank);
 Contender Slice(const Problem& problem, const StageBuilder& blank);

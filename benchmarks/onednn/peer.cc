@@ -55,6 +55,7 @@ constexpr Family kFamilies[] = {
     {"Pooling", onednn::Pooling},
     {"Resize", onednn::Resize},
     {"LRN", onednn::Lrn},
+    {"RNN", onednn::Rnn},
     {"transpose", onednn::Transpose},
     {"Concat", onednn::Concat},
     {"slice", onednn::Slice},
