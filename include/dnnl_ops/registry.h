@@ -52,7 +52,7 @@ DNNL_OPS_API OperatorInfo DescribeOperator(const std::string& op_name);
 DNNL_OPS_API std::vector<std::string> ListInputs(const NodeAttrs& attrs);
 DNNL_OPS_API std::vector<std::string> ListOutputs(const NodeAttrs& attrs);
 
-/// Restarts the random numbers that rrelu draws in training.
+/// Restarts the random numbers that rrelu and RNN's dropout draw in training.
 DNNL_OPS_API void SetRandomSeed(uint64_t seed);
 
 }  // namespace dnnl_ops

@@ -50,6 +50,7 @@ std::vector<Layer> LightLayers() {
           {"softmax", {{"axis", "1"}}, {image}},
           {"log_softmax", {}, {image}},
           {"LayerNorm", {}, {{100, 300}}},
+          {"RNN", {{"mode", "lstm"}, {"state_size", "48"}, {"num_layers", "2"}}, {{5, 6, 20}}},
           {"batch_dot", {}, {{3, 40, 50}, {3, 50, 30}}},
           {"elemwise_add", {}, {image, image}},
           {"Concat", {{"num_args", "2"}}, {image, image}},

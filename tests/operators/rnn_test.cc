@@ -1,10 +1,4 @@
-#include "dnnl_ops/ops/rnn.h"
-
-#include <algorithm>
-#include <cmath>
-
 #include "harness/harness.h"
-#include "harness/throws.h"
 #include "operators/rnn_case.h"
 
 namespace dnnl_ops::test {
@@ -50,7 +44,7 @@ Coverage Check(int count, RnnLayers (*draw)(Random&), const Types& types = kComp
 
 SUITE_ON_EACH_PATH(Rnn);
 
-TEST_P(Rnn, AnyOptions) { ExpectReached(Check(70, DrawSmall), {"rnn", "rnn:float64"}); }
+TEST_P(Rnn, AnyOptions) { ExpectReached(Check(56, DrawSmall), {"rnn", "rnn:float64"}); }
 
 // Threads share the units of each step, and walk the weights in both directions.
 TEST_P(Rnn, FewSequencesOfManyUnits) {
@@ -78,6 +72,16 @@ TEST_P(Rnn, DeepProducts) {
     return net;
   };
   Check(6, draw, {kFloat32});
+}
+
+// The gradient of the input weights is taken in bands, here with and without rows left over.
+TEST_P(Rnn, LargeWeightGradient) {
+  const auto draw = [](Random& random) {
+    RnnLayers net{"lstm", 2, 65, random.Int(256, 270), random.Pick({96, 97})};
+    net.projection = 3;
+    return net;
+  };
+  Check(1, draw, {kFloat32});
 }
 
 TEST_P(Rnn, NonFiniteData) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/rnn/weight_gradient.h"
 #include "primitive/matmul.h"
 #include "primitive/rnn/steps.h"
 #include "primitive/rnn/tape.h"
@@ -26,6 +27,19 @@ void AddColumnDots(const Matrix& a, const Matrix& b, int64_t rows, int64_t colum
       }
     });
   });
+}
+
+// c = a^T * b, or c += that, for `rows` rows of a and b and a dense c.
+void MultiplyTransposed(Target target, const Matrix& a, const Matrix& b, int64_t rows,
+                        int64_t a_columns, const Matrix& c, bool adds) {
+  const brgemm::GemmShape shape{
+      1, a_columns, c.stride, rows, {0, 1, a.stride}, {0, b.stride, 1}, {0, c.stride, 1}};
+  brgemm::GemmArgs args{a.data, b.data, c.data};
+  args.accumulate = adds;
+  const int64_t done = c.dtype == kFloat32 ? MultiplyInBands(target, shape, args) : 0;
+  if (done == a_columns) return;
+  RunMatmul({1, a_columns - done, shape.n, rows, shape.a, shape.b, shape.c, c.dtype, adds ? 1 : 0},
+            a.From(0, done).data, {b.data}, nullptr, c.From(done).data);
 }
 
 class BackwardLayer final : public LayerPass {
@@ -146,16 +160,7 @@ class BackwardLayer final : public LayerPass {
     const int64_t columns = factor.forward.gates() * factor.forward.units();
     const Matrix weights = GradientOf(factor.part, direction, depth).From(factor.first_row);
     if (weights.data != nullptr) {
-      RunMatmul({1,
-                 columns,
-                 depth,
-                 rows,
-                 {0, 1, product_grad.stride},
-                 {0, source.stride, 1},
-                 {0, depth, 1},
-                 desc_.dtype,
-                 adds ? 1 : 0},
-                product_grad.data, {source.data}, nullptr, weights.data);
+      MultiplyTransposed(plan_.target(), product_grad, source, rows, columns, weights, adds);
     }
     if (factor.part == kProjectionWeight) return;
     const Matrix bias = GradientOf(BiasOf(factor.part), direction, 1).From(factor.first_row);

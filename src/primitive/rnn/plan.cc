@@ -101,6 +101,7 @@ std::shared_ptr<const Plan> Plan::For(const Desc& desc) {
 
 Plan::Plan(const Desc& desc, Target target)
     : desc_(desc),
+      target_(target),
       cells_(desc.dtype == kFloat32 ? KernelsFor<CellKernels>(target.isa)
                                     : CellKernels::Float64()) {
   const auto add = [&](Part part, int64_t first_row, int64_t gates, int64_t units, int64_t depth) {

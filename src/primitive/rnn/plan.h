@@ -55,6 +55,7 @@ class Plan : public Primitive {
   Plan(const Desc& desc, Target target);
   size_t bytes() const override { return 4096; }
 
+  Target target() const { return target_; }
   int stages() const { return static_cast<int>(factors_.size()) - kFirstStage; }
   const Factor& InputFactor(int64_t layer) const { return factors_[layer == 0 ? 0 : 1]; }
   const Factor& StageFactor(int stage) const { return factors_[kFirstStage + stage]; }
@@ -87,6 +88,7 @@ class Plan : public Primitive {
   void FillPack(const Problem& problem, Part part, float* pack) const;
 
   Desc desc_;
+  Target target_;
   const CellKernels& cells_;
   std::vector<Factor> factors_;
   PackFormat formats_[kPeepholeWeight];

@@ -8,13 +8,12 @@ namespace {
 // Starting the workers, joining them, and handing the new state from core to core.
 constexpr int64_t kJoinCycles = 4000;
 
-// How many grains of units to multiply before the cell takes them.
+// How many grains of units to multiply before the cell takes them. Pieces that fit L1 measured up
+// to a tenth slower on Zen 3: their rows are too short for the hardware to prefetch the cell's
+// arrays.
 int64_t PieceGrains(const GateProduct& product, int64_t rows) {
-  constexpr int64_t kFloat = sizeof(float);
-  // Each piece reads all of the source. If that is too large for L2, the pieces should be few.
-  const bool source_stays = rows * product.depth() * kFloat <= HostCpu().l2_bytes / 2;
-  const int64_t bytes = source_stays ? HostCpu().l1_bytes / 2 : HostCpu().l2_bytes / 4;
-  return Max(1, bytes / (rows * product.gates() * product.grain() * kFloat));
+  const int64_t floats = HostCpu().l2_bytes / 2 / int64_t{sizeof(float)};
+  return Max(1, floats / (rows * product.gates() * product.grain()));
 }
 
 }  // namespace
