@@ -4,9 +4,6 @@
 
 #include "dnnl_ops/ops/matmul.h"
 #include "quantized.h"
-#include <cmath>
-#include "dnnl_ops/ops/matmul.h"
-#include "quantized.h"
 
 namespace dnnl_ops::bench {
 namespace {
@@ -32,18 +29,19 @@ double AttentionFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
   const TShape& key = shapes.inputs[1];
   return 2 * (SizeOf(shapes.inputs[0]) + SizeOf(shapes.outputs[0])) *
          static_cast<double>(key[key.ndim() - 2]);
-  // Each step of each sequence meets every parameter once.
-  double RnnFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
-    return 2 * static_cast<double>(shapes.inputs[0].ProdShape(0, 2)) * SizeOf(shapes.inputs[1]);
-  }
+}
 
-  // To the usual initial size. Larger weights would amplify rounding errors from step to step.
-  void ScaleRnnParameters(Problem & problem) {
-    const auto units = static_cast<float>(problem.output_shapes[0][2]);
-    NDArray& parameters = problem.inputs[1];
-    parameters =
-        RandomNormal(parameters.shape(), parameters.dtype(), 1, 0, 0.5f / std::sqrt(units));
-  }
+// Each step of each sequence meets every parameter once.
+double RnnFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
+  return 2 * static_cast<double>(shapes.inputs[0].ProdShape(0, 2)) * SizeOf(shapes.inputs[1]);
+}
+
+// To the usual initial size. Larger weights would amplify rounding errors from step to step.
+void ScaleRnnParameters(Problem& problem) {
+  const auto units = static_cast<float>(problem.output_shapes[0][2]);
+  NDArray& parameters = problem.inputs[1];
+  parameters = RandomNormal(parameters.shape(), parameters.dtype(), 1, 0, 0.5f / std::sqrt(units));
+}
 
 double GatedMLPFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
   return 2 * (2 * SizeOf(shapes.inputs[0]) + SizeOf(shapes.outputs[0])) *
@@ -101,38 +99,6 @@ constexpr Traits kTraits[] = {
     {"channel_shuffle", DataLayout::kAny, kAllGradients},
     {"Concat", DataLayout::kAny, kAllGradients},
 };
-  double BatchDotFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
-    const TShape& y = shapes.outputs[0];
-    return 2 * SizeOf(shapes.inputs[0]) * static_cast<double>(y[y.ndim() - 1]);
-  }
-
-  constexpr Traits kTraits[] = {
-      {"Convolution", DataLayout::kAny, kAllGradients, WeightedFlops},
-      {"Deconvolution", DataLayout::kAny, kAllGradients, WeightedFlops},
-      {"FullyConnected", DataLayout::kPlain, kAllGradients, WeightedFlops},
-      {"QuantizedConvolution", DataLayout::kAny, 0, WeightedFlops, MakeQuantizedInputs,
-       Float32WithoutVnni},
-      {"QuantizedFullyConnected", DataLayout::kPlain, 0, WeightedFlops, MakeQuantizedInputs,
-       Float32WithoutVnni},
-      {"batch_dot", DataLayout::kPlain, kAllGradients, BatchDotFlops},
-      {"matmul", DataLayout::kPlain, 0, MatMulFlops},
-      {"Attention", DataLayout::kPlain, 3, AttentionFlops},
-      {"RNN", DataLayout::kPlain, kAllGradients, RnnFlops, ScaleRnnParameters},
-      {"Activation", DataLayout::kPlain, kAllGradients},
-      {"LeakyReLU", DataLayout::kPlain, kAllGradients},
-      {"softmax", DataLayout::kAny, kAllGradients},
-      {"log_softmax", DataLayout::kAny, kAllGradients},
-      {"LayerNorm", DataLayout::kPlain, kAllGradients},
-      {"Pooling", DataLayout::kAny, kAllGradients},
-      {"Resize", DataLayout::kAny, kAllGradients},
-      {"LRN", DataLayout::kAny, kAllGradients},
-      {"slice", DataLayout::kAny, 0},
-      {"SliceChannel", DataLayout::kAny, 0},
-      {"_split_v2", DataLayout::kAny, 0},
-      {"Pad", DataLayout::kAny, kAllGradients},
-      {"channel_shuffle", DataLayout::kAny, kAllGradients},
-      {"Concat", DataLayout::kAny, kAllGradients},
-  };
 
 }  // namespace
 
