@@ -5,6 +5,7 @@
 #include "dnnl_ops/ops/attention.h"
 #include "dnnl_ops/ops/convolution.h"
 #include "dnnl_ops/ops/elementwise.h"
+#include "dnnl_ops/ops/fused.h"
 #include "dnnl_ops/ops/indexing.h"
 #include "dnnl_ops/ops/lrn.h"
 #include "dnnl_ops/ops/matmul.h"

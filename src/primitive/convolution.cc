@@ -1,6 +1,8 @@
 // The forward pass and the data gradient, which share their kernels.
 #include "primitive/convolution.h"
 
+#include <algorithm>
+
 #include "base/element_type.h"
 #include "kernels/conv/depthwise/depthwise.h"
 #include "kernels/conv/direct.h"
@@ -10,6 +12,7 @@
 #include "kernels/conv/winograd/choice.h"
 #include "kernels/conv/winograd/correlate.h"
 #include "primitive/cache.h"
+#include "primitive/elements.h"
 #include "primitive/matmul.h"
 #include "primitive/reorder.h"
 #include "runtime/log.h"
@@ -32,12 +35,18 @@ struct Pass : ConvolutionDesc {
 class Correlate : public Primitive {
  public:
   using Desc = Pass;
-  virtual void Run(const void* in, const Weights& weights, const void* bias, void* out) const = 0;
+  virtual void Run(const void* in, const Weights& weights, const void* bias, void* out,
+                   const Epilogue& epilogue) const = 0;
 };
 
-CorrelationArgs Float32Args(const void* in, const Weights& weights, const void* bias, void* out) {
-  return {static_cast<const float*>(in), static_cast<const float*>(weights.data), nullptr,
-          static_cast<const float*>(bias), static_cast<float*>(out)};
+CorrelationArgs Float32Args(const void* in, const Weights& weights, const void* bias, void* out,
+                            const Epilogue& epilogue) {
+  return {static_cast<const float*>(in),
+          static_cast<const float*>(weights.data),
+          nullptr,
+          static_cast<const float*>(bias),
+          static_cast<float*>(out),
+          epilogue};
 }
 
 template <typename Plan>
@@ -70,8 +79,9 @@ class Packed final : public Correlate {
             kKind, target.isa, plan_.PackedFloats(),
             {static_cast<int64_t>(pass.direction), pass.shape.groups, PackVariant(plan_)})) {}
 
-  void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
-    const CorrelationArgs args = Float32Args(in, weights, bias, out);
+  void Run(const void* in, const Weights& weights, const void* bias, void* out,
+           const Epilogue& epilogue) const override {
+    const CorrelationArgs args = Float32Args(in, weights, bias, out, epilogue);
     PackAndRun(plan_, KeptPack(weights, format_, [&](float* to) { plan_.Pack(args.weights, to); }),
                args);
   }
@@ -96,21 +106,17 @@ class Winograd final : public Correlate {
     format_ = MakePackFormat(PackKind::kWinograd, target.isa, floats, details);
   }
 
-  void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
-    CorrelationArgs args = Float32Args(in, weights, bias, out);
+  void Run(const void* in, const Weights& weights, const void* bias, void* out,
+           const Epilogue& epilogue) const override {
+    CorrelationArgs args = Float32Args(in, weights, bias, out, epilogue);
     args.packed = KeptPack(weights, format_, [&](float* to) {
       for (const conv::winograd::Correlate& phase : phases_) {
         phase.Pack(args.weights, to);
         to += phase.PackedFloats();
       }
     });
-    for (const conv::winograd::Correlate& phase : phases_) {
-      if (!phase.Run(args)) {
-        NoteKernel("direct, after a value that is not finite");
-        return PackAndRun(direct_, nullptr, args);
-      }
-      if (args.packed != nullptr) args.packed += phase.PackedFloats();
-    }
+    if (epilogue.sum == out) return RunOverSum(args);
+    if (!RunPhases(args)) RunDirect(args);
   }
 
   size_t bytes() const override {
@@ -118,6 +124,49 @@ class Winograd final : public Correlate {
   }
 
  private:
+  bool RunPhases(CorrelationArgs args) const {
+    bool finite = true;
+    for (const conv::winograd::Correlate& phase : phases_) {
+      finite &= phase.Run(args);
+      if (args.packed != nullptr) args.packed += phase.PackedFloats();
+    }
+    return finite;
+  }
+
+  void RunDirect(const CorrelationArgs& args) const {
+    NoteKernel("direct, after a value that is not finite");
+    PackAndRun(direct_, nullptr, args);
+  }
+
+  // The sum is gone once a result is stored, so there can be no fresh start. But a cell whose
+  // result is not finite keeps its sum, and only those cells are taken from the direct kernel.
+  void RunOverSum(CorrelationArgs args) const {
+    const Activation* function = args.epilogue.function();
+    if (function != nullptr) args.epilogue.activation = nullptr;
+    if (!RunPhases(args)) Repair(args);
+    if (function == nullptr) return;
+    ParallelForElements(OutputFloats(), OutputFloats(), [&](int64_t begin, int64_t end) {
+      function->Apply(args.out + begin, 1, end - begin, 0);
+    });
+  }
+
+  void Repair(const CorrelationArgs& args) const {
+    Scratch scratch;
+    CorrelationArgs direct = args;
+    direct.out = scratch.Take<float>(OutputFloats());
+    RunDirect(direct);
+    // Run again over zeros, with all results clamped to 1, it marks the cells that it has finished.
+    const Activation to_one{nullptr, 1, 1, true, {1, 1}};
+    float* finished = scratch.Take<float>(OutputFloats());
+    std::fill_n(finished, OutputFloats(), 0.0f);
+    RunPhases({args.in, args.weights, args.packed, nullptr, finished, {finished, &to_one}});
+    for (int64_t i = 0; i < OutputFloats(); ++i) {
+      if (finished[i] == 0) args.out[i] = direct.out[i];
+    }
+  }
+
+  int64_t OutputFloats() const { return correlation_.OutputFloats(); }
+
   Correlation correlation_;
   std::vector<conv::winograd::Correlate> phases_;
   conv::Direct direct_;
@@ -128,10 +177,11 @@ class Float64 final : public Correlate {
  public:
   explicit Float64(const Pass& pass) : correlation_(pass.AsCorrelation()) {}
 
-  void Run(const void* in, const Weights& weights, const void* bias, void* out) const override {
+  void Run(const void* in, const Weights& weights, const void* bias, void* out,
+           const Epilogue& epilogue) const override {
     conv::CorrelateFloat64(correlation_, static_cast<const double*>(in),
                            static_cast<const double*>(weights.data),
-                           static_cast<const double*>(bias), static_cast<double*>(out));
+                           static_cast<const double*>(bias), static_cast<double*>(out), epilogue);
   }
   size_t bytes() const override { return sizeof(*this) + correlation_.bytes(); }
 
@@ -201,7 +251,7 @@ bool IsMatrixProduct(const ConvShape& shape) {
 
 // 16-bit activations go through the float32 kernels a few images at a time.
 void RunWidened(const Pass& pass, const void* in, const Weights& weights, const void* bias,
-                void* out) {
+                void* out, const Epilogue& epilogue) {
   constexpr int64_t kFloatsAtOnce = 1 << 20;
   const ConvShape& shape = pass.shape;
   int64_t in_size = shape.SrcPixels() * shape.src_channels;
@@ -217,16 +267,23 @@ void RunWidened(const Pass& pass, const void* in, const Weights& weights, const 
     part.shape.batch = Min(images, shape.batch - image);
     RunCast(pass.dtype, static_cast<const uint16_t*>(in) + image * in_size, kFloat32, wide_in,
             part.shape.batch * in_size);
-    GetPrimitive(part, kImplementations)->Run(wide_in, weights, bias, wide_out);
+    Epilogue wide = epilogue;
+    if (epilogue.sum != nullptr) {
+      RunCast(pass.dtype, static_cast<const uint16_t*>(epilogue.sum) + image * out_size, kFloat32,
+              wide_out, part.shape.batch * out_size);
+      wide.sum = wide_out;
+    }
+    GetPrimitive(part, kImplementations)->Run(wide_in, weights, bias, wide_out, wide);
     RunCast(kFloat32, wide_out, pass.dtype, static_cast<uint16_t*>(out) + image * out_size,
             part.shape.batch * out_size);
   }
 }
 
-void Run(const Pass& pass, const void* in, const Weights& weights, const void* bias, void* out) {
+void Run(const Pass& pass, const void* in, const Weights& weights, const void* bias, void* out,
+         const Epilogue& epilogue) {
   if (!IsMatrixProduct(pass.shape) || pass.plain_source != 0) {
-    if (IsHalf(pass.dtype)) return RunWidened(pass, in, weights, bias, out);
-    return GetPrimitive(pass, kImplementations)->Run(in, weights, bias, out);
+    if (IsHalf(pass.dtype)) return RunWidened(pass, in, weights, bias, out, epilogue);
+    return GetPrimitive(pass, kImplementations)->Run(in, weights, bias, out, epilogue);
   }
   const ConvShape& shape = pass.shape;
   const bool forward = pass.direction == Direction::kForward;
@@ -243,7 +300,7 @@ void Run(const Pass& pass, const void* in, const Weights& weights, const void* b
              pass.dtype,
              0,
              pass.dtype},
-            in, weights, bias, out);
+            in, weights, bias, out, {}, epilogue);
 }
 
 }  // namespace
@@ -258,13 +315,14 @@ bool CanReadPlainSource(const ConvShape& shape, int dtype) {
 }
 
 void RunConvolutionForward(const ConvolutionDesc& desc, const void* src, const Weights& weights,
-                           const void* bias, void* dst) {
-  Run({desc, Direction::kForward}, src, weights, bias, dst);
+                           const void* bias, void* dst, const Epilogue& epilogue) {
+  Run({desc, Direction::kForward}, src, weights, bias, dst, epilogue);
 }
 
 void RunConvolutionBackwardData(const ConvolutionDesc& desc, const void* dst_grad,
-                                const Weights& weights, const void* bias, void* src_grad) {
-  Run({desc, Direction::kBackward}, dst_grad, weights, bias, src_grad);
+                                const Weights& weights, const void* bias, void* src_grad,
+                                const Epilogue& epilogue) {
+  Run({desc, Direction::kBackward}, dst_grad, weights, bias, src_grad, epilogue);
 }
 
 }  // namespace dnnl_ops

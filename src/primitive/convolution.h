@@ -6,6 +6,7 @@
 
 #include "dnnl_ops/settings.h"
 #include "kernels/conv/shape.h"
+#include "kernels/epilogue.h"
 #include "primitive/weights.h"
 
 namespace dnnl_ops {
@@ -31,9 +32,10 @@ int ConvolutionWeightType(const ConvShape& shape, int dtype);
 // A bias, which may be null, has one value of ComputeType(dtype) for each channel of the array that
 // is written.
 void RunConvolutionForward(const ConvolutionDesc& desc, const void* src, const Weights& weights,
-                           const void* bias, void* dst);
+                           const void* bias, void* dst, const Epilogue& epilogue = {});
 void RunConvolutionBackwardData(const ConvolutionDesc& desc, const void* dst_grad,
-                                const Weights& weights, const void* bias, void* src_grad);
+                                const Weights& weights, const void* bias, void* src_grad,
+                                const Epilogue& epilogue = {});
 // `bias_grad`, unless null, gets the sum of dst_grad over the batch and all pixels.
 void RunConvolutionBackwardWeights(const ConvolutionDesc& desc, const void* src,
                                    const void* dst_grad, void* weights_grad, void* bias_grad);

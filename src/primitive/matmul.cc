@@ -16,7 +16,7 @@ class Matmul : public Primitive {
  public:
   using Desc = MatmulDesc;
   virtual void Run(const void* a, const Weights& b, const void* bias, void* c,
-                   const MatmulScales& scales) const = 0;
+                   const MatmulScales& scales, const Epilogue& epilogue) const = 0;
 };
 
 // The stride of an axis of size 1 means nothing, so it becomes whatever suits the kernels best.
@@ -48,8 +48,8 @@ class DotsMatmul final : public Matmul {
         kernels_(KernelsFor<brgemm::DotsKernels>(target.isa)),
         widen_(KernelsFor<brgemm::WidenKernels>(target.isa)) {}
 
-  void Run(const void* a, const Weights& b, const void* bias, void* c,
-           const MatmulScales& scales) const override {
+  void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
+           const Epilogue& epilogue) const override {
     const brgemm::GemmShape& s = shape_;
     const brgemm::TypedMatrix rows{a, s.a.row, s.a.column, s.a_dtype};
     const brgemm::TypedMatrix columns{b.data, s.b.column, s.b.row, s.b_dtype};
@@ -64,7 +64,7 @@ class DotsMatmul final : public Matmul {
         operands[1].data = columns.Advance(batch * s.b.batch);
         const int few = s.m <= s.n ? 0 : 1;
         RunPart(operands[few], operands[1 - few], own, static_cast<const float*>(bias),
-                first.From(0, batch * s.c.batch));
+                first.With(epilogue).From(0, batch * s.c.batch));
       });
     });
   }
@@ -87,7 +87,7 @@ class DotsMatmul final : public Matmul {
     const int64_t rows = few_rows ? count : own.size();
     const int64_t columns = few_rows ? own.size() : count;
     c = few_rows ? c.From(0, own.begin) : c.From(own.begin, 0);
-    const bool direct = c.IsDirect();
+    const bool direct = c.IsDirect() && c.addend_distance == 0 && c.activation == nullptr;
     float* sums = direct ? static_cast<float*>(c.data) : scratch.Take<float>(rows * columns);
     const int64_t stride = direct ? c.row_stride : columns;
     kernels_.run({few.Floats().data, few.row_stride, count, many.From(own.begin, 0).data,
@@ -119,8 +119,8 @@ class RowSumMatmul final : public Matmul {
         kernels_(KernelsFor<brgemm::DotsKernels>(target.isa)),
         widen_(KernelsFor<brgemm::WidenKernels>(target.isa)) {}
 
-  void Run(const void* a, const Weights& b, const void* bias, void* c,
-           const MatmulScales& scales) const override {
+  void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
+           const Epilogue& epilogue) const override {
     const brgemm::GemmShape& s = shape_;
     const brgemm::Destination first{c, s.c.batch, s.c_dtype, static_cast<float>(scales.alpha),
                                     accumulate_ ? static_cast<float>(scales.beta) : 0};
@@ -140,7 +140,7 @@ class RowSumMatmul final : public Matmul {
           const void* rows =
               brgemm::TypedMatrix{b.data, s.b.batch, 1, s.b_dtype}.From(batch, column).data;
           kernels_.add_rows({factors, rows, s.b_dtype, s.b.row, s.k, count, sums});
-          widen_.deliver(sums, 0, 1, count, first.From(batch, column));
+          widen_.deliver(sums, 0, 1, count, first.With(epilogue).From(batch, column));
         }
       });
     });
@@ -171,12 +171,13 @@ class GemmMatmul final : public Matmul {
                                 gemm_.chunk_depth(), desc.dtype})),
         accumulate_(desc.accumulate != 0) {}
 
-  void Run(const void* a, const Weights& b, const void* bias, void* c,
-           const MatmulScales& scales) const override {
+  void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
+           const Epilogue& epilogue) const override {
     brgemm::GemmArgs args{a, b.data, c, static_cast<const float*>(bias)};
     args.alpha = static_cast<float>(scales.alpha);
     args.beta = static_cast<float>(scales.beta);
     args.accumulate = accumulate_;
+    args.epilogue = epilogue;
     args.packed_b = KeptPack(b, format_, [&](float* to) { gemm_.PackB(args.b, to); });
     gemm_.Run(args);
   }
@@ -195,8 +196,8 @@ class EigenMatmul final : public Matmul {
 
   explicit EigenMatmul(const Desc& desc) : desc_(desc) {}
 
-  void Run(const void* a, const Weights& b, const void* bias, void* c,
-           const MatmulScales& scales) const override {
+  void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
+           const Epilogue& epilogue) const override {
     using Stride = Eigen::InnerStride<>;
     using Row = Eigen::Map<const Eigen::VectorXd, 0, Stride>;
     const Desc& d = desc_;
@@ -213,8 +214,10 @@ class EigenMatmul final : public Matmul {
           double sum = row.dot(column);
           if (bias != nullptr) sum += static_cast<const double*>(bias)[j];
           sum *= scales.alpha;
+          if (epilogue.sum != nullptr) sum += AtDistance(result, epilogue.SumDistance(c))[j];
           result[j] = d.accumulate != 0 ? scales.beta * result[j] + sum : sum;
         }
+        if (epilogue.activation != nullptr) epilogue.activation->Apply(result, d.n);
       }
     });
   }
@@ -233,7 +236,7 @@ constexpr Implementation<Matmul> kImplementations[] = {
 }  // namespace
 
 void RunMatmul(const MatmulDesc& desc, const void* a, const Weights& b, const void* bias, void* c,
-               const MatmulScales& scales) {
+               const MatmulScales& scales, const Epilogue& epilogue) {
   // A column-major matrix times a column is a row times a row-major matrix, which fills the lanes.
   if (desc.n == 1 && desc.m > 1 && desc.a.column != 1 && desc.c.row == 1 && bias == nullptr &&
       desc.float32_a == 0) {
@@ -242,9 +245,9 @@ void RunMatmul(const MatmulDesc& desc, const void* a, const Weights& b, const vo
     swapped.a = {desc.b.batch, 1, desc.b.row};
     swapped.b = {desc.a.batch, desc.a.column, 1};
     swapped.c.row = desc.m;
-    return GetPrimitive(swapped, kImplementations)->Run(b.data, {a}, nullptr, c, scales);
+    return GetPrimitive(swapped, kImplementations)->Run(b.data, {a}, nullptr, c, scales, epilogue);
   }
-  GetPrimitive(desc, kImplementations)->Run(a, b, bias, c, scales);
+  GetPrimitive(desc, kImplementations)->Run(a, b, bias, c, scales, epilogue);
 }
 
 }  // namespace dnnl_ops

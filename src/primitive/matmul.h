@@ -30,8 +30,9 @@ struct MatmulScales {
   double beta = 1;
 };
 
-// `bias` may be null, and is float32 beside 16-bit types. `c` overlaps nothing.
+// `bias` may be null, and is float32 beside 16-bit types. `c` overlaps nothing but the
+// epilogue's sum, which is not for a descriptor that accumulates.
 void RunMatmul(const MatmulDesc& desc, const void* a, const Weights& b, const void* bias, void* c,
-               const MatmulScales& scales = {});
+               const MatmulScales& scales = {}, const Epilogue& epilogue = {});
 
 }  // namespace dnnl_ops

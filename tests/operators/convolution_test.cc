@@ -5,6 +5,7 @@
 
 #include "harness/harness.h"
 #include "operators/convolution_case.h"
+#include "operators/fusion_case.h"
 
 namespace dnnl_ops::test {
 namespace {
@@ -271,6 +272,15 @@ void CheckInFastMode(int count, Geometry (*draw)(Random&)) {
   ExpectReached(CheckCases(count, generate, {kFloat32}), {"winograd:"});
 }
 
+Coverage CheckFused(int count, Geometry (*draw)(Random&),
+                    ConvolutionData data = ConvolutionData::kFinite) {
+  return CheckCases(count, [&](Random& random) {
+    const Geometry geometry = draw(random);
+    const Case plain = ConvolutionCase(random, geometry, random.OneIn(2), data);
+    return FusedCase(random, plain.forward, data == ConvolutionData::kNonFinite);
+  });
+}
+
 SUITE_ON_EACH_PATH(Convolution);
 
 TEST_P(Convolution, Tiny) { Check(100, Tiny); }
@@ -310,6 +320,22 @@ TEST_P(Convolution, NonFiniteDataInWinograd) {
   ExpectReached(Check(15, AnyWinograd, ConvolutionData::kNonFinite), kWinograd);
 }
 TEST_P(Convolution, EmptyBatch) { Check(10, EmptyBatch); }
+
+TEST_P(Convolution, FusedAnyKind) {
+  ExpectReached(CheckFused(80, AnyKind), {"gemm", "direct", "depthwise", "gather"});
+}
+TEST_P(Convolution, FusedLongReduction) { CheckFused(8, LongReduction); }
+TEST_P(Convolution, FusedFewChannels) {
+  ExpectReached(CheckFused(25, FewSourceChannels), {"gather", "scatter"});
+}
+TEST_P(Convolution, FusedDepthwiseManyChannels) { CheckFused(5, DepthwiseManyChannels); }
+TEST_P(Convolution, FusedWinograd) { ExpectReached(CheckFused(16, AnyWinograd), {"winograd"}); }
+TEST_P(Convolution, FusedWinogradNarrowGroups) { CheckFused(4, WinogradNarrowGroups); }
+TEST_P(Convolution, FusedNonFiniteData) { CheckFused(30, AnyKind, ConvolutionData::kNonFinite); }
+TEST_P(Convolution, FusedNonFiniteDataInWinograd) {
+  ExpectReached(CheckFused(14, AnyWinograd, ConvolutionData::kNonFinite), {"not finite"});
+}
+TEST_P(Convolution, FusedEmptyBatch) { CheckFused(4, EmptyBatch); }
 
 }  // namespace
 }  // namespace dnnl_ops::test

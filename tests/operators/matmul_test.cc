@@ -3,6 +3,7 @@
 
 #include "dnnl_ops/ops/matmul.h"
 #include "harness/harness.h"
+#include "operators/fusion_case.h"
 
 namespace dnnl_ops::test {
 namespace {
@@ -141,10 +142,23 @@ Sizes PastCacheBlocks(Random& random) {
   return Shuffled(random, {random.Int(520, 650), random.Int(520, 650), random.Int(7, 40)});
 }
 
+// The depth is split among threads if it is four times the other sizes.
+Sizes SeveralChunks(Random& random) {
+  return {random.Int(7, 16), random.Pick({random.Int(7, 60), random.Int(290, 330)}),
+          random.Int(1025, 1150)};
+}
+
 Coverage Check(int count, Sizes (*draw)(Random&), bool poisoned = false) {
   return CheckCases(count, [&](Random& random) {
     const Sizes sizes = draw(random);
     return random.Pick({FullyConnectedCase, BatchDotCase})(random, sizes, poisoned);
+  });
+}
+
+Coverage CheckFused(int count, Sizes (*draw)(Random&), bool poisoned = false) {
+  return CheckCases(count, [&](Random& random) {
+    const Sizes sizes = draw(random);
+    return FusedCase(random, FullyConnectedCase(random, sizes, poisoned).forward, poisoned);
   });
 }
 
@@ -160,6 +174,15 @@ TEST_P(Matmul, OneLongAxis) { Check(15, OneLongAxis); }
 TEST_P(Matmul, TallReduction) { ExpectReached(Check(6, TallReduction)); }
 TEST_P(Matmul, PastCacheBlocks) { Check(7, PastCacheBlocks); }
 TEST_P(Matmul, NonFiniteData) { Check(40, Small, true); }
+
+TEST_P(Matmul, FusedSmall) { CheckFused(50, Small); }
+TEST_P(Matmul, FusedMedium) { ExpectReached(CheckFused(10, Medium), {"gemm"}); }
+TEST_P(Matmul, FusedFewRows) { ExpectReached(CheckFused(50, FewRows), {"dots"}); }
+TEST_P(Matmul, FusedFewColumns) { CheckFused(15, FewColumns); }
+TEST_P(Matmul, FusedShortReduction) { CheckFused(20, ShortReduction); }
+TEST_P(Matmul, FusedSeveralChunks) { CheckFused(8, SeveralChunks); }
+TEST_P(Matmul, FusedPastCacheBlocks) { CheckFused(5, PastCacheBlocks); }
+TEST_P(Matmul, FusedNonFiniteData) { CheckFused(30, Small, true); }
 
 TEST_P(Matmul, PastCacheBlocksOnEveryAxis) {
   const auto generate = [](Random& random) {

@@ -9,6 +9,7 @@
 
 #include "base/integer.h"
 #include "kernels/conv/shape.h"
+#include "kernels/epilogue.h"
 #include "kernels/gemm/pack.h"
 
 namespace dnnl_ops::conv {
@@ -89,6 +90,7 @@ struct Correlation {
   size_t bytes() const { return phases.capacity() * sizeof(Phase); }
   int64_t InChannels() const { return groups * in_per_group; }
   int64_t OutChannels() const { return groups * out_per_group; }
+  int64_t OutputFloats() const { return OutChannels() * FlatIndex(out_size, batch, 0, 0, 0); }
   int64_t Taps() const { return filter_size[0] * filter_size[1] * filter_size[2]; }
   // The index within the filter of a phase's tap.
   int64_t FilterTap(const Phase& phase, int64_t d, int64_t h, int64_t w) const {
@@ -131,6 +133,7 @@ struct CorrelationArgs {
   const float* packed;
   const float* bias;
   float* out;
+  Epilogue epilogue = {};
 };
 
 // `bias_grad` may be null.

@@ -23,6 +23,19 @@ struct Place {
   bool clear;  // Of padding, with all its taps.
 };
 
+void Activate(const Activation& function, const Correlation& c, const Phase& phase, Range pixels,
+              Range channels, float* out) {
+  const Sweep& width = phase.axes[2];
+  GridCursor cursor(phase.Counts(), pixels.begin);
+  for (int64_t left = pixels.size(); left > 0;) {
+    const int64_t count = Min(left, width.count - cursor.at[2]);
+    function.Apply(out + c.OutChannels() * c.OutputPixel(phase, cursor) + channels.begin, count,
+                   channels.size(), width.out_step * c.OutChannels());
+    cursor.Advance(count);
+    left -= count;
+  }
+}
+
 }  // namespace
 
 struct Direct::Table {
@@ -198,7 +211,9 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
                                 0,
                                 Min(chunk, c.in_per_group - in)};
           tile.bias = in == 0 && args.bias != nullptr ? args.bias + out : nullptr;
-          tile.accumulate = in == 0 ? 0 : 1;
+          tile.accumulate = in > 0 || args.epilogue.sum != nullptr ? 1 : 0;
+          tile.addend_distance = in == 0 ? args.epilogue.SumDistance(args.out) : 0;
+          tile.bounds = in + chunk >= c.in_per_group ? args.epilogue.bounds() : nullptr;
           tile.table = table.words;
           tile.prefetch = panel + 1 < panels.end
                               ? weights(panel + 1, in)
@@ -212,6 +227,12 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
         }
       }
     });
+    if (const Activation* function = args.epilogue.function()) {
+      const auto channel = [&](int64_t unit) {
+        return unit / count * c.out_per_group + panels_.Begin(unit % count);
+      };
+      Activate(*function, c, phase, pixels, {channel(units.begin), channel(units.end)}, args.out);
+    }
   }
 }
 

@@ -30,7 +30,7 @@ void ForEachTap(const Correlation& c, const Phase& phase, const GridCursor& pixe
 }  // namespace
 
 void CorrelateFloat64(const Correlation& c, const double* in, const double* weights,
-                      const double* bias, double* out) {
+                      const double* bias, double* out, const Epilogue& epilogue) {
   const int64_t in_stride = c.WeightOffset(0, 1, 0);
   for (const Phase& phase : c.phases) {
     const int64_t pixels = c.batch * phase.Pixels();
@@ -39,7 +39,10 @@ void CorrelateFloat64(const Correlation& c, const double* in, const double* weig
       GridCursor pixel(phase.Counts(), begin);
       for (int64_t i = begin; i < end; ++i, pixel.Advance()) {
         double* sums = out + c.OutChannels() * c.OutputPixel(phase, pixel);
-        for (int64_t o = 0; o < c.OutChannels(); ++o) sums[o] = bias == nullptr ? 0 : bias[o];
+        const double* addend = AtDistance(sums, epilogue.SumDistance(out));
+        for (int64_t o = 0; o < c.OutChannels(); ++o) {
+          sums[o] = (bias == nullptr ? 0 : bias[o]) + (epilogue.sum == nullptr ? 0 : addend[o]);
+        }
         ForEachTap(c, phase, pixel, [&](int64_t input, int64_t tap) {
           for (int64_t o = 0; o < c.OutChannels(); ++o) {
             const int64_t group = o / c.out_per_group;
@@ -50,6 +53,7 @@ void CorrelateFloat64(const Correlation& c, const double* in, const double* weig
             sums[o] += sum;
           }
         });
+        if (epilogue.activation != nullptr) epilogue.activation->Apply(sums, c.OutChannels());
       }
     });
   }

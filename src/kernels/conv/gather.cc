@@ -155,6 +155,9 @@ void Gather::Run(const CorrelationArgs& args) const {
               band.copy + group * shape_.SrcPerGroup(),      0,        weights, kernel.width(),
               args.out + band.pixels.begin * channels + out, channels, depth_};
           tile.bias = args.bias == nullptr ? nullptr : args.bias + out;
+          tile.accumulate = args.epilogue.sum != nullptr ? 1 : 0;
+          tile.addend_distance = args.epilogue.SumDistance(args.out);
+          tile.bounds = args.epilogue.bounds();
           tile.table = band.pixel_offsets;
           tile.depth_offsets = band.element_offsets;
           weights += depth_ * kernel.width();
@@ -167,6 +170,10 @@ void Gather::Run(const CorrelationArgs& args) const {
 
           kernel.RunRows(tile, brgemm::RowTiles(band.pixels.size(), kernel.most_rows()), ahead);
         }
+      }
+      if (const Activation* function = args.epilogue.function()) {
+        function->Apply(args.out + band.pixels.begin * channels, band.pixels.size(), channels,
+                        channels);
       }
     });
   });

@@ -6,6 +6,26 @@
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::conv {
+namespace {
+
+// Fills whole pixels of the output with the bias and the sum.
+void StartSums(const CorrelationArgs& args, int64_t channels, float* first, int64_t floats) {
+  const auto bias = [&](int64_t channel) { return args.bias == nullptr ? 0 : args.bias[channel]; };
+  if (args.epilogue.sum != nullptr) {
+    const float* sum = AtDistance(first, args.epilogue.SumDistance(args.out));
+    for (int64_t at = 0; at < floats; at += channels) {
+      for (int64_t i = 0; i < channels; ++i) first[at + i] = sum[at + i] + bias(i);
+    }
+    return;
+  }
+  for (int64_t i = 0; i < channels; ++i) first[i] = bias(i);
+  for (int64_t done = channels; done < floats; done *= 2) {
+    std::memcpy(first + done, first, Min(done, floats - done) * sizeof(float));
+  }
+}
+
+}  // namespace
+
 const char* Scatter::Declines(const ConvShape& shape, Direction direction, Target target) {
   const bool backward = direction == Direction::kBackward;
   const int64_t outs = backward ? shape.src_channels : shape.dst_channels;
@@ -115,13 +135,8 @@ void Scatter::Run(const CorrelationArgs& args) const {
     ForEachOuter(begin, end, rows, [&](int64_t plane, Range out_rows) {
       float* out = args.out + plane * rows * row_floats;
       float* first = out + out_rows.begin * row_floats;
-      for (int64_t i = 0; i < c.out_per_group; ++i) {
-        first[i] = args.bias == nullptr ? 0 : args.bias[i];
-      }
       const int64_t floats = out_rows.size() * row_floats;
-      for (int64_t done = c.out_per_group; done < floats; done *= 2) {
-        std::memcpy(first + done, first, Min(done, floats - done) * sizeof(float));
-      }
+      StartSums(args, c.out_per_group, first, floats);
       for (int64_t d = 0; d < depth.taps; ++d) {
         const int64_t distance = plane % depth.src + depth.pad - d * depth.dilation;
         if (distance % depth.stride != 0 || !Inside(distance / depth.stride, depth.dst)) continue;
@@ -129,6 +144,7 @@ void Scatter::Run(const CorrelationArgs& args) const {
         AddPlane(args.in + in_plane * in_pixels * c.in_per_group,
                  args.packed + d * PackedFloats() / depth.taps, out_rows, out);
       }
+      if (args.epilogue.activation != nullptr) args.epilogue.activation->Apply(first, 1, floats, 0);
     });
   });
 }

@@ -129,7 +129,7 @@ bool Gemm::StagesA(const GemmArgs& args) const {
 Destination Gemm::DestinationOf(const GemmArgs& args, int64_t batch) const {
   const Destination first{args.c, shape_.c.row, shape_.c_dtype, args.alpha,
                           args.accumulate ? args.beta : 0};
-  return first.From(0, batch * shape_.c.batch);
+  return first.With(args.epilogue).From(0, batch * shape_.c.batch);
 }
 
 // A product is one split of one matrix of the batch.
@@ -216,7 +216,8 @@ void Gemm::AddSplits(const GemmArgs& args, float* partial) const {
 }
 
 void Gemm::Run(const GemmArgs& args) const {
-  if (tiny_ && args.packed_b != nullptr && DestinationOf(args, 0).IsDirect()) {
+  const Destination c = DestinationOf(args, 0);
+  if (tiny_ && args.packed_b != nullptr && c.IsDirect() && args.epilogue.function() == nullptr) {
     // Planning the blocks would take longer than the product.
     TileArgs tile{static_cast<const float*>(args.a),
                   shape_.a.row,
@@ -226,7 +227,9 @@ void Gemm::Run(const GemmArgs& args) const {
                   shape_.c.row,
                   shape_.k,
                   args.bias,
-                  args.accumulate && args.beta != 0 ? 1 : 0};
+                  c.beta != 0 ? 1 : 0};
+    tile.addend_distance = c.addend_distance;
+    tile.bounds = args.epilogue.bounds();
     return RunPanelByPanel(OwnPanels(), {tile, shape_.m, {0, panels_.count()}, shape_.a.row});
   }
   const int64_t products = shape_.batch * splits_;

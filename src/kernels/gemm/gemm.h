@@ -57,6 +57,8 @@ struct GemmArgs {
   bool accumulate = false;
   float alpha = 1;
   float beta = 1;
+  // A sum excludes `accumulate`.
+  Epilogue epilogue = {};
 };
 
 // Rows of a B that are no further apart than this are as good as packed.

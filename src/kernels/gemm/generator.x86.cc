@@ -45,9 +45,7 @@ class Generator : public Assembler {
     Label next_tile;
     L(next_tile);
     for (int i = 0; i < rows_ * vectors_; ++i) vxorps(Vector(i), Vector(i), Vector(i));
-    ForEachRowOfC([&](int /*row*/, const RegExp& c) {
-      for (int at = 0; at < RowBytes(); at += kLineBytes) prefetchw(ptr[c + at]);
-    });
+    PrefetchC();
     listed_ ? AddListedTaps() : gathered_ ? AddGatheredRows() : AddStridedRows();
     Finish();
     Advance();
@@ -109,8 +107,9 @@ class Generator : public Assembler {
 
   // Uses the registers of the depth loop, so it runs only outside it.
   template <typename Body>
-  void ForEachRowOfC(const Body& body) {
+  void ForEachRowOfC(const Body& body, bool of_addend = false) {
     mov(rax, Slot(kC));
+    if (of_addend) add(rax, DNNL_OPS_ARG(addend_distance));
     listed_ ? mov(rcx, Slot(kTile)) : LoadBytes(rcx, DNNL_OPS_ARG(c_stride));
     for (int row = 0; row < rows_; ++row) {
       if (listed_) {
@@ -121,6 +120,24 @@ class Generator : public Assembler {
         body(row, RegExp(rax));
       }
     }
+  }
+
+  template <typename Body>
+  void ForEachRowOfAddend(const Body& body) {
+    ForEachRowOfC(body, true);
+  }
+
+  void PrefetchC() {
+    Label no_other;
+    ForEachRowOfC([&](int /*row*/, const RegExp& c) {
+      for (int at = 0; at < RowBytes(); at += kLineBytes) prefetchw(ptr[c + at]);
+    });
+    cmp(DNNL_OPS_ARG(addend_distance), 0);
+    je(no_other);
+    ForEachRowOfAddend([&](int /*row*/, const RegExp& addend) {
+      for (int at = 0; at < RowBytes(); at += kLineBytes) prefetcht0(ptr[addend + at]);
+    });
+    L(no_other);
   }
 
   void AddStridedRows() {
@@ -270,7 +287,7 @@ class Generator : public Assembler {
     if ((tail_ & 1) != 0) vmovss(ptr[to], rest);
   }
 
-  // The epilogue: bias, then the old C, then the store.
+  // The epilogue: bias, addend, clamp and store.
   void Finish() {
     Label no_bias, no_sum;
     if (!wide_ && tail_ != 0) vmovups(ElementOfA(), ptr[rip + tail_mask_]);
@@ -284,13 +301,14 @@ class Generator : public Assembler {
     L(no_bias);
     cmp(DNNL_OPS_ARG(accumulate), 0);
     je(no_sum);
-    ForEachRowOfC([&](int row, const RegExp& c) {
+    ForEachRowOfAddend([&](int row, const RegExp& addend) {
       for (int v = 0; v < vectors_; ++v) {
-        LoadColumns(RowOfB(v), c, v);
+        LoadColumns(RowOfB(v), addend, v);
         vaddps(Sum(row, v), Sum(row, v), RowOfB(v));
       }
     });
     L(no_sum);
+    ClampVectors(rows_ * vectors_, DNNL_OPS_ARG(bounds));
     ForEachRowOfC([&](int row, const RegExp& c) {
       for (int v = 0; v < vectors_; ++v) StoreColumns(c, v, Sum(row, v));
     });

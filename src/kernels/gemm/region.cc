@@ -26,6 +26,7 @@ Region::Region(const Gemm& plan, const GemmArgs& args, const Extent& extent, con
       a_(MatrixOf(args.a, plan.shape_.a, plan.shape_.a_dtype, extent.batch)),
       b_(MatrixOf(args.b, plan.shape_.b, plan.shape_.b_dtype, extent.batch)),
       c_(c),
+      direct_{nullptr, c.IsDirect() ? c.activation : nullptr},
       bias_(bias),
       width_(panels_.Width(extent.panels)),
       packs_b_(args.packed_b == nullptr && !plan.reads_b_in_place_) {
@@ -44,14 +45,14 @@ void Region::ChooseBlocks() {
   block_panels_ = packs_b_ && !row_by_row_ ? Max(1, plan_.cached_columns_ / panels_.usual_width())
                                            : extent_.panels.size();
   int64_t most_rows = plan_.most_rows_;
-  if (!c_.IsDirect()) {
-    // And so is a staged block of C delivered.
+  if (!c_.IsDirect() || direct_.function() != nullptr) {
+    // And so is a block of C delivered or activated.
     constexpr int64_t kStagedFloats = 16384;
     if (row_by_row_) {
       most_rows = Clamp(kStagedFloats / width_, kBandRows, most_rows);
     } else {
-      block_panels_ =
-          Min(block_panels_, CeilDiv(kStagedFloats, Min(rows, most_rows) * panels_.usual_width()));
+      block_panels_ = Min(block_panels_, 2 * CeilDiv(kStagedFloats, 2 * Min(rows, most_rows) *
+                                                                        panels_.usual_width()));
     }
   }
   block_rows_ = rows <= most_rows ? rows : RoundUp(EvenChunk(rows, most_rows), kBandRows);
@@ -115,7 +116,8 @@ void Region::SetA(Range rows, Range depth, Block* block) const {
   block->a_row_stride = plan_.a_column_major_ ? 1 : block->args.a_stride;
 }
 
-void Region::SetC(Range rows, bool first_chunk, Block* block) const {
+void Region::SetC(Range rows, int64_t chunk, Block* block) const {
+  const bool first_chunk = chunk == extent_.chunks.begin;
   const int64_t column = panels_.Begin(block->panels.begin);
   TileArgs& args = block->args;
   args.bias = first_chunk && bias_ != nullptr ? bias_ + column : nullptr;
@@ -123,6 +125,8 @@ void Region::SetC(Range rows, bool first_chunk, Block* block) const {
   if (staged_c_ == nullptr) {
     args.c = static_cast<float*>(c_.From(rows.begin, column).data);
     args.c_stride = c_.row_stride;
+    args.addend_distance = first_chunk ? c_.addend_distance : 0;
+    args.bounds = chunk + 1 == extent_.chunks.end ? direct_.bounds() : nullptr;
     return;
   }
   args.c = staged_c_;
@@ -130,6 +134,16 @@ void Region::SetC(Range rows, bool first_chunk, Block* block) const {
   if (extent_.chunks.size() > 1) {
     args.c += (rows.begin - extent_.rows.begin) * staged_c_stride_ + column -
               panels_.Begin(extent_.panels.begin);
+  }
+}
+
+void Region::Finish(Range rows, const Block& block) const {
+  const Range columns{panels_.Begin(block.panels.begin), panels_.Columns(block.panels.end - 1).end};
+  if (staged_c_ != nullptr) {
+    plan_.widen_.deliver(block.args.c, staged_c_stride_, rows.size(), columns.size(),
+                         c_.From(rows.begin, columns.begin));
+  } else if (const Activation* function = direct_.function()) {
+    function->Apply(block.args.c, rows.size(), columns.size(), c_.row_stride);
   }
 }
 
@@ -179,13 +193,16 @@ void Region::RunOnUnpackedB(Block block, Range depth) const {
                                                                         : 32;
   block.panels = usual;
   block.args.b_stride = b.row_stride;
+  const float* bounds = block.args.bounds;
   for (int64_t k = 0; k < depth.size() && usual.size() > 0; k += step) {
     block.args.depth = Min(step, depth.size() - k);
     block.args.b = b.From(k, panels_.Begin(usual.begin)).Floats().data;
+    block.args.bounds = k + step >= depth.size() ? bounds : nullptr;
     RunRowByRow(plan_.OwnPanels(), block);
     block.args.a += step * (plan_.a_column_major_ ? block.args.a_stride : 1);
     block.args.bias = nullptr;
     block.args.accumulate = 1;
+    block.args.addend_distance = 0;
   }
 }
 
@@ -204,7 +221,7 @@ void Region::Run() {
       for (int64_t panel = panels.begin; panel < panels.end; panel += block_panels_) {
         block.panels = {panel, Min(panels.end, panel + block_panels_)};
         block.fetches_a = plan_.fetches_a_ && panel == panels.begin;
-        SetC(rows, chunk == chunks.begin, &block);
+        SetC(rows, chunk, &block);
         if (args_.packed_b != nullptr) {
           RunOnKeptB(block, depth, rows.end == all_rows.end);
         } else if (packs_b_) {
@@ -212,10 +229,7 @@ void Region::Run() {
         } else {
           RunOnUnpackedB(block, depth);
         }
-        if (staged_c_ == nullptr || chunk + 1 < chunks.end) continue;
-        const Range columns{panels_.Begin(panel), panels_.Columns(block.panels.end - 1).end};
-        plan_.widen_.deliver(block.args.c, staged_c_stride_, rows.size(), columns.size(),
-                             c_.From(row, columns.begin));
+        if (chunk + 1 == chunks.end) Finish(rows, block);
       }
     }
   }

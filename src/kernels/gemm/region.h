@@ -26,7 +26,8 @@ class Region {
   void TakeBuffers();
   Upcoming FindUpcoming(Range depth) const;
   void SetA(Range rows, Range depth, Block* block) const;
-  void SetC(Range rows, bool first_chunk, Block* block) const;
+  void SetC(Range rows, int64_t chunk, Block* block) const;
+  void Finish(Range rows, const Block& block) const;
   void RunOnKeptB(Block block, Range depth, bool last_rows) const;
   void RunOnFreshB(Block block, Range depth, bool first_rows) const;
   void RunOnUnpackedB(Block block, Range depth) const;
@@ -39,6 +40,8 @@ class Region {
   const TypedMatrix a_;
   const TypedMatrix b_;
   const Destination c_;
+  // The activation that is not left to `deliver`.
+  const Epilogue direct_;
   const float* const bias_;
   const int64_t width_;
   const bool packs_b_;

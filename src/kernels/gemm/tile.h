@@ -1,7 +1,7 @@
 // The contract of the batch-reduce GEMM microkernel, which is generated (generator.x86.cc) or
 // precompiled (tile.simd.cc). It keeps a tile of C, a few rows by a few vectors, in registers:
 //
-//   C = sum over taps of A_tap[rows x depth] * B_tap[depth x columns]  (+ bias) (+ C)
+//   C = sum over taps of A_tap[rows x depth] * B_tap[depth x columns]  (+ bias) (+ C), clamped
 //
 // Only the tile is fixed in a kernel. All sizes and strides are arguments, counted in elements.
 // A generated kernel can also read a B of float16 or bfloat16, which it widens in registers.
@@ -52,6 +52,11 @@ struct TileArgs {
   int64_t prefetch_step = 0;
   // With `prefetch`, and unless 0: each row of a row-major or listed A is also fetched this far on.
   int64_t a_ahead = 0;
+
+  // With `accumulate`, what is added lies this many bytes from C.
+  int64_t addend_distance = 0;
+  // Unless null, results are clamped to [bounds[0], bounds[1]]. NaN stays.
+  const float* bounds = nullptr;
 
   // Set by PanelKernel.
   int64_t columns = 0;

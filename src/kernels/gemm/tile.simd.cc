@@ -1,7 +1,7 @@
 // The precompiled microkernel, for the portable path and for hosts that forbid generated code.
 #include "kernels/gemm/tile.h"
 
-#include "kernels/simd/vec.h"
+#include "kernels/simd/epilogue.h"
 
 namespace dnnl_ops::brgemm {
 namespace {
@@ -31,7 +31,8 @@ DNNL_OPS_INLINE void AddProducts(const float* const* a_rows, int64_t a_depth_str
     const int64_t left = args.columns - column;
     Vec value = *sums++;
     if (bias != nullptr) value += LoadUpTo(bias + column, left);
-    if (args.accumulate != 0) value += LoadUpTo(c + column, left);
+    if (args.accumulate != 0) value += LoadUpTo(AtDistance(c, args.addend_distance) + column, left);
+    if (args.bounds != nullptr) value = Clamped(value, args.bounds);
     StoreUpTo(c + column, value, left);
   }
 }

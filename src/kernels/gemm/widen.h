@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "dnnl_ops/types.h"
+#include "kernels/epilogue.h"
 #include "kernels/gemm/pack.h"
 
 namespace dnnl_ops::brgemm {
@@ -31,17 +32,37 @@ struct TypedMatrix {
   }
 };
 
-// Where float32 sums go: c = alpha * sums + beta * c. With beta = 0, c is not read.
+// Where float32 sums go: c = activation(alpha * sums + beta * addend). With beta = 0, the addend is
+// not read.
 struct Destination {
   void* data;
   int64_t row_stride;
   int dtype;
   float alpha = 1;
   float beta = 0;
+  // From c to the addend, in bytes.
+  int64_t addend_distance = 0;
+  const Activation* activation = nullptr;
 
+  // For a whole matrix. A sum takes the place of the old c.
+  [[gnu::always_inline]] Destination With(const Epilogue& epilogue) const {
+    return {data,
+            row_stride,
+            dtype,
+            alpha,
+            epilogue.sum != nullptr ? 1 : beta,
+            epilogue.SumDistance(data),
+            epilogue.activation};
+  }
   [[gnu::always_inline]] Destination From(int64_t row, int64_t column) const {
     const int64_t bytes = (row * row_stride + column) * (dtype == kFloat32 ? 4 : 2);
-    return {static_cast<char*>(data) + bytes, row_stride, dtype, alpha, beta};
+    return {static_cast<char*>(data) + bytes,
+            row_stride,
+            dtype,
+            alpha,
+            beta,
+            addend_distance,
+            activation};
   }
   // Whether a microkernel's own epilogue can write it.
   [[gnu::always_inline]] bool IsDirect() const {

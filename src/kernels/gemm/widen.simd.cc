@@ -118,15 +118,44 @@ void DeliverAs(const float* sums, int64_t stride, int64_t rows, int64_t columns,
   };
   if (to.beta == 0) return each_vector([&](Vec sum, const T*, int64_t) { return sum * to.alpha; });
   each_vector([&](Vec sum, const T* old, int64_t count) DNNL_OPS_ALWAYS {
-    return Fma(LoadAsFloats(old, count), Splat(to.beta), sum * to.alpha);
+    return Fma(LoadAsFloats(AtDistance(old, to.addend_distance), count), Splat(to.beta),
+               sum * to.alpha);
   });
+}
+
+// The activation comes between the addition and the rounding, so pieces of rows wait in L1.
+template <typename T>
+void DeliverActivated(const float* sums, int64_t stride, int64_t rows, int64_t columns,
+                      Destination to) {
+  constexpr int64_t kPiece = 256;
+  alignas(64) float piece[kPiece];
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; column += kPiece) {
+      const int64_t count = Min(kPiece, columns - column);
+      const Destination place = to.From(row, column);
+      const T* addend = AtDistance(static_cast<const T*>(place.data), to.addend_distance);
+      for (int64_t at = 0; at < count; at += kLanes) {
+        const int64_t left = Min(kLanes, count - at);
+        Vec value = LoadUpTo(sums + row * stride + column + at, left) * to.alpha;
+        if (to.beta != 0) value = Fma(LoadAsFloats(addend + at, left), Splat(to.beta), value);
+        Store(piece + at, value);
+      }
+      to.activation->Apply(piece, 1, count, count);
+      DeliverAs<T>(piece, 0, 1, count, {place.data, to.row_stride, to.dtype});
+    }
+  }
+}
+
+template <typename T>
+auto DeliveryOf(const Destination& to) {
+  return to.activation != nullptr ? DeliverActivated<T> : DeliverAs<T>;
 }
 
 void Deliver(const float* sums, int64_t stride, int64_t rows, int64_t columns,
              const Destination& to) {
-  const auto deliver = to.dtype == kFloat32   ? DeliverAs<float>
-                       : to.dtype == kFloat16 ? DeliverAs<Float16>
-                                              : DeliverAs<Bfloat16>;
+  const auto deliver = to.dtype == kFloat32   ? DeliveryOf<float>(to)
+                       : to.dtype == kFloat16 ? DeliveryOf<Float16>(to)
+                                              : DeliveryOf<Bfloat16>(to);
   deliver(sums, stride, rows, columns, to);
 }
 

@@ -43,6 +43,20 @@ class Assembler : private Draft, public Xbyak::CodeGenerator {
     shl(to, 2);
   }
 
+  // Clamps the first `count` vector registers, unless the pointer to the two bounds is null. NaN
+  // stays, as the second operand. It uses rax and the next vector register.
+  void ClampVectors(int count, const Xbyak::Address& bounds) {
+    Xbyak::Label done;
+    mov(rax, bounds);
+    test(rax, rax);
+    jz(done);
+    vbroadcastss(Vector(count), ptr[rax]);
+    for (int i = 0; i < count; ++i) vmaxps(Vector(i), Vector(count), Vector(i));
+    vbroadcastss(Vector(count), ptr[rax + kFloatBytes]);
+    for (int i = 0; i < count; ++i) vminps(Vector(i), Vector(count), Vector(i));
+    L(done);
+  }
+
   // Frees every general register but rsp.
   void SaveRegisters() {
     for (const Xbyak::Reg64& saved : {rbx, rbp, r12, r13, r14, r15}) push(saved);

@@ -25,11 +25,14 @@ int CommonType(Node& node, int count) {
 
 }  // namespace
 
-void ForwardTypes(Node& node) {
+int SettleForwardTypes(Node& node, bool has_bias) {
   const int dtype = CommonType(node, kBias);
-  if (node.input_count() > kBias) node.ParameterType(kBias, dtype, dtype);
+  if (has_bias) node.ParameterType(kBias, dtype, dtype);
   node.OutputTypeIs(0, dtype);
+  return dtype;
 }
+
+void ForwardTypes(Node& node) { SettleForwardTypes(node, node.input_count() > kBias); }
 
 void BackwardTypes(Node& node) {
   const int dtype = CommonType(node, kSavedBias);

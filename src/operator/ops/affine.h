@@ -6,6 +6,8 @@
 namespace dnnl_ops::affine {
 
 enum ForwardInput { kData, kWeight, kBias };
+// In place of the index of a fused operator's sum.
+constexpr int kNoSum = -1;
 enum BackwardInput { kOutGrad, kSavedData, kSavedWeight, kSavedBias };
 enum BackwardOutput { kDataGrad, kWeightGrad, kBiasGrad };
 
@@ -15,6 +17,8 @@ Signature BackwardSignature(bool no_bias, bool takes_bias);
 // All arrays have one floating type, but a bias and its gradient may be float32 beside 16 bits.
 void ForwardTypes(Node& node);
 void BackwardTypes(Node& node);
+// ForwardTypes where further inputs may follow. Returns the type.
+int SettleForwardTypes(Node& node, bool has_bias);
 
 // In the type that sums are taken in, or null if there is none.
 inline const void* ReadBias(Call& call) {

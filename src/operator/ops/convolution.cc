@@ -4,6 +4,7 @@
 #include "dnnl_ops/ops/convolution.h"
 #include "operator/ops/affine.h"
 #include "operator/ops/convolution_rules.h"
+#include "operator/ops/fusion.h"
 #include "operator/ops/prelude.h"
 
 namespace dnnl_ops {
@@ -41,17 +42,22 @@ class Passes {
                       : Weights{call_.ReadAs(input, form, dtype)};
   }
 
-  void Forward(int src, const Weights& weights, const void* bias, int output) {
-    const void* source = ReadSource(src);
+  // The whole of a forward operator.
+  void Layer(bool transposed, const FusionParam& fusion) {
+    Weights weights = ReadWeights(kWeight, true);
     desc_.keeps_packs = weights.packs ? 1 : 0;
-    RunConvolutionForward(desc_, source, weights, bias, call_.Write(output, ActivationForm()));
+    const void* data = transposed ? call_.Read(kData, ActivationForm()) : ReadSource(kData);
+    const FusedOutput output(call_, fusion, ActivationForm(), data, weights.data);
+    (transposed ? RunConvolutionBackwardData : RunConvolutionForward)(
+        desc_, data, weights, output.bias(), output.data(), output.epilogue());
   }
 
-  void BackwardData(int dst, const Weights& weights, const void* bias, int output) {
-    desc_.plain_source = 0;
-    desc_.keeps_packs = weights.packs ? 1 : 0;
-    RunConvolutionBackwardData(desc_, call_.Read(dst, ActivationForm()), weights, bias,
-                               call_.Write(output, ActivationForm()));
+  // A backward operator's gradient of its data.
+  void DataGradient(bool transposed) {
+    const Weights weights = ReadWeights(kSavedWeight, false);
+    const void* grad = transposed ? ReadSource(kOutGrad) : call_.Read(kOutGrad, ActivationForm());
+    (transposed ? RunConvolutionForward : RunConvolutionBackwardData)(
+        desc_, grad, weights, nullptr, call_.Write(kDataGrad, ActivationForm()), {});
   }
 
   void BackwardWeights(int src, int dst, void* bias_grad) {
@@ -85,21 +91,14 @@ class Passes {
 };
 
 template <typename Param>
-void Forward(Call& call) {
-  Passes passes(call, call.param<Param>(), call.Shape(kData), *call.FindOutputShape(0));
-  const Weights weights = passes.ReadWeights(kWeight, true);
-  if constexpr (ConvolutionRules<Param>::kTransposed) {
-    passes.BackwardData(kData, weights, ReadBias(call), 0);
-  } else {
-    passes.Forward(kData, weights, ReadBias(call), 0);
-  }
+void Forward(Call& call, const Param& param, const FusionParam& fusion) {
+  Passes(call, param, call.Shape(kData), *call.FindOutputShape(0))
+      .Layer(ConvolutionRules<Param>::kTransposed, fusion);
 }
 
 void ConvolutionBackward(Call& call) {
   Passes passes(call, call.param<ConvolutionParam>(), call.Shape(kSavedData), call.Shape(kOutGrad));
-  if (call.Wants(kDataGrad)) {
-    passes.BackwardData(kOutGrad, passes.ReadWeights(kSavedWeight, false), nullptr, kDataGrad);
-  }
+  if (call.Wants(kDataGrad)) passes.DataGradient(false);
   if (call.Wants(kWeightGrad)) {
     passes.BackwardWeights(kSavedData, kOutGrad, call.Write(kBiasGrad, Form::Plain()));
   } else {
@@ -110,9 +109,7 @@ void ConvolutionBackward(Call& call) {
 void DeconvolutionBackward(Call& call) {
   Passes passes(call, call.param<DeconvolutionParam>(), call.Shape(kSavedData),
                 call.Shape(kOutGrad));
-  if (call.Wants(kDataGrad)) {
-    passes.Forward(kOutGrad, passes.ReadWeights(kSavedWeight, false), nullptr, kDataGrad);
-  }
+  if (call.Wants(kDataGrad)) passes.DataGradient(true);
   if (call.Wants(kWeightGrad)) passes.BackwardWeights(kOutGrad, kSavedData, nullptr);
   WriteBiasGradient(call, passes.SourceForm(kOutGrad), passes.channel_axis());
 }
@@ -127,8 +124,32 @@ constexpr Op ForwardOp(const char* name, const char* aliases, const char* descri
           Rules::ForwardSignature,
           Rules::ForwardShapes,
           ForwardTypes,
-          Forward<Param>,
+          [](Call& call) { Forward(call, call.param<Param>(), {}); },
           [](Call& call) { ForwardOnEmpty(call, Rules::ChannelAxis(call.param<Param>())); }};
+}
+
+template <typename Param, typename Base>
+constexpr Op FusedOp(const char* name, const char* description) {
+  using Rules = ConvolutionRules<Base>;
+  return {name,
+          "",
+          description,
+          ParseFused<Param, Base, Rules::Parse>,
+          [](const NodeAttrs& attrs) {
+            const auto& param = ParamOf<Param>(attrs);
+            Rules::Check(param);
+            return FusedSignature(param, param.no_bias);
+          },
+          [](Node& node) {
+            const auto& param = node.param<Param>();
+            Rules::ForwardShapesOf(param, node, SumInput(param, node));
+          },
+          [](Node& node) { FusedTypes(node.param<Param>(), node); },
+          [](Call& call) { Forward<Base>(call, call.param<Param>(), call.param<Param>()); },
+          [](Call& call) {
+            const auto& param = call.param<Param>();
+            FusedOnEmpty(call, param, Rules::ChannelAxis(param));
+          }};
 }
 
 template <typename Param>
@@ -155,14 +176,25 @@ constexpr Op kDeconvolutionOp = ForwardOp<DeconvolutionParam>(
     "Deconvolution", "_npx_deconvolution", "Transposed convolution in 1, 2 or 3 dimensions.");
 constexpr Op kDeconvolutionBackwardOp = BackwardOp<DeconvolutionParam>(
     "_backward_Deconvolution", "The gradients of Deconvolution.", Widened<DeconvolutionBackward>);
+constexpr Op kFusedConvolutionOp = FusedOp<FusedConvolutionParam, ConvolutionParam>(
+    "FusedConvolution",
+    "activation(Convolution(data, weight, bias) + sum) in one pass, without a gradient. 16-bit "
+    "results are rounded once, at the end.");
+constexpr Op kFusedDeconvolutionOp = FusedOp<FusedDeconvolutionParam, DeconvolutionParam>(
+    "FusedDeconvolution",
+    "activation(Deconvolution(data, weight, bias) + sum) in one pass, without a gradient. 16-bit "
+    "results are rounded once, at the end.");
 
 OpList ConvolutionOperators() {
-  return {&kConvolutionOp, &kConvolutionBackwardOp, &kDeconvolutionOp, &kDeconvolutionBackwardOp};
+  return {&kConvolutionOp,           &kConvolutionBackwardOp, &kDeconvolutionOp,
+          &kDeconvolutionBackwardOp, &kFusedConvolutionOp,    &kFusedDeconvolutionOp};
 }
 
 DNNL_OPS_DEFINE_FUNCTION(DNNLConvolutionForward, kConvolutionOp)
 DNNL_OPS_DEFINE_FUNCTION(DNNLConvolutionBackward, kConvolutionBackwardOp)
 DNNL_OPS_DEFINE_FUNCTION(DNNLDeconvolutionForward, kDeconvolutionOp)
 DNNL_OPS_DEFINE_FUNCTION(DNNLDeconvolutionBackward, kDeconvolutionBackwardOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLFusedConvolutionForward, kFusedConvolutionOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLFusedDeconvolutionForward, kFusedDeconvolutionOp)
 
 }  // namespace dnnl_ops

@@ -231,9 +231,11 @@ void ConvolutionRules<Param>::ForwardShapes(Node& node) {
 }
 
 template <typename Param>
-void ConvolutionRules<Param>::ForwardShapesOf(const Param& param, Node& node) {
+void ConvolutionRules<Param>::ForwardShapesOf(const Param& param, Node& node, int sum) {
   dim_t sizes[kMaxRank];
-  node.OutputShapeIs(0, OutputShape(param, node, kData, sizes));
+  const Sizes output = OutputShape(param, node, kData, sizes);
+  if (sum != kNoSum) node.InputShapeIs(sum, output);
+  node.OutputShapeIs(0, output);
 }
 
 template <typename Param>

@@ -5,7 +5,7 @@
 
 #include "dnnl_ops/ops/convolution.h"
 #include "kernels/conv/shape.h"
-#include "operator/node.h"
+#include "operator/ops/affine.h"
 
 namespace dnnl_ops {
 
@@ -20,7 +20,8 @@ struct ConvolutionRules {
   static void BackwardShapes(Node& node);
   // For operators whose struct extends Param.
   static void Check(const Param& param);
-  static void ForwardShapesOf(const Param& param, Node& node);
+  // `sum` is an input that has the output's shape.
+  static void ForwardShapesOf(const Param& param, Node& node, int sum = affine::kNoSum);
 
   // The channel axis of data, output and weight: 1, or the last under NWC, NHWC and NDHWC.
   static int ChannelAxis(const Param& param) {

@@ -1,6 +1,7 @@
 #include "dnnl_ops/ops/matmul.h"
 #include "operator/ops/affine.h"
 #include "operator/ops/fully_connected_rules.h"
+#include "operator/ops/fusion.h"
 #include "operator/ops/matrices.h"
 #include "operator/ops/prelude.h"
 
@@ -24,6 +25,17 @@ int FeatureAxis(const Node& node, int data) {
 void Forward(Call& call) {
   const Matrices data = ReadMatrices(call, kData, 0, FeatureAxis(call, kData));
   WriteProduct(call, 0, data, ReadWeightMatrix(call, kWeight).Transposed(), ReadBias(call));
+}
+
+using FusedParam = FusedFullyConnectedParam;
+
+void FusedForward(Call& call) {
+  const auto& param = call.param<FusedParam>();
+  Matrices data = ReadMatrices(call, kData, 0, Rules::FeatureAxis(param, call.Shape(kData)));
+  Matrices weights = ReadWeightMatrix(call, kWeight).Transposed();
+  const FusedOutput output(call, param, Form::Plain(), data.elements.data, weights.elements.data);
+  RunMatmul(DescribeProduct(call.dtype(), data, weights), data.elements.data, weights.elements,
+            output.bias(), output.data(), {}, output.epilogue());
 }
 
 void Backward(Call& call) {
@@ -62,9 +74,34 @@ constexpr Op kFullyConnectedBackwardOp = {
     Backward,
     [](Call& call) { BackwardOnEmpty(call, FeatureAxis(call, kSavedData)); }};
 
-OpList FullyConnectedOperators() { return {&kFullyConnectedOp, &kFullyConnectedBackwardOp}; }
+constexpr Op kFusedFullyConnectedOp = {
+    "FusedFullyConnected",
+    "",
+    "activation(FullyConnected(data, weight, bias) + sum) in one pass, without a gradient. 16-bit "
+    "results are rounded once, at the end.",
+    ParseFused<FusedParam, FullyConnectedParam, Rules::Parse>,
+    [](const NodeAttrs& attrs) {
+      const auto& param = ParamOf<FusedParam>(attrs);
+      Rules::Check(param);
+      return FusedSignature(param, param.no_bias);
+    },
+    [](Node& node) {
+      const auto& param = node.param<FusedParam>();
+      Rules::ForwardShapesOf(param, node, SumInput(param, node));
+    },
+    [](Node& node) { FusedTypes(node.param<FusedParam>(), node); },
+    FusedForward,
+    [](Call& call) {
+      const auto& param = call.param<FusedParam>();
+      FusedOnEmpty(call, param, Rules::FeatureAxis(param, call.Shape(kData)));
+    }};
+
+OpList FullyConnectedOperators() {
+  return {&kFullyConnectedOp, &kFullyConnectedBackwardOp, &kFusedFullyConnectedOp};
+}
 
 DNNL_OPS_DEFINE_FUNCTION(DNNLFCForward, kFullyConnectedOp)
 DNNL_OPS_DEFINE_FUNCTION(DNNLFCBackward, kFullyConnectedBackwardOp)
+DNNL_OPS_DEFINE_FUNCTION(DNNLFusedFCForward, kFusedFullyConnectedOp)
 
 }  // namespace dnnl_ops

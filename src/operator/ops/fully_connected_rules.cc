@@ -43,12 +43,13 @@ void FullyConnectedRules::Check(const FullyConnectedParam& param) {
   Require(param.num_hidden >= 1, "num_hidden must be at least 1, not ", param.num_hidden);
 }
 
-void FullyConnectedRules::ForwardShapesOf(const FullyConnectedParam& param, Node& node) {
+void FullyConnectedRules::ForwardShapesOf(const FullyConnectedParam& param, Node& node, int sum) {
   dim_t sizes[TShape::kMaxRank];
   const Sizes output = ProductShape(param, node, kData, sizes);
   if (!param.no_bias) {
     node.InputShapeIs(kBias, BiasShape(node.FindShape(kBias), {param.num_hidden, 1}));
   }
+  if (sum != kNoSum) node.InputShapeIs(sum, output);
   node.OutputShapeIs(0, output);
 }
 

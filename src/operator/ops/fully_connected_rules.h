@@ -2,14 +2,16 @@
 #pragma once
 
 #include "dnnl_ops/ops/matmul.h"
-#include "operator/node.h"
+#include "operator/ops/affine.h"
 
 namespace dnnl_ops {
 
 struct FullyConnectedRules {
   static std::any Parse(Fields& fields);
   static void Check(const FullyConnectedParam& param);
-  static void ForwardShapesOf(const FullyConnectedParam& param, Node& node);
+  // `sum` is an input that has the output's shape.
+  static void ForwardShapesOf(const FullyConnectedParam& param, Node& node,
+                              int sum = affine::kNoSum);
   static void BackwardShapes(Node& node);
 
   // The first of the data's axes that hold features, which is also the output's last axis.

@@ -23,6 +23,9 @@ Matrices ReadMatrices(Call& call, int input, int row_axis, int column_axis);
 // The same for one matrix of weights, whose packs may be kept.
 Matrices ReadWeightMatrix(Call& call, int input);
 
+// For a plain result that is overwritten.
+MatmulDesc DescribeProduct(int dtype, const Matrices& a, const Matrices& b);
+
 // output = a * b + bias, as its req says. The output is wanted.
 void WriteProduct(Call& call, int output, const Matrices& a, const Matrices& b,
                   const void* bias = nullptr);

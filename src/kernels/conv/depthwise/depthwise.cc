@@ -132,7 +132,19 @@ void Depthwise::RunPieces(depthwise::StripArgs args, Range pieces) const {
 }
 
 void Depthwise::Run(const CorrelationArgs& args) const {
+  Scratch scratch;
+  Epilogue epilogue = args.epilogue;
+  const int64_t channels = correlation_.InChannels();
+  if (epilogue.sum == args.out && slots_ > 1 && channels % slot_channels_ != 0) {
+    // The last slot overlaps the one before, and would take its results for the sum.
+    const size_t bytes = correlation_.OutputFloats() * sizeof(float);
+    epilogue.sum = std::memcpy(scratch.TakeBytes(bytes), args.out, bytes);
+  }
   depthwise::StripArgs whole{};
+  whole.accumulate = epilogue.sum != nullptr ? 1 : 0;
+  whole.addend_distance = epilogue.SumDistance(args.out);
+  whole.bounds = epilogue.bounds();
+  whole.function = epilogue.function();
   whole.in = args.in;
   whole.slots = const_cast<float*>(args.packed);
   whole.bias = args.bias;

@@ -55,9 +55,7 @@ class Generator : public Assembler {
     cmp(row_, DNNL_OPS_ARG(rows_end));
     jne(next_row);
     L(no_rows);
-    if (shape_.gradient == 0) {
-      ForEachOutput([&](int o, int v, const RegExp& at) { vmovups(ptr[at], Cell(o, v)); });
-    }
+    if (shape_.gradient == 0) Finish();
     mov(rax, DNNL_OPS_ARG(slot_floats));
     lea(slot_, ptr[slot_ + rax * kFloatBytes]);
     add(next_bytes_, slot_bytes_);
@@ -101,7 +99,7 @@ class Generator : public Assembler {
   // Also fetches the next strip's outputs: where two slots share a line, half of them
   // each.
   template <typename Body>
-  void ForEachOutput(const Body& body) {
+  void ForEachOutput(const Body& body, bool of_addend = false) {
     const Reg64& out_step = weights_;
     const Reg64& ahead = row_;
     LoadBytes(out_step, DNNL_OPS_ARG(out_step));
@@ -113,6 +111,7 @@ class Generator : public Assembler {
       cmovnz(ahead, rax);
     }
     mov(rax, DNNL_OPS_ARG(out));
+    if (of_addend) add(rax, DNNL_OPS_ARG(addend_distance));
     add(rax, channel_bytes_);
     for (int o = 0; o < width_; ++o) {
       if (o > 0) add(rax, out_step);
@@ -133,6 +132,17 @@ class Generator : public Assembler {
     }
     L(no_bias);
     for (int i = vectors_; i < width_ * vectors_; ++i) vmovaps(Vector(i), Vector(i % vectors_));
+  }
+
+  void Finish() {
+    Label no_addend;
+    cmp(DNNL_OPS_ARG(accumulate), 0);
+    je(no_addend);
+    ForEachOutput([&](int o, int v, const RegExp& at) { vaddps(Cell(o, v), Cell(o, v), ptr[at]); },
+                  true);
+    L(no_addend);
+    ClampVectors(width_ * vectors_, DNNL_OPS_ARG(bounds));
+    ForEachOutput([&](int o, int v, const RegExp& at) { vmovups(ptr[at], Cell(o, v)); });
   }
 
   void AddToMemory(const RegExp& total, const Xmm& value) {

@@ -75,6 +75,8 @@ void Line::Run(StripArgs args, int64_t part, int64_t parts) const {
       args.in = in + sweep_.Input(output) * args.channels;
       args.out = out + sweep_.Output(output) * args.channels;
       stretch.kernel(&args);
+      if (args.function != nullptr)
+        args.function->Apply(args.out, shape.width, args.channels, args.out_step);
     }
     strips = {strips.begin - stretch.count, strips.end - stretch.count};
   }

@@ -13,6 +13,7 @@
 #include <cstdint>
 
 #include "kernels/dispatch.h"
+#include "kernels/epilogue.h"
 
 namespace dnnl_ops::conv::depthwise {
 
@@ -58,6 +59,12 @@ struct StripArgs {
   int64_t channels;
   // Offsets from `in` of what the next strip reads from afar. The second serves at stride 2.
   int64_t prefetch[2];
+  // As in brgemm::TileArgs. Where slots overlap, the addend must not be the output.
+  int64_t accumulate;
+  int64_t addend_distance;
+  const float* bounds;
+  // Line applies it to each finished strip.
+  const Activation* function;
 };
 
 using StripFunction = void (*)(const StripArgs* args);

@@ -1,7 +1,7 @@
 // The precompiled depthwise kernels, which take every shape a tap at a time.
 #include "kernels/conv/depthwise/strip.h"
 
-#include "kernels/simd/vec.h"
+#include "kernels/simd/epilogue.h"
 
 namespace dnnl_ops::conv::depthwise {
 namespace {
@@ -43,6 +43,11 @@ DNNL_OPS_INLINE void ForEachTap(const StripArgs& args, int64_t channel, Body bod
   }
 }
 
+DNNL_OPS_INLINE void Finish(const StripArgs& args, Vec value, float* out) {
+  if (args.accumulate != 0) value += LoadUpTo(AtDistance(out, args.addend_distance), args.channels);
+  StoreUpTo(out, args.bounds != nullptr ? Clamped(value, args.bounds) : value, args.channels);
+}
+
 template <int kWidth>
 void Correlate(const StripArgs* shared) {
   const StripArgs args = *shared;  // Stores of vectors could alias the original.
@@ -60,7 +65,7 @@ void Correlate(const StripArgs* shared) {
         });
     DNNL_OPS_UNROLL
     for (int o = 0; o < kWidth; ++o) {
-      StoreUpTo(args.out + o * args.out_step + channel, sums[o], args.channels);
+      Finish(args, sums[o], args.out + o * args.out_step + channel);
     }
   }
 }

@@ -155,6 +155,7 @@ bool Correlate::RunBlock(const CorrelationArgs& args, Range tiles, Range units) 
     inputs[piece] = tiling_.Inputs(c, piece, tiles, spots + (piece + 1) * block.tiles);
   }
 
+  bool finite = true;
   for (int64_t group = units.begin / count; group * count < units.end; group += groups_at_once_) {
     // Where there are several, each has one panel.
     const int64_t groups = Min(groups_at_once_, CeilDiv(units.end, count) - group);
@@ -184,15 +185,16 @@ bool Correlate::RunBlock(const CorrelationArgs& args, Range tiles, Range units) 
         part.products += c.out_per_group;
       }
       const int64_t out = group * c.out_per_group + panels_.Begin(first);
-      const bool finite = transforms_.run(
+      Epilogue epilogue = args.epilogue;
+      if (epilogue.sum != nullptr) epilogue.sum = static_cast<const float*>(epilogue.sum) + out;
+      finite &= transforms_.run(
           {Transform::kOutput, tiling_.row_form(), tiling_.column_form(), block.tiles,
            groups * (panels_.Columns(panels.end - 1).end - panels_.Begin(first)), block.products,
            tiling_.Points(block.product_point_stride, block.product_stride), args.out + out,
-           outputs, args.bias == nullptr ? nullptr : args.bias + out});
-      if (!finite) return false;
+           outputs, args.bias == nullptr ? nullptr : args.bias + out, false, epilogue});
     }
   }
-  return true;
+  return finite;
 }
 
 bool Correlate::Run(CorrelationArgs args) const {
@@ -228,7 +230,7 @@ bool Correlate::Run(CorrelationArgs args) const {
                                      : Min(units, 2 * kColumnsAtOnce / panels_.usual_width());
   BalancedFor(blocks * units, cycles, grain, [&](int64_t begin, int64_t end) {
     ForEachOuter(begin, end, units, [&](int64_t block, Range own) {
-      if (finite && !RunBlock(args, EvenPart(tiles, blocks, block), own)) finite = false;
+      if (!RunBlock(args, EvenPart(tiles, blocks, block), own)) finite = false;
     });
   });
   return finite;

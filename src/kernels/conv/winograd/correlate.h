@@ -19,6 +19,7 @@ class Correlate {
   int64_t PackedFloats() const { return PanelOffset(correlation_.groups, 0); }
   void Pack(const float* weights, float* packed) const;
   // False if it met a value that is not finite; the output must then be computed another way.
+  // Even so it goes through all cells, and treats them as TransformArgs::epilogue says.
   bool Run(CorrelationArgs args) const;
 
  private:

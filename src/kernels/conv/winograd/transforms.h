@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "dnnl_ops/settings.h"
+#include "kernels/epilogue.h"
 
 namespace dnnl_ops::conv::winograd {
 
@@ -61,6 +62,9 @@ struct TransformArgs {
   // Only for kOutput and kFilterGradient: a run to add to every cell, or else the cell's old value.
   const float* bias = nullptr;
   bool accumulate = false;
+  // Only for kOutput. Its sum goes with `to`. Where a result is not finite, the cell gets just the
+  // sum, unclamped.
+  Epilogue epilogue = {};
 };
 
 struct TransformKernels {

@@ -4,7 +4,7 @@
 #include "kernels/conv/winograd/transforms.h"
 
 #include "kernels/conv/winograd/matrices.h"
-#include "kernels/simd/vec.h"
+#include "kernels/simd/epilogue.h"
 
 namespace dnnl_ops::conv::winograd {
 namespace {
@@ -113,24 +113,42 @@ void TransformColumns(const Cells<const float>& shared, int columns, int64_t flo
   }
 }
 
+// What becomes of the results of a transform that finishes.
+struct Ending {
+  // Null stands for each cell's old value.
+  const float* addend;
+  bool has_sum;
+  int64_t sum_distance;
+  const float* bounds;
+};
+
 // Returns zeros, or NaN if a result that is to be checked was not finite.
-// A null `addend` stands for each cell's old value.
 template <Transform kTransform, int kForm>
 Vec TransformRows(Halfway* halfway, int rows, int64_t floats, const Cells<float>& shared,
-                  const float* addend) {
+                  const Ending& shared_ending) {
   using P = Product<kTransform, kForm>;
   constexpr bool kFinishes =
       kTransform == Transform::kOutput || kTransform == Transform::kFilterGradient;
   const Cells<float> to = shared;
+  const Ending ending = shared_ending;
+  const bool has_sum = kTransform == Transform::kOutput && ending.has_sum;
+  const bool clamps = kTransform == Transform::kOutput && ending.bounds != nullptr;
+  const float bounds[] = {clamps ? ending.bounds[0] : 0, clamps ? ending.bounds[1] : 0};
   Vec poison{};
   for (int row = 0; row < rows; ++row) {
     if ((to.row_mask >> row & 1) == 0) continue;
     Prefetch<P::kOut>(to.first + row * to.row_step, to.column_step, to.ahead, floats);
+    if (has_sum && ending.sum_distance != 0) {
+      Prefetch<P::kOut>(AtDistance(to.first + row * to.row_step, ending.sum_distance),
+                        to.column_step, to.ahead, floats);
+    }
     float* cells[P::kOut];
+    const float* sums[P::kOut];
     DNNL_OPS_UNROLL
     for (int j = 0; j < P::kOut; ++j) {
       cells[j] = (to.column_mask >> j & 1) != 0 ? to.first + row * to.row_step + j * to.column_step
                                                 : halfway->dump;
+      sums[j] = (to.column_mask >> j & 1) != 0 ? AtDistance(cells[j], ending.sum_distance) : kZeros;
     }
     ForEachVector(
         floats, [&](int64_t at, int64_t left) __attribute__((always_inline)) {
@@ -148,8 +166,19 @@ Vec TransformRows(Halfway* halfway, int rows, int64_t floats, const Cells<float>
             poison += total * 0;
             DNNL_OPS_UNROLL
             for (int j = 0; j < P::kOut; ++j) {
-              const bool own = kTransform == Transform::kFilterGradient && addend == nullptr;
-              out[j] += LoadUpTo((own ? cells[j] : addend) + at, left);
+              const bool own = kTransform == Transform::kFilterGradient && ending.addend == nullptr;
+              out[j] += LoadUpTo((own ? cells[j] : ending.addend) + at, left);
+            }
+            if (has_sum) {
+              const IntVec finite = total * 0 == 0;
+              DNNL_OPS_UNROLL
+              for (int j = 0; j < P::kOut; ++j) {
+                const Vec sum = LoadUpTo(sums[j] + at, left);
+                out[j] = finite ? (clamps ? Clamped(out[j] + sum, bounds) : out[j] + sum) : sum;
+              }
+            } else if (clamps) {
+              DNNL_OPS_UNROLL
+              for (int j = 0; j < P::kOut; ++j) out[j] = Clamped(out[j], bounds);
             }
           }
           DNNL_OPS_UNROLL
@@ -161,7 +190,7 @@ Vec TransformRows(Halfway* halfway, int rows, int64_t floats, const Cells<float>
 
 struct AxisKernels {
   void (*columns)(const Cells<const float>&, int, int64_t, Halfway*);
-  Vec (*rows)(Halfway*, int, int64_t, const Cells<float>&, const float*);
+  Vec (*rows)(Halfway*, int, int64_t, const Cells<float>&, const Ending&);
   int in;
   int out;
 };
@@ -207,23 +236,34 @@ DNNL_OPS_INLINE Cells<Float> CellsOf(Float* data, const Tiles& tiles, const Tran
           spot.row_mask,           spot.column_mask, ahead};
 }
 
+// The masks of outputs leave out only the last rows and columns.
+void Activate(const Activation& function, const Cells<float>& to, int rows, int columns,
+              int64_t floats) {
+  const int inside = __builtin_ctz(~to.column_mask | 1U << columns);
+  for (int row = 0; row < rows && (to.row_mask >> row & 1) != 0; ++row) {
+    function.Apply(to.first + row * to.row_step, inside, floats, to.column_step);
+  }
+}
+
 bool Run(const TransformArgs& args) {
   const AxisKernels down = KernelsOf(args.transform, args.row_form);
   const AxisKernels across = KernelsOf(args.transform, args.column_form);
   Halfway halfway;
 
   for (int64_t at = 0; at < kChunk; at += kLanes) Store(halfway.dump + at, Vec{});
+  Ending ending{nullptr, args.epilogue.sum != nullptr, args.epilogue.SumDistance(args.to),
+                args.epilogue.bounds()};
+  const Activation* function = args.epilogue.function();
   Vec poison{};
   for (int64_t tile = 0; tile < args.count; ++tile) {
     for (int64_t at = 0; at < args.cell_floats; at += kChunk) {
       const int64_t floats = Min(kChunk, args.cell_floats - at);
-      const float* addend = args.accumulate        ? nullptr
-                            : args.bias != nullptr ? args.bias + at
-                                                   : kZeros;
+      ending.addend = args.accumulate ? nullptr : args.bias != nullptr ? args.bias + at : kZeros;
       down.columns(CellsOf(args.from, args.from_tiles, args, tile, at), across.in, floats,
                    &halfway);
-      poison += across.rows(&halfway, down.out, floats,
-                            CellsOf(args.to, args.to_tiles, args, tile, at), addend);
+      const Cells<float> to = CellsOf(args.to, args.to_tiles, args, tile, at);
+      poison += across.rows(&halfway, down.out, floats, to, ending);
+      if (function != nullptr) Activate(*function, to, down.out, across.out, floats);
     }
   }
   return SumLanes(poison) == 0;

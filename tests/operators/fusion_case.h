@@ -1,0 +1,12 @@
+#pragma once
+
+#include "harness/call.h"
+
+namespace dnnl_ops::test {
+
+// The fused form of a call of Convolution, Deconvolution or FullyConnected, with a random sum and
+// activation. The harness seldom draws an output that is exactly the sum and needs no reorder, so
+// that call is made and checked here.
+Case FusedCase(Random& random, Call plain, bool poisoned);
+
+}  // namespace dnnl_ops::test
