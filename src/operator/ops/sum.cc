@@ -10,7 +10,7 @@ namespace {
 
 std::any ParseAddN(Fields& fields) {
   ElementWiseSumParam param;
-  fields.Required("num_args", param.num_args, "The number of arrays to add.");
+  fields.Required("num_args", param.num_args, "The number of arrays to add, up to 2^20.");
   fields.Fill();
   return param;
 }
@@ -57,7 +57,7 @@ void CopyBackwardShapes(Node& node) {
 
 constexpr Op kAddNOp = {"add_n",
                         "ElementWiseSum _npx_add_n",
-                        "Adds arrays of one shape.",
+                        "Adds arrays of one shape and any one type, from left to right.",
                         ParseAddN,
                         [](const NodeAttrs& attrs) {
                           return Signature{{"arg#", ArgumentCount(attrs)}, {"output", 1}};
@@ -80,7 +80,7 @@ constexpr Op kAddNBackwardOp = {
 
 constexpr Op kElemwiseAddOp = {"elemwise_add",
                                "_add _plus _Plus",
-                               "Adds two arrays of one shape.",
+                               "Adds two arrays of one shape and any one type.",
                                ParseNoAttributes,
                                [](const NodeAttrs&) {
                                  return Signature{{"lhs rhs", 2}, {"output", 1}};
@@ -103,7 +103,7 @@ constexpr Op kElemwiseAddBackwardOp = {
 
 constexpr Op kCopyOp = {"_copy",
                         "identity",
-                        "Copies an array. The output keeps its layout.",
+                        "Copies an array of any type. The output keeps its layout.",
                         ParseNoAttributes,
                         UnarySignature,
                         SameShapes,
@@ -111,8 +111,8 @@ constexpr Op kCopyOp = {"_copy",
                         Copy};
 
 constexpr Op kCopyBackwardOp = {"_backward_copy",
-                                "",
-                                "The gradient of _copy and Flatten.",
+                                "_backward__copy",
+                                "Copies the gradient, into another shape if it serves Flatten.",
                                 ParseNoAttributes,
                                 ReshapeBackwardSignature,
                                 CopyBackwardShapes,

@@ -44,7 +44,7 @@ Signature ForwardSignature(const NodeAttrs& attrs) {
 
 Signature BackwardSignature(const NodeAttrs& attrs) {
   const int parts = PartCount(attrs);
-  return {{"out_grad arg#", 1 + parts, 1}, {"arg_grad#", parts}};
+  return {{"out_grad arg#", 1 + parts, 1}, {"arg#_grad", parts}};
 }
 
 bool Joins(const Node& node) { return node.param<UpSamplingParam>().multi_input_mode == kConcat; }
