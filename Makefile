@@ -5,6 +5,7 @@ make run [DATA=folder]    Train a small residual network on Fashion-MNIST
 make test                 Build and run the tests
 make bench [ONEDNN=dir]   Time the operators beside oneDNN (docs/benchmarks.md)
 make install PREFIX=dir   Install the library, its CMake package and its pkg-config file
+make docs                 Write docs/reference.md from the operators' descriptions
 make lint                 Check format, layers and static analysis; FILES=... narrows clang-tidy
 make format               Format the C++ and Python sources
 make clean                Delete the build folder
@@ -22,7 +23,7 @@ export CMAKE_GENERATOR ?= Ninja
 packages = $(if $(filter 0,$(INSTALL_PACKAGES)),:,scripts/install_packages.sh)
 # $(call configure,parts,options) switches on just those parts, so that no other's packages are needed.
 configure = cmake -S . -B "$(BUILD)" --log-level=WARNING \
-  $(foreach part,TESTS EXAMPLES BENCHMARKS,-DDNNL_OPS_BUILD_$(part)=$(if $(filter $(part),$1),ON,OFF)) \
+  $(foreach part,TESTS EXAMPLES BENCHMARKS TOOLS,-DDNNL_OPS_BUILD_$(part)=$(if $(filter $(part),$1),ON,OFF)) \
   $2 $(CMAKE_ARGS)
 build = cmake --build "$(BUILD)"
 onednn = $(or $(ONEDNN),$(BUILD)/onednn)
@@ -30,7 +31,7 @@ fetch_onednn = $(if $(ONEDNN),:,scripts/fetch_onednn.sh "$(onednn)")
 use_onednn = -Udnnl_DIR -Ddnnl_ROOT="$$(realpath -m "$(onednn)")"
 python_tools = $(BUILD)/python-tools
 
-.PHONY: help run test bench install lint format clean
+.PHONY: help run test bench install docs lint format clean
 .NOTPARALLEL:
 
 help:
@@ -60,6 +61,13 @@ install:
 	@$(call configure,)
 	@$(build)
 	@cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+docs:
+	@$(packages) library
+	@$(call configure,TOOLS)
+	@$(build) --target dnnl_ops_reference
+	@"$(BUILD)/tools/dnnl_ops_reference" >"$(BUILD)/reference.md"
+	@cp "$(BUILD)/reference.md" docs/reference.md
 
 lint: $(python_tools)/ready
 	@$(packages) library examples tests benchmarks lint

@@ -51,6 +51,8 @@ DNNL_OPS_API OperatorInfo DescribeOperator(const std::string& op_name);
 /// The names of the arrays that the operator takes and gives with these attributes.
 DNNL_OPS_API std::vector<std::string> ListInputs(const NodeAttrs& attrs);
 DNNL_OPS_API std::vector<std::string> ListOutputs(const NodeAttrs& attrs);
+/// The inputs after so many may be left out, all together.
+DNNL_OPS_API size_t CountRequiredInputs(const NodeAttrs& attrs);
 
 /// Restarts the random numbers that rrelu and RNN's dropout draw in training.
 DNNL_OPS_API void SetRandomSeed(uint64_t seed);

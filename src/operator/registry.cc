@@ -201,6 +201,10 @@ std::vector<std::string> ListInputs(const NodeAttrs& attrs) {
   return InOperator(attrs, [&](const Op& op) { return NamesOf(op.signature(attrs).inputs); });
 }
 
+size_t CountRequiredInputs(const NodeAttrs& attrs) {
+  return InOperator(attrs, [&](const Op& op) { return op.signature(attrs).inputs.short_count; });
+}
+
 std::vector<std::string> ListOutputs(const NodeAttrs& attrs) {
   return InOperator(attrs, [&](const Op& op) { return NamesOf(op.signature(attrs).outputs); });
 }

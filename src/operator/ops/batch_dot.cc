@@ -80,16 +80,17 @@ void Backward(Call& call) {
 
 }  // namespace
 
-constexpr Op kBatchDotOp = {"batch_dot",
-                            "_npx_batch_dot",
-                            "Matrix products over the last two axes.",
-                            Parse,
-                            [](const NodeAttrs&) {
-                              return Signature{{"lhs rhs", 2}, {"output", 1}};
-                            },
-                            ForwardShapes,
-                            SameFloatTypes,
-                            Forward};
+constexpr Op kBatchDotOp = {
+    "batch_dot",
+    "_npx_batch_dot",
+    "Matrix products over the last two axes, for equal ranks of 3 or more and equal leading axes.",
+    Parse,
+    [](const NodeAttrs&) {
+      return Signature{{"lhs rhs", 2}, {"output", 1}};
+    },
+    ForwardShapes,
+    SameFloatTypes,
+    Forward};
 
 constexpr Op kBatchDotBackwardOp = {
     "_backward_batch_dot",

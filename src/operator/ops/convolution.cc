@@ -169,11 +169,17 @@ constexpr Op BackwardOp(const char* name, const char* description, void (*run)(C
 }  // namespace
 
 constexpr Op kConvolutionOp = ForwardOp<ConvolutionParam>(
-    "Convolution", "_npx_convolution", "Cross-correlation in 1, 2 or 3 dimensions, plus a bias.");
+    "Convolution", "_npx_convolution",
+    "Cross-correlation in 1, 2 or 3 dimensions, plus a bias. For C channels the weight is "
+    "(num_filter, C / num_group, kernel...). With e = dilate * (kernel - 1) + 1, the output's size "
+    "is floor((in + padding - e) / stride) + 1, where padding is that of both ends together.");
 constexpr Op kConvolutionBackwardOp = BackwardOp<ConvolutionParam>(
     "_backward_Convolution", "The gradients of Convolution.", Widened<ConvolutionBackward>);
 constexpr Op kDeconvolutionOp = ForwardOp<DeconvolutionParam>(
-    "Deconvolution", "_npx_deconvolution", "Transposed convolution in 1, 2 or 3 dimensions.");
+    "Deconvolution", "_npx_deconvolution",
+    "Transposed convolution in 1, 2 or 3 dimensions. For C channels the weight is (C, num_filter / "
+    "num_group, kernel...). With e and padding as for Convolution, the output's size is stride * "
+    "(in - 1) + e - padding + adj.");
 constexpr Op kDeconvolutionBackwardOp = BackwardOp<DeconvolutionParam>(
     "_backward_Deconvolution", "The gradients of Deconvolution.", Widened<DeconvolutionBackward>);
 constexpr Op kFusedConvolutionOp = FusedOp<FusedConvolutionParam, ConvolutionParam>(

@@ -190,7 +190,8 @@ std::any ConvolutionRules<Param>::Parse(Fields& fields) {
   fields.Optional("num_group", param.num_group, "The number of independent groups of channels.");
   fields.Optional("no_bias", param.no_bias, "Leaves out the bias.");
   fields.Optional("layout", param.layout,
-                  "The order of the logical axes of data, weight and output.",
+                  "The order of the logical axes of data, weight and output. NWC, NHWC and NDHWC "
+                  "move axis 1 of each to the end.",
                   {{"NCW", kNCW},
                    {"NCHW", kNCHW},
                    {"NCDHW", kNCDHW},

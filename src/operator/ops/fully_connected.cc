@@ -55,7 +55,8 @@ void Backward(Call& call) {
 constexpr Op kFullyConnectedOp = {
     "FullyConnected",
     "_npx_fully_connected",
-    "Multiplies by the transposed weight and adds the bias.",
+    "data weight^T + bias. The weight is (num_hidden, features), and the bias (num_hidden) or "
+    "(num_hidden, 1).",
     Rules::Parse,
     [](const NodeAttrs& attrs) { return ForwardSignature(HasNoBias(attrs)); },
     [](Node& node) { Rules::ForwardShapesOf(node.param<FullyConnectedParam>(), node); },

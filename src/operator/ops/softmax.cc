@@ -19,7 +19,8 @@ std::any Parse(Fields& fields) {
                    {"float32", kFloat32},
                    {"float64", kFloat64}});
   fields.Optional("use_length", param.use_length,
-                  "Takes each row's length as a second input (softmax only).");
+                  "Takes each row's length as a second input (softmax only): int32 or int64, with "
+                  "the data's shape less the axis. Its gradient is zero.");
   fields.Optional("zero_masked_rows", param.zero_masked_rows,
                   "A row that is all -inf gives zeros instead of NaN (softmax only).");
   fields.Fill();

@@ -20,12 +20,16 @@ std::any Parse(Fields& fields) {
   fields.Optional("use_ignore", param.use_ignore, "Gives rows labelled ignore_label no gradient.");
   fields.Optional("preserve_shape", param.preserve_shape,
                   "Normalises over the last axis, instead of all after the first.");
-  fields.Optional("normalization", param.normalization, "What the gradient is divided by.",
-                  {{"null", kNull}, {"batch", kBatch}, {"valid", kValid}});
+  fields.Optional(
+      "normalization", param.normalization,
+      "batch divides the gradient by the number of rows, and valid by the number not labelled "
+      "ignore_label. Under multi_output, null divides by the rows of one sample.",
+      {{"null", kNull}, {"batch", kBatch}, {"valid", kValid}});
   fields.Optional("out_grad", param.out_grad,
                   "Has no effect: the backward operator gets no gradient.");
   fields.Optional("smooth_alpha", param.smooth_alpha,
-                  "The share of the target spread over the other classes.");
+                  "The share of the target spread over the other classes. It has no effect under "
+                  "multi_output.");
   fields.Fill();
   return param;
 }
@@ -133,18 +137,26 @@ void Backward(Call& call) {
 }  // namespace
 
 constexpr Op kSoftmaxOutputOp = {
-    "SoftmaxOutput", "Softmax",        "Softmax, with the gradient of the cross-entropy loss.",
-    Parse,           ForwardSignature, [](Node& node) { Shapes(node, false); },
-    SameFloatTypes,  Widened<Forward>};
+    "SoftmaxOutput",
+    "Softmax",
+    "Softmax, with the gradient of the cross-entropy loss. The label has the data's type, and "
+    "holds a class for each row or has the data's shape.",
+    Parse,
+    ForwardSignature,
+    [](Node& node) { Shapes(node, false); },
+    SameFloatTypes,
+    Widened<Forward>};
 
-constexpr Op kSoftmaxOutputBackwardOp = {"_backward_SoftmaxOutput",
-                                         "",
-                                         "The gradient of the cross-entropy of SoftmaxOutput.",
-                                         Parse,
-                                         BackwardSignature,
-                                         BackwardShapes,
-                                         SameFloatTypes,
-                                         Widened<Backward>};
+constexpr Op kSoftmaxOutputBackwardOp = {
+    "_backward_SoftmaxOutput",
+    "",
+    "(output - target) * grad_scale; label_grad is zero. normalization, use_ignore and "
+    "smooth_alpha apply only to labels that are classes.",
+    Parse,
+    BackwardSignature,
+    BackwardShapes,
+    SameFloatTypes,
+    Widened<Backward>};
 
 OpList SoftmaxOutputOperators() { return {&kSoftmaxOutputOp, &kSoftmaxOutputBackwardOp}; }
 

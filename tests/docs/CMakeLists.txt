@@ -1,0 +1,8 @@
+# Checks of what the documents say about the registry.
+find_package(GTest REQUIRED)
+
+add_executable(dnnl_ops_docs_tests ports_test.cc pytorch_table_test.cc)
+target_compile_options(dnnl_ops_docs_tests PRIVATE $<$<CONFIG:Release>:-O0>)
+target_compile_definitions(dnnl_ops_docs_tests PRIVATE DOCS_FOLDER="${PROJECT_SOURCE_DIR}/docs")
+target_link_libraries(dnnl_ops_docs_tests PRIVATE dnnl_ops_forms GTest::gtest_main)
+add_test(NAME docs COMMAND dnnl_ops_docs_tests --gtest_brief=1)
