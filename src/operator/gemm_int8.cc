@@ -43,8 +43,8 @@ void Multiply(const GemmCall& call, int a_dtype, int b_dtype, int32_t alpha, int
     std::fill_n(a_zeros, columns, -int8::kByteSign);
   }
   RunInt8Convolution(
-      {ProductAsConvolution(call.n, call.m, depth), b.stride, a.stride, call.ldc, b_dtype, a_dtype,
-       a_zeros != nullptr ? 1 : 0, 0},
+      {ProductAsConvolution(call.n, call.m, depth), b.stride, a.stride, call.ldc, kInt32, b_dtype,
+       a_dtype, a_zeros != nullptr ? 1 : 0, 0},
       {b.data, int8::FlipOf(b_dtype), a.data, a_zeros, bias, {kInt32, false, alpha, beta}, call.c},
       nullptr);
 }

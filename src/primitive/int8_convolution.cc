@@ -2,6 +2,7 @@
 
 #include "kernels/int8/depthwise.h"
 #include "kernels/int8/direct.h"
+#include "kernels/int8/sliding.h"
 #include "kernels/int8/winograd.h"
 #include "primitive/cache.h"
 
@@ -17,8 +18,9 @@ class Int8Convolution : public Primitive {
   virtual void Run(const Operands& operands, PackStore* packs) const = 0;
 };
 
-// What tells the packs of one array apart, with the tile for Winograd.
-enum Packing : int64_t { kPanels = -1, kPairs = -2 };
+// What tells the packs of one array apart, with the tile for Winograd. The negative kinds hold
+// the weights less their zero points.
+enum Packing : int64_t { kPanels = 0, kPairs = -1, kSlidingPairs = -2 };
 
 template <typename Plan>
 class Planned final : public Int8Convolution {
@@ -27,7 +29,7 @@ class Planned final : public Int8Convolution {
       : plan_(plan),
         format_(MakePackFormat(PackKind::kInt8, isa, plan.PackedBytes() / int64_t{sizeof(float)},
                                {packing, problem.shape.groups})),
-        keeps_pack_(packing != kPairs || problem.has_weight_zeros == 0) {}
+        keeps_pack_(packing >= kPanels || problem.has_weight_zeros == 0) {}
 
   void Run(const Operands& operands, PackStore* packs) const override {
     if (format_.bytes == 0) return plan_.Run(operands, nullptr);
@@ -49,6 +51,11 @@ template <typename Plan>
 Attempt<Int8Convolution> Accept(const Plan& plan, const Problem& problem, Isa isa,
                                 int64_t packing) {
   return std::make_unique<Planned<Plan>>(plan, problem, isa, packing);
+}
+
+Attempt<Int8Convolution> TrySliding(const Problem& problem, Target target) {
+  if (const char* objection = int8::Sliding::Objection(problem, target.isa)) return objection;
+  return Accept(int8::Sliding(problem, target.isa), problem, target.isa, kSlidingPairs);
 }
 
 Attempt<Int8Convolution> TryDepthwise(const Problem& problem, Target target) {
@@ -78,6 +85,7 @@ Attempt<Int8Convolution> TryTiles(const Problem& problem, Target target) {
 
 // "winograd" in a kernel's name says that it rounds differently, which these tiles do not.
 constexpr Implementation<Int8Convolution> kImplementations[] = {
+    {"int8-sliding", Engine::kVector, &TrySliding},
     {"int8-depthwise", Engine::kVector, &TryDepthwise},
     {"int8-dots", Engine::kVector, &TryDots},
     {"int8-vnni", Engine::kVector, &TryVnni},

@@ -129,7 +129,7 @@ Case LinearCase(Random& random, const Layer& layer) {
   const Tensor x_zero = Integers(random, x.dtype, OneOrEach(random, 1));
   const Tensor w_zero = random.OneIn(3) ? Integers(random, w.dtype, OneOrEach(random, filters))
                                         : Scalar(w.dtype, w.dtype == kInt8 ? 0 : 128);
-  const int dtype = random.Pick({kInt32, kInt32, kFloat32, kInt8, kUint8});
+  const int dtype = random.Pick({kInt32, kInt32, kFloat32, kInt8, kUint8, kUint8});
   const bool to_bytes = dtype == kInt8 || dtype == kUint8;
   const bool no_bias = random.OneIn(4);
   const bool real_bias = dtype != kInt32 && random.OneIn(2);
@@ -142,7 +142,8 @@ Case LinearCase(Random& random, const Layer& layer) {
   const double deviation = 8000 * std::sqrt(layer.Depth() + 1);
   const Tensor x_scale = Scales(random, kFloat32, {1}, 0.03);
   const Tensor w_scale = Scales(random, kFloat32, OneOrEach(random, filters), 30 / deviation);
-  const Tensor y_scale = to_bytes ? Scales(random, kFloat32, {}, 0.02) : Scalar(kFloat32, 1);
+  const Tensor y_scale =
+      to_bytes ? Scales(random, kFloat32, {}, random.OneIn(8) ? 1e-10 : 0.02) : Scalar(kFloat32, 1);
   const Tensor y_zero = Integers(random, dtype, {1});
   const bool relu = random.OneIn(3);
 
@@ -253,6 +254,17 @@ Layer ThreeByThree(Random& random) {
   });
 }
 
+Layer DepthwiseThreeByThree(Random& random) {
+  return Affordable(500'000, [&] {
+    Layer layer{random.Int(1, 2), 7 + random.Size(140), 1, 1, {}};
+    for (int i = 0; i < 2; ++i) {
+      layer.windows.push_back(
+          {2 + random.Size(24), 3, random.Int(1, 2), 1, random.Int(0, 3), random.Int(0, 3)});
+    }
+    return layer;
+  });
+}
+
 Layer AnyProduct(Random& random) {
   const dim_t rows = random.OneIn(3) ? random.Int(1, 5) : random.Size(200);
   return Affordable(3'000'000, [&] {
@@ -274,6 +286,10 @@ TEST_P(QuantizedLayer, AnyConvolution) {
 TEST_P(QuantizedLayer, Depthwise) {
   ExpectReached(CheckLayers(60, [](Random& random) { return AnyConvolution(random, true); }),
                 {"int8-depthwise"});
+}
+
+TEST_P(QuantizedLayer, DepthwiseThreeByThree) {
+  ExpectReached(CheckLayers(50, DepthwiseThreeByThree), {"int8-sliding"});
 }
 
 TEST_P(QuantizedLayer, NarrowGroups) { CheckLayers(40, NarrowGroups); }

@@ -74,8 +74,9 @@ void QuantizeFrom(const ConvertArgs& args, Rounding rounding) {
       Vec value = LoadAsFloats(from + i * kLanes) - origin;
       value = rounding == Rounding::kDivideToEven ? value / scale : value * scale;
       value = value == value ? value : 0;
-      rounded[i] = rounding == Rounding::kMultiplyAway ? RoundAway(value)
-                                                       : RoundSmall(Maximum(value, Splat(-1024)));
+      rounded[i] = rounding == Rounding::kMultiplyAway
+                       ? RoundAway(value)
+                       : RoundToInts(Minimum(Maximum(value, Splat(-1024)), Splat(1024)));
       rounded[i] += LoadBits<IntVec>(zeros + i * kLanes);
     }
     StoreBits(to, SaturateToBytes(rounded, SplatWord(flip)) ^ SplatByte(flip));

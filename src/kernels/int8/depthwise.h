@@ -14,7 +14,8 @@ namespace dnnl_ops::int8 {
 // A block has four vectors of channels, and that is the stride of pairs, weights and sums.
 constexpr int kBlockVectors = 4;
 
-// Pair i holds the pixels at first + i * step and `distance` further on, less the zero point.
+// Pair i holds the pixels at first + i * step and `distance` further on, as uint8. Those
+// outside the line are the zero point.
 struct PairArgs {
   const uint8_t* line;
   int64_t pixel_stride;
@@ -31,15 +32,11 @@ struct PairArgs {
   Unit* pairs;
 };
 
-// Two taps: the pairs for the first output, and the weights.
-struct TapPair {
-  const Unit* pairs;
-  const Unit* weights;
-};
-
 struct StripArgs {
-  const TapPair* taps;
+  // For each two taps, the pairs of the first output.
+  const Unit* const* taps;
   int64_t tap_count;
+  const Unit* weights;
   const Sum* bias;
   int64_t channels;
   int64_t pixels;
@@ -69,8 +66,11 @@ class Depthwise {
  private:
   class Worker;
 
+  int64_t WeightUnits() const { return blocks_ * lines_ * line_pairs_ * block_; }
+
   Problem problem_;
   const DepthwiseKernels& kernels_;
+  const ProductKernels& product_;
   const EpilogueKernels& epilogue_;
   int64_t block_;
   int64_t blocks_;

@@ -1,5 +1,7 @@
 #include "kernels/int8/depthwise.h"
 
+#include <utility>
+
 #include "kernels/int8/words.h"
 
 namespace dnnl_ops {
@@ -12,54 +14,100 @@ constexpr int64_t kBlock = kBlockVectors * kLanes;
 // With the weights and one product, these fill 16 registers.
 constexpr int kMostPixels = 14;
 
-template <bool kWhole>
-void MakePairsOf(const PairArgs args) {
+template <size_t kFirst, size_t... kLane>
+DNNL_OPS_INLINE WordVec Zip(WordVec a, WordVec b, std::index_sequence<kLane...> /*lanes*/) {
+  return __builtin_shufflevector(a, b, (kFirst + kLane / 2 + kLane % 2 * kWords)...);
+}
+
+// Two vectors of pairs from kWords bytes on each side.
+template <bool kFlips>
+DNNL_OPS_INLINE void StorePairs(const uint8_t* left, const uint8_t* right, Unit* to) {
+#if defined(DNNL_OPS_BUILD_AVX2)
+  // Shuffles across the halves of a register are slow, so the loads fill both.
+  const auto load = [](const uint8_t* from) DNNL_OPS_ALWAYS {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+    return reinterpret_cast<ByteVec>(_mm256_broadcastsi128_si256(bytes)) ^
+           SplatByte(kFlips ? kByteSign : 0);
+  };
+  const ByteVec a = load(left);
+  const ByteVec b = load(right);
+  const WordVec widen = WordVec{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} | 0x8000;
+  StoreBits(to, DNNL_OPS_BINARY(WordVec, shuffle_epi8,
+                                DNNL_OPS_BINARY(ByteVec, unpacklo_epi8, a, b), widen));
+  StoreBits(to + kLanes, DNNL_OPS_BINARY(WordVec, shuffle_epi8,
+                                         DNNL_OPS_BINARY(ByteVec, unpackhi_epi8, a, b), widen));
+#else
+  const WordVec a = LoadBytesAsWords(left) ^ SplatWord(kFlips ? kByteSign : 0);
+  const WordVec b = LoadBytesAsWords(right) ^ SplatWord(kFlips ? kByteSign : 0);
+  StoreBits(to, Zip<0>(a, b, std::make_index_sequence<kWords>()));
+  StoreBits(to + kLanes, Zip<kLanes>(a, b, std::make_index_sequence<kWords>()));
+#endif
+}
+
+template <bool kFlips>
+void MakePairsOf(const PairArgs& given) {
+  const PairArgs args = given;  // Stores could change `given`, as far as the compiler knows.
+  const auto store = [&](const uint8_t* left, const uint8_t* right, Unit* to) DNNL_OPS_ALWAYS {
+    StorePairs<kFlips>(left, right, to);
+    if (args.channels > kWords) StorePairs<kFlips>(left + kWords, right + kWords, to + kWords);
+  };
+  // From this pixel on, a whole block cannot be read.
+  int64_t safe = args.width;
+  while (safe > 0 && args.end - args.line < (safe - 1) * args.pixel_stride + kBlock) --safe;
   uint8_t padding[kBlock];
   StoreBits(padding, SplatByte(args.zero ^ args.flip));
-  const WordVec flip = SplatWord(args.flip);
-  const WordVec zero = SplatWord(args.zero);
-  const auto pixel = [&](int64_t x) DNNL_OPS_ALWAYS {
-    const bool inside = static_cast<uint64_t>(x) < static_cast<uint64_t>(args.width);
-    return inside ? args.line + x * args.pixel_stride : padding;
+  uint8_t copies[2][kBlock];
+  const auto pixel = [&](int64_t x, uint8_t* copy) DNNL_OPS_ALWAYS -> const uint8_t* {
+    if (x < 0 || x >= args.width) return padding;
+    if (x < safe) return args.line + x * args.pixel_stride;
+    CopyFew<kBlock>(copy, args.line + x * args.pixel_stride, args.channels);
+    return copy;
   };
-  Unit* pairs = args.pairs;
-  for (int64_t i = 0, x = args.first; i < args.count; ++i, x += args.step, pairs += kBlock) {
-    const uint8_t* left = pixel(x);
-    const uint8_t* right = pixel(x + args.distance);
-    DNNL_OPS_UNROLL
-    for (int64_t at = 0; at < kBlock; at += kLanes) {
-      if (!kWhole && at >= args.channels) break;
-      const int64_t count = kWhole ? kLanes : Min(kLanes, args.channels - at);
-      const BitsVec both = LoadConverted<uint8_t, uint32_t>(left + at, count) |
-                           LoadConverted<uint8_t, uint32_t>(right + at, count) << 16;
-      StoreBits(pairs + at, (reinterpret_cast<WordVec>(both) ^ flip) - zero);
+
+  const int64_t distance = args.distance * args.pixel_stride;
+  const int64_t step = args.step * args.pixel_stride;
+  const int64_t end = args.first + args.count * args.step;
+  const int64_t inner_end = Min(end, safe - args.distance);
+  Unit* to = args.pairs;
+  for (int64_t x = args.first; x < end;) {
+    if (x >= 0 && x < inner_end) {
+      const uint8_t* left = args.line + x * args.pixel_stride;
+      for (; x < inner_end; x += args.step, left += step, to += kBlock)
+        store(left, left + distance, to);
+    } else {
+      store(pixel(x, copies[0]), pixel(x + args.distance, copies[1]), to);
+      x += args.step;
+      to += kBlock;
     }
   }
 }
 
 void MakePairs(const PairArgs& args) {
-  const bool has_room = args.end - args.line >= (args.width - 1) * args.pixel_stride + kBlock;
-  has_room ? MakePairsOf<true>(args) : MakePairsOf<false>(args);
+  args.flip != 0 ? MakePairsOf<true>(args) : MakePairsOf<false>(args);
 }
 
 template <int kPixels>
-void MultiplyPixels(const StripArgs& args, int64_t pixel) {
-  const StripArgs own = args;  // Stores could change `args`, as far as the compiler knows.
-  for (int64_t channel = 0; channel < own.channels; channel += kLanes) {
+void MultiplyPixels(const StripArgs& given, int64_t pixel) {
+  const StripArgs args = given;
+  for (int64_t channel = 0; channel < args.channels; channel += kLanes) {
     const int64_t at = pixel * kBlock + channel;
     BitsVec sums[kPixels];
-    DNNL_OPS_UNROLL
-    for (int i = 0; i < kPixels; ++i) sums[i] = LoadBits(own.bias + channel);
-    for (const TapPair* tap = own.taps; tap < own.taps + own.tap_count; ++tap) {
-      const BitsVec weights = LoadBits(tap->weights + channel);
-      const Unit* pairs = tap->pairs + at;
+    const auto add_tap = [&](int64_t tap, const auto& sum_of) DNNL_OPS_ALWAYS {
+      const BitsVec weights = LoadBits(args.weights + tap * kBlock + channel);
+      const Unit* pairs = args.taps[tap] + at;
+      asm("" : "+r"(pairs));  // Else each pixel's offset gets a register of its own.
       DNNL_OPS_UNROLL
       for (int i = 0; i < kPixels; ++i) {
-        sums[i] = AddPairProducts(sums[i], weights, LoadBits(pairs + i * kBlock));
+        sums[i] = AddPairProducts(sum_of(i), weights, LoadBits(pairs + i * kBlock));
       }
+    };
+    const BitsVec bias = LoadBits(args.bias + channel);
+    add_tap(0, [&](int) DNNL_OPS_ALWAYS { return bias; });
+    for (int64_t tap = 1; tap < args.tap_count; ++tap) {
+      add_tap(tap, [&](int i) DNNL_OPS_ALWAYS { return sums[i]; });
     }
     DNNL_OPS_UNROLL
-    for (int i = 0; i < kPixels; ++i) StoreBits(own.sums + at + i * kBlock, sums[i]);
+    for (int i = 0; i < kPixels; ++i) StoreBits(args.sums + at + i * kBlock, sums[i]);
   }
 }
 

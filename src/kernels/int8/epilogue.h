@@ -26,7 +26,8 @@ struct Epilogue {
   bool relu = false;
   int32_t alpha = 1;
   int32_t beta = 0;
-  // For each column. They are finite if the output has 8 bits. Biases may be null.
+  // For each column. Biases may be null. For an 8-bit output all are finite, and without
+  // biases the scales are below 1 in magnitude, so that no result outgrows an int32.
   const float* scales = nullptr;
   const float* biases = nullptr;
   int32_t zero = 0;

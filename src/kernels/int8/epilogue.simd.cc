@@ -1,4 +1,3 @@
-// No FMA is used, so that every instruction set gives the same bits.
 #include "kernels/int8/epilogue.h"
 
 #include "kernels/int8/words.h"
@@ -10,10 +9,6 @@ namespace {
 using int8::Epilogue;
 using int8::Sum;
 using int8::SumBlock;
-
-DNNL_OPS_INLINE Vec LoadSums(const Sum* sums) {
-  return __builtin_convertvector(LoadBits<IntVec>(sums), Vec);
-}
 
 void FinishIntegers(const Epilogue epilogue, const SumBlock block, float* dst, int64_t stride) {
   for (int64_t row = 0; row < block.rows; ++row, dst += stride) {
@@ -33,7 +28,8 @@ void FinishFloats(const Epilogue epilogue, const SumBlock block, float* dst, int
   for (int64_t row = 0; row < block.rows; ++row, dst += stride) {
     for (int64_t at = 0; at < block.columns; at += kLanes) {
       const int64_t column = block.first_column + at;
-      Vec value = LoadSums(block.sums + row * block.stride + at) * Load(epilogue.scales + column);
+      const auto sum = LoadBits<IntVec>(block.sums + row * block.stride + at);
+      Vec value = __builtin_convertvector(sum, Vec) * Load(epilogue.scales + column);
       if (epilogue.biases != nullptr) value += Load(epilogue.biases + column);
       if (epilogue.relu) value = Maximum(Splat(0), value);
       StoreUpTo(dst + at, value, block.columns - at);
@@ -61,8 +57,7 @@ void FinishBytes(const Epilogue& epilogue, const SumBlock block, int64_t at, uin
     IntVec rounded[4];
     DNNL_OPS_UNROLL
     for (int i = 0; i < 4; ++i) {
-      const Vec value = LoadSums(sums + i * kLanes) * scales[i];
-      rounded[i] = RoundSmall(kBiased ? value + biases[i] : value);
+      rounded[i] = ScaleAndRound<kBiased>(LoadBits(sums + i * kLanes), scales[i], biases[i]);
     }
     ByteVec bytes = SaturateToBytes(rounded, zero);
     bytes = (bytes < lowest ? lowest : bytes) ^ flips;

@@ -20,6 +20,7 @@ struct Problem {
   int64_t src_stride;
   int64_t weight_stride;
   int64_t dst_stride;
+  int64_t dst_dtype;  // Wide, so that the struct has no padding.
   int32_t src_dtype;
   int32_t weight_dtype;
   // Whether Operands::weight_zeros is given.
@@ -27,6 +28,11 @@ struct Problem {
   int32_t keeps_packs;
 
   int64_t Depth() const { return shape.Taps() * shape.SrcPerGroup(); }
+  // Whether there is just one plane, with something in it.
+  bool IsPlanar() const {
+    const ConvAxis& z = shape.axes[0];
+    return z.src == 1 && z.taps == 1 && z.dst == 1 && z.pad == 0 && shape.SrcPixels() > 0;
+  }
   int64_t SrcBytes() const {
     const int64_t pixels = shape.batch * shape.SrcPixels();
     return pixels == 0 ? 0 : (pixels - 1) * src_stride + shape.src_channels;

@@ -18,14 +18,19 @@ constexpr int64_t kUnroll = 4;
 // The elements of A are staged as Element: int16_t, or uint8_t for VNNI.
 template <typename Element>
 DNNL_OPS_INLINE BitsVec AddProducts(BitsVec sum, BitsVec a, BitsVec b) {
-#if defined(DNNL_OPS_BUILD_AVX512)
+#if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
+  // Spelt out, since the file is not compiled for VNNI, and since with no register to spare the
+  // compiler would spill a sum.
   if constexpr (sizeof(Element) == 1) {
-    // Spelt out, since the file is also for CPUs without VNNI and is not compiled for it.
     asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
+  } else {
+    BitsVec products;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
   }
-#endif
+  return sum;
+#else
   return AddPairProducts(sum, a, b);
+#endif
 }
 
 // Tiles of one panel, one below the other. Meanwhile the next panel is fetched.

@@ -25,13 +25,14 @@ int64_t PointStride(int64_t units) { return (CeilDiv(units, kLineUnits) | 1) * k
 // Costs are in products, and were fitted on Zen 3.
 int64_t Winograd::ChooseTile(const Problem& problem, Isa isa) {
   const ConvShape& shape = problem.shape;
-  const auto& [z, y, x] = shape.axes;
+  const ConvAxis& y = shape.axes[1];
+  const ConvAxis& x = shape.axes[2];
   const auto suits = [](const ConvAxis& axis) {
-    return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1 && axis.src > 0;
+    return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   const int64_t channels = shape.src_channels;
-  if (!suits(y) || !suits(x) || z.taps > 1 || z.src > 1 || z.dst > 1 || z.pad > 0 || z.src == 0 ||
-      shape.groups > 1 || problem.has_weight_zeros != 0 || channels < 2 * VectorLanes(isa)) {
+  if (!problem.IsPlanar() || !suits(y) || !suits(x) || shape.groups > 1 ||
+      problem.has_weight_zeros != 0 || channels < int64_t{2} * VectorLanes(isa)) {
     return 0;
   }
 

@@ -7,6 +7,7 @@ namespace dnnl_ops::simd {
 
 using WordVec = uint16_t __attribute__((vector_size(sizeof(Vec))));
 using ByteVec = uint8_t __attribute__((vector_size(sizeof(Vec))));
+using HalfByteVec = uint8_t __attribute__((vector_size(sizeof(Vec) / 2)));
 
 constexpr int64_t kWords = 2 * kLanes;
 constexpr int64_t kBytes = 4 * kLanes;
@@ -19,6 +20,19 @@ template <typename Vector>
 DNNL_OPS_INLINE void StoreBits(void* to, Vector value) {
   Store(static_cast<float*>(to), reinterpret_cast<Vec>(value));
 }
+
+#if defined(DNNL_OPS_BUILD_AVX512)
+#define DNNL_OPS_BINARY(Result, name, a, b) \
+  reinterpret_cast<Result>(                 \
+      _mm512_##name(reinterpret_cast<__m512i>(a), reinterpret_cast<__m512i>(b)))
+#elif defined(DNNL_OPS_BUILD_AVX2)
+#define DNNL_OPS_BINARY(Result, name, a, b) \
+  reinterpret_cast<Result>(                 \
+      _mm256_##name(reinterpret_cast<__m256i>(a), reinterpret_cast<__m256i>(b)))
+#elif defined(__x86_64__)
+#define DNNL_OPS_BINARY(Result, name, a, b) \
+  reinterpret_cast<Result>(_mm_##name(reinterpret_cast<__m128i>(a), reinterpret_cast<__m128i>(b)))
+#endif
 
 DNNL_OPS_INLINE WordVec SplatWord(int value) { return WordVec{} + static_cast<uint16_t>(value); }
 DNNL_OPS_INLINE ByteVec SplatByte(int value) { return ByteVec{} + static_cast<uint8_t>(value); }
@@ -34,7 +48,6 @@ DNNL_OPS_INLINE WordVec LoadBytesAsWords(const uint8_t* from) {
 #elif defined(__x86_64__)
   return reinterpret_cast<WordVec>(_mm_unpacklo_epi8(_mm_loadu_si64(from), __m128i{}));
 #else
-  using HalfByteVec = uint8_t __attribute__((vector_size(kWords)));
   HalfByteVec bytes;
   __builtin_memcpy(&bytes, from, kWords);
   return __builtin_convertvector(bytes, WordVec);
@@ -48,31 +61,28 @@ DNNL_OPS_INLINE WordVec LoadFirstBytesAsWords(const uint8_t* from, int64_t count
   return LoadBytesAsWords(bytes);
 }
 
-// Each lane of `a` and `b` holds two signed words. Adds both products to the lane's sum.
-DNNL_OPS_INLINE BitsVec AddPairProducts(BitsVec sum, BitsVec a, BitsVec b) {
-#if defined(DNNL_OPS_BUILD_AVX512)
-  sum += reinterpret_cast<BitsVec>(
-      _mm512_madd_epi16(reinterpret_cast<__m512i>(a), reinterpret_cast<__m512i>(b)));
-#elif defined(DNNL_OPS_BUILD_AVX2)
-  sum += reinterpret_cast<BitsVec>(
-      _mm256_madd_epi16(reinterpret_cast<__m256i>(a), reinterpret_cast<__m256i>(b)));
-#elif defined(__x86_64__)
-  sum += reinterpret_cast<BitsVec>(
-      _mm_madd_epi16(reinterpret_cast<__m128i>(a), reinterpret_cast<__m128i>(b)));
+// Each lane of `a` and `b` holds two signed words. Gives the sum of their two products.
+DNNL_OPS_INLINE BitsVec PairProducts(BitsVec a, BitsVec b) {
+#if defined(__x86_64__)
+  return DNNL_OPS_BINARY(BitsVec, madd_epi16, a, b);
 #else
   const auto high = [](BitsVec pairs) { return reinterpret_cast<IntVec>(pairs) >> 16; };
-  sum += reinterpret_cast<BitsVec>(high(a) * high(b));
-  sum += reinterpret_cast<BitsVec>(high(a << 16) * high(b << 16));
+  return reinterpret_cast<BitsVec>(high(a) * high(b)) +
+         reinterpret_cast<BitsVec>(high(a << 16) * high(b << 16));
 #endif
+}
+
+DNNL_OPS_INLINE BitsVec AddPairProducts(BitsVec sum, BitsVec a, BitsVec b) {
+  sum += PairProducts(a, b);
 #if defined(__x86_64__)
   asm("" : "+v"(sum));  // Regrouping the additions would take more registers than there are.
 #endif
   return sum;
 }
 
-// To nearest, with ties to even. Values beyond 1024 either way need only stay beyond it.
-DNNL_OPS_INLINE IntVec RoundSmall(Vec value) {
-  value = Minimum(value, Splat(1024));
+// To nearest, with ties to even, for values below 2^31. Those beyond 1024 either way need only stay
+// beyond it.
+DNNL_OPS_INLINE IntVec RoundToInts(Vec value) {
 #if defined(DNNL_OPS_BUILD_AVX512)
   return reinterpret_cast<IntVec>(_mm512_maskz_cvtps_epi32(0xffff, value));
 #elif defined(DNNL_OPS_BUILD_AVX2)
@@ -81,30 +91,27 @@ DNNL_OPS_INLINE IntVec RoundSmall(Vec value) {
   return reinterpret_cast<IntVec>(_mm_cvtps_epi32(value));
 #else
   constexpr float kNoFraction = 0x1.8p23f;
-  return __builtin_convertvector(Maximum(value, Splat(-1024)) + kNoFraction - kNoFraction, IntVec);
+  value = Minimum(Maximum(value, Splat(-1024)), Splat(1024));
+  return __builtin_convertvector(value + kNoFraction - kNoFraction, IntVec);
 #endif
 }
 
-// Adds `zero`, which is 0 to 255, to four vectors of values below 2^14, and clamps to 0 ... 255.
+// No FMA is used, so that every instruction set gives the same bits. Without a bias the scale must
+// be below 1.
+template <bool kBiased>
+DNNL_OPS_INLINE IntVec ScaleAndRound(BitsVec sum, Vec scale, Vec bias) {
+  const Vec value = __builtin_convertvector(reinterpret_cast<IntVec>(sum), Vec) * scale;
+  return RoundToInts(kBiased ? Minimum(value + bias, Splat(1024)) : value);
+}
+
+// Adds `zero`, which is 0 to 255, to four vectors, and clamps to 0 ... 255.
 DNNL_OPS_INLINE ByteVec SaturateToBytes(const IntVec (&values)[4], WordVec zero) {
-#if defined(DNNL_OPS_BUILD_AVX512)
-  using Native = __m512i;
-#define DNNL_OPS_PACK(kind, a, b) \
-  _mm512_##kind(reinterpret_cast<Native>(a), reinterpret_cast<Native>(b))
-#elif defined(DNNL_OPS_BUILD_AVX2)
-  using Native = __m256i;
-#define DNNL_OPS_PACK(kind, a, b) \
-  _mm256_##kind(reinterpret_cast<Native>(a), reinterpret_cast<Native>(b))
-#elif defined(__x86_64__)
-  using Native = __m128i;
-#define DNNL_OPS_PACK(kind, a, b) \
-  _mm_##kind(reinterpret_cast<Native>(a), reinterpret_cast<Native>(b))
-#endif
 #if defined(__x86_64__)
-  const WordVec low = reinterpret_cast<WordVec>(DNNL_OPS_PACK(packs_epi32, values[0], values[1]));
-  const WordVec high = reinterpret_cast<WordVec>(DNNL_OPS_PACK(packs_epi32, values[2], values[3]));
-  auto quads = reinterpret_cast<IntVec>(DNNL_OPS_PACK(packus_epi16, low + zero, high + zero));
-#undef DNNL_OPS_PACK
+  const auto words = [&](int i) DNNL_OPS_ALWAYS {
+    const auto packed = DNNL_OPS_BINARY(WordVec, packs_epi32, values[i], values[i + 1]);
+    return DNNL_OPS_BINARY(WordVec, adds_epi16, packed, zero);
+  };
+  auto quads = DNNL_OPS_BINARY(IntVec, packus_epi16, words(0), words(2));
   // Packing works within each 128 bits.
 #if defined(DNNL_OPS_BUILD_AVX512)
   quads =

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "kernels/int8/epilogue.h"
 
 namespace dnnl_ops::quantization {
 namespace {

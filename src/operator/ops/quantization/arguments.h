@@ -1,6 +1,7 @@
 // The types, scales, zero points and ranges that the quantized operators take.
 #pragma once
 
+#include "kernels/int8/epilogue.h"
 #include "operator/attributes.h"
 #include "operator/call.h"
 
@@ -26,6 +27,12 @@ void RangeShapes(Node& node, int first);
 // A copy in scratch with an entry for each channel, and kColumnSlack zeros after them.
 float* ReadScales(Call& call, int input, int64_t channels);
 int32_t* ReadIntegers(Call& call, int input, int64_t channels);
+template <typename T>
+T* Zeros(Call& call, int64_t channels) {
+  T* zeros = call.scratch().Take<T>(channels + int8::kColumnSlack);
+  std::fill_n(zeros, channels + int8::kColumnSlack, T{0});
+  return zeros;
+}
 float ReadScale(Call& call, int input);
 int32_t ReadInteger(Call& call, int input);
 

@@ -57,12 +57,6 @@ Geometry GeometryOf(const Call& call, const typename Layer::Param& param) {
 // The inputs after the bias.
 int FirstExtra(bool no_bias) { return no_bias ? kBias : kBias + 1; }
 
-int8::Sum* ZeroBias(Call& call, int64_t channels) {
-  auto* bias = call.scratch().Take<int8::Sum>(channels + int8::kColumnSlack);
-  std::fill_n(bias, channels + int8::kColumnSlack, 0);
-  return bias;
-}
-
 // The zero points are those of the arrays' own types. `weight_zeros` may be null.
 void Multiply(Call& call, const Geometry& geometry, int32_t data_zero, int32_t* weight_zeros,
               const int8::Sum* bias, const int8::Epilogue& epilogue) {
@@ -80,7 +74,8 @@ void Multiply(Call& call, const Geometry& geometry, int32_t data_zero, int32_t* 
   const void* data = call.Size(kData) == 0 ? nullptr : call.Read(kData, geometry.form);
   RunInt8Convolution(
       {shape, shape.src_channels, shape.Taps() * shape.SrcPerGroup(), shape.dst_channels,
-       call.Type(kData), call.Type(kWeight), any_zero != 0 ? 1 : 0, weights.packs ? 1 : 0},
+       epilogue.dtype, call.Type(kData), call.Type(kWeight), any_zero != 0 ? 1 : 0,
+       weights.packs ? 1 : 0},
       {static_cast<const uint8_t*>(data), data_zero + FlipOf(call.Type(kData)),
        static_cast<const uint8_t*>(weights.data), any_zero != 0 ? weight_zeros : nullptr, bias,
        epilogue, call.Write(0, geometry.form)},
@@ -144,15 +139,16 @@ void LinearTypes(Node& node) {
   node.OutputTypeIs(0, param.out_type);
 }
 
-// Multiplies by `factor` and divides by `divisor`. Returns whether all results are finite.
-bool Rescale(float* values, int64_t count, float factor, float divisor) {
-  int finite = 1;
-#pragma omp simd reduction(& : finite)
+// Multiplies by `factor` and divides by `divisor`. Returns the largest magnitude, or NaN.
+float Rescale(float* values, int64_t count, float factor, float divisor) {
+  int32_t largest_bits = 0;
+#pragma omp simd reduction(max : largest_bits)
   for (int64_t i = 0; i < count; ++i) {
     values[i] = values[i] * factor / divisor;
-    finite &= std::abs(values[i]) <= std::numeric_limits<float>::max() ? 1 : 0;
+    const int32_t bits = __builtin_bit_cast(int32_t, values[i]) & INT32_MAX;
+    largest_bits = bits > largest_bits ? bits : largest_bits;
   }
-  return finite != 0;
+  return __builtin_bit_cast(float, largest_bits);
 }
 
 int8::Epilogue ReadEpilogue(Call& call, const QuantizedOutputParam& param, int first,
@@ -164,15 +160,19 @@ int8::Epilogue ReadEpilogue(Call& call, const QuantizedOutputParam& param, int f
   if (to_bytes) epilogue.zero = ReadInteger(call, first + kOutputZero);
   float* scales = ReadScales(call, first + kWeightScale, channels);
   epilogue.scales = scales;
-  if (!Rescale(scales, channels, ReadScale(call, first + kDataScale), output_scale) && to_bytes) {
+  const float largest =
+      Rescale(scales, channels, ReadScale(call, first + kDataScale), output_scale);
+  if (to_bytes && !std::isfinite(largest)) {
     call.Refuse("data_scale * weight_scale / output_scale must be finite for an 8-bit output");
   }
   if (first > kBias && call.Type(kBias) == kFloat32) {
     float* biases = ReadScales(call, kBias, channels);
     epilogue.biases = biases;
-    if (to_bytes && !Rescale(biases, channels, 1, output_scale)) {
+    if (to_bytes && !std::isfinite(Rescale(biases, channels, 1, output_scale))) {
       call.Refuse("bias / output_scale must be finite for an 8-bit output");
     }
+  } else if (to_bytes && largest >= 1) {
+    epilogue.biases = Zeros<float>(call, channels);
   }
   return epilogue;
 }
@@ -182,7 +182,7 @@ void MultiplyLinear(Call& call, const Geometry& geometry, const QuantizedOutputP
   const int64_t channels = geometry.shape.dst_channels;
   const int8::Sum* bias = first > kBias && call.Type(kBias) == kInt32
                               ? reinterpret_cast<int8::Sum*>(ReadIntegers(call, kBias, channels))
-                              : ZeroBias(call, channels);
+                              : Zeros<int8::Sum>(call, channels);
   Multiply(call, geometry, ReadInteger(call, first + kDataZero),
            ReadIntegers(call, first + kWeightZero, channels), bias,
            ReadEpilogue(call, param, first, channels));
@@ -240,7 +240,7 @@ void MultiplyInRanges(Call& call) {
   if (call.Wants(0)) {
     const Geometry geometry = GeometryOf<Layer>(call, call.param<typename Layer::Param>());
     const int64_t channels = geometry.shape.dst_channels;
-    int8::Sum* bias = ZeroBias(call, channels);
+    int8::Sum* bias = Zeros<int8::Sum>(call, channels);
     if (first > kBias && step != 0) {
       const int32_t* given = ReadIntegers(call, kBias, channels);
       const float bias_step = step_of(kBias);

@@ -108,11 +108,9 @@ class Converter {
 
   int64_t channels() const { return conversion.shape.axis; }
   float* Scales(int input) const { return ReadScales(call_, input, channels()); }
-  const int32_t* Zeros(int input) const {
-    if (input < call_.input_count()) return ReadIntegers(call_, input, channels());
-    auto* zeros = call_.scratch().Take<int32_t>(channels());
-    std::fill_n(zeros, channels(), 0);
-    return zeros;
+  const int32_t* ZeroPoints(int input) const {
+    return input < call_.input_count() ? ReadIntegers(call_, input, channels())
+                                       : Zeros<int32_t>(call_, channels());
   }
   void Run() const {
     const void* src = call_.Read(kData, form_);
@@ -134,13 +132,13 @@ void Quantize(Call& call) {
   } else {
     converter.conversion.rounding = int8::Rounding::kDivideToEven;
   }
-  converter.conversion.dst = {scales, converter.Zeros(kZeroPoint)};
+  converter.conversion.dst = {scales, converter.ZeroPoints(kZeroPoint)};
   converter.Run();
 }
 
 void Dequantize(Call& call) {
   Converter converter(call, ChannelAxis<DequantizeLinearParam>(call));
-  converter.conversion.src = {converter.Scales(kScale), converter.Zeros(kZeroPoint)};
+  converter.conversion.src = {converter.Scales(kScale), converter.ZeroPoints(kZeroPoint)};
   converter.Run();
 }
 
@@ -153,8 +151,8 @@ void Requantize(Call& call) {
     scales[i] /= output_scales[i];
     output_scales[i] = 1;
   }
-  converter.conversion.src = {scales, converter.Zeros(kZeroPoint)};
-  converter.conversion.dst = {output_scales, converter.Zeros(kOutputZeroPoint)};
+  converter.conversion.src = {scales, converter.ZeroPoints(kZeroPoint)};
+  converter.conversion.dst = {output_scales, converter.ZeroPoints(kOutputZeroPoint)};
   converter.Run();
 }
 
