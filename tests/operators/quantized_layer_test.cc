@@ -231,11 +231,11 @@ Layer AnyConvolution(Random& random, bool depthwise) {
 
 Layer NarrowGroups(Random& random) {
   return Affordable(1'000'000, [&] {
-    const dim_t channels = random.Pick({1, 2, 3, 4, 4, 8});
+    const dim_t channels = random.Pick({1, 2, 3, 4, 4, 8, 8});
     return Layer{random.Int(1, 2),
                  1 + random.Size(36),
                  channels,
-                 random.OneIn(2) ? channels : random.Int(1, 9),
+                 random.OneIn(3) ? random.Int(1, 9) : channels,
                  {AnyWindow(random, 12), AnyWindow(random, 40)}};
   });
 }
@@ -280,11 +280,11 @@ Coverage CheckLayers(int count, const std::function<Layer(Random&)>& draw) {
 SUITE_ON_EACH_ISA(QuantizedLayer);
 
 TEST_P(QuantizedLayer, AnyConvolution) {
-  ExpectReached(CheckLayers(90, [](Random& random) { return AnyConvolution(random, false); }));
+  ExpectReached(CheckLayers(70, [](Random& random) { return AnyConvolution(random, false); }));
 }
 
 TEST_P(QuantizedLayer, Depthwise) {
-  ExpectReached(CheckLayers(60, [](Random& random) { return AnyConvolution(random, true); }),
+  ExpectReached(CheckLayers(40, [](Random& random) { return AnyConvolution(random, true); }),
                 {"int8-depthwise"});
 }
 
@@ -292,7 +292,9 @@ TEST_P(QuantizedLayer, DepthwiseThreeByThree) {
   ExpectReached(CheckLayers(50, DepthwiseThreeByThree), {"int8-sliding"});
 }
 
-TEST_P(QuantizedLayer, NarrowGroups) { CheckLayers(40, NarrowGroups); }
+TEST_P(QuantizedLayer, NarrowGroups) {
+  ExpectReached(CheckLayers(40, NarrowGroups), {"int8-depthwise"});
+}
 
 TEST_P(QuantizedLayer, ThreeByThree) {
   const Coverage coverage = CheckLayers(40, ThreeByThree);

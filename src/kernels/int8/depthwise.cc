@@ -19,8 +19,9 @@ constexpr int64_t kNoLine = -2;
 
 const char* Depthwise::Objection(const Problem& problem) {
   const ConvShape& shape = problem.shape;
-  if (shape.groups == 1 || shape.SrcPerGroup() != 1 || shape.DstPerGroup() != 1) {
-    return "not one filter for each channel";
+  const int64_t group = shape.SrcPerGroup();
+  if (shape.groups == 1 || shape.DstPerGroup() != group || group == 0 || 8 % group != 0) {
+    return "no groups of 1, 2, 4 or 8 channels on both sides";
   }
   return shape.SrcPixels() == 0 ? "the source is empty" : nullptr;
 }
@@ -31,13 +32,16 @@ Depthwise::Depthwise(const Problem& problem, Isa isa)
       product_(KernelsFor<ProductKernels>(isa)),
       epilogue_(KernelsFor<EpilogueKernels>(isa)),
       block_(int64_t{kBlockVectors} * VectorLanes(isa)),
-      blocks_(CeilDiv(problem.shape.groups, block_)) {
+      blocks_(CeilDiv(problem.shape.dst_channels, block_)) {
   const auto& [z, y, x] = problem.shape.axes;
   lines_ = z.taps * y.taps;
-  line_pairs_ = CeilDiv(x.taps, 2);
-  strip_ = Min(x.dst, kMostStripPixels);
-  shares_pairs_ = 2 * x.dilation % x.stride == 0 && 2 * x.dilation / x.stride <= strip_;
-  tap_step_ = shares_pairs_ ? 2 * x.dilation / x.stride : strip_;
+  const int64_t group = problem.shape.SrcPerGroup();
+  line_pairs_ = CeilDiv(x.taps * group, 2);
+  parts_ = CeilDiv(group, 2);
+  pair_distance_ = group == 1 ? 2 * x.dilation : x.dilation;
+  strip_ = Min(x.dst, parts_ > 1 ? kMostStripPixels / 2 : kMostStripPixels);
+  shares_pairs_ = pair_distance_ % x.stride == 0 && pair_distance_ / x.stride <= strip_;
+  tap_step_ = shares_pairs_ ? pair_distance_ / x.stride : strip_;
   // The source of a band of output lines stays in L2 from one block of channels to the next.
   const int64_t line_bytes = x.src * problem.src_stride;
   band_ = EvenChunk(y.dst, Max(8, HostCpu().l2_bytes / 4 / line_bytes / y.stride));
@@ -46,23 +50,23 @@ Depthwise::Depthwise(const Problem& problem, Isa isa)
 // For each block of channels, each line of taps and each pair on it, a unit for each channel. Then
 // the sum of each filter.
 int64_t Depthwise::PackedBytes() const {
-  return (WeightUnits() + problem_.shape.groups) * int64_t{sizeof(Unit)};
+  return (WeightUnits() + problem_.shape.dst_channels) * int64_t{sizeof(Unit)};
 }
 
 void Depthwise::Pack(const Operands& operands, void* packed) const {
   auto* units = static_cast<Unit*>(packed);
   std::fill_n(units, WeightUnits(), 0);
-  const int64_t taps = problem_.shape.axes[2].taps;
+  const int64_t length = problem_.Depth() / lines_;
   const int flip = FlipOf(problem_.weight_dtype);
-  for (int64_t channel = 0; channel < problem_.shape.groups; ++channel) {
+  for (int64_t channel = 0; channel < problem_.shape.dst_channels; ++channel) {
     const int zero = kByteSign + (operands.weight_zeros ? operands.weight_zeros[channel] : 0);
     const auto word = [&](uint8_t weight) { return static_cast<Unit>((weight ^ flip) - zero); };
     const uint8_t* from = operands.weights + channel * problem_.weight_stride;
     units[WeightUnits() + channel] = product_.sum_filter(from, problem_.Depth(), flip);
     Unit* to = units + channel / block_ * lines_ * line_pairs_ * block_ + channel % block_;
-    for (int64_t line = 0; line < lines_; ++line, from += taps) {
-      for (int64_t tap = 0; tap < taps; tap += 2, to += block_) {
-        *to = (word(from[tap]) & 0xffff) | (tap + 1 < taps ? word(from[tap + 1]) << 16 : 0);
+    for (int64_t line = 0; line < lines_; ++line, from += length) {
+      for (int64_t i = 0; i < length; i += 2, to += block_) {
+        *to = (word(from[i]) & 0xffff) | (i + 1 < length ? word(from[i + 1]) << 16 : 0);
       }
     }
   }
@@ -76,15 +80,22 @@ class Depthwise::Worker {
         operands_(operands),
         weights_(weights),
         bias_(bias),
-        slot_units_((plan.strip_ + (plan.line_pairs_ - 1) * plan.tap_step_) * plan.block_),
-        ring_(scratch_.Take<Unit>(plan.lines_ * slot_units_)),
+        part_pairs_(plan.line_pairs_ / plan.parts_),
+        part_units_((plan.strip_ + (part_pairs_ - 1) * plan.tap_step_) * plan.block_),
+        ring_(scratch_.Take<Unit>(plan.lines_ * plan.parts_ * part_units_)),
         held_(scratch_.Take<int64_t>(plan.lines_)),
         taps_(scratch_.Take<const Unit*>(plan.lines_ * plan.line_pairs_)),
+        offsets_(scratch_.Take<int64_t>(plan.line_pairs_)),
         sums_(scratch_.Take<Sum>(kMostStripPixels * plan.block_)) {
     const ConvAxis& x = problem_.shape.axes[2];
+    for (int64_t k = 0; k < plan.line_pairs_; ++k) {
+      offsets_[k] = k % plan.parts_ * part_units_ + k / plan.parts_ * plan.tap_step_ * plan.block_;
+    }
     pair_args_.pixel_stride = problem_.src_stride;
     pair_args_.step = x.stride;
-    pair_args_.distance = x.dilation;
+    pair_args_.group_channels = problem_.shape.SrcPerGroup();
+    pair_args_.part_stride = part_units_;
+    pair_args_.distance = pair_args_.group_channels == 1 ? x.dilation : 0;
     pair_args_.end = operands.src + problem_.SrcBytes();
     pair_args_.flip = FlipOf(problem_.src_dtype);
     pair_args_.zero = operands.src_zero;
@@ -94,7 +105,7 @@ class Depthwise::Worker {
   void Run(int64_t plane, Range lines, Range pixels, int64_t block) {
     const auto& [z, y, x] = problem_.shape.axes;
     channel_ = block * plan_.block_;
-    pair_args_.channels = Min(plan_.block_, problem_.shape.groups - channel_);
+    pair_args_.channels = Min(plan_.block_, problem_.shape.dst_channels - channel_);
     std::fill_n(held_, plan_.lines_, kNoLine);
     const int64_t image = plane / z.dst;
     const int64_t first_z = plane % z.dst * z.stride - z.pad;
@@ -132,23 +143,22 @@ class Depthwise::Worker {
         const bool inside = src_z >= 0 && src_z < z.src && src_y >= 0 && src_y < y.src;
         const int64_t line = inside ? (image * z.src + src_z) * y.src + src_y : kPadding;
         const int64_t slot = i * y.taps + first_slot + j - (first_slot + j >= y.taps ? y.taps : 0);
-        Unit* pairs = ring_ + slot * slot_units_;
+        Unit* pairs = ring_ + slot * plan_.parts_ * part_units_;
         if (held_[slot] != line) MakePairs(line, pixels, pairs);
         held_[slot] = line;
-        for (int64_t k = 0; k < plan_.line_pairs_; ++k)
-          *tap++ = pairs + k * plan_.tap_step_ * plan_.block_;
+        for (int64_t k = 0; k < plan_.line_pairs_; ++k) *tap++ = pairs + offsets_[k];
       }
     }
   }
 
   void MakePairs(int64_t line, Range pixels, Unit* to) {
     const ConvAxis& x = problem_.shape.axes[2];
-    const int64_t shared = plan_.shares_pairs_ ? plan_.line_pairs_ : 1;
+    const int64_t shared = plan_.shares_pairs_ ? part_pairs_ : 1;
     pair_args_.width = line == kPadding ? 0 : x.src;
     pair_args_.line = operands_.src + Max(line, 0) * x.src * problem_.src_stride + channel_;
     pair_args_.count = pixels.size() + (shared - 1) * plan_.tap_step_;
-    for (int64_t k = 0; k < plan_.line_pairs_; k += shared) {
-      pair_args_.first = pixels.begin * x.stride + 2 * k * x.dilation - x.pad;
+    for (int64_t k = 0; k < part_pairs_; k += shared) {
+      pair_args_.first = pixels.begin * x.stride + k * plan_.pair_distance_ - x.pad;
       pair_args_.pairs = to + k * plan_.tap_step_ * plan_.block_;
       plan_.kernels_.make_pairs(pair_args_);
     }
@@ -159,12 +169,15 @@ class Depthwise::Worker {
   const Operands& operands_;
   const Unit* weights_;
   const Sum* bias_;
-  int64_t slot_units_;
+  int64_t part_pairs_;
+  int64_t part_units_;
   Scratch scratch_;
   Unit* ring_;
   // The source line in each slot of the ring.
   int64_t* held_;
   const Unit** taps_;
+  // In a slot, for each pair of weights.
+  int64_t* offsets_;
   Sum* sums_;
   PairArgs pair_args_{};
   int64_t channel_ = 0;

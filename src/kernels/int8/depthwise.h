@@ -1,8 +1,8 @@
-// 8-bit convolutions in which each channel has one filter of its own.
+// 8-bit convolutions whose groups have 1, 2, 4 or 8 channels on both sides.
 //
-// Lanes are channels, and a lane multiplies two neighbouring taps at once. So each source line is
-// first widened into pairs, a block of channels and a strip of pixels at a time, and kept in a ring
-// for the output lines that need it.
+// Lanes are output channels, and a lane multiplies a pair at once: two neighbouring taps, or two of
+// its group's channels. So each source line is first widened into pairs, a block of channels and a
+// strip of pixels at a time, and kept in a ring for the output lines that need it.
 #pragma once
 
 #include "base/integer.h"
@@ -14,8 +14,9 @@ namespace dnnl_ops::int8 {
 // A block has four vectors of channels, and that is the stride of pairs, weights and sums.
 constexpr int kBlockVectors = 4;
 
-// Pair i holds the pixels at first + i * step and `distance` further on, as uint8. Those
-// outside the line are the zero point.
+// Makes pairs of uint8 for the pixels at first + i * step. Those outside the line are the zero
+// point. With one channel a group, a pair is the pixel and the one `distance` further on. With
+// more, each two of them make a part of the output, `part_stride` after the last.
 struct PairArgs {
   const uint8_t* line;
   int64_t pixel_stride;
@@ -25,6 +26,8 @@ struct PairArgs {
   int64_t distance;
   int64_t count;
   int64_t channels;
+  int64_t group_channels;
+  int64_t part_stride;
   // Of the source, which is read in whole vectors as far as this allows.
   const uint8_t* end;
   int flip;
@@ -33,7 +36,7 @@ struct PairArgs {
 };
 
 struct StripArgs {
-  // For each two taps, the pairs of the first output.
+  // For each pair of weights, the pairs of the first output.
   const Unit* const* taps;
   int64_t tap_count;
   const Unit* weights;
@@ -74,9 +77,12 @@ class Depthwise {
   const EpilogueKernels& epilogue_;
   int64_t block_;
   int64_t blocks_;
-  // The source lines under a window, and the pairs of taps on each.
+  // The source lines under a window, and the pairs of weights on each.
   int64_t lines_;
   int64_t line_pairs_;
+  int64_t parts_;
+  // From one pair of a part to the next, in source pixels.
+  int64_t pair_distance_;
   int64_t strip_;
   int64_t band_;
   // How far apart the pairs for successive taps start. Taps share them where they can.

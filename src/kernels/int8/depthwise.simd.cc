@@ -44,12 +44,39 @@ DNNL_OPS_INLINE void StorePairs(const uint8_t* left, const uint8_t* right, Unit*
 #endif
 }
 
-template <bool kFlips>
+DNNL_OPS_INLINE BitsVec PickLanes(BitsVec value, IntVec index) {
+#if defined(DNNL_OPS_BUILD_AVX512)
+  return reinterpret_cast<BitsVec>(_mm512_maskz_permutexvar_epi32(
+      0xffff, reinterpret_cast<__m512i>(index), reinterpret_cast<__m512i>(value)));
+#elif defined(DNNL_OPS_BUILD_AVX2)
+  return DNNL_OPS_BINARY(BitsVec, permutevar8x32_epi32, value, index);
+#else
+  return ToBits(PickInQuads(FromBits(value), index));
+#endif
+}
+
+template <bool kFlips, bool kGrouped>
 void MakePairsOf(const PairArgs& given) {
   const PairArgs args = given;  // Stores could change `given`, as far as the compiler knows.
+  const auto group = static_cast<int32_t>(args.group_channels);
+  const IntVec first_pairs[2] = {(LaneIndices() & -group) >> 1,
+                                 ((LaneIndices() + int32_t{kLanes}) & -group) >> 1};
   const auto store = [&](const uint8_t* left, const uint8_t* right, Unit* to) DNNL_OPS_ALWAYS {
-    StorePairs<kFlips>(left, right, to);
-    if (args.channels > kWords) StorePairs<kFlips>(left + kWords, right + kWords, to + kWords);
+    DNNL_OPS_UNROLL
+    for (int64_t at = 0; at < kBlock; at += kWords) {
+      if (at > 0 && at >= args.channels) break;
+      if constexpr (kGrouped) {
+        const auto pairs =
+            reinterpret_cast<BitsVec>(LoadBytesAsWords(left + at) ^ SplatWord(args.flip));
+        for (int32_t part = 0; part < group / 2; ++part) {
+          StoreBits(to + part * args.part_stride + at, PickLanes(pairs, first_pairs[0] + part));
+          StoreBits(to + part * args.part_stride + at + kLanes,
+                    PickLanes(pairs, first_pairs[1] + part));
+        }
+      } else {
+        StorePairs<kFlips>(left + at, right + at, to + at);
+      }
+    }
   };
   // From this pixel on, a whole block cannot be read.
   int64_t safe = args.width;
@@ -83,7 +110,8 @@ void MakePairsOf(const PairArgs& given) {
 }
 
 void MakePairs(const PairArgs& args) {
-  args.flip != 0 ? MakePairsOf<true>(args) : MakePairsOf<false>(args);
+  if (args.group_channels > 1) return MakePairsOf<true, true>(args);
+  args.flip != 0 ? MakePairsOf<true, false>(args) : MakePairsOf<false, false>(args);
 }
 
 template <int kPixels>
