@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # The folders of src/. Each may include those before it.
-LAYERS = ["base", "runtime", "kernels", "primitive", "ndarray", "operator"]
+LAYERS = ["base", "runtime", "kernels", "primitive", "ndarray", "operator", "graph", "io"]
 # The public headers that belong to a higher layer than base.
 PUBLIC_HEADER_LAYERS = {
     "ndarray.h": "ndarray",
@@ -17,8 +17,10 @@ PUBLIC_HEADER_LAYERS = {
     "gemm.h": "operator",
     "packing.h": "operator",
     "registry.h": "operator",
-    "dnnl_ops.h": "operator",
-    "mxnet_compat.h": "operator",
+    "graph.h": "graph",
+    "io.h": "io",
+    "dnnl_ops.h": "io",
+    "mxnet_compat.h": "io",
 }
 BRIDGES = {"Eigen": "eigen.h", "unsupported": "eigen.h", "dmlc": "mxnet_compat.h"}
 NEVER_PUBLIC = re.compile(r"xbyak/.*|omp\.h|.*intrin\.h")

@@ -11,7 +11,7 @@ target_include_directories(dnnl_ops_harness PUBLIC . ${PROJECT_SOURCE_DIR}/inclu
 target_link_libraries(dnnl_ops_harness PUBLIC GTest::gtest GTest::gtest_main)
 
 file(GLOB operator_sources CONFIGURE_DEPENDS operators/*.cc)
-file(GLOB loopless_sources CONFIGURE_DEPENDS interface/*.cc hosts/*.cc)
+file(GLOB loopless_sources CONFIGURE_DEPENDS interface/*.cc hosts/*.cc networks/*.cc)
 set_source_files_properties(${loopless_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O0>)
 add_executable(dnnl_ops_tests ${operator_sources} ${loopless_sources})
 target_include_directories(dnnl_ops_tests SYSTEM PRIVATE ${DMLC_INCLUDE_DIR})

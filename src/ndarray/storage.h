@@ -37,6 +37,8 @@ class Storage {
   bool CanRelabel() const { return distinct_ && IsLayoutFree(); }
   // Declares a dense layout without moving anything.
   void Relabel(const Layout& layout) { layout_ = layout; }
+  // For wrapped memory that nothing else refers to: the same layout at another address.
+  void Repoint(char* data) { data_ = data; }
   // Moves the values to new memory in `layout`.
   void Convert(const Layout& layout);
   // Converts to plain, which views can follow though accesses and pointers cannot.

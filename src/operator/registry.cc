@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "operator/attributes.h"
 #include "operator/call.h"
+#include "operator/lookup.h"
 #include "operator/operator_list.h"
 
 namespace dnnl_ops {
@@ -55,22 +56,6 @@ std::string LettersOf(const std::string& name) {
   return letters;
 }
 
-const Op& FindOperator(const std::string& name) {
-  const NameTable& table = OperatorsByName();
-  if (const auto found = table.find(name); found != table.end()) return *found->second;
-  // Names that begin alike, whatever their case and underscores.
-  const std::string start = LettersOf(name).substr(0, 4);
-  std::string similar;
-  for (const auto& [other, op] : table) {
-    if (!start.empty() && other.rfind("_backward", 0) != 0 &&
-        LettersOf(other).rfind(start, 0) == 0) {
-      similar += other + ", ";
-    }
-  }
-  Fail("unknown operator '", name, "'; ", similar.empty() ? "" : "there are " + similar + "and ",
-       "ListOperators() names them all");
-}
-
 const Op& OperatorOf(const NodeAttrs& attrs) {
   Require(attrs.op != nullptr, "the attributes name no operator; build them with MakeAttrs");
   return *attrs.op;
@@ -94,8 +79,24 @@ std::vector<std::string> NamesOf(const Ports& ports) {
   return names;
 }
 
-// Type rules see `shapes`, since an operand of rank 0 promotes differently. Those past its end are
-// unknown.
+}  // namespace
+
+const Op& FindOperator(const std::string& name) {
+  const NameTable& table = OperatorsByName();
+  if (const auto found = table.find(name); found != table.end()) return *found->second;
+  // Names that begin alike, whatever their case and underscores.
+  const std::string start = LettersOf(name).substr(0, 4);
+  std::string similar;
+  for (const auto& [other, op] : table) {
+    if (!start.empty() && other.rfind("_backward", 0) != 0 &&
+        LettersOf(other).rfind(start, 0) == 0) {
+      similar += other + ", ";
+    }
+  }
+  Fail("unknown operator '", name, "'; ", similar.empty() ? "" : "there are " + similar + "and ",
+       "ListOperators() names them all");
+}
+
 std::vector<int> InferTypeGiven(const NodeAttrs& attrs, std::vector<TShape> shapes,
                                 std::vector<int>* inputs) {
   return InOperator(attrs, [&](const Op& op) {
@@ -115,8 +116,6 @@ std::vector<int> InferTypeGiven(const NodeAttrs& attrs, std::vector<TShape> shap
     return outputs;
   });
 }
-
-}  // namespace
 
 NodeAttrs MakeAttrs(const std::string& op_name,
                     const std::unordered_map<std::string, std::string>& dict) {

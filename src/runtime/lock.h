@@ -6,7 +6,7 @@ namespace dnnl_ops {
 
 // Every lock of the library, so that fork can take them all and no child inherits one held.
 // A thread that holds one may take only later ones.
-enum class LockName { kStorage, kCache, kCode, kSettings, kCount };
+enum class LockName { kGraph, kStorage, kCache, kCode, kSettings, kCount };
 
 std::mutex& LibraryMutex(LockName name);
 

@@ -5,6 +5,7 @@
 
 #include "harness/harness.h"
 #include "harness/layers.h"
+#include "networks/builder.h"
 
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
@@ -79,6 +80,28 @@ TEST_P(WarmCall, ForwardAllocatesNothing) {
           << layer.name;
     }
   }
+}
+
+TEST_P(WarmCall, GraphAllocatesOnlyItsResults) {
+  Builder b;
+  const Attributes filters = {{"kernel", "(3,3)"}, {"pad", "(1,1)"}, {"num_filter", "32"}};
+  const Symbol x =
+      b.Add("Convolution", {b.Add("transpose", {b.Input({1, 20, 20, 3})}, {{"axes", "(0,3,1,2)"}})},
+            filters);
+  Symbol y = b.Add("relu", {b.Add("broadcast_add",
+                                  {b.Add("BatchNorm", {b.Add("Convolution", {x}, filters)}), x})});
+  y = b.Add("Pooling", {b.Add("Concat", {x, y}, {{"num_args", "2"}})}, {{"kernel", "(2,2)"}});
+  y = b.Add("LayerNorm",
+            {b.Add("FullyConnected", {b.Add("Flatten", {y})}, {{"num_hidden", "10"}})});
+  b.Output(b.Add("softmax", {y}));
+  const CompiledGraph compiled(b.graph);
+  for (int i = 0; i < 3; ++i) compiled.Run(b.inputs);
+
+  const long start = allocations;
+  const Arrays like_the_results(1, NDArray(y.shape));
+  const long before = allocations;
+  compiled.Run(b.inputs);
+  EXPECT_EQ(allocations - before, before - start);
 }
 
 TEST_P(WarmCall, BackwardAllocatesNothing) {

@@ -1,0 +1,124 @@
+// Networks of registered operators: build, compile, run. See docs/graph.md.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dnnl_ops/export.h"
+#include "dnnl_ops/ndarray.h"
+#include "dnnl_ops/op_types.h"
+
+namespace dnnl_ops {
+
+namespace graph {
+struct Source;
+struct SourceBridge;
+class Engine;
+}  // namespace graph
+
+/// What an input must be like. A size of -1, an unknown shape and a type of -1 allow any.
+struct InputInfo {
+  std::string name;
+  TShape shape = TShape::Unknown();
+  int dtype = -1;
+};
+
+/// A description of a network, which computes nothing. Copies are independent.
+class DNNL_OPS_API Graph {
+ public:
+  /// An array of the graph that returned it, and of that graph's copies.
+  class Value {
+   private:
+    friend class Graph;
+    size_t index_ = 0;
+    uint64_t id_ = 0;
+  };
+
+  Value AddInput(const std::string& name, const TShape& shape = TShape::Unknown(), int dtype = -1);
+  /// Copies the values. Arrays that change, such as weights in training, must be inputs.
+  Value AddConstant(const NDArray& array, const std::string& name = "");
+  /// Returns the operator's outputs, hidden ones last. Backward operators are ordinary nodes.
+  /// Shapes and types are checked when they are known, by CompiledGraph::Run. Of `attrs` it reads
+  /// the operator,
+  /// the name and the dictionary.
+  std::vector<Value> AddNode(const NodeAttrs& attrs, const std::vector<Value>& inputs);
+  void AddOutput(const std::string& name, Value value);
+
+  const std::vector<InputInfo>& inputs() const;
+  const std::vector<std::string>& output_names() const;
+
+ private:
+  friend struct graph::SourceBridge;
+  const graph::Source& source() const;
+  graph::Source& OwnSource();
+  Value ValueAt(size_t index) const;
+  size_t IndexOf(Value value) const;
+
+  std::shared_ptr<graph::Source> source_;
+};
+
+struct CompileOptions {
+  /// As in OpContext. Batch norm then changes the inputs that hold its running statistics.
+  bool is_train = false;
+  std::optional<MathMode> math_mode = std::nullopt;
+  /// False runs every node as it was given, into memory of its own.
+  bool optimize = true;
+};
+
+/// What one run did, after all passes. The names in it are for people, and may change.
+struct RunReport {
+  struct Operand {
+    Layout layout;
+    int dtype = kFloat32;
+    /// Of the input, constant or node that it stems from.
+    std::string name;
+    bool is_constant = false;
+    /// For a step's input: the earlier steps that wrote it.
+    std::vector<size_t> writers;
+  };
+  struct Step {
+    std::string name;
+    /// The main name. A reorder is a `_copy`.
+    std::string op;
+    std::map<std::string, std::string> attributes;
+    bool is_reorder = false;
+    std::vector<Operand> inputs;
+    /// Without those that nothing reads.
+    std::vector<Operand> outputs;
+    std::vector<std::string> kernels;
+    /// From the start of the first step.
+    double start_seconds = 0;
+    double seconds = 0;
+  };
+
+  std::vector<Step> steps;
+  std::vector<Operand> outputs;
+  /// The memory that all intermediate arrays share.
+  size_t arena_bytes = 0;
+};
+
+/// A graph that can run. The first run on each set of input shapes, types and layouts makes a plan,
+/// and the latest 16 plans are kept. Any number of threads may run it, and its copies, at once;
+/// they share the weights.
+class DNNL_OPS_API CompiledGraph {
+ public:
+  explicit CompiledGraph(const Graph& graph, const CompileOptions& options = {});
+
+  /// Takes the inputs in the order of inputs(), and returns new arrays in that of output_names().
+  std::vector<NDArray> Run(const std::vector<NDArray>& inputs, RunReport* report = nullptr) const;
+  std::vector<NDArray> RunNamed(const std::map<std::string, NDArray>& inputs,
+                                RunReport* report = nullptr) const;
+
+  const std::vector<InputInfo>& inputs() const;
+  const std::vector<std::string>& output_names() const;
+
+ private:
+  std::shared_ptr<graph::Engine> engine_;
+};
+
+}  // namespace dnnl_ops

@@ -1,0 +1,74 @@
+// Folds what scales and shifts each channel by constants into the layer before it: a batch norm on
+// its running statistics, and products and sums with a constant.
+#include <cmath>
+
+#include "base/axes.h"
+#include "base/element_type.h"
+#include "dnnl_ops/ops/normalization.h"
+#include "graph/passes/layer.h"
+#include "graph/passes/match.h"
+#include "graph/passes/passes.h"
+
+namespace dnnl_ops::graph {
+namespace {
+
+// An infinite factor would turn the weights' zeros into NaN, and float16 weights may overflow or
+// vanish under a factor that the output can bear.
+bool CanScale(Program& program, const Layer& layer, Value* factors) {
+  if (!layer.IsLinear() || !layer.weight->is_constant || layer.weight->size() == 0 ||
+      (layer.bias != nullptr && !layer.bias->is_constant))
+    return false;
+  const double most = layer.weight->dtype == kFloat16 ? 0x1p6 : 0x1p40;
+  const std::vector<double> numbers = program.NumbersOf(factors);
+  return std::all_of(numbers.begin(), numbers.end(), [&](double factor) {
+    return factor == 0 || (std::abs(factor) <= most && std::abs(factor) >= 1 / most);
+  });
+}
+
+Value* FoldBatchNorm(Program& program, const Node& node) {
+  const auto& param = node.param<BatchNormParam>();
+  std::optional<Layer> layer = Layer::Of(node.inputs[0]);
+  const auto is_constant = [](const Value* value) { return value->is_constant; };
+  if (!layer || program.options().is_train || param.no_moving_stats ||
+      CheckedAxis(param.axis, layer->output_shape) != layer->channel_axis ||
+      !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant))
+    return nullptr;
+
+  const auto input = [&](size_t index) { return program.Cast(node.inputs[index], kFloat64); };
+  const size_t mean = node.inputs.size() - 2;
+  Value* factors = program.Add("rsqrt", {program.Add("_plus_scalar", {input(mean + 1)},
+                                                     {{"scalar", ExactText(param.eps)}})});
+  if (!param.no_gamma && !param.fix_gamma)
+    factors = program.Add("broadcast_mul", {factors, input(1)});
+  if (!CanScale(program, *layer, factors)) return nullptr;
+  Value* offsets = program.Add("negative", {program.Add("broadcast_mul", {input(mean), factors})});
+  if (!param.no_beta) offsets = program.Add("broadcast_add", {offsets, input(mean - 1)});
+  layer->Scale(program, factors);
+  layer->Shift(program, offsets);
+  return layer->AddTo(program);
+}
+
+Value* FoldArithmetic(Program& program, const Node& node) {
+  const bool adds = IsAddition(node);
+  if (!adds && !(node.Is("broadcast_mul") && node.inputs[0]->dtype == node.inputs[1]->dtype))
+    return nullptr;
+  for (const auto& [product, operand] : EitherOrder(node)) {
+    std::optional<Layer> layer = Layer::Of(product);
+    if (!layer || !layer->IsLinear() || !layer->IsPerChannel(operand) ||
+        (!adds && !CanScale(program, *layer, operand)))
+      continue;
+    adds ? layer->Shift(program, operand) : layer->Scale(program, operand);
+    return layer->AddTo(program);
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void FoldBatchNorms(Program& program) {
+  program.Rewrite([&](const Node& node) {
+    return node.Is("BatchNorm") ? FoldBatchNorm(program, node) : FoldArithmetic(program, node);
+  });
+}
+
+}  // namespace dnnl_ops::graph

@@ -1,0 +1,16 @@
+#include "graph/passes/passes.h"
+
+namespace dnnl_ops::graph {
+
+void Optimize(Program& program) {
+  program.RemoveDeadNodes();
+  Simplify(program);
+  // Patterns of light operators come first, since an epilogue would swallow their first nodes.
+  FoldBatchNorms(program);
+  // A bias may have stood between a layer and a reshape.
+  Simplify(program);
+  FuseEpilogues(program);
+  FoldConstants(program);
+}
+
+}  // namespace dnnl_ops::graph

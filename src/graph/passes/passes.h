@@ -1,0 +1,16 @@
+// The passes that rewrite a program, a file each. Those that work on a plan are in graph/plan.h.
+#pragma once
+
+#include "graph/program.h"
+
+namespace dnnl_ops::graph {
+
+// Runs all of them, in their order.
+void Optimize(Program& program);
+
+void Simplify(Program& program);
+void FoldBatchNorms(Program& program);
+void FuseEpilogues(Program& program);
+void FoldConstants(Program& program);
+
+}  // namespace dnnl_ops::graph

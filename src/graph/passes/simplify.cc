@@ -1,0 +1,80 @@
+// Drops nodes that do nothing, and brings others into the one spelling that later passes look for.
+#include "base/axes.h"
+#include "base/element_type.h"
+#include "dnnl_ops/ops/matmul.h"
+#include "graph/operator_kinds.h"
+#include "graph/passes/layer.h"
+#include "graph/passes/passes.h"
+
+namespace dnnl_ops::graph {
+namespace {
+
+bool DoesNothing(const Program& program, const Node& node) {
+  if (node.Is("Dropout")) return !DrawsRandomNumbers(node, program.options().is_train);
+  if (!node.IsAny({"Cast", "broadcast_to", "slice_axis"})) return false;
+  return node.inputs[0]->shape == node.outputs[0]->shape &&
+         node.inputs[0]->dtype == node.outputs[0]->dtype;
+}
+
+Value* Unreshaped(Value* value) {
+  return value->producer != nullptr && KeepsPlainOrder(*value->producer) &&
+                 !value->producer->inputs[0]->is_modified
+             ? value->producer->inputs[0]
+             : value;
+}
+
+// A reshape of the rows of a FullyConnected moves to its data, which lets the layer meet what
+// follows.
+Value* SimplifyReshape(Program& program, Value* input, const TShape& shape) {
+  std::optional<Layer> layer = shape == input->shape ? std::nullopt : Layer::Of(input);
+  const int last = shape.ndim() - 1;
+  if (!layer || layer->op != "FullyConnected" || layer->sum != nullptr || last < 1 ||
+      shape[last] != layer->weight->shape[0])
+    return program.Reshape(Unreshaped(input), shape);
+  TShape rows = shape;
+  rows[last] = layer->weight->shape[1];
+  layer->data = program.Reshape(Unreshaped(layer->data), rows);
+  layer->attributes["flatten"] = "False";
+  return layer->AddTo(program);
+}
+
+Value* SimplifyTranspose(Program& program, Value* input, TShape axes) {
+  if (const auto earlier = input->producer != nullptr && !input->producer->inputs.empty() &&
+                                   !input->producer->inputs[0]->is_modified
+                               ? PermutationOf(*input->producer)
+                               : std::nullopt) {
+    axes = Permute(*earlier, axes);
+    input = input->producer->inputs[0];
+  }
+  return program.Transpose(input, axes);
+}
+
+// A product with a matrix of weights is a layer, which can take a bias and an epilogue.
+Value* AsFullyConnected(Program& program, const Node& node) {
+  const auto& param = node.param<DotParam>();
+  Value* weight = node.inputs[1];
+  if (!weight->is_constant || weight->rank() != 2 || weight->size() == 0 ||
+      node.inputs[0]->rank() < 2 || param.transpose_a || !IsFloat(weight->dtype))
+    return nullptr;
+  if (!param.transpose_b) weight = program.Transpose(weight, {1, 0});
+  return program.Add("FullyConnected", {node.inputs[0], weight},
+                     {{"num_hidden", std::to_string(weight->shape[0])},
+                      {"no_bias", "True"},
+                      {"flatten", "False"}});
+}
+
+}  // namespace
+
+void Simplify(Program& program) {
+  program.Rewrite([&](const Node& node) -> Value* {
+    if (node.inputs.empty() || node.inputs[0]->is_modified) return nullptr;
+    if (DoesNothing(program, node)) return node.inputs[0];
+    if (KeepsPlainOrder(node))
+      return SimplifyReshape(program, node.inputs[0], node.outputs[0]->shape);
+    if (const auto axes = PermutationOf(node))
+      return SimplifyTranspose(program, node.inputs[0], *axes);
+    return node.Is("matmul") ? AsFullyConnected(program, node) : nullptr;
+  });
+}
+
+}  // namespace dnnl_ops::graph

@@ -1,0 +1,18 @@
+#include "graph/size_limit.h"
+
+#include <unistd.h>
+
+#include "base/error.h"
+#include "dnnl_ops/types.h"
+
+namespace dnnl_ops::graph {
+
+int64_t CheckedBytes(const TShape& shape, int dtype, const std::string& name) {
+  static const auto memory = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  Require(shape.Size() <= memory / TypeSize(dtype), "'", name, "' would be a ", TypeName(dtype),
+          " array of shape ", shape, ", which exceeds this machine's ", memory >> 20,
+          " MiB of memory");
+  return static_cast<int64_t>(shape.Size() * TypeSize(dtype));
+}
+
+}  // namespace dnnl_ops::graph

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "dnnl_ops/shape.h"
+
+namespace dnnl_ops::graph {
+
+// The size of an array. It throws, with `name`, if that exceeds the machine's memory: the system
+// might grant such a request, and end the process when it is used.
+int64_t CheckedBytes(const TShape& shape, int dtype, const std::string& name);
+
+}  // namespace dnnl_ops::graph
