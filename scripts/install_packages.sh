@@ -35,6 +35,7 @@ for group in "$@"; do
       # GCC brings its own OpenMP, and Clang does not.
       if has_command "$compiler"; then need libomp-dev has_header omp.h; fi
       need libdmlc-dev has_header dmlc/parameter.h
+      need libprotozero-dev has_header protozero/pbf_reader.hpp
       need libeigen3-dev has_header eigen3/Eigen/Core
       if [[ $(uname -m) == x86_64 ]]; then need libxbyak-dev has_header xbyak/xbyak.h; fi
       ;;

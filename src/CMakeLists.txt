@@ -9,7 +9,8 @@ endif()
 # What code needs in order to see inside the library: its own objects, and tests.
 add_library(dnnl_ops_private INTERFACE)
 target_include_directories(dnnl_ops_private INTERFACE . ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(dnnl_ops_private SYSTEM INTERFACE ${DMLC_INCLUDE_DIR} ${XBYAK_INCLUDE_DIR})
+target_include_directories(dnnl_ops_private SYSTEM INTERFACE
+  ${DMLC_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR} ${XBYAK_INCLUDE_DIR})
 target_compile_definitions(dnnl_ops_private INTERFACE
   DMLC_LOG_STACK_TRACE=0 DMLC_LOG_BEFORE_THROW=0 EIGEN_DONT_PARALLELIZE)
 # Kernels write their FMAs out, so that results do not depend on what the compiler fuses.
@@ -26,6 +27,11 @@ function(add_objects name)
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   set(objects ${objects} $<TARGET_OBJECTS:dnnl_ops_${name}> PARENT_SCOPE)
 endfunction()
+
+# These run once for a model or a plan, so they are built for compile time and size.
+set(planning_sources ${sources})
+list(FILTER planning_sources INCLUDE REGEX "/src/(io|graph/passes)/")
+set_source_files_properties(${planning_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # Narrowest first: of two copies of an inline function, the linker keeps the first.
 add_objects(common SOURCES ${sources} FLAGS $<$<CONFIG:Release>:-O2>)

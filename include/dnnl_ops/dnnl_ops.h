@@ -2,6 +2,8 @@
 #pragma once
 
 #include "dnnl_ops/gemm.h"
+#include "dnnl_ops/graph.h"
+#include "dnnl_ops/io.h"
 #include "dnnl_ops/layout.h"
 #include "dnnl_ops/ndarray.h"
 #include "dnnl_ops/op_types.h"

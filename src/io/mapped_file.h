@@ -1,0 +1,37 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace dnnl_ops::io {
+
+// The bytes of a regular file, read only as they are touched.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::string& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::string_view bytes() const { return bytes_; }
+  // Gives back the memory of a part that has been copied, so that a model is never resident twice.
+  void Release(std::string_view part) const;
+
+ private:
+  std::string_view bytes_;
+};
+
+// Returns work(). Its errors get `context` in front.
+template <typename Work>
+auto InContext(const std::string& context, const Work& work) {
+  try {
+    return work();
+  } catch (const std::runtime_error& error) {
+    Fail(context, ": ", error.what());
+  }
+}
+
+}  // namespace dnnl_ops::io

@@ -1,0 +1,123 @@
+#include "io/onnx/lowering.h"
+
+namespace dnnl_ops::io::onnx {
+namespace {
+
+std::string Epsilon(const Lowering& l) { return ExactText(l.Float("epsilon", 1e-5)); }
+
+// The data, then its parameters in the type that it is computed in.
+Values WithParameters(const Lowering& l, size_t count) {
+  Values arguments{l.Input(0)};
+  for (size_t i = 1; i <= count; ++i)
+    arguments.push_back(l.program.Cast(l.Input(i), ComputeType(l.Input(0)->dtype)));
+  return arguments;
+}
+
+// ONNX returns the new running statistics, where our operator would change its inputs.
+Values TrainedBatchNorm(const Lowering& l) {
+  const Values in = WithParameters(l, 4);
+  const Values out =
+      l.AddAll("BatchNorm", {in[0], in[1], in[2]},
+               {{"eps", Epsilon(l)}, {"fix_gamma", "False"}, {"no_moving_stats", "True"}});
+  const Attributes across = {{"axis", "1"}, {"exclude", "True"}};
+  TShape channels(in[0]->rank(), 1);
+  channels[1] = in[0]->shape[1];
+  Value* deviations = l.Add(
+      "broadcast_sub", {l.program.Cast(in[0], out[1]->dtype), l.program.Reshape(out[1], channels)});
+  Value* variance = l.Add("mean", {l.Add("square", {deviations})}, across);
+  const double momentum = l.Float("momentum", 0.9);
+  const auto moved = [&](size_t input, Value* batch) {
+    return l.program.Cast(
+        l.Add("broadcast_add", {l.Scaled(in[input], momentum), l.Scaled(batch, 1 - momentum)}),
+        l.Input(input)->dtype);
+  };
+  return {out[0], moved(3, out[1]), moved(4, variance)};
+}
+
+Values BatchNorm(const Lowering& l) {
+  Require(l.Int("spatial", 1) != 0, "spatial=0 is not supported");
+  Require(l.Input(0)->rank() >= 2, "its input ", l.Input(0)->shape, " must have a channel axis");
+  if (l.Int("training_mode", 0) != 0) return TrainedBatchNorm(l);
+  Require(l.node.outputs.size() <= 1, "the training form of opsets before 14 is not supported");
+  return {l.Add("BatchNorm", WithParameters(l, 4),
+                {{"eps", Epsilon(l)}, {"fix_gamma", "False"}, {"use_global_stats", "True"}})};
+}
+
+// LayerNormalization and RMSNormalization, whose scale and bias may have any shape that broadcasts.
+Values TrailingNorm(const Lowering& l, bool centers) {
+  Value* x = l.Input(0);
+  const int axis = l.Axis("axis", -1, x->rank());
+  const TShape trailing(x->shape.begin() + axis, x->shape.end());
+  const auto fits = [&](size_t input) {
+    return l.Optional(input) == nullptr || l.Input(input)->shape == trailing;
+  };
+  const bool fused = l.Input(1)->dtype == x->dtype && fits(1) && fits(2);
+  const bool takes_bias = fused && l.Optional(2) != nullptr;
+  Attributes attributes = {{"axis", StrCat(axis)},    {"eps", Epsilon(l)},
+                           {"trailing_axes", "True"}, {"save_inverse", "True"},
+                           {"float32_stats", "True"}, {"no_gamma", FlagText(!fused)}};
+  if (centers) attributes["no_beta"] = FlagText(!takes_bias);
+  Values outputs = l.AddAll(centers ? "LayerNorm" : "RMSNorm",
+                            {l.inputs.begin(), l.inputs.begin() + (takes_bias ? 3
+                                                                   : fused    ? 2
+                                                                              : 1)},
+                            attributes);
+  if (!fused) {
+    outputs[0] =
+        l.Add("broadcast_mul", {l.program.Cast(outputs[0], l.Input(1)->dtype), l.Input(1)});
+    if (l.Optional(2) != nullptr) outputs[0] = l.Add("broadcast_add", {outputs[0], l.Input(2)});
+  }
+  for (size_t i = 1; i < outputs.size(); ++i) {
+    if (l.Wants(i)) outputs[i] = l.program.Cast(outputs[i], TypeFlagOfOnnx(l.Int("stash_type", 1)));
+  }
+  return outputs;
+}
+
+// Before opset 13, all axes from `axis` on count as one.
+Values Softmax(const Lowering& l, const char* op) {
+  Value* x = l.Input(0);
+  const int axis = l.Axis("axis", l.opset < 13 ? 1 : -1, x->rank());
+  TShape rows = x->shape;
+  if (l.opset < 13) {
+    rows = TShape(x->shape.begin(), x->shape.begin() + axis);
+    rows.push_back(static_cast<dim_t>(x->shape.ProdShape(axis, x->rank())));
+  }
+  return {l.program.Reshape(l.Add(op, {l.program.Reshape(x, rows)}, {{"axis", StrCat(axis)}}),
+                            x->shape)};
+}
+
+Values Lrn(const Lowering& l) {
+  return {l.Add("LRN", {l.Input(0)},
+                {{"nsize", StrCat(l.Int("size"))},
+                 {"alpha", ExactText(l.Float("alpha", 1e-4))},
+                 {"beta", ExactText(l.Float("beta", 0.75))},
+                 {"knorm", ExactText(l.Float("bias", 1))},
+                 {"extra_channel", "after"}})};
+}
+
+}  // namespace
+
+LoweringRules NormalizationRules() {
+  using L = const Lowering&;
+  return {
+      {"BatchNormalization", 5, "epsilon momentum training_mode spatial is_test", BatchNorm},
+      {"GroupNormalization", 3, "epsilon num_groups stash_type",
+       [](L l) {
+         return Values{l.Add("GroupNorm", WithParameters(l, 2),
+                             {{"eps", Epsilon(l)}, {"num_groups", StrCat(l.Int("num_groups"))}})};
+       }},
+      {"InstanceNormalization", 3, "epsilon",
+       [](L l) {
+         return Values{l.Add("InstanceNorm", WithParameters(l, 2), {{"eps", Epsilon(l)}})};
+       }},
+      {"LayerNormalization", 3, "axis epsilon stash_type",
+       [](L l) { return TrailingNorm(l, true); }},
+      {"LogSoftmax", 1, "axis", [](L l) { return Softmax(l, "log_softmax"); }},
+      {"LRN", 1, "alpha beta bias size", Lrn},
+      {"RMSNormalization", 2, "axis epsilon stash_type",
+       [](L l) { return TrailingNorm(l, false); }},
+      {"Softmax", 1, "axis", [](L l) { return Softmax(l, "softmax"); }},
+  };
+}
+
+}  // namespace dnnl_ops::io::onnx

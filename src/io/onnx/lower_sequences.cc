@@ -1,0 +1,220 @@
+// Recurrent layers and attention.
+#include <cmath>
+#include <map>
+
+#include "dnnl_ops/registry.h"
+#include "io/onnx/lowering.h"
+
+namespace dnnl_ops::io::onnx {
+namespace {
+
+std::string CellOf(const Lowering& l) {
+  const std::string& op = l.node.op;
+  const std::vector<std::string> given =
+      l.Has("activations") ? l.Get("activations").texts : std::vector<std::string>();
+  const auto repeats = [&](const std::vector<std::string>& cycle) {
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (given[i] != cycle[i % cycle.size()]) return false;
+    }
+    return true;
+  };
+  if (op == "LSTM" && repeats({"Sigmoid", "Tanh", "Tanh"})) return "lstm";
+  if (op == "GRU" && repeats({"Sigmoid", "Tanh"})) return "gru";
+  if (op == "RNN" && repeats({"Tanh"})) return "rnn_tanh";
+  Require(op == "RNN" && repeats({"Relu"}),
+          "only the default activations are supported, and Relu in RNN");
+  return "rnn_relu";
+}
+
+Values Recurrent(const Lowering& l) {
+  Require(l.Int("input_forget", 0) == 0, "input_forget is not supported");
+  Require(l.Input(0)->rank() == 3 && l.Input(2)->rank() == 3, "its X ", l.Input(0)->shape,
+          " and R ", l.Input(2)->shape, " must have three axes");
+  const std::string direction = l.Text("direction", "forward");
+  Require(direction == "forward" || direction == "reverse" || direction == "bidirectional",
+          "direction '", direction, "' is not one of ONNX's");
+  const bool batch_first = l.Int("layout", 0) != 0;
+  const TShape& recurrent = l.Input(2)->shape;
+  const TShape states{recurrent[0], l.Input(0)->shape[batch_first ? 0 : 1], recurrent[2]};
+  Attributes attributes = {{"mode", CellOf(l)},
+                           {"state_size", StrCat(l.Int("hidden_size", recurrent[2]))},
+                           {"num_layers", "1"},
+                           {"separate_parameters", "True"},
+                           {"state_outputs", "True"},
+                           {"bidirectional", FlagText(direction == "bidirectional")},
+                           {"reverse", FlagText(direction == "reverse")},
+                           {"batch_first", FlagText(batch_first)},
+                           {"no_bias", FlagText(l.Optional(3) == nullptr)},
+                           {"use_sequence_length", FlagText(l.Optional(4) != nullptr)}};
+  if (l.node.op == "LSTM")
+    attributes.insert(
+        {{"gate_order", "iofc"}, {"use_peepholes", FlagText(l.Optional(7) != nullptr)}});
+  if (l.node.op == "GRU")
+    attributes.insert({{"gate_order", "zrh"},
+                       {"linear_before_reset", FlagText(l.Int("linear_before_reset", 0) != 0)}});
+
+  const auto swap_batch = [&](Value* state) {
+    return batch_first ? l.program.Transpose(state, {1, 0, 2}) : state;
+  };
+  const auto state = [&](size_t input) {
+    return l.Optional(input) != nullptr
+               ? swap_batch(l.Input(input))
+               : l.Add("_zeros", {},
+                       {{"shape", StrCat(states)}, {"dtype", TypeName(l.Input(0)->dtype)}});
+  };
+  std::map<std::string, Value*> named = {{"data", l.Input(0)},
+                                         {"input_weight", l.Input(1)},
+                                         {"state_weight", l.Input(2)},
+                                         {"sequence_length", l.Optional(4)},
+                                         {"state", state(5)},
+                                         {"state_cell", state(6)},
+                                         {"peephole_weight", l.Optional(7)}};
+  if (l.Optional(3) != nullptr) {
+    const Values halves =
+        l.AddAll("SliceChannel", {l.Input(3)}, {{"num_outputs", "2"}, {"axis", "1"}});
+    named.insert({{"input_bias", halves[0]}, {"state_bias", halves[1]}});
+  }
+  const NodeAttrs attrs = MakeAttrs("RNN", attributes);
+  Values arguments;
+  for (const std::string& name : ListInputs(attrs)) arguments.push_back(named[name]);
+  Values outputs = l.program.Add(attrs, arguments);
+  outputs[0] = l.program.Reshape(
+      outputs[0], {outputs[0]->shape[0], outputs[0]->shape[1], states[0], states[2]});
+  if (!batch_first) outputs[0] = l.program.Transpose(outputs[0], {0, 2, 1, 3});
+  std::transform(outputs.begin() + 1, outputs.end(), outputs.begin() + 1, swap_batch);
+  return outputs;
+}
+
+class Attention {
+ public:
+  explicit Attention(const Lowering& l)
+      : l_(l),
+        query_(Heads(0, "q_num_heads")),
+        key_(Heads(1, "kv_num_heads")),
+        value_(Heads(2, "kv_num_heads")) {
+    if (l.Optional(4) != nullptr) {
+      past_ = l.Input(4)->rank() == 4 ? l.Input(4)->shape[2] : 0;
+      key_ = l.Concat({l.Input(4), key_}, 2);
+      value_ = l.Concat({l.Input(5), value_}, 2);
+    }
+    if (l.Optional(3) != nullptr) mask_ = PaddedMask(l.Input(3));
+    if (l.Optional(6) != nullptr)
+      Hide(l.Add(
+          "_npi_less",
+          {Positions(key_),
+           l.program.Reshape(l.Input(6), {static_cast<dim_t>(l.Input(6)->size()), 1, 1, 1})}));
+    if (l.Int("is_causal", 0) != 0) MakeCausal();
+  }
+
+  Values Outputs() const {
+    Values arguments{query_, key_, l_.program.Cast(value_, query_->dtype)};
+    if (mask_ != nullptr) arguments.push_back(mask_);
+    Value* y = l_.Add("Attention", arguments,
+                      {{"scale", ExactText(Scale())},
+                       {"causal", causal_},
+                       {"use_mask", FlagText(mask_ != nullptr)},
+                       {"softcap", ExactText(l_.Float("softcap", 0))}});
+    if (l_.Input(0)->rank() == 3)
+      y = l_.program.Reshape(l_.program.Transpose(y, {0, 2, 1, 3}),
+                             {y->shape[0], y->shape[2], y->shape[1] * y->shape[3]});
+    return {y, key_, value_, l_.Wants(3) ? Scores() : nullptr};
+  }
+
+ private:
+  // As (batch, heads, length, size).
+  Value* Heads(size_t input, const char* count) const {
+    Value* x = l_.Input(input);
+    Require(x->rank() == 3 || x->rank() == 4, "its input ", input, " has shape ", x->shape,
+            ", but must have three or four axes");
+    if (x->rank() == 4) return x;
+    const dim_t heads = l_.Int(count);
+    Require(heads >= 1, count, " must be at least 1, not ", heads);
+    return l_.program.Transpose(
+        l_.program.Reshape(x, {x->shape[0], x->shape[1], heads, x->shape[2] / heads}),
+        {0, 2, 1, 3});
+  }
+
+  double Scale() const {
+    return l_.Float("scale", 1 / std::sqrt(std::max<dim_t>(query_->shape[3], 1)));
+  }
+
+  Value* Positions(const Value* heads, dim_t first = 0) const {
+    return l_.Add(
+        "_arange", {},
+        {{"start", StrCat(first)}, {"stop", StrCat(first + heads->shape[2])}, {"dtype", "int64"}});
+  }
+
+  // Keys past the mask's end are hidden.
+  Value* PaddedMask(Value* mask) const {
+    if (mask->dtype != kBool) mask = l_.program.Cast(mask, query_->dtype);
+    const dim_t missing = mask->rank() > 0 ? key_->shape[2] - mask->shape[mask->rank() - 1] : 0;
+    if (missing <= 0 || mask->shape[mask->rank() - 1] == 1) return mask;
+    Integers widths(size_t{2} * mask->rank(), 0);
+    widths.back() = missing;
+    return l_.Add("Pad", {mask},
+                  {{"mode", "constant"},
+                   {"pad_width", TupleText(widths)},
+                   {"constant_value", mask->dtype == kBool ? "0" : "-inf"}});
+  }
+
+  // Hides the scores for which `seen` is false.
+  void Hide(Value* seen) {
+    mask_ =
+        mask_ == nullptr
+            ? seen
+            : l_.Add("_npi_where",
+                     {seen, mask_, l_.Scalar(mask_->dtype == kBool ? 0 : -HUGE_VAL, mask_->dtype)});
+  }
+
+  // A query sees the past keys, and the new ones up to its own position.
+  void MakeCausal() {
+    if (!l_.Wants(3) && (past_ == 0 || past_ + query_->shape[2] == key_->shape[2])) {
+      causal_ = past_ == 0 ? "top_left" : "bottom_right";
+      return;
+    }
+    Hide(l_.Add("_npi_less_equal", {Positions(key_), l_.program.Reshape(Positions(query_, past_),
+                                                                        {query_->shape[2], 1})}));
+  }
+
+  // The scores after the stage that qk_matmul_output_mode names.
+  Value* Scores() const {
+    const TShape& q = query_->shape;
+    const int64_t stage = l_.Int("qk_matmul_output_mode", 0);
+    Value* grouped = l_.program.Reshape(
+        query_, {q[0], key_->shape[1], q[1] / std::max<dim_t>(key_->shape[1], 1) * q[2], q[3]});
+    Value* scores = l_.Add("matmul", {grouped, key_}, {{"transpose_b", "True"}});
+    scores = l_.Scaled(l_.program.Reshape(scores, {q[0], q[1], q[2], key_->shape[2]}), Scale());
+    if (const double cap = l_.Float("softcap", 0); stage >= 1 && cap != 0)
+      scores = l_.Scaled(l_.Add("tanh", {l_.Scaled(scores, 1 / cap)}), cap);
+    if (stage >= 2 && mask_ != nullptr) {
+      scores = mask_->dtype == kBool
+                   ? l_.Add("_npi_where", {mask_, scores, l_.Scalar(-HUGE_VAL, scores->dtype)})
+                   : l_.Add("broadcast_add", {scores, mask_});
+    }
+    return stage >= 3 ? l_.Add("softmax", {scores}, {{"zero_masked_rows", "True"}}) : scores;
+  }
+
+  const Lowering& l_;
+  Value* query_;
+  Value* key_;
+  Value* value_;
+  Value* mask_ = nullptr;
+  dim_t past_ = 0;
+  const char* causal_ = "none";
+};
+
+}  // namespace
+
+LoweringRules SequenceRules() {
+  return {
+      {"Attention", 7,
+       "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
+       [](const Lowering& l) { return Attention(l).Outputs(); }},
+      {"GRU", 6, "activations direction hidden_size layout linear_before_reset output_sequence",
+       Recurrent},
+      {"LSTM", 8, "activations direction hidden_size input_forget layout output_sequence",
+       Recurrent},
+      {"RNN", 6, "activations direction hidden_size layout output_sequence", Recurrent}};
+}
+
+}  // namespace dnnl_ops::io::onnx

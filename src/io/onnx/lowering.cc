@@ -1,0 +1,115 @@
+#include "io/onnx/lowering.h"
+
+#include <unordered_map>
+
+#include "dnnl_ops/registry.h"
+
+namespace dnnl_ops::io::onnx {
+namespace {
+
+// No list of sizes, axes or bounds is longer than one of split sizes.
+constexpr size_t kLongestList = 1 << 14;
+
+template <typename T>
+const T& Single(const std::vector<T>& values, const char* name, const char* kind) {
+  Require(values.size() == 1, "its ", name, " must be one ", kind);
+  return values[0];
+}
+
+}  // namespace
+
+Value* Lowering::Input(size_t index) const {
+  Require(Optional(index) != nullptr, "its input ", index, " is missing");
+  return inputs[index];
+}
+
+const Attribute& Lowering::Get(const char* name) const {
+  Require(Has(name), "its attribute ", name, " is missing");
+  return node.attributes.at(name);
+}
+
+int64_t Lowering::Int(const char* name, std::optional<int64_t> usual) const {
+  return !Has(name) && usual ? *usual : Single(Get(name).integers, name, "integer");
+}
+double Lowering::Float(const char* name, double usual) const {
+  return Has(name) ? Single(Get(name).floats, name, "float") : usual;
+}
+std::string Lowering::Text(const char* name, const char* usual) const {
+  return Has(name) ? Single(Get(name).texts, name, "string") : usual;
+}
+int Lowering::Axis(const char* name, std::optional<int64_t> usual, int rank) const {
+  return CheckedOnnxAxis(Int(name, usual), rank);
+}
+
+std::optional<Integers> Lowering::IntsFrom(const char* name, size_t input) const {
+  if (Has(name)) return Ints(name);
+  if (Optional(input) == nullptr) return std::nullopt;
+  Require(inputs[input]->size() <= kLongestList, "its ", name, " has shape ", inputs[input]->shape,
+          ", but must be a short list");
+  return program.IntegersOf(inputs[input]);
+}
+
+std::optional<double> Lowering::FloatFrom(const char* name, size_t input) const {
+  if (Has(name)) return Float(name, 0);
+  if (Optional(input) == nullptr) return std::nullopt;
+  Require(inputs[input]->size() == 1, "its ", name, " has shape ", inputs[input]->shape,
+          ", but must be one number");
+  return program.NumbersOf(inputs[input])[0];
+}
+
+Values Lowering::AddAll(const std::string& op, const Values& arguments,
+                        const Attributes& attributes) const {
+  return program.Add(MakeAttrs(op, attributes), arguments);
+}
+
+Value* Lowering::Scaled(Value* value, double factor) const {
+  return factor == 1 ? value : Add("broadcast_mul", {value, Scalar(factor, value->dtype)});
+}
+
+Value* Lowering::SliceAxis(Value* value, int axis, dim_t begin, dim_t end) const {
+  return Add(
+      "slice_axis", {value},
+      {{"axis", StrCat(axis)}, {"begin", StrCat(begin)}, {"end", StrCat(end)}, {"clamp", "True"}});
+}
+
+Value* Lowering::Concat(const Values& parts, int axis) const {
+  return Add("Concat", parts, {{"num_args", StrCat(parts.size())}, {"dim", StrCat(axis)}});
+}
+
+int CheckedOnnxAxis(int64_t axis, int rank) {
+  Require(axis >= -rank && axis < rank, "axis ", axis, " is out of range for rank ", rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+std::string TupleText(const Integers& integers) {
+  std::string text;
+  for (const int64_t integer : integers) text += std::to_string(integer) + ",";
+  return "(" + text + ")";
+}
+
+void LoweringRule::Check(const OnnxNode& node) const {
+  Require(node.inputs.size() <= most_inputs, "it has ", node.inputs.size(),
+          " inputs, but takes at most ", most_inputs);
+  // The first opsets have a hint for memory planners on most operators.
+  const std::string known = StrCat(" ", attributes, " consumed_inputs ");
+  for (const auto& [name, attribute] : node.attributes) {
+    Require(known.find(" " + name + " ") != std::string::npos, "its attribute '", name,
+            "' is not supported");
+  }
+}
+
+const LoweringRule* FindLowering(const std::string& op) {
+  using Table = std::unordered_map<std::string, LoweringRule>;
+  static const Table& table = *new Table([] {
+    Table all;
+    for (const auto family : {ElementwiseRules, LayerRules, NormalizationRules, QuantizationRules,
+                              ReductionRules, ResizeRules, SequenceRules, ShapeRules}) {
+      for (const LoweringRule& rule : family()) all.emplace(rule.op, rule);
+    }
+    return all;
+  }());
+  const auto found = table.find(op);
+  return found != table.end() ? &found->second : nullptr;
+}
+
+}  // namespace dnnl_ops::io::onnx
