@@ -8,6 +8,7 @@
 // One thread takes a group's queries in order, which fixes the order of the last two sums. With few
 // groups the queries are dealt into parts, by the shape alone, each with sums of its own.
 #include <algorithm>
+#include <array>
 
 #include "kernels/attention/attention.h"
 #include "kernels/attention/scorer.h"
@@ -20,42 +21,56 @@ namespace {
 constexpr int64_t kMostBlockRows = 128;
 constexpr int64_t kMostBlockKeys = 64;
 
-// The gradients of one group's keys and values, as floats. An unwanted one has no data.
-struct KeySums {
-  KeySums(const Toolkit& tools, const Problem& problem, Scratch& scratch, int64_t count) {
-    const auto take = [&](const Operand& gradient, int64_t size) {
-      const int64_t stride = RoundUp(size, tools.lanes());
-      return gradient ? Buffer{scratch.Take<float>(count * problem.keys * stride), stride}
-                      : Buffer{};
-    };
-    keys = take(problem.key_grad, problem.key_size);
-    values = take(problem.value_grad, problem.value_size);
+// Where the gradient of the keys, or that of the values, is summed as floats.
+class KeySums {
+ public:
+  // With room for `groups` at once, unless the gradient's own memory will do.
+  KeySums(const Toolkit& tools, const Problem& problem, const Operand& gradient, int64_t size,
+          Scratch& scratch, int64_t groups, int64_t parts)
+      : tools_(tools),
+        problem_(problem),
+        gradient_(gradient),
+        size_(size),
+        groups_(groups),
+        parts_(parts) {
+    const int64_t stride = RoundUp(size, tools.lanes());
+    if (!gradient || (gradient.rows.dtype == kFloat32 && stride == size && parts == 1)) return;
+    room_ = {scratch.Take<float>(groups * parts * problem.keys * stride), stride};
   }
 
-  KeySums From(int64_t row) const {
-    KeySums rest = *this;
-    rest.keys = keys.From(row);
-    rest.values = values.From(row);
-    return rest;
+  // It has no data if the gradient is unwanted.
+  Buffer Of(int64_t group, int64_t part) const {
+    if (!gradient_) return {};
+    if (room_.data != nullptr) return room_.From((group % groups_ * parts_ + part) * problem_.keys);
+    return {static_cast<float*>(problem_.RowsOf(gradient_, group).data),
+            gradient_.rows.position_stride};
   }
 
-  Buffer keys;
-  Buffer values;
+  // Adds up the parts, and writes the gradient.
+  void Finish(int64_t group, Range keys) const {
+    if (room_.data == nullptr) return;
+    const Buffer total = Of(group, 0).From(keys.begin);
+    for (int64_t part = 1; part < parts_; ++part) {
+      tools_.panel().add(total, 1, keys.size() * total.stride, Of(group, part).From(keys.begin));
+    }
+    tools_.panel().write(total, nullptr, problem_.RowsOf(gradient_, group), keys, size_);
+  }
+
+ private:
+  const Toolkit& tools_;
+  const Problem& problem_;
+  const Operand& gradient_;
+  int64_t size_;
+  int64_t groups_;
+  int64_t parts_;
+  Buffer room_{};
 };
 
-// Adds up the sums of a group's parts, which follow one another, and writes them out.
-void WriteKeySums(const Toolkit& tools, const Problem& problem, const KeySums& sums, int64_t parts,
-                  int64_t group, Range keys) {
-  const auto write = [&](Buffer all, const Operand& gradient, int64_t size) {
-    if (!gradient) return;
-    const Buffer total = all.From(keys.begin);
-    for (int64_t part = 1; part < parts; ++part) {
-      tools.panel().add(total, 1, keys.size() * total.stride, total.From(part * problem.keys));
-    }
-    tools.panel().write(total, nullptr, problem.RowsOf(gradient, group), keys, size);
-  };
-  write(sums.keys, problem.key_grad, problem.key_size);
-  write(sums.values, problem.value_grad, problem.value_size);
+void Zero(Buffer buffer, Range rows, Range columns) {
+  if (buffer.data == nullptr || columns.size() == 0) return;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    std::fill_n(buffer.Row(row) + columns.begin, columns.size(), 0.0f);
+  }
 }
 
 class Worker {
@@ -77,18 +92,21 @@ class Worker {
         mean_gradients_(scratch.Take<float>(block_rows)),
         factors_(scratch.Take<float>(block_rows)),
         upright_(TakeBuffer(scratch, width_, Max(problem.key_size, problem.value_size))),
-        staged_keys_(TakeBuffer(scratch, block_keys_, problem.key_size)),
-        staged_values_(TakeBuffer(scratch, block_keys_, problem.value_size)),
+        staged_keys_(
+            TakeStage(scratch, problem.key, block_keys_, problem.key_size, Walk::kColumns)),
+        staged_values_(
+            TakeStage(scratch, problem.value, block_keys_, problem.value_size, Walk::kRows)),
         probabilities_(TakeBuffer(scratch, block_keys_, block_rows)),
         score_grads_(TakeBuffer(scratch, block_keys_, block_rows)),
         slopes_(TakeBuffer(scratch, block_keys_, width_)) {}
 
   // Does every `parts`-th block of a group's queries, which is even work under a causal mask too.
-  void Run(int64_t group, int64_t part, int64_t parts, const KeySums& sums) {
-    std::fill_n(sums.keys.data, problem_.keys * sums.keys.stride, 0.0f);
-    std::fill_n(sums.values.data, problem_.keys * sums.values.stride, 0.0f);
+  void Run(int64_t group, int64_t part, int64_t parts, Buffer key_sums, Buffer value_sums) {
     scorer_.SelectGroup(group);
     mask_grad_ = problem_.RowsOf(problem_.mask_grad, group);
+    key_sums_ = key_sums;
+    value_sums_ = value_sums;
+    keys_written_ = 0;
     const Rows key = problem_.RowsOf(problem_.key, group);
     const Rows value = problem_.RowsOf(problem_.value, group);
     for (int64_t first = part * block_rows_; first < problem_.rows();
@@ -98,12 +116,13 @@ class Worker {
       const int64_t end_key = problem_.KeysSeenBy(rows_.end - 1);
       ForEachPiece({0, end_key}, block_keys_, [&](Range block) {
         ahead_.Plan(group, rows_, block, end_key);
-        tools_.Stage(key, block, problem_.key_size, staged_keys_);
-        tools_.Stage(value, block, problem_.value_size, staged_values_);
-        RunBlock(block, sums.From(block.begin));
+        keys_ = tools_.Stage(key, block, problem_.key_size, staged_keys_);
+        values_ = tools_.Stage(value, block, problem_.value_size, staged_values_);
+        AddToSums(block, RunPanels(block));
       });
       if (problem_.query_grad) WriteQueryGradients(group);
     }
+    ZeroSumsUpTo(problem_.keys);
   }
 
  private:
@@ -134,46 +153,58 @@ class Worker {
     });
   }
 
-  void RunBlock(Range block, const KeySums& sums) {
-    // The rows of the block of queries from the first panel that sees a key to the last.
+  // Returns the rows of the block of queries from the first panel that sees a key to the last.
+  Range RunPanels(Range block) {
+    const auto hide = [&](Range keys, Range rows) {
+      Zero(probabilities_, keys, rows);
+      Zero(score_grads_, keys, rows);
+    };
     Range active{0, 0};
     ForEachPiece(rows_, width_, [&](Range panel) {
       const Range seen = scorer_.Select(panel, block);
       const int64_t at = panel.begin - rows_.begin;
       if (seen.size() == 0) return;
       if (active.size() == 0) active = {at, at};
-      Clear({0, block.size()}, {active.end, at});
-      Clear({0, seen.begin - block.begin}, {at, at + width_});
-      Clear({seen.end - block.begin, block.size()}, {at, at + width_});
+      hide({0, block.size()}, {active.end, at});
+      hide({0, seen.begin - block.begin}, {at, at + width_});
+      hide({seen.end - block.begin, block.size()}, {at, at + width_});
       active.end = at + panel.size();
       RunPanel(panel, seen, seen.begin - block.begin);
     });
-    const auto add = [&](Buffer factors, Buffer rows, Buffer sum, int64_t size) {
-      if (sum.data == nullptr || active.size() == 0) return;
-      tools_.Multiply(ViewOf(factors.From(0, active.begin)), rows.From(active.begin), sum,
-                      block.size(), size, active.size(), true, ahead_);
+    return active;
+  }
+
+  void AddToSums(Range block, Range active) {
+    if (active.size() == 0) return;
+    const bool overwrites = keys_written_ <= block.begin;
+    ZeroSumsUpTo(overwrites ? block.begin : block.end);
+    keys_written_ = Max(keys_written_, block.end);
+    const auto add = [&](Buffer factors, Buffer rows, Buffer sums, int64_t size) {
+      if (sums.data == nullptr) return;
+      tools_.Multiply(ViewOf(factors.From(0, active.begin)), rows.From(active.begin),
+                      sums.From(block.begin), block.size(), size, active.size(), !overwrites,
+                      ahead_);
     };
-    add(score_grads_, queries_, sums.keys, problem_.key_size);
-    add(probabilities_, out_grads_, sums.values, problem_.value_size);
+    add(score_grads_, queries_, key_sums_, problem_.key_size);
+    add(probabilities_, out_grads_, value_sums_, problem_.value_size);
   }
 
-  // For hidden scores that are not computed. Both ranges count from the start of their block.
-  void Clear(Range keys, Range rows) const {
-    for (int64_t key = keys.begin; key < keys.end && rows.size() > 0; ++key) {
-      std::fill_n(probabilities_.Row(key) + rows.begin, rows.size(), 0.0f);
-      std::fill_n(score_grads_.Row(key) + rows.begin, rows.size(), 0.0f);
-    }
+  void ZeroSumsUpTo(int64_t end_key) {
+    const Range keys{keys_written_, end_key};
+    Zero(key_sums_, keys, {0, RoundUp(problem_.key_size, tools_.lanes())});
+    Zero(value_sums_, keys, {0, RoundUp(problem_.value_size, tools_.lanes())});
+    keys_written_ = Max(keys_written_, end_key);
   }
 
-  // `seen` starts `skipped` keys into the staged block.
+  // `seen` starts `skipped` keys into the block of keys.
   void RunPanel(Range panel, Range seen, int64_t skipped) {
     const int64_t at = panel.begin - rows_.begin;
-    const MatrixView keys = ViewOf(staged_keys_.From(skipped));
+    const MatrixView keys = keys_.From(skipped, 0);
     const Buffer scores = probabilities_.From(skipped, at);
     const Buffer gradients = score_grads_.From(skipped, at);
     scorer_.ScorePanel(keys, packed_queries_.At(at), scores, ahead_, slopes_);
-    tools_.Multiply(ViewOf(staged_values_.From(skipped)), packed_out_grads_.At(at), gradients,
-                    seen.size(), panel.size(), problem_.value_size, false, ahead_);
+    tools_.Multiply(values_.From(skipped, 0), packed_out_grads_.At(at), gradients, seen.size(),
+                    panel.size(), problem_.value_size, false, ahead_);
     tools_.panel().differentiate(scores, gradients, seen.size(), panel.size(), log_sums_ + at,
                                  mean_gradients_ + at);
     if (problem_.mask_grad) AddToMaskGradient(panel, seen, gradients);
@@ -214,6 +245,10 @@ class Worker {
   Scorer scorer_;
   Lookahead ahead_;
   Rows mask_grad_{};
+  Buffer key_sums_{};
+  Buffer value_sums_{};
+  // The sums of later keys hold nothing yet.
+  int64_t keys_written_ = 0;
 
   // For the block of queries. They are scaled as they are read, and their gradients by `factors_`.
   Range rows_{};
@@ -228,6 +263,8 @@ class Worker {
   Buffer upright_;
 
   // For the block of keys, a row each.
+  MatrixView keys_{};
+  MatrixView values_{};
   Buffer staged_keys_;
   Buffer staged_values_;
   Buffer probabilities_;
@@ -246,34 +283,42 @@ void Backward(const Toolkit& tools, const Problem& problem) {
   const int64_t parts = problem.mask_grad ? 1 : Max(1, Min(kEnoughTasks / problem.groups, blocks));
   const int64_t cycles = 3 * problem.Cycles();
 
+  const auto take_sums = [&](Scratch& scratch, int64_t groups) {
+    return std::array<KeySums, 2>{
+        {{tools, problem, problem.key_grad, problem.key_size, scratch, groups, parts},
+         {tools, problem, problem.value_grad, problem.value_size, scratch, groups, parts}}};
+  };
+
   if (parts == 1) {
     const int64_t members = problem.GroupsPerSet();
     return BalancedFor(problem.groups / members, cycles, 1, [&](int64_t begin, int64_t end) {
       Scratch scratch;
       Worker worker(tools, problem, scratch, block_rows);
-      const KeySums sums(tools, problem, scratch, 1);
+      const auto sums = take_sums(scratch, 1);
       for (int64_t at = begin * members; at < end * members; ++at) {
         const int64_t group = problem.GroupOfSet(at / members, at % members);
-        worker.Run(group, 0, 1, sums);
-        WriteKeySums(tools, problem, sums, 1, group, {0, problem.keys});
+        worker.Run(group, 0, 1, sums[0].Of(group, 0), sums[1].Of(group, 0));
+        for (const KeySums& each : sums) each.Finish(group, {0, problem.keys});
       }
     });
   }
 
   Scratch shared;
-  const KeySums sums(tools, problem, shared, problem.groups * parts);
+  const auto sums = take_sums(shared, problem.groups);
   BalancedFor(problem.groups * parts, cycles, 1, [&](int64_t begin, int64_t end) {
     Scratch scratch;
     Worker worker(tools, problem, scratch, block_rows);
     for (int64_t task = begin; task < end; ++task) {
-      worker.Run(task / parts, task % parts, parts, sums.From(task * problem.keys));
+      const int64_t group = task / parts;
+      const int64_t part = task % parts;
+      worker.Run(group, part, parts, sums[0].Of(group, part), sums[1].Of(group, part));
     }
   });
   const int64_t keys = problem.groups * problem.keys;
   const int64_t floats = keys * parts * (problem.key_size + problem.value_size);
   ParallelFor(keys, floats / 4, [&](int64_t begin, int64_t end) {
     ForEachOuter(begin, end, problem.keys, [&](int64_t group, Range own) {
-      WriteKeySums(tools, problem, sums.From(group * parts * problem.keys), parts, group, own);
+      for (const KeySums& each : sums) each.Finish(group, own);
     });
   });
 }

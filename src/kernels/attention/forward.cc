@@ -20,8 +20,6 @@ namespace {
 constexpr int64_t kPanelFloats = 2048;
 constexpr int64_t kLeastBlockKeys = 64;
 constexpr int64_t kDecodedKeys = 512;
-// Values are read down their columns, and rows further apart than this crowd a few sets of L1.
-constexpr int64_t kCloseValues = 128;
 
 // Takes finished rows. With too few panels for the threads the keys are cut into parts, and it
 // keeps each part's result until all can be merged.
@@ -123,13 +121,11 @@ class PanelWorker {
         sums_(scratch.Take<float>(most_rows)),
         started_(scratch.Take<bool>(most_rows / width_)),
         scores_(TakeBuffer(scratch, pass.block_keys, width_)),
-        upright_(TakeBuffer(scratch, width_, Max(problem_.key_size, problem_.value_size))) {
-    const bool narrow = problem_.key.rows.dtype != kFloat32;
-    if (narrow) staged_keys_ = TakeBuffer(scratch, pass.block_keys, problem_.key_size);
-    if (narrow || problem_.value.rows.position_stride > kCloseValues) {
-      staged_values_ = TakeBuffer(scratch, pass.block_keys, problem_.value_size);
-    }
-  }
+        upright_(TakeBuffer(scratch, width_, Max(problem_.key_size, problem_.value_size))),
+        staged_keys_(
+            TakeStage(scratch, problem_.key, pass.block_keys, problem_.key_size, Walk::kRows)),
+        staged_values_(TakeStage(scratch, problem_.value, pass.block_keys, problem_.value_size,
+                                 Walk::kColumns)) {}
 
   void Run(int64_t group, int64_t part, Range rows) {
     Start(group, rows);
@@ -198,8 +194,8 @@ class PanelWorker {
   Buffer scores_;
   // A panel of queries or outputs, a row each.
   Buffer upright_;
-  Buffer staged_keys_{};
-  Buffer staged_values_{};
+  Buffer staged_keys_;
+  Buffer staged_values_;
 };
 
 void RunPanels(const Pass& pass) {

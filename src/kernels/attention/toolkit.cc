@@ -7,6 +7,13 @@ Buffer TakeBuffer(Scratch& scratch, int64_t rows, int64_t columns) {
   return {scratch.Take<float>(rows * stride), stride};
 }
 
+Buffer TakeStage(Scratch& scratch, const Operand& array, int64_t keys, int64_t size, Walk walk) {
+  // A column of rows that are further apart crowds a few sets of L1.
+  constexpr int64_t kCloseRows = 128;
+  const bool crowds = walk == Walk::kColumns && array.rows.position_stride > kCloseRows;
+  return crowds || array.rows.dtype != kFloat32 ? TakeBuffer(scratch, keys, size) : Buffer{};
+}
+
 Toolkit::Toolkit(Target target)
     : panel_(KernelsFor<PanelKernels>(target.isa)),
       decode_(KernelsFor<DecodeKernels>(target.isa)),

@@ -18,6 +18,11 @@ inline MatrixView ViewOf(Buffer buffer) { return {buffer.data, buffer.stride, 1}
 // Rows that are padded to whole vectors, and spread over the sets of the cache.
 Buffer TakeBuffer(Scratch& scratch, int64_t rows, int64_t columns);
 
+// Which way a product goes through a block of keys or values.
+enum class Walk { kRows, kColumns };
+// The room for Toolkit::Stage, which has no data if the block is best read where it lies.
+Buffer TakeStage(Scratch& scratch, const Operand& array, int64_t keys, int64_t size, Walk walk);
+
 // Calls body(piece) for pieces of `whole` that have `size` elements, but for the last.
 template <typename Body>
 void ForEachPiece(Range whole, int64_t size, const Body& body) {
