@@ -302,6 +302,35 @@ TEST_P(Attention, ScoresMayBeFarFromZero) {
   }
 }
 
+// The values are PyTorch 2.13's. Two query heads share each key head, and one query sees nothing.
+TEST_P(Attention, GroupedHeadsAgreeWithPyTorch) {
+  const Tensor query({4, 2, 1}, {1, 2, -1, 0.5, 0, 1, 2, -2});
+  const Tensor key({2, 2, 1}, {1, -1, 0.5, 2});
+  const Tensor value({2, 2, 1}, {1, 3, -2, 4});
+  const Tensor mask({2, 2}, {0, 0.5, -INFINITY, -INFINITY});
+  const Tensor output(query.shape, {1.36485105, 0, 2.84828364, 0, 1.73475599, 0, 3.82412662, 0});
+  const Tensor log_sums({4, 2}, {1.20141328, -INFINITY, 1.57888973, -INFINITY, 0.974076984,
+                                 -INFINITY, 4.52975042, -INFINITY});
+  const auto near = [](const TShape& shape, const Values& values) {
+    return Expected{{shape, values}, 4, 1};
+  };
+  CheckCall({"Attention",
+             {{"use_mask", "True"}},
+             DNNLAttentionForward,
+             {query, key, value, mask},
+             {{output, 2}, {log_sums, 2}}},
+            4);
+  CheckCall({"_backward_Attention",
+             {{"use_mask", "True"}},
+             DNNLAttentionBackward,
+             {Tensor(query.shape, 1.0), query, key, value, output, log_sums, mask},
+             {near(query.shape, {-0.596585808, 0, -0.280414866, 0, 2.11503341, 0, 0.256077215, 0}),
+              near(key.shape, {-0.158085471, 0.158085471, -0.341436287, 0.341436287}),
+              near(value.shape, {0.893432656, 1.10656734, 0.4068529, 1.5931471}),
+              near(mask.shape, {-2.01924075, 2.01924075, 0, 0})}},
+            4);
+}
+
 TEST(AttentionErrors, NameTheirCause) {
   const auto run = [](const Attributes& attributes, const std::vector<TShape>& shapes,
                       int last_type = kFloat32) {
