@@ -29,7 +29,9 @@ struct Desc {
   int64_t input, hidden;
   // 0 for none.
   int64_t projection;
-  int32_t dtype;
+  int16_t dtype;
+  // That of the parameters before they were widened to `dtype`.
+  int16_t stored_dtype;
   Cell cell;
   bool has_bias;
   bool has_peepholes;

@@ -42,6 +42,8 @@ Coverage Check(int count, RnnLayers (*draw)(Random&), const Types& types = kComp
       count, [&](Random& random) { return RnnCase(draw(random), random); }, types);
 }
 
+const Types kVectorTypes = {kFloat32, kBfloat16, kFloat32, kFloat16};
+
 SUITE_ON_EACH_PATH(Rnn);
 
 TEST_P(Rnn, AnyOptions) { ExpectReached(Check(56, DrawSmall), {"rnn", "rnn:float64"}); }
@@ -52,7 +54,7 @@ TEST_P(Rnn, FewSequencesOfManyUnits) {
     return Draw(random, random.Int(3, 10), random.Int(1, 4), random.Size(8), random.Int(90, 150),
                 1);
   };
-  ExpectReached(Check(8, draw, {kFloat32}));
+  ExpectReached(Check(8, draw, kVectorTypes));
 }
 
 // Several chunks of time in both passes, and several blocks of rows.
@@ -71,7 +73,7 @@ TEST_P(Rnn, DeepProducts) {
     if (net.mode == "lstm") net.projection = random.Int(513, 600);
     return net;
   };
-  Check(6, draw, {kFloat32});
+  Check(6, draw, kVectorTypes);
 }
 
 // The gradient of the input weights is taken in bands, here with and without rows left over.

@@ -14,9 +14,8 @@ struct LowTile {
 };
 
 struct LowTiles {
-  static constexpr int kMostRows = 3;
-  // Indexed by rows - 1. `run` is null where the usual tile does as well.
-  LowTile by_rows[kMostRows];
+  // `run` is null where the usual tile does as well.
+  LowTile (*find)(int64_t rows, int b_dtype);
 
   template <Isa>
   static const LowTiles& For();

@@ -105,7 +105,8 @@ Plan::Plan(const Desc& desc, Target target)
       cells_(desc.dtype == kFloat32 ? KernelsFor<CellKernels>(target.isa)
                                     : CellKernels::Float64()) {
   const auto add = [&](Part part, int64_t first_row, int64_t gates, int64_t units, int64_t depth) {
-    factors_.push_back({part, first_row, GateProduct(target, gates, units, depth),
+    factors_.push_back({part, first_row,
+                        GateProduct(target, gates, units, depth, desc.stored_dtype),
                         GateProduct(target, 1, Max(1, depth), gates * units)});
   };
   const int64_t hidden = desc.hidden;

@@ -6,7 +6,7 @@ namespace dnnl_ops::rnn {
 namespace {
 
 // Starting the workers, joining them, and handing the new state from core to core.
-constexpr int64_t kJoinCycles = 4000;
+constexpr int64_t kJoinCycles = 5000;
 
 // How many grains of units to multiply before the cell takes them. Pieces that fit L1 measured up
 // to a tenth slower on Zen 3: their rows are too short for the hardware to prefetch the cell's

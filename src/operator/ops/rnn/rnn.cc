@@ -42,7 +42,8 @@ class Arrays {
   // Without its arrays if there are no steps or no sequences.
   Problem ReadProblem() const {
     Problem problem = Outline(param_, call_.Shape(inputs_[kData]));
-    problem.desc.dtype = call_.dtype();
+    problem.desc.dtype = static_cast<int16_t>(call_.dtype());
+    problem.desc.stored_dtype = static_cast<int16_t>(call_.Type(inputs_[kData]));
     problem.dropout.active = call_.ctx().is_train && problem.dropout.rate > 0;
     problem.dropout.seed = static_cast<uint64_t>(param_.dropout_seed.value_or(0));
     problem.lengths = ReadLengths(problem);

@@ -162,6 +162,7 @@ Problem Outline(const RNNParam& param, const TShape& data) {
                   param.state_size,
                   param.projection_size.value_or(0),
                   kFloat32,
+                  kFloat32,
                   CellOf(param),
                   !param.no_bias,
                   param.use_peepholes,
