@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 
 #include "kernels/gemm/pack.h"
 #include "kernels/rnn/cells.h"
@@ -28,7 +29,11 @@ struct Matrix : Rows {
     return {dtype, Advance(data, (row * stride + column) * ElementBytes(dtype)), stride};
   }
   // For whole rows of dense matrices. A null source stands for zeros, and a null target is skipped.
-  void CopyRows(const Matrix& source, int64_t rows) const;
+  void CopyRows(const Matrix& source, int64_t rows) const {
+    if (data == nullptr) return;
+    const int64_t bytes = rows * stride * ElementBytes(dtype);
+    source.data != nullptr ? std::memcpy(data, source.data, bytes) : std::memset(data, 0, bytes);
+  }
 
   int dtype = kFloat32;
 };

@@ -1,6 +1,8 @@
 // A workspace holds [layer][direction]{states, cells, saved gates}, then [layer]{output, mask}.
 #include "primitive/rnn/tape.h"
 
+#include <utility>
+
 namespace dnnl_ops::rnn {
 namespace {
 

@@ -13,7 +13,7 @@ void CheckParam(const RNNParam& param);
 // All of the problem that follows from the attributes and the data's shape.
 Problem Outline(const RNNParam& param, const TShape& data);
 
-void ShapeRule(Node& node, Side::Kind inputs, Side::Kind outputs);
-void TypeRule(Node& node, Side::Kind inputs, Side::Kind outputs);
+void ShapeRule(Node& node, Side::Kind input_kind, Side::Kind output_kind);
+void TypeRule(Node& node, Side::Kind input_kind, Side::Kind output_kind);
 
 }  // namespace dnnl_ops::rnn
