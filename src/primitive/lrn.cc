@@ -42,6 +42,7 @@ void RunLrn(int dtype, const AxisShape& shape, LrnFormula formula, const void* x
     LrnTile tile = {};
     tile.dtype = dtype;
     tile.pitch = adjoin ? channels : pixels;
+    tile.next = adjoin ? tile_pixels * channels : tile_pixels;
     tile.squares = take_zeros();
     tile.shares = dy ? take_zeros() : nullptr;
     tile.direct = dy ? take_zeros() : nullptr;

@@ -25,6 +25,8 @@ struct LrnTile {
   int64_t rows;
   int64_t columns;
   int64_t pitch;
+  // How far on the next tile is.
+  int64_t next;
   // Buffers of the type of computing. They hold the rows `buffer_pitch` apart, with zeros for
   // the channels past either end, and neighbouring channels `channel_pitch` apart.
   void* squares;

@@ -28,16 +28,21 @@ DNNL_OPS_INLINE Vec RoughInverseRoot(Vec value) {
 #endif
 }
 
+// Bases within these bounds keep every step below among the normal numbers.
+constexpr float kLeastBase = 0x1p-40f;
+constexpr float kMostBase = 0x1p40f;
+
+// With r near base^(-1/4), the power is r^3 (1 - e)^(-3/4) for a small e.
+DNNL_OPS_INLINE Vec InverseThreeQuarters(Vec base) {
+  const Vec r = RoughInverseRoot(base * RoughInverseRoot(base));
+  const Vec square = r * r;
+  const Vec cube = square * r;
+  const Vec e = Fma(-(base * square), square, Splat(1));
+  return Fma(cube * e, Fma(e, Splat(21.0f / 32), Splat(0.75f)), cube);
+}
+
 DNNL_OPS_INLINE Vec InversePower(Vec base, double beta) {
-  const bool moderate = AllAbove(Pack<1>(base), 0x1p-40f) && AllAbove(0x1p40f, Pack<1>(base));
-  if (__builtin_expect(moderate && beta == 0.75, 1)) {
-    // With r near base^(-1/4), the power is r^3 (1 - e)^(-3/4) for a small e.
-    const Vec r = RoughInverseRoot(base * RoughInverseRoot(base));
-    const Vec square = r * r;
-    const Vec cube = square * r;
-    const Vec e = Fma(-base * square, square, Splat(1));
-    return Fma(cube * e, Fma(e, Splat(21.0f / 32), Splat(0.75f)), cube);
-  }
+  const bool moderate = AllAbove(Pack<1>(base), kLeastBase) && AllAbove(kMostBase, Pack<1>(base));
   if (!moderate || beta < -3 || beta > 3) return InversePowerOfAny(base, beta);
   return Exp(Log(Pack<1>(base)) * static_cast<float>(-beta))[0];
 }
@@ -87,21 +92,37 @@ struct Lrn {
   }
 
   static void Run(const LrnFormula formula, const LrnTile tile) {
-    T* squares = static_cast<T*>(tile.squares);
-    const int64_t count = formula.before + 1 + formula.after;
-    const int64_t pitch = tile.channel_pitch;
-    const auto base_at = [&](int64_t place) DNNL_OPS_ALWAYS {
-      return Fma(SumOf(squares + (place - formula.before * pitch), count, pitch),
-                 Spread<T>(formula.scale), Spread<T>(formula.k));
-    };
+    Values largest{};
     ForEachVector(tile, [&](int64_t at, int64_t place, int64_t lanes) DNNL_OPS_ALWAYS {
       const Values x = Read(tile.x, at, lanes);
-      Put(squares + place, x * x, kWidth);
+      Put(static_cast<T*>(tile.squares) + place, x * x, kWidth);
+      largest = Maximum(x * x, largest);
     });
+    if constexpr (!kIsDouble<T>) {
+      const double weight = formula.scale * static_cast<double>(formula.before + 1 + formula.after);
+      const Vec top = Fma(largest, Spread<T>(weight), Spread<T>(formula.k));
+      if (formula.beta == 0.75 && formula.k >= kLeastBase && formula.scale >= 0 &&
+          AllAbove(kMostBase, Pack<1>(top))) {
+        return Finish(formula, tile, [](Vec base) { return InverseThreeQuarters(base); });
+      }
+    }
+    Finish(formula, tile, [&](Values base) { return InversePower(base, formula.beta); });
+  }
+
+  template <typename Power>
+  DNNL_OPS_INLINE void Finish(const LrnFormula& formula, const LrnTile& tile, const Power& power) {
+    const int64_t count = formula.before + 1 + formula.after;
+    const int64_t pitch = tile.channel_pitch;
+    const T* squares = static_cast<const T*>(tile.squares) - formula.before * pitch;
+    const Values scale = Spread<T>(formula.scale);
+    const Values k = Spread<T>(formula.k);
+    const auto base_at = [&](int64_t at, int64_t place) DNNL_OPS_ALWAYS {
+      __builtin_prefetch(static_cast<const Stored*>(tile.x) + at + tile.next, 0, 2);
+      return Fma(SumOf(squares + place, count, pitch), scale, k);
+    };
     if (tile.dy == nullptr) {
       ForEachVector(tile, [&](int64_t at, int64_t place, int64_t lanes) DNNL_OPS_ALWAYS {
-        const Values power = InversePower(base_at(place), formula.beta);
-        Write(tile.result, at, Read(tile.x, at, lanes) * power, lanes);
+        Write(tile.result, at, Read(tile.x, at, lanes) * power(base_at(at, place)), lanes);
       });
       return;
     }
@@ -111,8 +132,8 @@ struct Lrn {
     T* shares = static_cast<T*>(tile.shares);
     T* direct = static_cast<T*>(tile.direct);
     ForEachVector(tile, [&](int64_t at, int64_t place, int64_t lanes) DNNL_OPS_ALWAYS {
-      const Values base = base_at(place);
-      const Values scaled = Read(tile.dy, at, lanes) * InversePower(base, formula.beta);
+      const Values base = base_at(at, place);
+      const Values scaled = Read(tile.dy, at, lanes) * power(base);
       Values share = scaled * Read(tile.x, at, lanes) / base;
       if constexpr (kWidth > 1) {
         if (lanes < kWidth) share = LaneIndices() < static_cast<int32_t>(lanes) ? share : 0;

@@ -50,6 +50,9 @@ struct WindowLine {
   bool rounds;
   // Whether to store past the caches. Every pixel must then be whole cache lines.
   bool streams;
+  // The sources that the next line adds, and their bytes for each element of this line's targets.
+  const void* ahead;
+  int64_t ahead_bytes;
 };
 
 // Output rows of one plane, for windows that slide along a row by 1 or 2 and are never empty.
@@ -76,6 +79,18 @@ struct SlidingRows {
   // `height` rows, each two vectors longer than `covered`.
   float* partial;
   int64_t partial_pitch;
+  // The sources of the next rows, and how many of them to fetch for each output.
+  const float* ahead;
+  int64_t ahead_count;
+};
+
+// Each of `width` outputs takes the two sources from its place on, with these weights. A source of
+// weight 0 does not count. The arrays are readable for a vector more.
+struct ColumnPairs {
+  const int32_t* places;
+  const float* left;
+  const float* right;
+  int64_t width;
 };
 
 enum class WindowOp {
@@ -111,6 +126,13 @@ struct PlaneKernels {
   void (*slide)(WindowOp op, const SlidingRows& rows);
   void (*reduce)(WindowOp op, const float* source, int64_t planes, int64_t size, float divisor,
                  bool rounds, float* target);
+  // Resizes one row. With kMax one weight of each pair is 0, and the other source is copied.
+  void (*resize)(WindowOp op, const ColumnPairs& pairs, const float* source, float* target);
+  // Adds up 1, 2 or 4 weighted rows, which are readable to the end of a vector. One row is copied.
+  void (*blend)(const float* source, const SourceRow* rows, int64_t row_count, float* target,
+                int64_t width);
+  // Whether every index is -1 to size - 1.
+  bool (*are_in_plane)(const int64_t* indices, int64_t count, int64_t size);
   // From int32 to uint8 or int64, or back. uint8 keeps the low bits.
   void (*convert_labels)(int from_dtype, const void* from, int to_dtype, void* to, int64_t count);
 };

@@ -29,7 +29,7 @@ DNNL_OPS_INLINE Vec Get(const float* from, int64_t count) { return LoadUpTo(from
 DNNL_OPS_INLINE double Get(const double* from, int64_t /*count*/) { return *from; }
 DNNL_OPS_INLINE int64_t Get(const int64_t* from, int64_t /*count*/) { return *from; }
 DNNL_OPS_INLINE IntVec Get(const int32_t* from, int64_t count) {
-  return LoadLanes<int32_t>(from, count);
+  return reinterpret_cast<IntVec>(LoadUpTo(reinterpret_cast<const float*>(from), count));
 }
 DNNL_OPS_INLINE IntVec Get(const uint8_t* from, int64_t count) {
   return LoadConverted<uint8_t, int32_t>(from, count);
@@ -39,7 +39,7 @@ DNNL_OPS_INLINE void Put(float* to, Vec value, int64_t count) { StoreUpTo(to, va
 DNNL_OPS_INLINE void Put(double* to, double value, int64_t /*count*/) { *to = value; }
 DNNL_OPS_INLINE void Put(int64_t* to, int64_t value, int64_t /*count*/) { *to = value; }
 DNNL_OPS_INLINE void Put(int32_t* to, IntVec value, int64_t count) {
-  StoreLanes<int32_t>(to, value, count);
+  StoreUpTo(reinterpret_cast<float*>(to), reinterpret_cast<Vec>(value), count);
 }
 DNNL_OPS_INLINE void Put(uint8_t* to, IntVec value, int64_t count) {
   StoreConverted<uint8_t>(to, value & 0xff, count);

@@ -219,50 +219,62 @@ struct LargestByte {
   }
 };
 
-// Even and odd bytes are added up apart, in 16 bits, and divided as floats in four parts. Shifts
-// take them apart and put them together, so no value ever changes its place in the register.
+// Whole 16-bit words are added up, and their high bytes apart, which tells the sum of the low ones.
+// Shifts take the sums apart and put the quotients together, so no value changes its place.
 template <typename Byte>
 struct ByteSum {
   static constexpr int kMostVectors = 4;
   static constexpr int64_t kWidth = sizeof(Vec);
   static constexpr bool kTakesFewLanes = false;
   static constexpr bool kSigned = std::is_signed_v<Byte>;
-  using Words = typename Register<std::conditional_t<kSigned, int16_t, uint16_t>>::Type;
-  using WordBits = typename Register<uint16_t>::Type;
-  using Pairs = std::conditional_t<kSigned, IntVec, BitsVec>;
+  using Words = typename Register<uint16_t>::Type;
 
-  // The saturated quotient of the high word of each pair, in the low byte.
-  DNNL_OPS_INLINE BitsVec Quotient(BitsVec pairs, Vec divisor) {
-    const auto sum = reinterpret_cast<IntVec>(reinterpret_cast<Pairs>(pairs) >> 16);
-    const Vec quotient = __builtin_convertvector(sum, Vec) / divisor;
-    const Vec bounded =
-        Minimum(Maximum(quotient, Splat(kLowestByte<Byte>)), Splat(kLowestByte<Byte> + 255));
-    return ToBits(bounded + kRounder) & 0xff;
-  }
-  DNNL_OPS_INLINE BitsVec Quotients(Words sums, Vec divisor) {
-    const auto pairs = reinterpret_cast<BitsVec>(sums);
-    return Quotient(pairs << 16, divisor) | Quotient(pairs, divisor) << 16;
+  // `divide` gives a quotient plus kRounder.
+  template <typename Divide>
+  DNNL_OPS_INLINE BitsVec Quotients(Words sums, const Divide& divide) {
+    const auto pairs = reinterpret_cast<std::conditional_t<kSigned, IntVec, BitsVec>>(sums);
+    const auto low = reinterpret_cast<decltype(pairs + 0)>(reinterpret_cast<BitsVec>(pairs) << 16);
+    const auto quotient = [&](auto sum) DNNL_OPS_ALWAYS {
+      return ToBits(divide(__builtin_convertvector(reinterpret_cast<IntVec>(sum), Vec)));
+    };
+    return (quotient(low >> 16) & 0xff) | (quotient(pairs >> 16) & 0xff) << 16;
   }
 
   template <int kCount>
   DNNL_OPS_INLINE void Run(const Block& block) {
-    Words even[kCount] = {};
-    Words odd[kCount] = {};
+    Words whole[kCount] = {};
+    Words high[kCount] = {};
     block.ForEachTap([&](int64_t offset, const SourceRow&, int64_t) DNNL_OPS_ALWAYS {
       DNNL_OPS_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        const WordBits bits = Register<uint16_t>::Read(block, offset, i);
-        even[i] += reinterpret_cast<Words>(bits << 8) >> 8;
-        odd[i] += reinterpret_cast<Words>(bits) >> 8;
+        Words bits = Register<uint16_t>::Read(block, offset, i);
+        if (kSigned) bits ^= 0x8080;
+        whole[i] += bits;
+        high[i] += bits >> 8;
       }
     });
-    const Vec divisor = Spread<float>(block.line.divisor * block.window.divisor);
-    Vec results[kCount];
-    DNNL_OPS_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      results[i] = FromBits(Quotients(even[i], divisor) | Quotients(odd[i], divisor) << 8);
+    const int64_t taps = block.line.row_count * block.window.count;
+    const auto bias = static_cast<uint16_t>(kSigned ? 128 * taps : 0);
+    const auto finish = [&](const auto& divide) DNNL_OPS_ALWAYS {
+      Vec results[kCount];
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        results[i] = FromBits(Quotients(whole[i] - (high[i] << 8) - bias, divide) |
+                              Quotients(high[i] - bias, divide) << 8);
+      }
+      WriteBytes(block, results);
+    };
+    const double divisor = block.line.divisor * block.window.divisor;
+    // An average cannot overflow. Over an odd number it has no ties, and over a power of two the
+    // reciprocal is exact, so a product then rounds as the quotient does.
+    if (divisor == static_cast<double>(taps) && (taps % 2 != 0 || (taps & (taps - 1)) == 0)) {
+      const Vec reciprocal = Splat(1 / static_cast<float>(divisor));
+      return finish([&](Vec sum) DNNL_OPS_ALWAYS { return Fma(sum, reciprocal, Splat(kRounder)); });
     }
-    WriteBytes(block, results);
+    finish([&](Vec sum) DNNL_OPS_ALWAYS {
+      const Vec quotient = Maximum(sum / Spread<float>(divisor), Splat(kLowestByte<Byte>));
+      return Minimum(quotient, Splat(kLowestByte<Byte> + 255)) + kRounder;
+    });
   }
 };
 
@@ -272,6 +284,7 @@ void RunLine(const WindowLine& given) {
   const WindowLine line = given;
   constexpr int64_t kWidth = Op::kWidth;
   constexpr int kMost = Op::kMostVectors;
+  const char* ahead = static_cast<const char*>(line.ahead);
   for (int64_t x = 0; x < line.width; ++x) {
     const Window& window = line.windows[x];
     const auto at = [&](int64_t channel, int64_t lanes = Op::kWidth) DNNL_OPS_ALWAYS {
@@ -280,6 +293,12 @@ void RunLine(const WindowLine& given) {
     };
     int64_t channel = 0;
     for (; channel + kMost * kWidth <= line.channels; channel += kMost * kWidth) {
+      // The processor's own prefetching loses track of the taps' many short runs.
+      const char* end = ahead + kMost * kWidth * line.ahead_bytes;
+      for (; ahead < end; ahead += 128) {
+        __builtin_prefetch(ahead, 0, 2);
+        __builtin_prefetch(ahead + 64, 0, 2);
+      }
       Op::template Run<kMost>(at(channel));
     }
     if (channel == line.channels) continue;

@@ -20,17 +20,16 @@ DNNL_OPS_INLINE Vec Divide(Vec sum, Vec divisor, bool rounds) {
   return rounds ? RoundToInteger(sum / divisor) : sum / divisor;
 }
 
-// The even ones of two vectors of floats, in the order that shuffles within groups of four lanes
-// give. InOrder mends that, once for all taps.
-DNNL_OPS_INLINE Vec LoadEvens(const float* from) {
-  const Vec low = Load(from);
-  const Vec high = Load(from + kLanes);
+// The even or the odd lanes of two vectors. Each group of four lanes gets two from `low` and two
+// from `high`, since shuffles across groups are slow. InOrder mends that, once for all taps.
+template <int kOdd>
+DNNL_OPS_INLINE Vec Alternate(Vec low, Vec high) {
 #if defined(DNNL_OPS_BUILD_AVX512)
-  return _mm512_maskz_shuffle_ps(0xffff, low, high, 0x88);
+  return _mm512_maskz_shuffle_ps(0xffff, low, high, kOdd ? 0xdd : 0x88);
 #elif defined(DNNL_OPS_BUILD_AVX2)
-  return _mm256_shuffle_ps(low, high, 0x88);
+  return _mm256_shuffle_ps(low, high, kOdd ? 0xdd : 0x88);
 #else
-  return __builtin_shufflevector(low, high, 0, 2, 4, 6);
+  return __builtin_shufflevector(low, high, kOdd, kOdd + 2, kOdd + 4, kOdd + 6);
 #endif
 }
 
@@ -97,11 +96,17 @@ void Slide(const SlidingRows& given) {
   for (int64_t y = 0; y < job.height; ++y) {
     CombineRows<kMax>(job, job.windows[y], job.partial + y * job.partial_pitch);
   }
-  const auto load = [](const float* from) { return kStride == 1 ? Load(from) : LoadEvens(from); };
+  const float* ahead = job.ahead;
+  const auto load = [](const float* from) {
+    return kStride == 1 ? Load(from) : Alternate<0>(Load(from), Load(from + kLanes));
+  };
   for (int64_t y = 0; y < job.height; ++y) {
     const Vec divisor = Spread<float>(job.divisor * job.windows[y].divisor);
     for (int64_t x = 0; x < job.width; x += kLanes) {
       const float* from = job.partial + y * job.partial_pitch + x * kStride;
+      for (int64_t i = 0; i < job.ahead_count * kLanes; i += 16)
+        __builtin_prefetch(ahead + i, 0, 2);
+      ahead += job.ahead_count * Min(kLanes, job.width - x);
       Vec result = load(from);
       for (int64_t tap = 1; tap < job.kernel; ++tap) {
         result = Combine<kMax>(result, load(from + tap));
@@ -154,6 +159,72 @@ void Reduce(WindowOp op, const float* source, int64_t planes, int64_t size, floa
   }
 }
 
+// The pairs at places 0, 1, 4, 5, 8, 9, ...
+DNNL_OPS_INLINE Vec LoadPairs(const float* source, const int32_t* places) {
+  using Pairs = double __attribute__((vector_size(sizeof(Vec))));
+  const auto at = [&](int i) DNNL_OPS_ALWAYS {
+    double pair;
+    __builtin_memcpy(&pair, source + places[i], sizeof(pair));
+    return pair;
+  };
+#if defined(DNNL_OPS_BUILD_AVX512)
+  return reinterpret_cast<Vec>(Pairs{at(0), at(1), at(4), at(5), at(8), at(9), at(12), at(13)});
+#elif defined(DNNL_OPS_BUILD_AVX2)
+  return reinterpret_cast<Vec>(Pairs{at(0), at(1), at(4), at(5)});
+#else
+  return reinterpret_cast<Vec>(Pairs{at(0), at(1)});
+#endif
+}
+
+void Resize(WindowOp op, const ColumnPairs& given, const float* source, float* target) {
+  const ColumnPairs pairs = given;
+  for (int64_t x = 0; x < pairs.width; x += kLanes) {
+    const Vec low = LoadPairs(source, pairs.places + x);
+    const Vec high = LoadPairs(source, pairs.places + x + 2);
+    const Vec left_weight = Load(pairs.left + x);
+    const Vec right_weight = Load(pairs.right + x);
+    const Vec left = left_weight != 0 ? Alternate<0>(low, high) : 0;
+    const Vec right = right_weight != 0 ? Alternate<1>(low, high) : 0;
+    const Vec result = op == WindowOp::kMax ? FromBits(ToBits(left) | ToBits(right))
+                                            : Fma(left, left_weight, right * right_weight);
+    StoreUpTo(target + x, result, pairs.width - x);
+  }
+}
+
+template <int kRows>
+DNNL_OPS_INLINE void BlendRows(const float* source, const SourceRow* rows, float* target,
+                               int64_t width) {
+  const float* from[kRows];
+  Vec weights[kRows];
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    from[i] = source + rows[i].offset;
+    weights[i] = Spread<float>(rows[i].weight);
+  }
+  for (int64_t x = 0; x < width; x += kLanes) {
+    Vec sum = kRows == 1 ? Load(from[0] + x) : Load(from[0] + x) * weights[0];
+    DNNL_OPS_UNROLL
+    for (int i = 1; i < kRows; ++i) sum = Fma(Load(from[i] + x), weights[i], sum);
+    StoreUpTo(target + x, sum, width - x);
+  }
+}
+
+void Blend(const float* source, const SourceRow* rows, int64_t row_count, float* target,
+           int64_t width) {
+  if (row_count == 1) return BlendRows<1>(source, rows, target, width);
+  if (row_count == 2) return BlendRows<2>(source, rows, target, width);
+  BlendRows<4>(source, rows, target, width);
+}
+
+bool AreInPlane(const int64_t* indices, int64_t count, int64_t size) {
+  uint64_t signs = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const uint64_t shifted = static_cast<uint64_t>(indices[i]) + 1;
+    signs |= shifted | (static_cast<uint64_t>(size) - shifted);
+  }
+  return signs >> 63 == 0;
+}
+
 template <typename From, typename To>
 void Convert(const void* __restrict from, void* __restrict to, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
@@ -173,7 +244,9 @@ void ConvertLabels(int from_dtype, const void* from, int to_dtype, void* to, int
 
 template <>
 const PlaneKernels& PlaneKernels::For<simd::kIsa>() {
-  static constexpr PlaneKernels kKernels = {&simd::SlideAny, &simd::Reduce, &simd::ConvertLabels};
+  static constexpr PlaneKernels kKernels = {&simd::SlideAny,   &simd::Reduce,
+                                            &simd::Resize,     &simd::Blend,
+                                            &simd::AreInPlane, &simd::ConvertLabels};
   return kKernels;
 }
 

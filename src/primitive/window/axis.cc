@@ -75,6 +75,10 @@ int64_t AxisMap::MostTaps() const {
   return kind == Kind::kLinear ? 2 : 1;
 }
 
+double DivisorOf(const AxisMap& map, int64_t output) {
+  return DivisorOf(map, FootprintOf(map, output));
+}
+
 Range AxisTable::Sources(Range some) const {
   Range sources = {INT64_MAX, 0};
   for (int64_t target = some.begin; target < some.end; ++target) {

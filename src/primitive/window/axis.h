@@ -69,6 +69,8 @@ struct AxisTable {
 
 // The targets are outputs. Weights are there only for kLinear.
 AxisTable ForwardTable(const AxisMap& map, AxisLabels labels, Range outputs, Scratch& scratch);
+// The divisor of one output.
+double DivisorOf(const AxisMap& map, int64_t output);
 // The targets are inputs, and each one's window is the outputs that take it. Weights hold the
 // divisors.
 AxisTable BackwardTable(const AxisMap& map, AxisLabels labels, Range inputs, Scratch& scratch);

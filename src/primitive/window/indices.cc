@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "primitive/elements.h"
+#include "primitive/kernel_table.h"
 
 namespace dnnl_ops {
 
@@ -26,22 +27,15 @@ void AddPlaneStarts(const WindowProblem& problem, int64_t* indices) {
 }
 
 std::optional<int64_t> FindStrayIndex(const WindowProblem& problem, const int64_t* indices) {
-  const auto plane = static_cast<uint64_t>(problem.InputPixels());
+  const PlaneKernels& kernels = GetKernels<PlaneKernels>();
+  const int64_t plane = problem.InputPixels();
   const int64_t count = problem.OutputSize();
-  // The top bit is set for a stray index. Unlike a comparison, this vectorises on any x86-64.
-  const auto fault = [plane](int64_t index) {
-    const uint64_t shifted = static_cast<uint64_t>(index) + 1;
-    return shifted | (plane - shifted);
-  };
   std::atomic<bool> found{false};
-  ParallelForElements(count, count / 2, [&](int64_t begin, int64_t end) {
-    uint64_t faults = 0;
-#pragma omp simd reduction(| : faults)
-    for (int64_t i = begin; i < end; ++i) faults |= fault(indices[i]);
-    if (faults >> 63 != 0) found = true;
+  ParallelForElements(count, TrafficCycles(8 * count), [&](int64_t begin, int64_t end) {
+    if (!kernels.are_in_plane(indices + begin, end - begin, plane)) found = true;
   });
   if (!found) return std::nullopt;
-  return *std::find_if(indices, indices + count, [&](int64_t i) { return fault(i) >> 63 != 0; });
+  return *std::find_if(indices, indices + count, [&](int64_t i) { return i < -1 || i >= plane; });
 }
 
 }  // namespace dnnl_ops

@@ -65,6 +65,19 @@ bool SlidesWithinInput(const AxisMap& map) {
          (map.output - 1) * map.stride - map.pad_begin < map.input;
 }
 
+// Short rows would leave lanes idle, and are better transposed if there are planes enough.
+WindowPlan::Method PlainMethod(const WindowProblem& problem, int64_t lanes) {
+  using Method = WindowPlan::Method;
+  if (OnEveryAxis(problem, CoversInput)) return Method::kWholePlanes;
+  const AxisMap& width = problem.axes[2];
+  if (width.output < 3 * lanes && problem.batch * problem.channels >= lanes) return Method::kLines;
+  if (OnEveryAxis(problem, SlidesWithinInput) && width.stride <= 2) return Method::kSlidingRows;
+  const bool resizes =
+      width.kind != AxisMap::Kind::kSliding && width.kind != AxisMap::Kind::kAdaptive;
+  const bool has_pairs = width.input >= 2 && width.input <= std::numeric_limits<int32_t>::max();
+  return resizes && has_pairs ? Method::kResizedRows : Method::kLines;
+}
+
 }  // namespace
 
 WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
@@ -97,14 +110,9 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
   lanes = kernels.lanes;
   const bool plain_op = op == WindowOp::kMax || op == WindowOp::kSum;
   const AxisMap& width = problem.axes[2];
-  if (!wide && plain_op && !source.channels_last) {
-    reduces_planes = OnEveryAxis(problem, CoversInput);
-    const bool fills_lanes = width.output >= 3 * lanes / 2 || source.channels < lanes;
-    if (reduces_planes ||
-        (OnEveryAxis(problem, SlidesWithinInput) && width.stride <= 2 && fills_lanes)) {
-      plane = &GetKernels<PlaneKernels>();
-    }
-  }
+  if (!wide && !labelled && !transposed && !source.channels_last)
+    method = PlainMethod(problem, lanes);
+  if (method != Method::kLines) plane = &GetKernels<PlaneKernels>();
   if (!wide && plain_op && rounds && source.channels_last && source.channels >= 4 * lanes &&
       (op == WindowOp::kMax || taps <= kMostByteTaps)) {
     dtype = problem.dtype;
@@ -131,7 +139,7 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
   const double columns = per_target(2) * static_cast<double>(target.sizes[2]);
   const double in_two_steps = (rows + 2) * static_cast<double>(source.sizes[2]) + columns;
   const bool long_sum = op == WindowOp::kSum && taps > kMostTapsInOneChain && rows > 1;
-  separates = !labelled && (op == WindowOp::kMax || !IsByte(dtype)) &&
+  separates = !labelled && !plane && (op == WindowOp::kMax || !IsByte(dtype)) &&
               (long_sum || 1.3 * in_two_steps < rows * columns);
 
   const int64_t planes = images * source.channels;
@@ -142,6 +150,9 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
   const double arithmetic = vectors * (separates ? in_two_steps : rows * columns);
   cycles =
       TrafficCycles(bytes) * (copier ? 3 : 1) + static_cast<int64_t>(std::min(arithmetic, 1e14));
+  prefetches = !copies_source && !transposed && width.stride <= 2 && problem.axes[1].stride <= 2 &&
+               width.output > 1 && width.kind == AxisMap::Kind::kSliding &&
+               bytes > HostCpu().l3_bytes / 3;
   streams = !copies_target && target.channels_last && OutgrowsCaches(bytes) &&
             target.channels * ElementBytes(dtype) % 64 == 0 &&
             reinterpret_cast<uintptr_t>(target.data) % 64 == 0;
@@ -154,7 +165,7 @@ Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes])
                     : plan.source.channels_last ? 64
                                                 : 32) {
   // Copies should stay in L2, and the partial rows of a plane in L1.
-  const int64_t most_elements = plan.plane ? 8192 : 32768;
+  const int64_t most_elements = plan.method == WindowPlan::Method::kSlidingRows ? 8192 : 32768;
   const bool bounded = plan.copier || plan.plane;
   const int workers = WorkersFor(plan.cycles);
   const int64_t least_count = workers == 1 ? 1 : 16 * workers;

@@ -20,6 +20,9 @@ struct WindowPass {
 
 // It follows from the problem alone, since it decides the order of sums.
 struct WindowPlan {
+  // In kLines the lanes are channels. In the others they run along the rows of one plain plane.
+  enum class Method { kLines, kWholePlanes, kSlidingRows, kResizedRows };
+
   WindowPlan(const WindowProblem& given, const WindowPass& wanted);
 
   const WindowProblem& problem;
@@ -39,16 +42,16 @@ struct WindowPlan {
   bool copies_target;
   std::optional<TileCopier> copier;
 
-  // Null unless the lanes run along the rows of plain data.
+  Method method = Method::kLines;
+  // Null for kLines.
   const PlaneKernels* plane = nullptr;
-  // Whether each plane then has one window, which covers it.
-  bool reduces_planes = false;
   WindowKernels::Line line = nullptr;
   int64_t lanes;
   // Whether a line's source rows are combined first, and the windows then slide over the result.
   bool separates;
   bool rounds;
   bool streams;
+  bool prefetches;
   double lowest;
   int64_t cycles;
 };

@@ -1,0 +1,304 @@
+#include "primitive/window/section.h"
+
+#include <utility>
+
+#include "primitive/elements.h"
+
+namespace dnnl_ops {
+namespace {
+
+using Method = WindowPlan::Method;
+
+// What the tiles of a section share.
+struct Section {
+  AxisTable tables[kWindowAxes];
+  // For kSlidingRows, whose last table has no windows.
+  float* column_divisors;
+  // For kResizedRows.
+  ColumnPairs pairs;
+};
+
+AxisTable SlideColumns(const WindowPlan& plan, Range columns, Section& section, Scratch& scratch) {
+  const AxisMap& map = plan.problem.axes[2];
+  const int64_t count = columns.size() + plan.lanes;
+  section.column_divisors = scratch.Take<float>(count);
+  for (int64_t i = 0; plan.op == WindowOp::kSum && i < count; ++i) {
+    section.column_divisors[i] = static_cast<float>(DivisorOf(map, columns.begin + i));
+  }
+  return {columns, nullptr, 1, 0, map.MostTaps()};
+}
+
+// The last input is the right one of its pair.
+ColumnPairs PairColumns(const WindowPlan& plan, const AxisTable& table, Scratch& scratch) {
+  const int64_t width = table.targets.size();
+  auto* places = scratch.Take<int32_t>(width + plan.lanes);
+  auto* left = scratch.Take<float>(width + plan.lanes);
+  auto* right = scratch.Take<float>(width + plan.lanes);
+  for (int64_t i = 0; i < width + plan.lanes; ++i) {
+    const Window& window = table.windows[Min(i, width - 1)];
+    const bool last = window.first + 1 == plan.source.sizes[2];
+    places[i] = static_cast<int32_t>(last ? window.first - 1 : window.first);
+    left[i] = last ? 0 : static_cast<float>(window.weights[0]);
+    right[i] = last ? 1 : window.count == 2 ? static_cast<float>(window.weights[1]) : 0;
+  }
+  return {places, left, right, width};
+}
+
+// Computes one tile of targets.
+class TileRun {
+ public:
+  TileRun(const WindowPlan& plan, const Section& section, const Box& targets)
+      : plan_(plan),
+        section_(section),
+        tables_(section.tables),
+        targets_(targets),
+        sources_(targets) {
+    if (plan.copies_source || plan.separates || plan.plane) {
+      for (int axis = 0; axis < kWindowAxes; ++axis) sources_.axes[axis] = Sources(axis);
+    }
+    source_ = Place(plan.source, sources_, plan.copies_source, plan.dtype);
+    target_ = Place(plan.target, targets_, plan.copies_target, plan.dtype);
+    rows_ = scratch_.Take<SourceRow>(tables_[0].most_taps * tables_[1].most_taps);
+  }
+
+  void Run() {
+    const bool reads_labels = plan_.op == WindowOp::kSelect;
+    const bool writes_labels = plan_.op == WindowOp::kArgMax;
+    Tile labels = {};
+    if (reads_labels) {
+      labels = Place(plan_.indices, sources_, plan_.copies_source, plan_.label_dtype);
+    } else if (writes_labels) {
+      labels = Place(plan_.indices, targets_, plan_.copies_target, plan_.label_dtype);
+    }
+    if (plan_.copies_source) {
+      plan_.copier->Fill(plan_.source, sources_, source_);
+      if (reads_labels) plan_.copier->Fill(plan_.indices, sources_, labels);
+    }
+    if (plan_.method == Method::kLines) RunLines(labels.data);
+    if (plan_.method == Method::kSlidingRows) SlideRows();
+    if (plan_.method == Method::kResizedRows) ResizeRows();
+    if (plan_.copies_target) {
+      plan_.copier->Drain(plan_.target, targets_, target_);
+      if (writes_labels) plan_.copier->Drain(plan_.indices, targets_, labels);
+    }
+  }
+
+ private:
+  // The columns that sliding windows cover, padding included.
+  Range CoveredColumns() const {
+    const AxisMap& map = plan_.problem.axes[2];
+    const Range columns = targets_.axes[2];
+    return {columns.begin * map.stride - map.pad_begin,
+            (columns.end - 1) * map.stride - map.pad_begin + map.kernel};
+  }
+
+  Range Sources(int axis) const {
+    const Range targets = targets_.axes[axis];
+    if (axis < 2 || plan_.method == Method::kLines) return tables_[axis].Sources(targets);
+    if (plan_.method == Method::kSlidingRows) {
+      return {Max(CoveredColumns().begin, 0), Min(CoveredColumns().end, plan_.source.sizes[2])};
+    }
+    // A vector's spare lanes read the pairs that follow.
+    const int32_t* places = section_.pairs.places + FirstColumn();
+    return {places[0], places[targets.size() + plan_.lanes - 1] + int64_t{2}};
+  }
+
+  // Within the section.
+  int64_t FirstColumn() const { return targets_.axes[2].begin - tables_[2].targets.begin; }
+
+  Tile Place(const Images& images, const Box& box, bool copies, int dtype) {
+    return copies ? TileInScratch(dtype, box, scratch_) : TileInPlace(images, box);
+  }
+
+  int64_t TargetOffset(int64_t d, int64_t h) const {
+    return target_.origin + d * target_.pitches[0] + h * target_.pitches[1] +
+           targets_.axes[2].begin * target_.pitches[2];
+  }
+
+  // Lists the taps of a window in depth and one in height, and returns their number.
+  int64_t ListRows(const Window& deep, const Window& high) {
+    const bool weighted = plan_.op == WindowOp::kWeighted;
+    SourceRow* row = rows_;
+    for (int64_t i = 0; i < deep.count; ++i) {
+      const int64_t depth = i * tables_[0].step;
+      for (int64_t j = 0; j < high.count; ++j) {
+        const int64_t height = j * tables_[1].step;
+        *row++ = {source_.origin + (deep.first + depth) * source_.pitches[0] +
+                      (high.first + height) * source_.pitches[1],
+                  deep.label + i * tables_[0].label_step + high.label + j * tables_[1].label_step,
+                  weighted ? deep.weights[depth] * high.weights[height] * share_ : 1};
+      }
+    }
+    return row - rows_;
+  }
+
+  void RunLines(void* labels) {
+    const int64_t bytes = ElementBytes(plan_.dtype);
+    const int64_t label_bytes = ElementBytes(plan_.label_dtype);
+    const Range columns = targets_.axes[2];
+    WindowLine line = {};
+    line.source = source_.data;
+    line.labels = labels;
+    line.rows = rows_;
+    line.windows = &tables_[2][columns.begin];
+    line.width = columns.size();
+    line.step = tables_[2].step;
+    line.label_step = tables_[2].label_step;
+    line.channels = targets_.channels.size();
+    line.source_pitch = source_.pitches[2];
+    line.target_pitch = target_.pitches[2];
+    line.lowest = plan_.lowest;
+    line.rounds = plan_.rounds;
+    line.streams = plan_.streams;
+    void* partial = plan_.separates
+                        ? scratch_.TakeBytes(sources_.axes[2].size() * line.channels * bytes)
+                        : nullptr;
+
+    for (int64_t d = targets_.axes[0].begin; d < targets_.axes[0].end; ++d) {
+      for (int64_t h = targets_.axes[1].begin; h < targets_.axes[1].end; ++h) {
+        const Window& deep = tables_[0][d];
+        const Window& high = tables_[1][h];
+        line.row_count = ListRows(deep, high);
+        line.divisor = static_cast<double>(plan_.problem.divisor) * deep.divisor * high.divisor;
+        line.target = Advance(target_.data, TargetOffset(d, h) * bytes);
+        if (plan_.prefetches && line.row_count > 0) {
+          line.ahead =
+              Advance(line.source, (rows_[line.row_count - 1].offset + source_.pitches[1]) * bytes);
+          line.ahead_bytes = plan_.problem.axes[1].stride * plan_.problem.axes[2].stride * bytes;
+        }
+        if (plan_.op == WindowOp::kArgMax) {
+          line.labels = Advance(labels, TargetOffset(d, h) * label_bytes);
+        }
+        plan_.separates ? RunSeparated(line, partial) : plan_.line(line);
+      }
+    }
+  }
+
+  // The rows are combined as if all that adjoins in them were the channels of one pixel.
+  void RunSeparated(const WindowLine& line, void* partial) const {
+    static constexpr double kWhole = 1;
+    const Range columns = sources_.axes[2];
+    const int64_t run = line.source_pitch == line.channels ? columns.size() : 1;
+    WindowLine down = line;
+    down.width = 1;
+    down.channels = run * line.channels;
+    down.divisor = 1;
+    down.streams = false;
+    down.ahead_bytes = 0;
+    for (int64_t column = 0; column < columns.size(); column += run) {
+      const Window window = {columns.begin + column, 1, 0, 1, &kWhole};
+      down.windows = &window;
+      down.target = Advance(partial, column * line.channels * ElementBytes(plan_.dtype));
+      plan_.line(down);
+    }
+
+    const SourceRow row = {-columns.begin * line.channels, 0, 1};
+    WindowLine along = line;
+    along.source = partial;
+    along.rows = &row;
+    along.row_count = 1;
+    along.source_pitch = line.channels;
+    plan_.line(along);
+  }
+
+  void SlideRows() {
+    const AxisMap& map = plan_.problem.axes[2];
+    const auto [depths, rows, columns] = targets_.axes;
+    SlidingRows job = {};
+    job.source = static_cast<const float*>(source_.data);
+    job.slices = rows_;
+    job.windows = &tables_[1][rows.begin];
+    job.height = rows.size();
+    job.source_pitch = source_.pitches[1];
+    job.target_pitch = target_.pitches[1];
+    job.covered = CoveredColumns();
+    job.inside = sources_.axes[2];
+    job.width = columns.size();
+    job.kernel = map.kernel;
+    job.stride = map.stride;
+    job.column_divisors = section_.column_divisors + FirstColumn();
+    job.rounds = plan_.rounds;
+    job.partial_pitch = RoundUp(job.covered.size() + 2 * plan_.lanes, plan_.lanes);
+    job.partial = scratch_.Take<float>(job.height * job.partial_pitch);
+    for (int64_t d = depths.begin; d < depths.end; ++d) {
+      job.slice_count = ListRows(tables_[0][d], {0, 1, 0, 1, nullptr});
+      job.divisor = static_cast<double>(plan_.problem.divisor) * tables_[0][d].divisor;
+      job.target = static_cast<float*>(target_.data) + TargetOffset(d, rows.begin);
+      if (plan_.prefetches) {
+        job.ahead = job.source +
+                    (rows_[job.slice_count - 1].offset + sources_.axes[1].end * job.source_pitch);
+        job.ahead_count = plan_.problem.axes[1].stride * map.stride;
+      }
+      plan_.plane->slide(plan_.op, job);
+    }
+  }
+
+  // Source rows are resized along their length when first needed, and then blended. A line takes
+  // two adjacent rows of two adjacent slices at most, so a row's place among the four that are kept
+  // follows from the parities.
+  void ResizeRows() {
+    const int64_t width = targets_.axes[2].size();
+    const int64_t pitch = RoundUp(width, plan_.lanes);
+    const ColumnPairs& all = section_.pairs;
+    const int64_t first = FirstColumn();
+    const ColumnPairs pairs = {all.places + first, all.left + first, all.right + first, width};
+    auto* kept = scratch_.Take<float>(4 * pitch);
+    int64_t kept_offsets[4] = {INT64_MIN, INT64_MIN, INT64_MIN, INT64_MIN};
+
+    for (int64_t d = targets_.axes[0].begin; d < targets_.axes[0].end; ++d) {
+      for (int64_t h = targets_.axes[1].begin; h < targets_.axes[1].end; ++h) {
+        const Window& deep = tables_[0][d];
+        const Window& high = tables_[1][h];
+        const int64_t row_count = ListRows(deep, high);
+        SourceRow* row = rows_;
+        for (int64_t i = deep.first; i < deep.first + deep.count; ++i) {
+          for (int64_t j = high.first; j < high.first + high.count; ++j, ++row) {
+            const int64_t slot = i % 2 * 2 + j % 2;
+            if (std::exchange(kept_offsets[slot], row->offset) != row->offset) {
+              plan_.plane->resize(plan_.op, pairs,
+                                  static_cast<const float*>(source_.data) + row->offset,
+                                  kept + slot * pitch);
+            }
+            row->offset = slot * pitch;
+          }
+        }
+        plan_.plane->blend(kept, rows_, row_count,
+                           static_cast<float*>(target_.data) + TargetOffset(d, h), width);
+      }
+    }
+  }
+
+  const WindowPlan& plan_;
+  const Section& section_;
+  const AxisTable* tables_;
+  const Box& targets_;
+  Box sources_;
+  const double share_ = 1 / static_cast<double>(plan_.problem.divisor);
+  Scratch scratch_;
+  Tile source_;
+  Tile target_;
+  SourceRow* rows_;
+};
+
+}  // namespace
+
+void RunSection(const WindowPlan& plan, const Range (&targets)[kWindowAxes]) {
+  Scratch scratch;
+  Section section = {};
+  for (int axis = 0; axis < kWindowAxes; ++axis) {
+    const auto make_table = plan.transposed ? BackwardTable : ForwardTable;
+    section.tables[axis] =
+        axis == 2 && plan.method == Method::kSlidingRows
+            ? SlideColumns(plan, targets[axis], section, scratch)
+            : make_table(plan.problem.axes[axis], plan.labels[axis], targets[axis], scratch);
+  }
+  if (plan.method == Method::kResizedRows) {
+    section.pairs = PairColumns(plan, section.tables[2], scratch);
+  }
+  const Tiling tiling(plan, section.tables);
+  BalancedFor(tiling.Count(), plan.cycles, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) TileRun(plan, section, tiling.At(i)).Run();
+  });
+}
+
+}  // namespace dnnl_ops
