@@ -16,7 +16,7 @@ Case MakeCase(Random& random) {
   const dim_t size = random.Pick({1, 2, 3, 4, 5, 5, 5, 9});
   const bool after = random.OneIn(2);
   const float alpha = random.Pick({1e-4f, 0.1f, 1.0f});
-  const float beta = random.Pick({0.75f, 0.75f, 0.75f, 0.5f, 1.0f, 3.5f});
+  const float beta = random.Pick({0.75f, 0.75f, 0.75f, 0.6f, 1.0f, 3.5f});
   const float k = random.Pick({1.0f, 2.0f});
   const Attributes attributes = {{"nsize", Text(size)},
                                  {"alpha", Text(alpha)},

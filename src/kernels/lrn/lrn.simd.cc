@@ -44,7 +44,16 @@ DNNL_OPS_INLINE Vec InverseThreeQuarters(Vec base) {
 DNNL_OPS_INLINE Vec InversePower(Vec base, double beta) {
   const bool moderate = AllAbove(Pack<1>(base), kLeastBase) && AllAbove(kMostBase, Pack<1>(base));
   if (!moderate || beta < -3 || beta > 3) return InversePowerOfAny(base, beta);
-  return Exp(Log(Pack<1>(base)) * static_cast<float>(-beta))[0];
+  // The logarithm of the whole base would round at its own size. With base = 2^n m, the product of
+  // n and the exponent's leading bits is exact, and what is left is small.
+  const IntVec bits = reinterpret_cast<IntVec>(base);
+  const IntVec whole = (bits - 0x3f3504f3) >> 23;  // Leaves m between sqrt(1/2) and sqrt(2).
+  const Vec n = __builtin_convertvector(whole, Vec);
+  const Vec m = reinterpret_cast<Vec>(bits - whole * (1 << 23));
+  const Vec exponent = Spread<float>(-beta);
+  const Vec leading = FromBits(ToBits(exponent) & ~0xffU);
+  const Pack<1> rest = Fma(Log(Pack<1>(m)), exponent, n * ((exponent - leading) * kLn2));
+  return (Exp2InRange(Pack<1>(n * leading)) * Exp(rest))[0];
 }
 
 template <typename Stored>

@@ -42,20 +42,30 @@ DNNL_OPS_INLINE void Put(int32_t* to, IntVec value, int64_t count) {
   StoreUpTo(reinterpret_cast<float*>(to), reinterpret_cast<Vec>(value), count);
 }
 DNNL_OPS_INLINE void Put(uint8_t* to, IntVec value, int64_t count) {
-  StoreConverted<uint8_t>(to, value & 0xff, count);
+  StoreConverted<uint8_t>(to, value, count);
 }
 
 DNNL_OPS_INLINE void KeepInRegister(double& /*value*/) {}
 
-DNNL_OPS_INLINE bool HasNan(double value) { return value != value; }
-DNNL_OPS_INLINE bool HasNan(Vec value) {
-  const IntVec nan = value != value;
+DNNL_OPS_INLINE int64_t EitherIsNan(double a, double b) { return __builtin_isunordered(a, b); }
+DNNL_OPS_INLINE IntVec EitherIsNan(Vec a, Vec b) {
 #if defined(DNNL_OPS_BUILD_AVX512)
-  return _mm512_movepi32_mask(reinterpret_cast<__m512i>(nan)) != 0;
+  return reinterpret_cast<IntVec>(_mm512_movm_epi32(_mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q)));
 #elif defined(DNNL_OPS_BUILD_AVX2)
-  return _mm256_movemask_ps(reinterpret_cast<Vec>(nan)) != 0;
+  return reinterpret_cast<IntVec>(_mm256_cmp_ps(a, b, _CMP_UNORD_Q));
 #else
-  return (nan[0] | nan[1] | nan[2] | nan[3]) != 0;
+  return (a != a) | (b != b);
+#endif
+}
+
+DNNL_OPS_INLINE bool AnyLane(int64_t mask) { return mask != 0; }
+DNNL_OPS_INLINE bool AnyLane(IntVec mask) {
+#if defined(DNNL_OPS_BUILD_AVX512)
+  return _mm512_movepi32_mask(reinterpret_cast<__m512i>(mask)) != 0;
+#elif defined(DNNL_OPS_BUILD_AVX2)
+  return _mm256_movemask_ps(reinterpret_cast<Vec>(mask)) != 0;
+#else
+  return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
 #endif
 }
 

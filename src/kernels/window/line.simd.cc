@@ -19,21 +19,25 @@ struct Block {
 
   DNNL_OPS_ALWAYS bool IsEmpty() const { return window.count == 0 || line.row_count == 0; }
 
-  // Calls body(offset, row, tap).
-  template <typename Body>
+  // Calls body(offset, label, weight), where weight() gives the tap's weight.
+  template <typename T, typename Body>
   DNNL_OPS_ALWAYS void ForEachTap(const Body& body) const {
     const int64_t count = window.count;
+    if (count == 0) return;
+    const int64_t step = line.step;
+    const int64_t stride = step * line.source_pitch;
+    const LabelsOf<T> label_step = SpreadLabel<T>(line.label_step);
     for (const SourceRow* row = line.rows; row != line.rows + line.row_count; ++row) {
       int64_t offset = row->offset + source_offset;
-      _Pragma("GCC unroll 1") for (int64_t tap = 0; tap < count; ++tap) {
-        body(offset, *row, tap);
-        offset += line.step * line.source_pitch;
-      }
+      LabelsOf<T> label = SpreadLabel<T>(row->label + window.label);
+      int64_t tap = 0;
+      do {
+        body(offset, label,
+             [&]() DNNL_OPS_ALWAYS { return row->weight * window.weights[tap * step]; });
+        offset += stride;
+        label += label_step;
+      } while (++tap != count);
     }
-  }
-
-  DNNL_OPS_ALWAYS int64_t Label(const SourceRow& row, int64_t tap) const {
-    return row.label + window.label + tap * line.label_step;
   }
 
   template <typename T>
@@ -56,37 +60,69 @@ struct Block {
   }
 };
 
-// The processor's maximum drops NaN. The taps are therefore also added up, which takes other
-// execution ports, and a block whose total is NaN is done again with kCareful.
+// `wins ? label : before`, for labels that rise from tap to tap.
+template <typename Mask, typename Labels>
+DNNL_OPS_INLINE Labels Relabel(Mask wins, Labels label, Labels before) {
+#if defined(DNNL_OPS_BUILD_AVX2)
+  // A blend would compete for the ports of the comparisons.
+  return reinterpret_cast<Labels>(
+      _mm256_max_epi32(reinterpret_cast<__m256i>(wins & label), reinterpret_cast<__m256i>(before)));
+#else
+  return wins ? label : before;
+#endif
+}
+
+template <typename Label, typename Labels, int kCount>
+DNNL_OPS_INLINE void PutLabels(Label* to, const Labels (&labels)[kCount], int64_t lanes) {
+#if defined(DNNL_OPS_BUILD_AVX2)
+  if constexpr (sizeof(Label) == 1 && kCount == 4) {
+    const auto words = [&](int i) DNNL_OPS_ALWAYS {
+      return _mm256_packs_epi32(reinterpret_cast<__m256i>(labels[i]),
+                                reinterpret_cast<__m256i>(labels[i + 1]));
+    };
+    const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    return _mm256_storeu_si256(
+        reinterpret_cast<__m256i*>(to),
+        _mm256_permutevar8x32_epi32(_mm256_packus_epi16(words(0), words(2)), order));
+  }
+#endif
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < kCount; ++i)
+    Put(to + i * (sizeof(Label) == 8 ? 1 : kLanes), labels[i], lanes);
+}
+
+// The processor's maximum drops NaN. The taps are therefore also tested, two at a time, and a block
+// that holds a NaN is done again with kCareful.
 template <typename T, typename Label = void>
 struct Largest {
   static constexpr bool kLabels = !std::is_void_v<Label>;
   static constexpr int kMostVectors = kLabels ? 4 : 8;
   static constexpr int64_t kWidth = kLanesOf<T>;
   static constexpr bool kTakesFewLanes = !kIsDouble<T>;
+  static constexpr int64_t kNoLabel = std::is_same_v<Label, uint8_t> ? 255 : -1;
   using Values = ValuesOf<T>;
+  using Labels = LabelsOf<T>;
 
   template <int kCount, bool kCareful>
   DNNL_OPS_INLINE bool Try(const Block& block) {
     constexpr int kInPair = Min(2, kCount);
-    constexpr int kTotals = kCount / kInPair;
     const bool empty = block.IsEmpty();
     Values best[kCount];
-    Values totals[kTotals] = {};
-    LabelsOf<T> labels[kCount];
+    Labels labels[kCount];
+    Labels unordered{};
     DNNL_OPS_UNROLL
     for (int i = 0; i < kCount; ++i) {
       best[i] = Spread<T>(empty ? block.line.lowest : -__builtin_inf());
-      labels[i] = SpreadLabel<T>(empty || !kLabels ? -1 : block.Label(block.line.rows[0], 0));
+      labels[i] = SpreadLabel<T>(empty || !kLabels ? kNoLabel
+                                                   : block.line.rows[0].label + block.window.label);
     }
-    block.ForEachTap([&](int64_t offset, const SourceRow& row, int64_t tap) DNNL_OPS_ALWAYS {
-      const LabelsOf<T> label = SpreadLabel<T>(block.Label(row, tap));
+    block.ForEachTap<T>([&](int64_t offset, Labels label, const auto&) DNNL_OPS_ALWAYS {
       DNNL_OPS_UNROLL
-      for (int pair = 0; pair < kTotals; ++pair) {
-        Values sum{};
+      for (int first = 0; first < kCount; first += kInPair) {
+        Values pair[kInPair];
         DNNL_OPS_UNROLL
         for (int half = 0; half < kInPair; ++half) {
-          const int i = 2 * pair + half;
+          const int i = first + half;
           Values value = block.Read<T>(offset, i);
           KeepInRegister(value);
           if constexpr (kCareful) {
@@ -94,23 +130,19 @@ struct Largest {
             labels[i] = wins ? label : labels[i];
             best[i] = wins ? value : best[i];
           } else {
-            labels[i] = value > best[i] ? label : labels[i];
+            labels[i] = Relabel(value > best[i], label, labels[i]);
             best[i] = Maximum(value, best[i]);
           }
-          sum = half == 0 ? value : sum + value;
+          pair[half] = value;
         }
-        totals[pair] += sum;
+        unordered |= EitherIsNan(pair[0], pair[kInPair - 1]);
       }
     });
-    DNNL_OPS_UNROLL
-    for (int i = 1; i < kTotals; ++i) totals[0] += totals[i];
-    if (!kCareful && __builtin_expect(HasNan(totals[0]), 0)) return false;
+    if (!kCareful && __builtin_expect(AnyLane(unordered), 0)) return false;
 
     block.Write<T>(best);
     if constexpr (kLabels) {
-      Label* to = static_cast<Label*>(block.line.labels) + block.target_offset;
-      DNNL_OPS_UNROLL
-      for (int i = 0; i < kCount; ++i) Put(to + i * kWidth, labels[i], block.lanes);
+      PutLabels(static_cast<Label*>(block.line.labels) + block.target_offset, labels, block.lanes);
     }
     return true;
   }
@@ -141,17 +173,15 @@ struct Sum {
   DNNL_OPS_INLINE void Run(const Block& block) {
     const WindowLine& line = block.line;
     Values sums[kCount] = {};
-    block.ForEachTap([&](int64_t offset, const SourceRow& row, int64_t tap) DNNL_OPS_ALWAYS {
+    block.ForEachTap<T>([&](int64_t offset, LabelsOf<T> label, const auto& weight) DNNL_OPS_ALWAYS {
       DNNL_OPS_UNROLL
       for (int i = 0; i < kCount; ++i) {
         const Values value = block.Read<T>(offset, i);
         if constexpr (kOp == WindowOp::kWeighted) {
-          const double weight = row.weight * block.window.weights[tap * line.step];
-          sums[i] = Fma(value, Spread<T>(weight), sums[i]);
+          sums[i] = Fma(value, Spread<T>(weight()), sums[i]);
         } else if constexpr (kOp == WindowOp::kSelect) {
           const Label* stored = static_cast<const Label*>(line.labels) + offset + i * kWidth;
-          const auto chosen = Get(stored, block.lanes) == SpreadLabel<T>(block.Label(row, tap));
-          sums[i] += chosen ? value : Values{};
+          sums[i] += Get(stored, block.lanes) == label ? value : Values{};
         } else {
           sums[i] += value;
         }
@@ -204,7 +234,7 @@ struct LargestByte {
     Bytes best[kCount];
     DNNL_OPS_UNROLL
     for (int i = 0; i < kCount; ++i) best[i] = Bytes{} + Byte{kLowestByte<Byte>};
-    block.ForEachTap([&](int64_t offset, const SourceRow&, int64_t) DNNL_OPS_ALWAYS {
+    block.ForEachTap<float>([&](int64_t offset, IntVec, const auto&) DNNL_OPS_ALWAYS {
       DNNL_OPS_UNROLL
       for (int i = 0; i < kCount; ++i) {
         const Bytes value = Register<Byte>::Read(block, offset, i);
@@ -244,7 +274,7 @@ struct ByteSum {
   DNNL_OPS_INLINE void Run(const Block& block) {
     Words whole[kCount] = {};
     Words high[kCount] = {};
-    block.ForEachTap([&](int64_t offset, const SourceRow&, int64_t) DNNL_OPS_ALWAYS {
+    block.ForEachTap<float>([&](int64_t offset, IntVec, const auto&) DNNL_OPS_ALWAYS {
       DNNL_OPS_UNROLL
       for (int i = 0; i < kCount; ++i) {
         Words bits = Register<uint16_t>::Read(block, offset, i);
@@ -294,8 +324,7 @@ void RunLine(const WindowLine& given) {
     int64_t channel = 0;
     for (; channel + kMost * kWidth <= line.channels; channel += kMost * kWidth) {
       // The processor's own prefetching loses track of the taps' many short runs.
-      const char* end = ahead + kMost * kWidth * line.ahead_bytes;
-      for (; ahead < end; ahead += 128) {
+      for (int64_t left = kMost * kWidth * line.ahead_bytes; left > 0; left -= 128, ahead += 128) {
         __builtin_prefetch(ahead, 0, 2);
         __builtin_prefetch(ahead + 64, 0, 2);
       }

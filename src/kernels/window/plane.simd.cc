@@ -143,7 +143,7 @@ DNNL_OPS_INLINE float ReducePlane(const float* plane, int64_t size) {
   float largest = all[0];
   DNNL_OPS_UNROLL
   for (int lane = 1; lane < kLanes; ++lane) largest = all[lane] > largest ? all[lane] : largest;
-  return HasNan(all) ? __builtin_nanf("") : largest;
+  return AnyLane(all != all) ? __builtin_nanf("") : largest;
 }
 
 void Reduce(WindowOp op, const float* source, int64_t planes, int64_t size, float divisor,

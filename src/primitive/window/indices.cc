@@ -8,18 +8,29 @@
 
 namespace dnnl_ops {
 
-void AddPlaneStarts(const WindowProblem& problem, int64_t* indices) {
+namespace {
+
+int64_t ColumnMajor(const WindowProblem& problem, int64_t offset) {
+  const auto& [depth, height, width] = problem.axes;
+  const int64_t row = offset / width.input;
+  return (offset % width.input * height.input + row % height.input) * depth.input +
+         row / height.input;
+}
+
+}  // namespace
+
+void NumberThroughArray(const WindowProblem& problem, bool column_major, int64_t* indices) {
   const int64_t plane = problem.InputPixels();
   const int64_t pixels = problem.OutputPixels();
   const int64_t channels = problem.channels;
   // A run is a pixel's channels, or a plane.
   const int64_t run = problem.channels_last ? channels : pixels;
   const int64_t step = problem.channels_last ? plane : 0;
-  ParallelFor(problem.OutputSize() / run, problem.OutputSize(), [=](int64_t begin, int64_t end) {
+  ParallelFor(problem.OutputSize() / run, problem.OutputSize(), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       int64_t start = (step > 0 ? i / pixels * channels : i) * plane;
       for (int64_t* index = indices + i * run; index != indices + (i + 1) * run; ++index) {
-        *index += *index < 0 ? 0 : start;
+        if (*index >= 0) *index = start + (column_major ? ColumnMajor(problem, *index) : *index);
         start += step;
       }
     }

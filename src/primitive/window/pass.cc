@@ -94,8 +94,7 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
   const bool within_window = wanted.numbering == Numbering::kWindow;
   int64_t pitch = 1;
   int64_t taps = 1;
-  for (int i = 0; i < kWindowAxes; ++i) {
-    const int axis = wanted.numbering == Numbering::kColumnMajorPlane ? i : kWindowAxes - 1 - i;
+  for (int axis = kWindowAxes - 1; axis >= 0; --axis) {
     const AxisMap& map = problem.axes[axis];
     labels[axis] = {labelled ? pitch : 0, within_window};
     pitch *= within_window ? map.kernel : map.input;

@@ -27,9 +27,8 @@ struct WindowProblem {
 
 // How the indices of maxima count.
 enum class Numbering {
-  kPlane,             // int64 offsets in one channel's plane, and -1 for an empty window
-  kColumnMajorPlane,  // The same with the first spatial axis running fastest
-  kWindow,            // uint8 places in a sliding window with its padding, and 255 for an empty one
+  kPlane,   // int64 offsets in one channel's plane, and -1 for an empty window
+  kWindow,  // uint8 places in a sliding window with its padding, and 255 for an empty one
 };
 constexpr int64_t kMostNumberedTaps = 255;
 

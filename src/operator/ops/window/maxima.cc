@@ -11,8 +11,7 @@ namespace {
 using namespace pool_enum;
 
 Numbering NumberingOf(int indices) {
-  if (indices == kWindow) return Numbering::kWindow;
-  return indices == kArrayColumnMajor ? Numbering::kColumnMajorPlane : Numbering::kPlane;
+  return indices == kWindow ? Numbering::kWindow : Numbering::kPlane;
 }
 
 Numbering SmallestNumbering(const WindowProblem& problem) {
@@ -88,7 +87,7 @@ void MaxForward(Call& call, const WindowProblem& problem, Form form, int indices
   void* places = call.Write(1, form);
   RunMaxPooling(problem, x, y, NumberingOf(indices), places);
   if (places && (indices == kArray || indices == kArrayColumnMajor)) {
-    AddPlaneStarts(problem, static_cast<int64_t*>(places));
+    NumberThroughArray(problem, indices == kArrayColumnMajor, static_cast<int64_t*>(places));
   }
 }
 
