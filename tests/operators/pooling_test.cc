@@ -316,6 +316,23 @@ TEST_P(Pooling, LargeInOneWay) {
   }
 }
 
+// Sums of bytes change kernels at 256 taps, and narrow pixels are taken several at a time.
+TEST_P(Pooling, BytesThatFillRegisters) {
+  const std::vector<TShape> shapes = {
+      {1, 70, 16, 16}, {1, 64, 17, 18}, {2, 96, 3, 40}, {1, 300, 5, 9}};
+  for (const Shaper shaper : {Sliding, Global}) {
+    for (const Maker maker : {MaxCase, SumCase}) Check(8, shaper, maker, {kInt8, kUint8}, shapes);
+  }
+  for (const dim_t taps : {256, 257}) {
+    const Attributes average = {{"pool_type", "avg"}, {"global_pool", "True"}, {"layout", "NWC"}};
+    for (const auto& [dtype, extreme] :
+         {std::pair{kInt8, -128.0}, {kInt8, 127.0}, {kUint8, 255.0}}) {
+      const NDArray x = ToArray({{1, taps, 64}, extreme}, dtype);
+      EXPECT_EQ(ValuesOf(Invoke(MakeAttrs("Pooling", average), {}, {x})[0]), Values(64, extreme));
+    }
+  }
+}
+
 Tensor Row(const Values& values, int dtype = kCaseType) {
   Tensor row({1, 1, static_cast<dim_t>(values.size())}, values);
   row.dtype = dtype;
@@ -396,6 +413,22 @@ TEST_P(Pooling, ByteAveragesRoundTiesToEven) {
   std::fill_n(x.values.begin(), 100'000, 254);
   const NodeAttrs average = MakeAttrs("Pooling", {{"pool_type", "avg"}, {"global_pool", "True"}});
   EXPECT_EQ(ValuesOf(Invoke(average, {}, {ToArray(x, kUint8)})[0]), Values{255});
+}
+
+// Arrays this large are prefetched, and their results stored past the caches.
+TEST(PoolingPastTheCaches, AgreesWithSingleImages) {
+  Random random(1);
+  const TShape one = {1, 80, 64, 64};
+  const NDArray image = ToArray(random.Normal(one), Layout::ChannelsLast(one));
+  const NodeAttrs attrs = MakeAttrs("Pooling", {{"kernel", "(3,3)"}, {"pad", "(1,1)"}});
+  const Values expected = ValuesOf(Invoke(attrs, {}, {image})[0]);
+  const TShape many = {24, 80, 64, 64};
+  for (const Layout& layout : {Layout::ChannelsLast(many), Layout::Plain(many)}) {
+    const NDArray x = NDArray(many).Reorder(layout);
+    for (dim_t i = 0; i < many[0]; ++i)
+      Invoke(MakeAttrs("_copy"), {}, {image}, {kWriteTo}, {x.Slice(i, i + 1)});
+    EXPECT_EQ(BitMismatch(ValuesOf(Invoke(attrs, {}, {x})[0].Slice(23, 24)), expected), "");
+  }
 }
 
 TEST(PoolingErrors, NameTheCause) {

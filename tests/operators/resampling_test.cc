@@ -183,6 +183,14 @@ TEST_P(Resampling, Linear) {
 TEST_P(Resampling, SeveralSectionsOfATable) {
   CheckCases(4, [](Random& r) { return ResizeCase(r, r.OneIn(2), {1, 2, 9000}); });
 }
+// Whole factors repeat their windows, and wide plain rows are resized along their length.
+TEST_P(Resampling, WideRows) {
+  const auto generate = [](Random& r) {
+    return ResizeCase(r, r.OneIn(2),
+                      r.Pick<TShape>({{1, 20, 2, 64}, {1, 2, 3, 4, 40}, {1, 1, 150, 130}}));
+  };
+  CheckCases(14, generate);
+}
 TEST_P(Resampling, UpSampling) { CheckCases(27, UpSamplingCase, kFloatsAndBytes); }
 TEST_P(Resampling, Bilinear) { CheckCases(16, BilinearCase, {kFloat32, kFloat16}); }
 

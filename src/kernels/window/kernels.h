@@ -28,6 +28,13 @@ struct SourceRow {
   double weight;
 };
 
+// Within `targets`, the window of target x + period is that of x, moved by `shift` sources.
+struct Repetition {
+  Range targets;
+  int64_t period;
+  int64_t shift;
+};
+
 // A line of output pixels with their channels adjacent. Offsets and pitches count elements.
 struct WindowLine {
   const void* source;
@@ -38,6 +45,8 @@ struct WindowLine {
   int64_t row_count;
   const Window* windows;
   int64_t width;
+  // Counted from the first window. It may be empty.
+  Repetition repetition;
   int64_t step;
   int64_t label_step;
   int64_t channels;
@@ -101,9 +110,6 @@ enum class WindowOp {
   kSelect,    // The sum of the taps whose stored label is their own.
 };
 
-// The most taps that the sums of bytes take.
-constexpr int64_t kMostByteTaps = 256;
-
 struct WindowKernels {
   static constexpr const char* kName = "window";
   template <Isa>
@@ -113,7 +119,7 @@ struct WindowKernels {
   using Line = void (*)(const WindowLine& line);
   // Labels are uint8, or integers of the data's size. Beside the table's own type, `dtype` may be
   // int8 or uint8 for kMax and kSum, given 4 * `lanes` channels or more.
-  Line (*line)(WindowOp op, int dtype, int label_dtype);
+  Line (*line)(WindowOp op, int dtype, int label_dtype, int64_t most_taps);
   int64_t lanes;
 };
 

@@ -112,8 +112,7 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
   if (!wide && !labelled && !transposed && !source.channels_last)
     method = PlainMethod(problem, lanes);
   if (method != Method::kLines) plane = &GetKernels<PlaneKernels>();
-  if (!wide && plain_op && rounds && source.channels_last && source.channels >= 4 * lanes &&
-      (op == WindowOp::kMax || taps <= kMostByteTaps)) {
+  if (!wide && plain_op && rounds && source.channels_last && source.channels >= 4 * lanes) {
     dtype = problem.dtype;
   }
 
@@ -126,7 +125,7 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
     copies |= label_dtype != indices.dtype;
   }
   if (copies_source || copies_target) copier.emplace();
-  line = kernels.line(op, dtype, label_dtype);
+  line = kernels.line(op, dtype, label_dtype, taps);
 
   // Loads and stores for a line of one vector of channels.
   const auto per_target = [&](int axis) {

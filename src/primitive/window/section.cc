@@ -1,5 +1,6 @@
 #include "primitive/window/section.h"
 
+#include <numeric>
 #include <utility>
 
 #include "primitive/elements.h"
@@ -12,6 +13,8 @@ using Method = WindowPlan::Method;
 // What the tiles of a section share.
 struct Section {
   AxisTable tables[kWindowAxes];
+  // For kLines.
+  Repetition repetition;
   // For kSlidingRows, whose last table has no windows.
   float* column_divisors;
   // For kResizedRows.
@@ -26,6 +29,33 @@ AxisTable SlideColumns(const WindowPlan& plan, Range columns, Section& section, 
     section.column_divisors[i] = static_cast<float>(DivisorOf(map, columns.begin + i));
   }
   return {columns, nullptr, 1, 0, map.MostTaps()};
+}
+
+// The run of repeating windows round the middle of the table.
+Repetition FindRepetition(const WindowPlan& plan, const AxisTable& table) {
+  const AxisMap& map = plan.problem.axes[2];
+  const bool slides = map.kind == AxisMap::Kind::kSliding;
+  const int64_t common = std::gcd(map.input, map.output);
+  int64_t period = slides ? 1 : map.output / common;
+  int64_t shift = slides ? map.stride : map.input / common;
+  if (plan.transposed) std::swap(period, shift);
+  const auto repeats = [&](int64_t x) {
+    const Window& a = table[x];
+    const Window& b = table[x + period];
+    bool same = a.first + shift == b.first && a.count == b.count && a.label == b.label &&
+                a.divisor == b.divisor;
+    for (int64_t tap = 0; plan.op == WindowOp::kWeighted && same && tap < a.count; ++tap) {
+      same = a.weights[tap * table.step] == b.weights[tap * table.step];
+    }
+    return same;
+  };
+  const Range all = table.targets;
+  if (period >= all.size()) return {};
+  int64_t begin = (all.begin + all.end - period) / 2;
+  int64_t end = begin;
+  while (begin > all.begin && repeats(begin - 1)) --begin;
+  while (end + period < all.end && repeats(end)) ++end;
+  return {{begin, end + period}, period, shift};
 }
 
 // The last input is the right one of its pair.
@@ -142,6 +172,10 @@ class TileRun {
     line.rows = rows_;
     line.windows = &tables_[2][columns.begin];
     line.width = columns.size();
+    line.repetition = section_.repetition;
+    Range& repeated = line.repetition.targets;
+    repeated = {Max(repeated.begin, columns.begin) - columns.begin,
+                Min(repeated.end, columns.end) - columns.begin};
     line.step = tables_[2].step;
     line.label_step = tables_[2].label_step;
     line.channels = targets_.channels.size();
@@ -181,6 +215,7 @@ class TileRun {
     const int64_t run = line.source_pitch == line.channels ? columns.size() : 1;
     WindowLine down = line;
     down.width = 1;
+    down.repetition = {};
     down.channels = run * line.channels;
     down.divisor = 1;
     down.streams = false;
@@ -295,6 +330,7 @@ void RunSection(const WindowPlan& plan, const Range (&targets)[kWindowAxes]) {
   if (plan.method == Method::kResizedRows) {
     section.pairs = PairColumns(plan, section.tables[2], scratch);
   }
+  if (plan.method == Method::kLines) section.repetition = FindRepetition(plan, section.tables[2]);
   const Tiling tiling(plan, section.tables);
   BalancedFor(tiling.Count(), plan.cycles, 1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) TileRun(plan, section, tiling.At(i)).Run();
