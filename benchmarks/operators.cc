@@ -66,6 +66,14 @@ void MakeVariancePositive(Problem& problem) {
   variance = RandomNormal(variance.shape(), variance.dtype(), 0, 1, 0.1f);
 }
 
+// Half of a condition holds.
+void MakeCondition(Problem& problem) {
+  NDArray& condition = problem.inputs[0];
+  const NodeAttrs positive = MakeAttrs("_greater_scalar", {{"scalar", "0"}, {"bool_output", "1"}});
+  const NDArray holds = Invoke(positive, {}, {RandomNormal(condition.shape(), kFloat32, 0)})[0];
+  Invoke(MakeAttrs("_copyto"), {}, {holds}, {kWriteTo}, {condition});
+}
+
 constexpr Traits kTraits[] = {
     {"Convolution", DataLayout::kAny, kAllGradients, WeightedFlops},
     {"Deconvolution", DataLayout::kAny, kAllGradients, WeightedFlops},
@@ -81,6 +89,12 @@ constexpr Traits kTraits[] = {
     {"RNN", DataLayout::kPlain, kAllGradients, RnnFlops, ScaleRnnParameters},
     {"Activation", DataLayout::kPlain, kAllGradients},
     {"LeakyReLU", DataLayout::kPlain, kAllGradients},
+    {"silu", DataLayout::kPlain, kAllGradients},
+    {"hard_swish", DataLayout::kPlain, kAllGradients},
+    {"clip", DataLayout::kPlain, kAllGradients},
+    {"exp", DataLayout::kPlain, kAllGradients},
+    {"broadcast_*", DataLayout::kAny, 0},
+    {"where", DataLayout::kAny, 0, nullptr, MakeCondition},
     {"softmax", DataLayout::kAny, kAllGradients},
     {"log_softmax", DataLayout::kAny, kAllGradients},
     {"LayerNorm", DataLayout::kPlain, kAllGradients},

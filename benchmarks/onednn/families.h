@@ -14,6 +14,8 @@ Contender MatMul(const Problem& problem, const StageBuilder& blank);
 Contender Attention(const Problem& problem, const StageBuilder& blank);
 Contender GatedMLP(const Problem& problem, const StageBuilder& blank);
 Contender Pointwise(const Problem& problem, const StageBuilder& blank);
+Contender Binary(const Problem& problem, const StageBuilder& blank);
+Contender Where(const Problem& problem, const StageBuilder& blank);
 Contender Softmax(const Problem& problem, const StageBuilder& blank);
 Contender LayerNorm(const Problem& problem, const StageBuilder& blank);
 Contender Pooling(const Problem& problem, const StageBuilder& blank);

@@ -1,8 +1,10 @@
 // Pointwise, softmax and movement operators on oneDNN.
 #include <algorithm>
+#include <cfloat>
 #include <optional>
 
 #include "dnnl_ops/ops/activation.h"
+#include "dnnl_ops/ops/elementwise.h"
 #include "dnnl_ops/ops/movement.h"
 #include "dnnl_ops/ops/softmax.h"
 #include "onednn/families.h"
@@ -74,9 +76,24 @@ struct Function {
   // The variant whose gradient is computed from the result, where there is one.
   algorithm from_result = algorithm::undef;
   float alpha = 0;
+  float beta = 0;
 };
 
 std::optional<Function> FunctionOf(const Case& layer) {
+  if (layer.op == "silu") return {{algorithm::eltwise_swish, algorithm::undef, 1}};
+  if (layer.op == "hard_swish")
+    return {{algorithm::eltwise_hardswish, algorithm::undef, 1.0f / 6, 0.5f}};
+  if (layer.op == "exp") return {{algorithm::eltwise_exp, algorithm::eltwise_exp_use_dst_for_bwd}};
+  if (layer.op == "clip") {
+    const auto& param = layer.Get<UnaryParam>();
+    return {{algorithm::eltwise_clip, algorithm::undef,
+             static_cast<float>(param.a_min.value_or(-FLT_MAX)),
+             static_cast<float>(param.a_max.value_or(FLT_MAX))}};
+  }
+  if (layer.op == "_mul_scalar") {
+    return {{algorithm::eltwise_linear, algorithm::undef,
+             static_cast<float>(layer.Get<BinaryParam>().scalar)}};
+  }
   if (layer.op == "LeakyReLU") {
     const auto& param = layer.Get<LeakyReLUParam>();
     switch (param.act_type) {
@@ -86,6 +103,8 @@ std::optional<Function> FunctionOf(const Case& layer) {
         return {{algorithm::eltwise_elu, algorithm::eltwise_elu_use_dst_for_bwd, param.slope}};
       case leakyrelu::kGELU:
         return {{algorithm::eltwise_gelu_erf}};
+      case leakyrelu::kGELU_TANH:
+        return {{algorithm::eltwise_gelu_tanh}};
       default:
         return std::nullopt;
     }
@@ -116,7 +135,7 @@ Contender Pointwise(const Problem& problem, const StageBuilder& blank) {
   const Desc data = Plain(problem.inputs[0]);
   const auto forward = [&](prop_kind purpose, algorithm kind) {
     return dnnl::eltwise_forward::primitive_desc(Engine(), purpose, kind, data, data,
-                                                 function->alpha, 0, Attributes());
+                                                 function->alpha, function->beta, Attributes());
   };
   StageBuilder stage = blank;
   if (problem.pass == Pass::kForward) {
@@ -128,7 +147,7 @@ Contender Pointwise(const Problem& problem, const StageBuilder& blank) {
     stage.Offer(
         [&] {
           return dnnl::eltwise_backward::primitive_desc(
-              Engine(), kind, data, data, data, function->alpha, 0,
+              Engine(), kind, data, data, data, function->alpha, function->beta,
               forward(prop_kind::forward_training, kind), Attributes());
         },
         BindUnaryGradient(problem.output_gradient, role, saved, data));
