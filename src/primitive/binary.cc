@@ -37,6 +37,11 @@ void RunBinary(BinaryKind kind, double p, int dtype, const MapInput& a, const Ma
   const BinaryKernels& kernels = GetKernels<BinaryKernels>(job.dtype);
   const auto index = static_cast<int>(kind);
   job.kernel = kernels.forward[index];
+  const int comparison = index - static_cast<int>(BinaryKind::kEqual);
+  if (output.dtype == kBool && comparison >= 0 && comparison < kComparisons) {
+    job.kernel = kernels.compare[comparison];
+    job.writes_condition = true;
+  }
   if (!IsCheap(kind)) return RunMap(job);
 
   job.takes_row_scalars = true;

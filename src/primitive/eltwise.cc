@@ -16,6 +16,23 @@ int64_t CyclesPerVector(EltwiseKind kind) {
   return cheap ? 2 : 8;
 }
 
+struct Chosen {
+  EltwiseKernels::Function function;
+  // What its kernels read and write.
+  int dtype;
+};
+
+Chosen Choose(EltwiseKind kind, int input_dtype, int output_dtype) {
+  const int dtype = input_dtype == kFloat64 ? kFloat64 : kFloat32;
+  const EltwiseKernels& kernels = GetKernels<EltwiseKernels>(dtype);
+  const auto index = static_cast<int>(kind);
+  if (IsHalf(input_dtype) && output_dtype == input_dtype) {
+    const auto& half = (input_dtype == kBfloat16 ? kernels.bfloat16 : kernels.float16)[index];
+    if (half.forward != nullptr) return {half, input_dtype};
+  }
+  return {kernels.functions[index], dtype};
+}
+
 }  // namespace
 
 void RunEltwise(const Eltwise& function, const MapInput& x, const MapOutput& y) {
@@ -24,18 +41,16 @@ void RunEltwise(const Eltwise& function, const MapInput& x, const MapOutput& y) 
     if (const MapKernel whole = IntegerKernel(kind))
       return RunMap({whole, kInt64, 1, {x}, y, p, q});
   }
-  const int dtype = x.dtype == kFloat64 ? kFloat64 : kFloat32;
-  const MapKernel kernel = GetKernels<EltwiseKernels>(dtype).forward[static_cast<int>(kind)];
-  RunMap({kernel, dtype, CyclesPerVector(kind), {x}, y, p, q});
+  const auto [kernels, dtype] = Choose(kind, x.dtype, y.dtype);
+  RunMap({kernels.forward, dtype, CyclesPerVector(kind), {x}, y, p, q});
 }
 
 void RunEltwiseBackward(const Eltwise& function, const MapInput& dy, const MapInput& saved,
                         const MapOutput& dx) {
   const auto [kind, p, q] = function;
-  const int dtype = ComputeType(dy.dtype);
-  const MapKernel kernel = GetKernels<EltwiseKernels>(dtype).backward[static_cast<int>(kind)];
+  const auto [kernels, dtype] = Choose(kind, dy.dtype, dx.dtype);
   const bool cheap = kind == EltwiseKind::kSigmoid || kind == EltwiseKind::kTanh;
-  RunMap({kernel, dtype, cheap ? 3 : CyclesPerVector(kind) + 1, {dy, saved}, dx, p, q});
+  RunMap({kernels.backward, dtype, cheap ? 3 : CyclesPerVector(kind) + 1, {dy, saved}, dx, p, q});
 }
 
 void RunScaledDifference(int dtype, const void* a, const void* b, double constant, double scale,

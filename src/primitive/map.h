@@ -45,8 +45,9 @@ struct MapJob {
   MapOutput output;
   double p = 0;
   double q = 0;
-  // The kernel reads its first input as bool.
+  // The kernel reads its first input as bool, or writes bool.
   bool reads_condition = false;
+  bool writes_condition = false;
   // The kernel knows MapBlock::row_scalars.
   bool takes_row_scalars = false;
 };

@@ -197,6 +197,17 @@ TEST_P(Binary, ManyShortRows) {
   });
 }
 
+// The terms of a gradient are summed 32768 at a time.
+TEST_P(Binary, GradientsOfLargeArrays) {
+  CheckCases(14, [](Random& random) {
+    const TShape whole = Permute({random.Int(2, 5), random.Int(100, 130), random.Int(150, 180)},
+                                 random.Permutation(3));
+    const Tensor a = random.Normal(whole);
+    return MakeCase(random, kArithmetic[random.Pick({2, 4, 4})], 0, a,
+                    random.Normal(DrawPart(random, whole)));
+  });
+}
+
 TEST_P(Binary, Predicates) {
   const auto generate = [](Random& random) {
     const Predicate& predicate = Draw(random, kPredicates);

@@ -64,7 +64,7 @@ DNNL_OPS_INLINE void MapWithRowScalars(const MapBlock block, const Formula& form
   for (int64_t row = 0; row < block.rows; ++row) {
     Real<T> b = *InputRow<Real<T>>(block, 1, row);
     if (std::is_same_v<T, Bfloat16> && b != b) b = kQuietNan;  // As StorePack needs it.
-    MapRow<true>(
+    MapRow<Loop::kOverlapped>(
         block.columns, block.stream,
         [&](auto a) DNNL_OPS_ALWAYS { return formula(a, decltype(a)(b)); },
         OutputRow<T>(block, row), InputRow<T>(block, 0, row));
@@ -74,20 +74,27 @@ DNNL_OPS_INLINE void MapWithRowScalars(const MapBlock block, const Formula& form
 template <typename T, BinaryKind kKind>
 void Forward(const MapBlock& block) {
   constexpr bool kCheap = IsCheap(kKind);
-  constexpr bool kUnrolled = kKind < BinaryKind::kPower || IsPredicate(kKind);
+  constexpr bool kSlow = kKind >= BinaryKind::kPower && !IsPredicate(kKind);
+  constexpr Loop kLoop = kCheap ? Loop::kOverlapped : kSlow ? Loop::kShort : Loop::kUnrolled;
   const Real<T> p = block.p;
   const auto formula = [=](auto a, auto b)
                            DNNL_OPS_ALWAYS { return Combine<kKind, decltype(a)>(a, b, p); };
   if constexpr (kCheap) {
     if (block.row_scalars) return MapWithRowScalars<T>(block, formula);
   }
-  Map<T, kUnrolled, 0, 1>(block, formula);
+  Map<T, T, kLoop, 0, 1>(block, formula);
+}
+
+template <typename T, BinaryKind kKind>
+void Compare(const MapBlock& block) {
+  Map<T, bool, Loop::kUnrolled, 0, 1>(
+      block, [](auto a, auto b) DNNL_OPS_ALWAYS { return Combine<kKind, decltype(a)>(a, b, 0); });
 }
 
 template <typename T, PartialKind kKind>
 void Partial(const MapBlock& block) {
   const T p = block.p, q = block.q;
-  Map<T, (kKind < PartialKind::kBase), 0, 1, 2>(
+  Map<T, T, (kKind < PartialKind::kBase ? Loop::kUnrolled : Loop::kShort), 0, 1, 2>(
       block, [=](auto dy, auto a, auto b)
                  DNNL_OPS_ALWAYS { return Differentiate<kKind, decltype(a)>(dy, a, b, p, q); });
 }
@@ -106,6 +113,8 @@ constexpr BinaryKernels MakeKernels(std::integer_sequence<int, kKinds...>,
                                     std::integer_sequence<int, kPartials...>,
                                     std::integer_sequence<int, kCheap...>) {
   return {{&Forward<T, static_cast<BinaryKind>(kKinds)>...},
+          {&Compare<T, BinaryKind::kEqual>, &Compare<T, BinaryKind::kNotEqual>,
+           &Compare<T, BinaryKind::kLess>, &Compare<T, BinaryKind::kLessEqual>},
           {&Partial<T, static_cast<PartialKind>(kPartials)>...},
           {HalfKernel<Bfloat16, static_cast<BinaryKind>(kCheap)>()...},
           {HalfKernel<Float16, static_cast<BinaryKind>(kCheap)>()...}};

@@ -34,9 +34,17 @@ struct EltwiseKernels {
   static const EltwiseKernels& For();
   static const EltwiseKernels& Float64();
 
-  // By kind. From x to y, and from dy and the saved array to dx.
-  MapKernel forward[kEltwiseKinds];
-  MapKernel backward[kEltwiseGradients];
+  struct Function {
+    // From x to y, and from dy and the saved array to dx.
+    MapKernel forward;
+    MapKernel backward;
+  };
+
+  // By kind.
+  Function functions[kEltwiseKinds];
+  // These widen in registers. Only relu and clip have them, and not on the portable path.
+  Function bfloat16[kEltwiseKinds];
+  Function float16[kEltwiseKinds];
 
   // (a - b) p
   MapKernel scaled_difference;
@@ -49,6 +57,8 @@ struct BinaryKernels {
   static const BinaryKernels& Float64();
 
   MapKernel forward[kBinaryKinds];
+  // The comparisons from kEqual on, with an output of bool.
+  MapKernel compare[kComparisons];
   MapKernel partial[kPartialKinds];
   // These widen in registers. They are null on the portable path.
   MapKernel bfloat16[kCheapBinaryKinds];

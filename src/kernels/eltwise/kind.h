@@ -55,7 +55,6 @@ enum class EltwiseKind : int32_t {
 };
 
 constexpr int kEltwiseKinds = static_cast<int>(EltwiseKind::kIsInf) + 1;
-constexpr int kEltwiseGradients = static_cast<int>(EltwiseKind::kSign);
 
 constexpr bool GradientReadsOutput(EltwiseKind kind) { return kind < EltwiseKind::kSoftSign; }
 constexpr bool IsStep(EltwiseKind kind) { return kind >= EltwiseKind::kSign; }
@@ -86,6 +85,7 @@ enum class BinaryKind : int32_t {
 
 constexpr int kBinaryKinds = static_cast<int>(BinaryKind::kXor) + 1;
 constexpr int kCheapBinaryKinds = static_cast<int>(BinaryKind::kScaledMul);
+constexpr int kComparisons = 4;
 
 constexpr bool IsCheap(BinaryKind kind) { return kind < BinaryKind::kScaledMul; }
 constexpr bool IsPredicate(BinaryKind kind) { return kind >= BinaryKind::kEqual; }

@@ -25,7 +25,7 @@ Activation ActivationOf(const FusionParam& param, int dtype) {
   const EltwiseKernels& kernels =
       dtype == kFloat64 ? EltwiseKernels::Float64() : KernelsFor<EltwiseKernels>(GetIsa());
   const EltwiseKind kind = kKinds[param.activation - fused::kRelu];
-  const MapKernel kernel = kernels.forward[static_cast<int>(kind)];
+  const MapKernel kernel = kernels.functions[static_cast<int>(kind)].forward;
   const auto clamp = [&](double low, double high) {
     return Activation{kernel, low, high, true, {static_cast<float>(low), static_cast<float>(high)}};
   };

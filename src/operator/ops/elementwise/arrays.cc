@@ -22,35 +22,46 @@ Form InheritedForm(const Call& call, const TShape& shape) {
   return best < 0 ? Form::Plain() : call.FormOf(best);
 }
 
-// A later gradient may need the input that this one would overwrite.
-InPlace GradientInPlace(const Call& call, int output) {
-  return call.Wants(output + 1) ? InPlace::kNo : InPlace::kYes;
+// `shape` with the rank of out_grad.
+TShape Aligned(const Call& call, const TShape& shape) {
+  TShape aligned(call.Shape(0).ndim() - shape.ndim(), 1);
+  for (const dim_t size : shape) aligned.push_back(size);
+  return aligned;
 }
 
-// Dense, in the order of out_grad, and in a type that sums well.
-MapOutput TakeTerms(Call& call) {
-  const Layout* layout = call.Keep(call.FormOf(0).Unblocked().For(call.Shape(0)));
+// Memory for a gradient's sums, with its axes in the order of `form`.
+MapOutput TakeSums(Call& call, int output, const TShape& shape, Form form) {
+  const TShape& own_shape = *call.FindOutputShape(output);
+  // The shapes differ only for a vector.
+  const Layout* layout =
+      call.Keep(shape == own_shape ? form.For(Aligned(call, shape)) : Layout::Plain(own_shape));
   const int dtype = ComputeType(call.dtype());
   return {call.scratch().TakeBytes(layout->Size() * TypeSize(dtype)), dtype, layout};
 }
 
 MapInput AsInput(const MapOutput& array) { return {array.data, array.dtype, array.layout}; }
 
-MapInput Sum(Call& call, MapInput terms, const TShape& shape, const TShape& gradient_shape) {
+MapInput SumOfMap(Call& call, int output, const TShape& shape, const MapInputs& inputs,
+                  const MapFunction& map) {
+  const Form form = call.FormOf(0).Unblocked();
+  const MapOutput sums = TakeSums(call, output, shape, form);
+  RunMapSum(map, inputs, form.For(call.Shape(0)), sums.dtype, sums.data, Aligned(call, shape));
+  return AsInput(sums);
+}
+
+MapInput Sum(Call& call, int output, const TShape& shape, const MapInput& terms) {
   if (!terms.layout->IsDense() || terms.layout->block() > 1 || IsFloat8(terms.dtype)) {
-    const MapOutput dense = TakeTerms(call);
-    RunCopy(terms, dense);
-    terms = AsInput(dense);
+    return SumOfMap(call, output, shape, {terms},
+                    [](const MapInputs& in, const MapOutput& out) { RunCopy(in[0], out); });
   }
-  TShape aligned(terms.layout->shape().ndim() - shape.ndim(), 1);
-  for (const dim_t size : shape) aligned.push_back(size);
-  // The shapes differ only for a vector.
-  const Layout* layout = call.Keep(shape == gradient_shape ? Form::Like(*terms.layout).For(aligned)
-                                                           : Layout::Plain(gradient_shape));
-  const int dtype = ComputeType(terms.dtype);
-  void* sums = call.scratch().TakeBytes(layout->Size() * TypeSize(dtype));
-  RunReduceSum(terms.dtype, terms.data, *terms.layout, dtype, sums, aligned);
-  return {sums, dtype, layout};
+  const MapOutput sums = TakeSums(call, output, shape, Form::Like(*terms.layout));
+  RunReduceSum(terms.dtype, terms.data, *terms.layout, sums.dtype, sums.data, Aligned(call, shape));
+  return AsInput(sums);
+}
+
+MapOutput OpenGradient(Call& call, int output) {
+  // A later gradient may need the input that this one would overwrite.
+  return WriteForMap(call, output, call.Wants(output + 1) ? InPlace::kNo : InPlace::kYes);
 }
 
 }  // namespace
@@ -96,33 +107,30 @@ bool NeedsGradient(Call& call, int output) {
 }
 
 void SumGradient(Call& call, int output, const TShape& shape, const MapInput& terms, double scale) {
-  const MapInput sums =
-      shape == call.Shape(0) ? terms : Sum(call, terms, shape, *call.FindOutputShape(output));
-  const MapOutput gradient = WriteForMap(call, output, GradientInPlace(call, output));
+  const MapInput sums = shape == call.Shape(0) ? terms : Sum(call, output, shape, terms);
+  const MapOutput gradient = OpenGradient(call, output);
   if (scale == 1) return RunCopy(sums, gradient);
   RunBinary(BinaryKind::kMul, 0, sums.dtype, sums, Constant(scale, ComputeType(sums.dtype)).input(),
             gradient);
 }
 
-GradientTerms::GradientTerms(Call& call, int output, const TShape& shape)
-    : call_(call),
-      output_(output),
-      shape_(shape),
-      array_(shape == call.Shape(0) ? WriteForMap(call, output, GradientInPlace(call, output))
-                                    : TakeTerms(call)) {}
-
-void GradientTerms::Finish() const {
-  if (shape_ != call_.Shape(0)) SumGradient(call_, output_, shape_, AsInput(array_));
+void WriteGradient(Call& call, int output, const TShape& shape, const MapInputs& inputs,
+                   const MapFunction& map) {
+  if (!NeedsGradient(call, output)) return;
+  if (shape == call.Shape(0)) return map(inputs, OpenGradient(call, output));
+  const MapInput sums = SumOfMap(call, output, shape, inputs, map);
+  RunCopy(sums, OpenGradient(call, output));
 }
 
 void WritePreluGradients(Call& call, const MapInput& x, const MapInput& slope) {
-  const MapInput dy = ReadForMap(call, 0, call.Shape(0).ndim());
-  WriteGradient(call, 0, x.layout->shape(), [&](const MapOutput& terms) {
-    RunPartial(PartialKind::kPreluData, 0, 0, dy, x, slope, terms);
-  });
-  WriteGradient(call, 1, slope.layout->shape(), [&](const MapOutput& terms) {
-    RunPartial(PartialKind::kPreluSlope, 0, 0, dy, x, slope, terms);
-  });
+  const MapInputs inputs = {ReadForMap(call, 0, call.Shape(0).ndim()), x, slope};
+  for (const int output : {0, 1}) {
+    const auto map = [&](const MapInputs& in, const MapOutput& terms) {
+      RunPartial(output == 0 ? PartialKind::kPreluData : PartialKind::kPreluSlope, 0, 0, in[0],
+                 in[1], in[2], terms);
+    };
+    WriteGradient(call, output, inputs[output + 1].layout->shape(), inputs, std::cref(map));
+  }
 }
 
 }  // namespace dnnl_ops

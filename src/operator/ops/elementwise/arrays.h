@@ -3,6 +3,7 @@
 
 #include "operator/call.h"
 #include "primitive/eltwise.h"
+#include "primitive/map_sum.h"
 
 namespace dnnl_ops {
 
@@ -27,28 +28,10 @@ bool NeedsGradient(Call& call, int output);
 void SumGradient(Call& call, int output, const TShape& shape, const MapInput& terms,
                  double scale = 1);
 
-// Where the terms of a gradient are to be written: the gradient itself if there is nothing to sum.
-class GradientTerms {
- public:
-  GradientTerms(Call& call, int output, const TShape& shape);
-  const MapOutput& array() const { return array_; }
-  void Finish() const;
-
- private:
-  Call& call_;
-  int output_;
-  const TShape& shape_;
-  MapOutput array_;
-};
-
-// Calls write(MapOutput) for the terms of a gradient, if it is needed.
-template <typename Write>
-void WriteGradient(Call& call, int output, const TShape& shape, const Write& write) {
-  if (!NeedsGradient(call, output)) return;
-  const GradientTerms terms(call, output, shape);
-  write(terms.array());
-  terms.Finish();
-}
+// Sums the terms that `map` makes of `inputs`, if the gradient is needed. std::cref of a lambda
+// makes a MapFunction without allocating.
+void WriteGradient(Call& call, int output, const TShape& shape, const MapInputs& inputs,
+                   const MapFunction& map);
 
 // Outputs 0 and 1 of x > 0 ? x : slope * x.
 void WritePreluGradients(Call& call, const MapInput& x, const MapInput& slope);

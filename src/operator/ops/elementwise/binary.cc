@@ -167,9 +167,10 @@ void WriteTerms(Kind kind, bool of_a, bool split_ties, const MapInput& dy, const
     if (kind == Kind::kAdd || (row.kind == Kind::kFlooredMod && of_a)) {
       SumGradient(call, output, shape, dy, of_a ? 1 : Alpha(row, param));
     } else {
-      WriteGradient(call, output, shape, [&](const MapOutput& terms) {
-        WriteTerms(kind, of_a, param.split_ties, dy, a, b, terms);
-      });
+      const auto map = [&](const MapInputs& in, const MapOutput& terms) {
+        WriteTerms(kind, of_a, param.split_ties, in[0], in[1], in[2], terms);
+      };
+      WriteGradient(call, output, shape, {dy, a, b}, std::cref(map));
     }
   }
 }

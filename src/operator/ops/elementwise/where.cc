@@ -78,9 +78,11 @@ void Backward(Call& call) {
   const Constant zero(0, kFloat32);
   for (const int output : {0, 1}) {
     if (!call.Wants(output)) continue;
-    WriteGradient(call, output, *call.FindOutputShape(output), [&](const MapOutput& terms) {
-      RunSelect(condition, output == 0 ? dy : zero.input(), output == 0 ? zero.input() : dy, terms);
-    });
+    const auto map = [&](const MapInputs& in, const MapOutput& terms) {
+      RunSelect(in[0], in[1 + output], in[2 - output], terms);
+    };
+    WriteGradient(call, output, *call.FindOutputShape(output), {condition, dy, zero.input()},
+                  std::cref(map));
   }
 }
 
