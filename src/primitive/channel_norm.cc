@@ -156,7 +156,7 @@ void Forward(const ChannelNorm& norm, const void* x, void* y, void* mean, void* 
     terms.StoreStatistic(means, mean);
     terms.StoreStatistic(variances, variance);
     terms.StoreStatistic(inverses, inverse);
-    if (y != nullptr) slab.Run(kernels.normalise);
+    if (y != nullptr) slab.Rerun(kernels.normalise);
   });
 }
 
@@ -193,7 +193,7 @@ void Backward(const ChannelNorm& norm, bool fixed, const void* dy, const void* x
       slab.box.inputs[0] = slab.box.inputs[1];
       slab.box.terms[0] = terms.shifts;
       slab.box.terms[1] = gains;
-      return slab.Run(kernels.normalise);
+      return slab.Rerun(kernels.normalise);
     }
     terms.ForEach([=](int64_t i) {
       sums[i] *= gains[i];
@@ -205,7 +205,7 @@ void Backward(const ChannelNorm& norm, bool fixed, const void* dy, const void* x
       slopes[i] = static_cast<Real>(-dots[i] * inverses[i] * inverses[i]);
     });
     slab.box.terms[3] = gains;
-    slab.Run(kernels.gradient);
+    slab.Rerun(kernels.gradient);
   });
 }
 

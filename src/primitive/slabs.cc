@@ -1,6 +1,5 @@
 #include "primitive/slabs.h"
 
-#include "base/element_type.h"
 #include "primitive/elements.h"
 
 namespace dnnl_ops {
@@ -32,7 +31,8 @@ bool Streams(const SlabJob& job, const ChannelBox& box) {
 int64_t SlabChannels(const SlabJob& job) {
   // Their terms and totals stay in the second-level cache.
   constexpr int64_t kMostChannels = 4096;
-  constexpr int64_t kLeastRun = 1024;
+  // Shorter runs of memory are slow to fetch.
+  constexpr int64_t kLeastRun = 4096;
   const auto [outer, channels, inner] = job.shape;
   const int64_t wanted =
       inner == 1 ? RoundUp(EvenChunk(channels, kMostChannels), kGrain)
@@ -42,17 +42,15 @@ int64_t SlabChannels(const SlabJob& job) {
 
 }  // namespace
 
-int TotalType(int dtype) { return IsFloat(dtype) ? ComputeType(dtype) : kInt64; }
-
 Slab::Slab(const SlabJob& job, int64_t sample, Range channels)
     : sample_(sample),
       first_channel_(channels.begin),
+      sample_bytes_(job.shape.size() * ElementBytes(job.dtype)),
       cycles_(Cycles(job, job.shape.rows() * channels.size())),
       part_rows_(job.shape.outer),
       part_run_(job.shape.inner) {
   const auto [outer, all_channels, inner] = job.shape;
-  const int64_t offset =
-      (sample * job.shape.size() + channels.begin * inner) * ElementBytes(job.dtype);
+  const int64_t offset = sample * sample_bytes_ + channels.begin * inner * ElementBytes(job.dtype);
   box = {job.dtype,
          outer,
          channels.size(),
@@ -69,14 +67,21 @@ Slab::Slab(const SlabJob& job, int64_t sample, Range channels)
     part_run_ = RoundUp(EvenChunk(inner, kPartElements), kGrain);
     run_parts_ = CeilDiv(inner, part_run_);
   }
-  if (outer == 1) return;
   // A part has enough rows to pay for merging its totals.
   const int64_t most_rows = inner == 1
-                                ? Clamp(Max(outer / 16, kPartElements / all_channels), 64, 2048)
+                                ? Clamp(Max(outer / 16, kPartElements / all_channels), 128, 2048)
                                 : Clamp(kPartElements / inner, 1, 512);
-  if (outer <= most_rows) return;
-  part_rows_ = EvenChunk(outer, most_rows);
-  row_parts_ = CeilDiv(outer, part_rows_);
+  if (outer > most_rows) {
+    part_rows_ = EvenChunk(outer, most_rows);
+    row_parts_ = CeilDiv(outer, part_rows_);
+  }
+  whole_ = parts() == 1 && WorkersFor(cycles_) == 1;
+}
+
+void Slab::NextSample() {
+  ++sample_;
+  for (const void*& input : box.inputs) input = Advance(input, sample_bytes_);
+  box.output = Advance(box.output, sample_bytes_);
 }
 
 ChannelBox Slab::Piece(int64_t part, Range channels) const {
@@ -98,14 +103,18 @@ ChannelBox Slab::Piece(int64_t part, Range channels) const {
   return piece;
 }
 
-void Slab::Run(FunctionRef<void(const ChannelBox&)> kernel) const {
-  if (parts() == 1 && WorkersFor(cycles_) == 1) return kernel(box);
+void Slab::Run(Kernel kernel, bool reversed) const {
+  if (whole_) return kernel(box);
   const int64_t grain = box.channel_stride == 1 ? kGrain : 1;
   const int64_t grains = CeilDiv(box.channels, grain);
   ParallelFor(parts() * grains, cycles_, [&](int64_t begin, int64_t end) {
-    ForEachOuter(begin, end, grains, [&](int64_t part, Range range) {
-      kernel(Piece(part, {range.begin * grain, Min(range.end * grain, box.channels)}));
-    });
+    const int64_t first = begin / grains;
+    const int64_t last = (end - 1) / grains;
+    for (int64_t step = 0; step <= last - first; ++step) {
+      const int64_t part = reversed ? last - step : first + step;
+      kernel(Piece(part, {Max(0, begin - part * grains) * grain,
+                          Min((end - part * grains) * grain, box.channels)}));
+    }
   });
 }
 
@@ -114,6 +123,15 @@ void ForEachSlab(const SlabJob& job, FunctionRef<void(Slab&)> body) {
   const int64_t width = SlabChannels(job);
   const int64_t per_sample = CeilDiv(channels, width);
   const auto run = [&](int64_t begin, int64_t end) {
+    if (per_sample == 1) {
+      // Samples may be so small that planning each would take longer than its work.
+      Slab next(job, begin, {0, channels});
+      for (int64_t sample = begin; sample < end; ++sample, next.NextSample()) {
+        Slab slab = next;
+        body(slab);
+      }
+      return;
+    }
     ForEachOuter(begin, end, per_sample, [&](int64_t sample, Range range) {
       for (int64_t index = range.begin; index < range.end; ++index) {
         Slab slab(job, sample, {index * width, Min((index + 1) * width, channels)});

@@ -25,33 +25,40 @@ DNNL_OPS_INLINE void WithStoredType(int dtype, const Body& body) {
   body(Real{});
 }
 
-// Four whole vectors, or one with `count` elements.
-template <int kVectors>
+// Without instructions for them, the conversions are too long to repeat in every loop.
+#if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
+#define DNNL_OPS_HALF_ACCESS DNNL_OPS_ALWAYS
+#else
+#define DNNL_OPS_HALF_ACCESS __attribute__((noinline))
+#endif
+
+// Whole vectors, or a part of one. It has `count` elements in all.
+template <int kVectors, bool kAllLanes = true>
 struct VectorSpan {
   using Value = Pack<kVectors>;
-  static constexpr bool kWhole = kVectors > 1;
+  static constexpr bool kWhole = kAllLanes;
 
   int dtype;
   int64_t count;
 
-  DNNL_OPS_ALWAYS int64_t lanes() const { return kWhole ? kLanes : count; }
+  DNNL_OPS_ALWAYS int64_t lanes() const {
+    if (!kWhole && count >= kLanes) __builtin_unreachable();
+    return kWhole ? kLanes : count;
+  }
 
   template <typename T>
   DNNL_OPS_ALWAYS Value Read(const T* from) const {
     return Value::Of([&](int i)
                          DNNL_OPS_ALWAYS { return LoadAsFloats(from + i * kLanes, lanes()); });
   }
-  DNNL_OPS_ALWAYS Value Read(const AnyHalf* from) const {
+  DNNL_OPS_HALF_ACCESS Value Read(const AnyHalf* from) const {
     if (dtype == kBfloat16) return Read(reinterpret_cast<const Bfloat16*>(from));
     return Read(reinterpret_cast<const Float16*>(from));
   }
 
   template <typename T>
   DNNL_OPS_ALWAYS void Write(T* to, const Value& value, bool stream = false) const {
-    if constexpr (std::is_same_v<T, AnyHalf>) {
-      if (dtype == kBfloat16) return Write(reinterpret_cast<Bfloat16*>(to), value);
-      Write(reinterpret_cast<Float16*>(to), value);
-    } else if (std::is_same_v<T, float> && stream) {
+    if (std::is_same_v<T, float> && kWhole && stream) {
       DNNL_OPS_UNROLL
       for (int i = 0; i < kVectors; ++i)
         Stream(reinterpret_cast<float*>(to) + i * kLanes, value[i]);
@@ -59,6 +66,11 @@ struct VectorSpan {
       DNNL_OPS_UNROLL
       for (int i = 0; i < kVectors; ++i) StoreFloatsAs(to + i * kLanes, value[i], lanes());
     }
+  }
+
+  DNNL_OPS_HALF_ACCESS void Write(AnyHalf* to, const Value& value, bool) const {
+    if (dtype == kBfloat16) return Write(reinterpret_cast<Bfloat16*>(to), value);
+    Write(reinterpret_cast<Float16*>(to), value);
   }
 
   template <typename T>
@@ -70,6 +82,7 @@ struct VectorSpan {
 
 struct ScalarSpan {
   using Value = double;
+  int64_t count = 1;
 
   static double Read(const double* from) { return *from; }
   static void Write(double* to, double value, bool = false) { *to = value; }
@@ -83,8 +96,10 @@ DNNL_OPS_INLINE void ForEachSpan(int dtype, int64_t size, const Body& body) {
   if constexpr (std::is_same_v<T, double>) {
     for (; at < size; ++at) body(ScalarSpan{}, at);
   } else {
-    for (; at + 4 * kLanes <= size; at += 4 * kLanes) body(VectorSpan<4>{dtype, kLanes}, at);
-    for (; at < size; at += kLanes) body(VectorSpan<1>{dtype, Min(kLanes, size - at)}, at);
+    for (; at + 4 * kLanes <= size; at += 4 * kLanes) body(VectorSpan<4>{dtype, 4 * kLanes}, at);
+#pragma GCC unroll 1
+    for (; at + kLanes <= size; at += kLanes) body(VectorSpan<1>{dtype, kLanes}, at);
+    if (at < size) body(VectorSpan<1, false>{dtype, size - at}, at);
   }
 }
 

@@ -18,8 +18,10 @@
 namespace dnnl_ops::simd {
 namespace {
 
-// How far ahead of a run of adjacent elements memory is fetched.
-constexpr int64_t kPrefetchBytes = 2048;
+// How many elements ahead of a run memory is fetched. The sizes in this file were measured on
+// Zen 3.
+template <typename T>
+constexpr int64_t kAhead = 1024 / sizeof(T);
 
 template <typename Value, int kCount>
 struct Values {
@@ -38,12 +40,18 @@ struct Operands {
   using Real = RealFor<T>;
   using Value = typename Span::Value;
 
-  DNNL_OPS_INLINE auto Inputs(const ChannelBox& box, Span span, int64_t offset, int64_t ahead) {
+  DNNL_OPS_INLINE auto Inputs(const ChannelBox& box, Span span, int64_t at, int64_t next) {
     return Values<Value, Formula::kInputs>([&](int i) DNNL_OPS_ALWAYS {
-      const T* from = static_cast<const T*>(box.inputs[i]) + offset;
-      span.Prefetch(from + ahead);
-      return span.Read(from);
+      const T* input = static_cast<const T*>(box.inputs[i]);
+      span.Prefetch(input + next);
+      return span.Read(input + at);
     });
+  }
+  DNNL_OPS_INLINE void Output(const ChannelBox& box, Span span, int64_t at, int64_t next,
+                              const Value& value) {
+    T* output = static_cast<T*>(box.output);
+    if (!box.stream) span.Prefetch(output + next);
+    span.Write(output + at, value, box.stream);
   }
   DNNL_OPS_INLINE auto TermsFrom(const ChannelBox& box, Span span, int64_t channel) {
     return Values<Value, Formula::kTerms>([&](int i) DNNL_OPS_ALWAYS {
@@ -67,39 +75,61 @@ DNNL_OPS_INLINE Values<Value, Formula::kTotals> EmptyTotals() {
 }
 
 // Adjacent channels go a band of rows at a time, so that their terms and totals stay in registers.
+struct Band {
+  DNNL_OPS_ALWAYS Band(const ChannelBox& box, int64_t row, int64_t most_rows)
+      : stride(box.outer_stride),
+        rows(Min(most_rows, box.outer - row)),
+        start(row * stride),
+        long_rows(box.channels >= 512),
+        dense(box.channels == stride && !long_rows) {}
+
+  // Calls body(offset, offset to prefetch) for each row. Long rows are streams of their own.
+  // For others the next band is fetched, which goes best in the order of memory.
+  template <typename Span, typename Body>
+  DNNL_OPS_ALWAYS void ForEachRow(Span span, int64_t channel, const Body& body) const {
+    const int64_t end = start + rows * stride;
+    const int64_t step = dense ? span.count : stride;
+    int64_t next = long_rows ? start + channel + 64 : end + (dense ? channel * rows : channel);
+    for (int64_t at = start + channel; at < end; at += stride, next += step) body(at, next);
+  }
+
+  int64_t stride, rows, start;
+  bool long_rows, dense;
+};
+
 template <typename T, typename Formula>
 [[gnu::noinline]] void MapColumns(const ChannelBox box, const Formula formula) {
-  const int64_t stride = box.outer_stride;
-  const int64_t band = Clamp(512 / stride, 4, 32);
-  for (int64_t row = 0; row < box.outer; row += band) {
-    const int64_t end = Min(row + band, box.outer) * stride;
+  const int64_t rows = Clamp(768 / box.outer_stride, 4 / Max(Formula::kInputs, 1), 32);
+  for (int64_t row = 0; row < box.outer; row += rows) {
+    const Band band(box, row, rows);
     ForEachSpan<T>(box.dtype, box.channels, [&](auto span, int64_t channel) DNNL_OPS_ALWAYS {
       using Get = Operands<T, Formula, decltype(span)>;
       const auto terms = Get::TermsFrom(box, span, channel);
-      for (int64_t at = row * stride + channel; at < end; at += stride) {
-        T* to = static_cast<T*>(box.output) + at;
-        if (!box.stream) span.Prefetch(to + band * stride);
-        span.Write(to, formula.Map(Get::Inputs(box, span, at, band * stride).at, terms.at),
-                   box.stream);
-      }
+      band.ForEachRow(span, channel, [&](int64_t at, int64_t next) DNNL_OPS_ALWAYS {
+        Get::Output(box, span, at, next,
+                    formula.Map(Get::Inputs(box, span, at, next).at, terms.at));
+      });
     });
   }
 }
 
 template <typename T, typename Formula>
 [[gnu::noinline]] void MapRuns(const ChannelBox box, const Formula formula) {
-  constexpr int64_t kAhead = kPrefetchBytes / sizeof(T);
+  // A run may end with a whole vector, if the next one will overwrite what is too much.
+  const bool overruns = box.inner == box.channel_stride && box.inner > kLanes &&
+                        !std::is_same_v<T, double> && box.output != box.inputs[0] &&
+                        box.output != box.inputs[1];
+  const int64_t longer = overruns ? RoundUp(box.inner, kLanes) : box.inner;
   for (int64_t row = 0; row < box.outer; ++row) {
     for (int64_t channel = 0; channel < box.channels; ++channel) {
       const int64_t start = row * box.outer_stride + channel * box.channel_stride;
       const auto terms = TermsOf<RealFor<T>, Formula::kTerms>(box, channel);
-      ForEachSpan<T>(box.dtype, box.inner, [&](auto span, int64_t at) DNNL_OPS_ALWAYS {
+      const int64_t size = channel + 1 < box.channels ? longer : box.inner;
+      ForEachSpan<T>(box.dtype, size, [&](auto span, int64_t position) DNNL_OPS_ALWAYS {
         using Get = Operands<T, Formula, decltype(span)>;
-        T* to = static_cast<T*>(box.output) + start + at;
-        if (!box.stream) span.Prefetch(to + kAhead);
-        span.Write(
-            to, formula.Map(Get::Inputs(box, span, start + at, kAhead).at, Get::Spread(terms).at),
-            box.stream);
+        const int64_t at = start + position;
+        const auto inputs = Get::Inputs(box, span, at, at + kAhead<T>);
+        Get::Output(box, span, at, at + kAhead<T>, formula.Map(inputs.at, Get::Spread(terms).at));
       });
     }
   }
@@ -107,17 +137,16 @@ template <typename T, typename Formula>
 
 template <typename T, typename Formula>
 [[gnu::noinline]] void FoldColumns(const ChannelBox box, const Formula formula) {
-  const int64_t stride = box.outer_stride;
-  const int64_t band = Clamp(1024 / stride, 8, 64);
-  for (int64_t row = 0; row < box.outer; row += band) {
-    const int64_t end = Min(row + band, box.outer) * stride;
+  const int64_t rows = Clamp(1536 / box.outer_stride, 8 / Formula::kInputs, 64);
+  for (int64_t row = 0; row < box.outer; row += rows) {
+    const Band band(box, row, rows);
     ForEachSpan<T>(box.dtype, box.channels, [&](auto span, int64_t channel) DNNL_OPS_ALWAYS {
       using Get = Operands<T, Formula, decltype(span)>;
       const auto terms = Get::TermsFrom(box, span, channel);
       auto totals = EmptyTotals<typename Get::Value, Formula>();
-      for (int64_t at = row * stride + channel; at < end; at += stride) {
-        formula.Step(Get::Inputs(box, span, at, band * stride).at, terms.at, totals.at);
-      }
+      band.ForEachRow(span, channel, [&](int64_t at, int64_t next) DNNL_OPS_ALWAYS {
+        formula.Step(Get::Inputs(box, span, at, next).at, terms.at, totals.at);
+      });
       DNNL_OPS_UNROLL
       for (int i = 0; i < Formula::kTotals; ++i) {
         auto* total = static_cast<RealFor<T>*>(box.totals[i]) + channel;
@@ -140,41 +169,61 @@ DNNL_OPS_INLINE float CombineLanes(const Formula& formula, Pack<1> value) {
   return value[0][0];
 }
 
+// Adds some rows of one channel to a vector for each total.
+template <typename T, typename Formula>
+DNNL_OPS_INLINE void FoldRows(const ChannelBox& box, const Formula& formula, int64_t channel,
+                              Range rows, Vec* totals) {
+  const auto terms = TermsOf<float, Formula::kTerms>(box, channel);
+  auto wide = EmptyTotals<Pack<4>, Formula>();
+  Values<Pack<1>, Formula::kTotals> narrow([&](int i) DNNL_OPS_ALWAYS {
+    return rows.begin == 0 ? Splat(Formula::kIdentity) : totals[i];
+  });
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const int64_t start = row * box.outer_stride + channel * box.channel_stride;
+    ForEachSpan<T>(box.dtype, box.inner, [&](auto span, int64_t at) DNNL_OPS_ALWAYS {
+      using Get = Operands<T, Formula, decltype(span)>;
+      const auto inputs = Get::Inputs(box, span, start + at, start + at + kAhead<T>);
+      if constexpr (std::is_same_v<typename Get::Value, Pack<4>>) {
+        formula.Step(inputs.at, Get::Spread(terms).at, wide.at);
+      } else {
+        auto own = EmptyTotals<Pack<1>, Formula>();
+        formula.Step(inputs.at, Get::Spread(terms).at, own.at);
+        const IntVec used = LaneIndices() < static_cast<int32_t>(span.count);
+        DNNL_OPS_UNROLL
+        for (int i = 0; i < Formula::kTotals; ++i) {
+          if (!span.kWhole) own.at[i] = used ? own.at[i][0] : Splat(Formula::kIdentity);
+          narrow.at[i] = formula.Combine(narrow.at[i], own.at[i]);
+        }
+      }
+    });
+  }
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < Formula::kTotals; ++i) {
+    const auto pair = [&](int part) DNNL_OPS_ALWAYS {
+      return formula.Combine(Pack<1>(wide.at[i][part]), Pack<1>(wide.at[i][part + 1]));
+    };
+    totals[i] = formula.Combine(formula.Combine(pair(0), pair(2)), narrow.at[i])[0];
+  }
+}
+
+// Rows lie far apart, so a few at a time go through many channels.
 template <typename T, typename Formula>
 [[gnu::noinline]] void FoldRuns(const ChannelBox box, const Formula formula) {
-  // Short runs of many rows lie far apart, and what follows each of them is the next channel's.
-  const int64_t ahead = box.outer > 1 && box.inner < 256 ? Max(box.inner, 64) * 2
-                                                         : int64_t{kPrefetchBytes / sizeof(T)};
-  for (int64_t channel = 0; channel < box.channels; ++channel) {
-    const auto terms = TermsOf<float, Formula::kTerms>(box, channel);
-    auto wide = EmptyTotals<Pack<4>, Formula>();
-    auto narrow = EmptyTotals<Pack<1>, Formula>();
-    for (int64_t row = 0; row < box.outer; ++row) {
-      const int64_t start = row * box.outer_stride + channel * box.channel_stride;
-      ForEachSpan<T>(box.dtype, box.inner, [&](auto span, int64_t at) DNNL_OPS_ALWAYS {
-        using Get = Operands<T, Formula, decltype(span)>;
-        const auto inputs = Get::Inputs(box, span, start + at, ahead);
-        if constexpr (decltype(span)::kWhole) {
-          formula.Step(inputs.at, Get::Spread(terms).at, wide.at);
-        } else {
-          auto own = EmptyTotals<Pack<1>, Formula>();
-          formula.Step(inputs.at, Get::Spread(terms).at, own.at);
-          const IntVec used = LaneIndices() < static_cast<int32_t>(span.count);
-          DNNL_OPS_UNROLL
-          for (int i = 0; i < Formula::kTotals; ++i) {
-            const Pack<1> kept = used ? own.at[i][0] : Splat(Formula::kIdentity);
-            narrow.at[i] = formula.Combine(narrow.at[i], kept);
-          }
+  constexpr int64_t kChannels = 32, kRows = 4;
+  Vec totals[kChannels][Formula::kTotals];
+  for (int64_t first = 0; first < box.channels; first += kChannels) {
+    const int64_t count = Min(kChannels, box.channels - first);
+    for (int64_t row = 0; row < box.outer; row += kRows) {
+      const int64_t end = Min(row + kRows, box.outer);
+      for (int64_t i = 0; i < count; ++i) {
+        FoldRows<T>(box, formula, first + i, {row, end}, totals[i]);
+        if (end < box.outer) continue;
+        DNNL_OPS_UNROLL
+        for (int total = 0; total < Formula::kTotals; ++total) {
+          static_cast<float*>(box.totals[total])[first + i] =
+              CombineLanes(formula, totals[i][total]);
         }
-      });
-    }
-    DNNL_OPS_UNROLL
-    for (int i = 0; i < Formula::kTotals; ++i) {
-      const auto pair = [&](int part) DNNL_OPS_ALWAYS {
-        return formula.Combine(Pack<1>(wide.at[i][part]), Pack<1>(wide.at[i][part + 1]));
-      };
-      static_cast<float*>(box.totals[i])[channel] =
-          CombineLanes(formula, formula.Combine(formula.Combine(pair(0), pair(2)), narrow.at[i]));
+      }
     }
   }
 }
@@ -188,7 +237,7 @@ void FoldDoubles(const ChannelBox& box, const Formula& formula) {
     for (int64_t row = 0; row < box.outer; ++row) {
       const int64_t start = row * box.outer_stride + channel * box.channel_stride;
       for (int64_t at = start; at < start + box.inner; ++at) {
-        formula.Step(Get::Inputs(box, {}, at, 0).at, terms.at, totals.at);
+        formula.Step(Get::Inputs(box, {}, at, at).at, terms.at, totals.at);
       }
     }
     for (int i = 0; i < Formula::kTotals; ++i) {
