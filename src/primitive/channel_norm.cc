@@ -27,6 +27,11 @@ const ChannelNormKernels& KernelsOf(const ChannelNorm& norm) {
   return GetKernels<ChannelNormKernels>(ComputeType(norm.dtype));
 }
 
+// What one element counts for in the averages of its group.
+double ShareOf(const ChannelNorm& norm) {
+  return 1 / static_cast<double>(norm.shape.rows() * norm.group);
+}
+
 // The numbers of one slab's channels. Each channel of a group has a copy of the group's.
 template <typename Real>
 class SlabTerms {
@@ -39,8 +44,7 @@ class SlabTerms {
         sums{scratch.Take<double>(count), scratch.Take<double>(count)},
         slab_(slab),
         group_(norm.group),
-        first_(slab.sample() * norm.shape.axis + slab.first_channel()),
-        share_(1 / static_cast<double>(norm.shape.rows() * norm.group)) {
+        first_(slab.sample() * norm.shape.axis + slab.first_channel()) {
     slab.box.terms[0] = centres;
     slab.box.terms[1] = slopes;
     slab.box.terms[2] = shifts;
@@ -71,20 +75,20 @@ class SlabTerms {
     slab_.Run(kernel);
     for (int which = 0; which < 2; ++which) {
       double* merged = sums[which];
-      std::fill_n(merged, count, 0);
-      for (int64_t part = 0; part < slab_.parts(); ++part) {
-        const Real* totals = static_cast<const Real*>(slab_.box.totals[which]) + part * count;
+      const Real* totals = static_cast<const Real*>(slab_.box.totals[which]);
+      ForEach([=](int64_t i) { merged[i] = totals[i]; });
+      for (int64_t part = 1; part < slab_.parts(); ++part) {
+        totals += count;
         ForEach([=](int64_t i) { merged[i] += totals[i]; });
       }
     }
   }
-  // Turns those into averages over each group.
-  void Average() {
+  // Gives each channel the sums of its whole group.
+  void JoinGroups() {
     for (double* values : sums) {
       for (int64_t i = 0; group_ > 1 && i < count; i += group_) {
         std::fill_n(values + i, group_, std::accumulate(values + i, values + i + group_, 0.0));
       }
-      ForEach([values, share = share_](int64_t i) { values[i] *= share; });
     }
   }
 
@@ -106,17 +110,16 @@ class SlabTerms {
   Slab& slab_;
   int64_t group_;
   int64_t first_;
-  double share_;
 };
 
 template <typename Real>
 void Forward(const ChannelNorm& norm, const void* x, void* y, void* mean, void* variance,
              void* inverse) {
   const ChannelNormKernels& kernels = KernelsOf(norm);
+  const double share = ShareOf(norm);
   // The variance's rounding error grows with offset^2 / variance. Many terms can bear more of that,
   // since the errors of their partial sums average out.
-  const auto terms_per_group = static_cast<double>(norm.shape.rows() * norm.group);
-  const auto tolerated = static_cast<Real>(std::clamp(std::sqrt(terms_per_group) / 8, 1.0, 16.0));
+  const auto tolerated = static_cast<Real>(std::clamp(1 / (8 * std::sqrt(share)), 1.0, 16.0));
   ForEachSlab({norm.dtype, norm.samples, norm.shape, norm.group, 4, {x}, y}, [&](Slab& slab) {
     SlabTerms<Real> terms(norm, slab);
     Real* centres = terms.centres;
@@ -124,10 +127,11 @@ void Forward(const ChannelNorm& norm, const void* x, void* y, void* mean, void* 
     Real* variances = terms.Take();
     const auto measure = [&] {
       terms.Sum(kernels.sum_moments);
-      terms.Average();
+      terms.JoinGroups();
       terms.ForEach([=, first = terms.sums[0], second = terms.sums[1]](int64_t i) {
-        offsets[i] = static_cast<Real>(first[i]);
-        variances[i] = static_cast<Real>(second[i] - first[i] * first[i]);
+        const double offset = first[i] * share;
+        offsets[i] = static_cast<Real>(offset);
+        variances[i] = static_cast<Real>(second[i] * share - offset * offset);
       });
     };
     std::fill_n(centres, terms.count, 0);
@@ -195,14 +199,15 @@ void Backward(const ChannelNorm& norm, bool fixed, const void* dy, const void* x
       slab.box.terms[1] = gains;
       return slab.Rerun(kernels.normalise);
     }
-    terms.ForEach([=](int64_t i) {
-      sums[i] *= gains[i];
-      dots[i] *= gains[i];
+    terms.ForEach([=, share = ShareOf(norm)](int64_t i) {
+      const double weight = gains[i] * -share;
+      sums[i] *= weight;
+      dots[i] *= weight;
     });
-    terms.Average();
+    terms.JoinGroups();
     terms.ForEach([=, slopes = terms.slopes, shifts = terms.shifts](int64_t i) {
-      shifts[i] = static_cast<Real>(-sums[i]);
-      slopes[i] = static_cast<Real>(-dots[i] * inverses[i] * inverses[i]);
+      shifts[i] = static_cast<Real>(sums[i]);
+      slopes[i] = static_cast<Real>(dots[i] * inverses[i] * inverses[i]);
     });
     slab.box.terms[3] = gains;
     slab.Rerun(kernels.gradient);

@@ -117,7 +117,11 @@ class Problem {
       const double kept = param.momentum;
       const double taken = (1 - kept) * factor;
       arrays.Transform(
-          channels, moving, [=](double old, double now) { return old * kept + now * taken; },
+          channels, moving,
+          [=](auto old, auto now) {
+            using Real = decltype(old);
+            return old * static_cast<Real>(kept) + now * static_cast<Real>(taken);
+          },
           moving, batch);
     };
     const auto count = static_cast<double>(norm.shape.rows());
@@ -176,7 +180,10 @@ void Backward(Call& call) {
                     : arrays.Read(kSpread);
   if (problem.updates) {
     void* variance = arrays.Take(problem.channels);
-    const auto recover = [eps](double r) { return std::max(1 / (r * r) - eps, 0.0); };
+    const auto recover = [eps](auto r) {
+      const auto recovered = 1 / (r * r) - static_cast<decltype(r)>(eps);
+      return recovered < 0 ? 0 : recovered;
+    };
     arrays.Transform(problem.channels, variance, recover, inverse);
     problem.Update(mean, variance);
   }
