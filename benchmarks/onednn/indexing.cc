@@ -10,13 +10,6 @@
 namespace dnnl_ops::bench::onednn {
 namespace {
 
-int AxisOf(int axis, const TShape& shape) { return axis < 0 ? axis + shape.ndim() : axis; }
-
-std::vector<DescOf> LayoutsFor(const Case& layer) {
-  if (!MayChooseLayout(layer)) return {Plain};
-  return {Plain, ChannelsLast, Blocked};
-}
-
 struct Part {
   Dims dims;
   Dims offsets;
@@ -135,7 +128,7 @@ Contender ChannelShuffle(const Problem& problem, const StageBuilder& blank) {
     const Desc desc = Typed(layout(DimsOf(x.shape())), x.dtype());
     stage.Offer(
         [&]() -> Descriptor {
-          const dnnl::shuffle_forward::primitive_desc hint(
+          dnnl::shuffle_forward::primitive_desc hint(
               Engine(),
               forward ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training,
               desc, desc, axis, group_size, Attributes());

@@ -15,13 +15,6 @@ namespace {
 using dnnl::algorithm;
 using dnnl::prop_kind;
 
-std::vector<DescOf> LayoutsFor(const Case& layer) {
-  if (!MayChooseLayout(layer)) return {Plain};
-  return {Plain, ChannelsLast, Blocked};
-}
-
-int AxisOf(int axis, const NDArray& array) { return axis < 0 ? axis + array.shape().ndim() : axis; }
-
 // `plain` describes the arrays.
 StageBuilder::Bind BindUnary(const NDArray& x, const Desc& plain) {
   return [=](const Descriptor& descriptor, Program& program) {
@@ -183,7 +176,7 @@ Contender Softmax(const Problem& problem, const StageBuilder& blank) {
           BindUnaryGradient(problem.output_gradient, DNNL_ARG_DST, problem.outputs[0], plain));
     }
   };
-  const int axis = AxisOf(param.axis, x);
+  const int axis = AxisOf(param.axis, x.shape());
   for (const DescOf layout : LayoutsFor(problem.layer)) {
     offer(Plain(x), layout(DimsOf(x.shape())), axis);
   }
@@ -214,7 +207,7 @@ Contender Transpose(const Problem& problem, const StageBuilder& blank) {
 
 Contender Concat(const Problem& problem, const StageBuilder& blank) {
   const std::vector<NDArray>& inputs = problem.inputs;
-  const int axis = AxisOf(problem.layer.Get<ConcatParam>().dim, inputs[0]);
+  const int axis = AxisOf(problem.layer.Get<ConcatParam>().dim, inputs[0].shape());
   StageBuilder stage = blank;
   for (const DescOf layout : LayoutsFor(problem.layer)) {
     const Desc whole = layout(DimsOf(problem.output_shapes[0]));

@@ -33,6 +33,13 @@ Desc Blocked(const Dims& dims);
 Desc Any(const Dims& dims);
 using DescOf = Desc (*)(const Dims&);
 
+inline std::vector<DescOf> LayoutsFor(const Case& layer) {
+  if (!MayChooseLayout(layer)) return {Plain};
+  return {Plain, ChannelsLast, Blocked};
+}
+
+inline int AxisOf(int axis, const TShape& shape) { return axis < 0 ? axis + shape.ndim() : axis; }
+
 // Owns the buffers. They are NDArray storage, for the same alignment and page size as ours.
 class Workspace {
  public:

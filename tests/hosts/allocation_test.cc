@@ -104,6 +104,24 @@ TEST_P(WarmCall, GraphAllocatesOnlyItsResults) {
   EXPECT_EQ(allocations - before, before - start);
 }
 
+TEST_P(WarmCall, IndexingAllocatesNothing) {
+  const NDArray x(TShape{4, 8, 20, 20});
+  const NDArray indices(TShape{4}, kInt32);
+  const std::tuple<const char*, Attributes, Arrays> calls[] = {
+      {"slice", {{"begin", "(1,None)"}, {"end", "(3,None)"}, {"step", "(1,-1)"}}, {x}},
+      {"Pad", {{"mode", "reflect"}, {"pad_width", "(0,0,0,0,1,1,1,1)"}}, {x}},
+      {"_backward_Pad", {{"mode", "edge"}, {"pad_width", "(0,0,0,0,1,1,1,1)"}}, {x}},
+      {"_backward_tile", {{"reps", "(1,)"}}, {x, x}},
+      {"_split_v2", {{"sizes", "(3,5)"}}, {x}},
+      {"take", {}, {x, indices}},
+      {"_backward_take", {}, {x, indices, x}},
+      {"gen_index", {{"axis", "2"}}, {x}}};
+  for (const auto& [op, attributes, inputs] : calls) {
+    const NodeAttrs attrs = MakeAttrs(op, attributes);
+    EXPECT_EQ(AllocationsWhenWarm(attrs, {}, inputs, Invoke(attrs, {}, inputs), kAddTo), 0) << op;
+  }
+}
+
 TEST_P(WarmCall, BackwardAllocatesNothing) {
   for (const Layer& layer : WeightedLayers()) {
     const NodeAttrs attrs = layer.BackwardAttrs();
