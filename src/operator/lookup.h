@@ -9,7 +9,8 @@
 
 namespace dnnl_ops {
 
-// By its main name or an alias. Throws if there is none.
+// By a main name or an alias. The second throws if there is none.
+bool HasOperator(const std::string& name);
 const Op& FindOperator(const std::string& name);
 
 // InferType, whose rules see `shapes`, since an operand of rank 0 promotes differently. Those past

@@ -81,6 +81,8 @@ std::vector<std::string> NamesOf(const Ports& ports) {
 
 }  // namespace
 
+bool HasOperator(const std::string& name) { return OperatorsByName().count(name) > 0; }
+
 const Op& FindOperator(const std::string& name) {
   const NameTable& table = OperatorsByName();
   if (const auto found = table.find(name); found != table.end()) return *found->second;

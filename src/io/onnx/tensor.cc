@@ -2,18 +2,16 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstring>
+
 #include <map>
 #include <optional>
 
 #include "graph/size_limit.h"
+#include "io/bytes.h"
 #include "io/onnx/wire.h"
-#include "ndarray/array.h"
 
 namespace dnnl_ops::io::onnx {
 namespace {
-
-static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is little-endian");
 
 template <typename T>
 std::string_view BytesOf(const std::vector<T>& values) {
@@ -109,19 +107,9 @@ NDArray TensorReader::ArrayOf(const Fields& fields) {
 }
 
 NDArray TensorReader::FromBytes(std::string_view bytes, const TShape& shape, int dtype) {
-  Require(bytes.size() % TypeSize(dtype) == 0 && bytes.size() / TypeSize(dtype) == shape.Size(),
-          "it has ", bytes.size(), " bytes of data, which is not what ", TypeName(dtype), " ",
-          shape, " takes");
   total_bytes_ = graph::CheckedBytes({total_bytes_ + static_cast<int64_t>(bytes.size())}, kUint8,
                                      "all weights together");
-  NDArray array = detail::ArrayBridge::Uninitialized(Layout::Plain(shape), dtype);
-  char* data = detail::ArrayBridge::Find(array)->data();
-  if (dtype == kBool) {
-    std::transform(bytes.begin(), bytes.end(), data, [](char byte) { return byte != 0; });
-  } else {
-    std::copy(bytes.begin(), bytes.end(), data);
-  }
-  return array;
+  return ArrayFromBytes(bytes, Layout::Plain(shape), dtype);
 }
 
 NDArray TensorReader::FromExternalFile(const Fields& fields, const TShape& shape, int dtype) {

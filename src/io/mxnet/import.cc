@@ -1,0 +1,188 @@
+// From a symbol and its parameters to a graph for inference.
+#include <map>
+#include <set>
+
+#include "dnnl_ops/ops/softmax.h"
+#include "dnnl_ops/registry.h"
+#include "graph/source.h"
+#include "io/mapped_file.h"
+#include "io/mxnet/symbol.h"
+#include "operator/lookup.h"
+
+namespace dnnl_ops::io::mxnet {
+namespace {
+
+using graph::Program;
+using graph::Value;
+using graph::Values;
+
+constexpr size_t kMostInputs = 1 << 14;
+constexpr size_t kMostValues = 1 << 22;
+
+// Operators that inference does not need as they are. They read their first input alone, so a
+// loss's label is no input of the graph.
+const std::map<std::string, std::string>& Substitutes() {
+  static const auto& table =
+      *new std::map<std::string, std::string>{{"BlockGrad", "_copy"},
+                                              {"LinearRegressionOutput", "_copy"},
+                                              {"LogisticRegressionOutput", "sigmoid"},
+                                              {"MAERegressionOutput", "_copy"},
+                                              {"MakeLoss", "_copy"},
+                                              {"make_loss", "_copy"},
+                                              {"Softmax", "softmax"},
+                                              {"SoftmaxActivation", "softmax"},
+                                              {"SoftmaxOutput", "softmax"},
+                                              {"stop_gradient", "_copy"}};
+  return table;
+}
+
+std::string ModernName(const std::string& op) {
+  if (op == "CuDNNBatchNorm" || op == "BatchNorm_v1") return "BatchNorm";
+  return op == "Convolution_v1" || op == "Pooling_v1" ? op.substr(0, op.size() - 3) : op;
+}
+
+void RequireKnownOperators(const Symbol& symbol) {
+  std::set<std::string> lacking;
+  for (const SymbolNode& node : symbol.nodes) {
+    if (node.op != "null" && Substitutes().count(node.op) == 0 && !HasOperator(ModernName(node.op)))
+      lacking.insert(node.op);
+  }
+  std::string names;
+  for (const std::string& op : lacking) names += (names.empty() ? "" : ", ") + op;
+  Require(lacking.empty(), "these operators are not supported: ", names);
+}
+
+// The old softmax layers normalise over axis 1, the last axis, or all after the first.
+graph::Expansion OldSoftmax(const SymbolNode& node) {
+  SoftmaxOutputParam param;
+  if (node.op != "SoftmaxActivation") {
+    param = ParamOf<SoftmaxOutputParam>(MakeAttrs("SoftmaxOutput", node.attributes));
+  } else if (const auto mode = node.attributes.find("mode"); mode != node.attributes.end()) {
+    Require(mode->second == "instance" || mode->second == "channel",
+            "mode must be instance or channel, not '", mode->second, "'");
+    param.multi_output = mode->second == "channel";
+  }
+  return [param](Program& program, const Values& inputs) {
+    const TShape& shape = inputs[0]->shape;
+    const bool flattens = !param.multi_output && !param.preserve_shape && shape.ndim() > 0;
+    Value* rows =
+        flattens ? program.Reshape(inputs[0],
+                                   {shape[0], static_cast<dim_t>(shape.ProdShape(1, shape.ndim()))})
+                 : inputs[0];
+    return Values{program.Reshape(
+        program.Add("softmax", {rows}, {{"axis", param.multi_output ? "1" : "-1"}}), shape)};
+  };
+}
+
+class Importer {
+ public:
+  Importer(const Symbol& symbol, const NamedArrays& params)
+      : symbol_(symbol), defined_(symbol.nodes.size()) {
+    for (const auto& [name, array] : params) {
+      const bool prefixed = name.rfind("arg:", 0) == 0 || name.rfind("aux:", 0) == 0;
+      if (!array.is_none()) params_[name.substr(prefixed ? 4 : 0)] = array;
+    }
+  }
+
+  Graph Run() && {
+    const std::vector<bool> needed = NeededNodes();
+    for (size_t index = 0; index < needed.size(); ++index) {
+      if (!needed[index]) continue;
+      const SymbolNode& node = symbol_.nodes[index];
+      const size_t first = InContext(StrCat("node '", node.name, "'"), [&] {
+        return node.op == "null" ? Variable(node.name) : AddNode(node);
+      });
+      defined_[index] = {first, node.op == "null" ? 1 : source_.value_ids.size() - first};
+      Require(source_.value_ids.size() <= kMostValues, "its nodes have more than ", kMostValues,
+              " outputs");
+    }
+    Require(!symbol_.heads.empty(), "the graph has no output");
+    Require(params_.empty() || source_.inputs.size() < variables_.size(),
+            "no parameter has the name of a variable; the first is '",
+            params_.empty() ? "" : params_.begin()->first,
+            "'. Files from save_parameters do not suit a symbol, but those from export do");
+    for (const Entry& head : symbol_.heads) {
+      const SymbolNode& node = symbol_.nodes[head.node];
+      source_.AddOutput(node.op == "null" ? node.name
+                                          : StrCat(node.name, "_output",
+                                                   head.output > 0 ? StrCat(head.output) : ""),
+                        Find(head));
+    }
+    return graph_;
+  }
+
+ private:
+  static size_t InputsRead(const SymbolNode& node) {
+    return Substitutes().count(node.op) > 0 ? std::min<size_t>(node.inputs.size(), 1)
+                                            : node.inputs.size();
+  }
+
+  std::vector<bool> NeededNodes() const {
+    std::vector<bool> needed(symbol_.nodes.size(), false);
+    for (const Entry& head : symbol_.heads) needed[head.node] = true;
+    for (size_t index = needed.size(); index-- > 0;) {
+      const SymbolNode& node = symbol_.nodes[index];
+      for (size_t i = 0; needed[index] && i < InputsRead(node); ++i)
+        needed[node.inputs[i].node] = true;
+    }
+    return needed;
+  }
+
+  size_t Find(const Entry& entry) const {
+    const auto [first, count] = defined_[entry.node];
+    Require(entry.output < count, "node '", symbol_.nodes[entry.node].name, "' has no output ",
+            entry.output);
+    return first + entry.output;
+  }
+
+  size_t Variable(const std::string& name) {
+    const auto [variable, is_new] = variables_.try_emplace(name);
+    if (!is_new) return variable->second;
+    Require(source_.inputs.size() < kMostInputs, "there are more than ", kMostInputs, " inputs");
+    const auto array = params_.find(name);
+    return variable->second = array != params_.end() ? source_.AddConstant(name, array->second)
+                                                     : source_.AddInput({name});
+  }
+
+  size_t AddNode(const SymbolNode& node) {
+    std::vector<size_t> arguments;
+    for (size_t i = 0; i < InputsRead(node); ++i) arguments.push_back(Find(node.inputs[i]));
+    const auto substitute = Substitutes().find(node.op);
+    if (substitute != Substitutes().end() && substitute->second == "softmax") {
+      Require(!arguments.empty(), "it has no input");
+      return source_.AddNode(node.name, arguments, 1, OldSoftmax(node));
+    }
+    graph::Attributes attributes = node.attributes;
+    if (symbol_.version < 905 && (node.op == "argmax" || node.op == "argmin") &&
+        attributes.count("axis") > 0 && attributes["axis"] == "-1")
+      attributes["axis"] = "None";
+    NodeAttrs attrs = substitute != Substitutes().end()
+                          ? MakeAttrs(substitute->second)
+                          : MakeAttrs(ModernName(node.op), attributes);
+    attrs.name = node.name;
+    // Before 0.9, running statistics were not listed.
+    if (symbol_.version < 900 && ModernName(node.op) == "BatchNorm") {
+      const std::vector<std::string> names = ListInputs(attrs);
+      while (arguments.size() < names.size())
+        arguments.push_back(Variable(node.name + "_" + names[arguments.size()]));
+    }
+    return source_.AddNode(attrs, arguments);
+  }
+
+  const Symbol& symbol_;
+  std::map<std::string, NDArray> params_;
+  std::map<std::string, size_t> variables_;
+  // Each node's first value, and how many it has.
+  std::vector<std::pair<size_t, size_t>> defined_;
+  Graph graph_;
+  graph::Source& source_ = graph::SourceBridge::ToChange(graph_);
+};
+
+}  // namespace
+
+Graph ImportSymbol(const Symbol& symbol, const NamedArrays& params) {
+  RequireKnownOperators(symbol);
+  return Importer(symbol, params).Run();
+}
+
+}  // namespace dnnl_ops::io::mxnet
