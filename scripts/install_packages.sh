@@ -36,18 +36,24 @@ for group in "$@"; do
       if has_command "$compiler"; then need libomp-dev has_header omp.h; fi
       need libdmlc-dev has_header dmlc/parameter.h
       need libprotozero-dev has_header protozero/pbf_reader.hpp
+      need nlohmann-json3-dev has_header nlohmann/json.hpp
       need libeigen3-dev has_header eigen3/Eigen/Core
       if [[ $(uname -m) == x86_64 ]]; then need libxbyak-dev has_header xbyak/xbyak.h; fi
       ;;
     examples)
       need libcli11-dev has_header CLI/CLI.hpp
+      need libtbb-dev has_header oneapi/tbb/flow_graph.h
       need zlib1g-dev has_header zlib.h
       ;;
-    benchmarks) need libcli11-dev has_header CLI/CLI.hpp ;;
+    benchmarks | tools) need libcli11-dev has_header CLI/CLI.hpp ;;
     tests)
       need libgtest-dev has_header gtest/gtest.h
       need libgmock-dev has_header gmock/gmock.h
       need pkg-config has_command pkg-config
+      ;;
+    fuzz)
+      need clang has_command clang++
+      if has_command apt-get; then need libclang-rt-dev false; fi
       ;;
     dataset) need dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist ;;
     python) need python3-venv python3 -c 'import ensurepip' ;;

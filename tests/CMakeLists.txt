@@ -18,6 +18,10 @@ target_include_directories(dnnl_ops_tests SYSTEM PRIVATE ${DMLC_INCLUDE_DIR})
 target_link_libraries(dnnl_ops_tests PRIVATE
   dnnl_ops_harness dnnl_ops::dnnl_ops Eigen3::Eigen OpenMP::OpenMP_CXX Threads::Threads)
 
+add_dependencies(dnnl_ops_tests dnnl-ops)
+set_property(SOURCE networks/command_test.cc PROPERTY COMPILE_DEFINITIONS
+             DNNL_OPS_COMMAND="$<TARGET_FILE:dnnl-ops>")
+
 if(cxx_std_20 IN_LIST CMAKE_CXX_COMPILE_FEATURES)
   add_library(dnnl_ops_cxx20_headers OBJECT cxx20_headers.cc)
   target_link_libraries(dnnl_ops_cxx20_headers PRIVATE dnnl_ops::dnnl_ops Eigen3::Eigen)
