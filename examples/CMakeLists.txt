@@ -1,4 +1,5 @@
 find_package(CLI11 REQUIRED)
+find_package(TBB REQUIRED)
 find_package(ZLIB REQUIRED)
 
 add_executable(dnnl_ops_convolution convolution.cc)
@@ -7,6 +8,10 @@ target_link_libraries(dnnl_ops_convolution PRIVATE dnnl_ops::dnnl_ops)
 add_executable(dnnl_ops_mxnet_call_site mxnet_call_site.cc)
 target_include_directories(dnnl_ops_mxnet_call_site SYSTEM PRIVATE ${DMLC_INCLUDE_DIR})
 target_link_libraries(dnnl_ops_mxnet_call_site PRIVATE dnnl_ops::dnnl_ops)
+
+add_executable(dnnl_ops_flow_graph flow_graph.cc)
+target_compile_options(dnnl_ops_flow_graph PRIVATE -O0)
+target_link_libraries(dnnl_ops_flow_graph PRIVATE dnnl_ops::dnnl_ops TBB::tbb)
 
 add_library(dnnl_ops_trainer STATIC
   train/adam.cc train/dataset.cc train/network.cc train/progress.cc train/trainer.cc)
@@ -26,6 +31,8 @@ if(DNNL_OPS_BUILD_TESTS)
   target_link_libraries(dnnl_ops_train_test PRIVATE dnnl_ops_trainer GTest::gmock GTest::gtest_main)
 
   add_test(NAME example_convolution COMMAND dnnl_ops_convolution)
+  add_test(NAME example_flow_graph COMMAND dnnl_ops_flow_graph)
+  set_tests_properties(example_flow_graph PROPERTIES PASS_REGULAR_EXPRESSION "^10 20 30 40 \n$")
   add_test(NAME example_mxnet_call_site COMMAND dnnl_ops_mxnet_call_site)
   add_test(NAME example_train COMMAND dnnl_ops_train_test)
   set_tests_properties(example_convolution PROPERTIES PASS_REGULAR_EXPRESSION "^4 6 4 6 9 6 4 6 4 \n$")
