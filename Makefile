@@ -4,7 +4,11 @@ define HELP
 make run [DATA=folder]    Train a small residual network on Fashion-MNIST
 make test                 Build and run the tests
 make bench [ONEDNN=dir]   Time the operators beside oneDNN (docs/benchmarks.md)
-make install PREFIX=dir   Install the library, its CMake package and its pkg-config file
+make command              Build $(BUILD)/tools/dnnl-ops, which runs model files
+make test-models          Export well-known networks and compare results (downloads several GB)
+make bench-models         Time them beside ONNX Runtime and OpenVINO
+make fuzz [SECONDS=600]   Fuzz each file reader, under Clang
+make install PREFIX=dir   Install the library, the dnnl-ops command, the CMake package and the pkg-config file
 make docs                 Write docs/reference.md from the operators' descriptions
 make lint                 Check format, layers and static analysis; FILES=... narrows clang-tidy
 make format               Format the C++ and Python sources
@@ -12,11 +16,13 @@ make clean                Delete the build folder
 
 ARGS="..."                Options for the training program, ctest or the benchmark
 CMAKE_ARGS="..."          Options for CMake, such as -DBUILD_SHARED_LIBS=OFF
+MODELS=dir                Where the exported networks and their Python packages go (now $(MODELS))
 BUILD=dir                 The build folder (now $(BUILD))
 INSTALL_PACKAGES=0        Neither look for packages nor install any
 endef
 
 BUILD ?= build
+MODELS ?= $(BUILD)/models
 PREFIX ?= /usr/local
 export CMAKE_GENERATOR ?= Ninja
 
@@ -31,7 +37,7 @@ fetch_onednn = $(if $(ONEDNN),:,scripts/fetch_onednn.sh "$(onednn)")
 use_onednn = -Udnnl_DIR -Ddnnl_ROOT="$$(realpath -m "$(onednn)")"
 python_tools = $(BUILD)/python-tools
 
-.PHONY: help run test bench install docs lint format clean
+.PHONY: help run test bench command test-models bench-models fuzz install docs lint format clean
 .NOTPARALLEL:
 
 help:
@@ -56,14 +62,27 @@ bench:
 	@$(build) --target dnnl_ops_bench
 	@"$(BUILD)/benchmarks/dnnl_ops_bench" $(value ARGS)
 
+command:
+	@$(packages) library tools
+	@$(call configure,TOOLS)
+	@$(build) --target dnnl-ops
+
+test-models bench-models: command
+	@models/prepare.sh "$(MODELS)"
+	@"$(MODELS)/python/bin/python" models/$(@:-models=).py "$(BUILD)/tools/dnnl-ops" "$(MODELS)/exported" $(value ARGS)
+
+fuzz:
+	@CXX=clang++ $(packages) library tests fuzz
+	@tests/fuzz/run.sh "$(BUILD)/fuzz" $(or $(SECONDS),600) $(value ARGS)
+
 install:
-	@$(packages) library
-	@$(call configure,)
+	@$(packages) library tools
+	@$(call configure,TOOLS)
 	@$(build)
 	@cmake --install "$(BUILD)" --prefix "$(PREFIX)"
 
 docs:
-	@$(packages) library
+	@$(packages) library tools
 	@$(call configure,TOOLS)
 	@$(build) --target dnnl_ops_reference
 	@"$(BUILD)/tools/dnnl_ops_reference" >"$(BUILD)/reference.md"
