@@ -64,10 +64,11 @@ int64_t Direct::ChooseBlockRows() const {
   return EvenChunk(CeilDiv(rows_, kTileRows), tiles) * kTileRows;
 }
 
-// The panels of each group, and then the sum of each filter.
+// The panels of each group, and then the sum of each filter if the source keeps its zero point.
 int64_t Direct::PackedBytes() const {
   const ConvShape& shape = problem_.shape;
-  return dots_ ? 0 : (shape.groups * GroupUnits() + shape.dst_channels) * int64_t{sizeof(Unit)};
+  const int64_t sums = KeepsZero() ? shape.dst_channels : 0;
+  return dots_ ? 0 : (shape.groups * GroupUnits() + sums) * int64_t{sizeof(Unit)};
 }
 
 void Direct::Pack(const Operands& operands, void* packed) const {
@@ -89,7 +90,7 @@ void Direct::Pack(const Operands& operands, void* packed) const {
       const int64_t filter = group * columns + column;
       const int64_t count = Min(lanes_, columns - column);
       const uint8_t* from = operands.weights + filter * stride;
-      for (int64_t i = 0; i < count; ++i) {
+      for (int64_t i = 0; KeepsZero() && i < count; ++i) {
         filter_sums[filter + i] = kernels_.sum_filter(from + i * stride, depth_, flip);
       }
       if (depth_ == 0) continue;
@@ -235,13 +236,11 @@ class Direct::Worker {
 void Direct::Run(const Operands& operands, const void* packed) const {
   const ConvShape& shape = problem_.shape;
   const auto* panels = static_cast<const Unit*>(packed);
-  // Words have room for a value less its zero point. Bytes do not.
-  const bool bytes = format_.element_bytes == 1;
-  const int32_t shift = bytes ? 0 : operands.src_zero;
+  const int32_t shift = KeepsZero() ? 0 : operands.src_zero;
   Scratch scratch;
-  const Sum* bias = bytes ? BiasWithoutZero(scratch, problem_, operands, operands.src_zero,
-                                            panels + shape.groups * GroupUnits())
-                          : operands.bias;
+  const Sum* bias = KeepsZero() ? BiasWithoutZero(scratch, problem_, operands, operands.src_zero,
+                                                  panels + shape.groups * GroupUnits())
+                                : operands.bias;
 
   const int64_t column_blocks = CeilDiv(shape.DstPerGroup(), kBlockColumns);
   const int64_t copies = CeilDiv(rows_, block_rows_) * shape.groups;

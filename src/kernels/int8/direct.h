@@ -27,6 +27,8 @@ class Direct {
   class Worker;
 
   int64_t GroupUnits() const { return RoundUp(problem_.shape.DstPerGroup(), lanes_) * units_; }
+  // Words have room for a value less its zero point. Bytes do not.
+  bool KeepsZero() const { return format_.element_bytes == 1; }
   int64_t ChooseBlockRows() const;
 
   Problem problem_;

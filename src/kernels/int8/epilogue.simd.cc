@@ -57,7 +57,7 @@ void FinishBytes(const Epilogue& epilogue, const SumBlock block, int64_t at, uin
     IntVec rounded[4];
     DNNL_OPS_UNROLL
     for (int i = 0; i < 4; ++i) {
-      rounded[i] = ScaleAndRound<kBiased>(LoadBits(sums + i * kLanes), scales[i], biases[i]);
+      rounded[i] = RoundToInts(Scale<kBiased>(LoadBits(sums + i * kLanes), scales[i], biases[i]));
     }
     ByteVec bytes = SaturateToBytes(rounded, zero);
     bytes = (bytes < lowest ? lowest : bytes) ^ flips;

@@ -127,21 +127,32 @@ DNNL_OPS_INLINE void SlideVector(const SlideArgs& args, int64_t channel, const U
     continued = add(begun, second.upper, kMiddle);
     begun = begin(second);
   }
-  uint8_t* dst = args.dst + channel;
-  const int64_t dst_stride = args.dst_stride;
-  for (int64_t left = args.x.dst; left > 0; --left, dst += dst_stride) {
+  const auto next_output = [&]() DNNL_OPS_ALWAYS {
     if constexpr (kStride == 2) continued = add(begun, next_column().upper, kMiddle);
     const Column column = next_column();
     const Pairs sums = add(add(continued, column.upper, kRight), column.bottom, kBottomRest);
     if constexpr (kStride == 1) continued = add(begun, column.upper, kMiddle);
     begun = begin(column);
-
-    HalfByteVec bytes = SaturateHalves(
-        ScaleAndRound<kBiased>(sums.part[0], scales.part[0], biases.part[0]),
-        ScaleAndRound<kBiased>(sums.part[1], scales.part[1], biases.part[1]), dst_zero);
+    return Halves<Vec>{{Scale<kBiased>(sums.part[0], scales.part[0], biases.part[0]),
+                        Scale<kBiased>(sums.part[1], scales.part[1], biases.part[1])}};
+  };
+  const auto store = [&](const Halves<Vec>& values, uint8_t* dst) DNNL_OPS_ALWAYS {
+    HalfByteVec bytes =
+        SaturateHalves(RoundToInts(values.part[0]), RoundToInts(values.part[1]), dst_zero);
     bytes = (bytes < lowest ? lowest : bytes) ^ dst_flip;
     __builtin_memcpy(dst, &bytes, sizeof(bytes));
+  };
+
+  // An output is stored one step late, since its whole chain is longer than a core looks ahead.
+  uint8_t* dst = args.dst + channel;
+  const int64_t dst_stride = args.dst_stride;
+  Halves<Vec> waiting = next_output();
+  for (int64_t left = args.x.dst; left > 1; --left, dst += dst_stride) {
+    const Halves<Vec> next = next_output();
+    store(waiting, dst);
+    waiting = next;
   }
+  store(waiting, dst);
 }
 
 template <int kStride, bool kFlips, bool kBiased>

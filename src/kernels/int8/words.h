@@ -96,12 +96,12 @@ DNNL_OPS_INLINE IntVec RoundToInts(Vec value) {
 #endif
 }
 
-// No FMA is used, so that every instruction set gives the same bits. Without a bias the scale must
-// be below 1.
+// A value for RoundToInts. No FMA is used, so that every instruction set gives the same bits.
+// Without a bias the scale must be below 1.
 template <bool kBiased>
-DNNL_OPS_INLINE IntVec ScaleAndRound(BitsVec sum, Vec scale, Vec bias) {
+DNNL_OPS_INLINE Vec Scale(BitsVec sum, Vec scale, Vec bias) {
   const Vec value = __builtin_convertvector(reinterpret_cast<IntVec>(sum), Vec) * scale;
-  return RoundToInts(kBiased ? Minimum(value + bias, Splat(1024)) : value);
+  return kBiased ? Minimum(value + bias, Splat(1024)) : value;
 }
 
 // Adds `zero`, which is 0 to 255, to four vectors, and clamps to 0 ... 255.
