@@ -65,20 +65,28 @@ Case QuantizeCase(Random& random) {
   return {call};
 }
 
+// Cases leave these out, because the Bochs emulator's vcvtps2ph rounds them away from zero.
+bool IsFloat16Tie(double value) {
+  return RoundTo(kFloat16, value * (1 + 0x1p-22)) != RoundTo(kFloat16, value * (1 - 0x1p-22));
+}
+
 Case DequantizeCase(Random& random) {
   Channels channels(random);
-  const Tensor q = Integers(random, random.Pick({kInt8, kUint8, kInt32}), channels.shape);
+  Tensor q = Integers(random, random.Pick({kInt8, kUint8, kInt32}), channels.shape);
   const Tensor scale = Scales(random, random.Pick<int>({kFloat32, random.dtype()}),
                               channels.ParameterShape(random), 0.001);
   const bool has_zero = !random.OneIn(4);
   const Tensor zero =
       has_zero ? Integers(random, q.dtype, channels.ParameterShape(random)) : Scalar(q.dtype, 0);
   if (scale.dtype != random.dtype()) channels.attributes["out_type"] = TypeName(random.dtype());
-  Call call{"DequantizeLinear", channels.attributes, DNNLDequantizeForward, {q, scale, zero}, {}};
+  const Expected x = channels.Map(kCaseType, [&](dim_t i, dim_t c) {
+    const double real = Single((q[i] - At(zero, c)) * At(scale, c));
+    if (random.dtype() != kFloat16 || !IsFloat16Tie(real)) return RoundTo(random.dtype(), real);
+    q[i] = At(zero, c);
+    return 0.0;
+  });
+  Call call{"DequantizeLinear", channels.attributes, DNNLDequantizeForward, {q, scale, zero}, {x}};
   if (!has_zero) call.inputs.pop_back();
-  call.outputs = {channels.Map(kCaseType, [&](dim_t i, dim_t c) {
-    return RoundTo(random.dtype(), Single((q[i] - At(zero, c)) * At(scale, c)));
-  })};
   return {call};
 }
 
