@@ -12,7 +12,7 @@ DNNL_OPS_INLINE Pack<N> IfSame(const Pack<N>& a, const Pack<N>& b, const Pack<N>
                                const Pack<N>& otherwise) {
   return Pack<N>::Of([&](int i) DNNL_OPS_ALWAYS { return a[i] == b[i] ? then[i] : otherwise[i]; });
 }
-DNNL_OPS_INLINE double IfSame(double a, double b, double then, double otherwise) {
+[[maybe_unused]] DNNL_OPS_INLINE double IfSame(double a, double b, double then, double otherwise) {
   return a == b ? then : otherwise;
 }
 
@@ -24,7 +24,9 @@ DNNL_OPS_INLINE Pack<N> KeepNan(const Pack<N>& a, const Pack<N>& b) {
     return FromBits(ToBits(b[i]) | reinterpret_cast<BitsVec>(lanes != lanes));
   });
 }
-DNNL_OPS_INLINE double KeepNan(double a, double b) { return __builtin_isnan(a) ? a : b; }
+[[maybe_unused]] DNNL_OPS_INLINE double KeepNan(double a, double b) {
+  return __builtin_isnan(a) ? a : b;
+}
 
 template <Fold kFold>
 struct Folder {
