@@ -53,6 +53,7 @@ std::vector<Layer> LightLayers() {
           {"RNN", {{"mode", "lstm"}, {"state_size", "48"}, {"num_layers", "2"}}, {{5, 6, 20}}},
           {"batch_dot", {}, {{3, 40, 50}, {3, 50, 30}}},
           {"elemwise_add", {}, {image, image}},
+          {"broadcast_mul", {}, {image, {24, 1, 1}}},
           {"Concat", {{"num_args", "2"}}, {image, image}},
           {"transpose", {}, {image}},
           {"Flatten", {}, {image}}};

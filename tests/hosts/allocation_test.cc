@@ -122,6 +122,13 @@ TEST_P(WarmCall, IndexingAllocatesNothing) {
   }
 }
 
+TEST_P(WarmCall, SummingABroadcastGradientAllocatesNothing) {
+  const NodeAttrs attrs = MakeAttrs("_backward_broadcast_mul");
+  const NDArray x = ToArray({{300, 400}, 1.0}, kBfloat16);
+  const Arrays inputs = {x, x, ToArray({{400}, 1.0}, kBfloat16)};
+  EXPECT_EQ(AllocationsWhenWarm(attrs, {}, inputs, Invoke(attrs, {}, inputs), kWriteTo), 0);
+}
+
 TEST_P(WarmCall, BackwardAllocatesNothing) {
   for (const Layer& layer : WeightedLayers()) {
     const NodeAttrs attrs = layer.BackwardAttrs();

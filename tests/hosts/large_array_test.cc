@@ -69,6 +69,13 @@ TEST_P(LargeOffsets, RowsFarApart) {
   EXPECT_EQ(x.Read().data<float>()[kInt32Range + 8], 20);
 }
 
+TEST_P(LargeOffsets, ElementwiseRowsFarApart) {
+  const NDArray x = SparseArray(Layout::Strided({3, 40}, {kInt32Range + 8, 1}), 40);
+  Invoke(MakeAttrs("broadcast_mul"), {}, {x, ToArray({{3, 1}, {2, 3, 4}})}, {kWriteInplace}, {x});
+  EXPECT_EQ(ValuesOf(Invoke(MakeAttrs("Cast", {{"dtype", "int8"}}), {}, {x})[0]),
+            EndingIn(120, 40, 4));
+}
+
 TEST_P(LargeOffsets, ViewsAndMovementOfBytes) {
   const NDArray bytes = SparseArray(Layout::Plain({2, kInt32Range + 64}), 1, kUint8);
   const NDArray ends = bytes.SliceAxis(1, kInt32Range, kInt32Range + 64);
