@@ -335,6 +335,18 @@ TEST_P(Binary, KnownAnswers) {
   EXPECT_VALUES(Apply("_backward_broadcast_prelu", {}, {ones, x, {0.25}})[0], Values(4, 0.25));
 }
 
+// The sums are exact in float32, and many are ties.
+TEST_P(Binary, NarrowResultsAreRoundedToNearestEven) {
+  for (const int dtype : {kBfloat16, kFloat16}) {
+    Random random(1, dtype);
+    const Tensor a = Steps(random, {4099}, -4000, 4000, 1),
+                 b = Steps(random, {4099}, -99, 99, 0.125);
+    Values sums = a.values;
+    for (dim_t i = 0; i < a.size(); ++i) sums[i] = RoundTo(dtype, a[i] + b[i]);
+    EXPECT_VALUES(Apply("broadcast_add", {}, {a.values, b.values}, dtype)[0], sums);
+  }
+}
+
 TEST_P(Binary, ANanScalarOfAnyBitsStaysNanInBfloat16) {
   uint32_t bits = 0x7fffffff;
   const NDArray scalar = NDArray::Wrap(&bits, Layout(), kFloat32);

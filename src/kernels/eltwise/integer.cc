@@ -126,7 +126,9 @@ void ConvertIntegers(int src_dtype, const void* src, int dst_dtype, void* dst, i
       const auto* from = static_cast<const decltype(from_type)*>(src);
       auto* to = static_cast<decltype(to_type)*>(dst);
 #pragma omp simd
-      for (int64_t at = 0; at < count; ++at) to[at] = static_cast<decltype(to_type)>(from[at]);
+      for (int64_t at = 0; at < count; ++at) {
+        to[at] = static_cast<decltype(to_type)>(from[at]);  // NOLINT(bugprone-signed-char-misuse)
+      }
     });
   });
 }

@@ -1,6 +1,8 @@
 // The loop of a MapKernel, for a formula that takes packs of floats, or doubles.
 #pragma once
 
+#include <utility>
+
 #include "kernels/eltwise/kernels.h"
 #include "kernels/math/exact.h"
 #include "kernels/simd/convert.h"
@@ -22,6 +24,28 @@ DNNL_OPS_INLINE Pack<4> LoadFour(const T* from) {
   });
 }
 
+using Halves = int16_t __attribute__((vector_size(sizeof(Vec))));
+
+// The lower half of each lane from `lower`, and the upper half from `upper`.
+template <int... kHalves>
+DNNL_OPS_INLINE Halves Alternate(BitsVec lower, BitsVec upper,
+                                 std::integer_sequence<int, kHalves...>) {
+  return __builtin_shufflevector(reinterpret_cast<Halves>(lower), reinterpret_cast<Halves>(upper),
+                                 (kHalves + kHalves % 2 * 2 * kLanes)...);
+}
+
+// To bfloat16, with ties to even. The upper halves of all the floats share one vector and the lower
+// halves another, so both are rounded at once.
+DNNL_OPS_INLINE Vec RoundToPairs(Vec even, Vec odd) {
+  using UnsignedHalves = uint16_t __attribute__((vector_size(sizeof(Vec))));
+  constexpr std::make_integer_sequence<int, 2 * kLanes> kAll;
+  const Halves upper = Alternate(ToBits(even) >> 16, ToBits(odd), kAll);
+  const Halves lower = Alternate(ToBits(even), ToBits(odd) << 16, kAll);
+  const Halves rounds_up = (lower ^ INT16_MIN) > -(upper & 1);
+  return reinterpret_cast<Vec>(reinterpret_cast<UnsignedHalves>(upper) -
+                               reinterpret_cast<UnsignedHalves>(rounds_up));
+}
+
 // For bfloat16, a NaN must have a clear lower half, as has any that arithmetic makes from bfloat16.
 template <typename T>
 DNNL_OPS_INLINE void StorePack(T* to, const Pack<4>& values, [[maybe_unused]] bool stream) {
@@ -30,8 +54,7 @@ DNNL_OPS_INLINE void StorePack(T* to, const Pack<4>& values, [[maybe_unused]] bo
   } else if constexpr (std::is_same_v<T, Bfloat16>) {
     DNNL_OPS_UNROLL
     for (int i = 0; i < 4; i += 2) {
-      const BitsVec odd = RoundBits<16>(ToBits(values[i + 1]));
-      const Vec pairs = FromBits(RoundBits<16>(ToBits(values[i])) | odd << 16);
+      const Vec pairs = RoundToPairs(values[i], values[i + 1]);
       auto* place = reinterpret_cast<float*>(to + i * kLanes);
       stream ? Stream(place, pairs) : Store(place, pairs);
     }
