@@ -20,34 +20,34 @@ Value* AsChannels(Program& program, Value* operand, dim_t channels, int dtype) {
 
 std::optional<Layer> Layer::Of(const Value* value) {
   const Node* node = SoleProducer(value);
-  if (node == nullptr) return std::nullopt;
+  return node != nullptr ? Of(*node) : std::nullopt;
+}
+
+std::optional<Layer> Layer::Of(const Node& node) {
   constexpr std::string_view kFused = "Fused";
-  std::string op = node->attrs.op->name;
+  std::string op = node.attrs.op->name;
   if (op.rfind(kFused, 0) == 0) op.erase(0, kFused.size());
   if (op != "Convolution" && op != "Deconvolution" && op != "FullyConnected") return std::nullopt;
 
-  Layer layer{op,      node->attrs.name, {},           {}, node->inputs[0], node->inputs[1],
-              nullptr, nullptr,          value->shape, 1};
-  const std::vector<std::string> ports = ListInputs(node->attrs);
+  Layer layer{op,      node.attrs.name,        {}, {}, node.inputs[0], node.inputs[1], nullptr,
+              nullptr, node.outputs[0]->shape, 1};
+  const std::vector<std::string> ports = ListInputs(node.attrs);
   for (size_t i = 2; i < ports.size(); ++i)
-    (ports[i] == "bias" ? layer.bias : layer.sum) = node->inputs[i];
-  for (const auto& entry : node->attrs.dict) {
+    (ports[i] == "bias" ? layer.bias : layer.sum) = node.inputs[i];
+  for (const auto& entry : node.attrs.dict) {
     if (entry.first != "with_sum")
       (entry.first.rfind("activation", 0) == 0 ? layer.activation : layer.attributes).insert(entry);
   }
   const auto layout = layer.attributes.find("layout");
   if (op == "FullyConnected" ||
       (layout != layer.attributes.end() && layout->second.find("WC") != std::string::npos))
-    layer.channel_axis = value->rank() - 1;
+    layer.channel_axis = node.outputs[0]->rank() - 1;
   return layer;
 }
 
 bool Layer::IsPerChannel(const Value* operand) const {
-  const int axis = channel_axis - (output_shape.ndim() - operand->rank());
-  if (!operand->is_constant || operand->rank() > output_shape.ndim()) return false;
-  const dim_t channels = output_shape[channel_axis];
-  return operand->size() == 1 || (axis >= 0 && operand->shape[axis] == channels &&
-                                  operand->size() == static_cast<size_t>(channels));
+  return operand->is_constant && operand->rank() <= output_shape.ndim() &&
+         (operand->size() == 1 || LiesAlong(operand, output_shape, channel_axis));
 }
 
 void Layer::Scale(Program& program, Value* factors) {

@@ -10,6 +10,7 @@
 namespace dnnl_ops::graph {
 
 struct Layer {
+  static std::optional<Layer> Of(const Node& node);
   // The one that produces the value, if nothing else reads that.
   static std::optional<Layer> Of(const Value* value);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "graph/program.h"
@@ -10,6 +11,26 @@ namespace dnnl_ops::graph {
 
 // The node whose first output it is, if nothing else needs that node: it would go with its reader.
 Node* SoleProducer(const Value* value);
+
+// The node of this operator whose first output it is, or null.
+Node* ProducerOf(const Value* value, std::string_view op);
+
+// For a constant of one element.
+std::optional<double> ScalarOf(Program& program, Value* value);
+// Whether a constant of a model in `dtype` can stand for `exact`.
+bool IsClose(double number, double exact, int dtype);
+// Whether `operand` broadcasts to `shape` along all axes but that one.
+bool LiesAlong(const Value* operand, const TShape& shape, int axis);
+
+// A value as a number times some arrays. Products that others read too count as one array.
+struct Product {
+  double scale = 1;
+  Values factors;
+};
+Product ProductOf(Program& program, Value* value);
+
+// The fused layers' attributes for an activation, or none if they lack it.
+Attributes ActivationOf(const Node& node);
 
 // For an addition of two arrays, of their own type and without a factor, whatever its spelling.
 bool IsAddition(const Node& node);

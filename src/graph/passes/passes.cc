@@ -4,11 +4,17 @@ namespace dnnl_ops::graph {
 
 void Optimize(Program& program) {
   program.RemoveDeadNodes();
+  RespellArithmetic(program);
   Simplify(program);
   // Patterns of light operators come first, since an epilogue would swallow their first nodes.
+  FuseActivations(program);
+  FuseNorms(program);
+  FuseAttention(program);
   FoldBatchNorms(program);
   // A bias may have stood between a layer and a reshape.
   Simplify(program);
+  FuseQuantized(program);
+  FuseGatedMlps(program);
   FuseEpilogues(program);
   FoldConstants(program);
 }

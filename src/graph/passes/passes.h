@@ -9,7 +9,13 @@ namespace dnnl_ops::graph {
 void Optimize(Program& program);
 
 void Simplify(Program& program);
+void RespellArithmetic(Program& program);
+void FuseActivations(Program& program);
+void FuseNorms(Program& program);
+void FuseAttention(Program& program);
 void FoldBatchNorms(Program& program);
+void FuseQuantized(Program& program);
+void FuseGatedMlps(Program& program);
 void FuseEpilogues(Program& program);
 void FoldConstants(Program& program);
 

@@ -1,0 +1,121 @@
+// Finds layer and RMS norms that are spelled out, and then gives them the scale and the shift that
+// follow.
+#include "base/axes.h"
+#include "base/element_type.h"
+#include "dnnl_ops/ops/elementwise.h"
+#include "dnnl_ops/ops/normalization.h"
+#include "dnnl_ops/ops/reduction.h"
+#include "graph/passes/match.h"
+#include "graph/passes/passes.h"
+
+namespace dnnl_ops::graph {
+namespace {
+
+// The one axis over which `value` is a mean that keeps it, or -1.
+int AxisOfMean(const Value* value) {
+  const Node* mean = ProducerOf(value, "mean");
+  if (mean == nullptr || mean->inputs[0]->dtype != value->dtype) return -1;
+  const auto& param = mean->param<ReduceParam>();
+  if (!param.keepdims || param.exclude || !param.axis || param.axis->ndim() != 1 ||
+      value->rank() == 0)
+    return -1;
+  return CheckedAxis(static_cast<int>((*param.axis)[0]), value->shape);
+}
+
+// x if `value` is x - mean(x) along the axis, or null.
+Value* Uncentered(const Value* value, int axis) {
+  const Node* difference = ProducerOf(value, "broadcast_sub");
+  if (difference == nullptr || difference->param<BinaryParam>().alpha != 1) return nullptr;
+  const Value* mean = difference->inputs[1];
+  return AxisOfMean(mean) == axis && mean->producer->inputs[0] == difference->inputs[0]
+             ? difference->inputs[0]
+             : nullptr;
+}
+
+// For values / sqrt(radicand), where that is mean(values^2) + eps.
+Value* AsNorm(Program& program, Value* values, const Value* radicand) {
+  if (radicand->producer == nullptr || !IsAddition(*radicand->producer) ||
+      radicand->dtype != values->dtype || radicand->rank() != values->rank())
+    return nullptr;
+  for (const auto& [mean, small] : EitherOrder(*radicand->producer)) {
+    const int axis = AxisOfMean(mean);
+    const Node* square =
+        axis >= 0 ? ProducerOf(mean->producer->inputs[0], "broadcast_mul") : nullptr;
+    const double eps = ScalarOf(program, small).value_or(-1);
+    if (square == nullptr || square->inputs[0] != square->inputs[1] || !(eps >= 0 && eps <= 1))
+      continue;
+    Attributes attributes = {
+        {"axis", std::to_string(axis)}, {"eps", ExactText(eps)}, {"no_gamma", "True"}};
+    // Exporters may subtract the mean twice, in two nodes.
+    if (Value* x = Uncentered(values, axis);
+        x != nullptr && x == Uncentered(square->inputs[0], axis)) {
+      attributes["no_beta"] = "True";
+      return program.Add("LayerNorm", {x}, attributes);
+    }
+    if (square->inputs[0] == values) return program.Add("RMSNorm", {values}, attributes);
+  }
+  return nullptr;
+}
+
+// What `factor` is one over the root of, or null.
+const Value* InverseRootOf(Program& program, const Value* factor) {
+  if (const Node* inverse = ProducerOf(factor, "rsqrt")) return inverse->inputs[0];
+  const Node* quotient = ProducerOf(factor, "broadcast_div");
+  if (quotient == nullptr || ScalarOf(program, quotient->inputs[0]) != 1.0)
+    quotient = ProducerOf(factor, "reciprocal");
+  const Node* root = quotient != nullptr ? ProducerOf(quotient->inputs.back(), "sqrt") : nullptr;
+  return root != nullptr ? root->inputs[0] : nullptr;
+}
+
+// `flag` is no_gamma or no_beta. A scale cannot follow a shift.
+Value* WithParameter(Program& program, const Value* normed, Value* parameter,
+                     const std::string& flag) {
+  const Node* node = SoleProducer(normed);
+  if (node == nullptr || !node->IsAny({"LayerNorm", "RMSNorm"}) ||
+      parameter->dtype != normed->dtype)
+    return nullptr;
+  const bool is_layer = node->Is("LayerNorm");
+  const auto last_axis_of = [&](const auto& param) {
+    const int axis = CheckedAxis(param.axis, normed->shape);
+    return param.trailing_axes && axis + 1 < normed->rank() ? -1 : axis;
+  };
+  const int axis = is_layer ? last_axis_of(node->param<LayerNormParam>())
+                            : last_axis_of(node->param<RMSNormParam>());
+  const bool has_room = flag == "no_gamma" ? node->inputs.size() == 1
+                                           : is_layer && node->param<LayerNormParam>().no_beta;
+  if (!has_room || axis < 0 || !LiesAlong(parameter, normed->shape, axis)) return nullptr;
+  Attributes attributes = node->attrs.dict;
+  attributes[flag] = "False";
+  Values inputs = node->inputs;
+  inputs.push_back(program.Reshape(parameter, {normed->shape[axis]}));
+  program.NameNextNodes(node->attrs.name);
+  return program.Add(node->attrs.op->name, inputs, attributes);
+}
+
+Value* Fuse(Program& program, const Node& node) {
+  if (node.Is("broadcast_div")) {
+    const Node* root = ProducerOf(node.inputs[1], "sqrt");
+    return root != nullptr ? AsNorm(program, node.inputs[0], root->inputs[0]) : nullptr;
+  }
+  const bool multiplies = node.Is("broadcast_mul");
+  if (!multiplies && !IsAddition(node)) return nullptr;
+  for (const auto& [values, other] : EitherOrder(node)) {
+    const Value* radicand = multiplies ? InverseRootOf(program, other) : nullptr;
+    Value* fused = radicand != nullptr
+                       ? AsNorm(program, values, radicand)
+                       : WithParameter(program, values, other, multiplies ? "no_gamma" : "no_beta");
+    if (fused != nullptr) return fused;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void FuseNorms(Program& program) {
+  program.Rewrite([&](const Node& node) {
+    const int dtype = node.outputs[0]->dtype;
+    return IsFloat(dtype) && !IsFloat8(dtype) ? Fuse(program, node) : nullptr;
+  });
+}
+
+}  // namespace dnnl_ops::graph

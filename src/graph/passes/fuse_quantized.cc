@@ -1,0 +1,116 @@
+// Turns a layer on dequantized data and weights into an 8-bit one, which then takes in a relu and
+// the quantization that follow. A pair that undoes itself, perhaps round a max pooling, is dropped.
+#include "base/axes.h"
+#include "dnnl_ops/ops/pooling.h"
+#include "dnnl_ops/ops/quantization.h"
+#include "graph/operator_kinds.h"
+#include "graph/passes/layer.h"
+#include "graph/passes/match.h"
+#include "graph/passes/passes.h"
+
+namespace dnnl_ops::graph {
+namespace {
+
+struct Quantization {
+  Value* integers;
+  Value* scale;
+  Value* zero_point;
+};
+
+// For either direction, between 8 bits and float32.
+std::optional<Quantization> QuantizationOf(Program& program, const Node* node) {
+  if (node == nullptr) return std::nullopt;
+  const bool quantizes = node->Is("QuantizeLinear");
+  Value* integers = quantizes ? node->outputs[0] : node->inputs[0];
+  const Value* reals = quantizes ? node->inputs[0] : node->outputs[0];
+  if (TypeSize(integers->dtype) != 1 || reals->dtype != kFloat32 ||
+      node->inputs[1]->dtype != kFloat32)
+    return std::nullopt;
+  return Quantization{
+      integers, node->inputs[1],
+      node->inputs.size() > 2 ? node->inputs[2] : program.Numbers({}, {0}, integers->dtype)};
+}
+
+bool IsPerTensor(const std::optional<Quantization>& form) {
+  return form && form->scale->size() == 1 && form->zero_point->size() == 1;
+}
+
+// Per tensor or per filter. The weight of a matrix product is transposed after it is dequantized.
+std::optional<Quantization> QuantizedWeight(Program& program, const Value* weight) {
+  const auto axes = weight->producer != nullptr ? PermutationOf(*weight->producer) : std::nullopt;
+  if (axes) weight = weight->producer->inputs[0];
+  const Node* node = ProducerOf(weight, "DequantizeLinear");
+  std::optional<Quantization> form = QuantizationOf(program, node);
+  if (!form || (!IsPerTensor(form) && CheckedAxis(node->param<DequantizeLinearParam>().axis,
+                                                  weight->shape) != (axes ? (*axes)[0] : 0)))
+    return std::nullopt;
+  if (axes) form->integers = program.Transpose(form->integers, *axes);
+  return form;
+}
+
+Value* QuantizeLayer(Program& program, const Layer& layer) {
+  if (layer.op == "Deconvolution" || !layer.IsLinear()) return nullptr;
+  const auto data = QuantizationOf(program, ProducerOf(layer.data, "DequantizeLinear"));
+  const auto weight = IsPerTensor(data) ? QuantizedWeight(program, layer.weight) : std::nullopt;
+  if (!weight) return nullptr;
+  Values inputs{data->integers, weight->integers};
+  if (layer.bias != nullptr)
+    inputs.push_back(program.Reshape(layer.bias, {layer.weight->shape[0]}));
+  inputs.insert(inputs.end(), {data->zero_point, weight->zero_point, data->scale, weight->scale});
+  Attributes attributes = layer.attributes;
+  attributes["out_type"] = "float32";
+  return program.Add("Quantized" + layer.op, inputs, attributes);
+}
+
+Value* ExtendLayer(Program& program, const Value* reals, const Attributes& changes,
+                   const Values& more_inputs) {
+  const Node* layer = SoleProducer(reals);
+  if (layer == nullptr || !layer->IsAny({"QuantizedConvolution", "QuantizedFullyConnected"}) ||
+      reals->dtype != kFloat32)
+    return nullptr;
+  Attributes attributes = changes;
+  attributes.insert(layer->attrs.dict.begin(), layer->attrs.dict.end());
+  Values inputs = layer->inputs;
+  inputs.insert(inputs.end(), more_inputs.begin(), more_inputs.end());
+  program.NameNextNodes(layer->attrs.name);
+  return program.Add(layer->attrs.op->name, inputs, attributes);
+}
+
+Value* CancelPair(Program& program, const Value* reals, const Quantization& after) {
+  const Node* between = reals->producer;
+  if (between == nullptr) return nullptr;
+  const bool pools = between->Is("Pooling") &&
+                     between->param<PoolingParam>().pool_type == pool_enum::kMaxPooling &&
+                     reals->index == 0;
+  const bool moves = pools || KeepsPlainOrder(*between) || PermutationOf(*between);
+  const auto before =
+      QuantizationOf(program, ProducerOf(moves ? between->inputs[0] : reals, "DequantizeLinear"));
+  if (!IsPerTensor(before) || before->integers->dtype != after.integers->dtype) return nullptr;
+  const double scale = ScalarOf(program, after.scale).value_or(0);
+  const auto zero_point = ScalarOf(program, after.zero_point);
+  if (!(scale > 1e-30 && scale < 1e30) || ScalarOf(program, before->scale) != scale ||
+      !zero_point || ScalarOf(program, before->zero_point) != zero_point)
+    return nullptr;
+  if (KeepsPlainOrder(*between)) return program.Reshape(before->integers, reals->shape);
+  return moves ? program.Add(between->attrs, {before->integers})[0] : before->integers;
+}
+
+Value* Fuse(Program& program, const Node& node) {
+  if (const std::optional<Layer> layer = Layer::Of(node)) return QuantizeLayer(program, *layer);
+  if (ActivationOf(node)["activation"] == "relu")
+    return ExtendLayer(program, node.inputs[0], {{"with_relu", "True"}}, {});
+  const auto output = node.Is("QuantizeLinear") ? QuantizationOf(program, &node) : std::nullopt;
+  if (!IsPerTensor(output)) return nullptr;
+  Value* layer =
+      ExtendLayer(program, node.inputs[0], {{"out_type", TypeName(output->integers->dtype)}},
+                  {output->scale, output->zero_point});
+  return layer != nullptr ? layer : CancelPair(program, node.inputs[0], *output);
+}
+
+}  // namespace
+
+void FuseQuantized(Program& program) {
+  program.Rewrite([&](const Node& node) { return Fuse(program, node); });
+}
+
+}  // namespace dnnl_ops::graph

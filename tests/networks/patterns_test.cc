@@ -1,0 +1,164 @@
+// Spelled-out operators are found, and what only resembles them is left alone.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "networks/builder.h"
+
+namespace dnnl_ops::test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+class Patterns : public testing::Test, public Builder {
+ protected:
+  Symbol Number(double value) { return Constant({{}, value}); }
+  Symbol Plus(const Symbol& a, const Symbol& b) { return Add("broadcast_add", {a, b}); }
+  Symbol Times(const Symbol& a, const Symbol& b) { return Add("broadcast_mul", {a, b}); }
+  Symbol Over(const Symbol& a, const Symbol& b) { return Add("broadcast_div", {a, b}); }
+  Symbol Mean(const Symbol& x, int axis) {
+    return Add("mean", {x}, {{"axis", Text(axis)}, {"keepdims", "True"}});
+  }
+  Symbol Linear(const Symbol& x, dim_t size) {
+    return Add("matmul", {x, Weight({x.shape[x.shape.ndim() - 1], size})});
+  }
+
+  // Checks a graph with just this output.
+  RunReport Report(const Symbol& output, double tolerance = 1e-5) {
+    Builder copy = *this;
+    copy.Output(output);
+    return copy.Check({}, tolerance);
+  }
+  Names Steps(const Symbol& output, double tolerance = 1e-5) {
+    return OperatorsOf(Report(output, tolerance));
+  }
+  bool Has(const Symbol& output, const std::string& op) {
+    const Names steps = Steps(output);
+    return std::count(steps.begin(), steps.end(), op) > 0;
+  }
+};
+
+TEST_F(Patterns, Activations) {
+  const Symbol x = Input({3, 20});
+  const auto erf_gate = [&](double root) {
+    return Plus(Add("erf", {Over(x, Number(root))}), Number(1));
+  };
+  EXPECT_EQ(Steps(Times(Times(x, erf_gate(1.4142135)), Number(0.5))), Names{"gelu"});
+  EXPECT_EQ(Steps(Times(Add("_mul_scalar", {x}, {{"scalar", "0.5"}}), erf_gate(1.4142135))),
+            Names{"gelu"});
+  EXPECT_FALSE(Has(Times(Times(x, erf_gate(1.41)), Number(0.5)), "gelu"));
+  EXPECT_FALSE(Has(Times(Times(Input({3, 20}), erf_gate(1.4142135)), Number(0.5)), "gelu"));
+
+  const auto tanh_form = [&](double power) {
+    const Symbol cubic =
+        Plus(x, Times(Add("broadcast_power", {x, Number(power)}), Number(0.044715)));
+    return Times(Times(x, Number(0.5)),
+                 Plus(Number(1), Add("tanh", {Times(cubic, Number(0.7978845608))})));
+  };
+  EXPECT_EQ(Report(tanh_form(3)).steps.at(0).attributes.at("approximate"), "tanh");
+  EXPECT_FALSE(Has(tanh_form(2), "gelu"));
+  EXPECT_EQ(Steps(Times(Add("sigmoid", {x}), x)), Names{"silu"});
+  EXPECT_EQ(Steps(Times(x, Add("hard_sigmoid", {x}, {{"alpha", "0.16666667"}}))),
+            Names{"hard_swish"});
+  EXPECT_FALSE(Has(Times(x, Add("hard_sigmoid", {x})), "hard_swish"));
+}
+
+TEST_F(Patterns, Norms) {
+  const Symbol x = Input({2, 12, 12});
+  const auto normed = [&](int axis, int variance_axis) {
+    const Symbol centered = Add("broadcast_sub", {x, Mean(x, axis)});
+    return Over(centered,
+                Add("sqrt", {Plus(Mean(Add("square", {centered}), variance_axis), Number(1e-3))}));
+  };
+  EXPECT_EQ(Steps(Plus(Times(normed(-1, 2), Weight({12})), Weight({12}))), Names{"LayerNorm"});
+  EXPECT_EQ(Steps(Plus(Times(Weight({12, 1}), normed(1, 1)), Weight({1, 12, 1}))),
+            Names{"LayerNorm"});
+  EXPECT_EQ(Steps(Times(normed(1, 1), Weight({12}))), (Names{"LayerNorm", "broadcast_mul"}));
+  EXPECT_EQ(Steps(Times(Plus(normed(2, 2), Weight({12})), Weight({12}))),
+            (Names{"LayerNorm", "broadcast_mul"}));
+  EXPECT_FALSE(Has(normed(1, 2), "LayerNorm"));
+  const Symbol root = Add("sqrt", {Plus(Mean(Times(x, x), -1), Number(1e-6))});
+  EXPECT_EQ(Steps(Times(Weight({12}), Times(x, Add("reciprocal", {root})))), Names{"RMSNorm"});
+}
+
+TEST_F(Patterns, Attention) {
+  const auto heads = [&](const char* axes) {
+    return Add("transpose", {Input({2, 5, 3, 8})}, {{"axes", axes}});
+  };
+  const Symbol scores = Add("matmul", {Times(heads("(0,2,1,3)"), Number(0.5)), heads("(0,2,3,1)")});
+  const auto attend = [&](const Symbol& weights) {
+    const Symbol joined =
+        Add("transpose", {Add("matmul", {weights, heads("(0,2,1,3)")})}, {{"axes", "(0,2,1,3)"}});
+    return Add("Reshape", {joined}, {{"shape", "(2,5,24)"}});
+  };
+  const auto softmax = [&](const Symbol& input, const char* axis = "-1") {
+    return Add("softmax", {input}, {{"axis", axis}});
+  };
+  EXPECT_EQ(Steps(attend(softmax(Plus(Input({2, 1, 1, 5}), Over(scores, Number(3)))))),
+            Names{"Attention"});
+  EXPECT_FALSE(Has(attend(softmax(scores, "2")), "Attention"));
+  EXPECT_FALSE(Has(attend(softmax(Times(Plus(scores, Input({5})), Number(2)))), "Attention"));
+
+  // The guard against a row that is all hidden.
+  Tensor mask({5, 5}, 0.0);
+  std::fill_n(mask.values.begin(), 5, -HUGE_VAL);
+  const Symbol weights = softmax(Plus(scores, Constant(mask)));
+  EXPECT_EQ(Steps(attend(Add("_npi_where", {Add("isnan", {weights}), Number(0), weights}))),
+            Names{"Attention"});
+
+  const auto index = [&](const char* axis) { return Add("gen_index", {scores}, {{"axis", axis}}); };
+  const auto causal = [&](const char* comparison) {
+    const RunReport report = Report(attend(softmax(Add(
+        "_npi_where", {Add(comparison, {index("2"), index("3")}), scores, Number(-HUGE_VAL)}))));
+    EXPECT_EQ(OperatorsOf(report), Names{"Attention"});
+    return report.steps[0].inputs.size() == 3;
+  };
+  EXPECT_TRUE(causal("_npi_greater_equal"));
+  EXPECT_FALSE(causal("_npi_less_equal"));
+  EXPECT_EQ(Report(attend(softmax(Plus(scores, Constant({{5}, 0.0}))))).steps.at(0).inputs.size(),
+            3);
+}
+
+TEST_F(Patterns, GatedMlp) {
+  const Symbol x = Input({2, 7, 16});
+  const auto mlp = [&](const Symbol& other) {
+    const Symbol gate = Linear(x, 40);
+    return Linear(Times(Times(gate, Add("sigmoid", {gate})), Linear(other, 40)), 16);
+  };
+  EXPECT_EQ(Steps(mlp(x)), Names{"GatedMLP"});
+  EXPECT_FALSE(Has(mlp(Input({2, 7, 16})), "GatedMLP"));
+}
+
+TEST_F(Patterns, QuantizedLayers) {
+  const auto typed = [&](Tensor tensor, int dtype) {
+    tensor.dtype = dtype;
+    return Constant(tensor);
+  };
+  const Symbol zero = typed({{}, 120.0}, kUint8);
+  const auto pair = [&](const Symbol& x, double scale) {
+    return Add("DequantizeLinear",
+               {Add("QuantizeLinear", {x, Number(scale), zero}), Number(scale), zero});
+  };
+  const auto weight = [&](const TShape& shape, int axis) {
+    const Symbol scales = Constant(random.Normal({shape[axis]}, 1e-4, 2e-3));
+    return Add("DequantizeLinear",
+               {typed(Random(1, kInt8).Normal(shape), kInt8), scales, typed({{}, 0.0}, kInt8)},
+               {{"axis", Text(axis)}});
+  };
+  const Symbol x = pair(Input(Layout::ChannelsLast({1, 8, 6, 6})), 0.03);
+  const Attributes filters = {{"kernel", "(3,3)"}, {"num_filter", "8"}};
+  const Symbol y =
+      pair(Add("relu", {Add("Convolution", {x, weight({8, 8, 3, 3}, 0)}, filters)}), 0.02);
+  const Symbol pooled = pair(Add("Pooling", {y}, {{"kernel", "(4,4)"}}), 0.02);
+  const Symbol z =
+      Plus(Add("matmul", {pair(Add("Flatten", {pooled}), 0.02), weight({8, 5}, 1)}), Weight({5}));
+  // A sum that falls on a tie may move by one step.
+  EXPECT_EQ(Steps(z, 0.02), (Names{"QuantizeLinear", "QuantizedConvolution", "Pooling",
+                                   "QuantizedFullyConnected"}));
+  EXPECT_FALSE(
+      Has(Add("Convolution", {x, weight({8, 8, 3, 3}, 1)}, filters), "QuantizedConvolution"));
+}
+
+}  // namespace
+}  // namespace dnnl_ops::test
