@@ -1,6 +1,7 @@
 """Compares the dnnl-ops command's results with those that were exported beside each model.
 
 Usage: test.py COMMAND FOLDER [PATTERN], where the pattern selects models by name.
+Without one, ONNX's own test cases run too.
 """
 
 import subprocess
@@ -8,18 +9,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+import conformance
 import numpy as np
+from cases import arguments_of
 
 TOLERANCE = 1e-4
-
-
-def arguments_of(case: Path) -> list[str]:
-    """The model and the inputs, as the command takes them."""
-    model = case.parent / "model.onnx"
-    arguments = [str(model if model.exists() else case.parent / "model-symbol.json")]
-    for path in sorted(case.glob("input-*.npy")):
-        arguments += ["--input", f"{path.stem.removeprefix('input-')}={path}"]
-    return arguments
 
 
 def error_of(command: str, case: Path) -> float:
@@ -50,6 +44,8 @@ def main() -> int:
         name = f"{case.parent.name} {case.name}"
         print(f"{'ok' if passed else 'FAILED':6} {name:26} error {error:.1e}; {summary}", flush=True)
     print(f"{len(cases)} cases, {failures} failed")
+    if not pattern:
+        failures += conformance.count_wrong(command)
     return 1 if failures else 0
 
 
