@@ -85,6 +85,7 @@ TEST_P(LargeOffsets, ViewsAndMovementOfBytes) {
   EXPECT_EQ(ValuesOf(bytes.Reshape({-1}).At(2 * kInt32Range + 127)), Values{7});
 }
 
+// This one writes 1 GiB.
 TEST(LargeSizes, MaxPoolingOfOneLongRowOfBytes) {
   const NDArray x = SparseArray(Layout::Plain({1, 1, 1, kInt32Range + 64}), 1, kUint8);
   const NodeAttrs pairs = MakeAttrs("Pooling", {{"kernel", "(1,2)"}, {"stride", "(1,2)"}});

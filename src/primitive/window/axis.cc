@@ -136,8 +136,9 @@ AxisTable BackwardTable(const AxisMap& map, AxisLabels labels, Range inputs, Scr
     int64_t first = spanning.begin;
     int64_t count = spanning.size();
     if (map.dilation > 1) {
-      while (first < spanning.end && (input - footprints[first].first) % map.dilation != 0) ++first;
-      count = CeilDiv(spanning.end - first, step);
+      const int64_t limit = Min(spanning.end, first + step);
+      while (first < limit && (input - footprints[first].first) % map.dilation != 0) ++first;
+      count = first < limit ? CeilDiv(spanning.end - first, step) : 0;
     }
     const int64_t place =
         labels.within_window && count > 0 ? TapsBefore(map, footprints[first], input) : input;

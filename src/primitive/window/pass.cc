@@ -109,8 +109,9 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
   lanes = kernels.lanes;
   const bool plain_op = op == WindowOp::kMax || op == WindowOp::kSum;
   const AxisMap& width = problem.axes[2];
-  if (!wide && !labelled && !transposed && !source.channels_last)
+  if (!wide && !labelled && !transposed && !source.channels_last) {
     method = PlainMethod(problem, lanes);
+  }
   if (method != Method::kLines) plane = &GetKernels<PlaneKernels>();
   if (!wide && plain_op && rounds && source.channels_last && source.channels >= 4 * lanes) {
     dtype = problem.dtype;
