@@ -1,4 +1,4 @@
-// A padded array is a grid of boxes, each a strided copy. Small planes go through all their boxes a
+// A padded array is a grid of boxes, each a strided copy. Planes go through all their boxes a
 // batch at a time, so that borders are written while their cache lines are at hand.
 #include "primitive/pad.h"
 
@@ -27,20 +27,23 @@ class Padder {
     constexpr int64_t kLargePlaneBytes = 128 << 10;
     int64_t plane_bytes = bytes_;
     for (int at = 1; at < count_; ++at) plane_bytes *= loops_[at].size;
-    if (count_ < 2 || axes_[0].is_padded() || plane_bytes > kLargePlaneBytes) {
+    const CopyLoop& planes = loops_[0];
+    const int64_t cycles = TrafficCycles(2 * planes.size * plane_bytes);
+    // Threads share each box instead where a few large planes would keep some of them waiting.
+    const int workers = WorkersFor(cycles);
+    const bool shares_evenly = planes.size % workers == 0 || planes.size >= 8 * workers;
+    if (count_ < 2 || axes_[0].is_padded() || (plane_bytes > kLargePlaneBytes && !shares_evenly)) {
       return Padder(*this).CopyBoxes(0, src, dst);
     }
-    const CopyLoop& planes = loops_[0];
     const int64_t batch = Max(1, kBatchBytes / plane_bytes);
-    ParallelFor(planes.size, TrafficCycles(2 * planes.size * plane_bytes),
-                [&](int64_t begin, int64_t end) {
-                  Padder part = *this;
-                  for (int64_t first = begin; first < end; first += batch) {
-                    part.loops_[0].size = Min(batch, end - first);
-                    part.CopyBoxes(1, Advance(src, first * planes.src_stride * bytes_),
-                                   Advance(dst, first * planes.dst_stride * bytes_));
-                  }
-                });
+    ParallelFor(planes.size, cycles, [&](int64_t begin, int64_t end) {
+      Padder part = *this;
+      for (int64_t first = begin; first < end; first += batch) {
+        part.loops_[0].size = Min(batch, end - first);
+        part.CopyBoxes(1, Advance(src, first * planes.src_stride * bytes_),
+                       Advance(dst, first * planes.dst_stride * bytes_));
+      }
+    });
   }
 
  private:
