@@ -7,7 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+# Before ONNX Runtime, which would load a C++ library that is too old for it.
+import onnx  # noqa: F401
 from cases import arguments_of
+from onnxruntime.transformers.optimizer import optimize_model
 
 CASES = ["resnet18/1", "resnet50/1", "mobilenet-v2/1", "minilm/1x128", "vit/1"]
 OURS = "dnnl_ops"
@@ -18,8 +21,6 @@ def fused_for_onnxruntime(model: Path) -> Path:
     """Its offline optimizer finds attention, which a session by itself may miss."""
     fused = model.with_name("model-onnxruntime.onnx")
     if not fused.exists():
-        from onnxruntime.transformers.optimizer import optimize_model
-
         kind = "vit" if model.parent.name == "vit" else "bert"
         optimize_model(str(model), kind, opt_level=0).save_model_to_file(str(fused))
     return fused

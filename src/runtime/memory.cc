@@ -11,7 +11,9 @@ namespace dnnl_ops {
 namespace {
 
 constexpr size_t kHugePageBytes = size_t{2} << 20;
-// From here on, rounding up to huge pages at most doubles the size.
+// A last huge page must be this full. A model has hundreds of weights, and each would waste the
+// rest.
+constexpr size_t kLeastHugeBytes = kHugePageBytes / 4 * 3;
 constexpr size_t kLeastMappedBytes = kHugePageBytes / 2;
 
 size_t MappedBytes(size_t bytes) { return (bytes + kHugePageBytes - 1) & ~(kHugePageBytes - 1); }
@@ -28,7 +30,10 @@ void* MapHugePages(size_t bytes) {
   if (lead != 0) munmap(region, lead);
   munmap(aligned + size, kHugePageBytes - lead);
 #if defined(MADV_HUGEPAGE)
-  madvise(aligned, size, MADV_HUGEPAGE);
+  const size_t huge =
+      bytes + (kHugePageBytes - kLeastHugeBytes) >= size ? size : size - kHugePageBytes;
+  madvise(aligned, huge, MADV_HUGEPAGE);
+  madvise(aligned + huge, size - huge, MADV_NOHUGEPAGE);
 #endif
   return aligned;
 }
