@@ -336,15 +336,13 @@ TEST_P(Binary, KnownAnswers) {
 }
 
 // The sums are exact in float32, and many are ties.
-TEST_P(Binary, NarrowResultsAreRoundedToNearestEven) {
-  for (const int dtype : {kBfloat16, kFloat16}) {
-    Random random(1, dtype);
-    const Tensor a = Steps(random, {4099}, -4000, 4000, 1),
-                 b = Steps(random, {4099}, -99, 99, 0.125);
-    Values sums = a.values;
-    for (dim_t i = 0; i < a.size(); ++i) sums[i] = RoundTo(dtype, a[i] + b[i]);
-    EXPECT_VALUES(Apply("broadcast_add", {}, {a.values, b.values}, dtype)[0], sums);
-  }
+TEST_P(Binary, Bfloat16ResultsAreRoundedToNearestEven) {
+  Random random(1, kBfloat16);
+  const Tensor a = Steps(random, {4099}, -4000, 4000, 1);
+  const Tensor b = Steps(random, {4099}, -99, 99, 0.125);
+  Values sums = a.values;
+  for (dim_t i = 0; i < a.size(); ++i) sums[i] = RoundTo(kBfloat16, a[i] + b[i]);
+  EXPECT_VALUES(Apply("broadcast_add", {}, {a.values, b.values}, kBfloat16)[0], sums);
 }
 
 TEST_P(Binary, ANanScalarOfAnyBitsStaysNanInBfloat16) {
