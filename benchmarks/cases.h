@@ -27,7 +27,10 @@ struct Case {
   std::string text;
 
   std::string Id() const { return family + "/" + name; }
-  bool IsConvolution() const { return op == "Convolution" || op == "Deconvolution"; }
+  bool IsConvolution() const {
+    return op == "Convolution" || op == "Deconvolution" || op == "FusedConvolution" ||
+           op == "FusedDeconvolution";
+  }
   template <typename Param>
   const Param& Get() const {
     return std::any_cast<const Param&>(attrs.parsed);

@@ -13,7 +13,9 @@ double SizeOf(const TShape& shape) { return static_cast<double>(shape.Size()); }
 // Each element of the output, or of a deconvolution's data, meets one row of the weight.
 double WeightedFlops(const Case& layer, const ArrayShapes& shapes) {
   const TShape& weight = shapes.inputs[1];
-  return 2 * SizeOf(layer.op == "Deconvolution" ? shapes.inputs[0] : shapes.outputs[0]) *
+  return 2 *
+         SizeOf(layer.op.find("Deconv") != std::string::npos ? shapes.inputs[0]
+                                                             : shapes.outputs[0]) *
          SizeOf(weight) / static_cast<double>(weight[0]);
 }
 
@@ -78,6 +80,9 @@ constexpr Traits kTraits[] = {
     {"Convolution", DataLayout::kAny, kAllGradients, WeightedFlops},
     {"Deconvolution", DataLayout::kAny, kAllGradients, WeightedFlops},
     {"FullyConnected", DataLayout::kPlain, kAllGradients, WeightedFlops},
+    {"FusedConvolution", DataLayout::kAny, 0, WeightedFlops},
+    {"FusedDeconvolution", DataLayout::kAny, 0, WeightedFlops},
+    {"FusedFullyConnected", DataLayout::kPlain, 0, WeightedFlops},
     {"QuantizedConvolution", DataLayout::kAny, 0, WeightedFlops, MakeQuantizedInputs,
      Float32WithoutVnni},
     {"QuantizedFullyConnected", DataLayout::kPlain, 0, WeightedFlops, MakeQuantizedInputs,

@@ -71,6 +71,8 @@ void AddConvolution(const Problem& problem, LayoutOf x_layout, Calls& calls) {
   const Pass pass = problem.pass;
   Arrays inputs = problem.inputs;
   inputs[0] = In(inputs[0], x_layout);
+  if (ListInputs(problem.layer.attrs).back() == "sum")
+    inputs.back() = In(inputs.back(), Layout::ChannelsLast);
   if (pass == Pass::kForward || Includes(pass, Pass::kTrainForward)) {
     calls.Add(problem.layer.attrs, inputs, {Output(problem, 0, Layout::ChannelsLast)});
     if (pass != Pass::kBackward) return;

@@ -1,8 +1,8 @@
 // Convolution, deconvolution and the matrix products on oneDNN.
+#include <cmath>
 #include <optional>
 
-#include "dnnl_ops/ops/convolution.h"
-#include "dnnl_ops/ops/matmul.h"
+#include "dnnl_ops/ops/fused.h"
 #include "onednn/families.h"
 
 namespace dnnl_ops::bench::onednn {
@@ -22,8 +22,56 @@ struct Layer {
   Desc bias;
 };
 
+// The part of a layer's struct that is a Base, or else a default one.
+template <typename Base, typename... Params>
+Base PartOf(const Problem& problem) {
+  Base part;
+  const auto take = [&](const Base* found) {
+    if (found != nullptr) part = *found;
+  };
+  (take(std::any_cast<Params>(&problem.layer.attrs.parsed)), ...);
+  return part;
+}
+
+FusionParam FusionOf(const Problem& problem) {
+  return PartOf<FusionParam, FusedConvolutionParam, FusedDeconvolutionParam,
+                FusedFullyConnectedParam>(problem);
+}
+
+// The sum is added in place, which is oneDNN's fastest way.
+dnnl::primitive_attr ForwardAttributes(const Problem& problem) {
+  const FusionParam fusion = FusionOf(problem);
+  const auto value = [](const std::optional<double>& given, float usual) {
+    return given ? static_cast<float>(*given) : usual;
+  };
+  const struct {
+    algorithm kind;
+    float alpha = 0;
+    float beta = 0;
+  } functions[] = {{algorithm::undef},
+                   {algorithm::eltwise_relu},
+                   {algorithm::eltwise_clip, value(fusion.activation_min, -INFINITY),
+                    value(fusion.activation_max, INFINITY)},
+                   {algorithm::eltwise_relu, value(fusion.activation_slope, 0.25f)},
+                   {algorithm::eltwise_logistic},
+                   {algorithm::eltwise_tanh},
+                   {algorithm::eltwise_gelu_erf},
+                   {algorithm::eltwise_gelu_tanh},
+                   {algorithm::eltwise_swish, 1},
+                   {algorithm::eltwise_hardswish, 1.0f / 6, 0.5f},
+                   {algorithm::eltwise_hardsigmoid, value(fusion.activation_slope, 0.2f), 0.5f}};
+  const auto [kind, alpha, beta] = functions[fusion.activation];
+  dnnl::post_ops steps;
+  if (fusion.with_sum) steps.append_sum();
+  if (kind != algorithm::undef) steps.append_eltwise(kind, alpha, beta);
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(Attributes().get_scratchpad_mode());
+  attributes.set_post_ops(steps);
+  return attributes;
+}
+
 Desc BiasOf(const Problem& problem, const Dims& dims) {
-  return problem.inputs.size() > 2 ? Plain(dims) : Desc();
+  return problem.inputs.size() > (FusionOf(problem).with_sum ? 3U : 2U) ? Plain(dims) : Desc();
 }
 
 StageBuilder::Bind BindForward(const Layer& layer) {
@@ -37,7 +85,9 @@ StageBuilder::Bind BindForward(const Layer& layer) {
                                         : program.ChangingInput(inputs[1], layer.weight, packed)},
                  {DNNL_ARG_BIAS,
                   !layer.bias.is_zero() ? program.Input(inputs[2], layer.bias) : dnnl::memory()},
-                 {DNNL_ARG_DST, program.Output(descriptor.dst_desc(0))}});
+                 {DNNL_ARG_DST, FusionOf(layer.problem).with_sum
+                                    ? program.OutputOver(inputs.back(), descriptor.dst_desc(0))
+                                    : program.Output(descriptor.dst_desc(0))}});
   };
 }
 
@@ -120,9 +170,9 @@ Contender ConvolutionStages(const Layer& layer, const Geometry& geometry,
   const auto offer = [&](algorithm kind, const Desc& x, const Desc& weight, const Desc& y) {
     const auto describe = [&](prop_kind purpose, const Desc& from, const Desc& with,
                               const Desc& to) {
-      return typename Forward::primitive_desc(Engine(), purpose, kind, from, with, layer.bias, to,
-                                              geometry.strides, geometry.dilations,
-                                              geometry.pad_low, geometry.pad_high, Attributes());
+      return typename Forward::primitive_desc(
+          Engine(), purpose, kind, from, with, layer.bias, to, geometry.strides, geometry.dilations,
+          geometry.pad_low, geometry.pad_high, ForwardAttributes(layer.problem));
     };
     if (pass == Pass::kForward || Includes(pass, Pass::kTrainForward)) {
       for (const prop_kind purpose : {prop_kind::forward_inference, prop_kind::forward_training}) {
@@ -210,7 +260,13 @@ void OfferProduct(const Matrices& left, const Matrices& right, StageBuilder& sta
 dnnl::inner_product_forward::primitive_desc DescribeInnerProduct(const Layer& layer,
                                                                  prop_kind purpose,
                                                                  const Desc& weight) {
-  return {Engine(), purpose, Plain(layer.x), weight, layer.bias, Plain(layer.y), Attributes()};
+  return {Engine(),
+          purpose,
+          Plain(layer.x),
+          weight,
+          layer.bias,
+          Plain(layer.y),
+          ForwardAttributes(layer.problem)};
 }
 
 Contender FullyConnectedForward(const Layer& layer, StageBuilder stage) {
@@ -225,7 +281,7 @@ Contender FullyConnectedForward(const Layer& layer, StageBuilder stage) {
     stage.Offer(
         [&] {
           return dnnl::matmul::primitive_desc(Engine(), Plain(layer.x), weight, product.bias,
-                                              Plain(layer.y), Attributes());
+                                              Plain(layer.y), ForwardAttributes(layer.problem));
         },
         BindForward(product));
   }
@@ -279,15 +335,16 @@ Contender Convolution(const Problem& problem, const StageBuilder& blank) {
     return Layer{problem, DimsOf(problem.inputs[0].shape()), y,
                  WeightOf(problem.inputs[1].shape(), groups, transposed), BiasOf(problem, {y[1]})};
   };
-  if (problem.layer.op == "Convolution") {
-    const auto& param = problem.layer.Get<ConvolutionParam>();
+  if (problem.layer.op == "Convolution" || problem.layer.op == "FusedConvolution") {
+    const auto param = PartOf<ConvolutionParam, ConvolutionParam, FusedConvolutionParam>(problem);
     if (!channels_first(param.layout)) return {};
     return ConvolutionStages<dnnl::convolution_forward, dnnl::convolution_backward_data,
                              dnnl::convolution_backward_weights>(
         layer(param.num_group, false), GeometryOf(param, {}),
         {algorithm::convolution_direct, algorithm::convolution_auto}, blank);
   }
-  const auto& param = problem.layer.Get<DeconvolutionParam>();
+  const auto param =
+      PartOf<DeconvolutionParam, DeconvolutionParam, FusedDeconvolutionParam>(problem);
   if (!channels_first(param.layout) || param.target_shape.ndim() > 0) return {};
   return ConvolutionStages<dnnl::deconvolution_forward, dnnl::deconvolution_backward_data,
                            dnnl::deconvolution_backward_weights>(

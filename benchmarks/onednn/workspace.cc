@@ -174,6 +174,12 @@ dnnl::memory Program::Output(const Desc& desc, const Desc& plain) {
   return results_.back().memory;
 }
 
+dnnl::memory Program::OutputOver(const NDArray& start, const Desc& desc) {
+  dnnl::memory result = Output(desc);
+  results_.back().start = Input(start, desc);
+  return result;
+}
+
 dnnl::memory Program::PlainOutput(const Desc& desc, const Desc& plain) {
   dnnl::memory result = Output(plain, plain);
   if (desc == plain) return result;
@@ -194,9 +200,13 @@ Candidate Program::Finish() {
           "oneDNN could not run a primitive");
     }
   };
-  candidate.results = [self] {
+  candidate.results = [self, run = candidate.run] {
     std::vector<NDArray> arrays;
     for (const Result& result : self->results_) {
+      if (result.start) {
+        ReorderNow(result.start, result.memory);
+        run();
+      }
       const Dims dims = result.plain.get_dims();
       const WriteAccess access = arrays.emplace_back(TShape(dims.begin(), dims.end())).Write();
       ReorderNow(result.memory, {Typed(result.plain, kFloat32), Engine(), access.raw()});

@@ -89,6 +89,8 @@ class Program {
   dnnl::memory Output(const Desc& desc) { return Output(desc, Plain(desc.get_dims())); }
   // The same for a result that each run must leave in the layout `plain`.
   dnnl::memory PlainOutput(const Desc& desc, const Desc& plain);
+  // The same for a result that is added to. It is compared after one run from `start`.
+  dnnl::memory OutputOver(const NDArray& start, const Desc& desc);
   dnnl::memory Temporary(const Desc& desc) { return workspace_->New(desc); }
 
   Candidate Finish();
@@ -101,6 +103,7 @@ class Program {
   struct Result {
     dnnl::memory memory;
     Desc plain;
+    dnnl::memory start = {};
   };
 
   std::shared_ptr<Workspace> workspace_;
