@@ -67,6 +67,7 @@ int64_t PackVariant(const Plan& /*plan*/) {
   return 0;
 }
 int64_t PackVariant(const conv::Depthwise& plan) { return plan.slot_channels(); }
+int64_t PackVariant(const conv::Direct& plan) { return plan.chunk_depth(); }
 
 // A plan that reads its weights from a whole pack.
 template <typename Plan, PackKind kKind>

@@ -142,7 +142,7 @@ Sizes PastCacheBlocks(Random& random) {
   return Shuffled(random, {random.Int(520, 650), random.Int(520, 650), random.Int(7, 40)});
 }
 
-// The depth is split among threads if it is four times the other sizes.
+// The depth is split among threads if it is 16 times the other sizes.
 Sizes SeveralChunks(Random& random) {
   return {random.Int(7, 16), random.Pick({random.Int(7, 60), random.Int(290, 330)}),
           random.Int(1025, 1150)};

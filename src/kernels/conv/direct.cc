@@ -10,7 +10,7 @@ namespace dnnl_ops::conv {
 namespace {
 
 // Channels times taps in one pass over the output.
-constexpr int64_t kMostChunkDepth = 1024;
+constexpr int64_t kMostChunkDepth = 1152;
 // Each block reads all the weights, and has a table that should stay in L1.
 constexpr int64_t kLeastBlockPixels = 56;
 constexpr int64_t kMostBlockPixels = 192;
@@ -22,6 +22,14 @@ struct Place {
   int64_t out;
   bool clear;  // Of padding, with all its taps.
 };
+
+// Equal chunks of the input channels, on whole cache lines.
+int64_t ChooseChunkDepth(const Correlation& c) {
+  int64_t taps = 2;
+  for (const Phase& phase : c.phases) taps = Max(taps, phase.Taps());
+  const int64_t most = Max(64, kMostChunkDepth / taps);
+  return Min(c.in_per_group, RoundUp(EvenChunk(c.in_per_group, most), 16));
+}
 
 void Activate(const Activation& function, const Correlation& c, const Phase& phase, Range pixels,
               Range channels, float* out) {
@@ -46,14 +54,17 @@ struct Direct::Table {
 Direct::Direct(Correlation correlation, Target target)
     : correlation_(std::move(correlation)),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
-      panels_(target, brgemm::Addressing::kTable, correlation_.out_per_group) {}
+      panels_(target, brgemm::Addressing::kTable, correlation_.out_per_group),
+      chunk_depth_(ChooseChunkDepth(correlation_)),
+      chunks_(CeilDiv(correlation_.in_per_group, chunk_depth_)) {}
 
-int64_t Direct::PanelOffset(int64_t group, int64_t panel) const {
-  return (group * panels_.padded_columns() + panels_.Begin(panel)) * correlation_.in_per_group *
-         correlation_.Taps();
+int64_t Direct::ChunkOffset(int64_t group, int64_t panel, int64_t chunk) const {
+  return ((group * panels_.padded_columns() + panels_.Begin(panel)) * chunks_ +
+          chunk * panels_[panel].width()) *
+         correlation_.Taps() * RowsPerTap();
 }
 
-int64_t Direct::PackedFloats() const { return PanelOffset(correlation_.groups, 0); }
+int64_t Direct::PackedFloats() const { return ChunkOffset(correlation_.groups, 0, 0); }
 
 void Direct::Pack(const float* weights, float* packed) const {
   const Correlation& c = correlation_;
@@ -62,8 +73,11 @@ void Direct::Pack(const float* weights, float* packed) const {
       const int64_t group = unit / panels_.count();
       const int64_t panel = unit % panels_.count();
       const int64_t width = panels_[panel].width();
-      pack_.pack_filters(c.Filters(weights, group, {0, c.in_per_group}, panels_.Columns(panel)),
-                         packed + PanelOffset(group, panel), c.Taps() * width, width);
+      for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
+        const Range ins{chunk * chunk_depth_, Min(c.in_per_group, (chunk + 1) * chunk_depth_)};
+        pack_.pack_filters(c.Filters(weights, group, ins, panels_.Columns(panel)),
+                           packed + ChunkOffset(group, panel, chunk), width, RowsPerTap() * width);
+      }
     }
   });
 }
@@ -80,7 +94,7 @@ void Direct::FillTable(const Phase& phase, Range pixels, const brgemm::PanelKern
   for (int64_t d = 0, tap = 0; d < depth.taps; ++d) {
     for (int64_t h = 0; h < height.taps; ++h) {
       for (int64_t w = 0; w < width.taps; ++w) {
-        shifts[tap++] = {c.FilterTap(phase, d, h, w) * kernel.width(),
+        shifts[tap++] = {c.FilterTap(phase, d, h, w) * RowsPerTap() * kernel.width(),
                          channels * FlatIndex(c.in_size, 0, d * depth.dilation, h * height.dilation,
                                               w * width.dilation)};
       }
@@ -190,40 +204,40 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
       }
       return table;
     };
-    const int64_t most_depth = Max(64, kMostChunkDepth / Max(2, phase.Taps()));
-    const int64_t chunk = RoundUp(CeilDiv(c.in_per_group, CeilDiv(c.in_per_group, most_depth)), 16);
 
     ForEachOuter(units.begin, units.end, count, [&](int64_t group, Range panels) {
-      for (int64_t in = 0; in < c.in_per_group; in += chunk) {
-        const auto weights = [&](int64_t panel, int64_t first_in) {
-          return args.packed + PanelOffset(group, panel) +
-                 first_in * c.Taps() * panels_[panel].width();
-        };
+      const auto weights = [&](int64_t panel, int64_t chunk) {
+        return args.packed + ChunkOffset(group, panel, chunk);
+      };
+      for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
+        const int64_t in = chunk * chunk_depth_;
+        const bool last_chunk = chunk + 1 == chunks_;
         for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
           const brgemm::PanelKernel& kernel = panels_[panel];
           const Table& table = table_for(kernel);
           const int64_t out = group * c.out_per_group + panels_.Begin(panel);
           brgemm::TileArgs tile{args.in + group * c.in_per_group + in,
                                 0,
-                                weights(panel, in),
-                                c.Taps() * kernel.width(),
+                                weights(panel, chunk),
+                                kernel.width(),
                                 args.out + out,
                                 0,
-                                Min(chunk, c.in_per_group - in)};
+                                Min(chunk_depth_, c.in_per_group - in)};
           tile.bias = in == 0 && args.bias != nullptr ? args.bias + out : nullptr;
           tile.accumulate = in > 0 || args.epilogue.sum != nullptr ? 1 : 0;
           tile.addend_distance = in == 0 ? args.epilogue.SumDistance(args.out) : 0;
-          tile.bounds = in + chunk >= c.in_per_group ? args.epilogue.bounds() : nullptr;
+          tile.bounds = last_chunk ? args.epilogue.bounds() : nullptr;
           tile.table = table.words;
-          tile.prefetch = panel + 1 < panels.end
-                              ? weights(panel + 1, in)
-                              : weights(panels.begin, in + chunk < c.in_per_group ? in + chunk : 0);
+          tile.prefetch = panel + 1 < panels.end ? weights(panel + 1, chunk)
+                          : !last_chunk          ? weights(panels.begin, chunk + 1)
+                                                 : weights(panels.end < count ? panels.end : 0, 0);
           if (panel == panels.begin && far_input) {
             tile.a_ahead = kernel.most_rows() * phase.axes[2].in_stride * c.InChannels();
           }
 
           kernel.RunRows(tile, brgemm::RowTiles(pixels.size(), kernel.most_rows()),
-                         tile.depth * tile.b_stride / Max(1, phase.Taps()), table.low_tiles);
+                         c.Taps() * RowsPerTap() * kernel.width() / Max(1, phase.Taps()),
+                         table.low_tiles);
         }
       }
     });

@@ -14,8 +14,9 @@ class Direct {
  public:
   Direct(Correlation correlation, Target target);
 
-  // [group][panel][input channel][tap][width]
+  // [group][panel][chunk][tap][input channel][width], which is the order in which it is read.
   int64_t PackedFloats() const;
+  int64_t chunk_depth() const { return chunk_depth_; }
   void Pack(const float* weights, float* packed) const;
   // Needs args.packed.
   void Run(const CorrelationArgs& args) const;
@@ -28,11 +29,15 @@ class Direct {
   void FillTable(const Phase& phase, Range pixels, const brgemm::PanelKernel& kernel,
                  int64_t zeros_offset, Table* table) const;
   void RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks, Range units) const;
-  int64_t PanelOffset(int64_t group, int64_t panel) const;
+  // One more row keeps the taps from sharing cache sets while they are packed.
+  int64_t RowsPerTap() const { return chunk_depth_ | 1; }
+  int64_t ChunkOffset(int64_t group, int64_t panel, int64_t chunk) const;
 
   Correlation correlation_;
   const brgemm::PackKernels& pack_;
   brgemm::Panels panels_;
+  int64_t chunk_depth_;
+  int64_t chunks_;
 };
 
 }  // namespace dnnl_ops::conv

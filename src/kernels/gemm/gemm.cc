@@ -21,7 +21,8 @@ int64_t L2Share(int64_t percent) {
 
 int64_t ChooseSplits(const GemmShape& shape) {
   constexpr int64_t kLeastDepth = 256;
-  if (shape.k < 4 * Max(shape.m, shape.n)) return 1;
+  // Threads that share the rows of a row-major A copy nothing twice, so a split pays much later.
+  if (shape.k < (shape.a.column != 1 ? 4 : 16) * Max(shape.m, shape.n)) return 1;
   return SumParts(shape.k / kLeastDepth / shape.batch, shape.batch * shape.m * shape.n);
 }
 
@@ -31,6 +32,13 @@ int64_t ChooseChunkDepth(const GemmShape& shape, int64_t splits) {
   // the copies share L2 with the next chunk.
   const int64_t most = shape.a.column != 1 ? 128 : 1024;
   return RoundUp(CeilDiv(shape.k, RoundUp(CeilDiv(shape.k, most), splits)), 16);
+}
+
+// The hardware follows long rows by itself, unless they come from memory. Short ones are worth
+// fetching even from L3, or from the core that has just written them.
+bool FetchesRows(const GemmShape& shape) {
+  return ComesFromMemory(shape.batch * shape.m * shape.k) ||
+         (shape.k < 1024 && shape.m * shape.k > L2Share(12));
 }
 
 Addressing AddressingOf(const GemmShape& shape) {
@@ -69,7 +77,7 @@ Gemm::Gemm(const GemmShape& shape, Target target)
       fetches_matrices_(chunks_ == 1 && shape.a.batch + shape.b.batch <= L2Share(30) &&
                         ComesFromMemory(shape.batch * (shape.a.batch + shape.b.batch))),
       fetches_a_(!fetches_matrices_ && !a_column_major_ && shape.a_dtype == kFloat32 &&
-                 ComesFromMemory(shape.batch * shape.m * shape.k)) {}
+                 FetchesRows(shape)) {}
 
 Range Gemm::Chunk(int64_t index) const {
   return {index * chunk_depth_, Min(shape_.k, (index + 1) * chunk_depth_)};
@@ -167,7 +175,10 @@ int64_t Gemm::RowParts(int64_t parts, const GemmArgs& args) const {
     const int64_t rows = CeilDiv(shape_.m, across);
     const int64_t columns = Max(panels_.Width(EvenPart(panels_.count(), parts / across, 0)),
                                 CeilDiv(panels_.padded_columns(), parts / across));
-    const int64_t cost = Max(rows, 4) * columns + rows * row_cost + columns * column_cost;
+    // The next layer of a network will read C by rows, and so half of it from other cores.
+    const int64_t handover = across < parts ? 2 * rows * columns / shape_.k : 0;
+    const int64_t cost =
+        Max(rows, 4) * columns + rows * row_cost + columns * column_cost + handover;
     if (cost < best_cost) {
       best = across;
       best_cost = cost;

@@ -3,6 +3,8 @@
 namespace dnnl_ops::brgemm {
 namespace {
 
+constexpr int64_t kShallowDepth = 32;
+
 TypedMatrix MatrixOf(const void* first, const MatrixStrides& strides, int dtype, int64_t batch) {
   TypedMatrix matrix{first, strides.row, strides.column, dtype};
   matrix.data = matrix.Advance(batch * strides.batch);
@@ -39,8 +41,8 @@ void Region::ChooseBlocks() {
   // A shallow product is bound by its stores, which should go along the rows. So should the
   // accesses of a tall one that is narrow, or that writes to memory.
   const bool streams = width_ <= kCloseRows || ComesFromMemory(plan_.shape_.m * plan_.shape_.n);
-  row_by_row_ = plan_.most_depth_ <= 32 || (streams && width_ <= plan_.cached_columns_ &&
-                                            rows > width_ && !plan_.fetches_chunks_);
+  row_by_row_ = plan_.most_depth_ <= kShallowDepth || (streams && width_ <= plan_.cached_columns_ &&
+                                                       rows > width_ && !plan_.fetches_chunks_);
   // A freshly packed block is used while it is still in L2.
   block_panels_ = packs_b_ && !row_by_row_ ? Max(1, plan_.cached_columns_ / panels_.usual_width())
                                            : extent_.panels.size();
@@ -95,6 +97,11 @@ Upcoming Region::FindUpcoming(Range depth) const {
       Expect(a_, depth.end * a_.column_stride, depth.size() * a_.column_stride, &upcoming);
     if (b_.row_stride <= 2 * width_)
       Expect(b_, depth.end * b_.row_stride, depth.size() * b_.row_stride, &upcoming);
+  } else if (shape.k <= kShallowDepth && c_.IsDirect() && width_ == c_.row_stride &&
+             shape.m * shape.n * int64_t{sizeof(float)} > HostCpu().l2_bytes) {
+    // A tile is finished before its own prefetch of C has arrived.
+    upcoming.Add(static_cast<const float*>(c_.From(extent_.rows.begin + kBandRows, 0).data),
+                 extent_.rows.size() * width_);
   }
   return upcoming;
 }
@@ -156,7 +163,7 @@ void Region::RunOnKeptB(Block block, Range depth, bool last_rows) const {
     return args_.packed_b + plan_.PackedOffset(extent_.batch, depth, panel);
   };
   block.args.b = panel_at(block.panels.begin);
-  if (plan_.PackedFloats() > plan_.cached_columns_ * plan_.most_depth_) {
+  if (plan_.PackedFloats() * int64_t{sizeof(float)} > HostCpu().l1_bytes) {
     const int64_t next_chunk = panel_at(panels_.count()) - panel_at(0);
     block.next_b = block.panels.end < extent_.panels.end
                        ? panel_at(block.panels.end)

@@ -52,6 +52,9 @@ class Assembler : private Draft, public Xbyak::CodeGenerator {
     jz(done);
     vbroadcastss(Vector(count), ptr[rax]);
     for (int i = 0; i < count; ++i) vmaxps(Vector(i), Vector(count), Vector(i));
+    constexpr uint32_t kInfinityBits = 0x7f800000;
+    cmp(dword[rax + kFloatBytes], kInfinityBits);
+    je(done);
     vbroadcastss(Vector(count), ptr[rax + kFloatBytes]);
     for (int i = 0; i < count; ++i) vminps(Vector(i), Vector(count), Vector(i));
     L(done);

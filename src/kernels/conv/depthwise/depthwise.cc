@@ -31,14 +31,12 @@ Depthwise::Depthwise(Correlation correlation, bool gradient, Target target)
   depthwise::StripShape shape{};
   shape.group_size = c.in_per_group;
   shape.gradient = gradient ? 1 : 0;
-  shape.prefetches = ComesFromMemory(pixels * channels / 2) ? 1 : 0;
-  // A slot of one AVX2 vector is half a cache line. That wastes too much where pixels share few
-  // cache sets, or where a short filter leaves the kernel waiting for its input. With a stride it
-  // waits even for L3.
-  const bool past_l2 = pixels * channels * int64_t{sizeof(float)} > 4 * HostCpu().l2_bytes;
-  const bool strided = c.phases.front().axes[2].in_stride > 1;
-  const bool waits =
-      c.Taps() * shape.group_size <= 9 && (shape.prefetches != 0 || (strided && past_l2));
+  // A short filter leaves the kernel waiting for its input, even from L3.
+  const bool waits = c.Taps() * shape.group_size <= 9 &&
+                     pixels * channels * int64_t{sizeof(float)} > 2 * HostCpu().l2_bytes;
+  shape.prefetches = waits || ComesFromMemory(pixels * channels / 2) ? 1 : 0;
+  // A slot of one AVX2 vector is half a cache line. That wastes too much where the kernel waits, or
+  // where pixels share few cache sets.
   shape.vectors = target.isa == Isa::kAvx2 && channels % (waits ? 16 : 256) == 0 ? 2 : 1;
   if (!PlanLines(shape, target) && shape.vectors == 2) {
     shape.vectors = 1;

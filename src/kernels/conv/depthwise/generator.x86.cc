@@ -117,7 +117,10 @@ class Generator : public Assembler {
       if (o > 0) add(rax, out_step);
       for (int v = 0; v < vectors_; ++v) body(o, v, rax + VectorOffset(v));
       if (shape_.prefetches == 0 || (half_lines && o % 2 != 0)) continue;
-      for (int at = 0; at < slot_bytes_; at += kLineBytes) prefetcht1(ptr[rax + ahead + at]);
+      for (int at = 0; at < slot_bytes_; at += kLineBytes) {
+        const Xbyak::Address next = ptr[rax + ahead + at];
+        shape_.gradient != 0 || of_addend ? prefetcht1(next) : prefetchw(next);
+      }
     }
   }
 

@@ -73,8 +73,9 @@ class Costs {
     const double multiplying = count * std::max(rows, 4.0) * (depth + 6) * out_vectors / 2;
     const double bytes = count * depth * out_vectors * Ratio(lanes_ * 4, 1);
     if (task_ != Task::kKeptFilters) return multiplying + bytes / 6;
-    const bool cached = bytes * Ratio(c_.groups, 1) <= Ratio(HostCpu().l3_bytes, 2);
-    const double streaming = bytes / (cached ? 16 : 8);
+    // In a network a layer can count on little of L3, and threads share the way to memory.
+    const double cached = std::min(bytes, Ratio(HostCpu().l3_bytes, 8 * c_.groups));
+    const double streaming = cached / 16 + (bytes - cached) / 4.5;
     return std::max(multiplying, streaming) + std::min(multiplying, streaming) / 4;
   }
 

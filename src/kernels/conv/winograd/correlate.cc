@@ -12,8 +12,8 @@ using brgemm::SpreadStride;
 // Shorter sums stay in L1, and lose fewer digits.
 constexpr int64_t kMostChunkDepth = 256;
 constexpr int64_t kShallowDepth = 32;
-// Enough that the output is written in runs of several cache lines.
-constexpr int64_t kColumnsAtOnce = 64;
+// Enough that a block's inputs, which may outgrow L2, are seldom read again.
+constexpr int64_t kColumnsAtOnce = 128;
 constexpr int64_t kMostTilesInOneBlock = 128;
 
 struct Correlate::Block {
@@ -73,7 +73,8 @@ void Correlate::Pack(const float* weights, float* packed) const {
               });
 }
 
-// `filters` is where the first of `panels` starts. Each product fetches the next one's filters.
+// `filters` is where the first of `panels` starts. Each product fetches the next one's filters, and
+// the last panel's also fetches the next inputs.
 void Correlate::Multiply(const Block& block, Range panels, const float* filters,
                          const float* next_filters) const {
   const int64_t chunk = CeilDiv(depth_, CeilDiv(depth_, kMostChunkDepth));
@@ -124,6 +125,7 @@ void Correlate::Multiply(const Block& block, Range panels, const float* filters,
                               depth};
         tile.accumulate = k == 0 ? 0 : 1;
         tile.prefetch = last ? after : locate(panel + 1);
+        if (last) tile.a_ahead = k + depth < depth_ ? depth : block.input_point_stride - k;
         kernel.RunRows(tile, last ? last_tiles : usual_tiles, depth * kernel.width());
       }
     }
@@ -227,7 +229,7 @@ bool Correlate::Run(CorrelationArgs args) const {
   // Each part of a block transforms all of the block's inputs again.
   const int64_t grain = c.groups > 1 ? panels_.count() * groups_at_once_
                         : blocks > 2 ? units
-                                     : Min(units, 2 * kColumnsAtOnce / panels_.usual_width());
+                                     : Min(units, kColumnsAtOnce / panels_.usual_width());
   BalancedFor(blocks * units, cycles, grain, [&](int64_t begin, int64_t end) {
     ForEachOuter(begin, end, units, [&](int64_t block, Range own) {
       if (!RunBlock(args, EvenPart(tiles, blocks, block), own)) finite = false;
