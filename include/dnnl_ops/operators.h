@@ -7,6 +7,7 @@
 #include "dnnl_ops/ops/elementwise.h"
 #include "dnnl_ops/ops/fused.h"
 #include "dnnl_ops/ops/indexing.h"
+#include "dnnl_ops/ops/inverted_residual.h"
 #include "dnnl_ops/ops/lrn.h"
 #include "dnnl_ops/ops/matmul.h"
 #include "dnnl_ops/ops/movement.h"

@@ -21,6 +21,7 @@
   X(FullyConnected) \
   X(GatedMLP) \
   X(Gather) \
+  X(InvertedResidual) \
   X(LayerNorm) \
   X(Pad) \
   X(Range) \

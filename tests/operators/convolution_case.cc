@@ -128,6 +128,10 @@ Attributes AttributesOf(Random& random, const Geometry& geometry, bool transpose
 
 }  // namespace
 
+Tensor Convolve(const Geometry& geometry, const Tensor& src, const Tensor& weight) {
+  return Reference(geometry, src, weight, Tensor(geometry.DstShape(), 0.0)).dst;
+}
+
 Case ConvolutionCase(Random& random, const Geometry& geometry, bool transposed,
                      ConvolutionData data) {
   Tensor src = random.Normal(geometry.SrcShape());

@@ -46,6 +46,9 @@ struct Geometry {
   dim_t Products() const { return DstShape().Size() * src_channels * Taps(); }
 };
 
+// The reference of the forward pass, without a bias.
+Tensor Convolve(const Geometry& geometry, const Tensor& src, const Tensor& weight);
+
 enum class ConvolutionData { kFinite, kNonFinite };
 
 // Forward and backward of a Convolution or, if `transposed`, of a Deconvolution.

@@ -2,7 +2,6 @@
 #include "operators/fusion_case.h"
 
 #include <cmath>
-#include <functional>
 
 #include "dnnl_ops/ops/fused.h"
 #include "harness/layers.h"
@@ -15,6 +14,35 @@ double Clip(double x, double low, double high) { return x < low ? low : x > high
 double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 // With the limit at minus infinity.
 double Gated(double x, double gate) { return gate == 0 ? 0 : x * gate; }
+
+void ExpectRightOverSum(const Call& call, int dtype) {
+  const SettingsGuard guard;
+  SetMathMode(MathMode::kFast);
+  const Expected& expected = call.outputs[0];
+  const TShape& shape = expected.tensor.shape;
+  const Layout layout =
+      call.op == "FusedFullyConnected" ? Layout::Plain(shape) : Layout::ChannelsLast(shape);
+  Arrays inputs;
+  for (const Tensor& input : call.inputs) {
+    inputs.push_back(ToArray(input, input.dtype == kCaseType ? dtype : input.dtype));
+  }
+  Values first;
+  for (const int threads : {1, 3}) {
+    SetNumThreads(threads);
+    inputs.back() = ToArray(call.inputs.back(), layout, dtype);
+    Invoke(MakeAttrs(call.op, call.attributes), {}, inputs, {kWriteInplace}, {inputs.back()});
+    const Values values = ValuesOf(inputs.back());
+    const Algorithm algorithm =
+        LastCallRan("winograd") ? Algorithm::kWinograd : Algorithm::kTextbook;
+    EXPECT_EQ(
+        threads == 1 ? Mismatch(values, expected, dtype, algorithm) : BitMismatch(values, first),
+        "")
+        << "over the sum, in " << Describe(call);
+    first = values;
+  }
+}
+
+}  // namespace
 
 std::function<double(double)> DrawActivation(Random& random, Attributes* attributes) {
   const auto optional = [&](const char* key, double value, double usual) {
@@ -52,35 +80,6 @@ std::function<double(double)> DrawActivation(Random& random, Attributes* attribu
   }
   return [](double x) { return x; };
 }
-
-void ExpectRightOverSum(const Call& call, int dtype) {
-  const SettingsGuard guard;
-  SetMathMode(MathMode::kFast);
-  const Expected& expected = call.outputs[0];
-  const TShape& shape = expected.tensor.shape;
-  const Layout layout =
-      call.op == "FusedFullyConnected" ? Layout::Plain(shape) : Layout::ChannelsLast(shape);
-  Arrays inputs;
-  for (const Tensor& input : call.inputs) {
-    inputs.push_back(ToArray(input, input.dtype == kCaseType ? dtype : input.dtype));
-  }
-  Values first;
-  for (const int threads : {1, 3}) {
-    SetNumThreads(threads);
-    inputs.back() = ToArray(call.inputs.back(), layout, dtype);
-    Invoke(MakeAttrs(call.op, call.attributes), {}, inputs, {kWriteInplace}, {inputs.back()});
-    const Values values = ValuesOf(inputs.back());
-    const Algorithm algorithm =
-        LastCallRan("winograd") ? Algorithm::kWinograd : Algorithm::kTextbook;
-    EXPECT_EQ(
-        threads == 1 ? Mismatch(values, expected, dtype, algorithm) : BitMismatch(values, first),
-        "")
-        << "over the sum, in " << Describe(call);
-    first = values;
-  }
-}
-
-}  // namespace
 
 Case FusedCase(Random& random, Call plain, bool poisoned) {
   Call call = std::move(plain);

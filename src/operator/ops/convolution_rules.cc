@@ -270,6 +270,10 @@ ConvShape ConvolutionRules<Param>::Geometry(const Param& param, const TShape& da
   return shape;
 }
 
+dim_t ConvolutionOutputSize(const ConvolutionParam& param, int axis, const TShape& data) {
+  return OutputSize(param, axis, data[axis + 2], data);
+}
+
 template struct ConvolutionRules<ConvolutionParam>;
 template struct ConvolutionRules<DeconvolutionParam>;
 

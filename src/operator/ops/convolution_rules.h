@@ -33,6 +33,9 @@ struct ConvolutionRules {
   static ConvShape Geometry(const Param& param, const TShape& data, const TShape& output);
 };
 
+// Along a spatial axis of data whose channels come first.
+dim_t ConvolutionOutputSize(const ConvolutionParam& param, int axis, const TShape& data);
+
 extern template struct ConvolutionRules<ConvolutionParam>;
 extern template struct ConvolutionRules<DeconvolutionParam>;
 

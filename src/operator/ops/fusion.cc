@@ -21,6 +21,16 @@ constexpr EltwiseKind kKinds[] = {EltwiseKind::kRelu,      EltwiseKind::kClip,
                                   EltwiseKind::kTanhGelu,  EltwiseKind::kSilu,
                                   EltwiseKind::kHardSwish, EltwiseKind::kHardSigmoid};
 
+bool HasBias(const FusionParam& param, const Node& node) {
+  return node.input_count() - (param.with_sum ? 1 : 0) > kBias;
+}
+
+const void* ReadOwnBias(Call& call, const FusionParam& param) {
+  return HasBias(param, call) ? ReadBias(call) : nullptr;
+}
+
+}  // namespace
+
 Activation ActivationOf(const FusionParam& param, int dtype) {
   const EltwiseKernels& kernels =
       dtype == kFloat64 ? EltwiseKernels::Float64() : KernelsFor<EltwiseKernels>(GetIsa());
@@ -38,22 +48,11 @@ Activation ActivationOf(const FusionParam& param, int dtype) {
   return {kernel, param.activation_slope.value_or(usual_slope), 0.5, false, {}};
 }
 
-bool HasBias(const FusionParam& param, const Node& node) {
-  return node.input_count() - (param.with_sum ? 1 : 0) > kBias;
-}
-
-const void* ReadOwnBias(Call& call, const FusionParam& param) {
-  return HasBias(param, call) ? ReadBias(call) : nullptr;
-}
-
-}  // namespace
-
 void DeclareFusion(Fields& fields, FusionParam& param) {
   fields.Optional("with_sum", param.with_sum,
                   "Takes a last input, sum, of the output's shape and type. The output may be "
                   "that very array.");
-  fields.Optional("activation", param.activation,
-                  "The function that is applied last, as its own operator computes it.",
+  fields.Optional("activation", param.activation, "The function, as its own operator computes it.",
                   {{"none", fused::kNone},
                    {"relu", fused::kRelu},
                    {"clip", fused::kClip},
@@ -73,7 +72,7 @@ void DeclareFusion(Fields& fields, FusionParam& param) {
                   "clip(slope * x + 0.5, 0, 1), or else 0.2.");
 }
 
-Signature FusedSignature(const FusionParam& param, bool no_bias) {
+void CheckFusion(const FusionParam& param) {
   Require(param.activation >= fused::kNone && param.activation <= fused::kHardSigmoid,
           "activation ", param.activation, " is not a fused::ActivationType");
   Require(param.activation == fused::kClip || !(param.activation_min || param.activation_max),
@@ -81,6 +80,10 @@ Signature FusedSignature(const FusionParam& param, bool no_bias) {
   Require(param.activation == fused::kLeaky || param.activation == fused::kHardSigmoid ||
               !param.activation_slope,
           "activation_slope is only for activation=leaky and hard_sigmoid");
+}
+
+Signature FusedSignature(const FusionParam& param, bool no_bias) {
+  CheckFusion(param);
   const int count = (no_bias ? 2 : 3) + (param.with_sum ? 1 : 0);
   return {{no_bias ? "data weight sum" : "data weight bias sum", count}, {"output", 1}};
 }

@@ -8,6 +8,10 @@
 namespace dnnl_ops::affine {
 
 void DeclareFusion(Fields& fields, FusionParam& param);
+void CheckFusion(const FusionParam& param);
+// Not for fused::kNone.
+Activation ActivationOf(const FusionParam& param, int dtype);
+
 Signature FusedSignature(const FusionParam& param, bool no_bias);
 void FusedTypes(const FusionParam& param, Node& node);
 // The index of the sum, or kNoSum.

@@ -99,8 +99,6 @@ void Depthwise::RunPieces(depthwise::StripArgs args, Range pieces) const {
   auto* const rows = scratch.Take<depthwise::StripRow>(c.filter_size[0] * c.filter_size[1]);
   float* const out = args.out;
   args.rows = rows;
-  args.slot_floats = slot_floats_;
-  args.channels = c.InChannels();
   GridCursor piece(piece_grid_, pieces.begin);
   for (int64_t i = 0; i < pieces.size(); ++i, piece.Advance()) {
     for (const Phase& phase : c.phases) {
@@ -129,24 +127,45 @@ void Depthwise::RunPieces(depthwise::StripArgs args, Range pieces) const {
   }
 }
 
-void Depthwise::Run(const CorrelationArgs& args) const {
-  Scratch scratch;
-  Epilogue epilogue = args.epilogue;
-  const int64_t channels = correlation_.InChannels();
-  if (epilogue.sum == args.out && slots_ > 1 && channels % slot_channels_ != 0) {
-    // The last slot overlaps the one before, and would take its results for the sum.
-    const size_t bytes = correlation_.OutputFloats() * sizeof(float);
-    epilogue.sum = std::memcpy(scratch.TakeBytes(bytes), args.out, bytes);
-  }
+depthwise::StripArgs Depthwise::ArgsOf(const CorrelationArgs& args) const {
   depthwise::StripArgs whole{};
-  whole.accumulate = epilogue.sum != nullptr ? 1 : 0;
-  whole.addend_distance = epilogue.SumDistance(args.out);
-  whole.bounds = epilogue.bounds();
-  whole.function = epilogue.function();
   whole.in = args.in;
   whole.slots = const_cast<float*>(args.packed);
+  whole.slot_floats = slot_floats_;
   whole.bias = args.bias;
   whole.out = args.out;
+  whole.channels = correlation_.InChannels();
+  whole.accumulate = args.epilogue.sum != nullptr ? 1 : 0;
+  whole.addend_distance = args.epilogue.SumDistance(args.out);
+  whole.bounds = args.epilogue.bounds();
+  whole.function = args.epilogue.function();
+  return whole;
+}
+
+void Depthwise::RunRow(const CorrelationArgs& args, const int64_t* tap_rows) const {
+  const Correlation& c = correlation_;
+  Scratch scratch;
+  auto* next = scratch.Take<depthwise::StripRow>(c.filter_size[1]);
+  depthwise::StripArgs row = ArgsOf(args);
+  row.rows = next;
+  for (int64_t tap = 0; tap < c.filter_size[1]; ++tap) {
+    if (tap_rows[tap] == kPadding) continue;
+    *next++ = {tap_rows[tap], tap * c.filter_size[2] * c.in_per_group * slot_channels_};
+  }
+  row.rows_end = next;
+  lines_.front().Run(row, 0, 1);
+}
+
+void Depthwise::Run(const CorrelationArgs& args) const {
+  Scratch scratch;
+  CorrelationArgs safe = args;
+  if (args.epilogue.sum == args.out && slots_ > 1 &&
+      correlation_.InChannels() % slot_channels_ != 0) {
+    // The last slot overlaps the one before, and would take its results for the sum.
+    const size_t bytes = correlation_.OutputFloats() * sizeof(float);
+    safe.epilogue.sum = std::memcpy(scratch.TakeBytes(bytes), args.out, bytes);
+  }
+  const depthwise::StripArgs whole = ArgsOf(safe);
   BalancedFor(pieces_, Cycles(), 1, [&](int64_t begin, int64_t end) {
     RunPieces(whole, {begin, end});
   });
@@ -163,10 +182,8 @@ void Depthwise::Run(const WeightGradientArgs& args) const {
   float* sums = scratch.Take<float>(parts * part_floats);
   BalancedFor(parts, Cycles(), 1, [&](int64_t begin, int64_t end) {
     for (int64_t part = begin; part < end; ++part) {
-      depthwise::StripArgs whole{};
-      whole.in = args.src;
-      whole.slots = sums + part * part_floats;
-      whole.out = const_cast<float*>(args.dst_grad);
+      const depthwise::StripArgs whole = ArgsOf({args.src, nullptr, sums + part * part_floats,
+                                                 nullptr, const_cast<float*>(args.dst_grad)});
       std::memset(whole.slots, 0, part_floats * sizeof(float));
       RunPieces(whole, EvenPart(pieces_, parts, part));
     }

@@ -21,6 +21,10 @@ class Depthwise {
   void Pack(const float* weights, float* packed) const;
   // Needs args.packed.
   void Run(const CorrelationArgs& args) const;
+  // For a forward correlation with one row of outputs. Row t of the filter reads at
+  // args.in + tap_rows[t], unless that is kPadding.
+  static constexpr int64_t kPadding = -1;
+  void RunRow(const CorrelationArgs& args, const int64_t* tap_rows) const;
   // For a forward correlation.
   void Run(const WeightGradientArgs& args) const;
 
@@ -28,6 +32,7 @@ class Depthwise {
 
  private:
   bool PlanLines(const depthwise::StripShape& shape, Target target);
+  depthwise::StripArgs ArgsOf(const CorrelationArgs& args) const;
   void RunPieces(depthwise::StripArgs args, Range pieces) const;
   Range SlotChannels(int64_t slot) const;
   int64_t Cycles() const;
