@@ -41,17 +41,19 @@ DNNL_OPS_INLINE typename Group::Stat Factor(const Group& group, const RowNorm& n
 
 template <typename T>
 void ForwardUncentred(const RowBlock& block, const RowNorm& norm, void* spread) {
+  // What is fetched for a longer row leaves the first-level cache again before its use.
+  const bool prefetches = block.inner > 1 || block.axis <= 2048;
   const T share = T{1} / static_cast<T>(block.axis);
   ForEachGroup<T>(block, [=](const auto& group) DNNL_OPS_ALWAYS {
-    const auto sums = group.Sums([](auto at, auto& squares, auto&) DNNL_OPS_ALWAYS {
-      at.PrefetchOutput();
+    const auto sums = group.Sums([&](auto at, auto& squares, auto&) DNNL_OPS_ALWAYS {
+      if (prefetches) at.PrefetchOutput();
       const auto x = at.Read(0);
       squares = Fma(x, x, squares);
     });
     const auto factors = group.Spread(Factor<T>(group, norm, sums.first * share, spread));
     if (group.output == nullptr) return;
     group.ForEach([&](auto at) DNNL_OPS_ALWAYS {
-      at.PrefetchInput(0);
+      if (prefetches) at.PrefetchInput(0);
       at.Write(at.Reread(0) * factors * at.Parameter(static_cast<const T*>(norm.gamma)));
     });
   });
