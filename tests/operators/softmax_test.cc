@@ -181,6 +181,7 @@ Case SoftmaxOutputCase(Random& random) {
     for (double& value : label.values) {
       value = use_ignore && random.OneIn(4) ? ignored
                                             : static_cast<double>(random.Int(0, rows.length - 1));
+      value = RoundTo(random.dtype(), value);  // A 16-bit type cannot name every class.
       valid += value != ignored;
     }
     double divisor = static_cast<double>(normalization == "batch" ? rows.count : rows.inner);
