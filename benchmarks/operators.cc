@@ -19,6 +19,15 @@ double WeightedFlops(const Case& layer, const ArrayShapes& shapes) {
          SizeOf(weight) / static_cast<double>(weight[0]);
 }
 
+double InvertedResidualFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
+  const auto pixels = [](const TShape& shape) {
+    return SizeOf(shape) / static_cast<double>(shape[1]);
+  };
+  const std::vector<TShape>& inputs = shapes.inputs;
+  return 2 * (pixels(inputs[0]) * SizeOf(inputs[1]) +
+              pixels(shapes.outputs[0]) * (SizeOf(inputs[3]) + SizeOf(inputs[5])));
+}
+
 double MatMulFlops(const Case& layer, const ArrayShapes& shapes) {
   const TShape& lhs = shapes.inputs[0];
   const bool transposed = layer.Get<DotParam>().transpose_a && lhs.ndim() > 1;
@@ -82,6 +91,7 @@ constexpr Traits kTraits[] = {
     {"FullyConnected", DataLayout::kPlain, kAllGradients, WeightedFlops},
     {"FusedConvolution", DataLayout::kAny, 0, WeightedFlops},
     {"FusedDeconvolution", DataLayout::kAny, 0, WeightedFlops},
+    {"FusedInvertedResidual", DataLayout::kAny, 0, InvertedResidualFlops},
     {"FusedFullyConnected", DataLayout::kPlain, 0, WeightedFlops},
     {"QuantizedConvolution", DataLayout::kAny, 0, WeightedFlops, MakeQuantizedInputs,
      Float32WithoutVnni},

@@ -67,12 +67,16 @@ NodeAttrs BackwardAttrs(const Case& layer) {
   return MakeAttrs("_backward_" + layer.op, layer.attrs.dict);
 }
 
+// A fused layer's sum comes from a layer like it.
+void ArrangeSum(const Problem& problem, LayoutOf layout, Arrays& inputs) {
+  if (ListInputs(problem.layer.attrs).back() == "sum") inputs.back() = In(inputs.back(), layout);
+}
+
 void AddConvolution(const Problem& problem, LayoutOf x_layout, Calls& calls) {
   const Pass pass = problem.pass;
   Arrays inputs = problem.inputs;
   inputs[0] = In(inputs[0], x_layout);
-  if (ListInputs(problem.layer.attrs).back() == "sum")
-    inputs.back() = In(inputs.back(), Layout::ChannelsLast);
+  ArrangeSum(problem, Layout::ChannelsLast, inputs);
   if (pass == Pass::kForward || Includes(pass, Pass::kTrainForward)) {
     calls.Add(problem.layer.attrs, inputs, {Output(problem, 0, Layout::ChannelsLast)});
     if (pass != Pass::kBackward) return;
@@ -133,6 +137,7 @@ Candidate MakeCandidate(const Problem& problem, LayoutOf layout, const std::stri
   for (size_t index = 0; index < problem.layer.shapes.size(); ++index) {
     inputs[index] = In(inputs[index], layout);
   }
+  ArrangeSum(problem, layout, inputs);
   (problem.pass == Pass::kForward ? AddForward : AddBackward)(problem, inputs, layout, calls);
   return calls.Finish(note);
 }

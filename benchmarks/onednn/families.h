@@ -6,6 +6,7 @@
 namespace dnnl_ops::bench::onednn {
 
 Contender Convolution(const Problem& problem, const StageBuilder& blank);
+Contender InvertedResidual(const Problem& problem, const StageBuilder& blank);
 Contender FullyConnected(const Problem& problem, const StageBuilder& blank);
 Contender QuantizedConvolution(const Problem& problem, const StageBuilder& blank);
 Contender QuantizedFullyConnected(const Problem& problem, const StageBuilder& blank);

@@ -33,6 +33,7 @@ constexpr Family kFamilies[] = {
     {"FullyConnected", onednn::FullyConnected},
     {"FusedConvolution", onednn::Convolution},
     {"FusedDeconvolution", onednn::Convolution},
+    {"FusedInvertedResidual", onednn::InvertedResidual},
     {"FusedFullyConnected", onednn::FullyConnected},
     {"QuantizedConvolution", onednn::QuantizedConvolution},
     {"QuantizedFullyConnected", onednn::QuantizedFullyConnected},

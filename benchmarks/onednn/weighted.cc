@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "dnnl_ops/ops/fused.h"
+#include "dnnl_ops/ops/inverted_residual.h"
 #include "onednn/families.h"
 
 namespace dnnl_ops::bench::onednn {
@@ -39,8 +40,7 @@ FusionParam FusionOf(const Problem& problem) {
 }
 
 // The sum is added in place, which is oneDNN's fastest way.
-dnnl::primitive_attr ForwardAttributes(const Problem& problem) {
-  const FusionParam fusion = FusionOf(problem);
+dnnl::primitive_attr ForwardAttributes(const FusionParam& fusion) {
   const auto value = [](const std::optional<double>& given, float usual) {
     return given ? static_cast<float>(*given) : usual;
   };
@@ -172,7 +172,7 @@ Contender ConvolutionStages(const Layer& layer, const Geometry& geometry,
                               const Desc& to) {
       return typename Forward::primitive_desc(
           Engine(), purpose, kind, from, with, layer.bias, to, geometry.strides, geometry.dilations,
-          geometry.pad_low, geometry.pad_high, ForwardAttributes(layer.problem));
+          geometry.pad_low, geometry.pad_high, ForwardAttributes(FusionOf(layer.problem)));
     };
     if (pass == Pass::kForward || Includes(pass, Pass::kTrainForward)) {
       for (const prop_kind purpose : {prop_kind::forward_inference, prop_kind::forward_training}) {
@@ -266,7 +266,7 @@ dnnl::inner_product_forward::primitive_desc DescribeInnerProduct(const Layer& la
           weight,
           layer.bias,
           Plain(layer.y),
-          ForwardAttributes(layer.problem)};
+          ForwardAttributes(FusionOf(layer.problem))};
 }
 
 Contender FullyConnectedForward(const Layer& layer, StageBuilder stage) {
@@ -281,7 +281,8 @@ Contender FullyConnectedForward(const Layer& layer, StageBuilder stage) {
     stage.Offer(
         [&] {
           return dnnl::matmul::primitive_desc(Engine(), Plain(layer.x), weight, product.bias,
-                                              Plain(layer.y), ForwardAttributes(layer.problem));
+                                              Plain(layer.y),
+                                              ForwardAttributes(FusionOf(layer.problem)));
         },
         BindForward(product));
   }
@@ -350,6 +351,55 @@ Contender Convolution(const Problem& problem, const StageBuilder& blank) {
                            dnnl::deconvolution_backward_weights>(
       layer(param.num_group, true), GeometryOf(param, param.adj), {algorithm::deconvolution_direct},
       blank);
+}
+
+// Three convolutions with post-ops, all on one layout.
+Contender InvertedResidual(const Problem& problem, const StageBuilder& blank) {
+  const auto& param = problem.layer.Get<FusedInvertedResidualParam>();
+  const std::vector<NDArray>& inputs = problem.inputs;
+  const Dims x = DimsOf(inputs[0].shape());
+  const Dims y = DimsOf(problem.output_shapes[0]);
+  Dims arrays[] = {x, x, y, y};
+  arrays[1][1] = arrays[2][1] = param.num_expanded;
+  const auto weight = [&](int layer) {
+    return WeightOf(inputs[1 + 2 * layer].shape(), layer == 1 ? param.num_expanded : 1, false);
+  };
+  const auto describe = [&](int layer, DescOf layout) {
+    FusionParam fusion = param;
+    fusion.with_sum &= layer == 2;
+    if (layer == 2) fusion.activation = fused::kNone;
+    ConvolutionParam pointwise;
+    pointwise.kernel = param.kernel;
+    const Geometry geometry = layer == 1 ? GeometryOf(param, {}) : GeometryOf(pointwise, {});
+    return dnnl::convolution_forward::primitive_desc(
+        Engine(), prop_kind::forward_inference, algorithm::convolution_direct,
+        layout(arrays[layer]), Any(weight(layer).get_dims()), Plain(inputs[2 + 2 * layer]),
+        layout(arrays[layer + 1]), geometry.strides, geometry.dilations, geometry.pad_low,
+        geometry.pad_high, ForwardAttributes(fusion));
+  };
+  StageBuilder stage = blank;
+  for (const DescOf layout : {ChannelsLast, Blocked}) {
+    const auto bind = [&, layout](const Descriptor& /*first*/, Program& program) {
+      dnnl::memory from = program.Input(inputs[0], layout(x));
+      for (int layer = 0; layer < 3; ++layer) {
+        const Descriptor descriptor = describe(layer, layout);
+        const Desc result = descriptor.dst_desc(0);
+        const dnnl::memory to = layer < 2        ? program.Temporary(result)
+                                : param.with_sum ? program.OutputOver(inputs.back(), result)
+                                                 : program.Output(result);
+        const NDArray& bias = inputs[2 + 2 * layer];
+        program.Add(descriptor,
+                    {{DNNL_ARG_SRC, from},
+                     {DNNL_ARG_WEIGHTS, program.Input(inputs[1 + 2 * layer], weight(layer),
+                                                      descriptor.weights_desc(0))},
+                     {DNNL_ARG_BIAS, program.Input(bias, Plain(bias))},
+                     {DNNL_ARG_DST, to}});
+        from = to;
+      }
+    };
+    stage.Offer([&] { return describe(0, layout); }, bind);
+  }
+  return {stage.Finish()};
 }
 
 Contender FullyConnected(const Problem& problem, const StageBuilder& blank) {
