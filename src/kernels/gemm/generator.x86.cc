@@ -34,6 +34,8 @@ class Generator : public Assembler {
         tail_(columns % lanes_) {
     L(tail_mask_);
     for (int lane = 0; lane < lanes_; ++lane) dd(lane < tail_ ? ~0U : 0U);
+    L(no_bounds_);
+    for (const uint32_t infinity : {0xff800000U, 0x7f800000U}) dd(infinity);
   }
 
   // Returns where the kernel starts.
@@ -44,7 +46,7 @@ class Generator : public Assembler {
     Enter();
     Label next_tile;
     L(next_tile);
-    for (int i = 0; i < rows_ * vectors_; ++i) vxorps(Vector(i), Vector(i), Vector(i));
+    StartSums();
     PrefetchC();
     listed_ ? AddListedTaps() : gathered_ ? AddGatheredRows() : AddStridedRows();
     Finish();
@@ -287,30 +289,51 @@ class Generator : public Assembler {
     if ((tail_ & 1) != 0) vmovss(ptr[to], rest);
   }
 
-  // The epilogue: bias, addend, clamp and store.
-  void Finish() {
-    Label no_bias, no_sum;
+  // For LoadColumns.
+  void LoadTailMask() {
     if (!wide_ && tail_ != 0) vmovups(ElementOfA(), ptr[rip + tail_mask_]);
+  }
+
+  // Starting from the bias saves an addition for each sum.
+  void StartSums() {
+    Label no_bias;
+    for (int v = 0; v < vectors_; ++v) vxorps(Sum(0, v), Sum(0, v), Sum(0, v));
     cmp(DNNL_OPS_ARG(bias), 0);
     je(no_bias);
+    LoadTailMask();
     mov(rax, Slot(kBias));
-    for (int v = 0; v < vectors_; ++v) {
-      LoadColumns(RowOfB(v), RegExp(rax), v);
-      for (int row = 0; row < rows_; ++row) vaddps(Sum(row, v), Sum(row, v), RowOfB(v));
-    }
+    for (int v = 0; v < vectors_; ++v) LoadColumns(Sum(0, v), RegExp(rax), v);
     L(no_bias);
+    for (int i = vectors_; i < rows_ * vectors_; ++i) vmovaps(Vector(i), Vector(i % vectors_));
+  }
+
+  // The addend, the clamp and the store. Without bounds, the clamp only spaces out the stores.
+  void Finish() {
+    Label no_sum;
     cmp(DNNL_OPS_ARG(accumulate), 0);
     je(no_sum);
+    LoadTailMask();
     ForEachRowOfAddend([&](int row, const RegExp& addend) {
       for (int v = 0; v < vectors_; ++v) {
-        LoadColumns(RowOfB(v), addend, v);
-        vaddps(Sum(row, v), Sum(row, v), RowOfB(v));
+        if (IsPartial(v)) {
+          LoadColumns(RowOfB(v), addend, v);
+          vaddps(Sum(row, v), Sum(row, v), RowOfB(v));
+        } else {
+          vaddps(Sum(row, v), Sum(row, v), ptr[addend + v * VectorBytes()]);
+        }
       }
     });
     L(no_sum);
-    ClampVectors(rows_ * vectors_, DNNL_OPS_ARG(bounds));
-    ForEachRowOfC([&](int row, const RegExp& c) {
-      for (int v = 0; v < vectors_; ++v) StoreColumns(c, v, Sum(row, v));
+    lea(rax, ptr[rip + no_bounds_]);
+    cmp(DNNL_OPS_ARG(bounds), 0);
+    cmovne(rax, DNNL_OPS_ARG(bounds));
+    StoreClamped(rows_ * vectors_, [&](const auto& clamp) {
+      ForEachRowOfC([&](int row, const RegExp& c) {
+        for (int v = 0; v < vectors_; ++v) {
+          clamp(Sum(row, v));
+          StoreColumns(c, v, Sum(row, v));
+        }
+      });
     });
   }
 
@@ -336,6 +359,7 @@ class Generator : public Assembler {
   const int tail_;
   int rows_ = 0;
   Label tail_mask_;
+  Label no_bounds_;
 
   const Reg64 a_offset_ = rax;
   const Reg64 b_ = rbx;

@@ -1,7 +1,7 @@
 // The contract of the batch-reduce GEMM microkernel, which is generated (generator.x86.cc) or
 // precompiled (tile.simd.cc). It keeps a tile of C, a few rows by a few vectors, in registers:
 //
-//   C = sum over taps of A_tap[rows x depth] * B_tap[depth x columns]  (+ bias) (+ C), clamped
+//   C = clamp(bias + sum over taps of A_tap[rows x depth] * B_tap[depth x columns] + addend)
 //
 // Only the tile is fixed in a kernel. All sizes and strides are arguments, counted in elements.
 // A generated kernel can also read a B of float16 or bfloat16, which it widens in registers.

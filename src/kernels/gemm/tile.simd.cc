@@ -25,12 +25,15 @@ DNNL_OPS_INLINE void AddProducts(const float* const* a_rows, int64_t a_depth_str
   }
 }
 
-[[gnu::noinline]] void FinishRow(const Vec* sums, const float* bias, const TileArgs& args,
-                                 float* c) {
+DNNL_OPS_INLINE Vec LoadBias(const TileArgs& args, int64_t repeat, int64_t column) {
+  if (args.bias == nullptr) return Vec{};
+  return LoadUpTo(args.bias + repeat * args.bias_step + column, args.columns - column);
+}
+
+[[gnu::noinline]] void FinishRow(const Vec* sums, const TileArgs& args, float* c) {
   for (int64_t column = 0; column < args.columns; column += kLanes) {
     const int64_t left = args.columns - column;
     Vec value = *sums++;
-    if (bias != nullptr) value += LoadUpTo(bias + column, left);
     if (args.accumulate != 0) value += LoadUpTo(AtDistance(c, args.addend_distance) + column, left);
     if (args.bounds != nullptr) value = Clamped(value, args.bounds);
     StoreUpTo(c + column, value, left);
@@ -51,7 +54,13 @@ template <int kRows, int kVectors>
     const int64_t taps = listed ? table[kRows] : 1;
     if (listed) table += kRows + 1;
 
-    Vec sums[kRows][kVectors] = {};
+    Vec sums[kRows][kVectors];
+    DNNL_OPS_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Vec start = LoadBias(args, repeat, v * kLanes);
+      DNNL_OPS_UNROLL
+      for (int row = 0; row < kRows; ++row) sums[row][v] = start;
+    }
     for (int64_t tap = 0; tap < taps; ++tap) {
       const float* a_rows[kRows];
       DNNL_OPS_UNROLL
@@ -64,13 +73,12 @@ template <int kRows, int kVectors>
       if (listed) table += kRows + 1;
     }
 
-    const float* bias = args.bias == nullptr ? nullptr : args.bias + repeat * args.bias_step;
     DNNL_OPS_UNROLL
     for (int row = 0; row < kRows; ++row) {
       Vec finished[kVectors];  // A copy, so that the sums' address is never taken.
       DNNL_OPS_UNROLL
       for (int v = 0; v < kVectors; ++v) finished[v] = sums[row][v];
-      FinishRow(finished, bias, args,
+      FinishRow(finished, args,
                 args.c + repeat * args.c_step + (listed ? c_rows[row] : row * args.c_stride));
     }
   }

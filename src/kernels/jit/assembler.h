@@ -43,20 +43,26 @@ class Assembler : private Draft, public Xbyak::CodeGenerator {
     shl(to, 2);
   }
 
-  // Clamps the first `count` vector registers, unless the pointer to the two bounds is null. NaN
-  // stays, as the second operand. It uses rax and the next vector register.
-  void ClampVectors(int count, const Xbyak::Address& bounds) {
-    Xbyak::Label done;
-    mov(rax, bounds);
-    test(rax, rax);
-    jz(done);
-    vbroadcastss(Vector(count), ptr[rax]);
-    for (int i = 0; i < count; ++i) vmaxps(Vector(i), Vector(count), Vector(i));
+  // Calls store_all(clamp), which must call clamp(value) just before it stores each value: on Zen 3
+  // an unbroken run of a dozen stores holds up what follows for 30 cycles. rax points at the two
+  // bounds, and vector registers `spare` and the next are free. NaN stays, as the second operand.
+  template <typename StoreAll>
+  void StoreClamped(int spare, const StoreAll& store_all) {
     constexpr uint32_t kInfinityBits = 0x7f800000;
+    const Xbyak::Xmm low = Vector(spare);
+    const Xbyak::Xmm high = Vector(spare + 1);
+    Xbyak::Label both, done;
+    vbroadcastss(low, ptr[rax]);
     cmp(dword[rax + kFloatBytes], kInfinityBits);
-    je(done);
-    vbroadcastss(Vector(count), ptr[rax + kFloatBytes]);
-    for (int i = 0; i < count; ++i) vminps(Vector(i), Vector(count), Vector(i));
+    jne(both);
+    store_all([&](const Xbyak::Xmm& value) { vmaxps(value, low, value); });
+    jmp(done);
+    L(both);
+    vbroadcastss(high, ptr[rax + kFloatBytes]);
+    store_all([&](const Xbyak::Xmm& value) {
+      vmaxps(value, low, value);
+      vminps(value, high, value);
+    });
     L(done);
   }
 

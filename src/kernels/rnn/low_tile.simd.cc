@@ -17,7 +17,13 @@ void Run(const brgemm::TileArgs* shared) {
   constexpr int kAcross = kPanels * kVectors;
   const brgemm::TileArgs args = *shared;
   const auto* b = reinterpret_cast<const B*>(args.b);
-  Vec sums[kRows][kAcross] = {};
+  Vec sums[kRows][kAcross];
+  DNNL_OPS_UNROLL
+  for (int v = 0; v < kAcross; ++v) {
+    const Vec start = args.bias != nullptr ? Load(args.bias + v * kLanes) : Vec{};
+    DNNL_OPS_UNROLL
+    for (int row = 0; row < kRows; ++row) sums[row][v] = start;
+  }
   for (int64_t k = 0; k < args.depth; ++k, b += kVectors * kLanes) {
     Vec elements[kRows];
     DNNL_OPS_UNROLL
@@ -37,7 +43,6 @@ void Run(const brgemm::TileArgs* shared) {
     for (int v = 0; v < kAcross; ++v) {
       float* c = args.c + row * args.c_stride + v * kLanes;
       Vec value = sums[row][v];
-      if (args.bias != nullptr) value += Load(args.bias + v * kLanes);
       if (args.accumulate != 0) value += Load(c);
       Store(c, value);
     }

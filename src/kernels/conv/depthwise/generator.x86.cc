@@ -138,14 +138,26 @@ class Generator : public Assembler {
   }
 
   void Finish() {
-    Label no_addend;
+    Label no_addend, no_bounds, done;
     cmp(DNNL_OPS_ARG(accumulate), 0);
     je(no_addend);
     ForEachOutput([&](int o, int v, const RegExp& at) { vaddps(Cell(o, v), Cell(o, v), ptr[at]); },
                   true);
     L(no_addend);
-    ClampVectors(width_ * vectors_, DNNL_OPS_ARG(bounds));
-    ForEachOutput([&](int o, int v, const RegExp& at) { vmovups(ptr[at], Cell(o, v)); });
+    const auto store_all = [&](const auto& clamp) {
+      ForEachOutput([&](int o, int v, const RegExp& at) {
+        clamp(Cell(o, v));
+        vmovups(ptr[at], Cell(o, v));
+      });
+    };
+    mov(rax, DNNL_OPS_ARG(bounds));
+    test(rax, rax);
+    jz(no_bounds);
+    StoreClamped(width_ * vectors_, store_all);
+    jmp(done);
+    L(no_bounds);
+    store_all([](const Xmm& /*value*/) {});
+    L(done);
   }
 
   void AddToMemory(const RegExp& total, const Xmm& value) {
