@@ -13,14 +13,14 @@ struct Geometry {
   bool adaptive;
   Attributes attributes;
   TShape data;
-  std::vector<Axis> axes;
+  std::vector<WindowAxis> axes;
   // The taps of each window that fall on data or padding.
   std::vector<Values> padded_counts;
 };
 
 void AddSlidingAxis(Geometry& geometry, dim_t input, dim_t outputs, dim_t kernel, dim_t stride,
                     dim_t dilate, dim_t before, dim_t after) {
-  Axis& axis = geometry.axes.emplace_back(Axis{input, {}, {}, kernel});
+  WindowAxis& axis = geometry.axes.emplace_back(WindowAxis{input, {}, {}, kernel});
   Values& counts = geometry.padded_counts.emplace_back(outputs);
   for (dim_t i = 0; i < outputs; ++i) {
     axis.taps.emplace_back();
@@ -87,7 +87,7 @@ Geometry Adaptive(Random& random, const TShape& data) {
   TShape sizes;
   for (int i = 2; i < data.ndim(); ++i) {
     const dim_t outputs = random.Int(1, random.OneIn(2) ? 3 : data[i] + 2);
-    Axis& axis = geometry.axes.emplace_back(Axis{data[i]});
+    WindowAxis& axis = geometry.axes.emplace_back(WindowAxis{data[i]});
     axis.taps.resize(outputs);
     for (dim_t output = 0; output < outputs; ++output) {
       // The inputs whose cell overlaps the output's.
@@ -196,7 +196,7 @@ Case SumCase(Random& random, Geometry geometry) {
     geometry.attributes["count_include_pad"] = Flag(counts_pad);
   }
   for (size_t i = 0; i < geometry.axes.size() && !sums && !overrides; ++i) {
-    Axis& axis = geometry.axes[i];
+    WindowAxis& axis = geometry.axes[i];
     for (size_t output = 0; output < axis.taps.size(); ++output) {
       const auto inside = static_cast<double>(axis.taps[output].size());
       axis.divisors.push_back(

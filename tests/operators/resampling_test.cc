@@ -27,9 +27,9 @@ Ratio Coordinate(const std::string& rule, dim_t i, dim_t in, dim_t out, Ratio sc
 }
 
 // `rounding` is "linear" for that mode.
-Axis ResizeAxis(const std::string& rule, const std::string& rounding, dim_t in, dim_t out,
-                Ratio scale, bool has_sizes) {
-  Axis axis = {in};
+WindowAxis ResizeAxis(const std::string& rule, const std::string& rounding, dim_t in, dim_t out,
+                      Ratio scale, bool has_sizes) {
+  WindowAxis axis = {in};
   for (dim_t i = 0; i < out; ++i) {
     const Ratio at = Coordinate(rule, i, in, out, scale, has_sizes);
     const dim_t clamped = std::clamp<dim_t>(at.above, 0, (in - 1) * at.below);
@@ -58,7 +58,7 @@ Case ResizeCase(Random& random, bool linear, const TShape& data) {
       linear ? "linear" : random.Pick({"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"});
   const bool has_scales = random.OneIn(2);
   const bool has_sizes = !has_scales || random.OneIn(3);
-  std::vector<Axis> axes;
+  std::vector<WindowAxis> axes;
   TShape sizes;
   std::string scales;
   for (int axis = 2; axis < data.ndim(); ++axis) {
@@ -143,7 +143,7 @@ Case BilinearCase(Random& random) {
   const Tensor x = random.Normal(DrawImages(random, 1500, 2));
   const bool corners = random.OneIn(2);
   const TShape like = {1, random.Int(0, 2), random.Int(1, 9), random.Int(1, 9)};
-  std::vector<Axis> axes;
+  std::vector<WindowAxis> axes;
   for (const int axis : {2, 3}) {
     axes.push_back(ResizeAxis(corners ? "align_corners" : "half_pixel_or_zero", "linear",
                               x.shape[axis], like[axis], {like[axis], x.shape[axis]}, true));

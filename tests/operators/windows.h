@@ -20,7 +20,7 @@ struct Tap {
   dim_t number = 0;
 };
 
-struct Axis {
+struct WindowAxis {
   dim_t input;
   // For each output.
   std::vector<std::vector<Tap>> taps = {};
@@ -30,8 +30,8 @@ struct Axis {
 
 // The taps of each output pixel, in row-major order.
 struct Windows {
-  explicit Windows(const std::vector<Axis>& axes) {
-    for (const Axis& axis : axes) {
+  explicit Windows(const std::vector<WindowAxis>& axes) {
+    for (const WindowAxis& axis : axes) {
       std::vector<std::vector<Tap>> joined;
       Values products;
       for (size_t outer = 0; outer < taps.size(); ++outer) {
