@@ -31,10 +31,13 @@ Depthwise::Depthwise(Correlation correlation, bool gradient, Target target)
   depthwise::StripShape shape{};
   shape.group_size = c.in_per_group;
   shape.gradient = gradient ? 1 : 0;
-  // A short filter leaves the kernel waiting for its input, even from L3.
-  const bool waits = c.Taps() * shape.group_size <= 9 &&
-                     pixels * channels * int64_t{sizeof(float)} > 2 * HostCpu().l2_bytes;
-  shape.prefetches = waits || ComesFromMemory(pixels * channels / 2) ? 1 : 0;
+  // A short filter leaves the kernel waiting for its input, even from L3. One image decides that,
+  // so that a new batch size seldom needs new code.
+  const bool from_memory = ComesFromMemory(pixels * channels / 2);
+  const int64_t image_bytes = pixels / c.batch * channels * int64_t{sizeof(float)};
+  const bool waits =
+      c.Taps() * shape.group_size <= 9 && (from_memory || image_bytes > 2 * HostCpu().l2_bytes);
+  shape.prefetches = waits || from_memory ? 1 : 0;
   // A slot of one AVX2 vector is half a cache line. That wastes too much where the kernel waits, or
   // where pixels share few cache sets.
   shape.vectors = target.isa == Isa::kAvx2 && channels % (waits ? 16 : 256) == 0 ? 2 : 1;
