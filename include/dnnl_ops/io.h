@@ -16,7 +16,9 @@ namespace dnnl_ops {
 /// "m-symbol.json", the parameters are in "m-0000.params" unless another file is named.
 DNNL_OPS_API Graph LoadModel(const std::string& path, const std::string& params_path = "");
 
-/// Reads an ONNX model, and its external data from the same folder or below.
+/// Reads an ONNX model, and its external data from the same folder or below. The graph keeps
+/// reading such data from its file: that may be deleted or renamed over, but if it is written to,
+/// runs throw.
 DNNL_OPS_API Graph LoadOnnx(const std::string& path);
 /// The same from the bytes of such a file, which can have no external data.
 DNNL_OPS_API Graph ParseOnnx(std::string_view bytes);

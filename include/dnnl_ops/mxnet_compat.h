@@ -121,7 +121,9 @@ void FallBackCompute(Function function, const NodeAttrs& attrs, const OpContext&
 /// The predicates say what dnnl_ops takes, which is any rank, axis and view. What is left to ask is
 /// the type, and whether an operator has more arrays than its DNNL* function.
 inline bool SupportDNNL(const NDArray& input) {
-  return input.dtype() == dnnl_ops::kFloat32 || input.dtype() == dnnl_ops::kFloat64;
+  const int dtype = input.dtype();
+  return dtype == mshadow::kFloat32 || dtype == mshadow::kFloat64 || dtype == mshadow::kFloat16 ||
+         dtype == mshadow::kBfloat16;
 }
 
 namespace op {

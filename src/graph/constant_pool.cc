@@ -1,8 +1,14 @@
 #include "graph/constant_pool.h"
 
+#include "ndarray/array.h"
 #include "runtime/lock.h"
 
 namespace dnnl_ops::graph {
+
+void ReleaseIfMapped(const NDArray& constant) {
+  const Storage& storage = detail::ArrayBridge::Find(constant)->storage();
+  if (storage.is_in_file()) ReleaseFilePages(storage.data(), storage.data_end() - storage.data());
+}
 
 ConstantArray ConstantPool::Find(const std::string& recipe) {
   const std::lock_guard lock(LibraryMutex(LockName::kGraph));

@@ -11,6 +11,10 @@ namespace dnnl_ops::graph {
 
 using ConstantArray = std::shared_ptr<const NDArray>;
 
+// If a constant lies in a mapped file, gives back its memory. Once it has been packed or folded, it
+// is seldom read again.
+void ReleaseIfMapped(const NDArray& constant);
+
 // It keeps nothing alive. An empty recipe is never found.
 class ConstantPool {
  public:

@@ -1,6 +1,8 @@
 #include "graph/executor.h"
 
+#include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "ndarray/array.h"
 #include "operator/call.h"
@@ -56,12 +58,14 @@ std::vector<NDArray> Executor::Run(const std::vector<NDArray>& inputs, char* are
   return outputs;
 }
 
-void Executor::RunSteps(RunReport* report) const {
+void Executor::RunSteps(RunReport* report) {
+  const bool may_pack = !std::exchange(has_run_, true);
   const auto run = [&](size_t index) {
     const NodeAttrs& attrs = plan_.steps[index].attrs;
     const Arguments& arguments = arguments_[index];
     RunOperator(*attrs.op, attrs, plan_.context, arguments.inputs, arguments.req,
                 arguments.outputs);
+    if (may_pack) std::for_each(arguments.inputs.begin(), arguments.inputs.end(), ReleaseIfMapped);
   };
   if (report == nullptr) {
     for (size_t index = 0; index < arguments_.size(); ++index) run(index);

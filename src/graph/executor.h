@@ -27,7 +27,7 @@ class Executor {
   };
 
   void Bind(const Place& place, NDArray* array);
-  void RunSteps(RunReport* report) const;
+  void RunSteps(RunReport* report);
 
   const Plan& plan_;
   std::vector<Arguments> arguments_;
@@ -35,6 +35,7 @@ class Executor {
   std::vector<Binding> wrapped_;
   // Arguments that are the caller's own arrays, whose packs and versions matter.
   std::vector<Binding> lent_;
+  bool has_run_ = false;
 };
 
 // Everything but the kernels and the times.

@@ -55,6 +55,7 @@ std::vector<NDArray> Compute(const Node& node, const OpContext& context) {
     outputs.emplace_back(output->shape, output->dtype);
   }
   Invoke(node.attrs, context, inputs, std::vector<OpReqType>(outputs.size(), kWriteTo), outputs);
+  for (const NDArray& input : inputs) ReleaseIfMapped(input);
   return outputs;
 }
 

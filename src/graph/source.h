@@ -32,7 +32,7 @@ struct Source {
 
   // Each returns the index of its first value.
   size_t AddInput(const InputInfo& info);
-  // The array must be the library's own, and never change.
+  // The array must never change, and be able to keep packs.
   size_t AddConstant(const std::string& name, const NDArray& array);
   size_t AddNode(const NodeAttrs& given, std::vector<size_t> arguments);
   size_t AddNode(const std::string& name, std::vector<size_t> arguments, size_t output_count,
@@ -46,6 +46,8 @@ struct Source {
   std::vector<InputInfo> inputs;
   std::vector<std::string> output_names;
   std::vector<size_t> outputs;
+  // Each throws if a file in which constants lie has changed.
+  std::vector<std::function<void()>> file_checks;
 
  private:
   size_t Define(Definition definition);

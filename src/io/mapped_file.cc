@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+
 #include <unistd.h>
 
 #include <cerrno>
@@ -13,15 +13,16 @@ namespace dnnl_ops::io {
 MappedFile::MappedFile(const std::string& path) {
   Require(path.find('\0') == std::string::npos, "the path holds a null character");
   // Opening a pipe would otherwise wait for a writer.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) Fail("cannot be opened: ", std::generic_category().message(errno));
-  struct stat status {};
-  const bool is_regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
-  const auto size = static_cast<size_t>(status.st_size);
-  void* memory =
-      is_regular && size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : nullptr;
+  descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor_ < 0) Fail("cannot be opened: ", std::generic_category().message(errno));
+
+  const bool is_regular = fstat(descriptor_, &status_) == 0 && S_ISREG(status_.st_mode);
+  const auto size = static_cast<size_t>(status_.st_size);
+  void* memory = is_regular && size > 0
+                     ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor_, 0)
+                     : nullptr;
   const int error = errno;
-  close(descriptor);
+  if (!is_regular || memory == MAP_FAILED) close(descriptor_);
   Require(is_regular, "is not a regular file");
   if (memory == MAP_FAILED) Fail("cannot be read: ", std::generic_category().message(error));
   bytes_ = {static_cast<const char*>(memory), size};
@@ -29,13 +30,14 @@ MappedFile::MappedFile(const std::string& path) {
 
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+  close(descriptor_);
 }
 
-void MappedFile::Release(std::string_view part) const {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  if (part.size() < page) return;
-  const auto first = static_cast<size_t>(part.data() - bytes_.data()) / page * page;
-  madvise(const_cast<char*>(bytes_.data()) + first, part.size(), MADV_DONTNEED);
+bool MappedFile::HasChanged() const {
+  struct stat now {};
+  return fstat(descriptor_, &now) != 0 || now.st_size != status_.st_size ||
+         now.st_mtim.tv_sec != status_.st_mtim.tv_sec ||
+         now.st_mtim.tv_nsec != status_.st_mtim.tv_nsec;
 }
 
 }  // namespace dnnl_ops::io

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -17,10 +19,13 @@ class MappedFile {
   ~MappedFile();
 
   std::string_view bytes() const { return bytes_; }
-  // Gives back the memory of a part that has been copied, so that a model is never resident twice.
-  void Release(std::string_view part) const;
+  // Whether the file's size or time of change differs from when it was opened. Renaming another
+  // file to its name changes nothing.
+  bool HasChanged() const;
 
  private:
+  int descriptor_;
+  struct stat status_ {};
   std::string_view bytes_;
 };
 

@@ -47,6 +47,9 @@ class Storage {
   // A mutable pointer has left the library for good.
   void Expose();
   void MarkConstant();
+  // For wrapped memory that is a file, mapped for reading.
+  void MarkInFile() { in_file_ = true; }
+  bool is_in_file() const { return in_file_; }
 
   // Whether every write would be noticed, or has been promised not to happen.
   bool CanKeepPacks() const { return writers_ == 0 && (!pinned_ || constant_); }
@@ -69,6 +72,7 @@ class Storage {
   int dtype_;
   int64_t element_bytes_;
   bool distinct_;
+  bool in_file_ = false;
   // Wrapped or exposed: the layout is fixed for life, and writes can go unseen.
   std::atomic<bool> pinned_{false};
   std::atomic<bool> constant_{false};

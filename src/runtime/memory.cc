@@ -1,6 +1,7 @@
 #include "runtime/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <cstring>
@@ -64,6 +65,13 @@ Buffer::~Buffer() {
   } else if (data_ != nullptr) {
     ::operator delete(data_, std::align_val_t(kCacheLineBytes));
   }
+}
+
+void ReleaseFilePages(const void* data, size_t bytes) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t lead = reinterpret_cast<uintptr_t>(data) % page;
+  if (bytes >= page)
+    madvise(const_cast<char*>(static_cast<const char*>(data)) - lead, bytes, MADV_DONTNEED);
 }
 
 }  // namespace dnnl_ops

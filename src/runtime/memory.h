@@ -25,4 +25,7 @@ class Buffer {
   size_t bytes_ = 0;
 };
 
+// Gives back the memory of part of a file that is mapped for reading. Touching it reads it again.
+void ReleaseFilePages(const void* data, size_t bytes);
+
 }  // namespace dnnl_ops

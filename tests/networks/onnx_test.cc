@@ -111,6 +111,31 @@ TEST(Onnx, ExternalDataStaysInTheModelsFolder) {
   EXPECT_ERROR(ParseOnnx(folder.Read("model/m.onnx")), "external data");
 }
 
+TEST(Onnx, NoticesAWriteToLargeExternalData) {
+  const Folder folder;
+  const std::string external = Field(14, 1) + Field(13, Field(1, "location") + Field(2, "w.bin"));
+  const std::string path = folder.Write(
+      "m.onnx", Model(Input("x", {-1, 200}) + Initializer("w", {200, 100}, 1, external) +
+                      Node("MatMul", {"x", "w"}, {"y"}) + Output("y")));
+  const auto weights = [&](const char* name, double value) {
+    return folder.Write(name, FloatBytes(Values(20000, value)));
+  };
+  const auto run = [](const CompiledGraph& graph, dim_t rows) {
+    return ValuesOf(graph.Run({ToArray({{rows, 200}, 1.0})})[0]).back();
+  };
+  weights("w.bin", 1);
+  const CompiledGraph ones(LoadOnnx(path));
+  EXPECT_EQ(run(ones, 9), 200);
+  std::filesystem::rename(weights("new.bin", 2), folder.Path("w.bin"));
+  const CompiledGraph twos(LoadOnnx(path));
+  for (const dim_t rows : {9, 1}) {
+    EXPECT_EQ(run(ones, rows), 200);
+    EXPECT_EQ(run(twos, rows), 400);
+  }
+  folder.Write("w.bin", "");
+  EXPECT_ERROR(run(twos, 1), "w.bin", "has been changed");
+}
+
 TEST(Onnx, NamesEveryOperatorThatItLacks) {
   EXPECT_ERROR(ParseOnnx(Model(Input("x", {1}, 8) + Node("Loop", {}, {"a"}) +
                                Node("Relu", {"a"}, {"b"}, Field(7, "com.example")) +

@@ -6,6 +6,7 @@
 #include "io/bytes.h"
 #include "io/mapped_file.h"
 #include "io/npy.h"
+#include "runtime/memory.h"
 
 namespace dnnl_ops {
 namespace io {
@@ -82,7 +83,7 @@ NDArray ReadSparse(ByteReader& reader, int32_t storage, const TShape& stored, co
   return dense;
 }
 
-NDArray ReadRecord(ByteReader& reader, const MappedFile* file) {
+NDArray ReadRecord(ByteReader& reader, bool is_mapped) {
   const auto first = reader.Read<uint32_t>("an array");
   const int32_t storage =
       first == kVersion2 || first == kVersion3 ? reader.Read<int32_t>("a storage type") : kDense;
@@ -103,11 +104,11 @@ NDArray ReadRecord(ByteReader& reader, const MappedFile* file) {
   }
   const std::string_view data = reader.Take(shape.Size(), TypeSize(dtype), "the data");
   NDArray array = ArrayFromBytes(data, Layout::Plain(shape), dtype);
-  if (file != nullptr) file->Release(data);
+  if (is_mapped) ReleaseFilePages(data.data(), data.size());
   return array;
 }
 
-NamedArrays ReadParams(std::string_view bytes, const MappedFile* file) {
+NamedArrays ReadParams(std::string_view bytes, bool is_mapped) {
   // The last versions of MXNet write NumPy's formats under the same extension.
   if (bytes.substr(0, kZipMagic.size()) == kZipMagic) return ReadNpz(bytes);
   if (bytes.substr(0, kNpyMagic.size()) == kNpyMagic) return {{"", ReadNpy(bytes)}};
@@ -118,8 +119,8 @@ NamedArrays ReadParams(std::string_view bytes, const MappedFile* file) {
   Require(count <= kMostArrays, "it claims ", count, " arrays, and the limit is ", kMostArrays);
   NamedArrays arrays;
   while (arrays.size() < count) {
-    arrays.emplace_back(
-        "", InContext(StrCat("array ", arrays.size()), [&] { return ReadRecord(reader, file); }));
+    arrays.emplace_back("", InContext(StrCat("array ", arrays.size()),
+                                      [&] { return ReadRecord(reader, is_mapped); }));
   }
   const auto names = reader.Read<uint64_t>("the number of names");
   Require(names == 0 || names == count, "it has ", names, " names for ", count, " arrays");
@@ -147,14 +148,11 @@ void WriteRecord(const ByteWriter& file, const NDArray& array) {
 }  // namespace io
 
 NamedArrays ParseParams(std::string_view bytes) {
-  return io::InContext("the parameters", [&] { return io::ReadParams(bytes, nullptr); });
+  return io::InContext("the parameters", [&] { return io::ReadParams(bytes, false); });
 }
 
 NamedArrays LoadParams(const std::string& path) {
-  return io::InContext(path, [&] {
-    const io::MappedFile file(path);
-    return io::ReadParams(file.bytes(), &file);
-  });
+  return io::InContext(path, [&] { return io::ReadParams(io::MappedFile(path).bytes(), true); });
 }
 
 void SaveParams(const std::string& path, const NamedArrays& arrays) {

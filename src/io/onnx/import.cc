@@ -130,8 +130,15 @@ class Importer {
 Graph LoadOnnx(const std::string& path) {
   return io::InContext(path, [&] {
     const io::MappedFile file(path);
-    io::onnx::TensorReader tensors(file, std::filesystem::absolute(path).parent_path());
-    return io::onnx::Importer(ReadModel(file.bytes(), tensors)).Run();
+    io::onnx::TensorReader tensors(std::filesystem::absolute(path).parent_path());
+    Graph model = io::onnx::Importer(ReadModel(file.bytes(), tensors)).Run();
+    for (const auto& entry : tensors.files_in_use()) {
+      graph::SourceBridge::ToChange(model).file_checks.emplace_back([entry] {
+        Require(!entry.second->HasChanged(), entry.first.native(),
+                ": the file has been changed since the model was loaded, so load the model again");
+      });
+    }
+    return model;
   });
 }
 

@@ -9,9 +9,14 @@
 #include "graph/size_limit.h"
 #include "io/bytes.h"
 #include "io/onnx/wire.h"
+#include "ndarray/array.h"
 
 namespace dnnl_ops::io::onnx {
 namespace {
+
+constexpr size_t kLeastMappedBytes = size_t{64} << 10;
+// Each stays open, and every run checks it.
+constexpr size_t kMostMappedFiles = 8;
 
 template <typename T>
 std::string_view BytesOf(const std::vector<T>& values) {
@@ -95,7 +100,7 @@ NDArray TensorReader::ArrayOf(const Fields& fields) {
   if (fields.is_external != 0) return FromExternalFile(fields, shape, dtype);
   if (!fields.raw.empty()) {
     NDArray array = FromBytes(fields.raw, shape, dtype);
-    if (model_ != nullptr) model_->Release(fields.raw);
+    if (!folder_.empty()) ReleaseFilePages(fields.raw.data(), fields.raw.size());
     return array;
   }
   if (dtype == kFloat32) return FromBytes(BytesOf(fields.floats), shape, dtype);
@@ -117,18 +122,31 @@ NDArray TensorReader::FromExternalFile(const Fields& fields, const TShape& shape
     const auto found = fields.external.find(key);
     return found != fields.external.end() ? std::optional(found->second) : std::nullopt;
   };
-  Require(model_ != nullptr, "it has external data, but the model was not read from a file");
+  Require(!folder_.empty(), "it has external data, but the model was not read from a file");
   Require(entry("location").has_value(), "its external data has no location");
   const std::string location(*entry("location"));
   return InContext(StrCat("external data '", location, "'"), [&] {
-    const MappedFile file(PathWithin(folder_, location));
-    const size_t size = file.bytes().size();
+    const std::filesystem::path path = PathWithin(folder_, location);
+    const auto file =
+        files_.count(path) > 0 ? files_[path] : std::make_shared<const MappedFile>(path);
+    const size_t size = file->bytes().size();
     const size_t offset = ParseCount("offset", entry("offset").value_or("0"));
     const size_t length = entry("length") ? ParseCount("length", *entry("length"))
                                           : std::min(shape.Size(), size + 1) * TypeSize(dtype);
     Require(offset <= size && length <= size - offset, length, " bytes at offset ", offset,
             " are past the end of its ", size);
-    return FromBytes(file.bytes().substr(offset, length), shape, dtype);
+    const std::string_view bytes = file->bytes().substr(offset, length);
+    const bool is_usable =
+        dtype != kBool && offset % TypeSize(dtype) == 0 && length / TypeSize(dtype) == shape.Size();
+    if (!is_usable || length < kLeastMappedBytes ||
+        (files_.count(path) == 0 && files_.size() == kMostMappedFiles))
+      return FromBytes(bytes, shape, dtype);
+    files_[path] = file;
+    NDArray array = NDArray::Wrap(const_cast<char*>(bytes.data()), shape, dtype,
+                                  std::const_pointer_cast<MappedFile>(file));
+    array.MarkConstant();
+    detail::ArrayBridge::Find(array)->storage().MarkInFile();
+    return array;
   });
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -17,10 +19,15 @@ class TensorReader {
  public:
   // For a model in memory.
   TensorReader() = default;
-  TensorReader(const MappedFile& model, std::filesystem::path folder)
-      : model_(&model), folder_(std::move(folder)) {}
+  // For one that is mapped from a file in `folder`.
+  explicit TensorReader(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
   NDArray Read(std::string_view message, std::string* name);
+
+  // Large external tensors are not copied, so that a model is not in memory both as it is and
+  // packed.
+  using Files = std::map<std::filesystem::path, std::shared_ptr<const MappedFile>>;
+  const Files& files_in_use() const { return files_; }
 
  private:
   struct Fields;
@@ -29,8 +36,8 @@ class TensorReader {
   NDArray FromBytes(std::string_view bytes, const TShape& shape, int dtype);
   NDArray FromExternalFile(const Fields& fields, const TShape& shape, int dtype);
 
-  const MappedFile* model_ = nullptr;
   std::filesystem::path folder_;
+  Files files_;
   // Many tensors could name the same external bytes.
   int64_t total_bytes_ = 0;
 };
