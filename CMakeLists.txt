@@ -21,6 +21,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${DNNL_OPS_WERROR}>:-Werror>)
 
 include(cmake/Dependencies.cmake)
+include(cmake/Precompile.cmake)
 add_subdirectory(src)
 include(cmake/Install.cmake)
 

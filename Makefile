@@ -27,8 +27,9 @@ PREFIX ?= /usr/local
 export CMAKE_GENERATOR ?= Ninja
 
 packages = $(if $(filter 0,$(INSTALL_PACKAGES)),:,scripts/install_packages.sh)
-# $(call configure,parts,options) switches on just those parts, so that no other's packages are needed.
-configure = cmake -S . -B "$(BUILD)" --log-level=WARNING \
+# $(call configure,parts,options,subfolder) switches on just those parts, so that no other's packages
+# are needed.
+configure = cmake -S . -B "$(BUILD)$3" --log-level=WARNING \
   $(foreach part,TESTS EXAMPLES BENCHMARKS TOOLS,-DDNNL_OPS_BUILD_$(part)=$(if $(filter $(part),$1),ON,OFF)) \
   $2 $(CMAKE_ARGS)
 build = cmake --build "$(BUILD)"
@@ -88,9 +89,10 @@ docs:
 	@"$(BUILD)/tools/dnnl_ops_reference" >"$(BUILD)/reference.md"
 	@cp "$(BUILD)/reference.md" docs/reference.md
 
+# clang-tidy cannot read GCC's precompiled headers, and without them it also finds missing includes.
 lint: $(python_tools)/ready
 	@$(packages) library examples tests benchmarks lint
-	@$(call configure,TESTS EXAMPLES BENCHMARKS,$(use_onednn))
+	@$(call configure,TESTS EXAMPLES BENCHMARKS,$(use_onednn) -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON,/lint)
 	@scripts/lint.sh check "$(BUILD)" $(FILES)
 
 format: $(python_tools)/ready

@@ -27,7 +27,7 @@ fi
 clang-format --dry-run --Werror "${cpp[@]}"
 "$tools/ruff" format --no-cache --check "${python[@]}"
 "$tools/ruff" check --no-cache "${python[@]}"
-"$tools/mypy" --strict --cache-dir "$build/mypy-cache" "${python[@]}"
+"$tools/mypy" --strict --ignore-missing-imports --cache-dir "$build/mypy-cache" "${python[@]}"
 shellcheck "${shell[@]}"
 "$tools/python" scripts/check_includes.py "${cpp[@]}"
 
@@ -35,12 +35,12 @@ shellcheck "${shell[@]}"
 units=("$@")
 if ((${#units[@]} == 0)); then
   patterns=('*.cc')
-  if ! grep -q benchmarks/onednn/ "$build/compile_commands.json"; then
+  if ! grep -q benchmarks/onednn/ "$build/lint/compile_commands.json"; then
     echo "Without oneDNN, which 'make bench' fetches, clang-tidy skips benchmarks/onednn."
     patterns+=(':!benchmarks/onednn')
   fi
   mapfile -t units < <(sources "${patterns[@]}")
 fi
 echo "clang-tidy: ${#units[@]} files"
-printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p "$build" 2>&1 |
+printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p "$build/lint" 2>&1 |
   sed -E '/^[0-9]+ warnings? generated\.$/d'

@@ -30,11 +30,15 @@ endfunction()
 
 # These run once for a model or a plan, so they are built for compile time and size.
 set(planning_sources ${sources})
-list(FILTER planning_sources INCLUDE REGEX "/src/(io|graph/passes)/")
-set_source_files_properties(${planning_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+set(planning "/src/(io/|graph/(passes/|program|source|plan))")
+list(FILTER planning_sources INCLUDE REGEX ${planning})
+list(FILTER sources EXCLUDE REGEX ${planning})
 
 # Narrowest first: of two copies of an inline function, the linker keeps the first.
 add_objects(common SOURCES ${sources} FLAGS $<$<CONFIG:Release>:-O2>)
+add_objects(planning SOURCES ${planning_sources} FLAGS $<$<CONFIG:Release>:-Os>)
+precompile(dnnl_ops_common operator/ops/prelude.h)
+precompile(dnnl_ops_planning graph/program.h base/error.h)
 add_objects(portable SOURCES ${simd_sources})
 if(DNNL_OPS_X86)
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi2)

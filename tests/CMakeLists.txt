@@ -12,15 +12,18 @@ target_link_libraries(dnnl_ops_harness PUBLIC GTest::gtest GTest::gtest_main)
 
 file(GLOB operator_sources CONFIGURE_DEPENDS operators/*.cc)
 file(GLOB loopless_sources CONFIGURE_DEPENDS interface/*.cc hosts/*.cc networks/*.cc)
-set_source_files_properties(${loopless_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O0>)
-add_executable(dnnl_ops_tests ${operator_sources} ${loopless_sources})
-target_include_directories(dnnl_ops_tests SYSTEM PRIVATE ${DMLC_INCLUDE_DIR})
-target_link_libraries(dnnl_ops_tests PRIVATE
-  dnnl_ops_harness dnnl_ops::dnnl_ops Eigen3::Eigen OpenMP::OpenMP_CXX Threads::Threads)
+add_library(dnnl_ops_loopless_tests OBJECT ${loopless_sources})
+target_compile_options(dnnl_ops_loopless_tests PRIVATE $<$<CONFIG:Release>:-O0>)
+target_compile_definitions(dnnl_ops_loopless_tests PRIVATE DNNL_OPS_COMMAND="$<TARGET_FILE:dnnl-ops>")
+target_include_directories(dnnl_ops_loopless_tests SYSTEM PRIVATE ${DMLC_INCLUDE_DIR})
+target_link_libraries(dnnl_ops_loopless_tests PRIVATE
+  dnnl_ops_harness Eigen3::Eigen OpenMP::OpenMP_CXX Threads::Threads)
 
+add_executable(dnnl_ops_tests ${operator_sources})
+target_link_libraries(dnnl_ops_tests PRIVATE dnnl_ops_loopless_tests dnnl_ops_harness dnnl_ops::dnnl_ops)
 add_dependencies(dnnl_ops_tests dnnl-ops)
-set_property(SOURCE networks/command_test.cc PROPERTY COMPILE_DEFINITIONS
-             DNNL_OPS_COMMAND="$<TARGET_FILE:dnnl-ops>")
+precompile(dnnl_ops_loopless_tests harness/harness.h)
+precompile(dnnl_ops_tests harness/harness.h)
 
 if(cxx_std_20 IN_LIST CMAKE_CXX_COMPILE_FEATURES)
   add_library(dnnl_ops_cxx20_headers OBJECT cxx20_headers.cc)
@@ -35,12 +38,17 @@ function(add_suite name target filter)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive TIMEOUT 900)
 endfunction()
 
-add_suite(convolution_winograd dnnl_ops_tests "Convolution.*Winograd*")
-add_suite(convolution dnnl_ops_tests "Convolution.*-*Winograd*")
-add_suite(matmul dnnl_ops_tests "Matmul.*")
-add_suite(other dnnl_ops_tests "-Convolution.*:Matmul.*")
+# A prime, so that no shard gets all the tests of one code path.
+set(shards 7)
+foreach(shard RANGE 1 ${shards})
+  math(EXPR index "${shard} - 1")
+  add_suite(shard_${shard} dnnl_ops_tests "*")
+  set_property(TEST shard_${shard} APPEND PROPERTY ENVIRONMENT
+               GTEST_TOTAL_SHARDS=${shards} GTEST_SHARD_INDEX=${index})
+endforeach()
 
 file(GLOB inside_sources CONFIGURE_DEPENDS kernels/*.cc inside/*.cc)
 add_executable(dnnl_ops_kernel_tests ${inside_sources})
 target_link_libraries(dnnl_ops_kernel_tests PRIVATE dnnl_ops_harness dnnl_ops_internal)
+precompile(dnnl_ops_kernel_tests harness/harness.h)
 add_suite(kernels dnnl_ops_kernel_tests "*")

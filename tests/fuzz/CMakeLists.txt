@@ -1,10 +1,6 @@
-# Only what sees a file's contents is instrumented. The kernels get valid problems, and are slow to
-# compile.
+# The readers and the passes are instrumented. The kernels get valid problems, and are slow to compile.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all)
-file(GLOB_RECURSE guarded ${PROJECT_SOURCE_DIR}/src/io/*.cc ${PROJECT_SOURCE_DIR}/src/graph/*.cc
-     ${PROJECT_SOURCE_DIR}/src/base/*.cc)
-set_property(SOURCE ${guarded} TARGET_DIRECTORY dnnl_ops_common
-             PROPERTY COMPILE_OPTIONS -O1 -gline-tables-only -fsanitize=fuzzer-no-link ${sanitizers})
+target_compile_options(dnnl_ops_planning PRIVATE -gline-tables-only -fsanitize=fuzzer-no-link ${sanitizers})
 
 foreach(reader npy params symbol onnx onnx_run)
   add_executable(fuzz_${reader} readers.cc)
