@@ -20,11 +20,11 @@ std::atomic<int>& Level() {
   return level;
 }
 
-using Sink = std::function<void(const std::string&)>;
+using LogSink = std::function<void(const std::string&)>;
 
 // Never destroyed, like all of the library's state, so that calls during exit still work.
-Replaceable<Sink>& HostSink() {
-  static auto* sink = new Replaceable<Sink>();
+Replaceable<LogSink>& HostSink() {
+  static auto* sink = new Replaceable<LogSink>();
   return *sink;
 }
 
@@ -45,7 +45,7 @@ void SetVerbose(int level) {
   Level() = level;
 }
 
-void SetLogSink(Sink sink) { HostSink().Set(std::move(sink)); }
+void SetLogSink(LogSink sink) { HostSink().Set(std::move(sink)); }
 
 void Log(const std::string& line) {
   if (const auto sink = HostSink().Get()) return (*sink)(line);
