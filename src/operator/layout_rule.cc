@@ -35,7 +35,7 @@ Rules CollectRules() {
        {BatchDotOperators, DotOperators, FullyConnectedOperators, GatedMLPOperators,
         MatMulOperators, ReshapeOperators, TransposeOperators});
   give(LayoutRule::kStrided, {AttentionOperators});
-  give(LayoutRule::kChannelsLast, {ConvolutionOperators});
+  give(LayoutRule::kChannelsLast, {ConvolutionOperators, InvertedResidualOperators});
   // The fused and quantized layers follow their plain forms.
   for (const char* name : {"FusedConvolution", "FusedDeconvolution", "QuantizedConvolution",
                            "_contrib_quantized_conv"})

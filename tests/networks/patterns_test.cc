@@ -130,6 +130,22 @@ TEST_F(Patterns, GatedMlp) {
   EXPECT_FALSE(Has(mlp(Input({2, 7, 16})), "GatedMLP"));
 }
 
+TEST_F(Patterns, InvertedResidual) {
+  // Large enough to outgrow any L2.
+  const Symbol x = Input(Layout::ChannelsLast({1, 8, 128, 128}));
+  const auto block = [&](const char* second_activation) {
+    const Symbol wide =
+        Add("relu", {Add("Convolution", {x}, {{"kernel", "(1,1)"}, {"num_filter", "64"}})});
+    const Symbol mixed =
+        Add("Convolution", {wide},
+            {{"kernel", "(3,3)"}, {"pad", "(1,1)"}, {"num_filter", "64"}, {"num_group", "64"}});
+    return Plus(x, Add("Convolution", {Add(second_activation, {mixed})},
+                       {{"kernel", "(1,1)"}, {"num_filter", "8"}}));
+  };
+  EXPECT_EQ(Steps(block("relu")), Names{"FusedInvertedResidual"});
+  EXPECT_EQ(Steps(block("tanh")), Names(3, "FusedConvolution"));
+}
+
 TEST_F(Patterns, QuantizedLayers) {
   const auto typed = [&](Tensor tensor, int dtype) {
     tensor.dtype = dtype;

@@ -1,6 +1,7 @@
 #include "graph/passes/layer.h"
 
 #include "base/element_type.h"
+#include "dnnl_ops/ops/fused.h"
 #include "dnnl_ops/registry.h"
 #include "graph/passes/match.h"
 
@@ -38,6 +39,8 @@ std::optional<Layer> Layer::Of(const Node& node) {
     if (entry.first != "with_sum")
       (entry.first.rfind("activation", 0) == 0 ? layer.activation : layer.attributes).insert(entry);
   }
+  if (node.Is("Convolution")) layer.geometry = &node.param<ConvolutionParam>();
+  if (node.Is("FusedConvolution")) layer.geometry = &node.param<FusedConvolutionParam>();
   const auto layout = layer.attributes.find("layout");
   if (op == "FullyConnected" ||
       (layout != layer.attributes.end() && layout->second.find("WC") != std::string::npos))

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "dnnl_ops/ops/convolution.h"
 #include "graph/program.h"
 
 namespace dnnl_ops::graph {
@@ -37,6 +38,8 @@ struct Layer {
   Value* sum;
   TShape output_shape;
   int channel_axis;
+  // Only for a Convolution.
+  const ConvolutionParam* geometry = nullptr;
 };
 
 }  // namespace dnnl_ops::graph

@@ -32,7 +32,10 @@ Range OverwritableInputs(const Step& step) {
   const auto count = static_cast<int64_t>(step.inputs.size());
   if (LayoutRuleOf(*step.attrs.op) == LayoutRule::kElementwise) return {0, count};
   const Ports ports = step.attrs.op->signature(step.attrs).inputs;
-  const bool has_sum = count > 0 && ports.Name(static_cast<int>(count) - 1) == "sum";
+  // A block reads the rows round those that it writes, and its sum is most often its data.
+  const bool has_sum = count > 0 &&
+                       std::string_view(step.attrs.op->name) != "FusedInvertedResidual" &&
+                       ports.Name(static_cast<int>(count) - 1) == "sum";
   return {has_sum ? count - 1 : count, count};
 }
 

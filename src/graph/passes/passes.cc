@@ -16,6 +16,7 @@ void Optimize(Program& program) {
   FuseQuantized(program);
   FuseGatedMlps(program);
   FuseEpilogues(program);
+  FuseInvertedResiduals(program);
   FoldConstants(program);
 }
 

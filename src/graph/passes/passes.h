@@ -17,6 +17,7 @@ void FoldBatchNorms(Program& program);
 void FuseQuantized(Program& program);
 void FuseGatedMlps(Program& program);
 void FuseEpilogues(Program& program);
+void FuseInvertedResiduals(Program& program);
 void FoldConstants(Program& program);
 
 }  // namespace dnnl_ops::graph

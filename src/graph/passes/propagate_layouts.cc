@@ -41,7 +41,7 @@ Order OrderOfActivations(const Node& node) {
   return is_last ? Order::kPlain : Order::kChannelsLast;
 }
 
-bool IsWeight(const std::string& port) { return port.rfind("weight", 0) == 0; }
+bool IsWeight(const std::string& port) { return port.find("weight") != std::string::npos; }
 
 class Propagation {
  public:
