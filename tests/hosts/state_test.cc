@@ -194,7 +194,8 @@ TEST_P(Cache, CountsHitsAndMissesAndWorksWithNoRoom) {
   EXPECT_EQ(GetCacheStats().evictions, cold.entries);
 }
 
-// A new batch size may end in a tile of a new height, so sizes 1 to 16 come first.
+// A new batch size may end in a tile of a new height, so sizes 1 to 16 come first. So does the
+// largest, since depthwise layers have a second form for data that outgrows the caches.
 TEST_P(Cache, NewBatchSizesGenerateNoCode) {
   const std::vector<Layer> layers = WeightedLayers(29);
   const auto run = [&](dim_t batch) {
@@ -205,8 +206,9 @@ TEST_P(Cache, NewBatchSizesGenerateNoCode) {
     }
   };
   for (dim_t batch = 1; batch <= 16; ++batch) run(batch);
+  run(29);
   const size_t code_bytes = GetCacheStats().code_bytes;
-  for (const dim_t batch : {17, 22, 29}) run(batch);
+  for (const dim_t batch : {17, 22, 28}) run(batch);
   EXPECT_EQ(GetCacheStats().code_bytes, code_bytes);
   EXPECT_TRUE(code_bytes > 0 || !IsJitEnabled());
 }
