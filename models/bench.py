@@ -1,4 +1,4 @@
-"""Times the exported networks beside ONNX Runtime and OpenVINO. docs/performance.md has the method."""
+"""Times the exported networks beside ONNX Runtime and OpenVINO. See docs/benchmarks.md."""
 
 import argparse
 import json

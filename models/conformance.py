@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx.backend.test.case.test_case import TestCase
 from onnx.backend.test.loader import load_model_tests
 
 KINDS = ["node", "pytorch-converted", "pytorch-operator"]
@@ -15,7 +16,7 @@ KINDS = ["node", "pytorch-converted", "pytorch-operator"]
 TYPES = {"bool", "float16", "float32", "float64", "int8", "int32", "int64", "uint8"}
 
 
-def arrays_of(case: Any) -> tuple[list[Any], list[Any]]:
+def arrays_of(case: TestCase) -> tuple[list[Any], list[Any]]:
     """The inputs and outputs, which newer packages hold in memory and older ones in files."""
     if case.model_dir is None:
         inputs, outputs = case.data_sets[0]
@@ -29,9 +30,11 @@ def arrays_of(case: Any) -> tuple[list[Any], list[Any]]:
     return read("input"), read("output")
 
 
-def verdict_of(command: str, case: Any, folder: Path) -> str:
+def verdict_of(command: str, case: TestCase, folder: Path) -> str:
     model = case.model if case.model_dir is None else onnx.load(f"{case.model_dir}/model.onnx")
-    if not all(port.type.HasField("tensor_type") for port in (*model.graph.input, *model.graph.output)):
+    if not all(
+        port.type.HasField("tensor_type") for port in (*model.graph.input, *model.graph.output)
+    ):
         return "not tried"
     inputs, outputs = arrays_of(case)
     if not all(np.asarray(array).dtype.name in TYPES for array in inputs + outputs):

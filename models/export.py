@@ -24,12 +24,12 @@ Inputs = dict[str, Any]
 class FirstOutput(torch.nn.Module):  # type: ignore[misc]
     """Gives a transformers model positional arguments and one result."""
 
-    def __init__(self, model: Any, names: list[str]) -> None:
+    def __init__(self, model: torch.nn.Module, names: list[str]) -> None:
         super().__init__()
         self.model = model
         self.names = names
 
-    def forward(self, *inputs: Any) -> Any:
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
 
 
@@ -46,7 +46,7 @@ def tokens(batch: int, length: int, *, types: bool) -> Inputs:
     return inputs | {"token_type_ids": np.zeros_like(ids)} if types else inputs
 
 
-def export(model: Any, example: Inputs, path: Path, *, traced: bool = False) -> None:
+def export(model: torch.nn.Module, example: Inputs, path: Path, *, traced: bool = False) -> None:
     """The batch and the length stay dynamic. `traced` takes PyTorch's older exporter."""
     arguments = tuple(torch.from_numpy(value) for value in example.values())
     axes = {0: "batch", 1: "length"} if "input_ids" in example else {0: "batch"}

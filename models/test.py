@@ -42,7 +42,9 @@ def main() -> int:
         passed = error <= TOLERANCE and not has_reorders
         failures += 0 if passed else 1
         name = f"{case.parent.name} {case.name}"
-        print(f"{'ok' if passed else 'FAILED':6} {name:26} error {error:.1e}; {summary}", flush=True)
+        print(
+            f"{'ok' if passed else 'FAILED':6} {name:26} error {error:.1e}; {summary}", flush=True
+        )
     print(f"{len(cases)} cases, {failures} failed")
     if not pattern:
         failures += conformance.count_wrong(command)
