@@ -15,6 +15,8 @@ target_compile_definitions(dnnl_ops_private INTERFACE
   DMLC_LOG_STACK_TRACE=0 DMLC_LOG_BEFORE_THROW=0 EIGEN_DONT_PARALLELIZE)
 # Kernels write their FMAs out, so that results do not depend on what the compiler fuses.
 target_compile_options(dnnl_ops_private INTERFACE -ffp-contract=off -fno-math-errno)
+# `omp simd` is only a hint, but Clang warns of each loop where it cannot follow it.
+target_compile_options(dnnl_ops_private INTERFACE $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 target_link_libraries(dnnl_ops_private INTERFACE OpenMP::OpenMP_CXX Threads::Threads Eigen3::Eigen)
 
 set(objects)

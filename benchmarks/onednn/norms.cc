@@ -27,7 +27,7 @@ NDArray VarianceOf(const NDArray& spread, float power, float eps) {
 
 // What a normalisation takes beside its data, all in float32.
 struct Vectors {
-  Vectors(const Problem& problem, Dims statistic_dims) : statistic(Plain(statistic_dims)) {
+  Vectors(const Problem& problem, const Dims& statistic_dims) : statistic(Plain(statistic_dims)) {
     for (size_t i = 1; i < std::min<size_t>(problem.inputs.size(), 3); ++i) {
       parameters.push_back(problem.inputs[i].AsType(kFloat32));
     }

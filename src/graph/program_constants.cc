@@ -29,17 +29,17 @@ std::string RecipeOf(const Node& node) {
 }
 
 [[noreturn]] void AskForInputs(Value* value, const std::string& node) {
-  NeedsInputs needs{node, {}};
+  std::vector<int> inputs;
   std::unordered_set<Value*> seen;
   for (Values pending{value}; !pending.empty();) {
     value = pending.back();
     pending.pop_back();
     if (value->is_constant || !seen.insert(value).second) continue;
-    if (value->producer == nullptr) needs.inputs.push_back(value->index);
+    if (value->producer == nullptr) inputs.push_back(value->index);
     if (value->producer != nullptr)
       pending.insert(pending.end(), value->producer->inputs.begin(), value->producer->inputs.end());
   }
-  throw needs;
+  throw NeedsInputs{node, inputs};
 }
 
 std::vector<NDArray> Compute(const Node& node, const OpContext& context) {

@@ -9,7 +9,7 @@
 #include <memory>
 #include <system_error>
 
-#include "io/mapped_file.h"
+#include "io/errors.h"
 #include "ndarray/array.h"
 
 namespace dnnl_ops::io {

@@ -2,11 +2,10 @@
 
 #include <sys/stat.h>
 
-#include <stdexcept>
 #include <string>
 #include <string_view>
 
-#include "base/error.h"
+#include "io/errors.h"
 
 namespace dnnl_ops::io {
 
@@ -28,15 +27,5 @@ class MappedFile {
   struct stat status_ {};
   std::string_view bytes_;
 };
-
-// Returns work(). Its errors get `context` in front.
-template <typename Work>
-auto InContext(const std::string& context, const Work& work) {
-  try {
-    return work();
-  } catch (const std::runtime_error& error) {
-    Fail(context, ": ", error.what());
-  }
-}
 
 }  // namespace dnnl_ops::io

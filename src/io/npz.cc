@@ -2,7 +2,7 @@
 #include <array>
 
 #include "io/bytes.h"
-#include "io/mapped_file.h"
+#include "io/errors.h"
 #include "io/npy.h"
 
 namespace dnnl_ops::io {

@@ -8,10 +8,6 @@
 
 namespace dnnl_ops {
 
-#define DNNL_OPS_DECLARE_FAMILY(name) OpList name##Operators();
-DNNL_OPS_FOR_EACH_FAMILY(DNNL_OPS_DECLARE_FAMILY)
-#undef DNNL_OPS_DECLARE_FAMILY
-
 namespace {
 
 using Rules = std::unordered_map<const Op*, LayoutRule>;

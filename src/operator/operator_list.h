@@ -1,47 +1,56 @@
 // Every file under ops/ that defines operators. Name stands for its `OpList NameOperators()`.
 #pragma once
 
+#include "operator/op.h"
+
 // clang-format off
 #define DNNL_OPS_FOR_EACH_FAMILY(X) \
   X(Activation) \
   X(AdaptivePooling) \
+  X(ArgReduce) \
   X(Attention) \
   X(BatchDot) \
-  X(ChannelShuffle) \
+  X(BatchNorm) \
   X(Binary) \
   X(Broadcast) \
   X(Cast) \
-  X(ArgReduce) \
-  X(BatchNorm) \
+  X(ChannelShuffle) \
   X(Concat) \
   X(Convolution) \
+  X(Dot) \
   X(Dropout) \
   X(Fill) \
-  X(Dot) \
   X(FullyConnected) \
   X(GatedMLP) \
   X(Gather) \
+  X(GroupNorm) \
   X(InvertedResidual) \
   X(LayerNorm) \
-  X(Pad) \
-  X(Range) \
   X(Lrn) \
-  X(Pooling) \
-  X(Resampling) \
-  X(Quantization) \
   X(MatMul) \
-  X(GroupNorm) \
+  X(Pad) \
+  X(Pooling) \
+  X(Quantization) \
+  X(Range) \
   X(Reduction) \
+  X(Resampling) \
   X(Reshape) \
-  X(Slice) \
   X(Rnn) \
+  X(Slice) \
   X(Softmax) \
   X(SoftmaxOutput) \
   X(Split) \
   X(Sum) \
   X(Tile) \
+  X(Transpose) \
   X(Unary) \
-  X(Where) \
-  X(Transpose)
-
+  X(Where)
 // clang-format on
+
+namespace dnnl_ops {
+
+#define DNNL_OPS_DECLARE_FAMILY(name) OpList name##Operators();
+DNNL_OPS_FOR_EACH_FAMILY(DNNL_OPS_DECLARE_FAMILY)
+#undef DNNL_OPS_DECLARE_FAMILY
+
+}  // namespace dnnl_ops

@@ -12,10 +12,6 @@
 
 namespace dnnl_ops {
 
-#define DNNL_OPS_DECLARE_FAMILY(name) OpList name##Operators();
-DNNL_OPS_FOR_EACH_FAMILY(DNNL_OPS_DECLARE_FAMILY)
-#undef DNNL_OPS_DECLARE_FAMILY
-
 namespace {
 
 std::vector<std::string> AliasesOf(const Op& op) {

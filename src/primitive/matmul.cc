@@ -31,7 +31,23 @@ brgemm::GemmShape ShapeOf(const MatmulDesc& desc) {
   return shape;
 }
 
-class DotsMatmul final : public Matmul {
+// Products of so few rows that they read both operands where they lie.
+class UnpackedMatmul : public Matmul {
+ public:
+  UnpackedMatmul(const Desc& desc, Target target)
+      : shape_(ShapeOf(desc)),
+        accumulate_(desc.accumulate != 0),
+        kernels_(KernelsFor<brgemm::DotsKernels>(target.isa)),
+        widen_(KernelsFor<brgemm::WidenKernels>(target.isa)) {}
+
+ protected:
+  brgemm::GemmShape shape_;
+  bool accumulate_;
+  const brgemm::DotsKernels& kernels_;
+  const brgemm::WidenKernels& widen_;
+};
+
+class DotsMatmul final : public UnpackedMatmul {
  public:
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
     if (desc.dtype == kFloat64) return "float64";
@@ -42,11 +58,7 @@ class DotsMatmul final : public Matmul {
     return std::make_unique<DotsMatmul>(desc, target);
   }
 
-  DotsMatmul(const Desc& desc, Target target)
-      : shape_(ShapeOf(desc)),
-        accumulate_(desc.accumulate != 0),
-        kernels_(KernelsFor<brgemm::DotsKernels>(target.isa)),
-        widen_(KernelsFor<brgemm::WidenKernels>(target.isa)) {}
+  using UnpackedMatmul::UnpackedMatmul;
 
   void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
            const Epilogue& epilogue) const override {
@@ -97,14 +109,9 @@ class DotsMatmul final : public Matmul {
                  0, own.size());
     if (!direct) widen_.deliver(sums, stride, rows, columns, c);
   }
-
-  brgemm::GemmShape shape_;
-  bool accumulate_;
-  const brgemm::DotsKernels& kernels_;
-  const brgemm::WidenKernels& widen_;
 };
 
-class RowSumMatmul final : public Matmul {
+class RowSumMatmul final : public UnpackedMatmul {
  public:
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
     if (desc.dtype == kFloat64) return "float64";
@@ -113,11 +120,7 @@ class RowSumMatmul final : public Matmul {
     return std::make_unique<RowSumMatmul>(desc, target);
   }
 
-  RowSumMatmul(const Desc& desc, Target target)
-      : shape_(ShapeOf(desc)),
-        accumulate_(desc.accumulate != 0),
-        kernels_(KernelsFor<brgemm::DotsKernels>(target.isa)),
-        widen_(KernelsFor<brgemm::WidenKernels>(target.isa)) {}
+  using UnpackedMatmul::UnpackedMatmul;
 
   void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
            const Epilogue& epilogue) const override {
@@ -150,11 +153,6 @@ class RowSumMatmul final : public Matmul {
   static constexpr int64_t kLeastColumns = 128;
   // The sums stay in L1.
   static constexpr int64_t kMostColumns = 4096;
-
-  brgemm::GemmShape shape_;
-  bool accumulate_;
-  const brgemm::DotsKernels& kernels_;
-  const brgemm::WidenKernels& widen_;
 };
 
 class GemmMatmul final : public Matmul {

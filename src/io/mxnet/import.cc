@@ -5,7 +5,7 @@
 #include "dnnl_ops/ops/softmax.h"
 #include "dnnl_ops/registry.h"
 #include "graph/source.h"
-#include "io/mapped_file.h"
+#include "io/errors.h"
 #include "io/mxnet/symbol.h"
 #include "operator/lookup.h"
 
@@ -47,9 +47,7 @@ void RequireKnownOperators(const Symbol& symbol) {
     if (node.op != "null" && Substitutes().count(node.op) == 0 && !HasOperator(ModernName(node.op)))
       lacking.insert(node.op);
   }
-  std::string names;
-  for (const std::string& op : lacking) names += (names.empty() ? "" : ", ") + op;
-  Require(lacking.empty(), "these operators are not supported: ", names);
+  RefuseOperators(lacking);
 }
 
 // The old softmax layers normalise over axis 1, the last axis, or all after the first.

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "io/mapped_file.h"
+#include "io/errors.h"
 
 namespace dnnl_ops::io::mxnet {
 namespace {

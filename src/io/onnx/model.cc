@@ -42,9 +42,7 @@ void RequireKnownOperators(const Messages& nodes) {
     const std::string op = OperatorOf(node);
     if (op != "Constant" && FindLowering(op) == nullptr) lacking.insert(op);
   }
-  std::string names;
-  for (const std::string& op : lacking) names += (names.empty() ? "" : ", ") + op;
-  Require(lacking.empty(), "these operators are not supported: ", names);
+  RefuseOperators(lacking);
 }
 
 Attribute ReadAttribute(std::string_view bytes, TensorReader& tensors) {
