@@ -1,4 +1,4 @@
-// docs/pytorch.md has all its rows, and names only what exists.
+// docs/pytorch-mapping.md has all its rows, and names only what exists.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -50,7 +50,7 @@ struct Row {
 
 std::map<std::string, Row> ReadTable() {
   std::map<std::string, Row> rows;
-  std::ifstream page(DOCS_FOLDER "/pytorch.md");
+  std::ifstream page(DOCS_FOLDER "/pytorch-mapping.md");
   for (std::string line; std::getline(page, line);) {
     if (line.rfind("| `", 0) != 0) continue;
     const Names cells = Split(line, '|');

@@ -12,7 +12,7 @@ namespace {
 constexpr const char* kPreface = R"(# Operator reference
 
 `make docs` writes this page from the registry; to change it, edit the operators' descriptions.
-[operators.md](operators.md) has the rules common to all, and [pytorch.md](pytorch.md) the way from PyTorch's names.
+[operators.md](operators.md) has the rules common to all, and [pytorch-mapping.md](pytorch-mapping.md) the way from PyTorch's names.
 
 The backward operator is `_backward_` plus the name, and takes the same attributes. Inputs in brackets may
 be left out, all together. A row that names attributes gives the arrays where those alone are changed.
