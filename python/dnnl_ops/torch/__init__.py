@@ -1,0 +1,1 @@
+"""dnnl_ops under PyTorch: a torch.compile backend, and tensors for eager code."""
