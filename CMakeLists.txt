@@ -22,7 +22,9 @@ add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${DNNL_OPS_WERROR}>:-Werror>
 
 include(cmake/Dependencies.cmake)
 include(cmake/Precompile.cmake)
+include(cmake/Sanitizers.cmake)
 add_subdirectory(src)
+sanitize_library()
 include(cmake/Install.cmake)
 
 if(DNNL_OPS_BUILD_TOOLS OR DNNL_OPS_BUILD_TESTS)

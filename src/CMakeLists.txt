@@ -44,9 +44,15 @@ precompile(dnnl_ops_planning graph/program.h base/error.h)
 add_objects(portable SOURCES ${simd_sources})
 if(DNNL_OPS_X86)
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi2)
-  add_objects(avx2 SOURCES ${simd_sources} FLAGS -DDNNL_OPS_BUILD_AVX2 ${avx2_flags})
-  add_objects(avx512 SOURCES ${simd_sources}
-              FLAGS -DDNNL_OPS_BUILD_AVX512 ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  foreach(isa avx2 avx512)
+    string(TOUPPER ${isa} name)
+    if(isa IN_LIST isas_left_out)  # By Sanitizers.cmake, to save compiling.
+      target_compile_definitions(dnnl_ops_private INTERFACE DNNL_OPS_WITHOUT_${name})
+    else()
+      add_objects(${isa} SOURCES ${simd_sources} FLAGS -DDNNL_OPS_BUILD_${name} ${${isa}_flags})
+    endif()
+  endforeach()
 endif()
 
 add_library(dnnl_ops ${objects})

@@ -16,8 +16,10 @@ struct Target {
 
 template <typename Table>
 const Table& KernelsFor([[maybe_unused]] Isa isa) {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(DNNL_OPS_WITHOUT_AVX512)
   if (isa == Isa::kAvx512) return Table::template For<Isa::kAvx512>();
+#endif
+#if defined(__x86_64__) && !defined(DNNL_OPS_WITHOUT_AVX2)
   if (isa == Isa::kAvx2) return Table::template For<Isa::kAvx2>();
 #endif
   return Table::template For<Isa::kPortable>();

@@ -10,7 +10,7 @@ namespace dnnl_ops {
 namespace {
 
 Isa DetectIsa() {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(DNNL_OPS_WITHOUT_AVX2)
   // Xbyak reports a feature only if the operating system also saves its registers.
   using Features = Xbyak::util::Cpu;
   const Features cpu;
@@ -18,6 +18,9 @@ Isa DetectIsa() {
       !cpu.has(Features::tBMI2)) {
     return Isa::kPortable;
   }
+#if defined(DNNL_OPS_WITHOUT_AVX512)
+  return Isa::kAvx2;
+#endif
   const bool avx512 = cpu.has(Features::tAVX512F) && cpu.has(Features::tAVX512BW) &&
                       cpu.has(Features::tAVX512DQ) && cpu.has(Features::tAVX512VL);
   return avx512 ? Isa::kAvx512 : Isa::kAvx2;
