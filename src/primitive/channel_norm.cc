@@ -16,6 +16,7 @@
 #include "primitive/kernel_table.h"
 #include "primitive/reduce.h"
 #include "primitive/slabs.h"
+#include "runtime/parallel.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops {
@@ -226,17 +227,26 @@ void RunFixedChannelNorm(const ChannelNorm& norm, const void* x, const void* mea
   const ChannelNormKernels& kernels = KernelsOf(norm);
   const int64_t channels = norm.shape.axis;
   const int64_t bytes = channels * ElementBytes(ComputeType(norm.dtype));
-  Scratch scratch;
-  void* slopes = scratch.TakeBytes(bytes);
-  kernels.slopes(channels, norm.eps, variance, norm.gamma,
-                 inverse != nullptr ? inverse : scratch.TakeBytes(bytes), slopes);
-  if (y == nullptr) return;
-  // Nothing is read twice, so one slab serves.
-  Slab slab({norm.dtype, 1, norm.shape, 1, 2, {x}, y}, 0, {0, channels});
-  slab.box.terms[0] = mean;
-  slab.box.terms[1] = slopes;
-  slab.box.terms[2] = norm.beta;
-  slab.Run(kernels.normalise);
+  // Few rows would be split by channel, where each core prefetches the lines that another writes.
+  const bool by_rows = y != nullptr && norm.shape.inner == 1 && norm.shape.outer <= 256;
+  const int64_t cycles = by_rows ? KernelCycles(TotalType(norm.dtype), norm.shape.size(), 2) : 0;
+  // An empty batch still has inverses.
+  ParallelFor(Max(1, norm.shape.outer), cycles, [&](int64_t begin, int64_t end) {
+    Scratch scratch;
+    void* slopes = scratch.TakeBytes(bytes);
+    kernels.slopes(channels, norm.eps, variance, norm.gamma,
+                   inverse != nullptr && begin == 0 ? inverse : scratch.TakeBytes(bytes), slopes);
+    if (y == nullptr) return;
+    // Nothing is read twice, so one slab serves.
+    const AxisShape shape = {end - begin, channels, norm.shape.inner};
+    const int64_t offset = begin * channels * shape.inner * ElementBytes(norm.dtype);
+    Slab slab({norm.dtype, 1, shape, 1, 2, {Advance(x, offset)}, Advance(y, offset)}, 0,
+              {0, channels});
+    slab.box.terms[0] = mean;
+    slab.box.terms[1] = slopes;
+    slab.box.terms[2] = norm.beta;
+    slab.Run(kernels.normalise);
+  });
 }
 
 void RunChannelNormBackward(const ChannelNorm& norm, bool fixed, const void* dy, const void* x,

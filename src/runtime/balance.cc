@@ -1,4 +1,6 @@
-// The work stealing behind BalancedFor.
+// The work stealing behind BalancedFor and BalancedWorkers.
+#include "runtime/balance.h"
+
 #include <atomic>
 #include <new>
 
@@ -40,6 +42,34 @@ class alignas(kCacheLineBytes) Part {
   std::atomic<Bounds> left_;
 };
 
+// The parts of all workers.
+class Parts {
+ public:
+  Parts(int64_t count, int workers, int64_t grain)
+      : parts_(scratch_.Take<Part>(workers)), workers_(workers), grain_(grain) {
+    for (int i = 0; i < workers; ++i) new (parts_ + i) Part(EvenPart(count, workers, i));
+  }
+
+  template <typename Body>
+  void Drain(int worker, const Body& body) const {
+    for (int i = 0; i < workers_; ++i) {
+      Part& part = parts_[(worker + i) % workers_];
+      // The first share is what a core at half speed gets through.
+      const bool own = i == 0;
+      for (Range next = part.Take(own, own ? 66 : 50, grain_); next.size() > 0;
+           next = part.Take(own, 50, grain_)) {
+        body(next.begin, next.end);
+      }
+    }
+  }
+
+ private:
+  Scratch scratch_;
+  Part* parts_;
+  int workers_;
+  int64_t grain_;
+};
+
 }  // namespace
 
 void BalanceErased(int64_t count, int workers, int64_t grain,
@@ -50,19 +80,27 @@ void BalanceErased(int64_t count, int workers, int64_t grain,
       call(body, part.begin, part.end);
     });
   }
-  Scratch scratch;
-  Part* parts = scratch.Take<Part>(workers);
-  for (int i = 0; i < workers; ++i) new (parts + i) Part(EvenPart(count, workers, i));
+  const Parts parts(count, workers, grain);
   RunWorkers(workers, [&](int worker) {
-    for (int i = 0; i < workers; ++i) {
-      Part& part = parts[(worker + i) % workers];
-      // The first share is what a core at half speed gets through.
-      const bool own = i == 0;
-      for (Range next = part.Take(own, own ? 66 : 50, grain); next.size() > 0;
-           next = part.Take(own, 50, grain)) {
-        call(body, next.begin, next.end);
-      }
-    }
+    parts.Drain(worker, [&](int64_t begin, int64_t end) { call(body, begin, end); });
+  });
+}
+
+void BalancedWorkers(int64_t cycles, FunctionRef<void(TakeParts)> worker) {
+  using Body = FunctionRef<void(int64_t, int64_t)>;
+  const int workers = WorkersFor(cycles);
+  if (workers == 1) return worker([](int64_t count, Body body) { body(0, count); });
+  // The count is not known yet, so the workers take shares of it.
+  constexpr int64_t kLeastCyclesPerShare = 40000;
+  const int64_t shares = workers * Clamp(cycles / workers / kLeastCyclesPerShare, 1, 64);
+  const Parts parts(shares, workers, 1);
+  RunWorkers(workers, [&](int index) {
+    worker([&](int64_t count, Body body) {
+      const auto run = [&](int64_t begin, int64_t end) {
+        body(CeilDiv(begin * count, shares), CeilDiv(end * count, shares));
+      };
+      shares == workers ? run(index, index + 1) : parts.Drain(index, run);
+    });
   });
 }
 

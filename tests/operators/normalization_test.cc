@@ -260,7 +260,7 @@ TEST_P(Normalization, BatchNormBackwardObeysEachRequest) {
                          Vector({0}),
                          Vector({1})};
   const auto run = [&](double prior, OpReqType req) {
-    const Arrays outputs = {ToArray({{4, 1}, prior}), Vector({prior}), Vector({prior})};
+    Arrays outputs = {ToArray({{4, 1}, prior}), Vector({prior}), Vector({prior})};
     for (int i = 0; i < 2; ++i) {
       DNNLBatchNormBackward(attrs, kTraining, inputs, Requests(3, req), outputs);
     }

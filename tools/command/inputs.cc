@@ -32,9 +32,9 @@ void Assign(const std::vector<std::string>& entries, const std::vector<InputInfo
   for (const std::string& entry : unnamed) {
     const auto free = std::find(taken.begin(), taken.end(), false);
     if (free == taken.end() || entry.find('=') < entry.find('/')) {
-      std::string names;
-      for (const InputInfo& info : infos) names += " '" + info.name + "'";
-      throw std::runtime_error("'" + entry + "' is for none of the model's inputs:" + names);
+      std::string message = "'" + entry + "' is for none of the model's inputs:";
+      for (const InputInfo& info : infos) message += " '" + info.name + "'";
+      throw std::runtime_error(message);
     }
     *free = true;
     given[free - taken.begin()] = entry;

@@ -157,7 +157,7 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
             reinterpret_cast<uintptr_t>(target.data) % 64 == 0;
 }
 
-Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes])
+Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes], int workers)
     : images_(plan.images),
       channels_(plan.source.channels),
       channel_unit_(plan.plane                  ? 1
@@ -166,7 +166,7 @@ Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes])
   // Copies should stay in L2, and the partial rows of a plane in L1.
   const int64_t most_elements = plan.method == WindowPlan::Method::kSlidingRows ? 8192 : 32768;
   const bool bounded = plan.copier || plan.plane;
-  const int workers = WorkersFor(plan.cycles);
+
   const int64_t least_count = workers == 1 ? 1 : 16 * workers;
   const int64_t units = Max(1, channels_ / channel_unit_);
   if (plan.plane) channel_parts_ = units;

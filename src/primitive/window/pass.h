@@ -58,7 +58,7 @@ struct WindowPlan {
 
 // The largest tile, and into how many parts the channels are cut.
 struct Tiling {
-  Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes]);
+  Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes], int workers);
 
   int64_t Count() const;
   // The targets of one tile.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "primitive/elements.h"
+#include "runtime/balance.h"
 
 namespace dnnl_ops {
 namespace {
@@ -315,10 +316,7 @@ class TileRun {
   SourceRow* rows_;
 };
 
-}  // namespace
-
-void RunSection(const WindowPlan& plan, const Range (&targets)[kWindowAxes]) {
-  Scratch scratch;
+Section MakeSection(const WindowPlan& plan, const Range (&targets)[kWindowAxes], Scratch& scratch) {
   Section section = {};
   for (int axis = 0; axis < kWindowAxes; ++axis) {
     const auto make_table = plan.transposed ? BackwardTable : ForwardTable;
@@ -331,9 +329,20 @@ void RunSection(const WindowPlan& plan, const Range (&targets)[kWindowAxes]) {
     section.pairs = PairColumns(plan, section.tables[2], scratch);
   }
   if (plan.method == Method::kLines) section.repetition = FindRepetition(plan, section.tables[2]);
-  const Tiling tiling(plan, section.tables);
-  BalancedFor(tiling.Count(), plan.cycles, 1, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) TileRun(plan, section, tiling.At(i)).Run();
+  return section;
+}
+
+}  // namespace
+
+void RunSection(const WindowPlan& plan, const Range (&targets)[kWindowAxes]) {
+  const int workers = WorkersFor(plan.cycles);
+  BalancedWorkers(plan.cycles, [&](TakeParts take_parts) {
+    Scratch scratch;
+    const Section section = MakeSection(plan, targets, scratch);
+    const Tiling tiling(plan, section.tables, workers);
+    take_parts(tiling.Count(), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) TileRun(plan, section, tiling.At(i)).Run();
+    });
   });
 }
 
