@@ -12,16 +12,18 @@
 
 namespace dnnl_ops {
 
-/// Instruction sets. kPortable runs on every CPU; kAvx512 means F, BW, DQ and VL.
-enum class Isa { kPortable = 0, kAvx2 = 10, kAvx512 = 20 };
+/// Instruction sets of all architectures on one scale, from the narrowest to the widest. kPortable
+/// is what every CPU of the architecture has; kAvx512 means F, BW, DQ and VL.
+enum class Isa { kPortable = 0, kNeon = 5, kAvx2 = 10, kAvx512 = 20 };
 
 /// The instruction set in use: the CPU's best, up to the limit.
 DNNL_OPS_API Isa GetIsa();
-/// DNNL_OPS_MAX_ISA: portable, avx2 or avx512. It lowers the instruction set, and never raises it.
+/// DNNL_OPS_MAX_ISA: portable, neon, avx2 or avx512. Any limit is valid on any CPU: kAvx2 leaves
+/// kNeon on AArch64, and kNeon leaves kPortable on x86-64.
 DNNL_OPS_API void SetMaxIsa(Isa limit);
 DNNL_OPS_API const char* IsaName(Isa isa);
 
-/// Whether matrix products run on generated code. If not, precompiled kernels serve: on kPortable,
+/// Whether matrix products run on generated code. If not, precompiled kernels serve: below kAvx2,
 /// after SetJitEnabled(false), and once the system has refused executable memory.
 DNNL_OPS_API bool IsJitEnabled();
 /// DNNL_OPS_JIT: 0 or 1.

@@ -4,7 +4,7 @@
 // and its *.simd.cc file defines `For<simd::kIsa>()`.
 #pragma once
 
-#include "dnnl_ops/settings.h"
+#include "runtime/cpu.h"
 
 namespace dnnl_ops {
 
@@ -22,7 +22,7 @@ const Table& KernelsFor([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__) && !defined(DNNL_OPS_WITHOUT_AVX2)
   if (isa == Isa::kAvx2) return Table::template For<Isa::kAvx2>();
 #endif
-  return Table::template For<Isa::kPortable>();
+  return Table::template For<kBaselineIsa>();
 }
 
 }  // namespace dnnl_ops

@@ -1,58 +1,98 @@
 #include "runtime/cpu.h"
 
+#include <fcntl.h>
 #include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
 
 #if defined(__x86_64__)
 #include <xbyak/xbyak_util.h>
 #endif
 
+#include "base/integer.h"
+
 namespace dnnl_ops {
 namespace {
 
-Isa DetectIsa() {
+void DetectFeatures([[maybe_unused]] Cpu* cpu) {
 #if defined(__x86_64__) && !defined(DNNL_OPS_WITHOUT_AVX2)
   // Xbyak reports a feature only if the operating system also saves its registers.
   using Features = Xbyak::util::Cpu;
-  const Features cpu;
-  if (!cpu.has(Features::tAVX2) || !cpu.has(Features::tFMA) || !cpu.has(Features::tF16C) ||
-      !cpu.has(Features::tBMI2)) {
-    return Isa::kPortable;
+  const Features features;
+  if (!features.has(Features::tAVX2) || !features.has(Features::tFMA) ||
+      !features.has(Features::tF16C) || !features.has(Features::tBMI2)) {
+    return;
   }
-#if defined(DNNL_OPS_WITHOUT_AVX512)
-  return Isa::kAvx2;
+  cpu->isa = Isa::kAvx2;
+#if !defined(DNNL_OPS_WITHOUT_AVX512)
+  if (features.has(Features::tAVX512F) && features.has(Features::tAVX512BW) &&
+      features.has(Features::tAVX512DQ) && features.has(Features::tAVX512VL)) {
+    cpu->isa = Isa::kAvx512;
+    cpu->avx512_vnni = features.has(Features::tAVX512_VNNI);
+  }
 #endif
-  const bool avx512 = cpu.has(Features::tAVX512F) && cpu.has(Features::tAVX512BW) &&
-                      cpu.has(Features::tAVX512DQ) && cpu.has(Features::tAVX512VL);
-  return avx512 ? Isa::kAvx512 : Isa::kAvx2;
-#else
-  return Isa::kPortable;
 #endif
 }
 
+// Virtual machines report nothing, or a whole socket's cache, so the answers are bounded.
+void TakeCacheSize(int64_t level, int64_t bytes, Cpu* cpu) {
+  if (level == 1 && bytes >= 16 << 10) cpu->l1_bytes = Min(bytes, 128 << 10);
+  if (level == 2 && bytes >= 128 << 10) cpu->l2_bytes = Min(bytes, 2 << 20);
+  if (level == 3 && bytes >= 1 << 20) cpu->l3_bytes = Min(bytes, 32 << 20);
+}
+
+// The start of a file that describes one cache, or nothing if it cannot be read.
+struct CacheProperty {
+  CacheProperty(const char* folder, int index, const char* name) {
+    char path[512];
+    std::snprintf(path, sizeof(path), "%s/index%d/%s", folder, index, name);
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return;
+    if (read(file, text, sizeof(text) - 1) < 0) text[0] = '\0';
+    close(file);
+  }
+  int64_t Number() const { return std::strtol(text, nullptr, 10); }
+
+  char text[12] = {};
+};
+
 Cpu Detect() {
   Cpu cpu;
-  cpu.isa = DetectIsa();
-#if defined(__x86_64__)
-  cpu.avx512_vnni = Xbyak::util::Cpu().has(Xbyak::util::Cpu::tAVX512_VNNI);
-#endif
-#if defined(_SC_LEVEL1_DCACHE_SIZE)
-  // Virtual machines report nothing, or a whole socket's cache, so the answers are bounded.
-  const auto read = [](int name, int64_t least, int64_t most, int64_t* bytes) {
-    const int64_t reported = sysconf(name);
-    if (reported >= least) *bytes = reported < most ? reported : most;
-  };
-  read(_SC_LEVEL1_DCACHE_SIZE, 16 << 10, 128 << 10, &cpu.l1_bytes);
-  read(_SC_LEVEL2_CACHE_SIZE, 128 << 10, 2 << 20, &cpu.l2_bytes);
-  read(_SC_LEVEL3_CACHE_SIZE, 1 << 20, 32 << 20, &cpu.l3_bytes);
+  DetectFeatures(&cpu);
+  // The C library knows the sizes only where an instruction tells them.
+#if defined(__x86_64__) && defined(_SC_LEVEL1_DCACHE_SIZE)
+  TakeCacheSize(1, sysconf(_SC_LEVEL1_DCACHE_SIZE), &cpu);
+  TakeCacheSize(2, sysconf(_SC_LEVEL2_CACHE_SIZE), &cpu);
+  TakeCacheSize(3, sysconf(_SC_LEVEL3_CACHE_SIZE), &cpu);
+#else
+  ReadCacheSizes("/sys/devices/system/cpu/cpu0/cache", &cpu);
 #endif
   return cpu;
 }
 
 }  // namespace
 
+void ReadCacheSizes(const char* folder, Cpu* cpu) {
+  for (int index = 0;; ++index) {
+    const int64_t level = CacheProperty(folder, index, "level").Number();
+    if (level == 0) return;
+    if (std::strcmp(CacheProperty(folder, index, "type").text, "Instruction") == 0) continue;
+    const int64_t kibibytes = CacheProperty(folder, index, "size").Number();
+    TakeCacheSize(level, kibibytes * 1024, cpu);
+  }
+}
+
 const Cpu& HostCpu() {
   static const Cpu cpu = Detect();
   return cpu;
+}
+
+Isa BestIsaUpTo(Isa limit) {
+  if (limit >= HostCpu().isa) return HostCpu().isa;
+  // Of the sets below a CPU's best, NEON alone belongs to another architecture.
+  return limit == Isa::kNeon ? Isa::kPortable : limit;
 }
 
 bool ComesFromMemory(int64_t floats) {

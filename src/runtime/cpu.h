@@ -6,9 +6,17 @@
 
 namespace dnnl_ops {
 
+// What the kernels that need no special compiler flags are built for. Every AArch64 CPU has NEON,
+// so there they serve kPortable and kNeon alike.
+#if defined(__aarch64__)
+constexpr Isa kBaselineIsa = Isa::kNeon;
+#else
+constexpr Isa kBaselineIsa = Isa::kPortable;
+#endif
+
 struct Cpu {
   // The best that both the CPU and the operating system support.
-  Isa isa = Isa::kPortable;
+  Isa isa = kBaselineIsa;
   // AVX-512's products of four bytes at once.
   bool avx512_vnni = false;
   int64_t l1_bytes = int64_t{32} << 10;
@@ -18,12 +26,22 @@ struct Cpu {
 
 const Cpu& HostCpu();
 
+// The best that the host supports, up to `limit`.
+Isa BestIsaUpTo(Isa limit);
+
+// Takes the sizes that a folder such as Linux's /sys/devices/system/cpu/cpu0/cache gives.
+void ReadCacheSizes(const char* folder, Cpu* cpu);
+
 // Whether an array of this many floats is unlikely to be found in the caches, which others share.
 bool ComesFromMemory(int64_t floats);
 
 // Floats in a vector register.
 [[gnu::always_inline]] constexpr int VectorLanes(Isa isa) {
   return isa == Isa::kAvx512 ? 16 : isa == Isa::kAvx2 ? 8 : 4;
+}
+
+[[gnu::always_inline]] constexpr int VectorRegisters(Isa isa) {
+  return isa == Isa::kAvx512 || kBaselineIsa == Isa::kNeon ? 32 : 16;
 }
 
 }  // namespace dnnl_ops

@@ -43,6 +43,13 @@ struct FloatMode {
     if (((_mm_getcsr() ^ word) & ~kStatusFlags) != 0) _mm_setcsr(word);
   }
   unsigned word;
+#elif defined(__aarch64__)
+  // FPCR holds no status flags. Writing it stalls many cores.
+  FloatMode() { asm volatile("mrs %0, fpcr" : "=r"(word)); }
+  void Apply() const {
+    if (FloatMode().word != word) asm volatile("msr fpcr, %0" : : "r"(word) : "memory");
+  }
+  uint64_t word = 0;
 #else
   FloatMode() { std::fegetenv(&environment); }
   void Apply() const { std::fesetenv(&environment); }

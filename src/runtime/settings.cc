@@ -1,7 +1,6 @@
 // The settings that choose kernels. Those of the threads, the log and the cache live beside them.
 #include "dnnl_ops/settings.h"
 
-#include <algorithm>
 #include <atomic>
 
 #include "base/error.h"
@@ -13,9 +12,10 @@ namespace dnnl_ops {
 namespace {
 
 Isa IsaFromEnvironment() {
-  constexpr Isa kChoices[] = {Isa::kPortable, Isa::kAvx2, Isa::kAvx512};
-  const auto choice = ChoiceFromEnvironment("DNNL_OPS_MAX_ISA", {"portable", "avx2", "avx512"});
-  return choice ? std::min(kChoices[*choice], HostCpu().isa) : HostCpu().isa;
+  constexpr Isa kChoices[] = {Isa::kPortable, Isa::kNeon, Isa::kAvx2, Isa::kAvx512};
+  const auto choice =
+      ChoiceFromEnvironment("DNNL_OPS_MAX_ISA", {"portable", "neon", "avx2", "avx512"});
+  return choice ? BestIsaUpTo(kChoices[*choice]) : HostCpu().isa;
 }
 
 struct Settings {
@@ -37,6 +37,8 @@ const char* IsaName(Isa isa) {
   switch (isa) {
     case Isa::kPortable:
       return "portable";
+    case Isa::kNeon:
+      return "neon";
     case Isa::kAvx2:
       return "avx2";
     case Isa::kAvx512:
@@ -49,11 +51,11 @@ Isa GetIsa() { return Current().isa; }
 
 void SetMaxIsa(Isa limit) {
   IsaName(limit);  // Throws for a value outside the enum.
-  Current().isa = std::min(limit, HostCpu().isa);
+  Current().isa = BestIsaUpTo(limit);
 }
 
 bool IsJitEnabled() {
-  return Current().jit && GetIsa() != Isa::kPortable && !ExecutableMemoryRefused();
+  return Current().jit && GetIsa() >= Isa::kAvx2 && !ExecutableMemoryRefused();
 }
 
 void SetJitEnabled(bool enabled) { Current().jit = enabled; }

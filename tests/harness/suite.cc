@@ -13,6 +13,12 @@
 namespace dnnl_ops::test {
 namespace {
 
+#if defined(__aarch64__)
+constexpr bool kOnArm = true;
+#else
+constexpr bool kOnArm = false;
+#endif
+
 std::string Variable(const char* name, const char* fallback) {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? value : fallback;
@@ -47,8 +53,8 @@ bool InstallCrashHandlers() {
 
 SettingsGuard::~SettingsGuard() {
   SetMaxIsa(isa_);
-  // The portable path reports no JIT whatever the setting, which is on unless a test turns it off.
-  SetJitEnabled(jit_ || isa_ == Isa::kPortable);
+  // Below AVX2 no JIT is reported whatever the setting, which is on unless a test turns it off.
+  SetJitEnabled(jit_ || isa_ < Isa::kAvx2);
   SetMathMode(math_);
   SetNumThreads(threads_);
   SetVerbose(verbose_);
@@ -60,6 +66,8 @@ SettingsGuard::~SettingsGuard() {
 void PrintTo(const CodePath& path, std::ostream* stream) { *stream << path.name; }
 
 testing::internal::ParamGenerator<CodePath> OnEachPath::Paths(bool with_and_without_jit) {
+  // On AArch64 kPortable runs the same kernels as kNeon.
+  if (kOnArm) return testing::Values(CodePath{"neon", Isa::kNeon, false});
   std::vector<CodePath> paths = {{"portable", Isa::kPortable, false},
                                  {"avx2", Isa::kAvx2, true},
                                  {"avx512", Isa::kAvx512, true}};
@@ -73,8 +81,8 @@ testing::internal::ParamGenerator<CodePath> OnEachPath::Paths(bool with_and_with
 void OnEachPath::SetUp() {
   const CodePath& path = GetParam();
   const std::string wanted = Variable("DNNL_OPS_TEST_ISA", IsaName(path.isa));
-  ASSERT_TRUE(wanted == "portable" || wanted == "avx2" || wanted == "avx512")
-      << "DNNL_OPS_TEST_ISA is " << wanted << ", not portable, avx2 or avx512";
+  ASSERT_TRUE(wanted == "portable" || wanted == "neon" || wanted == "avx2" || wanted == "avx512")
+      << "DNNL_OPS_TEST_ISA is " << wanted << ", not portable, neon, avx2 or avx512";
   if (wanted != IsaName(path.isa)) GTEST_SKIP() << "DNNL_OPS_TEST_ISA is " << wanted;
   SetMaxIsa(path.isa);
   SetJitEnabled(path.jit);

@@ -123,9 +123,20 @@ TEST_F(Settings, IsaCanBeLoweredButNotRaised) {
 #if defined(__x86_64__)
   EXPECT_EQ(GetIsa() == Isa::kAvx512, __builtin_cpu_supports("avx512bw") != 0);
   EXPECT_EQ(GetIsa() >= Isa::kAvx2, __builtin_cpu_supports("avx2") != 0);
+#endif
+}
+
+TEST_F(Settings, IsaLimitMayBelongToAnotherArchitecture) {
+#if defined(__aarch64__)
+  for (const Isa limit : {Isa::kNeon, Isa::kAvx2, Isa::kAvx512}) {
+    SetMaxIsa(limit);
+    EXPECT_STREQ(IsaName(GetIsa()), "neon");
+  }
 #else
+  SetMaxIsa(Isa::kNeon);
   EXPECT_EQ(GetIsa(), Isa::kPortable);
 #endif
+  EXPECT_FALSE(IsJitEnabled());
 }
 
 TEST_F(Settings, ThreadCountHasLimits) {

@@ -26,7 +26,7 @@ DNNL_OPS_INLINE void WithStoredType(int dtype, const Body& body) {
 }
 
 // Without instructions for them, the conversions are too long to repeat in every loop.
-#if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
+#if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2) || defined(__aarch64__)
 #define DNNL_OPS_HALF_ACCESS DNNL_OPS_ALWAYS
 #else
 #define DNNL_OPS_HALF_ACCESS __attribute__((noinline))

@@ -69,12 +69,11 @@ constexpr int kUnroll = 4;
 constexpr int kMostRows = 8;
 
 // Vectors across the usual tile. One more is allowed, so that no panel is a single vector wide.
-[[gnu::always_inline]] constexpr int UsualVectors(Isa isa) { return isa == Isa::kAvx512 ? 4 : 2; }
+[[gnu::always_inline]] constexpr int UsualVectors(Isa isa) { return VectorRegisters(isa) / 8; }
 
 // Beside the sums, registers hold a row of B and one broadcast element of A.
 [[gnu::always_inline]] constexpr int MostRows(Isa isa, int vectors) {
-  const int registers = isa == Isa::kAvx512 ? 32 : 16;
-  const int rows = (registers - 1 - vectors) / vectors;
+  const int rows = (VectorRegisters(isa) - 1 - vectors) / vectors;
   return rows < kMostRows ? rows : kMostRows;
 }
 

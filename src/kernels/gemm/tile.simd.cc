@@ -1,4 +1,4 @@
-// The precompiled microkernel, for the portable path and for hosts that forbid generated code.
+// The precompiled microkernel, for CPUs without AVX2 and for hosts that forbid generated code.
 #include "kernels/gemm/tile.h"
 
 #include "kernels/simd/epilogue.h"
@@ -18,9 +18,10 @@ DNNL_OPS_INLINE void AddProducts(const float* const* a_rows, int64_t a_depth_str
     for (int v = 0; v < kVectors; ++v) b_row[v] = Load(b + v * kLanes);
     DNNL_OPS_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const Vec element = Splat(a_rows[row][a_at]);
+      const float element = a_rows[row][a_at];
       DNNL_OPS_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[row][v] = Fma(element, b_row[v], sums[row][v]);
+      for (int v = 0; v < kVectors; ++v)
+        sums[row][v] = FmaByScalar(element, b_row[v], sums[row][v]);
     }
   }
 }

@@ -54,6 +54,8 @@ DNNL_OPS_INLINE HalfByteVec SaturateHalves(IntVec low, IntVec high, WordVec zero
 #elif defined(__x86_64__)
   const auto twice = DNNL_OPS_BINARY(ByteVec, packus_epi16, words, words);
   return __builtin_shufflevector(twice, twice, 0, 1, 2, 3, 4, 5, 6, 7);
+#elif defined(__aarch64__)
+  return SaturateToBytes(low, high, zero);
 #else
   const ByteVec twice = SaturateToBytes({low, high, low, high}, zero);
   return __builtin_shufflevector(twice, twice, 0, 1, 2, 3, 4, 5, 6, 7);

@@ -47,6 +47,8 @@ DNNL_OPS_INLINE WordVec LoadBytesAsWords(const uint8_t* from) {
       _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
 #elif defined(__x86_64__)
   return reinterpret_cast<WordVec>(_mm_unpacklo_epi8(_mm_loadu_si64(from), __m128i{}));
+#elif defined(__aarch64__)
+  return vmovl_u8(vld1_u8(from));
 #else
   HalfByteVec bytes;
   __builtin_memcpy(&bytes, from, kWords);
@@ -61,23 +63,22 @@ DNNL_OPS_INLINE WordVec LoadFirstBytesAsWords(const uint8_t* from, int64_t count
   return LoadBytesAsWords(bytes);
 }
 
-// Each lane of `a` and `b` holds two signed words. Gives the sum of their two products.
-DNNL_OPS_INLINE BitsVec PairProducts(BitsVec a, BitsVec b) {
+// Each lane of `a` and `b` holds two signed words. Adds their two products.
+DNNL_OPS_INLINE BitsVec AddPairProducts(BitsVec sum, BitsVec a, BitsVec b) {
 #if defined(__x86_64__)
-  return DNNL_OPS_BINARY(BitsVec, madd_epi16, a, b);
+  sum += DNNL_OPS_BINARY(BitsVec, madd_epi16, a, b);
+  asm("" : "+v"(sum));  // Regrouping the additions would take more registers than there are.
+  return sum;
+#elif defined(__aarch64__)
+  // The compiler parts an operand's words once, however many products it is in.
+  const auto x = reinterpret_cast<IntVec>(a), y = reinterpret_cast<IntVec>(b);
+  const IntVec low = vmlal_s16(reinterpret_cast<IntVec>(sum), vmovn_s32(x), vmovn_s32(y));
+  return reinterpret_cast<BitsVec>(vmlal_s16(low, vshrn_n_s32(x, 16), vshrn_n_s32(y, 16)));
 #else
   const auto high = [](BitsVec pairs) { return reinterpret_cast<IntVec>(pairs) >> 16; };
-  return reinterpret_cast<BitsVec>(high(a) * high(b)) +
+  return sum + reinterpret_cast<BitsVec>(high(a) * high(b)) +
          reinterpret_cast<BitsVec>(high(a << 16) * high(b << 16));
 #endif
-}
-
-DNNL_OPS_INLINE BitsVec AddPairProducts(BitsVec sum, BitsVec a, BitsVec b) {
-  sum += PairProducts(a, b);
-#if defined(__x86_64__)
-  asm("" : "+v"(sum));  // Regrouping the additions would take more registers than there are.
-#endif
-  return sum;
 }
 
 // To nearest, with ties to even, for values below 2^31. Those beyond 1024 either way need only stay
@@ -89,6 +90,8 @@ DNNL_OPS_INLINE IntVec RoundToInts(Vec value) {
   return reinterpret_cast<IntVec>(_mm256_cvtps_epi32(value));
 #elif defined(__x86_64__)
   return reinterpret_cast<IntVec>(_mm_cvtps_epi32(value));
+#elif defined(__aarch64__)
+  return vcvtnq_s32_f32(value);
 #else
   constexpr float kNoFraction = 0x1.8p23f;
   value = Minimum(Maximum(value, Splat(-1024)), Splat(1024));
@@ -104,7 +107,13 @@ DNNL_OPS_INLINE Vec Scale(BitsVec sum, Vec scale, Vec bias) {
   return kBiased ? Minimum(value + bias, Splat(1024)) : value;
 }
 
-// Adds `zero`, which is 0 to 255, to four vectors, and clamps to 0 ... 255.
+// These add `zero`, which is 0 to 255, to the vectors, and clamp to 0 ... 255.
+#if defined(__aarch64__)
+DNNL_OPS_INLINE HalfByteVec SaturateToBytes(IntVec low, IntVec high, WordVec zero) {
+  return vqmovun_s16(
+      vqaddq_s16(vqmovn_high_s32(vqmovn_s32(low), high), vreinterpretq_s16_u16(zero)));
+}
+#endif
 DNNL_OPS_INLINE ByteVec SaturateToBytes(const IntVec (&values)[4], WordVec zero) {
 #if defined(__x86_64__)
   const auto words = [&](int i) DNNL_OPS_ALWAYS {
@@ -120,6 +129,9 @@ DNNL_OPS_INLINE ByteVec SaturateToBytes(const IntVec (&values)[4], WordVec zero)
   quads = __builtin_shufflevector(quads, quads, 0, 4, 1, 5, 2, 6, 3, 7);
 #endif
   return reinterpret_cast<ByteVec>(quads);
+#elif defined(__aarch64__)
+  return vcombine_u8(SaturateToBytes(values[0], values[1], zero),
+                     SaturateToBytes(values[2], values[3], zero));
 #else
   ByteVec bytes;
   for (int i = 0; i < kBytes; ++i) {

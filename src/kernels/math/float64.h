@@ -47,7 +47,7 @@ DNNL_OPS_INLINE double GeluSlope(double x) {
 
 }  // namespace dnnl_ops::simd
 
-// Defines Table::For<kIsa>() as simd::kKernels<float> and, in the portable build alone,
+// Defines Table::For<kIsa>() as simd::kKernels<float> and, in the baseline build alone,
 // Table::Float64() as simd::kKernels<double>.
 #if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
 #define DNNL_OPS_DEFINE_FLOAT64_KERNELS(Table)

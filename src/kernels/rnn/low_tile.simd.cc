@@ -60,8 +60,8 @@ LowTile FindOfType(int64_t rows) {
 }
 
 LowTile Find(int64_t rows, int b_dtype) {
-  // Only generated tiles read 16-bit weights, and the portable path has none.
-  if constexpr (kIsa != Isa::kPortable) {
+  // Only generated tiles read 16-bit weights, and the baseline has none.
+  if constexpr (kIsa != kBaselineIsa) {
     if (b_dtype == kBfloat16) return FindOfType<Bfloat16>(rows);
     if (b_dtype == kFloat16) return FindOfType<Float16>(rows);
   }

@@ -57,6 +57,16 @@ DNNL_OPS_INLINE LanesOf<Lane> WidenLanes(LanesOf<Stored> stored) {
     }
 #endif
   }
+#elif defined(__aarch64__)
+  if constexpr (sizeof(Stored) == 2 && std::is_integral_v<Lane>) {
+    return reinterpret_cast<LanesOf<Lane>>(vmovl_u16(reinterpret_cast<uint16x4_t>(stored)));
+  } else if constexpr (sizeof(Stored) == 1 && std::is_integral_v<Lane>) {
+    const uint32x2_t bytes = vdup_n_u32(reinterpret_cast<uint32_t>(stored));
+    const int16x8_t words = std::is_signed_v<Stored>
+                                ? vmovl_s8(vreinterpret_s8_u32(bytes))
+                                : vreinterpretq_s16_u16(vmovl_u8(vreinterpret_u8_u32(bytes)));
+    return reinterpret_cast<LanesOf<Lane>>(vmovl_s16(vget_low_s16(words)));
+  }
 #endif
   return __builtin_convertvector(stored, LanesOf<Lane>);
 }
@@ -77,6 +87,17 @@ DNNL_OPS_INLINE LanesOf<Stored> NarrowLanes(Vector value) {
       _mm_storeu_si64(&stored, std::is_signed_v<Stored> ? _mm_packs_epi16(words, words)
                                                         : _mm_packus_epi16(words, words));
       return stored;
+    }
+  }
+#elif defined(__aarch64__)
+  if constexpr (sizeof(Stored) < 4) {
+    const uint16x4_t words = vmovn_u32(reinterpret_cast<uint32x4_t>(value));
+    if constexpr (sizeof(Stored) == 2) {
+      return reinterpret_cast<LanesOf<Stored>>(words);
+    } else {
+      const uint8x8_t bytes = vmovn_u16(vcombine_u16(words, words));
+      const uint32_t four = vreinterpret_u32_u8(bytes)[0];
+      return reinterpret_cast<LanesOf<Stored>>(four);
     }
   }
 #endif
@@ -164,6 +185,8 @@ DNNL_OPS_INLINE Vec FromFloat16(LanesOf<uint16_t> halves) {
   return _mm512_maskz_cvtph_ps(0xffff, reinterpret_cast<__m256i>(halves));
 #elif defined(DNNL_OPS_BUILD_AVX2)
   return _mm256_cvtph_ps(reinterpret_cast<__m128i>(halves));
+#elif defined(__aarch64__)
+  return vcvt_f32_f16(reinterpret_cast<float16x4_t>(halves));
 #else
   return FromNarrowBits<Float16>(WidenLanes<uint32_t, uint16_t>(halves));
 #endif
@@ -175,6 +198,9 @@ DNNL_OPS_INLINE LanesOf<uint16_t> ToFloat16(Vec value) {
       _mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT));
 #elif defined(DNNL_OPS_BUILD_AVX2)
   return reinterpret_cast<LanesOf<uint16_t>>(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+  // This follows the caller's rounding mode, as no form of the instruction names its own.
+  return reinterpret_cast<LanesOf<uint16_t>>(vcvt_f16_f32(value));
 #else
   return NarrowLanes<uint16_t>(ToNarrowBits<Float16>(value));
 #endif

@@ -26,11 +26,16 @@ DNNL_OPS_INLINE Vec Maximum(Vec a, Vec b) { return _mm256_max_ps(a, b); }
 DNNL_OPS_INLINE Vec Minimum(Vec a, Vec b) { return _mm256_min_ps(a, b); }
 DNNL_OPS_INLINE Vec Sqrt(Vec a) { return _mm256_sqrt_ps(a); }
 #else
+// NEON's own instructions would not do: one pair gives the NaN, and the other gives the number.
 DNNL_OPS_INLINE Vec Maximum(Vec a, Vec b) { return a > b ? a : b; }
 DNNL_OPS_INLINE Vec Minimum(Vec a, Vec b) { return a < b ? a : b; }
 DNNL_OPS_INLINE Vec Sqrt(Vec a) {
+#if defined(__aarch64__)
+  return vsqrtq_f32(a);
+#else
   return Vec{__builtin_sqrtf(a[0]), __builtin_sqrtf(a[1]), __builtin_sqrtf(a[2]),
              __builtin_sqrtf(a[3])};
+#endif
 }
 #endif
 
@@ -109,6 +114,8 @@ struct Pack {
     return _mm512_movepi32_mask(reinterpret_cast<__m512i>(above)) == 0xffff;
 #elif defined(DNNL_OPS_BUILD_AVX2)
     return _mm256_movemask_ps(reinterpret_cast<Vec>(above)) == 0xff;
+#elif defined(__aarch64__)
+    return vmaxvq_s32(above) != 0;
 #else
     return (above[0] & above[1] & above[2] & above[3]) != 0;
 #endif

@@ -10,6 +10,8 @@
 
 #if defined(__x86_64__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "base/integer.h"
@@ -26,7 +28,7 @@ constexpr Isa kIsa = Isa::kAvx512;
 #elif defined(DNNL_OPS_BUILD_AVX2)
 constexpr Isa kIsa = Isa::kAvx2;
 #else
-constexpr Isa kIsa = Isa::kPortable;
+constexpr Isa kIsa = kBaselineIsa;
 #endif
 
 constexpr int64_t kLanes = VectorLanes(kIsa);
@@ -102,6 +104,33 @@ DNNL_OPS_INLINE Vec PickInQuads(Vec value, IntVec index) {
   return _mm256_permutevar_ps(value, reinterpret_cast<__m256i>(index));
 }
 
+#elif defined(__aarch64__)
+
+DNNL_OPS_INLINE Vec Fma(Vec a, Vec b, Vec c) { return vfmaq_f32(c, a, b); }
+DNNL_OPS_INLINE Vec LoadFirst(const float* from, int64_t count) {
+  if (count == kLanes) return Load(from);
+  float odd = 0;
+  if ((count & 1) != 0) __builtin_memcpy(&odd, from + count - 1, sizeof(odd));
+  if ((count & 2) == 0) return Vec{odd, 0, 0, 0};
+  float32x2_t pair;
+  __builtin_memcpy(&pair, from, sizeof(pair));
+  return vcombine_f32(pair, float32x2_t{odd, 0});
+}
+DNNL_OPS_INLINE void StoreFirst(float* to, Vec value, int64_t count) {
+  if (count == kLanes) return Store(to, value);
+  float32x2_t rest = vget_low_f32(value);
+  if ((count & 2) != 0) {
+    __builtin_memcpy(to, &rest, sizeof(rest));
+    rest = vget_high_f32(value);
+  }
+  const float odd = rest[0];
+  if ((count & 1) != 0) __builtin_memcpy(to + count - 1, &odd, sizeof(odd));
+}
+DNNL_OPS_INLINE Vec PickInQuads(Vec value, IntVec index) {
+  const auto bytes = reinterpret_cast<uint8x16_t>(index * 0x04040404 + 0x03020100);
+  return reinterpret_cast<Vec>(vqtbl1q_u8(reinterpret_cast<uint8x16_t>(value), bytes));
+}
+
 #else
 
 DNNL_OPS_INLINE Vec Fma(Vec a, Vec b, Vec c) { return a * b + c; }
@@ -120,6 +149,17 @@ DNNL_OPS_INLINE Vec PickInQuads(Vec value, IntVec index) {
 }
 
 #endif
+
+// a * b + c for an `a` that several vectors are multiplied by.
+DNNL_OPS_INLINE Vec FmaByScalar(float a, Vec b, Vec c) {
+#if defined(__aarch64__)
+  // Compilers would spread `a` over a register first, which costs a vector instruction.
+  asm("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(c) : "w"(b), "w"(a));
+  return c;
+#else
+  return Fma(Splat(a), b, c);
+#endif
+}
 
 // For loops whose last vector may be partial: `left` is the number of floats left, at least 1.
 DNNL_OPS_INLINE Vec LoadUpTo(const float* from, int64_t left) {

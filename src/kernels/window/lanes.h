@@ -64,6 +64,8 @@ DNNL_OPS_INLINE bool AnyLane(IntVec mask) {
   return _mm512_movepi32_mask(reinterpret_cast<__m512i>(mask)) != 0;
 #elif defined(DNNL_OPS_BUILD_AVX2)
   return _mm256_movemask_ps(reinterpret_cast<Vec>(mask)) != 0;
+#elif defined(__aarch64__)
+  return vminvq_s32(mask) != 0;
 #else
   return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
 #endif
