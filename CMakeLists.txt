@@ -3,7 +3,11 @@ project(dnnl_ops VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "CPU operators for deep learning, with MXNet's DNNL* interface")
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
-option(BUILD_SHARED_LIBS "Build a shared library" ON)
+# These reach the whole build, so under add_subdirectory they are the parent's to choose.
+if(top_level)
+  option(BUILD_SHARED_LIBS "Build a shared library" ON)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
 option(DNNL_OPS_BUILD_TESTS "Build the tests" ${top_level})
 option(DNNL_OPS_BUILD_EXAMPLES "Build the examples" ${top_level})
 option(DNNL_OPS_BUILD_BENCHMARKS "Build the benchmarks" ${top_level})
@@ -17,7 +21,6 @@ endif()
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${DNNL_OPS_WERROR}>:-Werror>)
 
 include(cmake/Dependencies.cmake)

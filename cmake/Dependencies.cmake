@@ -1,4 +1,12 @@
 # What the library itself needs. All but OpenMP are used as headers only.
+if(NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+  message(FATAL_ERROR "dnnl_ops needs a 64-bit target")
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
+  message(FATAL_ERROR "dnnl_ops needs GCC 12 or later for its vector shuffles, or Clang; "
+                      "this is GCC ${CMAKE_CXX_COMPILER_VERSION}")
+endif()
+
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)

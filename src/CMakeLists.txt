@@ -1,4 +1,4 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cc)
 set(simd_sources ${sources})
 list(FILTER simd_sources INCLUDE REGEX "\\.simd\\.cc$")
 list(FILTER sources EXCLUDE REGEX "\\.simd\\.cc$")
@@ -13,35 +13,42 @@ target_include_directories(dnnl_ops_private SYSTEM INTERFACE
   ${DMLC_INCLUDE_DIR} ${NLOHMANN_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR} ${XBYAK_INCLUDE_DIR})
 target_compile_definitions(dnnl_ops_private INTERFACE
   DMLC_LOG_STACK_TRACE=0 DMLC_LOG_BEFORE_THROW=0 EIGEN_DONT_PARALLELIZE)
-# Kernels write their FMAs out, so that results do not depend on what the compiler fuses.
-target_compile_options(dnnl_ops_private INTERFACE -ffp-contract=off -fno-math-errno)
+# In a static library, the linker would mix these headers' inline code with a host's copy, which
+# may be of another version or built for other instructions.
+target_compile_definitions(dnnl_ops_private INTERFACE Eigen=dnnl_ops_eigen Xbyak=dnnl_ops_xbyak)
+# These follow the builder's flags, and so overrule them. Kernels write their FMAs out, so that
+# results do not depend on what the compiler fuses. LTO could move code between instruction sets.
+target_compile_options(dnnl_ops_private INTERFACE -fno-fast-math -ffp-contract=off -fno-math-errno -fno-lto)
 # `omp simd` is only a hint, but Clang warns of each loop where it cannot follow it.
 target_compile_options(dnnl_ops_private INTERFACE $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 target_link_libraries(dnnl_ops_private INTERFACE OpenMP::OpenMP_CXX Threads::Threads Eigen3::Eigen)
 
 set(objects)
-function(add_objects name)
+function(dnnl_ops_add_objects name)
   cmake_parse_arguments(arg "" "" "SOURCES;FLAGS" ${ARGN})
   add_library(dnnl_ops_${name} OBJECT ${arg_SOURCES})
   target_link_libraries(dnnl_ops_${name} PRIVATE dnnl_ops_private)
   target_compile_options(dnnl_ops_${name} PRIVATE -fno-semantic-interposition ${arg_FLAGS})
   set_target_properties(dnnl_ops_${name} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+    INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF)
   set(objects ${objects} $<TARGET_OBJECTS:dnnl_ops_${name}> PARENT_SCOPE)
 endfunction()
 
 # These run once for a model or a plan, so they are built for compile time and size.
 set(planning_sources ${sources})
-set(planning "/src/(io/|graph/(passes/|program|source|plan))")
+set(planning "^(io/|graph/(passes/|program|source|plan))")
 list(FILTER planning_sources INCLUDE REGEX ${planning})
 list(FILTER sources EXCLUDE REGEX ${planning})
 
 # Narrowest first: of two copies of an inline function, the linker keeps the first.
-add_objects(common SOURCES ${sources} FLAGS $<$<CONFIG:Release>:-O2>)
-add_objects(planning SOURCES ${planning_sources} FLAGS $<$<CONFIG:Release>:-Os>)
+dnnl_ops_add_objects(common SOURCES ${sources} FLAGS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+dnnl_ops_add_objects(planning SOURCES ${planning_sources} FLAGS $<$<NOT:$<CONFIG:Debug>>:-Os>)
 precompile(dnnl_ops_common operator/ops/prelude.h)
 precompile(dnnl_ops_planning graph/program.h base/error.h)
-add_objects(portable SOURCES ${simd_sources})
+# Vector kernels are optimised in Debug too, where they would otherwise keep no value in a register,
+# and would emit the standard library's inline functions with wide instructions.
+dnnl_ops_add_objects(portable SOURCES ${simd_sources} FLAGS -O3)
 if(DNNL_OPS_X86)
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi2)
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
@@ -50,7 +57,7 @@ if(DNNL_OPS_X86)
     if(isa IN_LIST isas_left_out)  # By Sanitizers.cmake, to save compiling.
       target_compile_definitions(dnnl_ops_private INTERFACE DNNL_OPS_WITHOUT_${name})
     else()
-      add_objects(${isa} SOURCES ${simd_sources} FLAGS -DDNNL_OPS_BUILD_${name} ${${isa}_flags})
+      dnnl_ops_add_objects(${isa} SOURCES ${simd_sources} FLAGS -O3 -DDNNL_OPS_BUILD_${name} ${${isa}_flags})
     endif()
   endforeach()
 endif()
@@ -64,6 +71,8 @@ set_target_properties(dnnl_ops PROPERTIES
   LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 target_link_options(dnnl_ops PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+# After -Ofast or its like, the compiler would link code that makes every user flush subnormals.
+target_link_options(dnnl_ops PRIVATE -O2 -fno-fast-math -fno-unsafe-math-optimizations)
 
 # The same objects with their hidden symbols in reach, for tests that look inside.
 add_library(dnnl_ops_internal STATIC EXCLUDE_FROM_ALL ${objects})
