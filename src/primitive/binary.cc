@@ -1,6 +1,10 @@
 #include "primitive/binary.h"
 
+#include <cmath>
+
 #include "base/element_type.h"
+#include "kernels/eltwise/int32.h"
+
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
 #include "primitive/reorder.h"
@@ -20,6 +24,16 @@ int64_t CyclesPerVector(BinaryKind kind) {
   return kind >= BinaryKind::kPower && !IsPredicate(kind) ? 8 : 3;
 }
 
+// Null unless 32 bits give the result. Sums and products wrap alike whatever the operands' width.
+MapKernel Int32Kernel(BinaryKind kind, double p, int a, int b, int output) {
+  const bool wraps = kind == BinaryKind::kAdd || kind == BinaryKind::kMul;
+  const auto serves = [=](int dtype) { return !IsFloat(dtype) && (wraps || dtype != kInt64); };
+  const bool narrow_output = output == kInt32 || output == kInt8 || output == kUint8;
+  if (!IsCheap(kind) || !narrow_output || !serves(a) || !serves(b)) return nullptr;
+  if (kind == BinaryKind::kAdd && !(std::abs(p) <= INT32_MAX)) return nullptr;
+  return GetKernels<Int32Kernels>().binary[static_cast<int>(kind)];
+}
+
 }  // namespace
 
 int ArithmeticType(int dtype) { return IsFloat(dtype) ? ComputeType(dtype) : kInt64; }
@@ -32,6 +46,10 @@ void RunBinary(BinaryKind kind, double p, int dtype, const MapInput& a, const Ma
       nullptr, masks ? kFloat32 : ArithmeticType(dtype), CyclesPerVector(kind), {a, b}, output, p};
   if (job.dtype == kInt64) {
     job.kernel = IntegerKernel(kind);
+    if (const MapKernel narrow = Int32Kernel(kind, p, a.dtype, b.dtype, output.dtype)) {
+      job.kernel = narrow;
+      job.dtype = kInt32;
+    }
     return RunMap(job);
   }
   const BinaryKernels& kernels = GetKernels<BinaryKernels>(job.dtype);
