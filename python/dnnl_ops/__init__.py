@@ -1,0 +1,76 @@
+"""CPU operators for deep learning: arrays, operators by name, graphs and model files.
+
+The submodules `torch`, `mxnet` and `onnx_backend` import their frameworks when they are first used.
+"""
+
+import importlib
+from types import ModuleType
+
+from dnnl_ops._core import (
+    Error,
+    NDArray,
+    Value,
+    __version__,
+    array,
+    clear_cache,
+    from_dlpack,
+    gemm,
+    get_isa,
+    get_math_mode,
+    get_num_threads,
+    get_verbose,
+    is_jit_enabled,
+    last_kernels,
+    list_operators,
+    set_cache_capacity,
+    set_jit_enabled,
+    set_math_mode,
+    set_max_isa,
+    set_num_threads,
+    set_random_seed,
+    set_verbose,
+)
+from dnnl_ops._files import load, load_params, save_params
+from dnnl_ops._graph import CompiledGraph, Graph
+from dnnl_ops._operator import Operator, invoke
+from dnnl_ops._settings import cache_stats, set_log_sink
+
+__all__ = [
+    "CompiledGraph",
+    "Error",
+    "Graph",
+    "NDArray",
+    "Operator",
+    "Value",
+    "__version__",
+    "array",
+    "cache_stats",
+    "clear_cache",
+    "from_dlpack",
+    "gemm",
+    "get_isa",
+    "get_math_mode",
+    "get_num_threads",
+    "get_verbose",
+    "invoke",
+    "is_jit_enabled",
+    "last_kernels",
+    "list_operators",
+    "load",
+    "load_params",
+    "save_params",
+    "set_cache_capacity",
+    "set_jit_enabled",
+    "set_log_sink",
+    "set_math_mode",
+    "set_max_isa",
+    "set_num_threads",
+    "set_random_seed",
+    "set_verbose",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("mxnet", "onnx_backend", "torch"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

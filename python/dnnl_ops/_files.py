@@ -1,0 +1,42 @@
+"""Model and parameter files."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from dnnl_ops import _core
+from dnnl_ops._graph import CompiledGraph
+
+Path = str | os.PathLike[str]
+
+
+def _existing(path: Path) -> bytes:
+    """Raise Python's own OSError for a file that is missing or closed to us."""
+    if not os.path.exists(path) or os.path.isfile(path) or os.path.isdir(path):
+        open(path, "rb").close()
+    return os.fsencode(path)
+
+
+def load(
+    path: Path, params: Path | None = None, *, math_mode: str | None = None, optimize: bool = True
+) -> CompiledGraph:
+    """Read an MXNet symbol if the name ends in ".json", and otherwise an ONNX model.
+
+    The parameters of "m-symbol.json" are in "m-0000.params", unless `params` names another file.
+    """
+    graph = _core.load_model(_existing(path), b"" if params is None else _existing(params))
+    return CompiledGraph(graph, False, math_mode, optimize)
+
+
+def load_params(path: Path) -> dict[str, _core.NDArray] | list[_core.NDArray]:
+    """Read MXNet's .params format: a dict, or a list if the arrays have no names."""
+    items = _core.load_params(_existing(path))
+    if items and not any(name for name, _ in items):
+        return [array for _, array in items]
+    return dict(items)
+
+
+def save_params(path: Path, arrays: Mapping[str, object] | Sequence[object]) -> None:
+    """Write a dict or a list of arrays in MXNet's .params format, all or nothing."""
+    os.stat(os.path.dirname(os.path.abspath(path)))
+    items = list(arrays.items()) if isinstance(arrays, Mapping) else [("", x) for x in arrays]
+    _core.save_params(os.fsencode(path), items)

@@ -1,0 +1,46 @@
+// dnnl_ops._core. The package around it is what users see.
+#include <cstring>
+#include <stdexcept>
+
+#include "common.h"
+
+namespace dnnl_ops::python {
+namespace {
+
+// The library's dmlc::Error is a runtime_error.
+void TranslateError(const std::exception_ptr& thrown, void* error_type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::runtime_error& error) {
+    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
+        error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "backslashreplace"));
+    if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(error_type), message.ptr());
+  }
+}
+
+void BindError(nb::module_& module) {
+  // Never freed, since the translator keeps it.
+  PyObject* type = PyErr_NewExceptionWithDoc(
+      "dnnl_ops.Error", "The library refused its arguments or a file. The message says why.",
+      nb::make_tuple(nb::handle(PyExc_ValueError), nb::handle(PyExc_RuntimeError)).ptr(), nullptr);
+  if (type == nullptr) throw nb::python_error();
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(TranslateError, type);
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  // Frameworks keep arrays in their caches until the process ends.
+  nb::set_leak_warnings(false);
+  module.attr("__version__") = DNNL_OPS_VERSION;
+  BindError(module);
+  BindArrays(module);
+  BindOperators(module);
+  BindGraphs(module);
+  BindGemm(module);
+  BindSettings(module);
+  BindOpenMp(module);
+}
+
+}  // namespace dnnl_ops::python
