@@ -116,6 +116,10 @@ class Builder:
     def constant(self, number: float, dtype: torch.dtype, shape: Sequence[int] = ()) -> Value:
         return self.op("_full", shape=shape, dtype=dtype, value=exact_double(number))
 
+    def placeholder(self, shape: Sequence[int], dtype: torch.dtype) -> Value:
+        """For an input of which an operator reads only the shape and the type."""
+        return self.expand(self.constant(0, dtype), shape)
+
     def cast(self, x: Value, dtype: torch.dtype) -> Value:
         return x if x.dtype == dtype else self.op("Cast", x, dtype=dtype)
 

@@ -1,5 +1,17 @@
 """Translations of aten operators into ours. Importing a family's module fills the table."""
 
+from . import (  # noqa: F401
+    activation,
+    arithmetic,
+    convolution,
+    creation,
+    indexing,
+    matmul,
+    movement,
+    normalization,
+    pooling,
+    reduction,
+)
 from .table import RULES, rule, translate
 
 __all__ = ["RULES", "rule", "translate"]

@@ -1,0 +1,74 @@
+"""Gathering by tensors of indices. An index out of range is an error when the steps run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+
+from ..builder import Builder, Value, require
+from .movement import permute, stack
+from .operands import axis_of, broadcast_shape, float_type, require_elements
+from .table import rule
+
+
+def _require_indices(*indices: Value) -> None:
+    require(all(x.dtype in (torch.int32, torch.int64) for x in indices), "a mask for indices")
+
+
+@rule("embedding")
+def _embedding(b: Builder, weight: Value, indices: Value, *_for_backward: object) -> Value:
+    _require_indices(indices)
+    require(weight.ndim == 2, "a weight that is no matrix")
+    return b.op("take", weight, indices, mode="raise")
+
+
+@rule("embedding_dense_backward")
+def _embedding_backward(
+    b: Builder, grad: Value, indices: Value, rows: int, padding: int, by_frequency: bool
+) -> Value:
+    float_type(grad)
+    _require_indices(indices)
+    require(grad.ndim, "a wrong rank")
+    require(not by_frequency, "scale_grad_by_freq")
+    attrs = {"input_dim": rows, "output_dim": grad.shape[-1], "mode": "raise", "dtype": grad.dtype}
+    padding_idx = padding if 0 <= padding < rows else None
+    return b.ops("_backward_Embedding", grad, indices, padding_idx=padding_idx, **attrs)[1]
+
+
+@rule("index_select")
+def _index_select(b: Builder, x: Value, dim: int, indices: Value) -> Value:
+    _require_indices(indices)
+    require(x.ndim and indices.ndim <= 1, "a wrong rank")
+    vector = b.reshape(indices, (indices.numel,))
+    return b.op("take", x, vector, axis=axis_of(dim, x.ndim), mode="raise")
+
+
+@rule("gather")
+def _gather(b: Builder, x: Value, dim: int, indices: Value, _sparse_grad: bool) -> Value:
+    _require_indices(indices)
+    require_elements(indices)
+    operands = [b.reshape(v, v.shape or (1,)) for v in (x, indices)]
+    result = b.op("gather_elements", *operands, axis=axis_of(dim, x.ndim), mode="raise")
+    return b.reshape(result, indices.shape)
+
+
+@rule("index.Tensor")
+def _index(b: Builder, x: Value, indices: Sequence[Value | None]) -> Value:
+    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+    require(given and len(indices) <= x.ndim, "a wrong number of indices")
+    _require_indices(*given.values())
+    require_elements(x)
+    first, last = min(given), max(given)
+    if first == last:
+        return b.op("take", x, given[first], axis=first, mode="from_end")
+    shape = broadcast_shape(*(index.shape for index in given.values()))
+    tuples = stack(b, [b.expand(index, shape) for index in given.values()], 0)
+    others = [axis for axis in range(x.ndim) if axis not in given]
+    result = b.op("gather_nd", permute(b, x, [*given, *others]), tuples)
+    if last - first >= len(given):
+        return result
+    # The axes of adjacent indices stand where those did, and not in front.
+    axes = list(range(result.ndim))
+    rank = len(shape)
+    return permute(b, result, axes[rank : rank + first] + axes[:rank] + axes[rank + first :])
