@@ -101,8 +101,8 @@ class Builder:
         attrs = {key: _attribute(value) for key, value in attrs.items()}
         try:
             operator = _parse(name, tuple(attrs.items()), repr(attrs))
-            shapes = operator.infer_shape([value.shape for value in given])
-            types = operator.infer_type([TYPE_NAMES[value.dtype] for value in given])
+            _, shapes = operator.infer_shape([value.shape for value in given])
+            _, types = operator.infer_type([TYPE_NAMES[value.dtype] for value in given])
         except Error as error:
             raise Unsupported(str(error)) from None
         outputs = tuple(Value(s, _TYPES[t]) for s, t in zip(shapes, types, strict=True))

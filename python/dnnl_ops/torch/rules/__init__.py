@@ -10,6 +10,7 @@ from . import (  # noqa: F401
     movement,
     normalization,
     pooling,
+    recurrent,
     reduction,
 )
 from .table import RULES, rule, translate

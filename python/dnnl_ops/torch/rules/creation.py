@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ..builder import Builder, Value, exact_double, require
-from .operands import broadcast_shape, result_type, scalar
+from .operands import Operand, broadcast_shape, result_type, scalar
 from .table import rule
 
 _Sizes = Sequence[int]
@@ -50,7 +50,9 @@ def _to_type(b: Builder, x: Value, dtype: torch.dtype | None, *_masked_grad: obj
 
 
 @rule("copy")
-def _copy(b: Builder, target: Value, source: Value, _non_blocking: bool) -> Value:
+def _copy(b: Builder, target: Value, source: Operand, _non_blocking: bool) -> Value:
+    if not isinstance(source, Value):
+        return _fill(b, target, source)
     require(broadcast_shape(target.shape, source.shape) == target.shape, "a larger source")
     return b.expand(_convert(b, source, target.dtype), target.shape)
 
@@ -63,6 +65,13 @@ def _filled(b: Builder, shape: _Sizes, value: float, dtype: torch.dtype) -> Valu
 @rule("fill.Scalar zero")
 def _fill(b: Builder, x: Value, value: float = 0) -> Value:
     return _filled(b, x.shape, value, x.dtype)
+
+
+@rule("fill.Tensor")
+def _fill_from(b: Builder, x: Value, value: Operand) -> Value:
+    if isinstance(value, Value):
+        require(not value.shape and value.dtype == x.dtype, "a value of another type or rank")
+    return _copy(b, x, value, False)
 
 
 @rule("full")

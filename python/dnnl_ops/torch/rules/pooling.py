@@ -16,7 +16,7 @@ _Attrs = dict[str, object]
 
 
 def _pool(b: Builder, name: str, rank: int, inputs: Sequence[Value], attrs: _Attrs) -> list[Value]:
-    float_type(*(x for x in inputs[:2]))
+    float_type(*inputs[:2])
     ndim = inputs[0].ndim
     require(ndim in (rank + 1, rank + 2) and all(x.ndim == ndim for x in inputs), "a wrong rank")
     batch = (1,) * (rank + 2 - ndim)
