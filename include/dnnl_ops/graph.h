@@ -41,7 +41,9 @@ class DNNL_OPS_API Graph {
 
   Value AddInput(const std::string& name, const TShape& shape = TShape::Unknown(), int dtype = -1);
   /// Copies the values. Arrays that change, such as weights in training, must be inputs.
-  Value AddConstant(const NDArray& array, const std::string& name = "");
+  /// Without `copy` it keeps the array itself, which must be plain and must never change again.
+  /// Graphs that keep the same array share its folded and packed forms.
+  Value AddConstant(const NDArray& array, const std::string& name = "", bool copy = true);
   /// Returns the operator's outputs, hidden ones last. Backward operators are ordinary nodes.
   /// Shapes and types are checked when they are known, by CompiledGraph::Run. Of `attrs` it reads
   /// the operator,

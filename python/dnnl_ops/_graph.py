@@ -88,9 +88,13 @@ class Graph:
         """Add the next input. None, and a size of -1, allow any."""
         return self._graph.add_input(name, shape, dtype)
 
-    def add_constant(self, values: object, name: str = "") -> _core.Value:
-        """Copy an array in. Arrays that change, such as weights in training, must be inputs."""
-        return self._graph.add_constant(values, name)
+    def add_constant(self, values: object, name: str = "", *, copy: bool = True) -> _core.Value:
+        """Copy an array in. Arrays that change, such as weights in training, must be inputs.
+
+        Without `copy` the graph keeps the array itself, which must be plain and must never change
+        again. Graphs that keep the same NDArray share its folded and packed forms.
+        """
+        return self._graph.add_constant(values, name, copy)
 
     def add_node(
         self, op: Operator | str, inputs: Sequence[_core.Value], /, **attributes: object

@@ -81,10 +81,10 @@ void BindBuilder(nb::module_& module) {
           "name"_a, "shape"_a.none(), "dtype"_a.none())
       .def(
           "add_constant",
-          [](Graph& self, nb::handle values, nb::handle name) {
-            return self.AddConstant(Read(values).array, FromText(name));
+          [](Graph& self, nb::handle values, nb::handle name, bool copy) {
+            return self.AddConstant(Read(values).array, FromText(name), copy);
           },
-          "values"_a.none(), "name"_a)
+          "values"_a.none(), "name"_a, "copy"_a)
       .def("add_node", AddNode, "op"_a, "inputs"_a)
       .def(
           "add_output",

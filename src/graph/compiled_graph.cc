@@ -6,9 +6,9 @@
 #include "base/error.h"
 #include "graph/executor.h"
 #include "graph/planner.h"
+#include "graph/run_memory.h"
 #include "operator/node.h"
 #include "runtime/lock.h"
-#include "runtime/memory.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops {
@@ -60,29 +60,28 @@ class InputKey {
 };
 
 // Lends out list nodes, so that neither taking nor returning one allocates.
-template <typename T>
-class Pool {
+class ExecutorPool {
  public:
   // Has one element, or none if all are out.
-  std::list<T> Take() {
-    std::list<T> loan;
+  std::list<Executor> Take() {
+    std::list<Executor> loan;
     const std::lock_guard lock(LibraryMutex(LockName::kGraph));
     if (!idle_.empty()) loan.splice(loan.end(), idle_, idle_.begin());
     return loan;
   }
-  void Return(std::list<T>& loan) {
+  void Return(std::list<Executor>& loan) {
     const std::lock_guard lock(LibraryMutex(LockName::kGraph));
     idle_.splice(idle_.begin(), loan);
   }
 
  private:
-  std::list<T> idle_;
+  std::list<Executor> idle_;
 };
 
 struct KeptPlan {
   std::vector<InputKey> keys;
   Plan plan;
-  Pool<Executor> executors;
+  ExecutorPool executors;
 };
 
 }  // namespace
@@ -103,18 +102,11 @@ class Engine {
     std::shared_ptr<KeptPlan> kept = FindPlan(inputs);
     if (!kept) kept = AddPlan(inputs);
 
-    // A run that throws drops both loans, and with them the caller's arrays.
+    // A run that throws drops the executor, and with it the caller's arrays.
     std::list<Executor> executor = kept->executors.Take();
     if (executor.empty()) executor.emplace_back(kept->plan);
-    std::list<Buffer> arena = arenas_.Take();
-    const auto bytes = static_cast<size_t>(kept->plan.arena_bytes);
-    if (arena.empty() || arena.front().bytes() < bytes) {
-      arena.clear();
-      arena.emplace_back(bytes);
-    }
-    std::vector<NDArray> outputs =
-        executor.front().Run(inputs, static_cast<char*>(arena.front().data()), report);
-    arenas_.Return(arena);
+    const ArenaLoan arena(static_cast<size_t>(kept->plan.arena_bytes));
+    std::vector<NDArray> outputs = executor.front().Run(inputs, arena.data(), report);
     kept->executors.Return(executor);
     return outputs;
   }
@@ -144,9 +136,9 @@ class Engine {
   std::shared_ptr<KeptPlan> AddPlan(const std::vector<NDArray>& inputs) {
     auto kept = std::make_shared<KeptPlan>();
     std::vector<bool> fixed;
-    kept->plan = MakePlan(SourceBridge::Of(graph_), options_, inputs, pool_, &fixed);
+    kept->plan = MakePlan(SourceBridge::Of(graph_), options_, inputs, &fixed);
     for (size_t i = 0; i < inputs.size(); ++i) kept->keys.emplace_back(inputs[i], fixed[i]);
-    pool_.ForgetUnused();
+    ForgetUnusedConstants();
     std::list<std::shared_ptr<KeptPlan>> evicted;  // Freed after the lock is released.
     const std::lock_guard lock(LibraryMutex(LockName::kGraph));
     plans_.push_front(kept);
@@ -156,10 +148,9 @@ class Engine {
 
   const Graph graph_;
   const CompileOptions options_;
-  ConstantPool pool_;
   // The most recently used first. Guarded by LockName::kGraph.
   std::list<std::shared_ptr<KeptPlan>> plans_;
-  Pool<Buffer> arenas_;
+  RunMemoryUser memory_user_;
 };
 
 }  // namespace graph

@@ -1,9 +1,8 @@
-// The computed constants of one graph, such as folded weights, which its plans share.
+// Computed constants, such as folded weights, which all plans of the process share.
 #pragma once
 
 #include <memory>
 #include <string>
-#include <unordered_map>
 
 #include "dnnl_ops/ndarray.h"
 
@@ -15,17 +14,10 @@ using ConstantArray = std::shared_ptr<const NDArray>;
 // is seldom read again.
 void ReleaseIfMapped(const NDArray& constant);
 
-// It keeps nothing alive. An empty recipe is never found.
-class ConstantPool {
- public:
-  ConstantArray Find(const std::string& recipe);
-  // Returns the array that is in the pool, which another thread may have put there first.
-  ConstantArray Share(const std::string& recipe, const NDArray& array);
-  void ForgetUnused();
-
- private:
-  // Guarded by LockName::kGraph.
-  std::unordered_map<std::string, std::weak_ptr<const NDArray>> arrays_;
-};
+// The pool keeps nothing alive. An empty recipe is never found.
+ConstantArray FindConstant(const std::string& recipe);
+// Returns the array that is in the pool, which another thread may have put there first.
+ConstantArray ShareConstant(const std::string& recipe, const NDArray& array);
+void ForgetUnusedConstants();
 
 }  // namespace dnnl_ops::graph

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "graph/run_memory.h"
 #include "ndarray/array.h"
 #include "operator/call.h"
 
@@ -43,7 +44,7 @@ std::vector<NDArray> Executor::Run(const std::vector<NDArray>& inputs, char* are
   std::vector<NDArray> outputs;
   outputs.reserve(plan_.outputs.size());
   for (const Place& output : plan_.outputs)
-    outputs.push_back(ArrayBridge::Uninitialized(output.layout, output.dtype));
+    outputs.push_back(NewResult(output.layout, output.dtype));
   for (const auto& [array, place] : wrapped_) {
     const PlanBuffer& buffer = plan_.buffers[place->buffer];
     const std::vector<NDArray>& owners = buffer.kind == PlanBuffer::Kind::kInput ? inputs : outputs;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "graph/source.h"
+#include "ndarray/array.h"
 
 namespace dnnl_ops {
 
@@ -34,9 +35,16 @@ Graph::Value Graph::AddInput(const std::string& name, const TShape& shape, int d
   return ValueAt(OwnSource().AddInput({name, shape, dtype}));
 }
 
-Graph::Value Graph::AddConstant(const NDArray& array, const std::string& name) {
+Graph::Value Graph::AddConstant(const NDArray& array, const std::string& name, bool copy) {
   Require(!array.is_none(), "constant '", name, "' holds no array (is_none() is true)");
-  return ValueAt(OwnSource().AddConstant(name, array.Reorder(Layout::Plain(array.shape()))));
+  if (copy)
+    return ValueAt(OwnSource().AddConstant(name, array.Reorder(Layout::Plain(array.shape()))));
+  const detail::Array& inside = *detail::ArrayBridge::Find(array);
+  Require(inside.layout() != nullptr && inside.layout()->IsPlain(), "constant '", name,
+          "' must be plain, since it is not to be copied");
+  // A second promise would drop the packs that other graphs use.
+  if (!inside.storage().CanKeepPacks()) array.MarkConstant();
+  return ValueAt(OwnSource().AddConstant(name, array));
 }
 
 std::vector<Graph::Value> Graph::AddNode(const NodeAttrs& attrs, const std::vector<Value>& inputs) {

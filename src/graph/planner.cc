@@ -49,10 +49,10 @@ const Layout* StridedLayoutOf(const NDArray& array) {
 }
 
 Plan MakePlan(const Source& source, const CompileOptions& options,
-              const std::vector<NDArray>& inputs, ConstantPool& pool, std::vector<bool>* fixed) {
+              const std::vector<NDArray>& inputs, std::vector<bool>* fixed) {
   fixed->assign(inputs.size(), false);
   for (;;) {
-    Program program(options, pool);
+    Program program(options);
     try {
       Specialize(source, inputs, *fixed, program);
       return PlanProgram(program, inputs);

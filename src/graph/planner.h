@@ -13,6 +13,6 @@ const Layout* StridedLayoutOf(const NDArray& array);
 // Inputs whose values decide a shape are marked in `fixed`, and the plan holds for those values
 // alone.
 Plan MakePlan(const Source& source, const CompileOptions& options,
-              const std::vector<NDArray>& inputs, ConstantPool& pool, std::vector<bool>* fixed);
+              const std::vector<NDArray>& inputs, std::vector<bool>* fixed);
 
 }  // namespace dnnl_ops::graph

@@ -79,7 +79,7 @@ std::string ExactText(double number);
 
 class Program {
  public:
-  Program(const CompileOptions& options, ConstantPool& pool) : options_(options), pool_(pool) {}
+  explicit Program(const CompileOptions& options) : options_(options) {}
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -133,7 +133,6 @@ class Program {
   void RemoveIfUnused(Node* node);
 
   CompileOptions options_;
-  ConstantPool& pool_;
   std::string name_;
   std::deque<Value> values_;
   std::deque<Node> nodes_;

@@ -6,9 +6,11 @@
 
 #include "base/error.h"
 #include "dnnl_ops/registry.h"
+#include "dnnl_ops/settings.h"
 #include "graph/operator_kinds.h"
 #include "graph/program.h"
 #include "graph/size_limit.h"
+#include "ndarray/array.h"
 
 namespace dnnl_ops::graph {
 namespace {
@@ -17,8 +19,10 @@ constexpr size_t kLongestRecipe = 4096;
 // Intermediate constants up to this size stay with the program, since shapes are asked for often.
 constexpr size_t kSmallConstant = 4096;
 
-std::string RecipeOf(const Node& node) {
-  std::string recipe = node.attrs.op->name;
+std::string RecipeOf(const Node& node, const CompileOptions& options) {
+  const bool strict = options.math_mode.value_or(GetMathMode()) == MathMode::kStrict;
+  std::string recipe =
+      StrCat(node.attrs.op->name, options.is_train ? " training" : "", strict ? " strict" : "");
   for (const auto& [key, text] : std::map(node.attrs.dict.begin(), node.attrs.dict.end()))
     recipe += StrCat(" ", key, "=", text.size(), ":", text);
   for (const Value* input : node.inputs) {
@@ -85,7 +89,12 @@ Value* Program::NewConstant(const NDArray& array, std::string recipe) {
 }
 
 Value* Program::Weight(const NDArray& array, uint64_t id) {
-  return NewConstant(array, StrCat("#", id));
+  // Graphs that were given the same array share what they make of it.
+  const detail::Array& inside = *detail::ArrayBridge::Find(array);
+  const Storage& storage = inside.storage();
+  return NewConstant(array, inside.view() != nullptr
+                                ? StrCat("#", id)
+                                : StrCat("@", storage.id(), ":", storage.stamp()));
 }
 
 Value* Program::Literal(const NDArray& array) {
@@ -121,7 +130,7 @@ void Program::MarkConstant(Node& node) {
   if (!std::all_of(node.inputs.begin(), node.inputs.end(), is_constant) ||
       DrawsRandomNumbers(node, options_.is_train))
     return;
-  const std::string recipe = RecipeOf(node);
+  const std::string recipe = RecipeOf(node, options_);
   for (Value* output : node.outputs) {
     output->is_constant = true;
     if (!recipe.empty()) output->recipe = StrCat(output->index, recipe);
@@ -134,7 +143,7 @@ const NDArray& Program::Evaluate(Value* value) {
   Values intermediates;
   for (Values pending{value}; !pending.empty();) {
     Value* next = pending.back();
-    if (!next->array) next->array = pool_.Find(next->recipe);
+    if (!next->array) next->array = FindConstant(next->recipe);
     if (next->array) {
       pending.pop_back();
       continue;
@@ -147,7 +156,7 @@ const NDArray& Program::Evaluate(Value* value) {
     const std::vector<NDArray> arrays = Compute(node, context());
     for (Value* output : node.outputs) {
       if (output->array) continue;
-      output->array = pool_.Share(output->recipe, arrays[output->index]);
+      output->array = ShareConstant(output->recipe, arrays[output->index]);
       if (output != value && output->size() > kSmallConstant && output->uses == 1 &&
           node.outputs.size() == 1)
         intermediates.push_back(output);
@@ -160,8 +169,8 @@ const NDArray& Program::Evaluate(Value* value) {
 ConstantArray Program::EvaluateIn(Value* value, const Layout& layout) {
   if (Evaluate(value).layout() == layout) return value->array;
   const std::string recipe = value->recipe.empty() ? "" : StrCat("in ", layout, value->recipe);
-  const ConstantArray earlier = pool_.Find(recipe);
-  return earlier ? earlier : pool_.Share(recipe, value->array->Reorder(layout));
+  const ConstantArray earlier = FindConstant(recipe);
+  return earlier ? earlier : ShareConstant(recipe, value->array->Reorder(layout));
 }
 
 std::vector<double> Program::NumbersOf(Value* value) { return ElementsAs<double>(Evaluate(value)); }

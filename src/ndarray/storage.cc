@@ -47,6 +47,7 @@ void Storage::Convert(const Layout& layout) {
   Buffer converted = Allocate(layout, dtype_, Buffer::Fill::kNone);
   if (layout.Size() > 0) RunReorder(dtype_, data_, layout_, converted.data(), layout);
   buffer_ = std::move(converted);
+  owner_ = nullptr;
   data_ = static_cast<char*>(buffer_.data());
   layout_ = layout;
   distinct_ = true;

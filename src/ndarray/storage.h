@@ -39,6 +39,8 @@ class Storage {
   void Relabel(const Layout& layout) { layout_ = layout; }
   // For wrapped memory that nothing else refers to: the same layout at another address.
   void Repoint(char* data) { data_ = data; }
+  // For wrapped memory whose address nobody outside knows, and which its owner keeps alive.
+  void TakeAsOwned() { pinned_ = false; }
   // Moves the values to new memory in `layout`.
   void Convert(const Layout& layout);
   // Converts to plain, which views can follow though accesses and pointers cannot.

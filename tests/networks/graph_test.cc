@@ -79,22 +79,66 @@ TEST(Graph, TakesInputsInAnyLayoutAndShape) {
   }
 }
 
+int CountPacks(const CompiledGraph& compiled, const NDArray& input) {
+  const SettingsGuard guard;
+  int count = 0;
+  SetVerbose(1);
+  SetLogSink([&](const std::string& line) {
+    count += line.find("packed weight") != std::string::npos ? 1 : 0;
+  });
+  compiled.Run({input});
+  SetLogSink(nullptr);
+  return count;
+}
+
 TEST(Graph, PlansShareFoldedWeightsAndTheirPacks) {
   const Builder b = ResidualBlock();
   const CompiledGraph compiled(b.graph, {false, MathMode::kStrict});
-  const auto count_packs = [&](dim_t batch) {
-    const SettingsGuard guard;
-    int count = 0;
-    SetVerbose(1);
-    SetLogSink([&](const std::string& line) {
-      count += line.find("packed weight") != std::string::npos ? 1 : 0;
-    });
-    compiled.Run({NDArray(TShape{batch, 3, 9, 9})});
-    SetLogSink(nullptr);
-    return count;
+  EXPECT_EQ(CountPacks(compiled, NDArray(TShape{1, 3, 9, 9})), 2);
+  EXPECT_EQ(CountPacks(compiled, NDArray(TShape{2, 3, 9, 9})), 0);
+}
+
+TEST(Graph, GraphsThatKeepOneArrayShareWhatTheyMakeOfIt) {
+  std::vector<float> memory(size_t{16} * 8 * 9, 1);
+  const NDArray weight = NDArray::Wrap(memory.data(), TShape{16, 8, 3, 3});
+  const auto scaled_by = [&](const std::string& factor) {
+    Graph graph;
+    Attributes filters = Filters(16);
+    filters["no_bias"] = "True";
+    const Graph::Value y =
+        graph.AddNode(MakeAttrs("Convolution", filters),
+                      {graph.AddInput("x"), graph.AddConstant(weight, "w", false)})[0];
+    graph.AddOutput("y", graph.AddNode(MakeAttrs("_mul_scalar", {{"scalar", factor}}), {y})[0]);
+    return CompiledGraph(graph, {false, MathMode::kStrict});
   };
-  EXPECT_EQ(count_packs(1), 2);
-  EXPECT_EQ(count_packs(2), 0);
+  const NDArray x = ToArray({{1, 8, 9, 9}, 1.0});
+  const CompiledGraph twice = scaled_by("2");
+  EXPECT_EQ(CountPacks(twice, x), 1);
+  EXPECT_EQ(CountPacks(scaled_by("2"), x), 0);
+  EXPECT_EQ(ValuesOf(twice.Run({x})[0])[0], 2 * 32);
+  EXPECT_EQ(ValuesOf(scaled_by("3").Run({x})[0])[0], 3 * 32);
+  EXPECT_ERROR(Graph().AddConstant(weight.Transpose(), "w", false), "must be plain");
+}
+
+TEST(Graph, LargeResultsTakeTheMemoryOfDroppedOnes) {
+  Builder b;
+  b.Output(b.Add("relu", {b.Input(Layout::ChannelsLast({2, 16, 100, 100}))}));
+  const auto address = [](const NDArray& array) { return array.Read().data<float>(); };
+  std::optional<CompiledGraph> compiled(b.graph);
+  const NDArray kept = compiled->Run(b.inputs)[0];
+  const Values expected = ValuesOf(kept);
+  NDArray dropped = compiled->Run(b.inputs)[0];
+  const float* const memory = address(dropped);
+  EXPECT_NE(memory, address(kept));
+  dropped = NDArray();
+  // The system would give the same address to this one, had the memory gone back to it.
+  const NDArray other(kept.shape());
+  EXPECT_EQ(address(compiled->Run(b.inputs)[0]), memory);
+
+  // A result outlives its graph, and can change its layout like any array.
+  compiled.reset();
+  EXPECT_EQ(kept.data().dptr<float>()[1], expected[1]);
+  EXPECT_EQ(ValuesOf(kept), expected);
 }
 
 TEST(Graph, RunsFromSeveralThreadsAtOnce) {
