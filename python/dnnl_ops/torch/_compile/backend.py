@@ -1,0 +1,107 @@
+"""The way in from torch.compile, and the functions that it gets back."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import fx
+
+from .._threads import follow_torch_threads
+from . import frozen
+from .concrete import SymbolicGraph
+from .schedule import Role, Schedule
+
+# For each traced graph. A schedule holds no activations, and shares its folded weights.
+_MOST_SCHEDULES = 64
+
+
+class _CompiledFunction:
+    """One traced graph. Every model of the same code, frozen or not, may call it at any size."""
+
+    def __init__(self, module: fx.GraphModule, role: Role, math_mode: str | None) -> None:
+        # AOTAutograd then passes a list, which we empty so that arguments can be freed early.
+        self._boxed_call = True
+        self._graph = SymbolicGraph(module)
+        self._make_schedule = functools.partial(Schedule, self._graph, role, math_mode)
+        self._schedules = self._new_cache()
+
+    def _new_cache(self) -> Callable[..., Schedule]:
+        return functools.lru_cache(_MOST_SCHEDULES)(self._make_schedule)
+
+    def __call__(self, args: list[Any]) -> Sequence[Any]:
+        follow_torch_threads()
+        weights, caches = frozen.find(args)
+        if caches is None:
+            schedules = self._schedules
+        else:
+            schedules = caches.get(self) or caches.setdefault(self, self._new_cache())
+        return schedules(self._graph.sizes(args), weights).run(args)
+
+
+def _math_mode(options: Mapping[str, Any]) -> str | None:
+    for name in options.keys() - {"math_mode"}:
+        raise ValueError(f"dnnl_ops has no option {name!r}; its only option is 'math_mode'")
+    math_mode: str | None = options.get("math_mode")
+    if math_mode not in (None, "fast", "strict"):
+        raise ValueError(f"math_mode must be 'fast' or 'strict', but is {math_mode!r}")
+    return math_mode
+
+
+def compile_backend(
+    module: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+) -> Callable[..., Any]:
+    """What `torch.compile(model, backend="dnnl_ops")` calls, for inference and for training.
+
+    `options` may hold "math_mode", which is "fast" or "strict". `mode` tunes Inductor, and has no
+    effect here.
+    """
+    # These take seconds to import, which eager code should not pay.
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._functorch import config
+    from torch._functorch.partitioners import default_partition
+
+    del mode
+    math_mode = _math_mode(options or {})
+    roles = {name: Role(name) for name in ("inference", "forward", "backward")}
+
+    def partition(joint: fx.GraphModule, inputs: object, **kwargs: Any) -> object:
+        roles["forward"] = Role("forward", first_saved=kwargs["num_fwd_outputs"])
+        return default_partition(joint, inputs, **kwargs)
+
+    def compiler(name: str) -> Callable[..., _CompiledFunction]:
+        return lambda traced, _inputs: _CompiledFunction(traced, roles[name], math_mode)
+
+    # We never overwrite a saved tensor, so a backward pass may be run again.
+    with config.patch(donated_buffer=False):
+        compiled: Callable[..., Any] = aot_autograd(
+            inference_compiler=compiler("inference"),
+            fw_compiler=compiler("forward"),
+            bw_compiler=compiler("backward"),
+            partition_fn=partition,
+            keep_inference_input_mutations=True,
+        )(module, example_inputs)
+    return compiled
+
+
+def freeze(model: torch.nn.Module, **compile_arguments: Any) -> torch.nn.Module:
+    """Returns a compiled copy of `model` for inference, whose weights are folded and packed once.
+
+    The copy is in eval mode, and its parameters need no gradients. Later changes to `model` do not
+    reach it. Further arguments, such as `dynamic` and `options`, go to torch.compile.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"freeze takes a torch.nn.Module, but got {type(model).__name__}")
+    # Tensors that are made in inference mode do not count their changes.
+    with torch.inference_mode(False):
+        twin = copy.deepcopy(getattr(model, "_orig_mod", model)).eval().requires_grad_(False)
+        frozen.add(itertools.chain(twin.parameters(), twin.buffers()))
+    return torch.compile(twin, backend=compile_backend, **compile_arguments)

@@ -1,0 +1,173 @@
+"""A graph for one set of sizes, as a list of calls: our pieces, and PyTorch's operators between.
+
+PyTorch's operators and the caller see the strides that eager code would give them. What passes from
+piece to piece, also by way of the tensors that are saved for the backward pass, keeps our layouts.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import fx
+
+from . import report
+from .concrete import SymbolicGraph
+from .frozen import Weight
+from .piece import Piece
+from .stages import cut_into_stages
+from .tensors import Spec, restride
+from .translation import Translations
+
+aten = torch.ops.aten
+
+
+class Role(NamedTuple):
+    name: str
+    # The outputs from this one on are read only by the backward pass.
+    first_saved: int | None = None
+
+
+def _reshape_untracked(tensor: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    return aten._unsafe_view.default(tensor.reshape(shape), shape)
+
+
+# These give the same where they can, and copy a saved tensor whose strides allow no view.
+_RESHAPES = {aten.view.default: torch.reshape, aten._unsafe_view.default: _reshape_untracked}
+
+
+def _exports(
+    graph: fx.Graph, translations: Translations, stages: list[list[fx.Node]], role: Role
+) -> dict[fx.Node, bool]:
+    """The tensors that are needed outside their own stage, and whether with eager's strides."""
+    exports: dict[fx.Node, bool] = {}
+
+    def export(nodes: Iterable[object], strict: bool) -> None:
+        for node in nodes:
+            if isinstance(node, fx.Node):
+                base, views = translations.chain(node)
+                reshaped = any(view.target in _RESHAPES for view in views)
+                exports[base] = exports.get(base, False) or strict or reshaped
+
+    for stage in stages:
+        members = set(stage)
+        for node in stage:
+            sources = translations.sources(node)
+            if node in translations.ours:
+                export((s for s in sources if translations.producer(s) not in members), False)
+            else:
+                export(sources, True)
+    outputs = graph.output_node().args[0]
+    export(outputs, False)
+    export(outputs[: role.first_saved], True)
+    return exports
+
+
+class _CallWriter:
+    """Writes the graph of calls, making each view and item only when something reads it."""
+
+    def __init__(self, graph: fx.Graph, translations: Translations, role: Role) -> None:
+        self.calls = fx.Graph()
+        self._translations = translations
+        self._restrides_arguments = role.name == "backward"
+        self._made = {
+            node: self.calls.node_copy(node)
+            for node in graph.nodes
+            if node.op in ("placeholder", "get_attr")
+        }
+        self._as_eager: dict[fx.Node, fx.Node] = {}
+
+    def add_piece(self, piece: Piece, outputs: Iterable[fx.Node]) -> None:
+        inputs = [self._made.get(node) or self.for_pytorch(node) for node in piece.inputs]
+        call = self.calls.call_function(piece.run, tuple(inputs))
+        for index, node in enumerate(outputs):
+            self._made[node] = self.calls.call_function(operator.getitem, (call, index))
+
+    def for_pytorch(self, node: fx.Node) -> fx.Node:
+        if node not in self._as_eager:
+            spec = node.meta["spec"]
+            if node not in self._made:
+                call = self.calls.node_copy(node, self.for_pytorch)
+                call.target = _RESHAPES.get(node.target, node.target)
+            elif node.op == "placeholder" and self._restrides_arguments and isinstance(spec, Spec):
+                call = self.calls.call_function(restride, (self._made[node], spec))
+            else:
+                call = self._made[node]
+            self._as_eager[node] = call
+        return self._as_eager[node]
+
+
+class Schedule:
+    def __init__(
+        self,
+        symbolic: SymbolicGraph,
+        role: Role,
+        math_mode: str | None,
+        sizes: Sequence[int],
+        weights: Iterable[tuple[int, Weight]],
+    ) -> None:
+        graph = symbolic.concrete(sizes)
+        translations = Translations(graph)
+        stages = cut_into_stages(translations)
+        exports = _exports(graph, translations, stages, role)
+        arguments = list(graph.find_nodes(op="placeholder"))
+        frozen = {arguments[position]: weight for position, weight in weights}
+
+        writer = _CallWriter(graph, translations, role)
+        pieces = 0
+        for stage in stages:
+            if stage[0] not in translations.ours:
+                for node in stage:
+                    writer.for_pytorch(node)
+                continue
+            results = (result for node in stage for result in translations.ours[node].results)
+            outputs = {result: exports[result] for result in results if result in exports}
+            writer.add_piece(Piece(translations, stage, outputs, frozen, math_mode), outputs)
+            pieces += 1
+        writer.calls.output(fx.map_arg(graph.output_node().args[0], writer.for_pytorch))
+        self._calls = _Calls(writer.calls, symbolic.module)
+        placements = [
+            report.Placement(role.name, node.name, _name(node), translations.reasons.get(node))
+            for node in translations.work
+        ]
+        self._summary = report.GraphSummary(placements, pieces)
+
+    def run(self, args: list[Any]) -> Sequence[Any]:
+        report.note_graph(self._summary)
+        return self._calls.run(args)
+
+
+def _name(node: fx.Node) -> str:
+    is_operator = isinstance(node.target, torch._ops.OpOverload)
+    return str(node.target if is_operator else getattr(node.target, "__name__", node.target))
+
+
+class _Calls:
+    """Interprets a graph. Code that fx generates is never freed, and sizes may come without end."""
+
+    def __init__(self, graph: fx.Graph, module: fx.GraphModule) -> None:
+        self._arguments = list(graph.find_nodes(op="placeholder"))
+        self._attributes = {
+            node: operator.attrgetter(node.target)(module)
+            for node in graph.find_nodes(op="get_attr")
+        }
+        self._outputs = graph.output_node().args[0]
+        last_reader = {source: node for node in graph.nodes for source in node.all_input_nodes}
+        self._steps = [
+            (node, [source for source in node.all_input_nodes if last_reader[source] is node])
+            for node in graph.nodes
+            if node.op == "call_function"
+        ]
+
+    def run(self, args: list[Any]) -> Sequence[Any]:
+        live = dict(zip(self._arguments, args, strict=True))
+        live.update(self._attributes)
+        args.clear()
+        for node, last_read in self._steps:
+            arguments, keywords = fx.map_arg((node.args, node.kwargs), live.__getitem__)
+            live[node] = node.target(*arguments, **keywords)
+            for source in last_read:
+                del live[source]
+        return list(fx.map_arg(self._outputs, live.__getitem__))
