@@ -1,4 +1,4 @@
-# What the library itself needs. All but OpenMP are used as headers only.
+# What the library, the command and the Python package need. All but OpenMP are headers only.
 if(NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
   message(FATAL_ERROR "dnnl_ops needs a 64-bit target")
 endif()
@@ -7,14 +7,50 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
                       "this is GCC ${CMAKE_CXX_COMPILER_VERSION}")
 endif()
 
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(Threads REQUIRED)
-find_package(Eigen3 REQUIRED NO_MODULE)
-find_path(DMLC_INCLUDE_DIR dmlc/parameter.h REQUIRED)
-find_path(NLOHMANN_INCLUDE_DIR nlohmann/json.hpp REQUIRED)
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+# One error names all that is missing, since under pip each attempt is slow and its output long.
+set(missing_debian)
+set(missing_conda)
+macro(need found debian conda)
+  if(NOT ${found})
+    list(APPEND missing_debian ${debian})
+    list(APPEND missing_conda ${conda})
+  endif()
+endmacro()
+macro(need_header variable header debian conda)
+  find_path(${variable} ${header})
+  need(${variable} ${debian} ${conda})
+endmacro()
 
+find_package(Threads REQUIRED)
+find_package(OpenMP COMPONENTS CXX)
+need(OpenMP_CXX_FOUND libomp-dev llvm-openmp)
+find_package(Eigen3 QUIET NO_MODULE)
+need(Eigen3_FOUND libeigen3-dev eigen)
+need_header(DMLC_INCLUDE_DIR dmlc/parameter.h libdmlc-dev dmlc)
+need_header(NLOHMANN_INCLUDE_DIR nlohmann/json.hpp nlohmann-json3-dev nlohmann_json)
+need_header(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp libprotozero-dev protozero)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(DNNL_OPS_X86 ON)
-  find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED)
+  need_header(XBYAK_INCLUDE_DIR xbyak/xbyak.h libxbyak-dev xbyak)
+endif()
+
+if(DNNL_OPS_BUILD_TOOLS)
+  find_package(CLI11 QUIET)
+  need(CLI11_FOUND libcli11-dev cli11)
+endif()
+if(DNNL_OPS_BUILD_PYTHON OR DNNL_OPS_BUILD_TESTS)
+  need_header(DLPACK_INCLUDE_DIR dlpack/dlpack.h libdlpack-dev dlpack)
+endif()
+if(DNNL_OPS_BUILD_PYTHON)
+  find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+  need(Python_FOUND python3-dev python)
+endif()
+
+if(missing_debian)
+  list(JOIN missing_debian " " missing_debian)
+  list(JOIN missing_conda " " missing_conda)
+  message(FATAL_ERROR "dnnl_ops cannot be built without these packages:\n"
+                      "  apt-get install ${missing_debian}\n"
+                      "  conda install -c conda-forge ${missing_conda}\n"
+                      "Either command will do. For packages elsewhere, set CMAKE_PREFIX_PATH.")
 endif()
