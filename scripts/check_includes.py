@@ -11,6 +11,7 @@ LAYERS = ["base", "runtime", "kernels", "primitive", "ndarray", "operator", "gra
 PUBLIC_HEADER_LAYERS = {
     "ndarray.h": "ndarray",
     "eigen.h": "ndarray",
+    "dlpack.h": "ndarray",
     "op_types.h": "operator",
     "operators.h": "operator",
     "ops": "operator",
@@ -22,7 +23,12 @@ PUBLIC_HEADER_LAYERS = {
     "dnnl_ops.h": "io",
     "mxnet_compat.h": "io",
 }
-BRIDGES = {"Eigen": "eigen.h", "unsupported": "eigen.h", "dmlc": "mxnet_compat.h"}
+BRIDGES = {
+    "Eigen": "eigen.h",
+    "unsupported": "eigen.h",
+    "dlpack": "dlpack.h",
+    "dmlc": "mxnet_compat.h",
+}
 NEVER_PUBLIC = re.compile(r"xbyak/.*|omp\.h|.*intrin\.h")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

@@ -15,7 +15,7 @@ file(GLOB loopless_sources CONFIGURE_DEPENDS interface/*.cc hosts/*.cc networks/
 add_library(dnnl_ops_loopless_tests OBJECT ${loopless_sources})
 target_compile_options(dnnl_ops_loopless_tests PRIVATE $<$<CONFIG:Release>:-O0>)
 target_compile_definitions(dnnl_ops_loopless_tests PRIVATE DNNL_OPS_COMMAND="$<TARGET_FILE:dnnl-ops>")
-target_include_directories(dnnl_ops_loopless_tests SYSTEM PRIVATE ${DMLC_INCLUDE_DIR})
+target_include_directories(dnnl_ops_loopless_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR} ${DMLC_INCLUDE_DIR})
 target_link_libraries(dnnl_ops_loopless_tests PRIVATE
   dnnl_ops_harness Eigen3::Eigen OpenMP::OpenMP_CXX Threads::Threads)
 
@@ -28,6 +28,7 @@ precompile(dnnl_ops_tests harness/harness.h)
 if(cxx_std_20 IN_LIST CMAKE_CXX_COMPILE_FEATURES)
   add_library(dnnl_ops_cxx20_headers OBJECT cxx20_headers.cc)
   target_link_libraries(dnnl_ops_cxx20_headers PRIVATE dnnl_ops::dnnl_ops Eigen3::Eigen)
+  target_include_directories(dnnl_ops_cxx20_headers SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
   target_compile_features(dnnl_ops_cxx20_headers PRIVATE cxx_std_20)
   add_dependencies(dnnl_ops_tests dnnl_ops_cxx20_headers)
 endif()

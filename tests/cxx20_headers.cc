@@ -1,4 +1,5 @@
 // Built as C++20. mxnet_compat.h is left out, since it shows dmlc-core, which is C++17.
+#include "dnnl_ops/dlpack.h"
 #include "dnnl_ops/dnnl_ops.h"
 #include "dnnl_ops/eigen.h"
 
