@@ -5,6 +5,9 @@ make run [DATA=folder]    Train a small residual network on Fashion-MNIST
 make test                 Build and run the tests
 make bench [ONEDNN=dir]   Time the operators beside oneDNN (docs/benchmarks.md)
 make command              Build $(BUILD)/tools/dnnl-ops, which runs model files
+make wheel                Build the Python package into $(BUILD)/wheel
+make test-python          Test it, with test-mxnet and test-torch (downloads both frameworks)
+make test-pip             Install it from a source archive and from git (compiles it twice)
 make test-models          Export well-known networks and compare results (downloads several GB)
 make bench-models         Time them beside ONNX Runtime and OpenVINO
 make fuzz [SECONDS=600]   Fuzz each file reader, under Clang
@@ -14,9 +17,11 @@ make lint                 Check format, layers and static analysis; FILES=... na
 make format               Format the C++ and Python sources
 make clean                Delete the build folder
 
-ARGS="..."                Options for the training program, ctest or the benchmark
+ARGS="..."                Options for the training program, ctest, pytest or the benchmark
 CMAKE_ARGS="..."          Options for CMake, such as -DBUILD_SHARED_LIBS=OFF
 MODELS=dir                Where the exported networks and their Python packages go (now $(MODELS))
+PYTHON=command            The interpreter that the wheel is for (now $(PYTHON))
+TORCH_PYTHON=command      A ready one with PyTorch, ONNX and pytest, and likewise MXNET_PYTHON
 BUILD=dir                 The build folder (now $(BUILD))
 INSTALL_PACKAGES=0        Neither look for packages nor install any
 endef
@@ -24,21 +29,30 @@ endef
 BUILD ?= build
 MODELS ?= $(BUILD)/models
 PREFIX ?= /usr/local
+export PYTHON ?= python3
+TORCH_PYTHON ?= $(BUILD)/env-torch/bin/python
+MXNET_PYTHON ?= $(BUILD)/env-mxnet/bin/python
 export CMAKE_GENERATOR ?= Ninja
 
 packages = $(if $(filter 0,$(INSTALL_PACKAGES)),:,scripts/install_packages.sh)
 # $(call configure,parts,options,subfolder) switches on just those parts, so that no other's packages
 # are needed.
 configure = cmake -S . -B "$(BUILD)$3" --log-level=WARNING \
-  $(foreach part,TESTS EXAMPLES BENCHMARKS TOOLS,-DDNNL_OPS_BUILD_$(part)=$(if $(filter $(part),$1),ON,OFF)) \
+  $(foreach part,TESTS EXAMPLES BENCHMARKS TOOLS PYTHON,-DDNNL_OPS_BUILD_$(part)=$(if $(filter $(part),$1),ON,OFF)) \
   $2 $(CMAKE_ARGS)
 build = cmake --build "$(BUILD)"
 onednn = $(or $(ONEDNN),$(BUILD)/onednn)
 fetch_onednn = $(if $(ONEDNN),:,scripts/fetch_onednn.sh "$(onednn)")
 use_onednn = -Udnnl_DIR -Ddnnl_ROOT="$$(realpath -m "$(onednn)")"
 python_tools = $(BUILD)/python-tools
+site = $(abspath $(BUILD))/wheel/site
+# $(call pytest,TORCH or MXNET,environment,folders) tests the wheel's files under that interpreter,
+# which is made unless the caller has named one.
+pytest = $(if $(filter file,$(origin $1_PYTHON)),scripts/python_environment.sh $2 "$(BUILD)/env-$2" &&) \
+  PYTHONPATH="$(site)" "$($1_PYTHON)" -m pytest $(addprefix tests/python/,$3) $(value ARGS)
 
 .PHONY: help run test bench command test-models bench-models fuzz install docs lint format clean
+.PHONY: wheel unpacked-wheel test-python test-mxnet test-torch test-pip
 .NOTPARALLEL:
 
 help:
@@ -68,6 +82,35 @@ command:
 	@$(call configure,TOOLS)
 	@$(build) --target dnnl-ops
 
+# In the usual build folder, so that the library is compiled only once.
+wheel: $(python_tools)/ready
+	@$(packages) library tools bindings
+	@rm -rf "$(BUILD)/wheel"
+	@CMAKE_ARGS="$(CMAKE_ARGS)" "$(python_tools)/bin/pip" wheel --disable-pip-version-check --no-deps \
+	  --no-build-isolation --config-settings build-dir="$(BUILD)" --wheel-dir "$(BUILD)/wheel" .
+
+unpacked-wheel: wheel
+	@"$(python_tools)/bin/pip" install --quiet --disable-pip-version-check --no-deps --target "$(site)" \
+	  "$(BUILD)"/wheel/*.whl
+
+test-python: unpacked-wheel test-mxnet test-torch
+	@scripts/test_pip_install.sh "$(BUILD)"/wheel/*.whl
+	@$(call pytest,TORCH,torch,core onnx_backend)
+	@$(call pytest,MXNET,mxnet,core)
+
+test-mxnet: unpacked-wheel
+	@$(call pytest,MXNET,mxnet,mxnet_plugin)
+
+test-torch: unpacked-wheel
+	@$(call pytest,TORCH,torch,pytorch)
+
+test-pip: $(python_tools)/ready
+	@$(packages) library tools bindings
+	@rm -rf "$(BUILD)/sdist"
+	@"$(python_tools)/bin/python" -c 'from scikit_build_core import build; build.build_sdist("$(BUILD)/sdist")'
+	@scripts/test_pip_install.sh "$(BUILD)"/sdist/*.tar.gz
+	@scripts/test_pip_install.sh "git+file://$(CURDIR)"
+
 test-models bench-models: command
 	@models/prepare.sh "$(MODELS)"
 	@"$(MODELS)/python/bin/python" models/$(@:-models=).py "$(BUILD)/tools/dnnl-ops" "$(MODELS)/exported" $(value ARGS)
@@ -91,8 +134,9 @@ docs:
 
 # clang-tidy cannot read GCC's precompiled headers, and without them it also finds missing includes.
 lint: $(python_tools)/ready
-	@$(packages) library examples tests benchmarks lint
-	@$(call configure,TESTS EXAMPLES BENCHMARKS,$(use_onednn) -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON,/lint)
+	@$(packages) library examples tests benchmarks bindings lint
+	@$(call configure,TESTS EXAMPLES BENCHMARKS PYTHON,$(use_onednn) \
+	  -DPython_EXECUTABLE="$(abspath $(python_tools))/bin/python" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON,/lint)
 	@scripts/lint.sh check "$(BUILD)" $(FILES)
 
 format: $(python_tools)/ready
@@ -101,7 +145,7 @@ format: $(python_tools)/ready
 
 $(python_tools)/ready: scripts/requirements.txt
 	@$(packages) python
-	python3 -m venv "$(python_tools)"
+	"$(PYTHON)" -m venv "$(python_tools)"
 	"$(python_tools)/bin/pip" install --quiet --disable-pip-version-check -r $<
 	@touch "$@"
 

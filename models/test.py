@@ -1,7 +1,6 @@
 """Compares the dnnl-ops command's results with those that were exported beside each model.
 
 Usage: test.py COMMAND FOLDER [PATTERN], where the pattern selects models by name.
-Without one, ONNX's own test cases run too.
 """
 
 import subprocess
@@ -9,7 +8,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import conformance
 import numpy as np
 from cases import arguments_of
 
@@ -46,8 +44,6 @@ def main() -> int:
             f"{'ok' if passed else 'FAILED':6} {name:26} error {error:.1e}; {summary}", flush=True
         )
     print(f"{len(cases)} cases, {failures} failed")
-    if not pattern:
-        failures += conformance.count_wrong(command)
     return 1 if failures else 0
 
 

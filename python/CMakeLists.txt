@@ -1,9 +1,10 @@
 # The Python package: in the build folder for development, and as the install component of a wheel.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+if(NOT BUILD_SHARED_LIBS)
+  message(FATAL_ERROR "The Python package needs -DBUILD_SHARED_LIBS=ON")
+endif()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-find_package(nanobind CONFIG REQUIRED)
-find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+                OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind 3.1 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
 nanobind_add_module(dnnl_ops_python NB_DOMAIN dnnl_ops NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
@@ -30,3 +31,13 @@ set(soname libdnnl_ops.so.${PROJECT_VERSION_MAJOR})
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package}/include SYMBOLIC)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/src/${soname} ${package}/lib/${soname} SYMBOLIC)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/tools/dnnl-ops ${package}/bin/dnnl-ops SYMBOLIC)
+
+# A wheel cannot hold links, so the library goes in once, under the name that programs ask for.
+set(wheel_only COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS dnnl_ops_python LIBRARY DESTINATION dnnl_ops ${wheel_only})
+install(PROGRAMS $<TARGET_FILE:dnnl_ops> RENAME ${soname} DESTINATION dnnl_ops/lib ${wheel_only})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION dnnl_ops ${wheel_only})
+if(TARGET dnnl-ops)
+  set_property(TARGET dnnl-ops APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib")
+  install(TARGETS dnnl-ops RUNTIME DESTINATION dnnl_ops/bin ${wheel_only})
+endif()

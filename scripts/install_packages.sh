@@ -5,6 +5,7 @@
 set -euo pipefail
 
 compiler=${CXX:-c++}
+python=${PYTHON:-python3}
 missing=()
 
 has_header() {
@@ -16,6 +17,7 @@ has_header() {
     $compiler ${CXXFLAGS:-} "${flags[@]}" -E -x c++ - &>/dev/null
 }
 has_command() { command -v "${1%% *}" >/dev/null; }
+has_python_header() { [[ -e $("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]]; }
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 
 # need PACKAGE TEST...
@@ -49,6 +51,7 @@ for group in "$@"; do
     tests)
       need libgtest-dev has_header gtest/gtest.h
       need libgmock-dev has_header gmock/gmock.h
+      need libdlpack-dev has_header dlpack/dlpack.h
       need pkg-config has_command pkg-config
       ;;
     fuzz)
@@ -56,7 +59,11 @@ for group in "$@"; do
       if has_command apt-get; then need libclang-rt-dev false; fi
       ;;
     dataset) need dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist ;;
-    python) need python3-venv python3 -c 'import ensurepip' ;;
+    python) need python3-venv "$python" -c 'import ensurepip' ;;
+    bindings)
+      need libdlpack-dev has_header dlpack/dlpack.h
+      need python3-dev has_python_header
+      ;;
     format | lint)
       need git has_command git
       need clang-format has_command clang-format

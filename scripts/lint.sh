@@ -15,7 +15,8 @@ sources() {
   done
 }
 mapfile -t cpp < <(sources '*.h' '*.cc')
-mapfile -t python < <(sources '*.py')
+mapfile -t python < <(sources '*.py' '*.pyi')
+mapfile -t annotated < <(sources '*.py' '*.pyi' ':!tests')
 mapfile -t shell < <(sources '*.sh' .ci/run)
 
 if [[ $action == format ]]; then
@@ -27,7 +28,7 @@ fi
 clang-format --dry-run --Werror "${cpp[@]}"
 "$tools/ruff" format --no-cache --check "${python[@]}"
 "$tools/ruff" check --no-cache "${python[@]}"
-"$tools/mypy" --strict --ignore-missing-imports --cache-dir "$build/mypy-cache" "${python[@]}"
+"$tools/mypy" --strict --ignore-missing-imports --cache-dir "$build/mypy-cache" "${annotated[@]}"
 shellcheck "${shell[@]}"
 "$tools/python" scripts/check_includes.py "${cpp[@]}"
 

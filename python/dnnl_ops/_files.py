@@ -2,22 +2,28 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from dnnl_ops import _core
 from dnnl_ops._graph import CompiledGraph
 
-Path = str | os.PathLike[str]
+FileName = str | os.PathLike[str]
 
 
-def _existing(path: Path) -> bytes:
+def _existing(path: FileName) -> bytes:
     """Raise Python's own OSError for a file that is missing or closed to us."""
-    if not os.path.exists(path) or os.path.isfile(path) or os.path.isdir(path):
-        open(path, "rb").close()
+    # Opening a pipe would wait for a writer. The library refuses one.
+    if not Path(path).is_fifo():
+        Path(path).open("rb").close()
     return os.fsencode(path)
 
 
 def load(
-    path: Path, params: Path | None = None, *, math_mode: str | None = None, optimize: bool = True
+    path: FileName,
+    params: FileName | None = None,
+    *,
+    math_mode: str | None = None,
+    optimize: bool = True,
 ) -> CompiledGraph:
     """Read an MXNet symbol if the name ends in ".json", and otherwise an ONNX model.
 
@@ -27,7 +33,7 @@ def load(
     return CompiledGraph(graph, False, math_mode, optimize)
 
 
-def load_params(path: Path) -> dict[str, _core.NDArray] | list[_core.NDArray]:
+def load_params(path: FileName) -> dict[str, _core.NDArray] | list[_core.NDArray]:
     """Read MXNet's .params format: a dict, or a list if the arrays have no names."""
     items = _core.load_params(_existing(path))
     if items and not any(name for name, _ in items):
@@ -35,8 +41,10 @@ def load_params(path: Path) -> dict[str, _core.NDArray] | list[_core.NDArray]:
     return dict(items)
 
 
-def save_params(path: Path, arrays: Mapping[str, object] | Sequence[object]) -> None:
+def save_params(path: FileName, arrays: Mapping[str, object] | Sequence[object]) -> None:
     """Write a dict or a list of arrays in MXNet's .params format, all or nothing."""
-    os.stat(os.path.dirname(os.path.abspath(path)))
+    if not isinstance(arrays, (Mapping, list, tuple)):
+        raise TypeError(f"the arrays must be in a dict or a list, not {type(arrays).__name__}")
+    Path(path).parent.stat()  # For FileNotFoundError.
     items = list(arrays.items()) if isinstance(arrays, Mapping) else [("", x) for x in arrays]
     _core.save_params(os.fsencode(path), items)

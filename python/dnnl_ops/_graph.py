@@ -42,9 +42,10 @@ class Step(NamedTuple):
 
 
 class CompiledGraph(_core.CompiledGraph):
-    """A graph that can run, from `Graph.compile` or `load`. Any number of threads may run it at once.
+    """A graph that can run, as `Graph.compile` and `load` give it.
 
-    The first run on each set of input shapes, types and layouts makes a plan.
+    The first run on each set of input shapes, types and layouts makes a plan. Any number of threads
+    may run it at once.
     """
 
     @property
@@ -113,5 +114,5 @@ class Graph:
     def compile(
         self, is_train: bool = False, math_mode: str | None = None, optimize: bool = True
     ) -> CompiledGraph:
-        """Return the graph as it is now, ready to run. Without `optimize`, each node runs as given."""
+        """Return the graph as it is now, ready to run. `optimize=False` runs no passes."""
         return CompiledGraph(self._graph, is_train, math_mode, optimize)

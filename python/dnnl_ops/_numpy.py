@@ -24,10 +24,13 @@ def as_bits(source: object, may_copy: bool) -> tuple[NumpyArray[Any], str]:
     """Return an array that the buffer protocol can describe, and the type that its bits have."""
     if not may_copy and not isinstance(source, np.ndarray):
         raise TypeError(f"expected an array or a tensor, not {type(source).__name__}")
-    values = np.asarray(source)
+    # NumPy would read an MXNet array element by element.
+    values = source.asnumpy() if hasattr(source, "asnumpy") else np.asarray(source)
     name = type_name(values.dtype)
+    if name == "object":
+        raise TypeError(f"expected an array of numbers, not this {type(source).__name__}")
     if name not in _NUMPY_TYPES and name not in _STAND_INS:
-        raise TypeError(f"dnnl_ops has no element type {name}, as this {type(source).__name__} has")
+        raise TypeError(f"dnnl_ops has no element type {name}")
     if not values.dtype.isnative:
         if not may_copy:
             raise BufferError("the memory cannot be shared, because its bytes are swapped")
@@ -60,7 +63,7 @@ def as_numpy(array: _core.NDArray, dtype: Any, copy: bool | None) -> NumpyArray[
 
 def represent(array: _core.NDArray) -> str:
     """Be `__repr__`."""
-    values = np.array2string(np.asarray(array), separator=", ", prefix="NDArray(")
+    values = np.array2string(to_numpy(array), separator=", ", prefix="NDArray(")
     return f"NDArray({values}, shape={array.shape}, dtype={array.dtype!r}, layout={array.layout!r})"
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ def _attribute_text(value: object) -> str:
         return str(value)
     if isinstance(value, (np.dtype, type)):
         return type_name(value)
-    if isinstance(value, Iterable):
+    if isinstance(value, Sequence):
         return f"({','.join(map(_attribute_text, value))})"
     raise TypeError(f"an attribute cannot be of type {type(value).__name__}")
 
@@ -49,7 +49,7 @@ class Operator(_core.Operator):
     The docstring of an instance describes the operator and all its attributes.
     """
 
-    __doc__ = _RegistryDoc(__doc__)  # type: ignore[assignment]
+    __doc__ = _RegistryDoc(__doc__)
 
     def __init__(self, name: str, /, **attributes: object) -> None:
         """Raise Error for an unknown operator, key or value, or a missing key."""
@@ -82,8 +82,9 @@ def invoke(
 ) -> list[_core.NDArray]:
     """Run an operator on a list of arrays or tensors, and return its outputs, hidden ones last.
 
-    `out` lists arrays to write into; one that is None or left out is made. `req` says "write", "add" or
-    "null" for each output, or once for all of `out`. A "null" output without an array comes back as None.
+    `out` lists arrays to write into; one that is None or left out is made. `req` says "write",
+    "add" or "null" for each output, or once for all of `out`. A "null" output without an array
+    comes back as None. `help(Operator(name, ...))` describes the attributes.
     """
     operator = Operator(name, **attributes)
     return operator(inputs, out=out, req=req, is_train=is_train, math_mode=math_mode)

@@ -24,8 +24,8 @@ const char* NameOfLayout(const Array& self) {
 }
 
 nb::object Strides(const Array& self) {
-  const std::optional<Layout> layout = FindLayout(self.array);
-  if (!layout || layout->block() != 1) return nb::none();
+  const std::optional<Layout> layout = FindStrided(self.array);
+  if (!layout) return nb::none();
   return ToTuple(layout->strides());
 }
 

@@ -109,6 +109,13 @@ std::optional<Layout> FindLayout(const NDArray& array) {
   }
 }
 
+std::optional<Layout> FindStrided(const NDArray& array) {
+  const std::optional<Layout> layout = FindLayout(array);
+  return layout && layout->block() == 1 ? layout : std::nullopt;
+}
+
+NDArray PlainCopy(const NDArray& array) { return array.Reorder(Layout::Plain(array.shape())); }
+
 nb::tuple ItemsOf(nb::handle sequence, const char* what) {
   if (!PyList_Check(sequence.ptr()) && !PyTuple_Check(sequence.ptr())) {
     throw nb::type_error(

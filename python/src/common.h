@@ -22,6 +22,11 @@ struct Array {
   bool read_only = false;
 };
 
+// Once, at import.
+void PrepareThreads();
+// Moves our work to PyTorch's OpenMP runtime, if PyTorch has been imported and has another.
+void JoinTorchThreads();
+
 // Lets other Python threads run while it lives.
 class WithoutGil {
  public:
@@ -36,6 +41,7 @@ class WithoutGil {
 
 template <typename Work>
 auto Compute(const Work& work) {
+  JoinTorchThreads();
   const WithoutGil released;
   return work();
 }
@@ -59,6 +65,9 @@ MathMode ToMathMode(nb::handle mode);
 const char* LayoutName(const Layout& layout);
 // Nothing for a view that no strides describe.
 std::optional<Layout> FindLayout(const NDArray& array);
+// Nothing for a blocked array either.
+std::optional<Layout> FindStrided(const NDArray& array);
+NDArray PlainCopy(const NDArray& array);
 
 // The items of a list or tuple, which stay as they are whatever other threads do. An array in its
 // place is refused, since iterating over one would pass its rows.
@@ -71,6 +80,5 @@ void BindOperators(nb::module_& module);
 void BindGraphs(nb::module_& module);
 void BindGemm(nb::module_& module);
 void BindSettings(nb::module_& module);
-void BindOpenMp(nb::module_& module);
 
 }  // namespace dnnl_ops::python

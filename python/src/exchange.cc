@@ -197,11 +197,12 @@ Array Import(nb::handle object, bool may_copy) {
   TShape strides;
   if (const char* obstacle = FindObstacle(foreign, &strides)) {
     if (!may_copy) RefuseToShare(std::string(obstacle) + "; dnnl_ops.array() makes a copy");
-    const WithoutGil released;
-    const NDArray copy(foreign.shape, foreign.dtype);
-    Gather(foreign, 0, foreign.data, static_cast<char*>(copy.Write().raw()),
-           TypeSize(foreign.dtype));
-    return {copy, true};
+    return Compute([&] {
+      const NDArray copy(foreign.shape, foreign.dtype);
+      Gather(foreign, 0, foreign.data, static_cast<char*>(copy.Write().raw()),
+             TypeSize(foreign.dtype));
+      return Array{copy, true};
+    });
   }
   return {NDArray::Wrap(foreign.data, Layout::Strided(foreign.shape, strides), foreign.dtype,
                         std::move(foreign.owner)),
@@ -217,11 +218,6 @@ ReadAccess AccessForExport(const Array& self, bool* read_only) {
     *read_only = true;  // Its elements coincide.
   }
   return self.array.Read();
-}
-
-bool HasStrides(const NDArray& array) {
-  const std::optional<Layout> layout = FindLayout(array);
-  return layout && layout->block() == 1;
 }
 
 template <typename Managed>
@@ -247,7 +243,7 @@ void FillBuffer(const Array& self, Py_buffer* view, int flags) {
   const auto* format = std::find_if(std::begin(kFormats), std::end(kFormats),
                                     [&](const auto& known) { return known.second == dtype; });
   if (format == std::end(kFormats)) RefuseToShare("buffers have no such element type");
-  if (!HasStrides(self.array)) RefuseToShare("no strides describe it");
+  if (!FindStrided(self.array)) RefuseToShare("no strides describe it");
   bool read_only = false;
   auto held = std::make_unique<ExportedBuffer>(
       ExportedBuffer{AccessForExport(self, &read_only), {}, {}, {format->first, '\0'}});
@@ -311,12 +307,25 @@ NDArray ShareForWriting(nb::handle object) {
 
 Array Read(nb::handle object) { return Import(object, true); }
 
-std::vector<NDArray> ReadAll(nb::handle sequence) {
+Inputs::Inputs(nb::handle sequence, bool is_train) {
   const nb::tuple items = ItemsOf(sequence, "the inputs");
-  std::vector<NDArray> arrays;
-  arrays.reserve(items.size());
-  for (const nb::handle item : items) arrays.push_back(Read(item).array);
-  return arrays;
+  arrays_.reserve(items.size());
+  for (const nb::handle item : items) {
+    Array input = Read(item);
+    if (is_train && input.read_only && input.array.shape().ndim() == 1) {
+      input.array = PlainCopy(input.array);
+      copies_.emplace_back(arrays_.size(), input.array.version());
+    }
+    arrays_.push_back(std::move(input.array));
+  }
+}
+
+void Inputs::CheckNoWriteWasLost() const {
+  for (const auto& [position, version] : copies_) {
+    if (arrays_[position].version() == version) continue;
+    throw std::runtime_error("training changes input " + std::to_string(position) +
+                             ", but it is read-only or its memory cannot be shared");
+  }
 }
 
 nb::object ToCapsule(const Array& self, nb::handle stream, nb::handle max_version,
@@ -324,11 +333,9 @@ nb::object ToCapsule(const Array& self, nb::handle stream, nb::handle max_versio
   if (!stream.is_none() && !stream.equal(nb::int_(-1))) RefuseToShare("the CPU has no streams");
   if (!dl_device.is_none() && !dl_device.equal(nb::make_tuple(static_cast<int>(kDLCPU), 0)))
     RefuseToShare("it is on the CPU");
-  const bool copied = (!copy.is_none() && nb::bool_(copy)) || !HasStrides(self.array);
+  const bool copied = (!copy.is_none() && nb::bool_(copy)) || !FindStrided(self.array);
   if (copied && !copy.is_none() && !nb::bool_(copy)) RefuseToShare("no strides describe it");
-  const auto make_copy = [&] {
-    return Array{self.array.Reorder(Layout::Plain(self.array.shape()))};
-  };
+  const auto make_copy = [&] { return Array{PlainCopy(self.array)}; };
   bool read_only = false;
   const ReadAccess access = AccessForExport(copied ? Compute(make_copy) : self, &read_only);
   if (max_version.is_none() || max_version[0] < nb::int_(1)) {

@@ -22,8 +22,8 @@ struct Storage {
 };
 
 std::optional<Storage> FindStorage(const NDArray& matrix) {
-  const std::optional<Layout> layout = FindLayout(matrix);
-  if (!layout || layout->block() != 1) return std::nullopt;
+  const std::optional<Layout> layout = FindStrided(matrix);
+  if (!layout) return std::nullopt;
   const TShape& shape = layout->shape();
   const TShape& strides = layout->strides();
   for (const int inner : {0, 1}) {
@@ -34,8 +34,6 @@ std::optional<Storage> FindStorage(const NDArray& matrix) {
   }
   return std::nullopt;
 }
-
-NDArray PlainCopy(const NDArray& array) { return array.Reorder(Layout::Plain(array.shape())); }
 
 bool Overlap(const NDArray& first, const NDArray& second) {
   const auto range = [](const NDArray& array) {

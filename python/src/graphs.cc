@@ -11,6 +11,19 @@ namespace {
 
 using namespace nb::literals;
 
+// The base of Python's CompiledGraph.
+struct Compiled {
+  CompiledGraph graph;
+  bool is_train;
+};
+
+std::vector<NDArray> Run(const Compiled& self, nb::handle input_list, RunReport* report = nullptr) {
+  const Inputs inputs(input_list, self.is_train);
+  std::vector<NDArray> outputs = Compute([&] { return self.graph.Run(inputs.arrays(), report); });
+  inputs.CheckNoWriteWasLost();
+  return outputs;
+}
+
 std::string ToString(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 Graph::Value ToValue(nb::handle value) {
@@ -31,9 +44,9 @@ nb::list AddNode(Graph& self, const Operator& op, nb::handle input_list) {
   return outputs;
 }
 
-nb::list DescribeInputs(const CompiledGraph& self) {
+nb::list DescribeInputs(const Compiled& self) {
   nb::list inputs;
-  for (const InputInfo& info : self.inputs()) {
+  for (const InputInfo& info : self.graph.inputs()) {
     inputs.append(nb::make_tuple(
         ToText(info.name), info.shape.ndim() < 0 ? nb::object(nb::none()) : ToTuple(info.shape),
         info.dtype < 0 ? nb::object(nb::none()) : nb::str(TypeName(info.dtype))));
@@ -51,10 +64,9 @@ nb::list DescribeOperands(const std::vector<RunReport::Operand>& operands) {
   return list;
 }
 
-nb::list Profile(const CompiledGraph& self, nb::handle input_list) {
-  const std::vector<NDArray> inputs = ReadAll(input_list);
+nb::list Profile(const Compiled& self, nb::handle inputs) {
   RunReport report;
-  Compute([&] { self.Run(inputs, &report); });
+  Run(self, inputs, &report);
   nb::list steps;
   for (const RunReport::Step& step : report.steps) {
     nb::dict attributes;
@@ -94,53 +106,55 @@ void BindBuilder(nb::module_& module) {
           "name"_a, "value"_a.none());
 }
 
-void BindFiles(nb::module_& module) {
-  module.def("load_model", [](const nb::bytes& path, const nb::bytes& params) {
-    return Compute(
-        [model = ToString(path), weights = ToString(params)] { return LoadModel(model, weights); });
-  });
-  module.def("parse_onnx", [](const nb::bytes& model) {
-    return Compute(
-        [bytes = std::string_view(model.c_str(), model.size())] { return ParseOnnx(bytes); });
-  });
-  module.def("load_params", [](const nb::bytes& path) {
-    nb::list arrays;
-    for (auto& [name, array] : Compute([file = ToString(path)] { return LoadParams(file); }))
-      arrays.append(nb::make_tuple(ToText(name), ToPython(std::move(array))));
-    return arrays;
-  });
-  module.def("save_params", [](const nb::bytes& path, const nb::list& items) {
-    NamedArrays arrays;
-    for (const nb::handle item : items) arrays.emplace_back(FromText(item[0]), Read(item[1]).array);
-    Compute([&, file = ToString(path)] { SaveParams(file, arrays); });
-  });
+Graph ReadModel(const nb::bytes& path, const nb::bytes& params) {
+  return Compute(
+      [file = ToString(path), other = ToString(params)] { return LoadModel(file, other); });
+}
+
+Graph ReadOnnx(const nb::bytes& model) {
+  const std::string_view bytes(model.c_str(), model.size());
+  return Compute([&] { return ParseOnnx(bytes); });
+}
+
+nb::list ReadParams(const nb::bytes& path) {
+  nb::list arrays;
+  for (auto& [name, array] : Compute([file = ToString(path)] { return LoadParams(file); }))
+    arrays.append(nb::make_tuple(ToText(name), ToPython(std::move(array))));
+  return arrays;
+}
+
+void WriteParams(const nb::bytes& path, const nb::list& items) {
+  NamedArrays arrays;
+  for (const nb::handle item : items) arrays.emplace_back(FromText(item[0]), Read(item[1]).array);
+  Compute([&, file = ToString(path)] { SaveParams(file, arrays); });
 }
 
 }  // namespace
 
 void BindGraphs(nb::module_& module) {
   BindBuilder(module);
-  BindFiles(module);
-  nb::class_<CompiledGraph>(module, "CompiledGraph")
+  module.def("load_model", ReadModel, "path"_a, "params"_a)
+      .def("parse_onnx", ReadOnnx, "model"_a)
+      .def("load_params", ReadParams, "path"_a)
+      .def("save_params", WriteParams, "path"_a, "items"_a);
+  nb::class_<Compiled>(module, "CompiledGraph")
       .def(
           "__init__",
-          [](CompiledGraph* self, const Graph& graph, bool is_train, nb::handle math_mode,
+          [](Compiled* self, const Graph& graph, bool is_train, nb::handle math_mode,
              bool optimize) {
-            new (self) CompiledGraph(graph, {is_train, ToOptionalMathMode(math_mode), optimize});
+            const CompileOptions options{is_train, ToOptionalMathMode(math_mode), optimize};
+            new (self) Compiled{CompiledGraph(graph, options), is_train};
           },
           "graph"_a, "is_train"_a, "math_mode"_a.none(), "optimize"_a)
       .def(
           "__call__",
-          [](const CompiledGraph& self, nb::handle input_list) {
-            const std::vector<NDArray> inputs = ReadAll(input_list);
-            return ToPython(Compute([&] { return self.Run(inputs); }));
-          },
+          [](const Compiled& self, nb::handle inputs) { return ToPython(Run(self, inputs)); },
           "inputs"_a,
           "Run on the inputs, in order, and return NDArrays in their producers' layouts.")
       .def("_describe_inputs", DescribeInputs)
-      .def("_profile", Profile)
+      .def("_profile", Profile, "inputs"_a)
       .def_prop_ro(
-          "outputs", [](const CompiledGraph& self) { return ToTexts(self.output_names()); },
+          "outputs", [](const Compiled& self) { return ToTexts(self.graph.output_names()); },
           "The names of the outputs, in order.");
 }
 

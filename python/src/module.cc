@@ -1,5 +1,6 @@
 // dnnl_ops._core. The package around it is what users see.
 #include <cstring>
+#include <new>
 #include <stdexcept>
 
 #include "common.h"
@@ -11,6 +12,8 @@ namespace {
 void TranslateError(const std::exception_ptr& thrown, void* error_type) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(PyExc_MemoryError, "dnnl_ops cannot get the memory that this call needs");
   } catch (const std::runtime_error& error) {
     const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
         error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "backslashreplace"));
@@ -40,7 +43,7 @@ NB_MODULE(_core, module) {
   BindGraphs(module);
   BindGemm(module);
   BindSettings(module);
-  BindOpenMp(module);
+  PrepareThreads();
 }
 
 }  // namespace dnnl_ops::python

@@ -67,16 +67,19 @@ void MakeMissingOutputs(const NodeAttrs& attrs, const std::vector<NDArray>& inpu
 nb::list Call(const Operator& self, nb::handle input_list, nb::handle out, nb::handle req,
               bool is_train, nb::handle math_mode) {
   const OpContext context{is_train, is_train, ToOptionalMathMode(math_mode)};
-  const std::vector<NDArray> inputs = ReadAll(input_list);
-  if (out.is_none() && req.is_none())
-    return ToPython(Compute([&] { return Invoke(self.attrs, context, inputs); }));
+  const Inputs inputs(input_list, is_train);
   std::vector<NDArray> outputs;
-  std::vector<OpReqType> requests;
-  ReadOutputs(ListOutputs(self.attrs).size(), out, req, &outputs, &requests);
-  Compute([&] {
-    MakeMissingOutputs(self.attrs, inputs, requests, &outputs);
-    Invoke(self.attrs, context, inputs, requests, outputs);
-  });
+  if (out.is_none() && req.is_none()) {
+    outputs = Compute([&] { return Invoke(self.attrs, context, inputs.arrays()); });
+  } else {
+    std::vector<OpReqType> requests;
+    ReadOutputs(ListOutputs(self.attrs).size(), out, req, &outputs, &requests);
+    Compute([&] {
+      MakeMissingOutputs(self.attrs, inputs.arrays(), requests, &outputs);
+      Invoke(self.attrs, context, inputs.arrays(), requests, outputs);
+    });
+  }
+  inputs.CheckNoWriteWasLost();
   return ToPython(std::move(outputs));
 }
 

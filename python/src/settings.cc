@@ -66,7 +66,9 @@ void BindSettings(nb::module_& module) {
              return nb::make_tuple(stats.hits, stats.misses, stats.evictions, stats.entries,
                                    stats.bytes, stats.capacity_bytes, stats.code_bytes);
            })
-      .def("send_log_to_python", [](bool send) { SetLogSink(send ? SendToPython : nullptr); });
+      .def(
+          "send_log_to_python", [](bool send) { SetLogSink(send ? SendToPython : nullptr); },
+          "send"_a);
 }
 
 }  // namespace dnnl_ops::python

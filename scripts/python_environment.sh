@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Usage: python_environment.sh torch|exporters|mxnet FOLDER
+# Makes a Python environment in FOLDER unless it is ready, with the version of $PYTHON (python3).
+set -euo pipefail
+
+folder=$(realpath -m "$2")
+python=${PYTHON:-python3}
+[[ ! -e $folder/ready ]] || exit 0
+version=$("$python" -c 'import sys; print(*sys.version_info[:2], sep=".")')
+
+fail() {
+  echo "$1" >&2
+  exit 1
+}
+from_pypi() { "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@"; }
+# PyPI's PyTorch would bring several GB of GPU libraries.
+with_torch() {
+  local tool
+  tool=$(command -v micromamba || command -v mamba || command -v conda) ||
+    fail "This needs micromamba, mamba or conda on the PATH, for a PyTorch without GPU libraries."
+  "$tool" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
+    "python=$version" pip pytorch-cpu torchvision transformers onnx "$@"
+}
+
+echo "Making the Python environment $folder"
+export PIP_ROOT_USER_ACTION=ignore
+case $1 in
+  torch)
+    with_torch
+    from_pypi expecttest pytest
+    ;;
+  exporters)
+    with_torch timm python-flatbuffers
+    # Without its dependencies, OpenVINO lacks the package that would send telemetry.
+    from_pypi --no-deps onnx-ir onnxscript onnxruntime openvino
+    ;;
+  mxnet)
+    ((${version#3.} <= 11)) ||
+      fail "MXNet needs NumPy 1.23, and so Python 3.11 or older. Name one with PYTHON=python3.11."
+    "$python" -m venv "$folder"
+    from_pypi mxnet==1.9.1 'numpy<1.24' pytest
+    ;;
+  *) fail "python_environment.sh: unknown environment '$1'" ;;
+esac
+touch "$folder/ready"

@@ -1,0 +1,111 @@
+"""Graphs, model files and parameter files."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import dnnl_ops
+
+WEIGHT = np.arange(-6, 6, dtype="float32").reshape(4, 3)
+DATA = np.arange(6, dtype="float32").reshape(2, 3)
+EXPECTED = np.maximum(DATA @ WEIGHT.T, 0)
+
+
+def two_layers():
+    graph = dnnl_ops.Graph()
+    inputs = [graph.add_input("x", (-1, 3), "float32"), graph.add_constant(WEIGHT, "w")]
+    product = graph.add_node("FullyConnected", inputs, num_hidden=4, no_bias=True)
+    graph.add_output("y", graph.add_node(dnnl_ops.Operator("relu"), product)[0])
+    return graph
+
+
+def test_each_way_to_run():
+    model = two_layers().compile()
+    assert (model.inputs, model.outputs) == ([("x", (-1, 3), "float32")], ["y"])
+    assert isinstance(model([DATA])[0], dnnl_ops.NDArray)
+    first, second = model.run({"x": DATA})[0], model.run([DATA[:1]])[0]
+    assert isinstance(first, np.ndarray)
+    second += 1
+    assert_array_equal(first, EXPECTED)
+    assert_array_equal(second, EXPECTED[:1] + 1)
+
+
+def test_run_gives_plain_order():
+    graph = dnnl_ops.Graph()
+    graph.add_output("y", graph.add_node("relu", [graph.add_input("x")])[0])
+    values = np.arange(24, dtype="float32").reshape(1, 2, 3, 4)
+    (result,) = graph.compile().run([dnnl_ops.array(values, "channels-last")])
+    assert result.flags.c_contiguous
+    assert_array_equal(result, values)
+
+
+def test_the_profile_shows_what_the_passes_did():
+    (step,) = two_layers().compile().profile([DATA])
+    assert (step.op, step.outputs[0].shape) == ("FusedFullyConnected", (2, 4))
+    assert [operand.is_constant for operand in step.inputs] == [False, True]
+    assert step.kernels
+    steps = two_layers().compile(optimize=False).profile({"x": DATA})
+    assert [step.op for step in steps] == ["FullyConnected", "relu"]
+
+
+@pytest.mark.parametrize(
+    ("action", "error", "words"),
+    [
+        (lambda graph: graph.compile().run({"z": DATA}), ValueError, r"\['x'\].*\['z'\]"),
+        (lambda graph: graph.compile().run([DATA.T]), ValueError, "shape"),
+        (lambda graph: graph.compile().run([DATA.astype(float)]), ValueError, "float64"),
+        (lambda graph: graph.compile().run(DATA), TypeError, "list"),
+        (lambda graph: graph.add_node("relu", [DATA]), TypeError, "add_constant"),
+        (lambda graph: graph.add_output("z", two_layers().add_input("z")), ValueError, "graph"),
+    ],
+)
+def test_errors_name_their_cause(action, error, words):
+    with pytest.raises(error, match=words):
+        action(two_layers())
+
+
+def test_params_there_and_back(tmp_path):
+    path = tmp_path / os.fsdecode(b"\xff.params")
+    dnnl_ops.save_params(path, {"é": WEIGHT, "\udcff": DATA.T})
+    loaded = dnnl_ops.load_params(path)
+    assert list(loaded) == ["é", "\udcff"]
+    assert_array_equal(loaded["\udcff"], DATA.T)
+    dnnl_ops.save_params(str(path), [WEIGHT])
+    assert_array_equal(dnnl_ops.load_params(path)[0], WEIGHT)
+    with pytest.raises(TypeError):
+        dnnl_ops.save_params(path, {"a": None})
+    assert len(dnnl_ops.load_params(path)) == 1
+
+
+def test_a_symbol_with_named_params(tmp_path):
+    nodes = [{"op": "null", "name": name, "inputs": []} for name in ("x", "w")]
+    nodes.append({"op": "broadcast_mul", "name": "y", "inputs": [[0, 0, 0], [1, 0, 0]]})
+    (tmp_path / "m.json").write_text(json.dumps({"nodes": nodes, "heads": [[2, 0, 0]]}))
+    dnnl_ops.save_params(tmp_path / "other.params", {"arg:w": DATA})
+    model = dnnl_ops.load(tmp_path / "m.json", tmp_path / "other.params")
+    assert_array_equal(model.run({"x": DATA})[0], DATA * DATA)
+    with pytest.raises(FileNotFoundError, match="absent"):
+        dnnl_ops.load(tmp_path / "m.json", tmp_path / "absent.params")
+
+
+@pytest.mark.parametrize("read", [dnnl_ops.load, dnnl_ops.load_params])
+def test_files_that_cannot_be_read(read, tmp_path):
+    with pytest.raises(FileNotFoundError, match="absent"):
+        read(tmp_path / "absent")
+    with pytest.raises(IsADirectoryError):
+        read(tmp_path)
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(dnnl_ops.Error, match="regular"):
+        read(tmp_path / "pipe")
+    damaged = tmp_path / os.fsdecode(b"damaged\xff")
+    damaged.write_bytes(b"\xff" * 40)
+    with pytest.raises(dnnl_ops.Error, match="damaged"):
+        read(damaged)
+
+
+def test_saving_into_a_missing_folder(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        dnnl_ops.save_params(tmp_path / "absent" / "m.params", [DATA])
