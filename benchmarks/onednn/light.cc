@@ -89,11 +89,12 @@ std::optional<Function> FunctionOf(const Case& layer) {
   }
   if (layer.op == "LeakyReLU") {
     const auto& param = layer.Get<LeakyReLUParam>();
+    const auto slope = static_cast<float>(param.slope);
     switch (param.act_type) {
       case leakyrelu::kLeakyReLU:
-        return {{algorithm::eltwise_relu, algorithm::eltwise_relu_use_dst_for_bwd, param.slope}};
+        return {{algorithm::eltwise_relu, algorithm::eltwise_relu_use_dst_for_bwd, slope}};
       case leakyrelu::kELU:
-        return {{algorithm::eltwise_elu, algorithm::eltwise_elu_use_dst_for_bwd, param.slope}};
+        return {{algorithm::eltwise_elu, algorithm::eltwise_elu_use_dst_for_bwd, slope}};
       case leakyrelu::kGELU:
         return {{algorithm::eltwise_gelu_erf}};
       case leakyrelu::kGELU_TANH:

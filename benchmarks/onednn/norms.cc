@@ -120,6 +120,7 @@ Contender RowNorm(const Problem& problem, Flags flags, StageBuilder stage) {
   if ((param.axis != last && param.axis != -1) || param.no_gamma) return {};
   const auto rows = static_cast<dim_t>(x.shape().ProdShape(0, last));
   const Desc data = Typed(Plain({rows, x.shape()[last]}), x.dtype());
+  const auto eps = static_cast<float>(param.eps);
   Vectors vectors(problem, {rows});
   if (problem.pass != Pass::kForward) {
     if (problem.outputs.size() > 2) vectors.mean = problem.outputs[1].AsType(kFloat32);
@@ -130,12 +131,12 @@ Contender RowNorm(const Problem& problem, Flags flags, StageBuilder stage) {
       problem,
       [&](prop_kind purpose) {
         return dnnl::layer_normalization_forward::primitive_desc(
-            Engine(), purpose, data, data, vectors.statistic, param.eps, flags, Attributes());
+            Engine(), purpose, data, data, vectors.statistic, eps, flags, Attributes());
       },
       [&](const auto& hint) {
         return dnnl::layer_normalization_backward::primitive_desc(
-            Engine(), prop_kind::backward, data, data, data, vectors.statistic, param.eps, flags,
-            hint, Attributes());
+            Engine(), prop_kind::backward, data, data, data, vectors.statistic, eps, flags, hint,
+            Attributes());
       },
       BindNorm(problem, vectors, data, data), stage);
   return {stage.Finish()};
@@ -195,7 +196,8 @@ Contender GroupNorm(const Problem& problem, const StageBuilder& blank) {
   const Case& layer = problem.layer;
   if (problem.inputs.size() != 3) return {};
   const bool instance = layer.op == "InstanceNorm";
-  const float eps = instance ? layer.Get<InstanceNormParam>().eps : layer.Get<GroupNormParam>().eps;
+  const auto eps = static_cast<float>(instance ? layer.Get<InstanceNormParam>().eps
+                                               : layer.Get<GroupNormParam>().eps);
   const TShape& statistic = problem.output_shapes[1];
   Vectors vectors(problem, DimsOf(statistic));
   if (problem.pass != Pass::kForward) {

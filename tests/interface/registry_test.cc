@@ -45,7 +45,7 @@ TEST(Attribute, BooleansNumbersAndNone) {
   for (const char* text : {"False", "false", "0"}) {
     EXPECT_FALSE(Parse<DotParam>("batch_dot", {{"transpose_a", text}}).transpose_a);
   }
-  EXPECT_EQ(Parse<LayerNormParam>("LayerNorm", {{"eps", "1e-3"}}).eps, 1e-3f);
+  EXPECT_EQ(Parse<LayerNormParam>("LayerNorm", {{"eps", "1e-3"}}).eps, 1e-3);
   const auto unset = Parse<SoftmaxParam>("softmax", {{"temperature", "None"}, {"dtype", "None"}});
   EXPECT_FALSE(unset.temperature || unset.dtype);
   const auto set = Parse<SoftmaxParam>("softmax", {{"temperature", "0.1"}, {"dtype", "float64"}});
@@ -62,7 +62,7 @@ TEST(Attribute, NumbersIgnoreTheHostsLocale) {
   const std::locale usual =
       std::locale::global(std::locale(std::locale::classic(), new DecimalComma));
   EXPECT_NO_THROW({
-    EXPECT_EQ(Parse<LeakyReLUParam>("LeakyReLU", {{"slope", "0.125"}}).slope, 0.125f);
+    EXPECT_EQ(Parse<LeakyReLUParam>("LeakyReLU", {{"slope", "0.125"}}).slope, 0.125);
     EXPECT_EQ(Parse<SoftmaxParam>("softmax", {{"temperature", "1.500"}}).temperature.value_or(0),
               1.5);
     EXPECT_EQ(Parse<ReshapeParam>("Reshape", {{"shape", "(1,100)"}}).shape, (TShape{1, 100}));

@@ -70,9 +70,9 @@ void LeakyReluBackward(const NodeAttrs& attrs, const OpContext& ctx, const Array
 Case MakeCase(Random& random, const std::string& type, const Tensor& x) {
   const bool leaky = type == "leaky" || type == "elu" || type == "selu" || IsGelu(type);
   Attributes attributes = {{"act_type", type}};
-  float slope = 0.25f;
+  double slope = 0.25;
   if (leaky && !random.OneIn(3)) {
-    slope = random.Pick({0.01f, 1.0f, 1.5f, -0.5f});
+    slope = random.Pick({0.01, 1.0, 1.5, -0.5});
     attributes["slope"] = Text(slope);
   }
   if (type == "leaky" && random.OneIn(2)) attributes.erase("act_type");

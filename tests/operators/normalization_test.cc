@@ -41,7 +41,7 @@ Norm DrawRowNorm(Norm norm, bool empty, Random& random) {
   TShape rows = shape;
   for (int i = axis; i < end; ++i) rows[i] = 1;
   norm.shape = shape;
-  norm.eps = 1e-5f;
+  norm.eps = 1e-5;
   norm.statistic = Across(shape, axis, end, rows);
   norm.parameter = Along(shape, axis, end, TShape(shape.begin() + axis, shape.begin() + end));
   DrawCommon(random, &norm);
@@ -135,7 +135,7 @@ Norm DrawGroupNorm(bool empty, Random& random) {
                DNNLGroupNormForward,
                DNNLGroupNormBackward,
                {"out_grad", "data", "gamma", "mean", "spread"}};
-  norm.eps = 1e-5f;
+  norm.eps = 1e-5;
   const dim_t group = random.Size(random.Pick({3, 20}));
   const dim_t groups = 1 + DrawChannels(random) / group;
   if (groups > 1) norm.attributes["num_groups"] = Text(groups);
@@ -148,7 +148,7 @@ Norm DrawInstanceNorm(bool empty, Random& random) {
                DNNLInstanceNormForward,
                DNNLInstanceNormBackward,
                {"out_grad", "mean", "spread", "data", "gamma"}};
-  norm.eps = 1e-3f;
+  norm.eps = 1e-3;
   norm.saved = Saved::kVariance;
   return DrawGroups(norm, DrawChannels(random), 1, empty, random);
 }

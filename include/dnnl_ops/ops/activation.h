@@ -24,7 +24,7 @@ enum LeakyReLUOpType { kLeakyReLU, kPReLU, kRReLU, kELU, kSELU, kGELU, kGELU_TAN
 
 struct DNNL_OPS_API LeakyReLUParam {
   int act_type = leakyrelu::kLeakyReLU;
-  float slope = 0.25f;
+  double slope = 0.25;
   float lower_bound = 0.125f;
   float upper_bound = 0.334f;
 };

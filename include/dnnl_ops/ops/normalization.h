@@ -34,7 +34,7 @@ DNNL_OPS_API OperatorFunction DNNLBatchNormBackward;
 
 struct DNNL_OPS_API GroupNormParam {
   int num_groups = 1;
-  float eps = 1e-5f;
+  double eps = 1e-5;
   bool output_mean_var = false;
   bool save_inverse = false;
   bool no_gamma = false;
@@ -47,7 +47,7 @@ DNNL_OPS_API OperatorFunction DNNLGroupNormForward;
 DNNL_OPS_API OperatorFunction DNNLGroupNormBackward;
 
 struct DNNL_OPS_API InstanceNormParam {
-  float eps = 1e-3f;
+  double eps = 1e-3;
   bool no_gamma = false;
   bool no_beta = false;
 };
@@ -59,7 +59,7 @@ DNNL_OPS_API OperatorFunction DNNLInstanceNormBackward;
 
 struct DNNL_OPS_API LayerNormParam {
   int axis = -1;
-  float eps = 1e-5f;
+  double eps = 1e-5;
   bool output_mean_var = false;
   bool trailing_axes = false;
   bool save_inverse = false;
@@ -75,7 +75,7 @@ DNNL_OPS_API OperatorFunction DNNLLayerNormBackward;
 
 struct DNNL_OPS_API RMSNormParam {
   int axis = -1;
-  float eps = 1e-5f;
+  double eps = 1e-5;
   bool trailing_axes = false;
   bool save_inverse = false;
   bool float32_stats = false;

@@ -4,7 +4,7 @@
 
 namespace dnnl_ops::norm {
 
-void DeclareEps(Fields& fields, float& eps) {
+void DeclareEps(Fields& fields, double& eps) {
   fields.Optional("eps", eps, "Added under the square root.");
 }
 

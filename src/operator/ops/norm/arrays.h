@@ -6,7 +6,7 @@
 
 namespace dnnl_ops::norm {
 
-void DeclareEps(Fields& fields, float& eps);
+void DeclareEps(Fields& fields, double& eps);
 void DeclareOutputMeanVar(Fields& fields, bool& output_mean_var);
 void DeclareSaveInverse(Fields& fields, bool& save_inverse);
 void DeclareNoGamma(Fields& fields, bool& no_gamma);

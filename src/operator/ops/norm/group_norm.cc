@@ -73,7 +73,7 @@ struct Rule {
 
   const Sides& sides;
   std::optional<int> num_groups;
-  float eps;
+  double eps;
   Saved saved;
 };
 
