@@ -112,6 +112,12 @@ def _elu(b: Builder, x: Value, alpha: float, scale: float, input_scale: float) -
     return b.cast(where(b, _above(b, x, 0), mul(b, x, scale), below), dtype)
 
 
+@rule("celu")
+def _celu(b: Builder, x: Value, alpha: float) -> Value:
+    require(alpha != 0, "alpha=0")
+    return _elu(b, x, alpha, 1, 1 / alpha)
+
+
 @rule("elu_backward")
 def _elu_backward(
     b: Builder, grad: Value, alpha: float, scale: float, inner: float, is_result: bool, x: Value

@@ -13,7 +13,7 @@ from .table import rule
 
 
 def _require_indices(*indices: Value) -> None:
-    require(all(x.dtype in (torch.int32, torch.int64) for x in indices), "a mask for indices")
+    require(all(x.dtype in (torch.int32, torch.int64) for x in indices), "indices that are not integers")
 
 
 @rule("embedding")
@@ -46,11 +46,20 @@ def _index_select(b: Builder, x: Value, dim: int, indices: Value) -> Value:
 
 @rule("gather")
 def _gather(b: Builder, x: Value, dim: int, indices: Value, _sparse_grad: bool) -> Value:
-    _require_indices(indices)
     require_elements(indices)
+    _require_indices(indices)
     operands = [b.reshape(v, v.shape or (1,)) for v in (x, indices)]
     result = b.op("gather_elements", *operands, axis=axis_of(dim, x.ndim), mode="raise")
     return b.reshape(result, indices.shape)
+
+
+@rule("scatter_add")
+def _scatter_add(b: Builder, x: Value, dim: int, indices: Value, source: Value) -> Value:
+    float_type(x, source)
+    _require_indices(indices)
+    require(x.ndim, "a wrong rank")
+    attrs = {"axis": axis_of(dim, x.ndim), "mode": "raise"}
+    return b.op("elemwise_add", x, b.op("_backward_gather_elements", source, indices, x, **attrs))
 
 
 @rule("index.Tensor")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -136,7 +137,14 @@ def _batch_norm_no_training(
     return _batch_norm(b, x, weight, bias, mean, var, False, momentum, eps)
 
 
-@rule("native_batch_norm_backward")
+@rule("_batch_norm_with_update")
+def _batch_norm_with_update(b: Builder, x: Value, *arguments: Any) -> _Results:
+    weight, bias, mean, var, momentum, eps = arguments
+    reserve = b.constant(0, torch.uint8, (0,))
+    return *_batch_norm(b, x, weight, bias, mean, var, True, momentum, eps), reserve
+
+
+@rule("native_batch_norm_backward batch_norm_backward")
 def _batch_norm_backward(
     b: Builder,
     grad: Value,
@@ -149,6 +157,7 @@ def _batch_norm_backward(
     training: bool,
     eps: float,
     mask: Sequence[bool],
+    _reserve: _Optional = None,
 ) -> _Results:
     float_type(grad, x)
     require(x.ndim >= 2, "a wrong rank")

@@ -1,4 +1,7 @@
-"""One direction of one recurrent layer, with the steps first and states of (batch, units)."""
+"""One direction of one recurrent layer, with the steps first and states of (batch, units).
+
+The parameters are the input's weight, the state's, a projection if any, and both biases if any.
+"""
 
 from __future__ import annotations
 
@@ -18,12 +21,13 @@ def _attrs(
 ) -> dict[str, object]:
     float_type(x, *parameters, *states)
     require_elements(x, *parameters)
-    require(parameters[1].ndim == 2, "a weight that is no matrix")
+    require(all(state.ndim for state in states), "a wrong rank")
     return {
         "mode": mode,
         "reverse": reverse,
-        "state_size": parameters[1].shape[1],
-        "no_bias": len(parameters) == 2,
+        "state_size": states[-1].shape[-1],
+        "projection_size": states[0].shape[-1] if len(parameters) % 2 else None,
+        "no_bias": len(parameters) < 4,
         "num_layers": 1,
         "separate_parameters": True,
         "state_outputs": True,

@@ -9,7 +9,8 @@ import torch
 
 from ..builder import Builder, Value, require
 from .arithmetic import div, mul, sub, where
-from .operands import axes_of, axis_of, float_type, floating, require_elements, widen
+from .movement import unsqueeze
+from .operands import axes_of, float_type, floating, require_elements, widen
 from .table import rule
 
 _Dims = int | Sequence[int] | None
@@ -61,10 +62,12 @@ def _extreme(name: str, b: Builder, x: Value, dims: _Dims = None, keepdim: bool 
     return _reduce(b, name, x, dims, keepdim)
 
 
-@rule("any any.dim", "max")
-@rule("all all.dim", "min")
-def _truth(name: str, b: Builder, x: Value, dim: int | None = None, keepdim: bool = False) -> Value:
-    result = _extreme(name, b, b.cast(x, torch.bool), dim, keepdim)
+@rule("any any.dim any.dims", "max")
+@rule("all all.dim all.dims", "min")
+def _truth(name: str, b: Builder, x: Value, dims: _Dims = None, keepdim: bool = False) -> Value:
+    result = b.cast(x, torch.bool)
+    if dims not in ([], ()):  # Here no axis means none.
+        result = _extreme(name, b, result, dims, keepdim)
     return b.cast(result, x.dtype) if x.dtype == torch.uint8 else result
 
 
@@ -73,8 +76,8 @@ def _truth(name: str, b: Builder, x: Value, dim: int | None = None, keepdim: boo
 def _position(name: str, b: Builder, x: Value, dim: int | None, keepdim: bool) -> Value:
     require_elements(x)
     require(x.dtype != torch.bool, "a bool tensor")
-    axis = _axes(x, dim)[0] if dim is not None and x.ndim else None
-    axis_of(dim or 0, x.ndim)
+    axes = _axes(x, dim)
+    axis = axes[0] if axes and dim is not None else None
     return b.op(name, x, axis=axis, keepdims=keepdim, allow_scalar=True, out_dtype=torch.int64)
 
 
@@ -135,29 +138,36 @@ def _mse_loss_backward(b: Builder, grad: Value, x: Value, target: Value, reducti
     return b.cast(mul(b, mul(b, error, factor), widen(b, grad)), dtype)
 
 
+def _class_axis(x: Value) -> int:
+    return min(x.ndim - 1, 1)
+
+
 def _classes(
     b: Builder, x: Value, target: Value, weight: Value | None, ignored: int
 ) -> tuple[Value, Value, Value]:
     """For each row: whether it counts, its class with an axis to gather along, and its weight."""
     float_type(x, weight)
     require_elements(x)
-    require(x.ndim in (1, 2) and target.shape == x.shape[:-1], "wrong shapes")
+    axis = _class_axis(x)
+    require(x.ndim == len(target.shape) + 1, "wrong shapes")
+    require(target.shape == x.shape[:axis] + x.shape[axis + 1 :], "wrong shapes")
     require(target.dtype == torch.int64, "classes that are not int64")
-    require(weight is None or weight.shape == x.shape[-1:], "wrong shapes")
+    require(weight is None or weight.shape == (x.shape[axis],), "wrong shapes")
     counts = b.op("_npi_not_equal_scalar", target, scalar=ignored)
     classes = where(b, counts, target, 0)
     weights = b.op("take", weight, classes, mode="raise") if weight else b.constant(1, x.dtype)
-    return counts, b.reshape(classes, (*target.shape, 1)), where(b, counts, widen(b, weights), 0)
+    return counts, unsqueeze(b, classes, axis), where(b, counts, widen(b, weights), 0)
 
 
-@rule("nll_loss_forward")
+@rule("nll_loss_forward nll_loss2d_forward")
 def _nll_loss(
     b: Builder, x: Value, target: Value, weight: Value | None, reduction: int, ignored: int
 ) -> tuple[Value, Value]:
     counts, classes, weights = _classes(b, x, target, weight, ignored)
-    picked = b.reshape(b.op("gather_elements", x, classes, axis=-1, mode="raise"), target.shape)
-    loss = where(b, counts, mul(b, b.op("negative", widen(b, picked)), weights), 0)
-    if reduction == _NO_REDUCTION and x.ndim == 2:
+    picked = b.op("gather_elements", x, classes, axis=_class_axis(x), mode="raise")
+    picked = widen(b, b.reshape(picked, target.shape))
+    loss = where(b, counts, mul(b, b.op("negative", picked), weights), 0)
+    if reduction == _NO_REDUCTION and x.ndim > 1:
         return b.cast(loss, x.dtype), b.constant(0, x.dtype)
     loss, total = _reduce(b, "sum", loss), _reduce(b, "sum", weights)
     if reduction == _MEAN:
@@ -165,7 +175,7 @@ def _nll_loss(
     return b.cast(loss, x.dtype), b.cast(total, x.dtype)
 
 
-@rule("nll_loss_backward")
+@rule("nll_loss_backward nll_loss2d_backward")
 def _nll_loss_backward(
     b: Builder,
     grad: Value,
@@ -181,4 +191,4 @@ def _nll_loss_backward(
     grad = div(b, widen(b, grad), widen(b, total)) if reduction == _MEAN else widen(b, grad)
     rows = b.cast(where(b, counts, mul(b, b.op("negative", grad), weights), 0), x.dtype)
     inputs = (b.reshape(rows, classes.shape), classes, x)
-    return b.op("_backward_gather_elements", *inputs, axis=-1, mode="raise")
+    return b.op("_backward_gather_elements", *inputs, axis=_class_axis(x), mode="raise")
