@@ -1,0 +1,161 @@
+"""PyTorch's own samples for each operator that we claim: values, strides, gradients and errors.
+
+By default each test takes a seeded share of the samples. DNNL_OPS_TEST_ALL_SAMPLES=1 takes them all,
+in every type.
+"""
+
+import os
+import random
+import re
+
+import pytest
+import torch
+from aten_checks import check_call, convert
+from aten_claims import CLAIMED
+from torch.utils._pytree import tree_map_only
+
+import dnnl_ops
+import dnnl_ops.torch as dt
+from dnnl_ops.torch.builder import TYPE_NAMES
+
+# The import forbids later changes to torch.backends, which other tests make.
+_flags = getattr(torch.backends, "__allow_nonbracketed_mutation_flag")
+from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
+
+setattr(torch.backends, "__allow_nonbracketed_mutation_flag", _flags)
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+
+ALL_SAMPLES = os.environ.get("DNNL_OPS_TEST_ALL_SAMPLES") == "1"
+ENTRIES = {entry.full_name: entry for entry in op_db}
+
+# Every reason for which a float32 sample may go to PyTorch.
+DECLINED = re.compile(
+    "an empty tensor|eps must be finite and not negative|more cropped than there is"
+    "|another order than 1, 2 or infinity|indices that are not integers|a rounded quotient"
+    "|(bernoulli_|lerp.Tensor).*no rule|(index_select|scatter_add).*a wrong rank|a window that may step over"
+)
+# These and the above, for the other types.
+DECLINED_TYPES = re.compile(
+    "a type that is not floating|a float64 fraction|the bits of integers|a bool tensor"
+    "|a scalar that the type does not hold|integers, whose divisor must not be 0"
+)
+# What autograd's formulas use, and we lack.
+DECLINED_GRADIENTS = re.compile(r"aten.(index_add|index_put|scatter|cumprod)\..*no rule")
+
+
+def samples_of(name, dtype, count):
+    entry = ENTRIES[name]
+    has_grad = entry.supports_autograd and dtype in entry.supported_backward_dtypes("cpu")
+    samples = list(entry.sample_inputs("cpu", dtype, requires_grad=has_grad and dtype.is_floating_point))
+    if ALL_SAMPLES or len(samples) <= count:
+        return samples
+    return random.Random(name).sample(samples, count)
+
+
+def assert_declined_by(fallbacks, *patterns):
+    for operator, reason in fallbacks:
+        assert any(p.search(f"{operator}: {reason}") for p in patterns), (operator, reason)
+
+
+def cases(dtypes):
+    return [
+        pytest.param(name, dtype, id=f"{name}-{TYPE_NAMES[dtype]}")
+        for name in CLAIMED
+        for dtype in dtypes
+        if dtype in ENTRIES[name].supported_dtypes("cpu")
+    ]
+
+
+@pytest.mark.parametrize(("name", "dtype"), cases([torch.float32]))
+def test_float32_runs_on_our_kernels(name, dtype):
+    samples = samples_of(name, dtype, 60)
+    served = 0
+    for sample in samples:
+        forward, backward = check_call(ENTRIES[name].op, sample.input, *sample.args, **sample.kwargs)
+        assert_declined_by(forward, DECLINED)
+        assert_declined_by(backward, DECLINED, DECLINED_GRADIENTS)
+        served += not forward
+    assert served >= len(samples) / 4
+
+
+OTHER_TYPES = [torch.bfloat16, torch.float64, torch.float16, torch.int64, torch.bool]
+if ALL_SAMPLES:
+    OTHER_TYPES += [torch.int32, torch.int8, torch.uint8]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), cases(OTHER_TYPES)
+)
+def test_other_types(name, dtype):
+    # PyTorch's gradient of hardsigmoid has 1/6 in float32, whatever the type.
+    precision = torch.float32 if name.endswith("hardsigmoid") else torch.float64
+    for sample in samples_of(name, dtype, 6):
+        args = (sample.input, *sample.args)
+        forward, _ = check_call(ENTRIES[name].op, *args, precision=precision, **sample.kwargs)
+        assert_declined_by(forward, DECLINED, DECLINED_TYPES)
+
+
+def channels_last(x):
+    if x.ndim < 2:
+        return x
+    return x.detach().movedim(1, -1).contiguous().movedim(-1, 1).requires_grad_(x.requires_grad)
+
+
+@pytest.mark.parametrize(("name", "dtype"), cases([torch.float32]))
+def test_permuted_operands(name, dtype):
+    for sample in samples_of(name, dtype, 8):
+        args = tree_map_only(torch.Tensor, channels_last, (sample.input, *sample.args))
+        check_call(ENTRIES[name].op, *args, may_refuse=True, **sample.kwargs)
+
+
+@pytest.mark.parametrize(("name", "dtype"), cases([torch.float32]))
+def test_in_place_and_out_forms(name, dtype):
+    entry = ENTRIES[name]
+
+    def into_out(*args, **kwargs):
+        out = tree_map_only(torch.Tensor, lambda y: y.new_empty(0), entry.op(*args, **kwargs))
+        entry.op(*args, **kwargs, out=out)
+        return out
+
+    for sample in samples_of(name, dtype, 5):
+        args, kwargs = tree_map_only(
+            torch.Tensor, torch.detach, ((sample.input, *sample.args), sample.kwargs)
+        )
+        if entry.inplace_variant and not sample.broadcasts_input:
+            check_call(entry.inplace_variant, *args, may_refuse=True, **kwargs)
+        if entry.supports_out:
+            check_call(into_out, *args, may_refuse=True, **kwargs)
+
+
+# Of the error inputs of these two, PyTorch itself accepts some.
+@pytest.mark.parametrize(
+    "name",
+    [n for n in CLAIMED if ENTRIES[n].error_inputs_func and n not in ("clamp_min", "clamp_max")],
+)
+def test_errors_are_pytorchs(name):
+    for error in ENTRIES[name].error_inputs("cpu"):
+        sample = error.sample_input
+        # Conversion copies, so it cannot keep the overlap that these are about.
+        if re.search("unsupported operation|memory location", error.error_regex or ""):
+            continue
+        args, kwargs = convert(((sample.input, *sample.args), sample.kwargs))
+        with pytest.raises(error.error_type, match=error.error_regex or None):
+            ENTRIES[name].op(*args, **kwargs)
+
+
+@pytest.mark.parametrize("name", ["mm", "softmax", "nn.functional.conv2d", "nn.functional.gelu"])
+def test_no_fallback_means_that_our_kernel_ran(name):
+    sample = next(s for s in samples_of(name, torch.float32, 60) if s.input.numel() > 1)
+    args = convert((sample.input, *sample.args))
+    lines = []
+    dnnl_ops.set_log_sink(lines.append)
+    dnnl_ops.set_verbose(1)
+    try:
+        with dt.count_fallbacks() as fallbacks:
+            ENTRIES[name].op(*args, **sample.kwargs)
+    finally:
+        dnnl_ops.set_verbose(0)
+        dnnl_ops.set_log_sink(None)
+    assert not fallbacks
+    assert re.search("matmul|softmax|Convolution|gelu", "".join(lines))
