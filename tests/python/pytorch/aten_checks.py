@@ -15,7 +15,9 @@ def tensors_in(tree):
 
 
 def convert(tree):
-    return tree_map_only(torch.Tensor, lambda x: dt.to_dnnl(x) if x.dtype in TYPE_NAMES else x, tree)
+    return tree_map_only(
+        torch.Tensor, lambda x: dt.to_dnnl(x) if x.dtype in TYPE_NAMES else x, tree
+    )
 
 
 def largest_finite(x):

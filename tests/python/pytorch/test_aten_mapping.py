@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 from aten_checks import assert_matches, convert, tensors_in
 from torch.utils._pytree import tree_map_only
 
@@ -28,7 +28,9 @@ def lstm(x, input_weight, state_weight, input_bias, state_bias, hidden, cell):
     outputs = []
     for step in x.flip(0):
         state = (hidden, cell)
-        hidden, cell = torch.lstm_cell(step, state, input_weight, state_weight, input_bias, state_bias)
+        hidden, cell = torch.lstm_cell(
+            step, state, input_weight, state_weight, input_bias, state_bias
+        )
         outputs.insert(0, hidden)
     return torch.stack(outputs), hidden, cell
 
@@ -87,7 +89,9 @@ CASES = {
     "mul_.Tensor": row(X, DY),
     "mul.out": row(X, DY, out=NOTHING),
     # It takes no tensor, so it reaches us as these do.
-    "empty.memory_format": row(X, call=lambda x: [torch.empty_like(x).zero_(), x.new_empty(3).zero_()]),
+    "empty.memory_format": row(
+        X, call=lambda x: [torch.empty_like(x).zero_(), x.new_empty(3).zero_()]
+    ),
     "copy_": row(X, rand(7).double()),
     "clone": row(X),
     "zero_": row(X * torch.nan),
@@ -115,14 +119,18 @@ CASES = {
     **pooling_rows(3, VOLUME),
     "adaptive_avg_pool2d.out": row(X, [4, 3], out=NOTHING),
     "mkldnn_adaptive_avg_pool2d": row(X, [4, 3], like=F.adaptive_avg_pool2d),
-    "mkldnn_adaptive_avg_pool2d.out": row(X, [4, 3], out=NOTHING, like=aten.adaptive_avg_pool2d.out),
+    "mkldnn_adaptive_avg_pool2d.out": row(
+        X, [4, 3], out=NOTHING, like=aten.adaptive_avg_pool2d.out
+    ),
     "mkldnn_adaptive_avg_pool2d_backward": row(
         rand(2, 3, 4, 3), X, like=aten._adaptive_avg_pool2d_backward
     ),
     "native_batch_norm": row(X, *STATISTICS, True, 0.1, 1e-5),
     "_native_batch_norm_legit": row(X, *STATISTICS, True, 0.3, 1e-3),
     "_native_batch_norm_legit.no_stats": row(X, C, None, True, 0.1, 1e-5),
-    "native_batch_norm_backward": row(DY, X, C, None, None, *STATISTICS[2:], True, 1e-5, [True] * 3),
+    "native_batch_norm_backward": row(
+        DY, X, C, None, None, *STATISTICS[2:], True, 1e-5, [True] * 3
+    ),
     "relu": row(X.log()),
     "relu_": row(X),
     "threshold_backward": row(DY, X, 0.5),

@@ -1,7 +1,6 @@
 """PyTorch's own samples for each operator that we claim: values, strides, gradients and errors.
 
-By default each test takes a seeded share of the samples. DNNL_OPS_TEST_ALL_SAMPLES=1 takes them all,
-in every type.
+Each test takes a seeded share of the samples, or all with DNNL_OPS_TEST_ALL_SAMPLES=1.
 """
 
 import os
@@ -33,7 +32,8 @@ ENTRIES = {entry.full_name: entry for entry in op_db}
 DECLINED = re.compile(
     "an empty tensor|eps must be finite and not negative|more cropped than there is"
     "|another order than 1, 2 or infinity|indices that are not integers|a rounded quotient"
-    "|(bernoulli_|lerp.Tensor).*no rule|(index_select|scatter_add).*a wrong rank|a window that may step over"
+    "|(bernoulli_|lerp.Tensor).*no rule|(index_select|scatter_add).*a wrong rank"
+    "|a window that may step over"
 )
 # These and the above, for the other types.
 DECLINED_TYPES = re.compile(
@@ -47,7 +47,9 @@ DECLINED_GRADIENTS = re.compile(r"aten.(index_add|index_put|scatter|cumprod)\..*
 def samples_of(name, dtype, count):
     entry = ENTRIES[name]
     has_grad = entry.supports_autograd and dtype in entry.supported_backward_dtypes("cpu")
-    samples = list(entry.sample_inputs("cpu", dtype, requires_grad=has_grad and dtype.is_floating_point))
+    samples = list(
+        entry.sample_inputs("cpu", dtype, requires_grad=has_grad and dtype.is_floating_point)
+    )
     if ALL_SAMPLES or len(samples) <= count:
         return samples
     return random.Random(name).sample(samples, count)
@@ -72,7 +74,9 @@ def test_float32_runs_on_our_kernels(name, dtype):
     samples = samples_of(name, dtype, 60)
     served = 0
     for sample in samples:
-        forward, backward = check_call(ENTRIES[name].op, sample.input, *sample.args, **sample.kwargs)
+        forward, backward = check_call(
+            ENTRIES[name].op, sample.input, *sample.args, **sample.kwargs
+        )
         assert_declined_by(forward, DECLINED)
         assert_declined_by(backward, DECLINED, DECLINED_GRADIENTS)
         served += not forward
@@ -84,9 +88,7 @@ if ALL_SAMPLES:
     OTHER_TYPES += [torch.int32, torch.int8, torch.uint8]
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype"), cases(OTHER_TYPES)
-)
+@pytest.mark.parametrize(("name", "dtype"), cases(OTHER_TYPES))
 def test_other_types(name, dtype):
     # PyTorch's gradient of hardsigmoid has 1/6 in float32, whatever the type.
     precision = torch.float32 if name.endswith("hardsigmoid") else torch.float64
@@ -107,6 +109,26 @@ def test_permuted_operands(name, dtype):
     for sample in samples_of(name, dtype, 8):
         args = tree_map_only(torch.Tensor, channels_last, (sample.input, *sample.args))
         check_call(ENTRIES[name].op, *args, may_refuse=True, **sample.kwargs)
+
+
+def as_convolved(x):
+    """The same values, in the hidden channels-last memory that a convolution gives its result."""
+    if x.ndim not in (3, 4, 5) or not x.is_floating_point() or not x.numel():
+        return x
+    ones, zeros = [1] * (x.ndim - 2), [0] * (x.ndim - 2)
+    weight = torch.ones(x.shape[1], 1, *ones)
+    return torch.convolution(
+        x.contiguous(), weight, None, ones, zeros, ones, False, zeros, len(weight)
+    )
+
+
+@pytest.mark.parametrize(("name", "dtype"), cases([torch.float32]))
+def test_operands_from_a_convolution(name, dtype):
+    def function(*args, **kwargs):
+        return ENTRIES[name].op(*tree_map_only(torch.Tensor, as_convolved, args), **kwargs)
+
+    for sample in samples_of(name, dtype, 8):
+        check_call(function, sample.input, *sample.args, **sample.kwargs)
 
 
 @pytest.mark.parametrize(("name", "dtype"), cases([torch.float32]))

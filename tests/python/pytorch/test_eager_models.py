@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 from aten_checks import assert_matches, gradients, tensors_in
 from torch import nn
 from torch.utils.checkpoint import checkpoint

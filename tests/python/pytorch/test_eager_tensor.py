@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F  # noqa: N812
+import torch.nn.functional as F
 from aten_checks import assert_matches, check_call
 from torch import nn
 
@@ -200,7 +200,9 @@ def test_the_compiler_leaves_our_code_alone():
         graphs.append(graph)
         return graph
 
-    assert_matches(torch.compile(lambda x: x.relu() + 1, backend=backend)(features()), FEATURES.relu() + 1)
+    assert_matches(
+        torch.compile(lambda x: x.relu() + 1, backend=backend)(features()), FEATURES.relu() + 1
+    )
     assert not graphs
 
 

@@ -150,7 +150,9 @@ class Plan:
             is_inner = step.outputs[0] not in visible and step.outputs[0] not in in_place
             view = _VIEWS.get(step.name) if is_inner else None
             requests = ["write" if output else "null" for output in outputs]
-            calls.append(_Call(step, view, [self._slots[x] for x in step.inputs], outputs, requests))
+            calls.append(
+                _Call(step, view, [self._slots[x] for x in step.inputs], outputs, requests)
+            )
         return calls
 
     def run(self, operands: list[torch.Tensor]) -> list[torch.Tensor]:

@@ -105,7 +105,7 @@ class Tensor(torch.Tensor):  # type: ignore[misc]
         result = memo[id(self)] = wrap(copy.deepcopy(self._contents.settled(), memo))
         result.requires_grad_(self.requires_grad).grad = copy.deepcopy(self.grad, memo)
         attributes = {key: value for key, value in vars(self).items() if key != "_contents"}
-        vars(result).update(copy.deepcopy(attributes, memo))
+        result.__dict__.update(copy.deepcopy(attributes, memo))
         return result
 
     def __repr__(self) -> str:
@@ -264,7 +264,7 @@ def _make_plan(target: Any, args: _Args, kwargs: _Kwargs) -> Plan | str:
 
 
 def run(target: Any, args: _Args, kwargs: _Kwargs) -> Any:
-    """Runs an aten operator or a rule on our kernels, or raises Unsupported with nothing changed."""
+    """Runs an aten operator or a rule on our kernels, or else raises Unsupported."""
     tensors: list[torch.Tensor] = []
     signature = _describe((*args, *kwargs.values()), tensors)
     key = (target, signature, *kwargs, torch.get_default_dtype())
@@ -345,10 +345,8 @@ def _stand_in(x: object) -> object:
     """A tensor of the geometry shown, with any values."""
     if not isinstance(x, Tensor):
         return x
-    shape, strides, dtype, is_reordered = x._contents.geometry
-    if not is_reordered:
-        return x._contents.memory
-    return x._contents.memory.as_strided(shape, strides)
+    geometry = x._contents.geometry
+    return x._contents.memory.as_strided(geometry.shape, geometry.strides)
 
 
 def _without_values(target: Any, args: _Args, kwargs: _Kwargs) -> Any:

@@ -13,7 +13,9 @@ from .table import rule
 
 
 def _require_indices(*indices: Value) -> None:
-    require(all(x.dtype in (torch.int32, torch.int64) for x in indices), "indices that are not integers")
+    require(
+        all(x.dtype in (torch.int32, torch.int64) for x in indices), "indices that are not integers"
+    )
 
 
 @rule("embedding")

@@ -84,7 +84,11 @@ def _attention_attrs(
     require(len({x.shape[3] for x in operands}) == 1, "heads of different sizes")
     if mask is not None:
         require(mask.dtype in (dtype, torch.float32) and mask.ndim in (2, 4), "a wrong mask")
-    return {"scale": scale, "causal": "top_left" if causal else "none", "use_mask": mask is not None}
+    return {
+        "scale": scale,
+        "causal": "top_left" if causal else "none",
+        "use_mask": mask is not None,
+    }
 
 
 @rule("_scaled_dot_product_flash_attention_for_cpu")

@@ -34,7 +34,9 @@ def result_type(*operands: Operand) -> torch.dtype:
         [x.dtype for x in tensors if not x.shape],
         [_type_of_number(x) for x in operands if not isinstance(x, Value)],
     )
-    return max((functools.reduce(torch.promote_types, types) for types in ranks if types), key=_kind)
+    return max(
+        (functools.reduce(torch.promote_types, types) for types in ranks if types), key=_kind
+    )
 
 
 def floating(dtype: torch.dtype) -> torch.dtype:

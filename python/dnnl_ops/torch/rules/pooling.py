@@ -170,7 +170,11 @@ def _resize_attrs(kind: str, x: Value, size: _Sizes, options: Sequence[Any]) -> 
         ratios.append(float(ratio))
     attrs: _Attrs = {"sizes": size, "scales": ratios, "float32_coordinates": dtype != torch.float64}
     if kind == "linear":
-        return {**attrs, "mode": kind, "coordinates": "align_corners" if align_corners else "half_pixel"}
+        return {
+            **attrs,
+            "mode": kind,
+            "coordinates": "align_corners" if align_corners else "half_pixel",
+        }
     if kind == "nearest":
         return {**attrs, "coordinates": "asymmetric", "rounding": "floor"}
     return {**attrs, "rounding": "round_prefer_ceil"}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import torch
 
@@ -14,7 +15,7 @@ from .operands import axes_of, float_type, floating, require_elements, widen
 from .table import rule
 
 _Dims = int | Sequence[int] | None
-_Type = torch.dtype | None
+_Type: TypeAlias = torch.dtype | None
 _NO_REDUCTION, _MEAN = 0, 1
 
 

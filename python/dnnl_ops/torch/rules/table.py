@@ -16,7 +16,7 @@ from ..builder import Builder, Unsupported
 Rule = Callable[..., Any]
 _R = TypeVar("_R", bound=Rule)
 
-RULES: dict[torch._ops.OpOverload, Rule] = {}
+RULES: dict[torch._ops.OpOverload, functools.partial[Any]] = {}
 
 
 def rule(names: str, *leading: object) -> Callable[[_R], _R]:
@@ -43,7 +43,7 @@ def _parameters(target: torch._ops.OpOverload) -> list[tuple[str, Any]]:
 
 def translate(
     b: Builder, target: torch._ops.OpOverload, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Any:  # noqa: ANN401
+) -> Any:
     """Records one aten call and returns its results, or raises Unsupported and records nothing."""
     if target not in RULES:
         raise Unsupported("no rule")
