@@ -9,6 +9,8 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
 nanobind_add_module(dnnl_ops_python NB_DOMAIN dnnl_ops NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
 target_compile_options(nanobind-static-ps PRIVATE -w $<$<CONFIG:Release>:-O2>)
+# nanobind optimizes for size, which would leave these loops without vectors.
+set_source_files_properties(src/bernoulli.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_compile_definitions(dnnl_ops_python PRIVATE DNNL_OPS_VERSION="${PROJECT_VERSION}")
 target_include_directories(dnnl_ops_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(dnnl_ops_python PRIVATE dnnl_ops::dnnl_ops OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})

@@ -79,6 +79,7 @@ void BindArrays(nb::module_& module);
 void BindOperators(nb::module_& module);
 void BindGraphs(nb::module_& module);
 void BindGemm(nb::module_& module);
+void BindBernoulli(nb::module_& module);
 void BindSettings(nb::module_& module);
 
 }  // namespace dnnl_ops::python

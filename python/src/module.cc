@@ -42,6 +42,7 @@ NB_MODULE(_core, module) {
   BindOperators(module);
   BindGraphs(module);
   BindGemm(module);
+  BindBernoulli(module);
   BindSettings(module);
   PrepareThreads();
 }

@@ -105,6 +105,44 @@ def test_random_operators_draw_what_eager_code_draws():
     check(function, leaf(2, 8, 4, 4), leaf(8, 8, 1, 1))
 
 
+@pytest.mark.parametrize("words_drawn", [0, 1, 623])
+def test_masks_leave_the_generator_as_eager_code_does(words_drawn):
+    """Five million draws hold a few that the first of their two words does not decide."""
+
+    def function(x):
+        return torch.rand(words_drawn), F.dropout(x, 0.37), F.dropout(x[:311], 0.9), torch.rand(3)
+
+    results = []
+    for candidate in function, compiled(function):
+        torch.manual_seed(words_drawn)
+        results.append((candidate(torch.ones(5_000_000)), torch.get_rng_state()))
+    torch.testing.assert_close(results[1], results[0])
+
+
+def test_we_draw_the_masks_wherever_pytorch_draws_them_one_by_one():
+    torch.rand(10, dtype=torch.float64)
+    after_ten_doubles = torch.get_rng_state()
+    torch.manual_seed(0)
+    F.dropout(torch.ones(10))
+    is_one_by_one = torch.equal(torch.get_rng_state(), after_ten_doubles)
+    left = left_to_pytorch(check(lambda x: F.dropout(x, 0.2), leaf(50)))
+    assert left == (set() if is_one_by_one else {"dropout_mask"})
+
+
+def test_interpolation_stays_whole_at_any_size():
+    def function(x):
+        return (
+            F.interpolate(x, scale_factor=2),
+            F.interpolate(x, scale_factor=(1.5, 0.7), mode="bilinear"),
+            F.interpolate(x, size=(x.shape[3], 4), mode="bilinear", align_corners=True),
+            F.interpolate(x[0], size=11, mode="nearest-exact"),
+        )
+
+    fast = compiled(function, dynamic=True)
+    for shape in (2, 3, 5, 7), (4, 3, 6, 9):
+        assert left_to_pytorch(check(function, leaf(*shape), fast=fast)) == set()
+
+
 def test_inputs_change_in_place():
     def function(state, x):
         before = state.clone()

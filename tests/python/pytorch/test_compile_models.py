@@ -2,6 +2,7 @@
 
 import copy
 
+import pytest
 import torch
 import torchvision
 import transformers
@@ -65,7 +66,7 @@ def padded_tokens(batch, length):
 
 def test_bert_trains_as_eager_with_its_dropout():
     report = check(small_bert(), *padded_tokens(3, 20))
-    assert left_to_pytorch(report) == {"dropout_mask"}
+    assert left_to_pytorch(report) <= {"dropout_mask"}
     assert report.pieces == 2
 
 
@@ -77,3 +78,22 @@ def test_bert_infers_as_eager_at_any_length():
             report = check(model, *padded_tokens(batch, length), fast=fast)
             assert left_to_pytorch(report) == set()
             assert report.pieces == 1
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_fast_path_of_an_encoder_layer_runs_here(norm_first):
+    activation = "gelu" if norm_first else "relu"
+    layer = torch.nn.TransformerEncoderLayer(
+        16, 2, 24, activation=activation, batch_first=True, norm_first=norm_first
+    )
+    for parameter in layer.eval().parameters():
+        parameter.data.add_(0.1 * torch.randn_like(parameter))
+    padding = torch.arange(5) >= torch.tensor([[3], [5]])
+    causal = torch.ones(5, 5, dtype=torch.bool).triu(1)
+
+    def function(x):
+        attention = layer.self_attn(x, x, x, padding, average_attn_weights=norm_first)
+        return layer(x), layer(x, None, padding), layer(x, causal, padding), attention
+
+    with torch.no_grad():
+        assert left_to_pytorch(check(function, torch.randn(2, 5, 16))) == set()

@@ -12,12 +12,20 @@ import torch
 from torch import fx
 
 from .._threads import follow_torch_threads
-from . import frozen
+from . import frozen, resizing, transformer
 from .concrete import SymbolicGraph
 from .schedule import Role, Schedule
 
+aten = torch.ops.aten
+
 # For each traced graph. A schedule holds no activations, and shares its folded weights.
 _MOST_SCHEDULES = 64
+
+_SUBSTITUTES = {
+    torch.nn.functional.interpolate: resizing.interpolate,
+    torch._native_multi_head_attention: transformer.multi_head_attention,
+    torch._transformer_encoder_layer_fwd: transformer.encoder_layer,
+}
 
 
 class _CompiledFunction:
@@ -52,6 +60,16 @@ def _math_mode(options: Mapping[str, Any]) -> str | None:
     return math_mode
 
 
+def _substitute_calls(module: fx.GraphModule) -> None:
+    """Changes Dynamo's graph, where it would otherwise be traced into operators that we lack."""
+    for part in module.modules():
+        if isinstance(part, fx.GraphModule):
+            for node in part.graph.nodes:
+                if node.op == "call_function":
+                    node.target = _SUBSTITUTES.get(node.target, node.target)
+            part.recompile()
+
+
 def compile_backend(
     module: fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -65,12 +83,14 @@ def compile_backend(
     effect here.
     """
     # These take seconds to import, which eager code should not pay.
+    from torch._decomp import get_decompositions
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch import config
     from torch._functorch.partitioners import default_partition
 
     del mode
     math_mode = _math_mode(options or {})
+    _substitute_calls(module)
     roles = {name: Role(name) for name in ("inference", "forward", "backward")}
 
     def partition(joint: fx.GraphModule, inputs: object, **kwargs: Any) -> object:
@@ -87,6 +107,8 @@ def compile_backend(
             fw_compiler=compiler("forward"),
             bw_compiler=compiler("backward"),
             partition_fn=partition,
+            # These read only a type, yet would wait for their argument and so cut a piece.
+            decompositions=get_decompositions([aten.new_empty, aten.new_empty_strided]),
             keep_inference_input_mutations=True,
         )(module, example_inputs)
     return compiled

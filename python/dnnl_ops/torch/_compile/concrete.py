@@ -14,9 +14,13 @@ import torch
 from torch import fx
 
 from ..builder import TYPE_NAMES
+from .dropout import split_dropout
+from .resizing import restore_resizing
 from .tensors import Spec
 
 aten = torch.ops.aten
+# Arithmetic with a Python float that may change is traced with this.
+_CONVERT = torch.ops.prims.convert_element_type.default
 
 _Reader = Callable[[Sequence[Any]], int]
 
@@ -118,7 +122,11 @@ class SymbolicGraph:
             if number is not None:
                 made[node] = number
         for node in graph.find_nodes(op="call_function", target=aten.native_dropout.default):
-            _split_dropout(node)
+            split_dropout(node)
+        for node in graph.find_nodes(op="call_function", target=_CONVERT):
+            data, dtype = node.args
+            node.target, node.args, node.kwargs = aten._to_copy.default, (data,), {"dtype": dtype}
+        restore_resizing(graph)
         return graph
 
 
@@ -130,27 +138,3 @@ def _is_arithmetic(node: fx.Node, made: dict[fx.Node, Any]) -> bool:
         and not isinstance(node.target, torch._ops.OperatorBase)
         and not any(isinstance(made[source], fx.Node) for source in node.all_input_nodes)
     )
-
-
-def dropout_mask(shape: Sequence[int], strides: Sequence[int], keep: float) -> torch.Tensor:
-    return Spec(tuple(shape), tuple(strides), torch.bool).empty().bernoulli_(keep)
-
-
-def _split_dropout(node: fx.Node) -> None:
-    """PyTorch draws the mask as in eager code. That needs no data, so it cuts no piece."""
-    data, p, train = node.args
-    spec = data.meta["spec"]
-    if not isinstance(spec, Spec) or not isinstance(p, float) or not 0 < p < 1 or train is False:
-        return
-    graph, spec = node.graph, spec.dense()
-    with graph.inserting_before(node):
-        mask = graph.call_function(dropout_mask, (spec.shape, spec.strides, 1 - p))
-        result = graph.call_function(
-            aten.native_dropout_backward.default, (data, mask, 1 / (1 - p))
-        )
-    mask.meta["spec"] = spec._replace(dtype=torch.bool)
-    result.meta["spec"] = node.meta["spec"][0]
-    for item in list(node.users):
-        item.replace_all_uses_with((result, mask)[item.args[1]])
-        graph.erase_node(item)
-    graph.erase_node(node)

@@ -10,7 +10,7 @@ from torch import fx
 
 from ..builder import Builder, Step, Unsupported, Value, require
 from ..rules import translate
-from .concrete import dropout_mask
+from .dropout import dropout_mask, we_draw_masks
 from .tensors import Spec
 
 aten = torch.ops.aten
@@ -47,7 +47,6 @@ def _spec(node: fx.Node) -> Spec:
 
 
 def _translate(node: fx.Node) -> Translation:
-    require(node.target is not dropout_mask, "PyTorch draws the random numbers")
     require(isinstance(node.target, torch._ops.OpOverload), "not an aten operator")
     require(not is_mutation(node), "it changes an argument")
     require(node.target.overloadpacket not in _KEPT_IN_PYTORCH, "it depends on PyTorch's layouts")
@@ -76,7 +75,7 @@ class Translations:
     def __init__(self, graph: fx.Graph) -> None:
         self.ours: dict[fx.Node, Translation] = {}
         self.views: dict[fx.Node, Translation] = {}
-        self.reasons: dict[fx.Node, str] = {}
+        self.reasons: dict[fx.Node, str | None] = {}
         # The nodes that compute, here or in PyTorch, in the graph's order.
         self.work: list[fx.Node] = []
         for node in graph.nodes:
@@ -87,6 +86,8 @@ class Translations:
                 (self.views if _aliases(node) else self.ours)[node] = translation
             except Unsupported as refusal:
                 self.reasons[node] = str(refusal)
+            if node.target is dropout_mask:  # It runs among PyTorch's nodes, to keep its turn.
+                self.reasons[node] = None if we_draw_masks() else "another way of drawing numbers"
             if node not in self.views:
                 self.work.append(node)
 
