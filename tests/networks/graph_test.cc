@@ -269,6 +269,16 @@ TEST(Passes, TurnAProductWithWeightsIntoALayer) {
   EXPECT_EQ(OperatorsOf(b.Check()), Names{"FusedFullyConnected"});
 }
 
+TEST(Passes, ScaleAnArrayBeforeItIsBroadcast) {
+  Builder b;
+  const Symbol spread = b.Add("broadcast_to", {b.Input({2, 8, 1, 1})}, {{"shape", "(2,8,5,5)"}});
+  const Symbol share = b.Add("_div_scalar", {spread}, {{"scalar", "25"}});
+  b.Output(b.Add("broadcast_add", {b.Input(Layout::ChannelsLast(share.shape)), share}));
+  const RunReport report = b.Check();
+  ASSERT_EQ(OperatorsOf(report), (Names{"broadcast_div", "broadcast_add"}));
+  EXPECT_EQ(report.steps[0].outputs[0].layout.shape(), (TShape{2, 8, 1, 1}));
+}
+
 TEST(Passes, LeaveALayerThatOthersRead) {
   Builder b;
   const Symbol y = b.Add("Convolution", {b.Input({1, 3, 5, 5})}, Filters(8));

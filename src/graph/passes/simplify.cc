@@ -4,6 +4,7 @@
 #include "dnnl_ops/ops/matmul.h"
 #include "graph/operator_kinds.h"
 #include "graph/passes/layer.h"
+#include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 
 namespace dnnl_ops::graph {
@@ -63,6 +64,18 @@ Value* AsFullyConnected(Program& program, const Node& node) {
                       {"flatten", "False"}});
 }
 
+// The gradient of a mean scales a broadcast array. Scaled first, it stays a view, which takes no
+// memory and suits a reader in any layout.
+Value* ScaleBeforeBroadcast(Program& program, const Node& node) {
+  const Node* broadcast = ProducerOf(node.inputs[0], "broadcast_to");
+  Value* factor = node.inputs[1];
+  if (broadcast == nullptr || broadcast->inputs[0]->is_modified || factor->rank() != 0 ||
+      broadcast->inputs[0]->rank() == 0)
+    return nullptr;
+  return program.Add(broadcast->attrs,
+                     {program.Add(node.attrs, {broadcast->inputs[0], factor})[0]})[0];
+}
+
 }  // namespace
 
 void Simplify(Program& program) {
@@ -73,6 +86,7 @@ void Simplify(Program& program) {
       return SimplifyReshape(program, node.inputs[0], node.outputs[0]->shape);
     if (const auto axes = PermutationOf(node))
       return SimplifyTranspose(program, node.inputs[0], *axes);
+    if (node.IsAny({"broadcast_mul", "broadcast_div"})) return ScaleBeforeBroadcast(program, node);
     return node.Is("matmul") ? AsFullyConnected(program, node) : nullptr;
   });
 }
