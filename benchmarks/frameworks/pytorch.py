@@ -37,7 +37,6 @@ CASES = {
     "resnet50-frozen": Case("resnet50", 1, frozen=True, target=1.4),
     "resnet50-frozen-8": Case("resnet50", 8, frozen=True),
     "resnet50": Case("resnet50", 1),
-    "resnet18": Case("resnet18", 8),
     "bert-train": Case("bert", 8, trains=True),
     "bert-frozen": Case("bert", 1, frozen=True),
 }

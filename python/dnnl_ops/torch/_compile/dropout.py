@@ -48,7 +48,7 @@ def we_draw_masks() -> bool:
         _draw(mask := spec.empty(), 0.7, ours)
     except (ValueError, TypeError, RuntimeError):  # The state has another form.
         return False
-    return torch.equal(mask, expected) and torch.equal(ours.get_state(), theirs.get_state())
+    return bool(torch.equal(mask, expected) and torch.equal(ours.get_state(), theirs.get_state()))
 
 
 def dropout_mask(shape: Sequence[int], strides: Sequence[int], keep: float) -> torch.Tensor:
