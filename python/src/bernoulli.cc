@@ -69,7 +69,7 @@ size_t DrawBernoulli(const Vector<uint32_t, kWords>& words, size_t used, double 
     }
     return state[used++];
   };
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil released;
   for (size_t done = 0; done < results.size();) {
     // This draw may start a new block, or straddle two.
     const uint32_t first = take();
@@ -85,8 +85,9 @@ size_t DrawBernoulli(const Vector<uint32_t, kWords>& words, size_t used, double 
 }  // namespace
 
 void BindBernoulli(nb::module_& module) {
-  module.def("_draw_bernoulli", DrawBernoulli, nb::arg("words").noconvert(), nb::arg("used"),
-             nb::arg("probability"), nb::arg("results").noconvert());
+  module.def("draw_bernoulli", DrawBernoulli, nb::arg("words").noconvert(), nb::arg("used"),
+             nb::arg("probability"), nb::arg("results").noconvert(),
+             nb::sig("def draw_bernoulli(words, used, probability, results) -> int"));
 }
 
 }  // namespace dnnl_ops::python
