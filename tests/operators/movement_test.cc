@@ -74,7 +74,8 @@ Case ConcatCase(Random& random) {
   const int axis = rank > 1 && random.OneIn(2) ? 1 : static_cast<int>(random.Int(0, rank - 1));
   const int count = random.Pick({1, 2, 2, 3, 4, 11});
   Attributes attributes = {{"num_args", Text(count)}};
-  if (axis != 1 || random.OneIn(2)) attributes["dim"] = Text(random.OneIn(2) ? axis : axis - rank);
+  const char* key = count == 3 ? "axis" : "dim";
+  if (axis != 1 || random.OneIn(2)) attributes[key] = Text(random.OneIn(2) ? axis : axis - rank);
 
   const Tensor y = DrawData(random, shape);
   const Tensor dy = random.Normal(shape);

@@ -13,7 +13,10 @@ std::any Parse(Fields& fields) {
   ConcatParam param;
   fields.Required("num_args", param.num_args, "The number of arrays to join, up to 2^20.");
   fields.Optional("dim", param.dim, "The axis to join along.");
+  int axis = param.dim;
+  fields.Optional("axis", axis, "The name that _npi_concatenate has for dim.");
   fields.Fill();
+  if (axis != ConcatParam().dim) param.dim = axis;
   return param;
 }
 
