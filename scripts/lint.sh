@@ -40,6 +40,10 @@ if ((${#units[@]} == 0)); then
     echo "Without oneDNN, which 'make bench' fetches, clang-tidy skips benchmarks/onednn."
     patterns+=(':!benchmarks/onednn')
   fi
+  if ! grep -q plugins/mxnet/ "$build/lint/compile_commands.json"; then
+    echo "Without -DDNNL_OPS_MXNET_DIR in CMAKE_ARGS, clang-tidy skips plugins/mxnet."
+    patterns+=(':!plugins/mxnet')
+  fi
   mapfile -t units < <(sources "${patterns[@]}")
 fi
 echo "clang-tidy: ${#units[@]} files"
