@@ -226,6 +226,29 @@ def test_autocast_runs_here_in_bfloat16():
         assert (actual - wanted).norm() <= 2**-6 * wanted.norm()
 
 
+@pytest.mark.parametrize("training", [True, False])
+def test_norms_take_bfloat16_data_beside_float32_parameters(training):
+    norms = nn.ModuleList(
+        [nn.BatchNorm2d(8), nn.GroupNorm(2, 8), nn.LayerNorm(6), nn.InstanceNorm2d(8, affine=True)]
+    ).train(training)
+    x, grad = torch.randn(2, 4, 8, 6, 6).bfloat16()
+
+    def function(x):
+        return [norm(x) for norm in norms]
+
+    # float32 is the judge, since eager code sums some of these gradients in bfloat16.
+    results = []
+    for candidate, dtype in (function, torch.float32), (compiled(function), torch.bfloat16):
+        with dnnl_ops.torch.profile() as report:
+            outputs = candidate(x.to(dtype))
+            gradients = torch.autograd.grad(outputs, norms.parameters(), [grad.to(dtype)] * 4)
+        results.append((outputs, gradients))
+    assert left_to_pytorch(report) <= {"aten.copy_.default"}
+    (exact_outputs, exact_gradients), _ = results
+    torch.testing.assert_close(outputs, [y.bfloat16() for y in exact_outputs])
+    torch.testing.assert_close(gradients, exact_gradients, rtol=1e-4, atol=1e-4)
+
+
 def test_other_types_and_devices_stay_with_pytorch():
     def function(x, z, elsewhere):
         return (z * x.exp()).abs().tanh(), elsewhere + 1

@@ -15,6 +15,7 @@ from torch import fx
 
 from ..builder import TYPE_NAMES
 from .dropout import split_dropout
+from .norms import correct_statistics
 from .resizing import restore_resizing
 from .tensors import Spec
 
@@ -127,6 +128,7 @@ class SymbolicGraph:
             data, dtype = node.args
             node.target, node.args, node.kwargs = aten._to_copy.default, (data,), {"dtype": dtype}
         restore_resizing(graph)
+        correct_statistics(graph)
         return graph
 
 
