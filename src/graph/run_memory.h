@@ -1,5 +1,5 @@
 // The memory of runs, which all graphs of the process share. Fresh memory costs a page fault and a
-// clearing for each page, which is a tenth of a training step, so it is kept for later runs.
+// clearing for each page, which was 8% of a ResNet-18 step, so it is kept for later runs.
 #pragma once
 
 #include <cstddef>
