@@ -47,9 +47,10 @@ DECLINED_GRADIENTS = re.compile(r"aten.(index_add|index_put|scatter|cumprod)\..*
 def samples_of(name, dtype, count):
     entry = ENTRIES[name]
     has_grad = entry.supports_autograd and dtype in entry.supported_backward_dtypes("cpu")
-    samples = list(
-        entry.sample_inputs("cpu", dtype, requires_grad=has_grad and dtype.is_floating_point)
-    )
+    has_grad = has_grad and dtype.is_floating_point
+    torch.manual_seed(0)
+    # entry.sample_inputs would spend most of the tests' time on inspecting the call stack.
+    samples = list(entry.sample_inputs_func(entry, "cpu", dtype, requires_grad=has_grad))
     if ALL_SAMPLES or len(samples) <= count:
         return samples
     return random.Random(name).sample(samples, count)
@@ -156,7 +157,7 @@ def test_in_place_and_out_forms(name, dtype):
     [n for n in CLAIMED if ENTRIES[n].error_inputs_func and n not in ("clamp_min", "clamp_max")],
 )
 def test_errors_are_pytorchs(name):
-    for error in ENTRIES[name].error_inputs("cpu"):
+    for error in ENTRIES[name].error_inputs_func(ENTRIES[name], "cpu"):
         sample = error.sample_input
         # Conversion copies, so it cannot keep the overlap that these are about.
         if re.search("unsupported operation|memory location", error.error_regex or ""):
