@@ -1,16 +1,66 @@
+#include "graph/size_limit.h"
 #include "io/onnx/lowering.h"
 
 namespace dnnl_ops::io::onnx {
 namespace {
 
+// A scale or zero point in float32, shaped so that it broadcasts over the data.
+Value* Spread(const Lowering& l, size_t input) {
+  const TShape& data = l.Input(0)->shape;
+  Value* value = l.program.Cast(l.Input(input), kFloat32);
+  const int64_t block = l.Int("block_size", 0);
+  if (block == 0 && value->size() == 1) return l.program.Reshape(value, {});
+  const int axis = l.Axis("axis", 1, data.ndim());
+  if (block == 0) {
+    TShape along(data.ndim() - axis, 1);
+    along[0] = data[axis];
+    return l.program.Reshape(value, along);
+  }
+  Require(block > 0, "block_size must not be negative");
+  TShape blocks = data;
+  blocks[axis] = data[axis] / block + (data[axis] % block != 0 ? 1 : 0);
+  Require(value->shape == blocks, "for blocks of ", block, " in data ", data,
+          ", the scale and zero point must have shape ", blocks, ", not ", value->shape);
+  graph::CheckedBytes({data[axis]}, kInt64, l.node.op);
+  Integers block_of(data[axis]);
+  for (dim_t i = 0; i < data[axis]; ++i) block_of[i] = i / block;
+  return l.Add("take", {value, l.program.Integers({data[axis]}, block_of)},
+               {{"axis", StrCat(axis)}});
+}
+
+// Rounds, adds the zero point unless it is null, and saturates.
+Value* Quantized(const Lowering& l, Value* x, Value* zero_point, int dtype) {
+  if (!IsFloat8(dtype)) x = l.Add("round", {x}, {{"ties_to_even", "True"}});
+  if (zero_point != nullptr) x = l.Add("broadcast_add", {x, zero_point});
+  return l.Add("Cast", {x},
+               {{"dtype", TypeName(dtype)}, {"saturate", FlagText(l.Int("saturate", 1) != 0)}});
+}
+
+// For blocks and float8, which our operators lack.
+Value* LinearByArithmetic(const Lowering& l, int output_type) {
+  Value* x = l.program.Cast(l.Input(0), kFloat32);
+  Value* zero_point = l.Optional(2) != nullptr ? Spread(l, 2) : nullptr;
+  if (l.node.op == "QuantizeLinear")
+    return Quantized(l, l.Add("broadcast_div", {x, Spread(l, 1)}), zero_point, output_type);
+  if (zero_point != nullptr) x = l.Add("broadcast_sub", {x, zero_point});
+  return l.program.Cast(l.Add("broadcast_mul", {x, Spread(l, 1)}), output_type);
+}
+
+int OutputTypeOf(const Lowering& l) {
+  if (const int64_t type = l.Int("output_dtype", 0); type != 0) return TypeFlagOfOnnx(type);
+  if (l.node.op == "DequantizeLinear") return l.Input(1)->dtype;
+  return l.Optional(2) != nullptr ? l.Input(2)->dtype : kUint8;
+}
+
 // QuantizeLinear and DequantizeLinear, which have ONNX's names and inputs.
 Values Linear(const Lowering& l) {
-  Require(l.Int("block_size", 0) == 0, "block_size is not supported");
+  const int output_type = OutputTypeOf(l);
+  if (l.Int("block_size", 0) != 0 || IsFloat8(l.Input(0)->dtype) || IsFloat8(output_type))
+    return {LinearByArithmetic(l, output_type)};
   Values arguments{l.Input(0), l.Input(1)};
   if (l.Optional(2) != nullptr) arguments.push_back(l.Input(2));
   Attributes attributes = {{"axis", StrCat(l.Int("axis", 1))}};
-  if (const int64_t type = l.Int("output_dtype", 0); type != 0)
-    attributes["out_type"] = TypeName(TypeFlagOfOnnx(type));
+  if (l.Int("output_dtype", 0) != 0) attributes["out_type"] = TypeName(output_type);
   return {l.Add(l.node.op, arguments, attributes)};
 }
 
@@ -53,10 +103,29 @@ Values Convolution(const Lowering& l) {
   return {AddLayer(l, "QuantizedConvolution", operands, ConvolutionOf(l, operands.weight))};
 }
 
+// For a B with leading axes. Sums of 8-bit products are exact in float64.
+Value* BatchedProduct(const Lowering& l, const Operands& operands) {
+  for (const Value* operand : {operands.data, operands.weight}) {
+    Require(operand->rank() >= 2 && (operand->dtype == kInt8 || operand->dtype == kUint8),
+            "unless B is a matrix, both operands must be int8 or uint8, with two axes or more");
+  }
+  const auto wide = [&](Value* value) { return l.program.Cast(value, kFloat64); };
+  // A vector of A's parameters has one for each row.
+  const auto by_row = [&](Value* value) {
+    return wide(value->rank() == 1 ? l.program.Reshape(value, {value->shape[0], 1}) : value);
+  };
+  const Values& rest = operands.rest;
+  Value* sums = l.Add("matmul", {l.Add("broadcast_sub", {wide(operands.data), by_row(rest[0])}),
+                                 l.Add("broadcast_sub", {wide(operands.weight), wide(rest[1])})});
+  if (l.node.op == "MatMulInteger") return l.program.Cast(sums, kInt32);
+  Value* scale = l.Add("broadcast_div",
+                       {l.Add("broadcast_mul", {by_row(rest[2]), wide(rest[3])}), wide(rest[4])});
+  return Quantized(l, l.Add("broadcast_mul", {sums, scale}), wide(rest[5]), operands.output_type);
+}
+
 Values MatMul(const Lowering& l) {
   Operands operands = OperandsOf(l);
-  Require(operands.weight->rank() == 2, "only a matrix is supported as B, not ",
-          operands.weight->shape);
+  if (operands.weight->rank() != 2) return {BatchedProduct(l, operands)};
   operands.weight = l.program.Transpose(operands.weight, {1, 0});
   return {AddLayer(l, "QuantizedFullyConnected", operands,
                    {{"num_hidden", StrCat(operands.weight->shape[0])}, {"flatten", "False"}})};

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "io/onnx/lowering.h"
+#include "io/onnx/resize_filter.h"
 
 namespace dnnl_ops::io::onnx {
 namespace {
@@ -21,8 +21,8 @@ std::vector<double> OnEveryAxis(const Lowering& l, const std::vector<double>& li
 }
 
 std::vector<double> ListIn(const Lowering& l, size_t input) {
-  Require(l.Input(input)->size() <= TShape::kMaxRank, "its scales or sizes have shape ",
-          l.Input(input)->shape);
+  Require(l.Input(input)->size() <= size_t{2} * TShape::kMaxRank,
+          "its scales, sizes or roi have shape ", l.Input(input)->shape);
   return l.program.NumbersOf(l.Input(input));
 }
 
@@ -65,30 +65,51 @@ void AddSizes(const Lowering& l, Attributes* attributes) {
   (*attributes)["sizes"] = TupleText(whole);
 }
 
+void AddScales(const Lowering& l, size_t input, Attributes* attributes) {
+  const std::vector<double> listed =
+      l.Has("scales")
+          ? std::vector<double>(l.Get("scales").floats.begin(), l.Get("scales").floats.end())
+          : ListIn(l, input);
+  const std::vector<double> scales =
+      OnEveryAxis(l, listed, std::vector<double>(l.Input(0)->rank(), 1));
+  Require(scales[0] == 1 && scales[1] == 1, "resizing the first two axes is not supported");
+  (*attributes)["scales"] = SpatialText(scales);
+}
+
+Value* CropAndResize(const Lowering& l, Attributes attributes) {
+  // With scales, ONNX's text and its reference code disagree on the output's size.
+  Require(IsGiven(l, 3) && l.Text("keep_aspect_ratio_policy", "stretch") == "stretch" &&
+              attributes["mode"] == "linear",
+          "tf_crop_and_resize is supported only to given sizes, and linear or cubic");
+  const int rank = l.Input(0)->rank();
+  const std::vector<double> roi = ListIn(l, 1);
+  const auto middle = roi.begin() + roi.size() / 2;
+  const std::vector<double> starts =
+      OnEveryAxis(l, {roi.begin(), middle}, std::vector<double>(rank, 0));
+  const std::vector<double> ends =
+      OnEveryAxis(l, {middle, roi.end()}, std::vector<double>(rank, 1));
+  Require(starts[0] == 0 && starts[1] == 0 && ends[0] == 1 && ends[1] == 1,
+          "cropping the first two axes is not supported");
+  attributes["coordinates"] = "align_corners";
+  return ResizeByFilter(l, attributes, starts, ends);
+}
+
 // Upsample and the Resize of opset 10 have the scales second, and no choice of coordinates.
 Values Resize(const Lowering& l) {
   Value* x = l.Input(0);
   const bool is_old = l.node.op == "Upsample" || l.opset < 11;
   Require(x->rank() >= 3, "its input ", x->shape, " must have at least three axes");
-  Require(l.Int("antialias", 0) == 0, "antialias is not supported");
   const std::string coordinates =
       l.Text("coordinate_transformation_mode", is_old ? "asymmetric" : "half_pixel");
   const std::string mode = l.Text("mode", "nearest");
   Attributes attributes = {
-      {"mode", mode == "bilinear" ? "linear" : mode},
+      {"mode", mode == "bilinear" || mode == "cubic" ? "linear" : mode},
       {"coordinates", coordinates == "pytorch_half_pixel" ? "half_pixel_or_zero" : coordinates},
       {"rounding", l.Text("nearest_mode", is_old ? "floor" : "round_prefer_floor")}};
-  if (IsGiven(l, 3)) {
-    AddSizes(l, &attributes);
-    return {l.Add("Resize", {x}, attributes)};
-  }
-  const std::vector<double> listed =
-      l.Has("scales")
-          ? std::vector<double>(l.Get("scales").floats.begin(), l.Get("scales").floats.end())
-          : ListIn(l, is_old ? 1 : 2);
-  const std::vector<double> scales = OnEveryAxis(l, listed, std::vector<double>(x->rank(), 1));
-  Require(scales[0] == 1 && scales[1] == 1, "resizing the first two axes is not supported");
-  attributes["scales"] = SpatialText(scales);
+  IsGiven(l, 3) ? AddSizes(l, &attributes) : AddScales(l, is_old ? 1 : 2, &attributes);
+  if (coordinates == "tf_crop_and_resize") return {CropAndResize(l, attributes)};
+  if (mode == "cubic" || (mode == "linear" && l.Int("antialias", 0) != 0))
+    return {ResizeByFilter(l, attributes, {}, {})};
   return {l.Add("Resize", {x}, attributes)};
 }
 

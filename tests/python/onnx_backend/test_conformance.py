@@ -11,7 +11,7 @@ import dnnl_ops
 from dnnl_ops import onnx_backend
 
 # How many cases pass with onnx 1.22.
-FLOORS = {"Node": 1086, "PyTorchConverted": 82, "PyTorchOperator": 35, "Real": 9, "Simple": 6}
+FLOORS = {"Node": 1115, "PyTorchConverted": 82, "PyTorchOperator": 35, "Real": 9, "Simple": 6}
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,97 @@
+"""Forms that are composed of several of our operators, beside ONNX's reference code."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from onnx.helper import make_node
+from onnx.reference import ReferenceEvaluator
+
+import dnnl_ops
+from dnnl_ops.onnx_backend import run_node
+
+COORDINATES = ["half_pixel", "half_pixel_symmetric", "asymmetric", "align_corners"]
+
+
+def node_of(operator, inputs, **attributes):
+    """`inputs` has None for one that is left out."""
+    names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]
+    feeds = {name: value for name, value in zip(names, inputs, strict=True) if name}
+    return make_node(operator, names, ["y"], **attributes), feeds
+
+
+def both(operator, inputs, **attributes):
+    node, feeds = node_of(operator, inputs, **attributes)
+    (actual,), (expected,) = run_node(node, feeds), ReferenceEvaluator(node).run(None, feeds)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    return actual, expected
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_filtered_resize(seed):
+    random = np.random.default_rng(seed)
+    spatial = random.integers(5, 9, 1 + seed % 2)
+    x = random.normal(size=(1, 2, *spatial)).astype("float64" if seed % 5 == 0 else "float32")
+    sizes = np.array([1, 2, *random.integers(2, 11, len(spatial))])
+    attributes = {
+        "mode": "cubic" if seed % 3 else "linear",
+        "antialias": int(seed % 3 < 2),
+        "exclude_outside": int(random.integers(2)),
+        "cubic_coeff_a": random.choice([-0.5, -0.75]),
+        "coordinate_transformation_mode": random.choice(COORDINATES),
+    }
+    if seed < 20:
+        scales = np.array([1, 1, *random.uniform(0.4, 1.8, len(spatial))], "float32")
+        inputs = [x, None, scales]
+    elif seed < 40:
+        inputs = [x, None, None, sizes]
+    else:
+        starts, ends = random.uniform(-0.2, 1.2, (2, len(spatial)))
+        inputs = [x, np.array([0, 0, *starts, 1, 1, *ends], "float32"), None, sizes]
+        attributes["coordinate_transformation_mode"] = "tf_crop_and_resize"
+        attributes["extrapolation_value"] = 7.0
+    assert_allclose(*both("Resize", inputs, **attributes), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize(("axis", "block"), [(0, 2), (1, 3), (-1, 4), (1, 100)])
+def test_quantization_in_blocks(dtype, axis, block):
+    random = np.random.default_rng(block)
+    x = random.integers(-300, 300, (5, 7, 6)).astype("float32")
+    shape = list(x.shape)
+    shape[axis] = -(-shape[axis] // block)
+    scale = (2.0 ** random.integers(-1, 3, shape)).astype("float32")
+    zero = random.integers(0, 99, shape).astype(dtype)
+    q, expected = both("QuantizeLinear", [x, scale, zero], axis=axis, block_size=block)
+    assert_array_equal(q, expected)
+    assert_array_equal(*both("DequantizeLinear", [q, scale, zero], axis=axis, block_size=block))
+
+
+def test_batched_integer_product_with_a_zero_point_for_each_row_and_column():
+    random = np.random.default_rng(0)
+    a = random.integers(0, 256, (2, 1, 4, 3000)).astype("uint8")
+    b = random.integers(-128, 128, (3, 3000, 4)).astype("int8")
+    rows, columns = np.arange(4, dtype="uint8"), np.arange(-128, -124, dtype="int8")
+    (actual,) = run_node(*node_of("MatMulInteger", [a, b, rows, columns]))
+    assert actual.dtype == "int32"
+    assert_array_equal(actual, (a.astype(int) - rows[:, None]) @ (b.astype(int) - columns))
+
+
+ONE = np.ones((1, 1, 4), "float32")
+CROP = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
+
+
+@pytest.mark.parametrize(
+    ("operator", "inputs", "attributes", "words"),
+    [
+        ("Resize", [ONE.astype("uint8"), None, None, [1, 1, 8]], {"mode": "cubic"}, "uint8"),
+        ("Resize", [ONE, None, None, [1, 1, 2**30]], {"mode": "cubic"}, "cannot be filtered"),
+        ("Resize", [ONE[..., :0], None, None, [1, 1, 2]], {"mode": "cubic"}, "spatial sizes"),
+        ("Resize", [ONE, [0.0, 0, 0, 1, 1, 1], np.float32([1, 1, 2])], CROP, "given sizes"),
+        ("Resize", [ONE, [0.0, 0, 0, 1, 1], None, [1, 1, 2]], CROP, "axes"),
+        ("QuantizeLinear", [ONE, ONE], {"axis": 2, "block_size": 2}, r"\(1,1,2\)"),
+        ("QuantizeLinear", [ONE, ONE], {"block_size": -1}, "negative"),
+    ],
+)
+def test_refusals(operator, inputs, attributes, words):
+    with pytest.raises(dnnl_ops.Error, match=words):
+        run_node(*node_of(operator, inputs, **attributes))
