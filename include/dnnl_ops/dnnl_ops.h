@@ -1,4 +1,4 @@
-// Everything but the opt-in bridges, <dnnl_ops/eigen.h> and <dnnl_ops/mxnet_compat.h>.
+// Everything but the opt-in bridges: dlpack.h, eigen.h and mxnet_compat.h.
 #pragma once
 
 #include "dnnl_ops/gemm.h"
