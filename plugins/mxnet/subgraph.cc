@@ -11,13 +11,16 @@ namespace {
 
 using Kind = Gradient::Argument::Kind;
 
-// An embedding's table is neither folded nor packed, and is too large to check for nothing.
-bool IsParameter(const Operator& op, size_t input) {
+bool IsParameter(const std::string& port) {
   static const auto& ports = *new std::set<std::string>{
       "beta", "bias", "gamma", "moving_mean", "moving_var", "parameters", "weight"};
-  const std::string& port = op.inputs()[input];
-  return op.name() != "Embedding" &&
-         ports.count(port.substr(port.rfind('_') + 1)) + ports.count(port) > 0;
+  return ports.count(port) > 0 || ports.count(port.substr(port.rfind('_') + 1)) > 0;
+}
+
+// Checking a dense layer's weights costs what packing them saves, and up to 16 rows it costs more
+// (Zen 3). An embedding's table is never packed.
+bool GainsFromFolding(const Operator& op) {
+  return op.name() != "FullyConnected" && op.name() != "Embedding";
 }
 
 NodeAttrs Named(NodeAttrs attrs, const std::string& name) {
@@ -92,8 +95,9 @@ void Subgraph::FindWeights() {
   for (const Step& step : steps_) {
     bool passes_on = true;
     for (size_t i = 0; i < step.inputs.size(); ++i) {
-      const bool is_parameter = IsParameter(step.op, i);
-      if (is_parameter && from_arguments[step.inputs[i]]) is_weight_[step.inputs[i]] = true;
+      const bool is_parameter = IsParameter(step.op.inputs()[i]);
+      if (is_parameter && from_arguments[step.inputs[i]] && GainsFromFolding(step.op))
+        is_weight_[step.inputs[i]] = true;
       passes_on &= !is_parameter && from_arguments[step.inputs[i]];
     }
     from_arguments[step.first_output] = passes_on;

@@ -140,13 +140,31 @@ def _backward(
     return original(executor, *arguments, **keywords)
 
 
+def _between_copies(symbol: mx.sym.Symbol, data_indices: object) -> mx.sym.Symbol:
+    """Under static_shape MXNet keeps a node's state, unless it touches the data or an output.
+
+    Making a subgraph's state takes a millisecond for ResNet-50, far more than these copies.
+    """
+    if not isinstance(data_indices, list):
+        return symbol
+    names, states = symbol.list_inputs(), symbol.list_auxiliary_states()
+    data = [names[index] for index in data_indices if names[index] not in states]
+    inner = symbol.as_nd_ndarray() if isinstance(symbol, mx.sym.numpy._Symbol) else symbol
+    inner = inner(**{name: mx.sym.identity(mx.sym.Variable(name)) for name in data})
+    outer = mx.sym.Group([mx.sym.identity(output) for output in inner])
+    return outer.as_np_ndarray() if isinstance(symbol, mx.sym.numpy._Symbol) else outer
+
+
 class CachedOp(mx.nd.CachedOp):  # type: ignore[misc]
     """What a hybridized block runs."""
 
     def __init__(self, sym: mx.sym.Symbol, flags: Iterable[tuple[str, object]] = ()) -> None:
-        super().__init__(sym, flags)
+        options = dict(flags)
         self._hazards = find_hazards(sym)
-        self._flags = {key for key, value in flags if str(value).lower() in ("true", "1")}
+        self._flags = {key for key, value in options.items() if str(value).lower() in ("true", "1")}
+        if self._hazards and "static_shape" in self._flags:
+            sym = _between_copies(sym, options.get("data_indices"))
+        super().__init__(sym, list(options.items()))
         states = set(sym.list_auxiliary_states())
         self._modified = {index for index, name in enumerate(sym.list_inputs()) if name in states}
 

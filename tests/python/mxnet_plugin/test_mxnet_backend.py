@@ -125,7 +125,8 @@ def test_integers_and_sparse_gradients_stay_with_mxnet():
     assert operators_of(ours) == ["square", "Embedding", "_dnnl_subgraph"]
 
 
-def test_numpy_mode_leaves_bool_to_mxnet():
+@each_style
+def test_numpy_mode_leaves_bool_to_mxnet(flags):
     class Gate(nn.HybridBlock):
         def hybrid_forward(self, F, x):
             return F.np.where(x > 0, F.np.exp(x), F.np.tanh(x)) * 2
@@ -134,7 +135,8 @@ def test_numpy_mode_leaves_bool_to_mxnet():
         data = mx.np.array(np.random.standard_normal((3, 4)))
         gate = Gate()
         expected = gate(data)
-        gate.hybridize(backend="dnnl_ops")
+        gate.hybridize(backend="dnnl_ops", **flags)
+        assert isinstance(gate(data), mx.np.ndarray)
         assert_close(gate(data), expected)
         assert "_dnnl_subgraph" in operators_of(gate)
 
@@ -144,7 +146,7 @@ def change_one_element(network, tmp_path):
 
 
 def set_data(network, tmp_path):
-    network[-1].bias.set_data(mx.nd.arange(4))
+    network[1].beta.set_data(mx.nd.arange(8))
 
 
 def set_statistics(network, tmp_path):
@@ -164,7 +166,7 @@ def take_a_step(network, tmp_path):
 
 
 def initialize_again(network, tmp_path):
-    network[-1].weight.initialize(mx.init.Constant(0.5), force_reinit=True)
+    network[0].weight.initialize(mx.init.Constant(0.5), force_reinit=True)
 
 
 @each_style
@@ -185,15 +187,15 @@ def test_sees_changed_weights(change, flags, tmp_path):
 
 
 def test_sees_each_element_that_numpy_changes_behind_mxnet():
-    weight = np.zeros((301, 1001), "float32")
+    weight = np.zeros((301, 1001, 1), "float32")
     shared = mx.nd.from_numpy(weight.view(), zero_copy=True)
-    symbol = mx.sym.FullyConnected(mx.sym.var("x"), mx.sym.var("w"), num_hidden=301, no_bias=True)
+    symbol = mx.sym.Convolution(mx.sym.var("x"), kernel=(1,), num_filter=301, no_bias=True)
     layer = mx.nd.CachedOp(symbol.optimize_for("dnnl_ops"))
-    for position in [0, weight.size - 1, *np.random.randint(weight.size, size=10)]:
+    for position in [0, -1, -30, *np.random.randint(weight.size, size=20)]:
         weight.flat[position] += 1
         # Often enough to fold these weights.
         for _ in range(9):
-            assert_close(layer(mx.nd.ones((1, 1001)), shared)[0], weight.sum(axis=1), 0)
+            assert_close(layer(mx.nd.ones((1, 1001, 1)), shared)[0], weight.sum(axis=1), 0)
 
 
 def test_tells_networks_of_one_architecture_apart():

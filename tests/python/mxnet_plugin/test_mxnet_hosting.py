@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import mxnet as mx
@@ -144,14 +143,14 @@ for output, reference in zip([batch[0] for batch in loader] + outputs, expected 
     assert_close(output, reference)
 
 # Each of these takes 3 of the cache's 8 MiB when folded.
-layers = [randomize(nn.Dense(512, in_units=512), normal(1, 512), seed) for seed in range(4)]
+layers = [randomize(nn.Conv1D(512, 1), normal(1, 512, 1), seed) for seed in range(4)]
 for layer in layers:
     layer.hybridize(backend="dnnl_ops")
 for _ in range(3):
     with library_log() as lines:
         for layer in layers:
-            result = layer(mx.nd.ones((1, 512)))
-            assert_close(result[0], layer.weight.data().sum(axis=1) + layer.bias.data())
+            result = layer(mx.nd.ones((1, 512, 64)))
+            assert_close(result[0, :, 0], layer.weight.data().sum(axis=(1, 2)) + layer.bias.data())
 print(sum("no pack" in line for line in lines), sum("packed" in line for line in lines))
 """,
         MXNET_CPU_WORKER_NTHREADS=3,
@@ -171,4 +170,4 @@ def test_examples_of_the_manual(tmp_path, monkeypatch):
     for example in examples:
         exec(example, names)
     mx.nd.waitall()
-    assert "mxnet" in sys.modules and names["y"].size > 0
+    assert names["y"].size > 0
