@@ -105,6 +105,15 @@ def test_gradient_of_an_operator_that_has_none():
         data.grad.asnumpy()
 
 
+def test_gradient_of_a_gradient():
+    data = normal(3)
+    data.attach_grad()
+    with mx.autograd.record():
+        slope = mx.autograd.grad(mx.nd.dnnl_sin(data), data, create_graph=True)[0]
+    with pytest.raises(mx.MXNetError, match="non-differentiable"):
+        slope.backward()
+
+
 def test_bad_calls_name_their_own_cause_alone():
     data = normal(2, 3)
     with pytest.raises(dnnl_ops.Error, match="act_typ"):
