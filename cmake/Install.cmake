@@ -10,7 +10,7 @@ install(EXPORT dnnl_ops-targets NAMESPACE dnnl_ops:: DESTINATION ${package_dir})
 
 get_target_property(library_type dnnl_ops TYPE)
 if(library_type STREQUAL "STATIC_LIBRARY")
-  set(static_libs "${OpenMP_CXX_FLAGS} -pthread")
+  set(static_libs "${OpenMP_CXX_FLAGS} -pthread -Wl,-z,nodelete")
 endif()
 file(RELATIVE_PATH libdir_to_includedir
      ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

@@ -73,6 +73,11 @@ set_target_properties(dnnl_ops PROPERTIES
 target_link_options(dnnl_ops PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
 # After -Ofast or its like, the compiler would link code that makes every user flush subnormals.
 target_link_options(dnnl_ops PRIVATE -O2 -fno-fast-math -fno-unsafe-math-optimizations)
+# Threads run the library's code when they end, so dlclose must not unmap it, nor a module that holds it.
+target_link_options(dnnl_ops PRIVATE LINKER:-z,nodelete)
+if(NOT BUILD_SHARED_LIBS)
+  target_link_options(dnnl_ops INTERFACE LINKER:-z,nodelete)
+endif()
 
 # The same objects with their hidden symbols in reach, for tests that look inside.
 add_library(dnnl_ops_internal STATIC EXCLUDE_FROM_ALL ${objects})

@@ -7,10 +7,29 @@
 #include "graph/run_memory.h"
 #include "ndarray/array.h"
 #include "operator/call.h"
+#include "runtime/poison.h"
 
 namespace dnnl_ops::graph {
 
 using detail::ArrayBridge;
+
+namespace {
+
+// Under AddressSanitizer, a step may touch nothing in the arena but its own arrays.
+void PoisonAllBut(const Step& step, const Plan& plan, const char* arena) {
+  SetPoisoned(arena, plan.arena_bytes, true);
+  const auto open = [&](const Place& place) {
+    const PlanBuffer& buffer = plan.buffers[place.buffer];
+    if (buffer.kind == PlanBuffer::Kind::kArena)
+      SetPoisoned(arena + buffer.position + place.offset_bytes, place.span_bytes(), false);
+  };
+  std::for_each(step.inputs.begin(), step.inputs.end(), open);
+  for (const std::optional<Place>& output : step.outputs) {
+    if (output) open(*output);
+  }
+}
+
+}  // namespace
 
 Executor::Executor(const Plan& plan) : plan_(plan), arguments_(plan.steps.size()) {
   for (size_t index = 0; index < plan.steps.size(); ++index) {
@@ -54,16 +73,17 @@ std::vector<NDArray> Executor::Run(const std::vector<NDArray>& inputs, char* are
     ArrayBridge::Find(*array)->storage().Repoint(start + place->offset_bytes);
   }
   for (const auto& [array, place] : lent_) *array = inputs[plan_.buffers[place->buffer].position];
-  RunSteps(report);
+  RunSteps(arena, report);
   for (const auto& [array, place] : lent_) *array = NDArray();
   return outputs;
 }
 
-void Executor::RunSteps(RunReport* report) {
+void Executor::RunSteps(const char* arena, RunReport* report) {
   const bool may_pack = !std::exchange(has_run_, true);
   const auto run = [&](size_t index) {
     const NodeAttrs& attrs = plan_.steps[index].attrs;
     const Arguments& arguments = arguments_[index];
+    if (kPoisons) PoisonAllBut(plan_.steps[index], plan_, arena);
     RunOperator(*attrs.op, attrs, plan_.context, arguments.inputs, arguments.req,
                 arguments.outputs);
     if (may_pack) std::for_each(arguments.inputs.begin(), arguments.inputs.end(), ReleaseIfMapped);

@@ -27,7 +27,7 @@ class Executor {
   };
 
   void Bind(const Place& place, NDArray* array);
-  void RunSteps(RunReport* report);
+  void RunSteps(const char* arena, RunReport* report);
 
   const Plan& plan_;
   std::vector<Arguments> arguments_;

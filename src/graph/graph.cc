@@ -1,14 +1,16 @@
 #include "dnnl_ops/graph.h"
 
+#include <memory>
+
 #include "base/error.h"
+#include "base/lasting.h"
 #include "graph/source.h"
 #include "ndarray/array.h"
 
 namespace dnnl_ops {
 
 const graph::Source& Graph::source() const {
-  static const graph::Source& empty = *new graph::Source();
-  return source_ ? *source_ : empty;
+  return source_ ? *source_ : Lasting([] { return std::make_unique<graph::Source>(); });
 }
 
 // Copies share a source until one of them changes.

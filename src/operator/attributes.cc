@@ -3,31 +3,32 @@
 #include <dmlc/parameter.h>
 
 #include <algorithm>
-#include <charconv>
+#include <cmath>
 #include <string_view>
 #include <utility>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace dnnl_ops {
 namespace {
 
 using Choices = std::vector<Choice>;
 
-std::string_view Trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
+bool IsNone(std::string_view text) { return EqualInAnyCase(text, "None"); }
 
 // dmlc's own readers follow the global locale and round floats loosely. from_chars does neither.
 template <typename T>
 bool ParseNumber(std::string_view text, T& value) {
   if (text.size() > 1 && text[0] == '+' && text[1] != '-') text.remove_prefix(1);
   // Python 2 printed long integers so.
-  if (std::is_integral_v<T> && !text.empty() && text.back() == 'L') text.remove_suffix(1);
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && end == text.data() + text.size();
+  if (!text.empty() && text.back() == 'L') text.remove_suffix(1);
+  if (ParseWhole(text, value)) return true;
+  // A double that is too small for a float, such as 1e-50, rounds to 0.
+  double wide = 0;
+  if (!std::is_same_v<T, float> || !ParseWhole(text, wide) || std::abs(wide) > 1) return false;
+  value = static_cast<T>(wide);
+  return true;
 }
 
 // How each type of field is named, read and printed.
@@ -53,7 +54,7 @@ struct Syntax<int> {
   }
   static bool Parse(std::string_view text, const Choices& choices, int& value) {
     for (const Choice& choice : choices) {
-      if (text != choice.name) continue;
+      if (text != choice.name && !(IsNone(text) && IsNone(choice.name))) continue;
       value = choice.value;
       return true;
     }
@@ -71,8 +72,8 @@ template <>
 struct Syntax<bool> {
   static std::string Kind(const Choices& /*choices*/) { return "a boolean"; }
   static bool Parse(std::string_view text, const Choices& /*choices*/, bool& value) {
-    value = text == "True" || text == "true" || text == "1";
-    return value || text == "False" || text == "false" || text == "0";
+    value = EqualInAnyCase(text, "True") || text == "1";
+    return value || EqualInAnyCase(text, "False") || text == "0";
   }
   static std::string Print(bool value, const Choices& /*choices*/) {
     return value ? "True" : "False";
@@ -87,7 +88,7 @@ struct Syntax<std::vector<T>> {
   static bool Parse(std::string_view text, const Choices& choices, std::vector<T>& value) {
     value.clear();
     if (text.empty()) return false;
-    if (text == "None") return true;
+    if (IsNone(text)) return true;
     if (text.front() == '(' || text.front() == '[') {
       if (text.back() != (text.front() == '(' ? ')' : ']')) return false;
       text = Trim(text.substr(1, text.size() - 2));
@@ -133,7 +134,7 @@ struct Syntax<std::optional<T>> {
   static std::string Kind(const Choices& choices) { return Syntax<T>::Kind(choices) + " or None"; }
   static bool Parse(std::string_view text, const Choices& choices, std::optional<T>& value) {
     value.reset();
-    return text == "None" || Syntax<T>::Parse(text, choices, value.emplace());
+    return IsNone(text) || Syntax<T>::Parse(text, choices, value.emplace());
   }
   static std::string Print(const std::optional<T>& value, const Choices& choices) {
     return value ? Syntax<T>::Print(*value, choices) : "None";

@@ -1,7 +1,9 @@
 #include "operator/layout_rule.h"
 
+#include <memory>
 #include <unordered_map>
 
+#include "base/lasting.h"
 #include "operator/lookup.h"
 
 #include "operator/operator_list.h"
@@ -45,7 +47,7 @@ Rules CollectRules() {
 }  // namespace
 
 LayoutRule LayoutRuleOf(const Op& op) {
-  static const Rules& rules = *new Rules(CollectRules());
+  const Rules& rules = Lasting([] { return std::make_unique<Rules>(CollectRules()); });
   const auto found = rules.find(&op);
   return found == rules.end() ? LayoutRule::kPlain : found->second;
 }

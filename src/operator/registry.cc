@@ -1,10 +1,12 @@
 #include "dnnl_ops/registry.h"
 
-#include <iterator>
 #include <map>
+#include <memory>
 #include <stdexcept>
 
 #include "base/error.h"
+#include "base/lasting.h"
+#include "base/text.h"
 #include "operator/attributes.h"
 #include "operator/call.h"
 #include "operator/lookup.h"
@@ -15,8 +17,11 @@ namespace dnnl_ops {
 namespace {
 
 std::vector<std::string> AliasesOf(const Op& op) {
-  std::istringstream words(op.aliases);
-  return {std::istream_iterator<std::string>(words), std::istream_iterator<std::string>()};
+  std::vector<std::string> aliases;
+  for (const std::string_view word : Split(op.aliases, ' ')) {
+    if (!word.empty()) aliases.emplace_back(word);
+  }
+  return aliases;
 }
 
 using NameTable = std::map<std::string, const Op*>;
@@ -37,17 +42,15 @@ NameTable CollectNames() {
   return table;
 }
 
-// By main names and aliases. Never destroyed, so that it serves calls made during exit.
+// By main names and aliases.
 const NameTable& OperatorsByName() {
-  static const NameTable& table = *new NameTable(CollectNames());
-  return table;
+  return Lasting([] { return std::make_unique<NameTable>(CollectNames()); });
 }
 
 std::string LettersOf(const std::string& name) {
   std::string letters;
   for (const char letter : name) {
-    if (letter != '_')
-      letters += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    if (letter != '_') letters += LowerCase(letter);
   }
   return letters;
 }

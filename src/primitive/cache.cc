@@ -7,10 +7,12 @@
 #include <atomic>
 #include <cstring>
 #include <list>
+#include <memory>
 #include <unordered_map>
 #include <vector>
 
 #include "base/error.h"
+#include "base/lasting.h"
 #include "runtime/environment.h"
 #include "runtime/executable_memory.h"
 #include "runtime/lock.h"
@@ -122,8 +124,7 @@ struct Shared {
 };
 
 Shared& TheCache() {
-  static auto* shared = new Shared();
-  return *shared;
+  return Lasting([] { return std::make_unique<Shared>(); });
 }
 
 struct ThreadView {

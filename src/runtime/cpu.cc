@@ -6,12 +6,14 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 
 #if defined(__x86_64__)
 #include <xbyak/xbyak_util.h>
 #endif
 
 #include "base/integer.h"
+#include "base/lasting.h"
 
 namespace dnnl_ops {
 namespace {
@@ -85,8 +87,7 @@ void ReadCacheSizes(const char* folder, Cpu* cpu) {
 }
 
 const Cpu& HostCpu() {
-  static const Cpu cpu = Detect();
-  return cpu;
+  return Lasting([] { return std::make_unique<Cpu>(Detect()); });
 }
 
 Isa BestIsaUpTo(Isa limit) {

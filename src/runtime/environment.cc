@@ -1,22 +1,17 @@
 #include "runtime/environment.h"
 
-#include <strings.h>
-
-#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+
+#include "base/text.h"
 
 namespace dnnl_ops {
 namespace {
 
 std::string TrimmedValue(const char* name) {
   const char* raw = std::getenv(name);
-  std::string value = raw == nullptr ? "" : raw;
-  constexpr char kSpaces[] = " \t\r\n";
-  value.erase(value.find_last_not_of(kSpaces) + 1);
-  value.erase(0, value.find_first_not_of(kSpaces));
-  return value;
+  return std::string(Trim(raw == nullptr ? "" : raw));
 }
 
 std::nullopt_t Ignore(const char* name, const std::string& value, const std::string& expected) {
@@ -34,7 +29,7 @@ std::optional<int> ChoiceFromEnvironment(const char* name,
   std::string expected = "one of";
   int index = 0;
   for (const char* choice : choices) {
-    if (strcasecmp(value.c_str(), choice) == 0) return index;
+    if (EqualInAnyCase(value, choice)) return index;
     expected += index++ == 0 ? " " : ", ";
     expected += choice;
   }
@@ -45,10 +40,7 @@ std::optional<int64_t> NumberFromEnvironment(const char* name, int64_t most) {
   const std::string value = TrimmedValue(name);
   if (value.empty()) return std::nullopt;
   int64_t number = -1;
-  const char* end = value.data() + value.size();
-  if (std::from_chars(value.data(), end, number).ptr == end && number >= 0 && number <= most) {
-    return number;
-  }
+  if (ParseWhole(value, number) && number >= 0 && number <= most) return number;
   return Ignore(name, value, "a whole number from 0 to " + std::to_string(most));
 }
 

@@ -1,16 +1,17 @@
 #pragma once
 
+#include <cstdint>
 #include <mutex>
 
 namespace dnnl_ops {
 
 // Every lock of the library, so that fork can take them all and no child inherits one held.
 // A thread that holds one may take only later ones.
-enum class LockName { kGraph, kStorage, kCache, kCode, kSettings, kCount };
+enum class LockName { kTeam, kGraph, kStorage, kCache, kCode, kSettings, kCount };
 
 std::mutex& LibraryMutex(LockName name);
 
-// Installs the fork handlers, once. LibraryMutex and the thread team call it before first use.
-void PrepareForFork();
+// How often this process and its forebears have forked since the library first took a lock.
+uint64_t CountForks();
 
 }  // namespace dnnl_ops

@@ -2,9 +2,11 @@
 
 #include <atomic>
 #include <cstdio>
+#include <memory>
 #include <set>
 
 #include "base/error.h"
+#include "base/lasting.h"
 #include "dnnl_ops/settings.h"
 #include "runtime/environment.h"
 #include "runtime/replaceable.h"
@@ -15,17 +17,16 @@ namespace {
 constexpr int kMostVerbose = 2;
 
 std::atomic<int>& Level() {
-  static std::atomic<int> level(
-      static_cast<int>(NumberFromEnvironment("DNNL_OPS_VERBOSE", kMostVerbose).value_or(0)));
-  return level;
+  return Lasting([] {
+    return std::make_unique<std::atomic<int>>(
+        NumberFromEnvironment("DNNL_OPS_VERBOSE", kMostVerbose).value_or(0));
+  });
 }
 
 using LogSink = std::function<void(const std::string&)>;
 
-// Never destroyed, like all of the library's state, so that calls during exit still work.
 Replaceable<LogSink>& HostSink() {
-  static auto* sink = new Replaceable<LogSink>();
-  return *sink;
+  return Lasting([] { return std::make_unique<Replaceable<LogSink>>(); });
 }
 
 struct KernelRecord {

@@ -8,6 +8,8 @@
 #include <new>
 #include <utility>
 
+#include "runtime/poison.h"
+
 namespace dnnl_ops {
 namespace {
 
@@ -36,6 +38,7 @@ void* MapHugePages(size_t bytes) {
   madvise(aligned, huge, MADV_HUGEPAGE);
   madvise(aligned + huge, size - huge, MADV_NOHUGEPAGE);
 #endif
+  SetPoisoned(aligned + bytes, size - bytes, true);
   return aligned;
 }
 
@@ -61,6 +64,7 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
 
 Buffer::~Buffer() {
   if (bytes_ >= kLeastMappedBytes) {
+    SetPoisoned(data_, MappedBytes(bytes_), false);
     munmap(data_, MappedBytes(bytes_));
   } else if (data_ != nullptr) {
     ::operator delete(data_, std::align_val_t(kCacheLineBytes));

@@ -5,14 +5,17 @@
 #include <atomic>
 #include <cfenv>
 #include <exception>
+#include <memory>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #endif
 
 #include "base/error.h"
+#include "base/lasting.h"
 #include "dnnl_ops/settings.h"
 #include "runtime/replaceable.h"
+#include "runtime/team.h"
 
 namespace dnnl_ops {
 namespace {
@@ -23,13 +26,13 @@ constexpr int64_t kLeastCyclesPerWorker = 4000;
 
 // Kept here and not in OpenMP, where the count is per thread and the host's to change.
 std::atomic<int>& ThreadCount() {
-  static std::atomic<int> count(static_cast<int>(Clamp(omp_get_max_threads(), 1, kMostThreads)));
-  return count;
+  return Lasting([] {
+    return std::make_unique<std::atomic<int>>(Clamp(DefaultThreadCount(), 1, kMostThreads));
+  });
 }
 
 Replaceable<ParallelForHook>& HostHook() {
-  static auto* hook = new Replaceable<ParallelForHook>();
-  return *hook;
+  return Lasting([] { return std::make_unique<Replaceable<ParallelForHook>>(); });
 }
 
 thread_local bool inside_worker = false;
@@ -111,10 +114,10 @@ void RunWorkersErased(int workers, void (*call)(const void* body, int worker), c
   if (const auto hook = HostHook().Get()) {
     (*hook)(workers, [&job](int worker) { job.Work(worker); });
   } else {
-    PrepareForFork();
     // GNU OpenMP ends the spare threads whenever a team is smaller than the last, and starts them
     // again for the next large one, so the size stays the same whatever the job.
-#pragma omp parallel num_threads(GetNumThreads())
+    const int team_size = SafeTeamSize(GetNumThreads());
+#pragma omp parallel num_threads(team_size)
     for (int worker = omp_get_thread_num(); worker < workers; worker += omp_get_num_threads()) {
       job.Work(worker);
     }

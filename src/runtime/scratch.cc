@@ -7,8 +7,14 @@
 
 #include "runtime/memory.h"
 #include "runtime/per_thread.h"
+#include "runtime/poison.h"
 
 namespace dnnl_ops {
+namespace {
+
+constexpr size_t kGapBytes = kPoisons ? kCacheLineBytes : 0;
+
+}  // namespace
 
 // Requests are laid end to end. Those that pass the end of `block` get a buffer each, and when the
 // outermost scope ends, `block` is replaced by one that would have held them.
@@ -25,6 +31,7 @@ struct Scratch::Arena {
     block = Buffer();
     try {
       block = Buffer(bytes);
+      SetPoisoned(block.data(), bytes, true);
     } catch (const std::bad_alloc&) {
       wanted = 0;  // The next call will ask again, and can report the failure.
     }
@@ -39,6 +46,8 @@ Scratch::Scratch()
 }
 
 Scratch::~Scratch() {
+  if (const size_t end = std::min(arena_.used, arena_.block.bytes()); end > used_before_)
+    SetPoisoned(static_cast<char*>(arena_.block.data()) + used_before_, end - used_before_, true);
   arena_.used = used_before_;
   while (arena_.overflows.size() > overflows_before_) arena_.overflows.pop_back();
   if (--arena_.depth == 0 && arena_.wanted > arena_.block.bytes()) arena_.Grow();
@@ -47,10 +56,12 @@ Scratch::~Scratch() {
 void* Scratch::TakeBytes(size_t bytes) {
   if (bytes > SIZE_MAX / 4) throw std::bad_alloc();
   const size_t start = arena_.used;
-  const size_t end = start + (bytes + kCacheLineBytes - 1) / kCacheLineBytes * kCacheLineBytes;
+  const size_t end =
+      start + (bytes + kGapBytes + kCacheLineBytes - 1) / kCacheLineBytes * kCacheLineBytes;
   void* memory = nullptr;
   if (end <= arena_.block.bytes()) {
     memory = static_cast<char*>(arena_.block.data()) + start;
+    SetPoisoned(memory, bytes, false);
   } else {
     memory = arena_.overflows.emplace_back(bytes).data();
     if (end <= kRetainedBytes) arena_.wanted = std::max(arena_.wanted, end);

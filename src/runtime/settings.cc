@@ -2,8 +2,10 @@
 #include "dnnl_ops/settings.h"
 
 #include <atomic>
+#include <memory>
 
 #include "base/error.h"
+#include "base/lasting.h"
 #include "runtime/cpu.h"
 #include "runtime/environment.h"
 #include "runtime/executable_memory.h"
@@ -27,8 +29,7 @@ struct Settings {
 };
 
 Settings& Current() {
-  static Settings settings;
-  return settings;
+  return Lasting([] { return std::make_unique<Settings>(); });
 }
 
 }  // namespace

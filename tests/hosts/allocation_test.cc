@@ -7,20 +7,12 @@
 #include "harness/layers.h"
 #include "networks/builder.h"
 
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZER_OWNS_MALLOC
-#endif
-#endif
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define SANITIZER_OWNS_MALLOC
-#endif
-
 namespace {
 std::atomic<long> allocations(0);
 }
 
-#if defined(__GLIBC__) && !defined(SANITIZER_OWNS_MALLOC)
+#if defined(__GLIBC__) && !defined(DNNL_OPS_SANITIZER_address) && \
+    !defined(DNNL_OPS_SANITIZER_thread)
 constexpr bool kCounting = true;
 
 // NOLINTBEGIN: the names are the C library's.

@@ -1,10 +1,11 @@
 // What needs a process of its own: fork, a ban on executable memory, and environment variables.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -16,55 +17,10 @@
 
 #include "harness/harness.h"
 #include "harness/layers.h"
+#include "harness/process.h"
 
 namespace dnnl_ops::test {
 namespace {
-
-[[noreturn]] void ExitWithVerdict() {
-  std::fflush(nullptr);
-  _exit(testing::Test::HasFailure() ? 1 : 0);
-}
-
-// A child that hangs is ended by the alarm.
-void ExpectInForkedChild(const std::function<void()>& checks) {
-  std::fflush(nullptr);
-  const pid_t child = fork();
-  ASSERT_NE(child, -1);
-  if (child == 0) {
-    alarm(120);
-    checks();
-    ExitWithVerdict();
-  }
-  int status = -1;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
-}
-
-// Runs the checks in a new copy of the program, which has read no setting and generated no code.
-void ExpectInNewProcess(const Attributes& variables, const char* stderr_pattern, void (*checks)()) {
-  const auto run = [&] {
-    for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
-    checks();
-    // The child's own reports are not shown.
-    const testing::TestResult& result =
-        *testing::UnitTest::GetInstance()->current_test_info()->result();
-    for (int i = 0; i < result.total_part_count(); ++i) {
-      std::fprintf(stderr, "%s\n", result.GetTestPartResult(i).message());
-    }
-    ExitWithVerdict();
-  };
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(run(), testing::ExitedWithCode(0), stderr_pattern);
-}
-
-int ThreadsInProcess() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "Threads:") continue;
-  int count = 0;
-  status >> count;
-  return count;
-}
 
 TEST(Fork, ChildGetsTheSameValuesOnAFullTeam) {
   const SettingsGuard guard;
@@ -73,12 +29,13 @@ TEST(Fork, ChildGetsTheSameValuesOnAFullTeam) {
   const Values expected = layer.Infer();
   ExpectInForkedChild([&] {
     EXPECT_EQ(BitMismatch(layer.Infer(), expected), "");
-    EXPECT_GE(ThreadsInProcess(), 3);
+    EXPECT_GE(ProcessStatus("Threads:"), 3);
   });
   EXPECT_EQ(BitMismatch(layer.Infer(), expected), "");
 }
 
 TEST(Fork, ChildInheritsNoHeldLock) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer's own locks do not survive such a fork";
   const SettingsGuard guard;
   SetNumThreads(1);
   const auto plan_and_pack = [] {
@@ -137,6 +94,40 @@ TEST(ExecutableMemory, IsNeverWritable) {
   for (std::string line; std::getline(maps, line);) {
     EXPECT_EQ(line.find(" rwx"), std::string::npos) << line;
   }
+}
+
+// Their stacks no longer fit. A container's limit on processes has the same effect.
+TEST(ThreadCount, IsLoweredWhereTheSystemRefusesThreads) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer needs more address space";
+  ExpectInNewProcess({}, "refuses more threads", [] {
+    const Layer layer("FullyConnected", {{"num_hidden", "200"}}, {{200, 200}});
+    SetNumThreads(1);
+    const Values expected = layer.Infer();
+    const auto most = static_cast<rlim_t>(ProcessStatus("VmSize:") + (60 << 10)) << 10;
+    const rlimit limit = {most, most};
+    ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
+    SetNumThreads(200);
+    EXPECT_EQ(BitMismatch(layer.Infer(), expected), "");
+    EXPECT_GT(ProcessStatus("Threads:"), 1);
+  });
+}
+
+TEST(ThreadCount, StartsFromTheAffinityMaskUnlessItIsSet) {
+  cpu_set_t usual;
+  ASSERT_EQ(sched_getaffinity(0, sizeof(usual), &usual), 0);
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  const char* chosen = std::getenv("OMP_NUM_THREADS");
+  const std::string saved = chosen == nullptr ? "" : chosen;
+  // OpenMP reads both as the new process starts.
+  ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+  unsetenv("OMP_NUM_THREADS");
+  ExpectInNewProcess({}, "", [] { EXPECT_EQ(GetNumThreads(), 1); });
+  setenv("OMP_NUM_THREADS", "5", 1);
+  ExpectInNewProcess({}, "", [] { EXPECT_EQ(GetNumThreads(), 5); });
+  saved.empty() ? unsetenv("OMP_NUM_THREADS") : setenv("OMP_NUM_THREADS", saved.c_str(), 1);
+  sched_setaffinity(0, sizeof(usual), &usual);
 }
 
 TEST(Environment, GivesTheFirstSettings) {

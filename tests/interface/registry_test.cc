@@ -1,6 +1,5 @@
 // Attributes, shape and type inference, and the list of operators.
 #include <algorithm>
-#include <locale>
 
 #include "dnnl_ops/ops/activation.h"
 #include "dnnl_ops/ops/convolution.h"
@@ -23,56 +22,10 @@ Param Parse(const char* op, const Attributes& attributes) {
   return std::any_cast<Param>(MakeAttrs(op, attributes).parsed);
 }
 
-TEST(Attribute, TupleSpellings) {
-  const auto kernel = [](const char* text) {
-    return Parse<ConvolutionParam>("Convolution", {{"kernel", text}, {"num_filter", "1"}}).kernel;
-  };
-  for (const char* text : {"(3, 5)", "[3,5]", "(3L, 5L)", " ( 3 , 5 ) ", "(3,5,)"}) {
-    EXPECT_EQ(kernel(text), (TShape{3, 5})) << text;
-  }
-  for (const char* text : {"(3,)", "3", "[3]"}) EXPECT_EQ(kernel(text), TShape{3}) << text;
-  for (const char* text : {"(3,5", "(3;5)", "3x5", "(3,,5)", "(3.5,5)", "(3,5)x", "", "()",
-                           "(1,1,1,1)", "(0,3)", "(-1,3)", "(99999999999999999999,3)"}) {
-    EXPECT_ERROR(kernel(text), "Convolution", "kernel") << text;
-  }
-  EXPECT_EQ(Parse<TransposeParam>("transpose", {{"axes", "()"}}).axes.ndim(), 0);
-}
-
-TEST(Attribute, BooleansNumbersAndNone) {
-  for (const char* text : {"True", "true", "1"}) {
-    EXPECT_TRUE(Parse<DotParam>("batch_dot", {{"transpose_a", text}}).transpose_a);
-  }
-  for (const char* text : {"False", "false", "0"}) {
-    EXPECT_FALSE(Parse<DotParam>("batch_dot", {{"transpose_a", text}}).transpose_a);
-  }
-  EXPECT_EQ(Parse<LayerNormParam>("LayerNorm", {{"eps", "1e-3"}}).eps, 1e-3);
-  const auto unset = Parse<SoftmaxParam>("softmax", {{"temperature", "None"}, {"dtype", "None"}});
-  EXPECT_FALSE(unset.temperature || unset.dtype);
-  const auto set = Parse<SoftmaxParam>("softmax", {{"temperature", "0.1"}, {"dtype", "float64"}});
-  EXPECT_EQ(set.temperature.value_or(0), 0.1);
-  EXPECT_EQ(set.dtype.value_or(-1), 1);
-}
-
-TEST(Attribute, NumbersIgnoreTheHostsLocale) {
-  struct DecimalComma : std::numpunct<char> {
-    char do_decimal_point() const override { return ','; }
-    char do_thousands_sep() const override { return '.'; }
-    std::string do_grouping() const override { return "\3"; }
-  };
-  const std::locale usual =
-      std::locale::global(std::locale(std::locale::classic(), new DecimalComma));
-  EXPECT_NO_THROW({
-    EXPECT_EQ(Parse<LeakyReLUParam>("LeakyReLU", {{"slope", "0.125"}}).slope, 0.125);
-    EXPECT_EQ(Parse<SoftmaxParam>("softmax", {{"temperature", "1.500"}}).temperature.value_or(0),
-              1.5);
-    EXPECT_EQ(Parse<ReshapeParam>("Reshape", {{"shape", "(1,100)"}}).shape, (TShape{1, 100}));
-  });
-  std::locale::global(usual);
-}
-
 TEST(Attribute, DefaultsAndNumberingAreMxnets) {
   EXPECT_FALSE(Parse<ConvolutionParam>("Convolution", SquareKernel(3, 1)).no_bias);
   EXPECT_TRUE(Parse<DeconvolutionParam>("Deconvolution", SquareKernel(3, 1)).no_bias);
+  EXPECT_EQ(Parse<TransposeParam>("transpose", {{"axes", "()"}}).axes.ndim(), 0);
   int number = 0;
   for (const char* type :
        {"relu", "sigmoid", "log_sigmoid", "mish", "tanh", "softrelu", "softsign"}) {

@@ -1,7 +1,9 @@
 // From a symbol and its parameters to a graph for inference.
 #include <map>
+#include <memory>
 #include <set>
 
+#include "base/lasting.h"
 #include "dnnl_ops/ops/softmax.h"
 #include "dnnl_ops/registry.h"
 #include "graph/source.h"
@@ -22,18 +24,19 @@ constexpr size_t kMostValues = 1 << 22;
 // Operators that inference does not need as they are. They read their first input alone, so a
 // loss's label is no input of the graph.
 const std::map<std::string, std::string>& Substitutes() {
-  static const auto& table =
-      *new std::map<std::string, std::string>{{"BlockGrad", "_copy"},
-                                              {"LinearRegressionOutput", "_copy"},
-                                              {"LogisticRegressionOutput", "sigmoid"},
-                                              {"MAERegressionOutput", "_copy"},
-                                              {"MakeLoss", "_copy"},
-                                              {"make_loss", "_copy"},
-                                              {"Softmax", "softmax"},
-                                              {"SoftmaxActivation", "softmax"},
-                                              {"SoftmaxOutput", "softmax"},
-                                              {"stop_gradient", "_copy"}};
-  return table;
+  using Table = std::map<std::string, std::string>;
+  return Lasting([] {
+    return std::make_unique<Table>(Table{{"BlockGrad", "_copy"},
+                                         {"LinearRegressionOutput", "_copy"},
+                                         {"LogisticRegressionOutput", "sigmoid"},
+                                         {"MAERegressionOutput", "_copy"},
+                                         {"MakeLoss", "_copy"},
+                                         {"make_loss", "_copy"},
+                                         {"Softmax", "softmax"},
+                                         {"SoftmaxActivation", "softmax"},
+                                         {"SoftmaxOutput", "softmax"},
+                                         {"stop_gradient", "_copy"}});
+  });
 }
 
 std::string ModernName(const std::string& op) {

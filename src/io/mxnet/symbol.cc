@@ -1,33 +1,13 @@
 #include "io/mxnet/symbol.h"
 
-#include <nlohmann/json.hpp>
-
 #include "io/errors.h"
+#include "io/mxnet/json_document.h"
 
 namespace dnnl_ops::io::mxnet {
 namespace {
 
-using Json = nlohmann::json;
-
 constexpr size_t kMostBytes = size_t{32} << 20;
-constexpr int kMostDepth = 32;
 constexpr int64_t kVersionIfUnstated = 800;
-
-// The parser would take memory for every level.
-void CheckDepth(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '"') in_string = !in_string;
-    if (in_string) {
-      at += text[at] == '\\' ? 1 : 0;
-    } else if (text[at] == '[' || text[at] == '{') {
-      Require(++depth <= kMostDepth, "it nests more than ", kMostDepth, " levels deep");
-    } else if (text[at] == ']' || text[at] == '}') {
-      --depth;
-    }
-  }
-}
 
 const Json& Member(const Json& object, const char* key, Json::value_t type) {
   const auto found = object.find(key);
@@ -79,14 +59,8 @@ SymbolNode ReadNode(const Json& object, size_t index) {
 Symbol ReadSymbol(std::string_view json) {
   Require(json.size() <= kMostBytes, "it has ", json.size(),
           " bytes, and the limit for a symbol is 32 MiB");
-  CheckDepth(json);
-  Json document;
-  try {
-    document = Json::parse(json);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    Fail("it is not valid JSON in UTF-8:", message.substr(message.find(']') + 1, 200));
-  }
+  const JsonDocument parsed(json);
+  const Json& document = parsed.root();
   Symbol symbol{{}, {}, kVersionIfUnstated};
   for (const Json& node : Member(document, "nodes", Json::value_t::array)) {
     const size_t index = symbol.nodes.size();
@@ -94,9 +68,8 @@ Symbol ReadSymbol(std::string_view json) {
         InContext(StrCat("node ", index), [&] { return ReadNode(node, index); }));
   }
   symbol.heads = ReadEntries(document, "heads", symbol.nodes.size());
-  const Json version = document.contains("attrs") && document["attrs"].is_object()
-                           ? document["attrs"]["mxnet_version"]
-                           : Json();
+  if (!document.contains("attrs") || !document["attrs"].contains("mxnet_version")) return symbol;
+  const Json& version = document["attrs"]["mxnet_version"];
   if (version.is_array() && version.size() == 2 && version[1].is_number_integer())
     symbol.version = version[1].get<int64_t>();
   return symbol;

@@ -1,7 +1,9 @@
 #include "io/onnx/lowering.h"
 
+#include <memory>
 #include <unordered_map>
 
+#include "base/lasting.h"
 #include "dnnl_ops/registry.h"
 
 namespace dnnl_ops::io::onnx {
@@ -100,14 +102,14 @@ void LoweringRule::Check(const OnnxNode& node) const {
 
 const LoweringRule* FindLowering(const std::string& op) {
   using Table = std::unordered_map<std::string, LoweringRule>;
-  static const Table& table = *new Table([] {
-    Table all;
+  const Table& table = Lasting([] {
+    auto all = std::make_unique<Table>();
     for (const auto family : {ElementwiseRules, LayerRules, NormalizationRules, QuantizationRules,
                               ReductionRules, ResizeRules, SequenceRules, ShapeRules}) {
-      for (const LoweringRule& rule : family()) all.emplace(rule.op, rule);
+      for (const LoweringRule& rule : family()) all->emplace(rule.op, rule);
     }
     return all;
-  }());
+  });
   const auto found = table.find(op);
   return found != table.end() ? &found->second : nullptr;
 }

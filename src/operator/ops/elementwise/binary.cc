@@ -3,8 +3,10 @@
 
 #include <cmath>
 #include <cstring>
+#include <memory>
 #include <utility>
 
+#include "base/lasting.h"
 #include "dnnl_ops/ops/elementwise.h"
 #include "operator/ops/elementwise/arrays.h"
 #include "operator/ops/elementwise/binary_rows.h"
@@ -219,10 +221,10 @@ struct Functions {
 };
 
 template <size_t... kIndices>
-const OpTable* MakeTable(std::index_sequence<kIndices...>) {
+std::unique_ptr<OpTable> MakeTable(std::index_sequence<kIndices...>) {
   static constexpr Op kForward[] = {Functions<kIndices>::kForward...};
   static constexpr Op kBackward[] = {Functions<kIndices>::kBackward...};
-  auto* table = new OpTable("a binary operator");
+  auto table = std::make_unique<OpTable>("a binary operator");
   for (size_t i = 0; i < std::size(kRows); ++i) {
     Op forward = kForward[i], backward = kBackward[i];
     forward.description = table->Keep(Description(kRows[i]));
@@ -233,8 +235,7 @@ const OpTable* MakeTable(std::index_sequence<kIndices...>) {
 }
 
 const OpTable& Table() {
-  static const OpTable* table = MakeTable(std::make_index_sequence<std::size(kRows)>());
-  return *table;
+  return Lasting([] { return MakeTable(std::make_index_sequence<std::size(kRows)>()); });
 }
 
 // elemwise_add belongs with the sums, and has no attributes.
@@ -242,8 +243,7 @@ const NodeAttrs& AsBinary(const NodeAttrs& attrs) {
   if (Table().Find(attrs) || !attrs.op) return attrs;
   const auto is = [&](const char* name) { return std::strcmp(attrs.op->name, name) == 0; };
   if (!is("elemwise_add") && !is("_backward_add")) return attrs;
-  static const NodeAttrs* add = new NodeAttrs(MakeAttrs("broadcast_add"));
-  return *add;
+  return Lasting([] { return std::make_unique<NodeAttrs>(MakeAttrs("broadcast_add")); });
 }
 
 }  // namespace

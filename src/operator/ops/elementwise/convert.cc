@@ -1,5 +1,8 @@
 // Copies that change the type or broadcast. They share one gradient.
+#include <memory>
+
 #include "base/integer.h"
+#include "base/lasting.h"
 #include "dnnl_ops/ops/elementwise.h"
 #include "operator/ops/elementwise/arrays.h"
 #include "operator/ops/elementwise/rules.h"
@@ -56,7 +59,7 @@ void Cast(Call& call) {
   ApplyEltwise(call, {EltwiseKind::kClip, -largest, largest});
 }
 
-const OpTable* MakeCastTable() {
+std::unique_ptr<OpTable> MakeCastTable() {
   Op forward = {
       "Cast",
       "cast _npi_cast _npx_cast",
@@ -75,7 +78,7 @@ const OpTable* MakeCastTable() {
   backward.description = "Converts the gradient to the data's type.";
   backward.shape_rule = SameShapes;
   backward.aliases = "_backward_cast";
-  auto* table = new OpTable("Cast or amp_cast");
+  auto table = std::make_unique<OpTable>("Cast or amp_cast");
   table->Add(forward, backward);
 
   forward.name = "amp_cast";
@@ -159,8 +162,8 @@ void CopyToShapes(Node& node) {
   if (node.Requests(0)) RequireBroadcastsTo("data", node.Shape(0), *node.FindOutputShape(0));
 }
 
-const OpTable* MakeBroadcastTable() {
-  auto* table = new OpTable("an operator that broadcasts one array");
+std::unique_ptr<OpTable> MakeBroadcastTable() {
+  auto table = std::make_unique<OpTable>("an operator that broadcasts one array");
   Op forward = {"broadcast_to",
                 "",
                 "Repeats the data along its axes of size 1, and along new leading axes.",
@@ -199,13 +202,11 @@ const OpTable* MakeBroadcastTable() {
 }
 
 const OpTable& CastTable() {
-  static const OpTable* table = MakeCastTable();
-  return *table;
+  return Lasting([] { return MakeCastTable(); });
 }
 
 const OpTable& BroadcastTable() {
-  static const OpTable* table = MakeBroadcastTable();
-  return *table;
+  return Lasting([] { return MakeBroadcastTable(); });
 }
 
 }  // namespace

@@ -1,4 +1,7 @@
 // Arrays of one value.
+#include <memory>
+
+#include "base/lasting.h"
 #include "dnnl_ops/ops/elementwise.h"
 #include "operator/ops/elementwise/arrays.h"
 #include "operator/ops/elementwise/table.h"
@@ -74,12 +77,11 @@ constexpr Op kRows[] = {
 };
 
 const OpTable& Table() {
-  static const OpTable* table = [] {
-    auto* made = new OpTable("an operator that fills");
+  return Lasting([] {
+    auto made = std::make_unique<OpTable>("an operator that fills");
     for (const Op& op : kRows) made->Add(op);
     return made;
-  }();
-  return *table;
+  });
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 // Functions of one array. Each is a row of kRows.
 #include <cmath>
+#include <memory>
 #include <utility>
 
+#include "base/lasting.h"
 #include "dnnl_ops/ops/elementwise.h"
 #include "operator/ops/elementwise/arrays.h"
 #include "operator/ops/elementwise/rules.h"
@@ -158,10 +160,10 @@ struct Functions {
 };
 
 template <size_t... kIndices>
-const OpTable* MakeTable(std::index_sequence<kIndices...>) {
+std::unique_ptr<OpTable> MakeTable(std::index_sequence<kIndices...>) {
   static constexpr Op kForward[] = {Functions<kIndices>::kForward...};
   static constexpr Op kBackward[] = {Functions<kIndices>::kBackward...};
-  auto* table = new OpTable("a unary math operator");
+  auto table = std::make_unique<OpTable>("a unary math operator");
   for (size_t i = 0; i < std::size(kRows); ++i) {
     const Kind kind = kRows[i].kind;
     Op forward = kForward[i], backward = kBackward[i];
@@ -176,8 +178,7 @@ const OpTable* MakeTable(std::index_sequence<kIndices...>) {
 }
 
 const OpTable& Table() {
-  static const OpTable* table = MakeTable(std::make_index_sequence<std::size(kRows)>());
-  return *table;
+  return Lasting([] { return MakeTable(std::make_index_sequence<std::size(kRows)>()); });
 }
 
 }  // namespace

@@ -1,3 +1,6 @@
+#include <memory>
+
+#include "base/lasting.h"
 #include "dnnl_ops/ops/elementwise.h"
 #include "operator/ops/elementwise/arrays.h"
 #include "operator/ops/elementwise/rules.h"
@@ -86,7 +89,7 @@ void Backward(Call& call) {
   }
 }
 
-const OpTable* MakeTable() {
+std::unique_ptr<OpTable> MakeTable() {
   Op forward = {"where",
                 "",
                 "x where the condition, of any type, is not 0, and y elsewhere. All three "
@@ -108,7 +111,7 @@ const OpTable* MakeTable() {
                  BackwardShapes,
                  BackwardTypes,
                  Backward};
-  auto* table = new OpTable("where or _npi_where");
+  auto table = std::make_unique<OpTable>("where or _npi_where");
   table->Add(forward, backward);
   forward.name = "_npi_where";
   forward.parse = Parse<false>;
@@ -118,8 +121,7 @@ const OpTable* MakeTable() {
 }
 
 const OpTable& Table() {
-  static const OpTable* table = MakeTable();
-  return *table;
+  return Lasting([] { return MakeTable(); });
 }
 
 }  // namespace

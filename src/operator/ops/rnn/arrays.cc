@@ -84,7 +84,7 @@ Side::Side(const RNNParam& param, Kind kind) : kind_(kind), options_(OptionsOf(p
 }
 
 Ports Side::ports() const {
-  static std::atomic<const char*> known[kKindCount][kOptionSets];
+  static std::atomic<const char*> known[kKindCount][kOptionSets] = {};
   std::atomic<const char*>& names = known[kind_][options_];
   if (names == nullptr) {
     std::string text;
