@@ -3,6 +3,9 @@ find_package(GTest REQUIRED)
 
 # Tests are built for compile time. Only the harness and the references have loops that matter.
 add_compile_options($<$<CONFIG:Release>:-O1>)
+if(DNNL_OPS_SANITIZER)
+  add_compile_definitions(DNNL_OPS_SANITIZER_${DNNL_OPS_SANITIZER})
+endif()
 
 # It names no library, since one executable links the shared library and the other its objects.
 file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cc)
@@ -53,3 +56,12 @@ add_executable(dnnl_ops_kernel_tests ${inside_sources})
 target_link_libraries(dnnl_ops_kernel_tests PRIVATE dnnl_ops_harness dnnl_ops_internal)
 precompile(dnnl_ops_kernel_tests harness/harness.h)
 add_suite(kernels dnnl_ops_kernel_tests "*")
+
+add_subdirectory(stress)
+
+if(DNNL_OPS_SANITIZER STREQUAL "thread")
+  add_executable(dnnl_ops_thread_tests hosts/threads_test.cc networks/builder.cc networks/graph_test.cc)
+  target_compile_options(dnnl_ops_thread_tests PRIVATE -O0 -gline-tables-only)
+  target_link_libraries(dnnl_ops_thread_tests PRIVATE dnnl_ops_harness dnnl_ops::dnnl_ops OpenMP::OpenMP_CXX)
+  add_suite(threads dnnl_ops_thread_tests "*Threads*")
+endif()

@@ -1,3 +1,14 @@
+# These two need all of the library instrumented, and so share the build of scripts/sanitize.sh.
+if(DNNL_OPS_SANITIZER)
+  foreach(part attributes inference)
+    add_executable(fuzz_${part} ${part}.cc)
+    target_link_libraries(fuzz_${part} PRIVATE dnnl_ops_problems)
+    target_link_options(fuzz_${part} PRIVATE -fsanitize=fuzzer)
+    add_test(NAME fuzz_${part} COMMAND fuzz_${part} -seed=1 -runs=2000 -verbosity=0)
+  endforeach()
+  return()
+endif()
+
 # The readers and the passes are instrumented. The kernels get valid problems, and are slow to compile.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all)
 target_compile_options(dnnl_ops_planning PRIVATE -gline-tables-only -fsanitize=fuzzer-no-link ${sanitizers})

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Usage: sanitize.sh address|thread BUILD full|quick|build [CTEST_OPTION... | TARGET...]
+# Builds with Clang under a sanitizer, and runs the tests. `quick` runs fewer cases of each.
+set -euo pipefail
+
+sanitizer=$1
+build=$2
+extent=$3
+shift 3
+
+# Kernels that will not run are not compiled. ThreadSanitizer sees no access wider than 16 bytes.
+skips=
+grep -qsw avx512bw /proc/cpuinfo || skips=avx512
+[[ $sanitizer == address ]] || skips="avx2;avx512"
+fuzzers=$([[ $sanitizer == address ]] && echo ON || echo OFF)
+
+CXX=clang++ cmake -S "$(dirname "$0")/.." -B "$build" --log-level=WARNING -DDNNL_OPS_WERROR=ON \
+  -DDNNL_OPS_SANITIZER="$sanitizer" -DDNNL_OPS_SANITIZER_SKIPS="$skips" -DCMAKE_CXX_FLAGS_RELEASE= \
+  -DDNNL_OPS_BUILD_FUZZERS="$fuzzers" -DDNNL_OPS_BUILD_{EXAMPLES,BENCHMARKS}=OFF
+[[ $extent != build ]] || exec cmake --build "$build" --target "$@"
+
+if [[ $sanitizer == address ]]; then
+  cmake --build "$build"
+  export UBSAN_OPTIONS=print_stacktrace=1
+  # Clang 14 misjudges the bounds of a module's thread-local storage, and crashes looking for leaks.
+  export ASAN_OPTIONS=intercept_tls_get_addr=0
+  # The consumer of the installed package is built without the sanitizer's runtime.
+  tests=(-E install)
+else
+  cmake --build "$build" --target dnnl_ops_stress_tests dnnl_ops_thread_tests
+  # OpenMP's runtime is not instrumented. It loads Archer, which reports its barriers instead.
+  export TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1"
+  tests=(-R '^(soak|threads)$')
+fi
+[[ $extent == full ]] || export DNNL_OPS_TEST_SCALE=${DNNL_OPS_TEST_SCALE:-0.05}
+ctest --test-dir "$build" --output-on-failure --no-tests=error -j "$(nproc)" "${tests[@]}" "$@"
