@@ -10,14 +10,14 @@ namespace {
 
 constexpr int kLockCount = static_cast<int>(LockName::kCount);
 std::mutex mutexes[kLockCount];
-std::atomic<uint64_t> forks{0};
+std::atomic<bool> has_forked{false};
 
 void BeforeFork() {
   // GNU OpenMP's child would wait for threads that it does not have. Once they are released, both
   // processes start a new team when they need one. A hard pause would crash LLVM's runtime.
   omp_pause_resource_all(omp_pause_soft);
   for (std::mutex& mutex : mutexes) mutex.lock();
-  ++forks;
+  has_forked = true;
 }
 
 void AfterFork() {
@@ -25,15 +25,13 @@ void AfterFork() {
 }
 
 void InstallForkHandlers() {
-  if (forks > 0) return;  // They are in place already.
+  if (has_forked) return;  // They are in place already.
   // Starts the OpenMP runtime, so that its own handlers come first and so run after ours.
   omp_get_max_threads();
   pthread_atfork(BeforeFork, AfterFork, AfterFork);
 }
 
 }  // namespace
-
-uint64_t CountForks() { return forks.load(std::memory_order_relaxed); }
 
 std::mutex& LibraryMutex(LockName name) {
   // Unlike a static's guard, this starts afresh in the child of a fork that interrupts it.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <mutex>
 
 namespace dnnl_ops {
@@ -10,8 +9,5 @@ namespace dnnl_ops {
 enum class LockName { kTeam, kGraph, kStorage, kCache, kCode, kSettings, kCount };
 
 std::mutex& LibraryMutex(LockName name);
-
-// How often this process and its forebears have forked since the library first took a lock.
-uint64_t CountForks();
 
 }  // namespace dnnl_ops

@@ -1,7 +1,5 @@
 #include "runtime/parallel.h"
 
-#include <omp.h>
-
 #include <atomic>
 #include <cfenv>
 #include <exception>
@@ -95,7 +93,7 @@ void SetParallelFor(ParallelForHook hook) { HostHook().Set(std::move(hook)); }
 
 int WorkersFor(int64_t cycles) {
   if (cycles < 2 * kLeastCyclesPerWorker || inside_worker) return 1;
-  if (!HostHook().present() && omp_in_parallel() != 0) return 1;
+  if (!HostHook().present() && !CanUseTeam()) return 1;
   return static_cast<int>(Min(ThreadCount(), cycles / kLeastCyclesPerWorker));
 }
 
@@ -114,13 +112,7 @@ void RunWorkersErased(int workers, void (*call)(const void* body, int worker), c
   if (const auto hook = HostHook().Get()) {
     (*hook)(workers, [&job](int worker) { job.Work(worker); });
   } else {
-    // GNU OpenMP ends the spare threads whenever a team is smaller than the last, and starts them
-    // again for the next large one, so the size stays the same whatever the job.
-    const int team_size = SafeTeamSize(GetNumThreads());
-#pragma omp parallel num_threads(team_size)
-    for (int worker = omp_get_thread_num(); worker < workers; worker += omp_get_num_threads()) {
-      job.Work(worker);
-    }
+    RunOnTeam(GetNumThreads(), workers, [&job](int worker) { job.Work(worker); });
   }
   if (job.failure) std::rethrow_exception(job.failure);
 }

@@ -14,7 +14,7 @@ void Announce(const std::string& problem) {
 }
 
 void Fuzz(std::string_view bytes) {
-  static const std::vector<std::string> ops = ListOperators();
+  const std::vector<std::string>& ops = OperatorsByIntricacy();
   Dice dice(0, bytes);
   const size_t index = dice.Below(256) * 256;
   Problem problem;

@@ -18,6 +18,16 @@ bool Alike(const std::vector<ArraySpec>& a, const std::vector<ArraySpec>& b) {
 
 }  // namespace
 
+const std::vector<std::string>& OperatorsByIntricacy() {
+  static const std::vector<std::string> ops = [] {
+    std::vector<std::string> all;
+    for (const std::string& op : ListOperators())
+      all.insert(all.end(), 1 + DescribeOperator(op).attributes.size(), op);
+    return all;
+  }();
+  return ops;
+}
+
 std::string TryExtremes(Problem problem, Dice& dice, void (*announce)(const std::string&)) {
   for (int64_t count = dice.Below(5); count > 0; --count) Spoil(problem, dice);
   announce(Describe(problem));

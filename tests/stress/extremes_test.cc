@@ -7,12 +7,12 @@
 namespace dnnl_ops::test {
 namespace {
 
-TEST(Extremes, AreComputedOrRefusedByEveryOperator) {
-  const std::vector<std::string> ops = ListOperators();
+TEST(Extremes, AreComputedOrRefused) {
+  const std::vector<std::string>& ops = OperatorsByIntricacy();
   for (const int number : CaseNumbers(1000)) {
     Dice dice(CaseSeed(number));
-    const Problem valid = ValidProblem(ops[number % ops.size()], 200, dice);
-    for (int i = 0; i < 10; ++i)
+    const Problem valid = ValidProblem(ops[dice.Below(ops.size())], 200, dice);
+    for (int i = 0; i < 30; ++i)
       ASSERT_EQ(TryExtremes(valid, dice, SetCrashNote), "") << RerunCommand(number);
   }
   SetCrashNote("");
