@@ -102,8 +102,8 @@ Layout::Layout(const TShape& shape, const TShape& strides, int block)
   }
   span_ = size_ == 0 ? 0 : static_cast<size_t>(span);
   if (size_ == 0) return;
-  Require(!overflow && span <= kMaxSpan && size_ <= static_cast<size_t>(kMaxSpan), "Layout: shape ",
-          shape, " with strides ", strides, " is too large: the limit is 2^59 elements");
+  Require(!overflow && span <= kMaxSpan, "Layout: shape ", shape, " with strides ", strides,
+          " is too large: the limit is 2^59 elements");
   const bool fills_span = span_ == size_ && (block == 1 || shape[1] % block == 0);
   plain_ = fills_span && IsStoredInOrder(*this, PlainOrder);
   channels_last_ = fills_span && IsStoredInOrder(*this, ChannelsLastOrder);

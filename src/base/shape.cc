@@ -7,6 +7,13 @@
 #include "base/error.h"
 
 namespace dnnl_ops {
+namespace {
+
+// Leaves room to count in bytes. It also binds the other sizes of an empty shape, since rules
+// multiply some of the sizes without a check.
+constexpr dim_t kMostElements = dim_t{1} << 59;
+
+}  // namespace
 
 TShape::TShape(int rank, dim_t fill) : rank_(rank) {
   Require(rank >= -1 && rank <= kMaxRank, "TShape: rank ", rank, " is outside -1 to ", kMaxRank);
@@ -32,11 +39,12 @@ size_t TShape::ProdShape(int from, int to) const {
   bool empty = false;
   for (int axis = from; axis < to; ++axis) {
     Require(sizes_[axis] >= 0, "TShape: shape ", *this, " has a negative size");
-    overflow |= __builtin_mul_overflow(product, sizes_[axis], &product);
+    overflow |= __builtin_mul_overflow(product, std::max<dim_t>(sizes_[axis], 1), &product);
     empty |= sizes_[axis] == 0;
   }
-  Require(empty || !overflow, "TShape: the element count of shape ", *this, " overflows 64 bits");
-  return static_cast<size_t>(product);
+  Require(!overflow && product <= kMostElements, "TShape: shape ", *this,
+          " is too large: the product of its sizes, zeros aside, overflows the limit of 2^59");
+  return empty ? 0 : static_cast<size_t>(product);
 }
 
 std::ostream& operator<<(std::ostream& stream, const TShape& shape) {

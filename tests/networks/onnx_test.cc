@@ -177,7 +177,7 @@ TEST(Onnx, RefusesEveryTruncation) {
 
 TEST(Onnx, TakesAVeryLongChain) {
   constexpr int kLength = 20000;
-  std::string graph = Floats("0", {{1}, {1.0}});
+  std::string graph = Floats("0", {{1}, 1.0});
   for (int i = 0; i < kLength; ++i) graph += Node("Neg", {Text(i)}, {Text(i + 1)});
   EXPECT_EQ(RunModel(graph + Output(Text(kLength))), Values{1});
 }

@@ -7,6 +7,20 @@
 namespace dnnl_ops::test {
 namespace {
 
+TEST(Extremes, SizesWhoseProductOverflowsAreRefusedEvenBesideAZero) {
+  constexpr dim_t kHuge = dim_t{1} << 32;
+  for (const TShape& shape :
+       {TShape{kHuge, kHuge}, TShape{kHuge, 0, kHuge}, TShape{0, INT64_MAX}}) {
+    EXPECT_ERROR(NDArray{shape}, "too large");
+    EXPECT_ERROR(Layout::Strided(shape, TShape(shape.ndim(), 0)), "too large");
+    std::vector<TShape> shapes = {shape};
+    EXPECT_ERROR(InferShape(MakeAttrs("argmax"), &shapes), "argmax", "too large");
+  }
+  std::vector<TShape> column_and_row = {{kHuge, 1}, {1, kHuge}};
+  EXPECT_ERROR(InferShape(MakeAttrs("dot"), &column_and_row), "dot", "too large");
+  EXPECT_EQ(NDArray(TShape{0, kHuge}).shape().Size(), 0);
+}
+
 TEST(Extremes, AreComputedOrRefused) {
   const std::vector<std::string>& ops = OperatorsByIntricacy();
   for (const int number : CaseNumbers(1000)) {
