@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/lasting.h"
 #include "ndarray/array.h"
 #include "runtime/lock.h"
 
@@ -26,8 +27,7 @@ struct Store {
 
 // Results may outlive static objects.
 Store& TheStore() {
-  static Store& store = *new Store();
-  return store;
+  return Lasting([] { return std::make_unique<Store>(); });
 }
 
 class ResultLoan {

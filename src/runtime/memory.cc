@@ -42,6 +42,24 @@ void* MapHugePages(size_t bytes) {
   return aligned;
 }
 
+// glibc's aligned allocation cuts crumbs off both ends of a block, and they keep it from being
+// merged or used again: over changing shapes the heap grew without end. So the alignment is done
+// here, and the block's address is kept just before the data.
+void* AllocateAligned(size_t bytes) {
+  char* block = static_cast<char*>(::operator new(bytes + kCacheLineBytes));
+  char* data = block + (kCacheLineBytes - reinterpret_cast<uintptr_t>(block) % kCacheLineBytes);
+  std::memcpy(data - sizeof(block), &block, sizeof(block));
+  SetPoisoned(block, bytes + kCacheLineBytes, true);
+  SetPoisoned(data, bytes, false);
+  return data;
+}
+
+void FreeAligned(void* data) {
+  void** block = static_cast<void**>(data) - 1;
+  SetPoisoned(block, sizeof(*block), false);
+  ::operator delete(*block);
+}
+
 }  // namespace
 
 Buffer::Buffer(size_t bytes, Fill fill) : bytes_(bytes) {
@@ -49,7 +67,7 @@ Buffer::Buffer(size_t bytes, Fill fill) : bytes_(bytes) {
     data_ = MapHugePages(bytes);
     return;
   }
-  data_ = ::operator new(bytes, std::align_val_t(kCacheLineBytes));
+  data_ = AllocateAligned(bytes);
   if (fill == Fill::kZeros) std::memset(data_, 0, bytes);
 }
 
@@ -67,7 +85,7 @@ Buffer::~Buffer() {
     SetPoisoned(data_, MappedBytes(bytes_), false);
     munmap(data_, MappedBytes(bytes_));
   } else if (data_ != nullptr) {
-    ::operator delete(data_, std::align_val_t(kCacheLineBytes));
+    FreeAligned(data_);
   }
 }
 

@@ -40,7 +40,7 @@ void PrintTo(const Batch& batch, std::ostream* stream) {
 std::vector<Batch> Batches() {
   const TShape image = {1, 8, 32, 32};
   const TShape row = {1, 1000};
-  const TShape heads = {1, 2, 4, 16};
+  const TShape heads = {1, 2, 4, 128};
   const Attributes window = {{"kernel", "(3,3)"}, {"stride", "(2,2)"}};
   Attributes average = window;
   average["pool_type"] = "avg";
@@ -141,6 +141,7 @@ TEST(OneLongRow, IsReadToItsEnd) {
   constexpr dim_t kLength = kInt32Range + 100;
   const NDArray x = EndingIn(ToArray({{1}, 30.0}), kLength);
   const auto last = [](const char* op, const Attributes& attributes, const Arrays& inputs) {
+    std::printf("%s\n", op), std::fflush(stdout);
     const NDArray y = Invoke(MakeAttrs(op, attributes), {}, inputs)[0].Reshape({-1});
     return ValuesOf(y.At(y.shape()[0] - 1))[0];
   };
@@ -150,8 +151,7 @@ TEST(OneLongRow, IsReadToItsEnd) {
   EXPECT_EQ(last("argmax", {{"out_dtype", "int64"}}, {x}), kLength - 1);
   EXPECT_EQ(last("take", {}, {x, ToArray({{1}, kLength - 1.0}, kInt64)}), 30);
   EXPECT_NEAR(last("softmax", {}, {x}), 1 / (1 + kLength * std::exp(-30.0)), 1e-5);
-  EXPECT_NEAR(last("LayerNorm", {{"no_gamma", "1"}, {"no_beta", "1"}, {"eps", "0"}}, {x}),
-              std::sqrt(kLength), 1);
+  EXPECT_NEAR(last("LayerNorm", {{"eps", "0"}}, {x, x, x}), 30 * std::sqrt(kLength) + 30, 20);
   EXPECT_NEAR(last("_arange", {{"start", "0"}, {"stop", Text(kLength)}}, {}), kLength, 256);
 }
 

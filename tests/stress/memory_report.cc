@@ -1,4 +1,4 @@
-// Prints resident memory over 10,000 distinct shapes. docs/runtime.md gives the budget.
+// Prints resident memory over 10,000 distinct shapes, and fails unless it levels off.
 #include <unistd.h>
 
 #include <cstdio>
@@ -36,7 +36,7 @@ CompiledGraph ResidualBlock() {
   return CompiledGraph(b.graph);
 }
 
-void Report() {
+bool LevelsOff() {
   std::vector<Layer> layers;
   for (const Layer& layer : WeightedLayers(1)) {
     if (layer.op != "FullyConnected") layers.push_back(layer);
@@ -52,6 +52,7 @@ void Report() {
 
   Dice dice(1);
   std::set<dim_t> seen;
+  double halfway = 0;
   while (seen.size() < kShapes) {
     const dim_t batch = 1 + dice.Below(3);
     const dim_t height = 4 + dice.Below(64);
@@ -69,13 +70,15 @@ void Report() {
     }
     graph.Run({NDArray(TShape{batch, 32, height, width})});
     if (seen.size() % 1000 != 0) continue;
+    if (seen.size() == kShapes / 2) halfway = ResidentMiB();
     const CacheStats cache = GetCacheStats();
     std::printf("%6zu %9.1f %11.1f %5.1f\n", seen.size(), ResidentMiB() - start, MiB(cache.bytes),
                 MiB(cache.code_bytes));
   }
+  return ResidentMiB() < 1.1 * halfway;
 }
 
 }  // namespace
 }  // namespace dnnl_ops::test
 
-int main() { dnnl_ops::test::Report(); }
+int main() { return dnnl_ops::test::LevelsOff() ? 0 : 1; }
