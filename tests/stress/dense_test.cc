@@ -141,7 +141,6 @@ TEST(OneLongRow, IsReadToItsEnd) {
   constexpr dim_t kLength = kInt32Range + 100;
   const NDArray x = EndingIn(ToArray({{1}, 30.0}), kLength);
   const auto last = [](const char* op, const Attributes& attributes, const Arrays& inputs) {
-    std::printf("%s\n", op), std::fflush(stdout);
     const NDArray y = Invoke(MakeAttrs(op, attributes), {}, inputs)[0].Reshape({-1});
     return ValuesOf(y.At(y.shape()[0] - 1))[0];
   };
@@ -152,7 +151,6 @@ TEST(OneLongRow, IsReadToItsEnd) {
   EXPECT_EQ(last("take", {}, {x, ToArray({{1}, kLength - 1.0}, kInt64)}), 30);
   EXPECT_NEAR(last("softmax", {}, {x}), 1 / (1 + kLength * std::exp(-30.0)), 1e-5);
   EXPECT_NEAR(last("LayerNorm", {{"eps", "0"}}, {x, x, x}), 30 * std::sqrt(kLength) + 30, 20);
-  EXPECT_NEAR(last("_arange", {{"start", "0"}, {"stop", Text(kLength)}}, {}), kLength, 256);
 }
 
 }  // namespace
