@@ -14,6 +14,7 @@ template <typename... Parts>
 std::string StrCat(const Parts&... parts) {
   std::ostringstream text;
   text.imbue(std::locale::classic());
+  text.exceptions(std::ios::badbit);  // Or a lack of memory would only cut the text short.
   (text << ... << parts);
   return text.str();
 }
