@@ -10,7 +10,11 @@ make test-python          Test it, with test-mxnet and test-torch (downloads bot
 make test-pip             Install it from a source archive and from git (compiles it twice)
 make test-models          Export well-known networks and compare results (downloads several GB)
 make bench-models         Time them beside ONNX Runtime and OpenVINO
-make fuzz [SECONDS=600]   Fuzz each file reader, under Clang
+make test-asan [QUICK=1]  Run the tests under Clang's AddressSanitizer and UBSan
+make test-tsan [QUICK=1]  Run the tests of concurrency under ThreadSanitizer
+make soak                 Make 100,000 random calls, fail allocations, and report resident memory
+make test-large           Run each family on more than 2^31 elements (needs 10 GB of memory)
+make fuzz [SECONDS=600]   Fuzz each file reader, the attribute parser and inference, under Clang
 make install PREFIX=dir   Install the library, the dnnl-ops command, the CMake package and the pkg-config file
 make docs                 Write docs/reference.md from the operators' descriptions
 make lint                 Check format, layers and static analysis; FILES=... narrows clang-tidy
@@ -53,6 +57,7 @@ pytest = $(if $(filter file,$(origin $1_PYTHON)),scripts/python_environment.sh $
 
 .PHONY: help run test bench command test-models bench-models fuzz install docs lint format clean
 .PHONY: wheel unpacked-wheel test-python test-mxnet test-torch test-pip
+.PHONY: test-asan test-tsan soak test-large
 .NOTPARALLEL:
 
 help:
@@ -115,8 +120,26 @@ test-models bench-models: command
 	@models/prepare.sh "$(MODELS)"
 	@"$(MODELS)/python/bin/python" models/$(@:-models=).py "$(BUILD)/tools/dnnl-ops" "$(MODELS)/exported" $(value ARGS)
 
+test-asan test-tsan:
+	@CXX=clang++ $(packages) library tests tools fuzz
+	@scripts/sanitize.sh $(if $(filter test-asan,$@),address,thread) "$(BUILD)/$(@:test-%=%)" \
+	  $(if $(QUICK),quick,full) $(value ARGS)
+
+soak:
+	@$(packages) library tests tools
+	@$(call configure,TESTS)
+	@$(build) --target dnnl_ops_stress_tests dnnl_ops_memory_report
+	@OMP_WAIT_POLICY=passive DNNL_OPS_TEST_SCALE=25 "$(BUILD)/tests/stress/dnnl_ops_stress_tests" $(value ARGS)
+	@"$(BUILD)/tests/stress/dnnl_ops_memory_report"
+
+test-large:
+	@$(packages) library tests tools
+	@$(call configure,TESTS)
+	@$(build) --target dnnl_ops_dense_tests
+	@"$(BUILD)/tests/stress/dnnl_ops_dense_tests" $(value ARGS)
+
 fuzz:
-	@CXX=clang++ $(packages) library tests fuzz
+	@CXX=clang++ $(packages) library tests tools fuzz
 	@tests/fuzz/run.sh "$(BUILD)/fuzz" $(or $(SECONDS),600) $(value ARGS)
 
 install:
