@@ -28,7 +28,9 @@ if [[ $sanitizer == address ]]; then
   tests=(-E install)
 else
   cmake --build "$build" --target dnnl_ops_stress_tests dnnl_ops_thread_tests
-  # OpenMP's runtime is not instrumented. It loads Archer, which reports its barriers instead.
+  # OpenMP's runtime is not instrumented. Archer, which comes with it, reports its barriers instead.
+  archer=$(clang++ -print-resource-dir)/../../libarcher.so
+  [[ ! -e $archer ]] || export OMP_TOOL_LIBRARIES=$archer
   export TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1"
   tests=(-R '^(soak|threads)$')
 fi
