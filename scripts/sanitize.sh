@@ -3,6 +3,7 @@
 # Builds with Clang under a sanitizer, and runs the tests. `quick` runs fewer cases of each.
 set -euo pipefail
 
+root=$(dirname "$0")/..
 sanitizer=$1
 build=$2
 extent=$3
@@ -14,7 +15,7 @@ grep -qsw avx512bw /proc/cpuinfo || skips=avx512
 [[ $sanitizer == address ]] || skips="avx2;avx512"
 fuzzers=$([[ $sanitizer == address ]] && echo ON || echo OFF)
 
-CXX=clang++ cmake -S "$(dirname "$0")/.." -B "$build" --log-level=WARNING -DDNNL_OPS_WERROR=ON \
+CXX=clang++ cmake -S "$root" -B "$build" --log-level=WARNING -DDNNL_OPS_WERROR=ON \
   -DDNNL_OPS_SANITIZER="$sanitizer" -DDNNL_OPS_SANITIZER_SKIPS="$skips" -DCMAKE_CXX_FLAGS_RELEASE= \
   -DDNNL_OPS_BUILD_FUZZERS="$fuzzers" -DDNNL_OPS_BUILD_{EXAMPLES,BENCHMARKS}=OFF
 [[ $extent != build ]] || exec cmake --build "$build" --target "$@"
@@ -24,6 +25,8 @@ if [[ $sanitizer == address ]]; then
   export UBSAN_OPTIONS=print_stacktrace=1
   # Clang 14 misjudges the bounds of a module's thread-local storage, and crashes looking for leaks.
   export ASAN_OPTIONS=intercept_tls_get_addr=0
+  known_leaks=$(realpath "$root/tests/leaks.supp")
+  export LSAN_OPTIONS="print_suppressions=0 suppressions='$known_leaks'"
   # The consumer of the installed package is built without the sanitizer's runtime.
   tests=(-E install)
 else

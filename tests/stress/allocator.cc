@@ -65,8 +65,5 @@ extern "C" void* mmap(void* start, size_t bytes, int access, int flags, int file
   errno = ENOMEM;
   return MAP_FAILED;
 }
-
-// When dmlc's AddEntry fails, there is no telling whether it has taken over the entry.
-extern "C" const char* __lsan_default_suppressions() { return "leak:Fields::Add"; }
 // NOLINTEND
 #endif

@@ -40,7 +40,7 @@ void PrintTo(const Batch& batch, std::ostream* stream) {
 std::vector<Batch> Batches() {
   const TShape image = {1, 8, 32, 32};
   const TShape row = {1, 1000};
-  const TShape heads = {1, 2, 4, 128};
+  const TShape heads = {1, 2, 32, 32};
   const Attributes window = {{"kernel", "(3,3)"}, {"stride", "(2,2)"}};
   Attributes average = window;
   average["pool_type"] = "avg";

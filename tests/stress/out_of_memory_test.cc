@@ -50,7 +50,7 @@ std::optional<Arrays> RunShort(const Action& action, int64_t first, bool for_goo
 
 // `prepare` returns the action with new arrays, which have no packs. Each attempt is on a new
 // thread, so that neither it nor its workers have scratch memory yet. Of the allocations, `samples`
-// are tried at scale 1, and at the scale of `make soak` all.
+// times the scale are tried, evenly spaced.
 void FailEachAllocation(int samples, const std::function<Action()>& prepare,
                         const std::function<Values(const Arrays&)>& read = AllValues) {
   const Values expected = read(prepare()());
