@@ -27,3 +27,7 @@ add_executable(dnnl_ops_dense_tests EXCLUDE_FROM_ALL dense_test.cc)
 target_link_libraries(dnnl_ops_dense_tests PRIVATE dnnl_ops_harness dnnl_ops::dnnl_ops)
 add_executable(dnnl_ops_memory_report EXCLUDE_FROM_ALL memory_report.cc ../networks/builder.cc)
 target_link_libraries(dnnl_ops_memory_report PRIVATE dnnl_ops_problems dnnl_ops_harness)
+
+# Never built: it gives clang-tidy their flags in a build without fuzzers.
+add_library(dnnl_ops_fuzz_sources OBJECT EXCLUDE_FROM_ALL ../fuzz/attributes.cc ../fuzz/inference.cc)
+target_link_libraries(dnnl_ops_fuzz_sources PRIVATE dnnl_ops_problems)

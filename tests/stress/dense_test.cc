@@ -18,7 +18,7 @@ NDArray EndingIn(const NDArray& tail, dim_t count) {
   TShape shape = tail.shape();
   shape[0] = count;
   const Layout layout = shape.ndim() == 4 ? Layout::ChannelsLast(shape) : Layout::Plain(shape);
-  const NDArray array = WrapGuarded(layout, tail.dtype(), false);
+  NDArray array = WrapGuarded(layout, tail.dtype(), false);
   madvise(array.Write().raw(), layout.Span() * TypeSize(tail.dtype()), MADV_HUGEPAGE);
   array.Slice(count - tail.shape()[0], count).CopyFrom(*tail.GetDNNLData());
   return array;
@@ -40,7 +40,7 @@ void PrintTo(const Batch& batch, std::ostream* stream) {
 std::vector<Batch> Batches() {
   const TShape image = {1, 8, 32, 32};
   const TShape row = {1, 1000};
-  const TShape heads = {1, 2, 32, 32};
+  const TShape heads = {1, 32, 32};
   const Attributes window = {{"kernel", "(3,3)"}, {"stride", "(2,2)"}};
   Attributes average = window;
   average["pool_type"] = "avg";
