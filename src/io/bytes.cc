@@ -75,7 +75,7 @@ void ReplaceFile(const std::string& path, const std::function<void(const ByteWri
       if (fs::exists(status)) fs::permissions(draft, status.permissions(), error);
       RequireSuccess(std::rename(draft.c_str(), target.c_str()) == 0);
     } catch (...) {
-      fs::remove(draft, error);
+      unlink(draft.c_str());  // Unlike fs::remove, it needs no memory.
       throw;
     }
   });
