@@ -15,6 +15,10 @@ make test-tsan [QUICK=1]  Run the tests of concurrency under ThreadSanitizer
 make soak                 Make 100,000 random calls, fail allocations, and report resident memory
 make test-large           Run each family on more than 2^31 elements (needs 10 GB of memory)
 make fuzz [SECONDS=600]   Fuzz each file reader, the attribute parser and inference, under Clang
+make test-arm             Cross-compile for AArch64 and run the tests under qemu (docs/building.md)
+make test-old-cpu         Run the tests on emulated x86 CPUs without AVX; SHARE=n runs every n-th
+make test-conda           Build and test with conda-forge's compiler and dependencies
+make test-subdirectory    Build the library inside a parent project, and run the parent's program
 make install PREFIX=dir   Install the library, the dnnl-ops command, the CMake package and the pkg-config file
 make docs                 Write docs/reference.md from the operators' descriptions
 make lint                 Check format, layers and static analysis; FILES=... narrows clang-tidy
@@ -74,6 +78,25 @@ test:
 	@$(call configure,TESTS EXAMPLES)
 	@$(build)
 	@ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error -j "$$(nproc)" $(value ARGS)
+
+.PHONY: test-arm test-old-cpu test-conda test-subdirectory
+test-arm:
+	@$(packages) library tools arm emulator
+	@tests/ports/arm.sh "$(BUILD)/arm" $(value ARGS)
+
+test-old-cpu:
+	@$(packages) library examples tests emulator
+	@$(call configure,TESTS EXAMPLES)
+	@$(build) --target dnnl_ops_tests dnnl_ops_kernel_tests
+	@tests/ports/old_cpus.sh "$(BUILD)" $(value ARGS)
+
+test-conda:
+	@$(packages) library tests
+	@tests/ports/conda.sh "$(BUILD)/conda" $(value ARGS)
+
+test-subdirectory:
+	@$(packages) library
+	@tests/install/subdirectory.sh cmake "$(BUILD)/parent" $(CMAKE_ARGS)
 
 bench:
 	@$(packages) library benchmarks

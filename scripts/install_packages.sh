@@ -54,6 +54,11 @@ for group in "$@"; do
       need libdlpack-dev has_header dlpack/dlpack.h
       need pkg-config has_command pkg-config
       ;;
+    arm)
+      need g++-aarch64-linux-gnu has_command aarch64-linux-gnu-g++
+      need googletest test -d /usr/src/googletest
+      ;;
+    emulator) need qemu-user has_command qemu-aarch64 ;;
     fuzz)
       need clang has_command clang++
       if has_command apt-get; then need libclang-rt-dev false; fi

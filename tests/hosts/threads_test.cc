@@ -158,23 +158,34 @@ TEST_F(Threads, WorkersAdoptTheCallersRoundingMode) {
   }
 }
 
+#if defined(__x86_64__) || defined(__aarch64__)
 #if defined(__x86_64__)
-constexpr unsigned kFlushSubnormals = 0x8040;
-constexpr unsigned kStatusFlags = 0x3f;
+constexpr uint64_t kFlushSubnormals = 0x8040;
+uint64_t ControlBits() { return _mm_getcsr() & ~0x3fU; }
+void SetControlBits(uint64_t bits) { _mm_setcsr(static_cast<unsigned>(bits)); }
+#else
+constexpr uint64_t kFlushSubnormals = 1 << 24;
+uint64_t ControlBits() {
+  uint64_t bits = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(bits));
+  return bits;
+}
+void SetControlBits(uint64_t bits) { asm volatile("msr fpcr, %0" : : "r"(bits) : "memory"); }
+#endif
 
 TEST_F(Threads, SubnormalsAreFlushedExactlyWhenTheCallerFlushesThem) {
   const NodeAttrs attrs = MakeAttrs("Convolution", SquareKernel(1, 128, {{"no_bias", "True"}}));
   const double tiny = 1e-42f;
   const Arrays inputs = {ToArray({{1, 64, 1000, 15}, 1.0}), ToArray({{128, 64, 1, 1}, tiny})};
   SetNumThreads(3);
-  const unsigned usual = _mm_getcsr();
+  const uint64_t usual = ControlBits();
   for (const bool flush : {false, true, false}) {
-    const unsigned mode = flush ? usual | kFlushSubnormals : usual;
-    _mm_setcsr(mode);
+    const uint64_t mode = flush ? usual | kFlushSubnormals : usual;
+    SetControlBits(mode);
     const NDArray y = Invoke(attrs, {}, inputs)[0];
-    const unsigned left = _mm_getcsr();
-    _mm_setcsr(usual);
-    EXPECT_EQ(left & ~kStatusFlags, mode & ~kStatusFlags);
+    const uint64_t left = ControlBits();
+    SetControlBits(usual);
+    EXPECT_EQ(left, mode);
     EXPECT_EQ(BitMismatch(ValuesOf(y), Values(y.shape().Size(), flush ? 0 : 64 * tiny)), "");
   }
 }
@@ -182,17 +193,17 @@ TEST_F(Threads, SubnormalsAreFlushedExactlyWhenTheCallerFlushesThem) {
 TEST_F(Threads, ControlBitsAreLeftAsFoundOnEveryThread) {
   SetNumThreads(2);
   const auto modes_of_the_team = [] {
-    std::vector<unsigned> modes(2);
+    std::vector<uint64_t> modes(2);
 #pragma omp parallel num_threads(2)
-    modes[omp_get_thread_num()] = _mm_getcsr() & ~kStatusFlags;
+    modes[omp_get_thread_num()] = ControlBits();
     return modes;
   };
-  const std::vector<unsigned> before = modes_of_the_team();
+  const std::vector<uint64_t> before = modes_of_the_team();
   for (const Layer& layer : AllLayers()) {
-    _mm_setcsr(before[0] | kFlushSubnormals);
+    SetControlBits(before[0] | kFlushSubnormals);
     layer.Infer();
-    EXPECT_EQ(_mm_getcsr() & ~kStatusFlags, before[0] | kFlushSubnormals) << layer.name;
-    _mm_setcsr(before[0]);
+    EXPECT_EQ(ControlBits(), before[0] | kFlushSubnormals) << layer.name;
+    SetControlBits(before[0]);
     layer.Infer();
     EXPECT_EQ(modes_of_the_team(), before) << layer.name;
   }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "dnnl_ops/io.h"
+#include "harness/emulator.h"
 #include "networks/folder.h"
 #include "networks/onnx_writer.h"
 
@@ -22,8 +23,8 @@ class Command : public testing::Test {
 
   // Returns what it printed.
   std::string Run(const std::string& arguments, int expected_status = 0) const {
-    const std::string line =
-        "cd '" + folder_.Path("") + "' && '" DNNL_OPS_COMMAND "' " + arguments + " >printed 2>&1";
+    const std::string line = "cd '" + folder_.Path("") + "' && " + EmulatorCommand() +
+                             " '" DNNL_OPS_COMMAND "' " + arguments + " >printed 2>&1";
     const int status = std::system(line.c_str());  // NOLINT(cert-env33-c,concurrency-mt-unsafe)
     EXPECT_EQ(WEXITSTATUS(status), expected_status) << arguments << "\n" << folder_.Read("printed");
     return folder_.Read("printed");
