@@ -28,6 +28,12 @@ DNNL_OPS_INLINE BitsVec AddProducts(BitsVec sum, BitsVec a, BitsVec b) {
     asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
   }
   return sum;
+#elif defined(__aarch64__)
+  // All lanes of `a` are alike, so its words need no parting.
+  const int16x4_t pair = vget_low_s16(reinterpret_cast<int16x8_t>(a));
+  const auto pairs = reinterpret_cast<IntVec>(b);
+  const IntVec low = vmlal_lane_s16(reinterpret_cast<IntVec>(sum), vmovn_s32(pairs), pair, 0);
+  return reinterpret_cast<BitsVec>(vmlal_lane_s16(low, vshrn_n_s32(pairs, 16), pair, 1));
 #else
   return AddPairProducts(sum, a, b);
 #endif
