@@ -11,8 +11,8 @@ namespace {
 using namespace int8;
 
 constexpr int64_t kBlock = kBlockVectors * kLanes;
-// With the weights and one product, these fill 16 registers.
-constexpr int kMostPixels = 14;
+// With the weights and one product, these fill 16 registers. NEON parts each pixel's words first.
+constexpr int kMostPixels = kIsa == Isa::kNeon ? 7 : 14;
 
 template <size_t kFirst, size_t... kLane>
 DNNL_OPS_INLINE WordVec Zip(WordVec a, WordVec b, std::index_sequence<kLane...> /*lanes*/) {
