@@ -59,7 +59,8 @@ NDArray WrapGuarded(const Layout& layout, int dtype, bool guard_at_end) {
   if (mapping == MAP_FAILED) throw std::bad_alloc();
   const std::shared_ptr<void> owner(mapping, [mapped](void* start) { munmap(start, mapped); });
   char* first = static_cast<char*>(mapping) + page;
-  if (mprotect(first, usable, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+  // qemu refuses an empty range.
+  if (usable > 0 && mprotect(first, usable, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
   return NDArray::Wrap(guard_at_end ? first + usable - bytes : first, layout, dtype, owner);
 }
 
