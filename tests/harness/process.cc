@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "harness/emulator.h"
+
 namespace dnnl_ops::test {
 namespace {
 
@@ -33,6 +35,7 @@ void ExpectInForkedChild(const std::function<void()>& checks) {
 }
 
 void ExpectInNewProcess(const Attributes& variables, const char* stderr_pattern, void (*checks)()) {
+  if (UnderEmulator()) GTEST_SKIP() << "a new process would start outside the emulator";
   const auto run = [&] {
     for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
     checks();

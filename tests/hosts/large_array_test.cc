@@ -4,6 +4,7 @@
 #include "dnnl_ops/ops/convolution.h"
 #include "dnnl_ops/ops/matmul.h"
 #include "dnnl_ops/ops/movement.h"
+#include "harness/emulator.h"
 #include "harness/harness.h"
 #include "harness/layers.h"
 #include "harness/operand.h"
@@ -87,6 +88,7 @@ TEST_P(LargeOffsets, ViewsAndMovementOfBytes) {
 
 // This one writes 1 GiB.
 TEST(LargeSizes, MaxPoolingOfOneLongRowOfBytes) {
+  if (UnderEmulator()) GTEST_SKIP() << "gigabytes take too long under an emulator";
   const NDArray x = SparseArray(Layout::Plain({1, 1, 1, kInt32Range + 64}), 1, kUint8);
   const NodeAttrs pairs = MakeAttrs("Pooling", {{"kernel", "(1,2)"}, {"stride", "(1,2)"}});
   const NDArray y = Invoke(pairs, {}, {x})[0];
@@ -101,6 +103,7 @@ TEST(LargeSizes, MaxPoolingOfOneLongRowOfBytes) {
 
 // This one reads all 8 GiB, so it runs on the best path alone.
 TEST(LargeSizes, FullyConnectedOverMoreThanTwoBillionElements) {
+  if (UnderEmulator()) GTEST_SKIP() << "gigabytes take too long under an emulator";
   constexpr dim_t kWidth = 4096;
   constexpr dim_t kRows = kInt32Range / kWidth + 1;
   const NDArray x = SparseArray(Layout::Plain({kRows, kWidth}), kWidth);

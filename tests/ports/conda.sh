@@ -13,7 +13,7 @@ if ! tool=$(command -v micromamba || command -v mamba || command -v conda); then
 fi
 if [[ ! -e $prefix/include/protozero ]]; then
   "$tool" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-    gxx_linux-64 cmake xbyak dmlc eigen nlohmann_json cli11 tbb-devel zlib gtest gmock
+    gxx_linux-64 cmake xbyak dmlc eigen nlohmann_json cli11 tbb-devel zlib gtest gmock dlpack
   # The one set of headers that stays the system's. The compiler does not look in /usr/include.
   ln -s /usr/include/protozero "$prefix/include"
 fi
