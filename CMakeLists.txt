@@ -29,7 +29,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Precompile.cmake)
 include(cmake/Sanitizers.cmake)
 add_subdirectory(src)
-sanitize_library()
+dnnl_ops_sanitize_library()
 include(cmake/Install.cmake)
 
 if(DNNL_OPS_BUILD_TOOLS OR DNNL_OPS_BUILD_TESTS)

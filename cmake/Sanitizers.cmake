@@ -22,7 +22,7 @@ if(DNNL_OPS_SANITIZER)
 endif()
 
 # Called once the library's targets exist. Only the kernels are worth optimising.
-function(sanitize_library)
+function(dnnl_ops_sanitize_library)
   if(NOT DNNL_OPS_SANITIZER)
     return()
   endif()

@@ -8,7 +8,7 @@ target_link_libraries(dnnl_ops_problems PUBLIC dnnl_ops::dnnl_ops)
 add_executable(dnnl_ops_stress_tests
   allocator.cc extremes_test.cc fork_test.cc out_of_memory_test.cc soak_test.cc)
 target_link_libraries(dnnl_ops_stress_tests PRIVATE dnnl_ops_problems dnnl_ops_harness Threads::Threads)
-precompile(dnnl_ops_stress_tests ../harness/suite.h)
+dnnl_ops_precompile(dnnl_ops_stress_tests ../harness/suite.h)
 add_suite(soak dnnl_ops_stress_tests "Soak.*:Extremes.*")
 add_suite(faults dnnl_ops_stress_tests "-Soak.*:Extremes.*")
 
