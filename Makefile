@@ -81,7 +81,7 @@ test:
 
 .PHONY: test-arm test-old-cpu test-conda test-subdirectory
 test-arm:
-	@$(packages) library tools arm emulator
+	@$(packages) library tests tools arm emulator
 	@tests/ports/arm.sh "$(BUILD)/arm" $(value ARGS)
 
 test-old-cpu:
