@@ -84,7 +84,7 @@ CopyBox ChooseTile(const CopyBox& whole, int64_t budget) {
   const auto cut = [](CopyLoop& loop, int64_t limit) {
     if (loop.size <= limit) return;
     // Even parts leave no sliver at the end, and multiples of 16 split no vector.
-    const int64_t part = CeilDiv(loop.size, CeilDiv(loop.size, Max(limit, 1)));
+    const int64_t part = EvenChunk(loop.size, Max(limit, 1));
     loop.size = limit >= 16 ? Min(RoundUp(part, 16), loop.size) : part;
   };
   if (HasRuns(whole.columns)) {

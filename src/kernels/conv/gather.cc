@@ -46,11 +46,8 @@ Gather::Gather(const ConvShape& shape, bool plain_source, Target target)
       shape.src_channels * depth.taps * height.stride * width.stride * 4;
   const int64_t most_pixels =
       Clamp(HostCpu().l2_bytes / 4 / bytes_per_pixel, kLeastBandPixels, kMostBandPixels);
-  const auto even_size = [](int64_t total, int64_t most) {
-    return CeilDiv(total, CeilDiv(total, most));
-  };
-  band_width_ = even_size(width.dst, most_pixels);
-  band_rows_ = band_width_ < width.dst ? 1 : even_size(height.dst, most_pixels / width.dst);
+  band_width_ = EvenChunk(width.dst, most_pixels);
+  band_rows_ = band_width_ < width.dst ? 1 : EvenChunk(height.dst, most_pixels / width.dst);
   band_grid_ = {depth.dst, CeilDiv(height.dst, band_rows_), CeilDiv(width.dst, band_width_)};
   bands_ = shape.batch * band_grid_[0] * band_grid_[1] * band_grid_[2];
   copy_rows_ = Extent(height, band_rows_);

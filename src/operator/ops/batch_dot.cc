@@ -1,6 +1,6 @@
 #include "dnnl_ops/ops/matmul.h"
 #include "operator/ops/matrices.h"
-#include "operator/ops/prelude.h"
+#include "operator/ops/product.h"
 
 namespace dnnl_ops {
 namespace {
@@ -16,7 +16,7 @@ std::any Parse(Fields& fields) {
 }
 
 // rhs follows lhs among the inputs.
-Sizes ProductShape(const Node& node, int lhs, dim_t (&sizes)[TShape::kMaxRank]) {
+TShape ProductShape(const Node& node, int lhs) {
   const auto& param = node.param<DotParam>();
   const TShape& a = node.Shape(lhs);
   const TShape& b = node.Shape(lhs + 1);
@@ -27,27 +27,15 @@ Sizes ProductShape(const Node& node, int lhs, dim_t (&sizes)[TShape::kMaxRank]) 
   for (int axis = 0; axis < row; ++axis) {
     Require(a[axis] == b[axis], "lhs ", a, " and rhs ", b,
             " must have the same leading axes; they are not broadcast");
-    sizes[axis] = a[axis];
   }
   const dim_t a_depth = a[param.transpose_a ? row : column];
   const dim_t b_depth = b[param.transpose_b ? column : row];
   Require(a_depth == b_depth, "lhs ", a, " and rhs ", b, " are summed over axes of sizes ", a_depth,
           " and ", b_depth, ", which must be equal");
+  TShape sizes = a;
   sizes[row] = a[param.transpose_a ? column : row];
   sizes[column] = b[param.transpose_b ? row : column];
-  return {sizes, a.ndim()};
-}
-
-void ForwardShapes(Node& node) {
-  dim_t sizes[TShape::kMaxRank];
-  node.OutputShapeIs(0, ProductShape(node, 0, sizes));
-}
-
-void BackwardShapes(Node& node) {
-  dim_t sizes[TShape::kMaxRank];
-  node.InputShapeIs(0, ProductShape(node, 1, sizes));
-  node.OutputShapeIs(0, node.Shape(1));
-  node.OutputShapeIs(1, node.Shape(2));
+  return sizes;
 }
 
 Matrices ReadFactor(Call& call, int input, bool transpose) {
@@ -80,29 +68,12 @@ void Backward(Call& call) {
 
 }  // namespace
 
-constexpr Op kBatchDotOp = {
-    "batch_dot",
-    "_npx_batch_dot",
+constexpr Op kBatchDotOp = ProductOp<ProductShape>(
+    "batch_dot", "_npx_batch_dot",
     "Matrix products over the last two axes, for equal ranks of 3 or more and equal leading axes.",
-    Parse,
-    [](const NodeAttrs&) {
-      return Signature{{"lhs rhs", 2}, {"output", 1}};
-    },
-    ForwardShapes,
-    SameFloatTypes,
-    Forward};
-
-constexpr Op kBatchDotBackwardOp = {
-    "_backward_batch_dot",
-    "",
-    "The gradients of batch_dot.",
-    Parse,
-    [](const NodeAttrs&) {
-      return Signature{{"out_grad lhs rhs", 3}, {"lhs_grad rhs_grad", 2}};
-    },
-    BackwardShapes,
-    SameFloatTypes,
-    Backward};
+    Parse, Forward);
+constexpr Op kBatchDotBackwardOp = ProductBackwardOp<ProductShape>(
+    "_backward_batch_dot", "", "The gradients of batch_dot.", Parse, Backward);
 
 OpList BatchDotOperators() { return {&kBatchDotOp, &kBatchDotBackwardOp}; }
 

@@ -1,6 +1,6 @@
 #include "dnnl_ops/ops/matmul.h"
 #include "operator/ops/matrices.h"
-#include "operator/ops/prelude.h"
+#include "operator/ops/product.h"
 
 namespace dnnl_ops {
 namespace {
@@ -35,12 +35,6 @@ TShape ProductShape(const Node& node, int lhs) {
   return shape.ndim() == 0 ? TShape{1} : shape;
 }
 
-void BackwardShapes(Node& node) {
-  node.InputShapeIs(0, ProductShape(node, 1));
-  node.OutputShapeIs(0, node.Shape(1));
-  node.OutputShapeIs(1, node.Shape(2));
-}
-
 // The factor as a matrix whose columns are summed over.
 Matrices ReadFactor(Call& call, int input, bool sums_first) {
   if (sums_first) return ReadMatrices(call, input, 0, 1).Transposed();
@@ -68,30 +62,13 @@ void Backward(Call& call) {
 
 }  // namespace
 
-constexpr Op kDotOp = {"dot",
-                       "",
-                       "Sums products over the last axis of lhs and the first of rhs. The output "
-                       "has the other axes of "
-                       "lhs, then those of rhs; two vectors give shape (1).",
-                       Parse,
-                       [](const NodeAttrs&) {
-                         return Signature{{"lhs rhs", 2}, {"output", 1}};
-                       },
-                       [](Node& node) { node.OutputShapeIs(0, ProductShape(node, 0)); },
-                       SameFloatTypes,
-                       Forward};
-
-constexpr Op kDotBackwardOp = {
-    "_backward_dot",
-    "",
-    "The gradients of dot.",
-    Parse,
-    [](const NodeAttrs&) {
-      return Signature{{"out_grad lhs rhs", 3}, {"lhs_grad rhs_grad", 2}};
-    },
-    BackwardShapes,
-    SameFloatTypes,
-    Backward};
+constexpr Op kDotOp = ProductOp<ProductShape>(
+    "dot", "",
+    "Sums products over the last axis of lhs and the first of rhs. The output has the other axes "
+    "of lhs, then those of rhs; two vectors give shape (1).",
+    Parse, Forward);
+constexpr Op kDotBackwardOp =
+    ProductBackwardOp<ProductShape>("_backward_dot", "", "The gradients of dot.", Parse, Backward);
 
 OpList DotOperators() { return {&kDotOp, &kDotBackwardOp}; }
 

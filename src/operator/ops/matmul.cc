@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "operator/ops/prelude.h"
+#include "operator/ops/product.h"
 #include "primitive/matmul_loops.h"
 
 namespace dnnl_ops {
@@ -111,14 +111,6 @@ TShape ProductShape(const Node& node, int lhs) {
   return shape;
 }
 
-void ForwardShapes(Node& node) { node.OutputShapeIs(0, ProductShape(node, 0)); }
-
-void BackwardShapes(Node& node) {
-  node.InputShapeIs(0, ProductShape(node, 1));
-  node.OutputShapeIs(0, node.Shape(1));
-  node.OutputShapeIs(1, node.Shape(2));
-}
-
 // A factor is used where it lies if its rows or its columns are contiguous.
 Form FormToRead(const Call& call, const Factor& factor) {
   const Layout* own = call.LayoutOf(factor.input);
@@ -180,32 +172,16 @@ void Backward(Call& call) {
 
 }  // namespace
 
-constexpr Op kMatMulOp = {"matmul",
-                          "_npi_matmul",
-                          "Matrix products over the last two axes, with the leading axes broadcast "
-                          "as in NumPy. A 1-D lhs "
-                          "is a row and a 1-D rhs a column, whose added axis the output lacks. "
-                          "Broadcast operands are not "
-                          "copied, and in inference a 2-D rhs is kept packed like a weight.",
-                          Parse,
-                          [](const NodeAttrs&) {
-                            return Signature{{"lhs rhs", 2}, {"output", 1}};
-                          },
-                          ForwardShapes,
-                          SameFloatTypes,
-                          Forward};
-
-constexpr Op kMatMulBackwardOp = {
-    "_backward_matmul",
-    "_backward_np_matmul",
+constexpr Op kMatMulOp = ProductOp<ProductShape>(
+    "matmul", "_npi_matmul",
+    "Matrix products over the last two axes, with the leading axes broadcast as in NumPy. A 1-D "
+    "lhs is a row and a 1-D rhs a column, whose added axis the output lacks. Broadcast operands "
+    "are not copied, and in inference a 2-D rhs is kept packed like a weight.",
+    Parse, Forward);
+constexpr Op kMatMulBackwardOp = ProductBackwardOp<ProductShape>(
+    "_backward_matmul", "_backward_np_matmul",
     "The gradients of matmul, each summed over the axes along which its operand is broadcast.",
-    Parse,
-    [](const NodeAttrs&) {
-      return Signature{{"out_grad lhs rhs", 3}, {"lhs_grad rhs_grad", 2}};
-    },
-    BackwardShapes,
-    SameFloatTypes,
-    Backward};
+    Parse, Backward);
 
 OpList MatMulOperators() { return {&kMatMulOp, &kMatMulBackwardOp}; }
 

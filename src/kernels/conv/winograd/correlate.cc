@@ -77,7 +77,7 @@ void Correlate::Pack(const float* weights, float* packed) const {
 // the last panel's also fetches the next inputs.
 void Correlate::Multiply(const Block& block, Range panels, const float* filters,
                          const float* next_filters) const {
-  const int64_t chunk = CeilDiv(depth_, CeilDiv(depth_, kMostChunkDepth));
+  const int64_t chunk = EvenChunk(depth_, kMostChunkDepth);
   const int64_t points = tiling_.points();
   const int64_t rows_per_point = depth_ | 1;
   const brgemm::RowTiles usual_tiles(block.tiles, panels_[panels.begin].most_rows());

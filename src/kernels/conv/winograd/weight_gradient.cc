@@ -44,8 +44,7 @@ WeightGradient::WeightGradient(Correlation forward, const Tiling& tiling, Target
       groups_at_once_(tiling.GroupsAtOnce(correlation_, VectorLanes(target.isa))),
       strip_panels_(kBlockSide / panels_.usual_width()),
       strips_(CeilDiv(panels_.count(), strip_panels_)),
-      block_channels_(RoundUp(
-          CeilDiv(correlation_.in_per_group, CeilDiv(correlation_.in_per_group, kBlockSide)), 16)),
+      block_channels_(RoundUp(EvenChunk(correlation_.in_per_group, kBlockSide), 16)),
       blocks_per_piece_(CeilDiv(correlation_.in_per_group, block_channels_)) {
   // Where there are many strips, threads can share those instead.
   const int64_t tiles = correlation_.batch * tiling_.tiles_per_image();
