@@ -1,4 +1,4 @@
-"""Runs each Python block of the README and docs/python.md, under the interpreter that it needs."""
+"""Runs each Python block of the README and the guides, under the interpreter that it needs."""
 
 import importlib.util
 import json
@@ -15,7 +15,7 @@ WEIGHT = np.random.default_rng(0).normal(size=(1000, 3, 1, 1)).astype("float32")
 
 
 def blocks():
-    for page in ("README.md", "docs/python.md"):
+    for page in ("README.md", "docs/python.md", "docs/pytorch.md"):
         text = (ROOT / page).read_text()
         for block in re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
             needs_mxnet = re.search(r"import .*mxnet|from mxnet", block[1])
