@@ -1,6 +1,9 @@
 cmake_minimum_required(VERSION 3.18)
-project(dnnl_ops VERSION 0.1.0 LANGUAGES CXX
+project(dnnl_ops VERSION 1.0.0 LANGUAGES CXX
         DESCRIPTION "CPU operators for deep learning, with MXNet's DNNL* interface")
+
+# The SONAME's number. It rises when a public struct or class changes its size or layout.
+set(DNNL_OPS_ABI_VERSION 1)
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 # These reach the whole build, so under add_subdirectory they are the parent's to choose.

@@ -20,7 +20,7 @@ set(generated ${PROJECT_BINARY_DIR}/package)
 configure_file(cmake/dnnl_ops-config.cmake.in ${generated}/dnnl_ops-config.cmake @ONLY)
 configure_file(cmake/dnnl_ops.pc.in ${generated}/dnnl_ops.pc @ONLY)
 write_basic_package_version_file(${generated}/dnnl_ops-config-version.cmake
-                                 COMPATIBILITY SameMajorVersion)
+                                 COMPATIBILITY AnyNewerVersion)
 install(FILES ${generated}/dnnl_ops-config.cmake ${generated}/dnnl_ops-config-version.cmake
         DESTINATION ${package_dir})
 install(FILES ${generated}/dnnl_ops.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

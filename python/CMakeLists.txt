@@ -11,7 +11,6 @@ nanobind_add_module(dnnl_ops_python NB_DOMAIN dnnl_ops NB_SUPPRESS_WARNINGS PROT
 target_compile_options(nanobind-static-ps PRIVATE -w $<$<CONFIG:Release>:-O2>)
 # nanobind optimizes for size, which would leave these loops without vectors.
 set_source_files_properties(src/bernoulli.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-target_compile_definitions(dnnl_ops_python PRIVATE DNNL_OPS_VERSION="${PROJECT_VERSION}")
 target_include_directories(dnnl_ops_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(dnnl_ops_python PRIVATE dnnl_ops::dnnl_ops OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 # A RUNPATH would hide the interpreter's RPATH, and so load the system's libstdc++ and libgomp where a
@@ -29,7 +28,7 @@ list(REMOVE_ITEM entries __pycache__)
 foreach(entry ${entries})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/dnnl_ops/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
-set(soname libdnnl_ops.so.${PROJECT_VERSION_MAJOR})
+set(soname libdnnl_ops.so.${DNNL_OPS_ABI_VERSION})
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package}/include SYMBOLIC)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/src/${soname} ${package}/lib/${soname} SYMBOLIC)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/tools/dnnl-ops ${package}/bin/dnnl-ops SYMBOLIC)

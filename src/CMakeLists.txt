@@ -18,7 +18,9 @@ target_compile_definitions(dnnl_ops_private INTERFACE
 target_compile_definitions(dnnl_ops_private INTERFACE Eigen=dnnl_ops_eigen Xbyak=dnnl_ops_xbyak)
 # These follow the builder's flags, and so overrule them. Kernels write their FMAs out, so that
 # results do not depend on what the compiler fuses. LTO could move code between instruction sets.
-target_compile_options(dnnl_ops_private INTERFACE -fno-fast-math -ffp-contract=off -fno-math-errno -fno-lto)
+# Clang's -fno-fast-math turns contraction on, and warns if it was `fast` before.
+target_compile_options(dnnl_ops_private INTERFACE
+  "SHELL:-ffp-contract=off -fno-fast-math -ffp-contract=off" -fno-math-errno -fno-lto)
 # `omp simd` is only a hint, but Clang warns of each loop where it cannot follow it.
 target_compile_options(dnnl_ops_private INTERFACE $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 target_link_libraries(dnnl_ops_private INTERFACE OpenMP::OpenMP_CXX Threads::Threads Eigen3::Eigen)
@@ -62,13 +64,16 @@ if(DNNL_OPS_X86)
   endforeach()
 endif()
 
+set_source_files_properties(base/version.cc PROPERTIES
+  COMPILE_DEFINITIONS DNNL_OPS_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
+
 add_library(dnnl_ops ${objects})
 add_library(dnnl_ops::dnnl_ops ALIAS dnnl_ops)
 target_include_directories(dnnl_ops PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(dnnl_ops PUBLIC cxx_std_17)
 target_link_libraries(dnnl_ops PRIVATE OpenMP::OpenMP_CXX Threads::Threads)
 set_target_properties(dnnl_ops PROPERTIES
-  LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${DNNL_OPS_ABI_VERSION}
   LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 target_link_options(dnnl_ops PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
 # After -Ofast or its like, the compiler would link code that makes every user flush subnormals.

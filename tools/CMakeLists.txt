@@ -11,7 +11,6 @@ add_executable(dnnl_ops_reference reference/main.cc)
 target_link_libraries(dnnl_ops_reference PRIVATE dnnl_ops_forms)
 
 add_executable(dnnl-ops command/bench.cc command/inputs.cc command/main.cc command/render.cc)
-target_compile_definitions(dnnl-ops PRIVATE DNNL_OPS_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dnnl-ops PRIVATE dnnl_ops::dnnl_ops CLI11::CLI11)
 file(RELATIVE_PATH bindir_to_libdir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(dnnl-ops PROPERTIES INSTALL_RPATH "$ORIGIN/${bindir_to_libdir}")

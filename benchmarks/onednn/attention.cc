@@ -180,14 +180,14 @@ class AttentionChain {
 
   // The mask and the causal mask added together, at least as large as `dims`.
   memory Mask(Dims dims) const {
-    const bool causal = param_.causal != attention::kNotCausal;
+    const bool causal = param_.causal != attention_enum::kNotCausal;
     const NDArray given = param_.use_mask ? problem_.inputs[3] : NDArray(TShape{1, 1, 1, 1});
     const TShape& own = given.shape();
     if (own[0] > 1) dims[0] = key_shape_[0];
     if (own[1] > 1) dims[1] = key_shape_[1];
     if (own[1] > 1 || own[2] > 1 || causal) dims[2] = rows_;
     const dim_t queries = query_shape_[2];
-    const dim_t diagonal = param_.causal == attention::kTopLeft ? 0 : dims[3] - queries;
+    const dim_t diagonal = param_.causal == attention_enum::kTopLeft ? 0 : dims[3] - queries;
     const NDArray mask(TShape(dims.begin(), dims.end()));
     const ReadAccess from = given.Read();
     const WriteAccess to = mask.Write();
@@ -221,8 +221,8 @@ class AttentionChain {
   void AddProbabilities() {
     // oneDNN's fast kernels take only some kinds of broadcast.
     const dim_t keys = key_shape_[2];
-    const bool sees_all = param_.causal == attention::kNotCausal ||
-                          (param_.causal == attention::kBottomRight && query_shape_[2] == 1);
+    const bool sees_all = param_.causal == attention_enum::kNotCausal ||
+                          (param_.causal == attention_enum::kBottomRight && query_shape_[2] == 1);
     std::vector<memory> masks(1);
     if (param_.use_mask || !sees_all) masks = {Mask({1, 1, 1, keys}), Mask(RowDims(keys))};
     AddScaledProduct(query_, Transposed(key_), probabilities_, masks);
@@ -310,7 +310,7 @@ Contender GatedMLP(const Problem& problem, const StageBuilder& /*blank*/) {
   };
   constexpr algorithm kActivations[] = {algorithm::eltwise_swish, algorithm::eltwise_gelu_erf,
                                         algorithm::eltwise_gelu_tanh, algorithm::eltwise_relu};
-  const float alpha = param.act_type == gated_mlp::kSiLU ? 1 : 0;
+  const float alpha = param.act_type == gated_mlp_enum::kSiLU ? 1 : 0;
   layer(x, 2, up, {});
   layer(x, 1, hidden,
         Fusion().Then(kActivations[param.act_type], alpha).Then(algorithm::binary_mul, up));

@@ -103,7 +103,7 @@ Contender Split(const Problem& problem, const StageBuilder& blank) {
 Contender Pad(const Problem& problem, const StageBuilder& blank) {
   const auto& param = problem.layer.Get<PadParam>();
   const auto& widths = param.pad_width;
-  if (param.mode != PadParam::kConstant || param.constant_value != 0 ||
+  if (param.mode != pad_enum::kConstant || param.constant_value != 0 ||
       *std::min_element(widths.begin(), widths.end()) < 0) {
     return {};
   }

@@ -144,17 +144,17 @@ Contender RowNorm(const Problem& problem, Flags flags, StageBuilder stage) {
 
 std::optional<dnnl::algorithm> AlgorithmOf(const ReduceParam& param) {
   switch (param.kind) {
-    case reduce::kSum:
+    case reduce_enum::kSum:
       return dnnl::algorithm::reduction_sum;
-    case reduce::kMean:
+    case reduce_enum::kMean:
       return dnnl::algorithm::reduction_mean;
-    case reduce::kProd:
+    case reduce_enum::kProd:
       return dnnl::algorithm::reduction_mul;
-    case reduce::kMax:
+    case reduce_enum::kMax:
       return dnnl::algorithm::reduction_max;
-    case reduce::kMin:
+    case reduce_enum::kMin:
       return dnnl::algorithm::reduction_min;
-    case reduce::kNorm:
+    case reduce_enum::kNorm:
       return dnnl::algorithm::reduction_norm_lp_sum;
     default:
       return std::nullopt;
@@ -237,7 +237,7 @@ Contender Reduction(const Problem& problem, const StageBuilder& blank) {
   const NDArray& x = problem.inputs[0];
   const Dims dims = DimsOf(x.shape());
   const Dims result = DimsOf(problem.output_shapes[0]);
-  const float power = param.kind == reduce::kNorm ? static_cast<float>(param.ord) : 0;
+  const float power = param.kind == reduce_enum::kNorm ? static_cast<float>(param.ord) : 0;
   const auto bind = [&](const Descriptor& descriptor, Program& program) {
     program.Add(descriptor, {{DNNL_ARG_SRC, program.Input(x, descriptor.src_desc(0))},
                              {DNNL_ARG_DST, program.Output(descriptor.dst_desc(0))}});
@@ -254,7 +254,8 @@ Contender Reduction(const Problem& problem, const StageBuilder& blank) {
         },
         bind);
     // A mean over all pixels is also a pooling.
-    if (param.kind != reduce::kMean || dims.size() != 4 || result != Dims{dims[0], dims[1], 1, 1}) {
+    if (param.kind != reduce_enum::kMean || dims.size() != 4 ||
+        result != Dims{dims[0], dims[1], 1, 1}) {
       continue;
     }
     stage.Offer(

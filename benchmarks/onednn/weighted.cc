@@ -367,7 +367,7 @@ Contender InvertedResidual(const Problem& problem, const StageBuilder& blank) {
   const auto describe = [&](int layer, DescOf layout) {
     FusionParam fusion = param;
     fusion.with_sum &= layer == 2;
-    if (layer == 2) fusion.activation = fused::kNone;
+    if (layer == 2) fusion.activation = fused_enum::kNone;
     ConvolutionParam pointwise;
     pointwise.kernel = param.kernel;
     const Geometry geometry = layer == 1 ? GeometryOf(param, {}) : GeometryOf(pointwise, {});

@@ -43,7 +43,9 @@ class IdxFile {
     size_t count = 1;
     for (const int64_t size : sizes_) count *= size;
     std::vector<uint8_t> values = Read(count, "data");
-    // Reading on to the end also makes zlib verify its checksum.
+    // Reading on to the end also makes zlib verify its checksum. Once it has met the file's end, it
+    // would not look at an unfinished stream again.
+    gzclearerr(file_.get());
     uint8_t extra = 0;
     if (ReadSome(&extra, 1) != 0) Fail("holds more data than its header says");
     if (ZlibStatus() == Z_BUF_ERROR) Fail("is truncated: its checksum is missing");

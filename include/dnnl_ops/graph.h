@@ -46,8 +46,7 @@ class DNNL_OPS_API Graph {
   Value AddConstant(const NDArray& array, const std::string& name = "", bool copy = true);
   /// Returns the operator's outputs, hidden ones last. Backward operators are ordinary nodes.
   /// Shapes and types are checked when they are known, by CompiledGraph::Run. Of `attrs` it reads
-  /// the operator,
-  /// the name and the dictionary.
+  /// the operator, the name and the dictionary.
   std::vector<Value> AddNode(const NodeAttrs& attrs, const std::vector<Value>& inputs);
   void AddOutput(const std::string& name, Value value);
 

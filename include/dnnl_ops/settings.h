@@ -12,6 +12,9 @@
 
 namespace dnnl_ops {
 
+/// The release of the library that is loaded, such as "1.0.0".
+DNNL_OPS_API const char* GetVersion();
+
 /// Instruction sets of all architectures on one scale, from the narrowest to the widest. kPortable
 /// is what every CPU of the architecture has; kAvx512 means F, BW, DQ and VL.
 enum class Isa { kPortable = 0, kNeon = 5, kAvx2 = 10, kAvx512 = 20 };
@@ -29,7 +32,7 @@ DNNL_OPS_API bool IsJitEnabled();
 /// DNNL_OPS_JIT: 0 or 1.
 DNNL_OPS_API void SetJitEnabled(bool enabled);
 
-/// kFast lets float32 convolutions use Winograd's algorithm; kStrict keeps the textbook sums.
+/// kFast lets convolutions summed in float32 use Winograd's algorithm; kStrict keeps textbook sums.
 enum class MathMode { kFast, kStrict };
 DNNL_OPS_API MathMode GetMathMode();
 /// DNNL_OPS_MATH: fast or strict.

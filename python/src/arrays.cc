@@ -52,10 +52,9 @@ void BindProperties(nb::class_<Array>& type) {
       .def_prop_ro(
           "dtype", [](const Array& self) { return TypeName(self.array.dtype()); },
           "The element type's name, such as 'float32'.")
-      .def_prop_ro(
-          "layout", NameOfLayout,
-          "'plain', 'channels-last', 'strided', 'blocked8', 'blocked16', or 'indirect' for "
-          "a view that no strides describe.")
+      .def_prop_ro("layout", NameOfLayout,
+                   "'plain', 'channels-last', 'strided', 'blocked8', 'blocked16', or 'indirect' "
+                   "for a view that no strides describe.")
       .def_prop_ro("strides", Strides, "In elements. None if blocked or indirect.");
 }
 

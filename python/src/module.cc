@@ -36,7 +36,7 @@ void BindError(nb::module_& module) {
 NB_MODULE(_core, module) {
   // Frameworks keep arrays in their caches until the process ends.
   nb::set_leak_warnings(false);
-  module.attr("__version__") = DNNL_OPS_VERSION;
+  module.attr("__version__") = GetVersion();
   BindError(module);
   BindArrays(module);
   BindOperators(module);

@@ -35,8 +35,7 @@ void ReadOutputs(size_t count, nb::handle out, nb::handle req, std::vector<NDArr
   }
   if (outputs->size() > count || requests->size() > count) {
     throw std::runtime_error(
-        "out and req may have at most one entry for each output, and the "
-        "operator has " +
+        "out and req may have at most one entry for each output, and the operator has " +
         std::to_string(count));
   }
   outputs->resize(count);

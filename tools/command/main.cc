@@ -1,4 +1,4 @@
-// The dnnl-ops command. docs/command.md describes it.
+// The dnnl-ops command. docs/files.md describes it.
 #include <CLI/CLI.hpp>
 #include <filesystem>
 #include <fstream>
@@ -47,7 +47,7 @@ void Info() {
   std::ifstream cpuinfo("/proc/cpuinfo");
   std::string line;
   while (std::getline(cpuinfo, line) && line.rfind("model name", 0) != 0) line.clear();
-  std::cout << "dnnl_ops:        " << DNNL_OPS_VERSION << "\nCPU:             "
+  std::cout << "dnnl_ops:        " << GetVersion() << "\nCPU:             "
             << (line.empty() ? "unknown" : Printable(line.substr(line.find(": ") + 2)))
             << "\ninstruction set: " << IsaName(GetIsa())
             << "\ngenerated code:  " << (IsJitEnabled() ? "on" : "off")
@@ -81,6 +81,7 @@ CLI::App* AddModelCommand(CLI::App& app, const char* name, const char* descripti
 int Main(int argc, char** argv) {
   Options options;
   CLI::App app("Runs, times and shows ONNX and MXNet models.", "dnnl-ops");
+  app.set_version_flag("--version", GetVersion());
   app.require_subcommand(1);
   AddModelCommand(app, "run", "Run a model on .npy inputs", options, Run)
       ->add_option("-o,--output", options.output_folder,

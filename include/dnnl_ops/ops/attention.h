@@ -5,15 +5,15 @@
 
 namespace dnnl_ops {
 
-namespace attention {
+namespace attention_enum {
 /// The corner of the scores from which a causal mask's diagonal starts.
 enum CausalMask { kNotCausal, kTopLeft, kBottomRight };
-}  // namespace attention
+}  // namespace attention_enum
 
 struct DNNL_OPS_API AttentionParam {
   /// Empty for 1 / sqrt(the size of a query).
   std::optional<double> scale;
-  int causal = attention::kNotCausal;
+  int causal = attention_enum::kNotCausal;
   bool use_mask = false;
   double softcap = 0;
 };
@@ -23,12 +23,12 @@ DNNL_OPS_API OperatorFunction DNNLAttentionForward;
 /// dy, query, key, value, output, log_sum_exp, [mask] -> dquery, dkey, dvalue, [dmask].
 DNNL_OPS_API OperatorFunction DNNLAttentionBackward;
 
-namespace gated_mlp {
+namespace gated_mlp_enum {
 enum ActType { kSiLU, kGELU, kGELUTanh, kReLU };
 }
 
 struct DNNL_OPS_API GatedMLPParam {
-  int act_type = gated_mlp::kSiLU;
+  int act_type = gated_mlp_enum::kSiLU;
   bool no_bias = true;
 };
 

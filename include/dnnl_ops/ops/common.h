@@ -2,7 +2,8 @@
 //
 // Each has the structs of parsed attributes, with MXNet's field names and numbering, and the DNNL*
 // functions. MakeAttrs fills a struct, and std::any_cast<const ConvolutionParam&>(attrs.parsed)
-// reads it.
+// reads it. docs/reference.md says what each attribute means. Later releases may add fields, so set
+// them by name.
 //
 // The caller allocates the outputs, with their final shape and type. A backward function takes its
 // forward's attributes. Calls are synchronous, and safe from any number of threads on distinct

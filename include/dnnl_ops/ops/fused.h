@@ -7,26 +7,26 @@
 
 namespace dnnl_ops {
 
-namespace fused {
+namespace fused_enum {
 enum ActivationType {
   kNone,
-  kRelu,
+  kReLU,
   kClip,
   kLeaky,
   kSigmoid,
   kTanh,
-  kGelu,
-  kGeluTanh,
-  kSilu,
+  kGELU,
+  kGELUTanh,
+  kSiLU,
   kHardSwish,
   kHardSigmoid,
 };
-}  // namespace fused
+}  // namespace fused_enum
 
 struct DNNL_OPS_API FusionParam {
   /// Takes `sum`, of the output's shape and type. The output may be that very array.
   bool with_sum = false;
-  int activation = fused::kNone;
+  int activation = fused_enum::kNone;
   /// For kClip. Empty means no bound.
   std::optional<double> activation_min;
   std::optional<double> activation_max;

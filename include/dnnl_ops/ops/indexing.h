@@ -31,10 +31,12 @@ DNNL_OPS_API OperatorFunction DNNLSliceAxisForward;
 /// dy, [x] -> dx.
 DNNL_OPS_API OperatorFunction DNNLSliceAxisBackward;
 
-struct DNNL_OPS_API PadParam {
-  enum Mode { kConstant, kEdge, kReflect, kWrap };
+namespace pad_enum {
+enum Mode { kConstant, kEdge, kReflect, kWrap };
+}
 
-  int mode = kConstant;
+struct DNNL_OPS_API PadParam {
+  int mode = pad_enum::kConstant;
   std::vector<dim_t> pad_width;
   double constant_value = 0;
 };
@@ -44,14 +46,14 @@ DNNL_OPS_API OperatorFunction DNNLPadForward;
 /// dy -> dx.
 DNNL_OPS_API OperatorFunction DNNLPadBackward;
 
+namespace index_enum {
 /// What becomes of an index outside its axis.
-struct DNNL_OPS_API IndexMode {
-  enum { kRaise, kWrap, kClip, kFromEnd };
-};
+enum Mode { kRaise, kWrap, kClip, kFromEnd };
+}  // namespace index_enum
 
 struct DNNL_OPS_API TakeParam {
   int axis = 0;
-  int mode = IndexMode::kClip;
+  int mode = index_enum::kClip;
 };
 
 /// take: x, indices -> y.
@@ -61,7 +63,7 @@ DNNL_OPS_API OperatorFunction DNNLTakeBackward;
 
 struct DNNL_OPS_API GatherElementsParam {
   int axis = 0;
-  int mode = IndexMode::kFromEnd;
+  int mode = index_enum::kFromEnd;
 };
 
 /// gather_elements: x, indices -> y.
@@ -84,7 +86,7 @@ struct DNNL_OPS_API EmbeddingParam {
   dim_t output_dim = 0;
   int dtype = kFloat32;
   bool sparse_grad = false;
-  int mode = IndexMode::kClip;
+  int mode = index_enum::kClip;
   std::optional<dim_t> padding_idx;
 };
 

@@ -5,13 +5,13 @@
 
 namespace dnnl_ops {
 
-namespace reduce {
+namespace reduce_enum {
 enum ReduceKind { kSum, kMean, kProd, kMax, kMin, kNorm, kSumOfSquares, kLogSumExp };
 }
 
 struct DNNL_OPS_API ReduceParam {
   /// MakeAttrs sets it from the operator's name.
-  int kind = reduce::kSum;
+  int kind = reduce_enum::kSum;
   std::optional<TShape> axis;
   bool keepdims = false;
   bool exclude = false;

@@ -156,7 +156,7 @@ Value* DropMask(Program& program, const Node& node) {
   if (!shows(keys)) {
     const bool is_spelled_out = mask->rank() >= 2 && mask->shape[mask->rank() - 2] == queries &&
                                 mask->shape[mask->rank() - 1] == keys;
-    if (!is_spelled_out || node.param<AttentionParam>().causal != attention::kNotCausal)
+    if (!is_spelled_out || node.param<AttentionParam>().causal != attention_enum::kNotCausal)
       return nullptr;
     const bool top_left = shows(0);
     if (!top_left && (keys < queries || !shows(keys - queries))) return nullptr;

@@ -161,7 +161,7 @@ template <typename Formula>
 DNNL_OPS_INLINE float CombineLanes(const Formula& formula, Pack<1> value) {
   DNNL_OPS_UNROLL
   for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-    Vec other{};
+    Vec other = value[0];
     DNNL_OPS_UNROLL
     for (int lane = 0; lane < kLanes; ++lane) other[lane] = value[0][lane ^ distance];
     value = formula.Combine(value, Pack<1>(other));

@@ -29,11 +29,11 @@ std::any Parse(Fields& fields) {
   fields.Optional("scale", param.scale,
                   "Multiplies the products of queries and keys. None is 1 / sqrt(size).");
   fields.Optional("causal", param.causal,
-                  "Hides later keys: query i sees keys 0 to i with top_left, and 0 to "
-                  "i + keys - queries with bottom_right, which suits a cache of earlier keys.",
-                  {{"none", attention::kNotCausal},
-                   {"top_left", attention::kTopLeft},
-                   {"bottom_right", attention::kBottomRight}});
+                  "Hides later keys: query i sees keys 0 to i with top_left, and 0 to i + keys - "
+                  "queries with bottom_right, which suits a cache of earlier keys.",
+                  {{"none", attention_enum::kNotCausal},
+                   {"top_left", attention_enum::kTopLeft},
+                   {"bottom_right", attention_enum::kBottomRight}});
   fields.Optional("use_mask", param.use_mask, "Takes a mask, which applies together with causal.");
   fields.Optional("softcap", param.softcap,
                   "Unless 0, each scaled product s becomes softcap * tanh(s / softcap) before the "
@@ -49,8 +49,9 @@ int CheckedMaskCount(const NodeAttrs& attrs) {
   Require(std::abs(scale) <= FLT_MAX, "scale must be a finite float32, not ", scale);
   Require(param.softcap == 0 || (param.softcap >= FLT_MIN && param.softcap <= FLT_MAX),
           "softcap must be 0 or a positive, normal float32, not ", param.softcap);
-  Require(param.causal >= attention::kNotCausal && param.causal <= attention::kBottomRight,
-          "causal must be none, top_left or bottom_right, not ", param.causal);
+  Require(
+      param.causal >= attention_enum::kNotCausal && param.causal <= attention_enum::kBottomRight,
+      "causal must be none, top_left or bottom_right, not ", param.causal);
   return param.use_mask ? 1 : 0;
 }
 
@@ -159,9 +160,10 @@ class Binder {
     problem.keys = value[rank_ - 2];
     problem.key_size = query[rank_ - 1];
     problem.value_size = value[rank_ - 1];
-    problem.diagonal = param.causal == attention::kTopLeft       ? 0
-                       : param.causal == attention::kBottomRight ? problem.keys - problem.queries
-                                                                 : problem.keys;
+    problem.diagonal = param.causal == attention_enum::kTopLeft ? 0
+                       : param.causal == attention_enum::kBottomRight
+                           ? problem.keys - problem.queries
+                           : problem.keys;
     problem.scale = param.scale ? *param.scale : 1 / std::sqrt(Max(1, problem.key_size));
     problem.softcap = param.softcap;
     Read(inputs.query, Role::kQueries, problem.query);
@@ -257,11 +259,10 @@ constexpr Op kAttentionOp = {
     "key heads, keys, size) and value (..., key heads, keys, value size); rank 2 is one head. Each "
     "key head serves heads / key heads consecutive query heads. The mask is broadcast to (..., "
     "heads, queries, keys). A bool mask adds -inf where it is false; any other has the data's "
-    "type, "
-    "or float32 beside 16-bit data. A query whose scores are all -inf gives zeros. Hidden keys may "
-    "be skipped, so NaN or infinity in them or their values need not reach the output. The hidden "
-    "output log_sum_exp (..., heads, queries) is float32, or float64 for float64 data. The scores "
-    "are never held whole, and arrays whose last axis is contiguous are used in place.",
+    "type, or float32 beside 16-bit data. A query whose scores are all -inf gives zeros. Hidden "
+    "keys may be skipped, so NaN or infinity in them or their values need not reach the output. "
+    "The hidden output log_sum_exp (..., heads, queries) is float32, or float64 for float64 data. "
+    "The scores are never held whole, and arrays whose last axis is contiguous are used in place.",
     Parse,
     [](const NodeAttrs& attrs) {
       return Signature{{"query key value mask", 3 + CheckedMaskCount(attrs)},
@@ -276,12 +277,10 @@ constexpr Op kAttentionBackwardOp = {
     "_backward_Attention",
     "",
     "The gradients of Attention, from probabilities e^(score - log_sum_exp) that are computed "
-    "again "
-    "a block at a time. A query that sees no key has a zero gradient and adds to no other, "
-    "provided "
-    "that its scores were hidden by causal, false or -inf: a huge finite number in their place "
-    "leaves log_sum_exp too few digits. mask_grad is summed over the axes along which the mask is "
-    "broadcast, and is all false for a bool mask; kNullOp spares its cost.",
+    "again a block at a time. A query that sees no key has a zero gradient and adds to no other, "
+    "provided that its scores were hidden by causal, false or -inf: a huge finite number in their "
+    "place leaves log_sum_exp too few digits. mask_grad is summed over the axes along which the "
+    "mask is broadcast, and is all false for a bool mask; kNullOp spares its cost.",
     Parse,
     [](const NodeAttrs& attrs) {
       const int masks = CheckedMaskCount(attrs);

@@ -14,7 +14,7 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// By fused::ActivationType, from kRelu on.
+// By fused_enum::ActivationType, from kReLU on.
 constexpr EltwiseKind kKinds[] = {EltwiseKind::kRelu,      EltwiseKind::kClip,
                                   EltwiseKind::kLeaky,     EltwiseKind::kSigmoid,
                                   EltwiseKind::kTanh,      EltwiseKind::kGelu,
@@ -34,7 +34,7 @@ const void* ReadOwnBias(Call& call, const FusionParam& param) {
 Activation ActivationOf(const FusionParam& param, int dtype) {
   const EltwiseKernels& kernels =
       dtype == kFloat64 ? EltwiseKernels::Float64() : KernelsFor<EltwiseKernels>(GetIsa());
-  const EltwiseKind kind = kKinds[param.activation - fused::kRelu];
+  const EltwiseKind kind = kKinds[param.activation - fused_enum::kReLU];
   const MapKernel kernel = kernels.functions[static_cast<int>(kind)].forward;
   const auto clamp = [&](double low, double high) {
     return Activation{kernel, low, high, true, {static_cast<float>(low), static_cast<float>(high)}};
@@ -53,17 +53,17 @@ void DeclareFusion(Fields& fields, FusionParam& param) {
                   "Takes a last input, sum, of the output's shape and type. The output may be "
                   "that very array.");
   fields.Optional("activation", param.activation, "The function, as its own operator computes it.",
-                  {{"none", fused::kNone},
-                   {"relu", fused::kRelu},
-                   {"clip", fused::kClip},
-                   {"leaky", fused::kLeaky},
-                   {"sigmoid", fused::kSigmoid},
-                   {"tanh", fused::kTanh},
-                   {"gelu", fused::kGelu},
-                   {"gelu_tanh", fused::kGeluTanh},
-                   {"silu", fused::kSilu},
-                   {"hard_swish", fused::kHardSwish},
-                   {"hard_sigmoid", fused::kHardSigmoid}});
+                  {{"none", fused_enum::kNone},
+                   {"relu", fused_enum::kReLU},
+                   {"clip", fused_enum::kClip},
+                   {"leaky", fused_enum::kLeaky},
+                   {"sigmoid", fused_enum::kSigmoid},
+                   {"tanh", fused_enum::kTanh},
+                   {"gelu", fused_enum::kGELU},
+                   {"gelu_tanh", fused_enum::kGELUTanh},
+                   {"silu", fused_enum::kSiLU},
+                   {"hard_swish", fused_enum::kHardSwish},
+                   {"hard_sigmoid", fused_enum::kHardSigmoid}});
   fields.Optional("activation_min", param.activation_min, "The lower bound of clip, if any.");
   fields.Optional("activation_max", param.activation_max,
                   "The upper bound of clip, if any. It wins if the two cross.");
@@ -73,11 +73,11 @@ void DeclareFusion(Fields& fields, FusionParam& param) {
 }
 
 void CheckFusion(const FusionParam& param) {
-  Require(param.activation >= fused::kNone && param.activation <= fused::kHardSigmoid,
-          "activation ", param.activation, " is not a fused::ActivationType");
-  Require(param.activation == fused::kClip || !(param.activation_min || param.activation_max),
+  Require(param.activation >= fused_enum::kNone && param.activation <= fused_enum::kHardSigmoid,
+          "activation ", param.activation, " is not a fused_enum::ActivationType");
+  Require(param.activation == fused_enum::kClip || !(param.activation_min || param.activation_max),
           "activation_min and activation_max are only for activation=clip");
-  Require(param.activation == fused::kLeaky || param.activation == fused::kHardSigmoid ||
+  Require(param.activation == fused_enum::kLeaky || param.activation == fused_enum::kHardSigmoid ||
               !param.activation_slope,
           "activation_slope is only for activation=leaky and hard_sigmoid");
 }
@@ -113,7 +113,7 @@ void FusedOnEmpty(Call& call, const FusionParam& param, int channel_axis) {
   if (param.with_sum) {
     RunReorder(dtype, call.Read(SumInput(param, call), Form::Plain()), plain, values, plain, true);
   }
-  if (param.activation != fused::kNone) {
+  if (param.activation != fused_enum::kNone) {
     const Activation activation = ActivationOf(param, dtype);
     dtype == kFloat64 ? activation.Apply(static_cast<double*>(values), count)
                       : activation.Apply(static_cast<float*>(values), 1, count, count);
@@ -125,7 +125,7 @@ FusedOutput::FusedOutput(Call& call, const FusionParam& param, Form form, const 
                          const void*& weights)
     : data_(call.Write(0, form, param.with_sum ? InPlace::kYes : InPlace::kNo)),
       bias_(ReadOwnBias(call, param)) {
-  if (param.activation != fused::kNone) {
+  if (param.activation != fused_enum::kNone) {
     activation_ = ActivationOf(param, call.dtype());
     epilogue_.activation = &activation_;
   }

@@ -9,7 +9,7 @@ namespace dnnl_ops::affine {
 
 void DeclareFusion(Fields& fields, FusionParam& param);
 void CheckFusion(const FusionParam& param);
-// Not for fused::kNone.
+// Not for fused_enum::kNone.
 Activation ActivationOf(const FusionParam& param, int dtype);
 
 Signature FusedSignature(const FusionParam& param, bool no_bias);

@@ -12,7 +12,7 @@ namespace {
 enum Input { kData, kGate, kUp, kDown };
 constexpr int kLayers = 3;
 
-// By gated_mlp::ActType.
+// By gated_mlp_enum::ActType.
 constexpr EltwiseKind kActivations[] = {EltwiseKind::kSilu, EltwiseKind::kGelu,
                                         EltwiseKind::kTanhGelu, EltwiseKind::kRelu};
 
@@ -20,10 +20,10 @@ std::any Parse(Fields& fields) {
   GatedMLPParam param;
   fields.Optional("act_type", param.act_type,
                   "The gate's activation. gelu and gelu_tanh are those of LeakyReLU.",
-                  {{"silu", gated_mlp::kSiLU},
-                   {"gelu", gated_mlp::kGELU},
-                   {"gelu_tanh", gated_mlp::kGELUTanh},
-                   {"relu", gated_mlp::kReLU}});
+                  {{"silu", gated_mlp_enum::kSiLU},
+                   {"gelu", gated_mlp_enum::kGELU},
+                   {"gelu_tanh", gated_mlp_enum::kGELUTanh},
+                   {"relu", gated_mlp_enum::kReLU}});
   fields.Optional("no_bias", param.no_bias, "Leaves out the three biases.");
   fields.Fill();
   return param;
@@ -31,7 +31,7 @@ std::any Parse(Fields& fields) {
 
 Signature Arrays(const NodeAttrs& attrs) {
   const auto& param = ParamOf<GatedMLPParam>(attrs);
-  Require(param.act_type >= gated_mlp::kSiLU && param.act_type <= gated_mlp::kReLU,
+  Require(param.act_type >= gated_mlp_enum::kSiLU && param.act_type <= gated_mlp_enum::kReLU,
           "act_type must be silu, gelu, gelu_tanh or relu, not ", param.act_type);
   return {{"data gate_weight up_weight down_weight gate_bias up_bias down_bias",
            1 + (param.no_bias ? 1 : 2) * kLayers},
@@ -161,10 +161,8 @@ constexpr Op kGatedMLPOp = {
     "",
     "down(act(gate(data)) * up(data)), where each layer multiplies the last axis by its transposed "
     "weight and adds its bias. gate_weight and up_weight are (hidden, features), and down_weight "
-    "is "
-    "(outputs, hidden). The hidden values exist only for a block of rows at a time, and are "
-    "float32 "
-    "for 16-bit data, whose biases may be float32 too. There is no backward operator.",
+    "is (outputs, hidden). The hidden values exist only for a block of rows at a time, and are "
+    "float32 for 16-bit data, whose biases may be float32 too. There is no backward operator.",
     Parse,
     Arrays,
     Shapes,

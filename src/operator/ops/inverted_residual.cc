@@ -98,7 +98,7 @@ void Forward(Call& call) {
     args.biases[layer] = call.Read(BiasOf(layer), Form::Plain());
   }
   Activation activation{};
-  if (param.activation != fused::kNone) {
+  if (param.activation != fused_enum::kNone) {
     activation = affine::ActivationOf(param, call.dtype());
     args.activation = &activation;
   }
@@ -109,20 +109,18 @@ void Forward(Call& call) {
 
 }  // namespace
 
-constexpr Op kInvertedResidualOp = {"FusedInvertedResidual",
-                                    "",
-                                    "project(activation(depthwise(activation(expand(data))))) + "
-                                    "sum, without a gradient. expand and "
-                                    "project are convolutions of one tap, and all three have a "
-                                    "bias. Large images go row by row, so "
-                                    "that the expanded arrays never leave the cache. An output "
-                                    "that overlaps an input costs a copy. "
-                                    "16-bit results are rounded once, at the end.",
-                                    Parse,
-                                    SignatureOf,
-                                    Shapes,
-                                    Types,
-                                    Widened<Forward>};
+constexpr Op kInvertedResidualOp = {
+    "FusedInvertedResidual",
+    "",
+    "project(activation(depthwise(activation(expand(data))))) + sum, without a gradient. expand "
+    "and project are convolutions of one tap, and all three have a bias. Large images go row by "
+    "row, so that the expanded arrays never leave the cache. An output that overlaps an input "
+    "costs a copy. 16-bit results are rounded once, at the end.",
+    Parse,
+    SignatureOf,
+    Shapes,
+    Types,
+    Widened<Forward>};
 
 OpList InvertedResidualOperators() { return {&kInvertedResidualOp}; }
 

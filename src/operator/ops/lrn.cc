@@ -58,17 +58,16 @@ void Run(Call& call) {
          data > 0 ? call.Read(0, form) : nullptr, call.Write(0, form, InPlace::kYes));
 }
 
-constexpr Op kLrnOp = {
-    "LRN",
-    "",
-    "Local response normalisation: x / (knorm + alpha / nsize * s)^beta, where s "
-    "is the sum of x^2 over a window of nsize channels round x. Channels are axis "
-    "1, and those past either end count as 0.",
-    Parse,
-    ForwardSignature,
-    Shapes,
-    SameFloatTypes,
-    Run};
+constexpr Op kLrnOp = {"LRN",
+                       "",
+                       "Local response normalisation: x / (knorm + alpha / nsize * s)^beta, where "
+                       "s is the sum of x^2 over a window of nsize channels round x. Channels are "
+                       "axis 1, and those past either end count as 0.",
+                       Parse,
+                       ForwardSignature,
+                       Shapes,
+                       SameFloatTypes,
+                       Run};
 
 constexpr Op kLrnBackwardOp = {"_backward_LRN",   "",     "The gradient of LRN.", Parse,
                                BackwardSignature, Shapes, SameFloatTypes,         Run};

@@ -273,27 +273,24 @@ constexpr Op GradientOp(const char* name, const char* aliases, decltype(Op::pars
       .With(ReshapeBackwardSignature);
 }
 
-constexpr Op kReshapeOp = ShapeOp("Reshape", "reshape",
-                                  "Copies elements of any type, in plain order, into another "
-                                  "shape. Its entries are read with a "
-                                  "cursor on the data's axes. A size, or one -1 for what makes the "
-                                  "element counts equal, passes one axis. "
-                                  "0 keeps an axis, -2 keeps all that remain, -3 multiplies two, "
-                                  "and -4 splits one into the next two "
-                                  "entries, of which one may be -1.",
-                                  ParseReshape, ReshapeShapes)
-                              .With(ReshapeSignature);
+constexpr Op kReshapeOp =
+    ShapeOp("Reshape", "reshape",
+            "Copies elements of any type, in plain order, into another shape. Its entries are read "
+            "with a cursor on the data's axes. A size, or one -1 for what makes the element counts "
+            "equal, passes one axis. 0 keeps an axis, -2 keeps all that remain, -3 multiplies two, "
+            "and -4 splits one into the next two entries, of which one may be -1.",
+            ParseReshape, ReshapeShapes)
+        .With(ReshapeSignature);
 
 constexpr Op kReshapeBackwardOp =
     GradientOp("_backward_reshape", "_backward_Reshape", ParseBackward);
 
 constexpr Op kOtherOps[] = {
-    ShapeOp(
-        "_npx_reshape", "_npi_reshape",
-        "Reshape with other codes. 0 is a size, -1 is inferred, -2 keeps an axis, -3 drops one of "
-        "size 1, "
-        "-4 keeps all that remain, -5 multiplies two, and -6 splits one into the next two entries.",
-        ParseNumpyReshape, NumpyReshapeShapes)
+    ShapeOp("_npx_reshape", "_npi_reshape",
+            "Reshape with other codes. 0 is a size, -1 is inferred, -2 keeps an axis, -3 drops one "
+            "of size 1, -4 keeps all that remain, -5 multiplies two, and -6 splits one into the "
+            "next two entries.",
+            ParseNumpyReshape, NumpyReshapeShapes)
         .With(NumpyReshapeSignature),
     GradientOp("_backward__npx_reshape", "", ParseNumpyReshape).With([](const NodeAttrs&) {
       return Signature{{"out_grad a", 2, 1}, {"a_grad", 1}};

@@ -4,7 +4,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import dnnl_ops.torch as dt
-from dnnl_ops.torch.builder import TYPE_NAMES
+from dnnl_ops.torch._builder import TYPE_NAMES
 
 # As a share of the largest expected magnitude.
 TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}

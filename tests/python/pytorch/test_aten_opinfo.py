@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_map_only
 
 import dnnl_ops
 import dnnl_ops.torch as dt
-from dnnl_ops.torch.builder import TYPE_NAMES
+from dnnl_ops.torch._builder import TYPE_NAMES
 
 # The import forbids later changes to torch.backends, which other tests make.
 _flags = getattr(torch.backends, "__allow_nonbracketed_mutation_flag")

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from ..builder import TYPE_NAMES
+from .._builder import TYPE_NAMES
 from .dropout import split_dropout
 from .norms import correct_statistics
 from .resizing import restore_resizing

@@ -11,7 +11,7 @@ from torch import fx
 
 from dnnl_ops import Graph
 
-from ..builder import TYPE_NAMES
+from .._builder import TYPE_NAMES
 from . import report
 from .frozen import Weight
 from .tensors import Spec, as_tensor, share

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import fx
 
-from ..builder import Builder, Step, Unsupported, Value, require
-from ..rules import translate
+from .._builder import Builder, Step, Unsupported, Value, require
+from .._rules import translate
 from .dropout import dropout_mask, we_draw_masks
 from .tensors import Spec
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..builder import Builder, Step, Unsupported, Value, require
-from ..rules import RULES, translate
+from .._builder import Builder, Step, Unsupported, Value, require
+from .._rules import RULES, translate
 from .strides import Geometry, Sizes, channels_last, result_strides, strides_in
 
 NO_RESULT = -1

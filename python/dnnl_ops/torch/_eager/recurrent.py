@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from ..builder import Unsupported, require
-from ..rules.recurrent import layer, layer_backward
+from .._builder import Unsupported, require
+from .._rules.recurrent import layer, layer_backward
 from .modules import convert_dense
 from .tensor import OVERRIDES, keep_gradients_dense, run
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..builder import require
-from ..rules import RULES, activation, arithmetic, convolution, normalization, pooling
+from .._builder import require
+from .._rules import RULES, activation, arithmetic, convolution, normalization, pooling
 
 Sizes = tuple[int, ...]
 

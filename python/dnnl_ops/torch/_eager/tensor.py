@@ -17,8 +17,8 @@ import torch
 
 from dnnl_ops import Error
 
+from .._builder import TYPE_NAMES, Unsupported, Value, require
 from .._threads import follow_torch_threads
-from ..builder import TYPE_NAMES, Unsupported, Value, require
 from .fallbacks import note_fallback
 from .plan import NO_RESULT, Plan, functional_form
 from .strides import Geometry

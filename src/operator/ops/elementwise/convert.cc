@@ -63,9 +63,9 @@ std::unique_ptr<OpTable> MakeCastTable() {
   Op forward = {
       "Cast",
       "cast _npi_cast _npx_cast",
-      "Converts between any two types. A floating output is rounded once, to nearest with "
-      "ties to even. An integer output wraps an integer; of a float it drops the fraction "
-      "and saturates, with NaN as 0. A bool output is whether the value is not 0.",
+      "Converts between any two types. A floating output is rounded once, to nearest with ties to "
+      "even. An integer output wraps an integer; of a float it drops the fraction and saturates, "
+      "with NaN as 0. A bool output is whether the value is not 0.",
       ParseCast,
       CastSignature,
       SameShapes,
@@ -192,8 +192,8 @@ std::unique_ptr<OpTable> MakeBroadcastTable() {
 
   table->Add(
       {"_copyto", "_npi_copyto",
-       "Copies the data into a given output of any type, and of any shape that it broadcasts "
-       "to. It converts as Cast does.",
+       "Copies the data into a given output of any type, and of any shape that it broadcasts to. "
+       "It converts as Cast does.",
        ParseNoAttributes, UnarySignature, CopyToShapes,
        [](Node& node) { node.OutputTypeIs(0, node.FindOutputType(0).value_or(node.Type(0))); },
        Copy},

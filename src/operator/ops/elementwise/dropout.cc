@@ -79,25 +79,25 @@ void Forward(Call& call) {
 
 }  // namespace
 
-constexpr Op kDropoutOp = {"Dropout",
-                           "_npx_dropout",
-                           "data * mask. In training the mask is 0 with chance p and otherwise 1 / "
-                           "(1 - p), drawn from the "
-                           "sequence that SetRandomSeed restarts. In inference it is 1.",
-                           Parse,
-                           [](const NodeAttrs& attrs) {
-                             CheckAttributes(attrs);
-                             return Signature{{"data", 1}, {"output mask", 2}};
-                           },
-                           [](Node& node) {
-                             node.OutputShapeIs(0, node.Shape(0));
-                             node.OutputShapeIs(1, MaskShape(node));
-                           },
-                           [](Node& node) {
-                             node.OutputTypeIs(0, node.FloatType(0));
-                             node.OutputTypeIs(1, MaskType(node));
-                           },
-                           Forward};
+constexpr Op kDropoutOp = {
+    "Dropout",
+    "_npx_dropout",
+    "data * mask. In training the mask is 0 with chance p and otherwise 1 / (1 - p), drawn from "
+    "the sequence that SetRandomSeed restarts. In inference it is 1.",
+    Parse,
+    [](const NodeAttrs& attrs) {
+      CheckAttributes(attrs);
+      return Signature{{"data", 1}, {"output mask", 2}};
+    },
+    [](Node& node) {
+      node.OutputShapeIs(0, node.Shape(0));
+      node.OutputShapeIs(1, MaskShape(node));
+    },
+    [](Node& node) {
+      node.OutputTypeIs(0, node.FloatType(0));
+      node.OutputTypeIs(1, MaskType(node));
+    },
+    Forward};
 
 constexpr Op kDropoutBackwardOp = {
     "_backward_Dropout",

@@ -136,7 +136,7 @@ struct GatherND {
     for (int place = 0; place < length; ++place) {
       const dim_t size = data[param.batch_dims + place];
       int64_t* indices = tuples + place * (param.tuples_last ? 1 : count);
-      ResolveIndices(call, IndexMode::kFromEnd, size, indices, count, stride);
+      ResolveIndices(call, index_enum::kFromEnd, size, indices, count, stride);
       for (int64_t j = 0; j < count; ++j) rows[j] = rows[j] * size + indices[j * stride];
     }
     const int indexed = param.batch_dims + length;
@@ -304,8 +304,7 @@ void EmbeddingBackward(Call& call) {
 constexpr Op kTakeOp = Gathering<Take>::ForwardOp(
     "take", "_npi_take",
     "output[i..., j..., k...] = a[i..., indices[j...], k...]: the shape of indices replaces the "
-    "axis. "
-    "a has any type. Indices have any but bool; a fraction is dropped, and NaN is refused.",
+    "axis. a has any type. Indices have any but bool; a fraction is dropped, and NaN is refused.",
     ParseAlongAxis<TakeParam>);
 constexpr Op kTakeBackwardOp =
     Gathering<Take>::BackwardOp("_backward_take", ParseAlongAxis<TakeParam>);
@@ -313,17 +312,16 @@ constexpr Op kTakeBackwardOp =
 constexpr Op kGatherElementsOp = Gathering<GatherElements>::ForwardOp(
     "gather_elements", "",
     "output[i..., j, k...] = data[i..., indices[i..., j, k...], k...]. indices has the data's "
-    "rank, "
-    "and may be smaller on the other axes. Types are as for take.",
+    "rank, and may be smaller on the other axes. Types are as for take.",
     ParseAlongAxis<GatherElementsParam>);
 constexpr Op kGatherElementsBackwardOp = Gathering<GatherElements>::BackwardOp(
     "_backward_gather_elements", ParseAlongAxis<GatherElementsParam>);
 
 constexpr Op kGatherNDOp = Gathering<GatherND>::ForwardOp(
     "gather_nd", "_npi_gather_nd _npx_gather_nd",
-    "indices has shape (M, Y...), and output[y..., x...] = data[indices[0, y...], ..., "
-    "indices[M - 1, y...], x...]. A negative index counts from the end, and one out of range is "
-    "refused. Types are as for take.",
+    "indices has shape (M, Y...), and output[y..., x...] = data[indices[0, y...], ..., indices[M - "
+    "1, y...], x...]. A negative index counts from the end, and one out of range is refused. Types "
+    "are as for take.",
     ParseGatherND);
 constexpr Op kGatherNDBackwardOp =
     Gathering<GatherND>::BackwardOp("_backward_gather_nd", ParseGatherND);

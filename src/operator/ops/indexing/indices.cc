@@ -11,9 +11,9 @@ namespace dnnl_ops {
 namespace {
 
 int64_t MoveInside(const Call& call, int mode, int64_t size, int64_t index) {
-  if (size > 0 && mode == IndexMode::kClip) return Clamp(index, 0, size - 1);
-  if (size > 0 && mode == IndexMode::kWrap) return index % size + (index % size < 0 ? size : 0);
-  if (mode == IndexMode::kFromEnd && index < 0 && index >= -size) return index + size;
+  if (size > 0 && mode == index_enum::kClip) return Clamp(index, 0, size - 1);
+  if (size > 0 && mode == index_enum::kWrap) return index % size + (index % size < 0 ? size : 0);
+  if (mode == index_enum::kFromEnd && index < 0 && index >= -size) return index + size;
   call.Refuse(StrCat("index ", index, " is out of range for an axis of size ", size));
 }
 
@@ -22,16 +22,16 @@ int64_t MoveInside(const Call& call, int mode, int64_t size, int64_t index) {
 void DeclareIndexMode(Fields& fields, int& mode) {
   fields.Optional(
       "mode", mode,
-      "For an index outside an axis of size n: clip takes the nearest end, wrap takes it "
-      "modulo n, raise refuses it, and from_end adds n to -n ... -1 and refuses the rest.",
-      {{"clip", IndexMode::kClip},
-       {"wrap", IndexMode::kWrap},
-       {"raise", IndexMode::kRaise},
-       {"from_end", IndexMode::kFromEnd}});
+      "For an index outside an axis of size n: clip takes the nearest end, wrap takes it modulo n, "
+      "raise refuses it, and from_end adds n to -n ... -1 and refuses the rest.",
+      {{"clip", index_enum::kClip},
+       {"wrap", index_enum::kWrap},
+       {"raise", index_enum::kRaise},
+       {"from_end", index_enum::kFromEnd}});
 }
 
 void CheckIndexMode(int mode) {
-  Require(mode >= IndexMode::kRaise && mode <= IndexMode::kFromEnd, "mode ", mode, " is unknown");
+  Require(mode >= index_enum::kRaise && mode <= index_enum::kFromEnd, "mode ", mode, " is unknown");
 }
 
 int IndexType(Node& node, int input) {

@@ -6,7 +6,7 @@
 
 namespace dnnl_ops {
 
-// The attribute `mode`, which holds an IndexMode.
+// The attribute `mode`, which holds an index_enum::Mode.
 void DeclareIndexMode(Fields& fields, int& mode);
 void CheckIndexMode(int mode);
 

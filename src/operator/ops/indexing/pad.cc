@@ -10,8 +10,8 @@
 namespace dnnl_ops {
 namespace {
 
-static_assert(static_cast<int>(Border::kEdge) == PadParam::kEdge &&
-              static_cast<int>(Border::kWrap) == PadParam::kWrap);
+static_assert(static_cast<int>(Border::kEdge) == pad_enum::kEdge &&
+              static_cast<int>(Border::kWrap) == pad_enum::kWrap);
 
 // No array is longer, and three such numbers add up without overflow.
 constexpr dim_t kMaxSize = dim_t{1} << 59;
@@ -19,10 +19,10 @@ constexpr dim_t kMaxSize = dim_t{1} << 59;
 std::any Parse(Fields& fields) {
   PadParam param;
   fields.Required("mode", param.mode, "What the new elements are.",
-                  {{"constant", PadParam::kConstant},
-                   {"edge", PadParam::kEdge},
-                   {"reflect", PadParam::kReflect},
-                   {"wrap", PadParam::kWrap}});
+                  {{"constant", pad_enum::kConstant},
+                   {"edge", pad_enum::kEdge},
+                   {"reflect", pad_enum::kReflect},
+                   {"wrap", pad_enum::kWrap}});
   fields.Required("pad_width", param.pad_width,
                   "The widths before and after axis 0, then axis 1, and so on for all axes. A "
                   "negative one crops.");
@@ -34,7 +34,7 @@ std::any Parse(Fields& fields) {
 template <Signature (*kSignature)(const NodeAttrs&)>
 Signature CheckedSignature(const NodeAttrs& attrs) {
   const auto& param = ParamOf<PadParam>(attrs);
-  Require(param.mode >= PadParam::kConstant && param.mode <= PadParam::kWrap, "mode ", param.mode,
+  Require(param.mode >= pad_enum::kConstant && param.mode <= pad_enum::kWrap, "mode ", param.mode,
           " is unknown");
   for (const dim_t width : param.pad_width) {
     Require(width >= -kMaxSize && width <= kMaxSize, "pad_width has the entry ", width,
@@ -62,10 +62,10 @@ TShape Padded(const PadParam& param, const TShape& shape, int sign) {
 }
 
 void CheckBorders(const PadParam& param, const TShape& data) {
-  for (int axis = 0; axis < data.ndim() && param.mode != PadParam::kConstant; ++axis) {
+  for (int axis = 0; axis < data.ndim() && param.mode != pad_enum::kConstant; ++axis) {
     const PadAxis pad = AxisOf(param, data, axis, 1);
     const dim_t cropped =
-        param.mode == PadParam::kWrap ? -Min(pad.before, 0) - Min(pad.after, 0) : 0;
+        param.mode == pad_enum::kWrap ? -Min(pad.before, 0) - Min(pad.after, 0) : 0;
     Require(pad.size > cropped || pad.padded_size() == 0, "axis ", axis, " of data ", data,
             " has no element left for this mode to repeat");
   }
@@ -102,7 +102,7 @@ void Forward(Call& call) { PadInput(call, 1, call.param<PadParam>().constant_val
 
 void Backward(Call& call) {
   const auto& param = call.param<PadParam>();
-  if (param.mode == PadParam::kConstant) return PadInput(call, -1, 0);
+  if (param.mode == pad_enum::kConstant) return PadInput(call, -1, 0);
   const TShape& data = *call.FindOutputShape(0);
   SumRepeats(call, data, [&param, &data](int axis, int64_t* indices) {
     const PadAxis pad = AxisOf(param, data, axis, 1);
@@ -121,8 +121,7 @@ constexpr Op kPadOp = {
     "pad",
     "Pads or crops any axes of an array of any type. edge repeats the outermost element, reflect "
     "mirrors about it, and wrap repeats the axis; a width may exceed the axis. edge and reflect "
-    "read "
-    "the data before cropping, and wrap after it.",
+    "read the data before cropping, and wrap after it.",
     Parse,
     CheckedSignature<UnarySignature>,
     ForwardShapes,

@@ -150,8 +150,7 @@ void TypeFromAttribute(Node& node) {
 constexpr Op kRangeOp = {"_arange",
                          "_npi_arange",
                          "start, start + step, ... short of stop, worked out in float64. It may be "
-                         "empty. An integer type "
-                         "first drops the fractions of start and step.",
+                         "empty. An integer type first drops the fractions of start and step.",
                          ParseRange,
                          RangeSignature,
                          RangeShapes,

@@ -273,13 +273,11 @@ const Op kConvolutionLinear = LinearOp<Convolution>(
     "QuantizedConvolution",
     "Convolution of int8 or uint8 data and weight, each less its zero point. Padding counts as the "
     "data's zero point. The sum, with an int32 bias, is exact modulo 2^32, and is the int32 "
-    "output. "
-    "A float32 output takes two more inputs, and is sum * (data_scale * weight_scale), plus a "
-    "float32 bias. An 8-bit output takes four more: both terms are divided by output_scale, and "
-    "the result is rounded with ties to even, moved by output_zero_point and saturated. Zero "
-    "points "
-    "have their array's type. The weight's scale and zero point have one element or one for each "
-    "filter, and the others one.");
+    "output. A float32 output takes two more inputs, and is sum * (data_scale * weight_scale), "
+    "plus a float32 bias. An 8-bit output takes four more: both terms are divided by output_scale, "
+    "and the result is rounded with ties to even, moved by output_zero_point and saturated. Zero "
+    "points have their array's type. The weight's scale and zero point have one element or one for "
+    "each filter, and the others one.");
 
 const Op kFullyConnectedLinear = LinearOp<FullyConnected>(
     "QuantizedFullyConnected",
@@ -290,9 +288,8 @@ const Op kConvolutionRange = RangeOp<Convolution>(
     "_contrib_quantized_conv",
     "Convolution of int8 or uint8 data with an int8 weight and bias, to int32. A unit of each is "
     "worth the larger magnitude of its bounds over 127, or over 255 for uint8. A unit of the "
-    "output "
-    "is worth the product of the data's and the weight's, and its range is 2^31 - 1 units either "
-    "way. The bias is converted to those units, rounding towards zero.");
+    "output is worth the product of the data's and the weight's, and its range is 2^31 - 1 units "
+    "either way. The bias is converted to those units, rounding towards zero.");
 
 const Op kFullyConnectedRange = RangeOp<FullyConnected>(
     "_contrib_quantized_fully_connected",

@@ -11,7 +11,7 @@ namespace {
 std::any ParseAs(int kind, Fields& fields) {
   ReduceParam param;
   param.kind = kind;
-  if (kind == reduce::kNorm) fields.Optional("ord", param.ord, "1 or 2.");
+  if (kind == reduce_enum::kNorm) fields.Optional("ord", param.ord, "1 or 2.");
   fields.Optional("axis", param.axis, "The axes to reduce. None or () means all of them.");
   fields.Optional("exclude", param.exclude,
                   "Reduces the axes that `axis` does not name, if it names any.");
@@ -23,7 +23,7 @@ std::any ParseAs(int kind, Fields& fields) {
   return param;
 }
 
-// By reduce::ReduceKind.
+// By reduce_enum::ReduceKind.
 constexpr Reduction kReductions[] = {
     Reduction::kSum, Reduction::kMean,          Reduction::kProduct,      Reduction::kMax,
     Reduction::kMin, Reduction::kEuclideanNorm, Reduction::kSumOfSquares, Reduction::kLogSumExp};
@@ -31,12 +31,12 @@ constexpr Reduction kReductions[] = {
 bool IsKind(int kind) { return kind >= 0 && kind < static_cast<int>(std::size(kReductions)); }
 
 Reduction ReductionOf(const ReduceParam& param) {
-  const bool magnitudes = param.kind == reduce::kNorm && param.ord == 1;
+  const bool magnitudes = param.kind == reduce_enum::kNorm && param.ord == 1;
   return magnitudes ? Reduction::kSumOfMagnitudes : kReductions[param.kind];
 }
 
 bool IsLinear(const ReduceParam& param) {
-  return param.kind == reduce::kSum || param.kind == reduce::kMean;
+  return param.kind == reduce_enum::kSum || param.kind == reduce_enum::kMean;
 }
 
 const ReduceParam& CheckedParam(const NodeAttrs& attrs) {
@@ -151,47 +151,47 @@ constexpr Pair MakePair(const char* name, const char* aliases, const char* descr
            BackwardTypes, Backward}};
 }
 
-// By reduce::ReduceKind.
+// By reduce_enum::ReduceKind.
 constexpr Pair kPairs[] = {
-    MakePair<reduce::kSum>(
+    MakePair<reduce_enum::kSum>(
         "sum", "sum_axis",
         "The sum over some axes, and 0 over none. Any type but float8. 16-bit types add in "
         "float32. Integers add in int64, and the result wraps unless out_dtype is another type.",
         "_backward_sum", "The gradient of sum, for floating types. Only data's shape is used."),
-    MakePair<reduce::kMean>(
+    MakePair<reduce_enum::kMean>(
         "mean", "",
         "sum over the number of its terms. Integers drop the fraction. No terms give NaN, or 0 "
         "for integers.",
         "_backward_mean", "The gradient of mean, for floating types. Only data's shape is used."),
-    MakePair<reduce::kProd>("prod", "",
-                            "The product over some axes, and 1 over none. Types are as for sum.",
-                            "_backward_prod",
-                            "The gradient of prod, for floating types: output / x, or the product "
-                            "of the other factors where x is 0."),
-    MakePair<reduce::kMax>(
+    MakePair<reduce_enum::kProd>(
+        "prod", "", "The product over some axes, and 1 over none. Types are as for sum.",
+        "_backward_prod",
+        "The gradient of prod, for floating types: output / x, or the product "
+        "of the other factors where x is 0."),
+    MakePair<reduce_enum::kMax>(
         "max", "max_axis",
         "The largest element over some axes, or NaN if there is one. No terms give -inf, or an "
         "integer type's lowest value. Any type but float8.",
         "_backward_max",
         "The gradient of max, for floating types. Every element that equals the output gets all "
         "of it."),
-    MakePair<reduce::kMin>(
+    MakePair<reduce_enum::kMin>(
         "min", "min_axis",
         "The smallest element over some axes, or NaN if there is one. No terms give +inf, or an "
         "integer type's highest value. Any type but float8.",
         "_backward_min",
         "The gradient of min, for floating types. Every element that equals the output gets all "
         "of it."),
-    MakePair<reduce::kNorm>(
+    MakePair<reduce_enum::kNorm>(
         "norm", "",
         "The sum of |x| (ord 1), or the square root of sum_of_squares (ord 2), over some axes. "
         "Types are as for sum; integers take the root in float64, and drop its fraction.",
         "_backward_norm",
         "The gradient of norm, for floating types. It is 0 where x (ord 1) or the output is 0."),
-    MakePair<reduce::kSumOfSquares>(
+    MakePair<reduce_enum::kSumOfSquares>(
         "sum_of_squares", "", "The sum of x^2 over some axes. Types are as for sum.",
         "_backward_sum_of_squares", "The gradient of sum_of_squares, for floating types."),
-    MakePair<reduce::kLogSumExp>(
+    MakePair<reduce_enum::kLogSumExp>(
         "logsumexp", "",
         "log(sum of exp(x)) over some axes, without overflow, and -inf over none. Any type but "
         "float8; integers compute in float64, and drop the fraction.",

@@ -98,8 +98,8 @@ void Backward(Call& call) {
 constexpr Op kAdaptivePoolingOp = {
     "AdaptivePooling",
     "_contrib_AdaptiveAvgPooling2D",
-    "Pools 1 to 3 spatial axes to a given size. Along an axis, output i combines inputs "
-    "floor(i * in / out) to ceil((i + 1) * in / out) - 1. Types, NaN and ties are as for Pooling.",
+    "Pools 1 to 3 spatial axes to a given size. Along an axis, output i combines inputs floor(i * "
+    "in / out) to ceil((i + 1) * in / out) - 1. Types, NaN and ties are as for Pooling.",
     Parse,
     ForwardSignature,
     ForwardShapes,

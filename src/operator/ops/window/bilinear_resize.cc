@@ -132,8 +132,7 @@ constexpr Op kBilinearResizeBackwardOp = {
     "_backward__contrib_BilinearResize2D",
     "_backward_contrib_BilinearResize2D",
     "The gradient of _contrib_BilinearResize2D; that of like is zero. The forward's inputs give "
-    "only "
-    "their shapes, and may be left out if the outputs are given.",
+    "only their shapes, and may be left out if the outputs are given.",
     Parse,
     BackwardSignature,
     BackwardShapes,

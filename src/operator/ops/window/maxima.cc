@@ -36,8 +36,7 @@ void DeclareIndices(Fields& fields, int& indices) {
       "in its channel's unpadded plane. array: that plus (n * channels + c) * the plane's size. "
       "array_column_major: the same with the first spatial axis running fastest. All three give -1 "
       "for an empty window. window: the uint8 number of the tap in its padded window, or 255; it "
-      "is "
-      "the fastest for training, and takes a kernel of up to 255 taps.",
+      "is the fastest for training, and takes a kernel of up to 255 taps.",
       {{"none", kNoIndices},
        {"plane", kPlane},
        {"array", kArray},

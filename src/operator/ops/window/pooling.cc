@@ -218,14 +218,12 @@ void Backward(Call& call) {
 constexpr Op kPoolingOp = {
     "Pooling",
     "_npx_pooling",
-    "Combines each window of 1 to 3 spatial axes into its maximum, average, sum or "
-    "(sum of x^p)^(1/p). Window i starts at i * stride - pad. A maximum ignores padding, and is "
-    "NaN "
-    "if any tap is; its index is that of the first largest tap in row-major order, or of the last "
-    "NaN. A window that holds no data gives the type's lowest finite value for max, and else 0. "
-    "Takes every floating type and, but for lp, int8 and uint8, whose results round to nearest "
-    "even "
-    "and saturate.",
+    "Combines each window of 1 to 3 spatial axes into its maximum, average, sum or (sum of "
+    "x^p)^(1/p). Window i starts at i * stride - pad. A maximum ignores padding, and is NaN if any "
+    "tap is; its index is that of the first largest tap in row-major order, or of the last NaN. A "
+    "window that holds no data gives the type's lowest finite value for max, and else 0. Takes "
+    "every floating type and, but for lp, int8 and uint8, whose results round to nearest even and "
+    "saturate.",
     Parse,
     ForwardSignature,
     ForwardShapes,
@@ -236,10 +234,8 @@ constexpr Op kPoolingBackwardOp = {
     "_backward_Pooling",
     "",
     "The gradient of Pooling. A maximum credits the tap that its index names. With indices=plane "
-    "or "
-    "window that is read from indices, where an offset outside the plane is an error and one "
-    "outside "
-    "its own window credits nothing; otherwise it is found again from data. For lp it is "
+    "or window that is read from indices, where an offset outside the plane is an error and one "
+    "outside its own window credits nothing; otherwise it is found again from data. For lp it is "
     "out_grad * (x / output)^(p - 1), and 0 where output is 0 and p > 1.",
     Parse,
     BackwardSignature,

@@ -18,10 +18,9 @@ std::any Parse(Fields& fields) {
   fields.Optional(
       "coordinates", param.coordinates,
       "Where output i stands in the input. half_pixel: (i + 0.5) / scale - 0.5. "
-      "half_pixel_or_zero: "
-      "the same, but 0 if there is one output. half_pixel_symmetric: half_pixel plus "
-      "(in - out / scale) / 2. align_corners: i * (in - 1) / (out - 1), where without sizes out is "
-      "in * scale, unrounded. asymmetric: i / scale.",
+      "half_pixel_or_zero: the same, but 0 if there is one output. half_pixel_symmetric: "
+      "half_pixel plus (in - out / scale) / 2. align_corners: i * (in - 1) / (out - 1), where "
+      "without sizes out is in * scale, unrounded. asymmetric: i / scale.",
       {{"half_pixel", kHalfPixel},
        {"half_pixel_or_zero", kHalfPixelOrZero},
        {"half_pixel_symmetric", kHalfPixelSymmetric},
@@ -105,9 +104,8 @@ constexpr Op kResizeOp = {
     "Resize",
     "",
     "Resizes 1 to 3 spatial axes. Each output has a coordinate in the input, clamped to 0 .. in - "
-    "1, "
-    "and takes the nearest input or interpolates linearly between the two round it. A neighbour of "
-    "weight 0 is not read. There is no antialiasing. nearest also takes float8, int8 and uint8. "
+    "1, and takes the nearest input or interpolates linearly between the two round it. A neighbour "
+    "of weight 0 is not read. There is no antialiasing. nearest also takes float8, int8 and uint8. "
     "PyTorch's nearest is asymmetric with floor, its nearest-exact is half_pixel with "
     "round_prefer_ceil, and ONNX's pytorch_half_pixel is half_pixel_or_zero.",
     Parse,

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import torch
 
-from ..builder import Builder, Value, require
+from .._builder import Builder, Value, require
 from .operands import axes_of, axis_of, float_type, require_elements, scalar
 from .table import rule
 

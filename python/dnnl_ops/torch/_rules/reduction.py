@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import torch
 
-from ..builder import Builder, Value, require
+from .._builder import Builder, Value, require
 from .arithmetic import div, mul, sub, where
 from .movement import unsqueeze
 from .operands import axes_of, float_type, floating, require_elements, widen

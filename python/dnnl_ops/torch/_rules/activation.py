@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from ..builder import Builder, Value, exact_double, require
+from .._builder import Builder, Value, exact_double, require
 from .arithmetic import add, clamp, div, mul, where
 from .operands import axis_of, broadcast_shape, float_type, scalar, widen
 from .table import rule

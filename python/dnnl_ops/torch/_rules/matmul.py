@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from ..builder import Builder, Value, require
+from .._builder import Builder, Value, require
 from .arithmetic import add, mul
 from .operands import broadcast_shape, float_type, masked, require_elements, widen
 from .table import rule

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..builder import Builder, Value, exact_double, require
+from .._builder import Builder, Value, exact_double, require
 from .operands import Operand, broadcast_shape, result_type, scalar
 from .table import rule
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..builder import Builder, Value, require
+from .._builder import Builder, Value, require
 from .arithmetic import add, mul
 from .operands import arithmetic_type, float_type, masked, require_elements, widen
 from .table import rule

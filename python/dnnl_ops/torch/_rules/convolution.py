@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..builder import Builder, Value, require
+from .._builder import Builder, Value, require
 from .operands import float_type, masked, per_axis, require_elements
 from .table import rule
 

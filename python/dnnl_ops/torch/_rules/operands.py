@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import torch
 
-from ..builder import Builder, Unsupported, Value, exact_double, require
+from .._builder import Builder, Unsupported, Value, exact_double, require
 
 # aten passes Python numbers in the place of tensors too, as in add.Tensor(x, 2).
 Operand = Value | float

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from ..builder import Builder, Value, require
+from .._builder import Builder, Value, require
 from .movement import permute, stack
 from .operands import axis_of, broadcast_shape, float_type, require_elements
 from .table import rule

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from ..builder import Builder, Unsupported
+from .._builder import Builder, Unsupported
 
 # A rule takes a Builder and then every argument of the aten operator by position, with Values for
 # tensors. It returns what the operator does: a Value, or a tuple or list of Values and Nones. A

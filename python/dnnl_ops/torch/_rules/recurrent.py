@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import torch
 
-from ..builder import Builder, Value, require
+from .._builder import Builder, Value, require
 from .operands import float_type, require_elements
 from .table import rule
 

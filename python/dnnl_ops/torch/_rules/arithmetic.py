@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from ..builder import Builder, Value, require
+from .._builder import Builder, Value, require
 from .operands import (
     Operand,
     arithmetic_type,
