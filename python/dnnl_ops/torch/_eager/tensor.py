@@ -1,4 +1,4 @@
-"""The tensor subclass, and the choice of who serves each call on it.
+"""The tensor subclass, and how a rule runs on it. routing.py gives it its __torch_dispatch__.
 
 A tensor shows the strides that a dense one would have. Its memory has those too, or else is
 channels-last, as a convolution left it. Before a view is taken, or PyTorch or the user gets at the
@@ -8,7 +8,6 @@ memory, it is "settled": reordered once and for all to the strides shown. So vie
 from __future__ import annotations
 
 import copy
-import functools
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -19,15 +18,13 @@ from dnnl_ops import Error
 
 from .._builder import TYPE_NAMES, Unsupported, Value, require
 from .._threads import follow_torch_threads
-from .fallbacks import note_fallback
-from .plan import NO_RESULT, Plan, functional_form
+from .plan import NO_RESULT, Plan
 from .strides import Geometry
 from .untraced import untraced
 
 aten = torch.ops.aten
 _Args = Sequence[Any]
 _Kwargs = Mapping[str, Any]
-_Handler = Callable[[Any, _Args, _Kwargs], Any]
 
 # Functions of the torch namespace that we take whole, before PyTorch splits them into operators.
 OVERRIDES: dict[Callable[..., Any], Callable[..., Any]] = {}
@@ -121,7 +118,7 @@ class Tensor(torch.Tensor):  # type: ignore[misc]
 
     @data.setter
     def data(self, values: torch.Tensor) -> None:
-        _rebind(self, values if isinstance(values, Tensor) else wrap(values.detach()))
+        rebind(self, values if isinstance(values, Tensor) else wrap(values.detach()))
 
     @classmethod
     @untraced
@@ -134,22 +131,12 @@ class Tensor(torch.Tensor):  # type: ignore[misc]
         with torch._C.DisableTorchFunctionSubclass():
             return OVERRIDES.get(function, function)(*args, **(kwargs or {}))
 
-    @classmethod
-    @untraced
-    def __torch_dispatch__(
-        cls, target: Any, types: Sequence[type], args: _Args = (), kwargs: _Kwargs | None = None
-    ) -> Any:
-        if any(kind is not Tensor for kind in types):
-            return NotImplemented
-        with torch._C.DisableTorchFunctionSubclass():
-            return _handler(target)(target, args, kwargs or {})
-
 
 def _geometry_of(dense: torch.Tensor) -> Geometry:
     return Geometry(tuple(dense.shape), dense.stride(), dense.dtype, False)
 
 
-def _new_tensor(contents: _Contents) -> Tensor:
+def new_tensor(contents: _Contents) -> Tensor:
     """C++ code that goes round the dispatcher finds the right values, or else no memory."""
     shape, strides, dtype, is_reordered = contents.geometry
     tensor: Tensor
@@ -176,14 +163,14 @@ def wrap(dense: torch.Tensor) -> Tensor:
             f"dnnl_ops holds ordinary strided CPU tensors of {', '.join(TYPE_NAMES.values())}, "
             f"not a {type(dense).__name__} of {dense.dtype} with {dense.layout} on {dense.device}"
         )
-    return _new_tensor(_Contents(dense, _geometry_of(dense)))
+    return new_tensor(_Contents(dense, _geometry_of(dense)))
 
 
-def _wrap_if_held(dense: torch.Tensor) -> torch.Tensor:
+def wrap_if_held(dense: torch.Tensor) -> torch.Tensor:
     return wrap(dense) if can_hold(dense) else dense
 
 
-def _rebind(tensor: Tensor, source: Tensor) -> None:
+def rebind(tensor: Tensor, source: Tensor) -> None:
     torch.Tensor.data.__set__(tensor, source)
     tensor._contents = source._contents
 
@@ -204,7 +191,7 @@ class _ToDense(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     @untraced
     def forward(_context: object, tensor: Tensor) -> torch.Tensor:
-        dense = torch.empty_like(_stand_in(tensor))
+        dense = torch.empty_like(stand_in(tensor))
         return dense.copy_(tensor)
 
     @staticmethod
@@ -256,7 +243,7 @@ def _make_plan(target: Any, args: _Args, kwargs: _Kwargs) -> Plan | str:
         return value
 
     try:
-        values = _map_tensors(convert, (*args, *kwargs.values()))
+        values = map_tensors(convert, (*args, *kwargs.values()))
         named = dict(zip(kwargs, values[len(args) :], strict=True))
         return Plan(target, values[: len(args)], named, operands)
     except Unsupported as reason:
@@ -289,113 +276,21 @@ def run(target: Any, args: _Args, kwargs: _Kwargs) -> Any:
     results: list[torch.Tensor | None] = []
     for slot, geometry in plan.results:
         if geometry:
-            results.append(_new_tensor(_Contents(slots[slot], geometry)))
+            results.append(new_tensor(_Contents(slots[slot], geometry)))
         else:
             results.append(None if slot == NO_RESULT else tensors[slot])
     return plan.container(results) if plan.container else results[0]
 
 
-def _map_tensors(function: Callable[[torch.Tensor], object], x: Any) -> Any:
+def map_tensors(function: Callable[[torch.Tensor], object], x: Any) -> Any:
     if isinstance(x, list | tuple):
-        return (list if isinstance(x, list) else tuple)([_map_tensors(function, y) for y in x])
+        return (list if isinstance(x, list) else tuple)([map_tensors(function, y) for y in x])
     return function(x) if isinstance(x, torch.Tensor) else x
 
 
-def _run_in_pytorch(target: Any, args: _Args, kwargs: _Kwargs) -> Any:
-    # The arguments that the operator may return or resize, by the identity of what it gets.
-    originals: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
-    is_mutable = target._schema.is_mutable
-
-    def unwrap(x: torch.Tensor) -> torch.Tensor:
-        keep_gradients_dense([x])
-        dense = x._contents.settled() if isinstance(x, Tensor) else x
-        if is_mutable:
-            dense = x if dense is x else dense.detach()  # Its aliases must keep their shape.
-            originals[id(dense)] = (x, dense)
-        return dense
-
-    def restore(y: torch.Tensor) -> torch.Tensor:
-        return originals[id(y)][0] if id(y) in originals else _wrap_if_held(y)
-
-    dense_kwargs = {name: _map_tensors(unwrap, x) for name, x in kwargs.items()}
-    results = target(*_map_tensors(unwrap, args), **dense_kwargs)
-    for x, dense in originals.values():
-        if isinstance(x, Tensor) and not dense.is_set_to(x._contents.memory):
-            _rebind(x, wrap(dense))
-    return _map_tensors(restore, results)
-
-
-def _view(target: Any, args: _Args, kwargs: _Kwargs) -> Any:
-    base = args[0]
-    if not isinstance(base, Tensor) or any(isinstance(x, torch.Tensor) for x in args[1:]):
-        return _run_in_pytorch(target, args, kwargs)
-    views = target(base._contents.settled(), *args[1:], **kwargs)
-    return _map_tensors(_wrap_if_held, views)
-
-
-def _alias(_target: Any, args: _Args, _kwargs: _Kwargs) -> Tensor:
-    contents = args[0]._contents
-    if not contents.geometry.is_reordered:
-        return _new_tensor(contents)
-    with torch.inference_mode(args[0].is_inference()):  # An alias is of its base's kind.
-        return _new_tensor(contents)
-
-
-def _stand_in(x: object) -> object:
+def stand_in(x: object) -> object:
     """A tensor of the geometry shown, with any values."""
     if not isinstance(x, Tensor):
         return x
     geometry = x._contents.geometry
     return x._contents.memory.as_strided(geometry.shape, geometry.strides)
-
-
-def _without_values(target: Any, args: _Args, kwargs: _Kwargs) -> Any:
-    return _map_tensors(_wrap_if_held, target(*map(_stand_in, args), **kwargs))
-
-
-def _compute(target: Any, args: _Args, kwargs: _Kwargs) -> Any:
-    try:
-        return run(target, args, kwargs)
-    except Unsupported as error:
-        reason = str(error)
-    if _is_composite(target):
-        return _decompose(target, args, kwargs)
-    results = _run_in_pytorch(target, args, kwargs)
-    note_fallback(target, reason)
-    return results
-
-
-def _is_composite(target: torch._ops.OpOverload) -> bool:
-    """Autograd splits these into other operators, but inference mode passes them on whole."""
-    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, target.name())
-    return bool(has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"))
-
-
-def _decompose(target: Any, args: _Args, kwargs: _Kwargs) -> Any:
-    return target._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
-
-
-_SPECIAL: dict[object, _Handler] = {
-    aten.detach.default: _alias,
-    aten.alias.default: _alias,
-    aten._unsafe_view.default: _view,
-    aten.unsafe_split.Tensor: _view,
-    aten.unsafe_split_with_sizes.default: _view,
-    aten.empty_like.default: _without_values,
-    aten.new_empty.default: _without_values,
-    aten.new_empty_strided.default: _without_values,
-    aten.is_same_size.default: _without_values,
-    aten._local_scalar_dense.default: _run_in_pytorch,
-    aten._mkldnn_transpose_.default: lambda _, args, kwargs: aten.transpose_(*args, **kwargs),
-}
-
-
-@functools.cache
-def _handler(target: torch._ops.OpOverload) -> _Handler:
-    if target in _SPECIAL:
-        return _SPECIAL[target]
-    if _is_composite(target) and functional_form(target) is None:
-        return _decompose
-    if target.is_view:
-        return _view
-    return _run_in_pytorch if torch.Tag.inplace_view in target.tags else _compute
