@@ -3,6 +3,10 @@
 #include "harness/layers.h"
 #include "harness/throws.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 namespace dnnl_ops::test {
 namespace {
 
@@ -122,7 +126,11 @@ TEST_F(Settings, IsaCanBeLoweredButNotRaised) {
   SetMaxIsa(Isa::kAvx512);
 #if defined(__x86_64__)
   EXPECT_EQ(GetIsa() == Isa::kAvx512, __builtin_cpu_supports("avx512bw") != 0);
-  EXPECT_EQ(GetIsa() >= Isa::kAvx2, __builtin_cpu_supports("avx2") != 0);
+  unsigned unused = 0, features = 0;  // Clang 14's built-in does not know F16C.
+  __get_cpuid(1, &unused, &unused, &features, &unused);
+  EXPECT_EQ(GetIsa() >= Isa::kAvx2,
+            __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                __builtin_cpu_supports("bmi2") && (features & bit_F16C) != 0);
 #endif
 }
 
