@@ -46,10 +46,12 @@ void* MapHugePages(size_t bytes) {
 // merged or used again: over changing shapes the heap grew without end. So the alignment is done
 // here, and the block's address is kept just before the data.
 void* AllocateAligned(size_t bytes) {
-  char* block = static_cast<char*>(::operator new(bytes + kCacheLineBytes));
+  // Empty data would lie past its block's end, and leak checkers would take the block for lost.
+  const size_t size = (bytes == 0 ? 1 : bytes) + kCacheLineBytes;
+  char* block = static_cast<char*>(::operator new(size));
   char* data = block + (kCacheLineBytes - reinterpret_cast<uintptr_t>(block) % kCacheLineBytes);
   std::memcpy(data - sizeof(block), &block, sizeof(block));
-  SetPoisoned(block, bytes + kCacheLineBytes, true);
+  SetPoisoned(block, size, true);
   SetPoisoned(data, bytes, false);
   return data;
 }
