@@ -12,6 +12,8 @@
 // out among boxes in any way.
 #pragma once
 
+#include <utility>
+
 #include "kernels/channel/box.h"
 #include "kernels/channel/span.h"
 
@@ -157,16 +159,19 @@ template <typename T, typename Formula>
   }
 }
 
-template <typename Formula>
+template <int kDistance, int... kLane>
+DNNL_OPS_INLINE Vec SwapLanes(Vec value, std::integer_sequence<int, kLane...> /*lanes*/) {
+  return __builtin_shufflevector(value, value, (kLane ^ kDistance)...);
+}
+
+template <int kDistance = kLanes / 2, typename Formula>
 DNNL_OPS_INLINE float CombineLanes(const Formula& formula, Pack<1> value) {
-  DNNL_OPS_UNROLL
-  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
-    Vec other = value[0];
-    DNNL_OPS_UNROLL
-    for (int lane = 0; lane < kLanes; ++lane) other[lane] = value[0][lane ^ distance];
-    value = formula.Combine(value, Pack<1>(other));
+  if constexpr (kDistance == 0) {
+    return value[0][0];
+  } else {
+    const Vec other = SwapLanes<kDistance>(value[0], std::make_integer_sequence<int, kLanes>());
+    return CombineLanes<kDistance / 2>(formula, formula.Combine(value, Pack<1>(other)));
   }
-  return value[0][0];
 }
 
 // Adds some rows of one channel to a vector for each total.
