@@ -1,5 +1,6 @@
 #include "stress/trial.h"
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
