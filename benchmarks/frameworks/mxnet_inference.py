@@ -1,7 +1,7 @@
 """Times model-zoo networks in MXNet on our backend, beside MXNet's own oneDNN fusion.
 
-MXNet runs in each of its ways, and the fastest counts. Rounds take turns, so that a change in the
-machine's speed touches all alike. Set OMP_NUM_THREADS to choose the threads.
+Each side runs in Gluon and in an executor, and its faster way counts. Rounds take turns, so that a
+change in the machine's speed touches all alike. Set OMP_NUM_THREADS to choose the threads.
 """
 
 import argparse
@@ -17,7 +17,8 @@ import dnnl_ops.mxnet
 Run = Callable[[], mx.nd.NDArray]
 
 MODELS = ["resnet50_v1", "resnet18_v1", "mobilenetv2_1.0"]
-OURS = "dnnl_ops"
+OURS, THEIRS = "dnnl_ops", "MKLDNN"
+WAYS = ("Gluon", "executor")
 
 
 def make_block(model: str, data: mx.nd.NDArray, backend: str) -> mx.gluon.HybridBlock:
@@ -28,15 +29,13 @@ def make_block(model: str, data: mx.nd.NDArray, backend: str) -> mx.gluon.Hybrid
     return block
 
 
-def make_contenders(model: str, data: mx.nd.NDArray) -> dict[str, Run]:
-    ours, fused, bound = (make_block(model, data, each) for each in (OURS, "MKLDNN", "MKLDNN"))
-    arrays = {name: each.data() for name, each in bound.collect_params().items()} | {"data": data}
-    executor = bound._cached_graph[1].bind(mx.cpu(), arrays, grad_req="null", aux_states=arrays)
-    return {
-        OURS: lambda: ours(data),
-        "oneDNN, Gluon": lambda: fused(data),
-        "oneDNN, executor": lambda: executor.forward()[0],
-    }
+def make_run(model: str, data: mx.nd.NDArray, backend: str, way: str) -> Run:
+    block = make_block(model, data, backend)
+    if way == "Gluon":
+        return lambda: block(data)
+    arrays = {name: each.data() for name, each in block.collect_params().items()} | {"data": data}
+    executor = block._cached_graph[1].bind(mx.cpu(), arrays, grad_req="null", aux_states=arrays)
+    return lambda: executor.forward()[0]
 
 
 def median_seconds(run: Run, calls: int) -> float:
@@ -51,21 +50,29 @@ def median_seconds(run: Run, calls: int) -> float:
 
 
 def measure(model: str, batch: int, rounds: int, calls: int) -> str:
-    contenders = make_contenders(model, mx.nd.random.normal(shape=(batch, 3, 224, 224)))
+    data = mx.nd.random.normal(shape=(batch, 3, 224, 224))
+    contenders = {
+        (backend, way): make_run(model, data, backend, way)
+        for backend in (OURS, THEIRS)
+        for way in WAYS
+    }
     results = [run().asnumpy() for run in contenders.values()]
     for result in results[1:]:
         np.testing.assert_allclose(results[0], result, rtol=0, atol=1e-4 * np.abs(result).max())
 
-    times: dict[str, list[float]] = {name: [] for name in contenders}
+    times: dict[tuple[str, str], list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, run in contenders.items():
             times[name].append(median_seconds(run, calls))
-    ours = times.pop(OURS)
-    best = min(times, key=lambda name: statistics.median(times[name]))
-    ratios = [theirs / own for theirs, own in zip(times[best], ours, strict=True)]
+
+    def faster_way(backend: str) -> tuple[list[float], str]:
+        median, way = min((statistics.median(times[backend, way]), way) for way in WAYS)
+        return times[backend, way], f"{1e3 * median:.1f} ({way})"
+
+    (ours, our_cell), (theirs, their_cell) = faster_way(OURS), faster_way(THEIRS)
+    ratios = [peer / own for peer, own in zip(theirs, ours, strict=True)]
     return (
-        f"| {model} | {1e3 * statistics.median(ours):.1f} "
-        f"| {1e3 * statistics.median(times[best]):.1f} ({best}) "
+        f"| {model} | {our_cell} | {their_cell} "
         f"| {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) |"
     )
 

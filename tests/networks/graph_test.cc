@@ -1,6 +1,7 @@
 // Building, compiling and running graphs.
 #include <thread>
 
+#include <algorithm>
 #include "harness/harness.h"
 #include "harness/throws.h"
 #include "networks/builder.h"

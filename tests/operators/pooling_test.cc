@@ -2,6 +2,7 @@
 
 #include <cfloat>
 
+#include <algorithm>
 #include "harness/throws.h"
 #include "windows.h"
 

@@ -1,6 +1,7 @@
 // Quantize, dequantize and requantize, in both forms.
 #include "dnnl_ops/ops/quantization.h"
 
+#include <algorithm>
 #include "harness/throws.h"
 #include "operators/quantized_values.h"
 

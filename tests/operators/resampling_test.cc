@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include <algorithm>
 #include "harness/throws.h"
 #include "windows.h"
 

@@ -2,6 +2,7 @@
 // its running statistics, and products and sums with a constant.
 #include <cmath>
 
+#include <algorithm>
 #include "base/axes.h"
 #include "base/element_type.h"
 #include "dnnl_ops/ops/normalization.h"

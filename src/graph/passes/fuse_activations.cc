@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include <algorithm>
 #include "dnnl_ops/ops/elementwise.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <algorithm>
 #include "base/axes.h"
 #include "dnnl_ops/ops/attention.h"
 #include "dnnl_ops/ops/matmul.h"

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include <algorithm>
 #include "base/element_type.h"
 #include "dnnl_ops/ops/activation.h"
 #include "dnnl_ops/ops/elementwise.h"

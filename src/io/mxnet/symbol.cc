@@ -1,5 +1,6 @@
 #include "io/mxnet/symbol.h"
 
+#include <algorithm>
 #include "io/errors.h"
 #include "io/mxnet/json_document.h"
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include <algorithm>
 #include "io/onnx/lowering.h"
 
 namespace dnnl_ops::io::onnx {

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <map>
 
+#include <algorithm>
 #include "dnnl_ops/registry.h"
 #include "io/onnx/lowering.h"
 

@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include <algorithm>
 #include "base/integer.h"
 #include "io/onnx/lowering.h"
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include <algorithm>
 #include "operator/ops/prelude.h"
 #include "primitive/attention.h"
 

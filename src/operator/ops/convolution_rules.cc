@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include <algorithm>
 #include "base/error.h"
 #include "base/integer.h"
 #include "operator/attributes.h"

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include <algorithm>
 #include "dnnl_ops/ops/softmax.h"
 #include "operator/ops/prelude.h"
 

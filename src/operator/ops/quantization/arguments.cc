@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include <algorithm>
 #include "base/error.h"
 
 namespace dnnl_ops::quantization {

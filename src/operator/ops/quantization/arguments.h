@@ -1,6 +1,7 @@
 // The types, scales, zero points and ranges that the quantized operators take.
 #pragma once
 
+#include <algorithm>
 #include "kernels/int8/epilogue.h"
 #include "operator/attributes.h"
 #include "operator/call.h"
