@@ -69,7 +69,7 @@ class DotsMatmul final : public UnpackedMatmul {
     const brgemm::Destination first{c, s.c.row, s.c_dtype, static_cast<float>(scales.alpha),
                                     accumulate_ ? static_cast<float>(scales.beta) : 0};
     const int64_t many = Max(s.m, s.n);
-    const int64_t cycles = s.batch * many * (Min(s.m, s.n) + 1) * s.k / 16;
+    const int64_t cycles = brgemm::CyclesToShare(s.batch * many * (Min(s.m, s.n) + 1) * s.k / 16);
     BalancedFor(s.batch * many, cycles, 8, [&](int64_t begin, int64_t end) {
       ForEachOuter(begin, end, many, [&](int64_t batch, Range own) {
         brgemm::TypedMatrix operands[] = {rows, columns};

@@ -245,7 +245,7 @@ void Gemm::Run(const GemmArgs& args) const {
   }
   const int64_t products = shape_.batch * splits_;
   const auto run = [&](float* partial) {
-    if (const int workers = WorkersFor(cycles_); workers > 1) {
+    if (const int workers = WorkersFor(CyclesToShare(cycles_)); workers > 1) {
       return RunOnWorkers(args, workers, partial);
     }
     for (int64_t i = 0; i < products; ++i) {

@@ -64,6 +64,10 @@ struct GemmArgs {
 // Rows of a B that are no further apart than this are as good as packed.
 constexpr int64_t kCloseRows = 64;
 
+// The cycles of a product that count toward more workers. Below about 4 us on Zen 3, handing its
+// operands to another core costs up to as much again as the product.
+constexpr int64_t CyclesToShare(int64_t cycles) { return cycles < 12000 ? 0 : cycles; }
+
 class Gemm {
  public:
   Gemm(const GemmShape& shape, Target target);
