@@ -1,13 +1,10 @@
 #include "dataset.h"
 
-#include <zlib.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 #include <filesystem>
-#include <memory>
 #include <stdexcept>
+
+#include "input_file.h"
 
 namespace train {
 namespace {
@@ -15,17 +12,16 @@ namespace {
 // The last layer has a weight for every few pixels, so the network suits small images only.
 constexpr int64_t kMaxSide = 256;
 
+std::string PlainOrGzipped(const std::string& stem) {
+  if (std::filesystem::is_regular_file(stem)) return stem;
+  if (std::filesystem::is_regular_file(stem + ".gz")) return stem + ".gz";
+  throw std::runtime_error(stem + ": no such file, with or without .gz");
+}
+
 // An IDX file of bytes: 0, 0, 8, the rank, a big-endian 32-bit size for each axis, and the values.
-// zlib reads it whether it is compressed or not.
 class IdxFile {
  public:
-  IdxFile(const std::filesystem::path& stem, uint8_t rank) : path_(stem) {
-    if (!std::filesystem::is_regular_file(path_)) path_ += ".gz";
-    if (!std::filesystem::is_regular_file(path_)) {
-      throw std::runtime_error(stem.string() + ": no such file, with or without .gz");
-    }
-    file_.reset(gzopen(path_.c_str(), "rb"));
-    if (!file_) Fail(std::strerror(errno));
+  IdxFile(const std::filesystem::path& stem, uint8_t rank) : file_(PlainOrGzipped(stem)) {
     if (Read(4, "header") != std::vector<uint8_t>{0, 0, 8, rank}) {
       Fail("is not an IDX file of bytes with rank " + std::to_string(rank));
     }
@@ -43,32 +39,16 @@ class IdxFile {
     size_t count = 1;
     for (const int64_t size : sizes_) count *= size;
     std::vector<uint8_t> values = Read(count, "data");
-    // Reading on to the end also makes zlib verify its checksum. Once it has met the file's end, it
-    // would not look at an unfinished stream again.
-    gzclearerr(file_.get());
+    // Reading on to the end also makes zlib verify its checksum.
     uint8_t extra = 0;
-    if (ReadSome(&extra, 1) != 0) Fail("holds more data than its header says");
-    if (ZlibStatus() == Z_BUF_ERROR) Fail("is truncated: its checksum is missing");
+    if (file_.Read(&extra, 1) != 0) Fail("holds more data than its header says");
+    if (file_.IsCutShort()) Fail("is truncated: its checksum is missing");
     return values;
   }
 
-  [[noreturn]] void Fail(const std::string& fault) const {
-    throw std::runtime_error(path_.string() + ": " + fault);
-  }
+  [[noreturn]] void Fail(const std::string& fault) const { file_.Fail(fault); }
 
  private:
-  int ZlibStatus() const {
-    int status = Z_OK;
-    gzerror(file_.get(), &status);
-    return status;
-  }
-
-  size_t ReadSome(uint8_t* to, size_t count) {
-    const int read = gzread(file_.get(), to, static_cast<unsigned>(count));
-    if (read < 0) Fail(ZlibStatus() == Z_ERRNO ? std::strerror(errno) : "has corrupt gzip data");
-    return read;
-  }
-
   // In pieces, so that a wrong header cannot ask for more memory than the file can fill.
   std::vector<uint8_t> Read(size_t count, const std::string& part) {
     constexpr size_t kPieceBytes = 1 << 20;
@@ -77,7 +57,7 @@ class IdxFile {
       const size_t done = bytes.size();
       const size_t wanted = std::min(count - done, kPieceBytes);
       bytes.resize(done + wanted);
-      if (const size_t read = ReadSome(&bytes[done], wanted); read < wanted) {
+      if (const size_t read = file_.Read(&bytes[done], wanted); read < wanted) {
         Fail("is truncated: its " + part + " ends after " + std::to_string(done + read) + " of " +
              std::to_string(count) + " bytes");
       }
@@ -85,8 +65,7 @@ class IdxFile {
     return bytes;
   }
 
-  std::filesystem::path path_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_{nullptr, gzclose};
+  InputFile file_;
   std::vector<int64_t> sizes_;
 };
 
