@@ -62,6 +62,7 @@ pytest = $(if $(filter file,$(origin $1_PYTHON)),scripts/python_environment.sh $
 .PHONY: help run test bench command test-models bench-models fuzz install docs lint format clean
 .PHONY: wheel unpacked-wheel test-python test-mxnet test-torch test-pip
 .PHONY: test-asan test-tsan soak test-large
+.PHONY: test-arm test-old-cpu test-conda test-subdirectory
 .NOTPARALLEL:
 
 help:
@@ -79,7 +80,6 @@ test:
 	@$(build)
 	@ctest --test-dir "$(BUILD)" --output-on-failure --no-tests=error -j "$$(nproc)" $(value ARGS)
 
-.PHONY: test-arm test-old-cpu test-conda test-subdirectory
 test-arm:
 	@$(packages) library tests tools arm emulator
 	@tests/ports/arm.sh "$(BUILD)/arm" $(value ARGS)

@@ -3,6 +3,7 @@
 #include <Eigen/Core>
 
 #include <algorithm>
+
 #include "dnnl_ops/types.h"
 #include "kernels/gemm/dots.h"
 #include "kernels/gemm/gemm.h"

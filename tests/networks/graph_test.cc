@@ -1,7 +1,7 @@
 // Building, compiling and running graphs.
+#include <algorithm>
 #include <thread>
 
-#include <algorithm>
 #include "harness/harness.h"
 #include "harness/throws.h"
 #include "networks/builder.h"

@@ -1,5 +1,6 @@
 // The reorders that each operator's layout rule inserts. The names are those of docs/graph.md.
 #include <algorithm>
+
 #include "harness/harness.h"
 #include "networks/builder.h"
 

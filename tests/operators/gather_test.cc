@@ -1,7 +1,7 @@
 // The operators that select elements by an array of indices.
+#include <algorithm>
 #include <cmath>
 
-#include <algorithm>
 #include "dnnl_ops/ops/indexing.h"
 #include "operators/moved.h"
 

@@ -1,8 +1,8 @@
 #include "dnnl_ops/ops/pooling.h"
 
+#include <algorithm>
 #include <cfloat>
 
-#include <algorithm>
 #include "harness/throws.h"
 #include "windows.h"
 

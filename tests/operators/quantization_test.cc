@@ -2,6 +2,7 @@
 #include "dnnl_ops/ops/quantization.h"
 
 #include <algorithm>
+
 #include "harness/throws.h"
 #include "operators/quantized_values.h"
 

@@ -1,8 +1,8 @@
 #include "dnnl_ops/ops/resampling.h"
 
+#include <algorithm>
 #include <numeric>
 
-#include <algorithm>
 #include "harness/throws.h"
 #include "windows.h"
 

@@ -1,5 +1,6 @@
 // Unary math, fills, casts, broadcasts and Dropout.
 #include <algorithm>
+
 #include "dnnl_ops/ops/elementwise.h"
 #include "harness/throws.h"
 #include "operators/broadcasting.h"

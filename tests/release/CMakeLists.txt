@@ -11,6 +11,5 @@ add_test(NAME releases COMMAND dnnl_ops_release_tests --gtest_brief=1)
 
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.sh)
 foreach(script ${scripts})
-  add_test(NAME release/${script}
-           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:dnnl-ops>)
+  add_test(NAME release/${script} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} $<TARGET_FILE:dnnl-ops>)
 endforeach()

@@ -1,8 +1,8 @@
 // Folds what scales and shifts each channel by constants into the layer before it: a batch norm on
 // its running statistics, and products and sums with a constant.
+#include <algorithm>
 #include <cmath>
 
-#include <algorithm>
 #include "base/axes.h"
 #include "base/element_type.h"
 #include "dnnl_ops/ops/normalization.h"

@@ -1,9 +1,9 @@
 // Finds activations that are spelled out as x times a function of x: both forms of GELU, SiLU and
 // hard swish.
+#include <algorithm>
 #include <array>
 #include <cmath>
 
-#include <algorithm>
 #include "dnnl_ops/ops/elementwise.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"

@@ -1,9 +1,9 @@
 // Finds softmax(scale * Q K^T + masks) V, and then the constant masks that hide nothing or are
 // causal.
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include <algorithm>
 #include "base/axes.h"
 #include "dnnl_ops/ops/attention.h"
 #include "dnnl_ops/ops/matmul.h"

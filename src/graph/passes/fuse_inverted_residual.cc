@@ -1,6 +1,7 @@
 // Joins a pointwise, a depthwise and a pointwise convolution whose inner arrays outgrow L2, so that
 // they run a few rows at a time.
 #include <algorithm>
+
 #include "graph/passes/layer.h"
 #include "graph/passes/passes.h"
 #include "runtime/cpu.h"

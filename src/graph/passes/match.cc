@@ -1,8 +1,8 @@
 #include "graph/passes/match.h"
 
+#include <algorithm>
 #include <cmath>
 
-#include <algorithm>
 #include "base/element_type.h"
 #include "dnnl_ops/ops/activation.h"
 #include "dnnl_ops/ops/elementwise.h"

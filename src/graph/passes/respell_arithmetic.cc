@@ -1,6 +1,7 @@
 // Gives floating arithmetic one spelling: broadcast_add, _sub, _mul and _div on arrays, with
 // products for small powers.
 #include <algorithm>
+
 #include "base/element_type.h"
 #include "dnnl_ops/ops/elementwise.h"
 #include "graph/passes/match.h"

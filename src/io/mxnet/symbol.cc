@@ -1,6 +1,7 @@
 #include "io/mxnet/symbol.h"
 
 #include <algorithm>
+
 #include "io/errors.h"
 #include "io/mxnet/json_document.h"
 

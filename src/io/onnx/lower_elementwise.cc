@@ -1,6 +1,6 @@
+#include <algorithm>
 #include <cmath>
 
-#include <algorithm>
 #include "io/onnx/lowering.h"
 
 namespace dnnl_ops::io::onnx {

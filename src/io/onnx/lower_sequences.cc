@@ -1,8 +1,8 @@
 // Recurrent layers and attention.
+#include <algorithm>
 #include <cmath>
 #include <map>
 
-#include <algorithm>
 #include "dnnl_ops/registry.h"
 #include "io/onnx/lowering.h"
 

@@ -1,8 +1,8 @@
 // Operators that make, rearrange or select elements.
+#include <algorithm>
 #include <array>
 #include <cmath>
 
-#include <algorithm>
 #include "base/integer.h"
 #include "io/onnx/lowering.h"
 

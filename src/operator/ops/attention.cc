@@ -1,10 +1,10 @@
 #include "dnnl_ops/ops/attention.h"
 
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 #include <cstring>
 
-#include <algorithm>
 #include "operator/ops/prelude.h"
 #include "primitive/attention.h"
 

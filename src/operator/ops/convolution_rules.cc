@@ -1,8 +1,8 @@
 #include "operator/ops/convolution_rules.h"
 
+#include <algorithm>
 #include <limits>
 
-#include <algorithm>
 #include "base/error.h"
 #include "base/integer.h"
 #include "operator/attributes.h"

@@ -1,6 +1,7 @@
 #include "operator/ops/fully_connected_rules.h"
 
 #include <algorithm>
+
 #include "base/error.h"
 #include "operator/attributes.h"
 #include "operator/ops/affine.h"

@@ -1,6 +1,7 @@
 #include "primitive/inverted_residual.h"
 
 #include <algorithm>
+
 #include "dnnl_ops/ops/inverted_residual.h"
 #include "operator/ops/convolution_rules.h"
 #include "operator/ops/fusion.h"

@@ -1,9 +1,9 @@
 // softmax and log_softmax.
 #include "primitive/softmax.h"
 
+#include <algorithm>
 #include <cmath>
 
-#include <algorithm>
 #include "dnnl_ops/ops/softmax.h"
 #include "operator/ops/prelude.h"
 

@@ -1,8 +1,8 @@
 #include "operator/ops/quantization/arguments.h"
 
+#include <algorithm>
 #include <cmath>
 
-#include <algorithm>
 #include "base/error.h"
 
 namespace dnnl_ops::quantization {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+
 #include "kernels/int8/epilogue.h"
 #include "operator/attributes.h"
 #include "operator/call.h"
