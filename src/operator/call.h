@@ -38,6 +38,7 @@ class Call : public Node {
   ~Call();
 
   const OpContext& ctx() const { return ctx_; }
+  MathMode math_mode() const { return ctx_.math_mode ? *ctx_.math_mode : GetMathMode(); }
   // For kernels that have no 16-bit or float8 form: from here on, all such arrays are read and
   // written as float32 copies, and rounded once at the end.
   void Widen() { widens_ = true; }

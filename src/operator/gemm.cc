@@ -26,6 +26,7 @@ void Run(const GemmCall& call, Scale alpha, Scale beta) {
   MatmulDesc desc = call.RowMajor();
   desc.dtype = TypeFlagOf<In>();
   desc.c_dtype = TypeFlagOf<Out>();
+  desc.math = GetMathMode();
   desc.accumulate = beta != 0 ? 1 : 0;
   RunMatmul(desc, call.b, {call.a}, nullptr, call.c, {alpha, beta});
 }

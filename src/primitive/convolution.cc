@@ -27,7 +27,8 @@ using conv::Direction;
 
 struct Pass : ConvolutionDesc {
   Direction direction;
-  int32_t unused = 0;  // A cache key has no padding.
+  // The float32 input would be widened from bfloat16, which a kernel may take instead.
+  int32_t offers_bfloat16 = 0;
 
   Correlation AsCorrelation() const { return {shape, direction}; }
 };
@@ -37,6 +38,7 @@ class Correlate : public Primitive {
   using Desc = Pass;
   virtual void Run(const void* in, const Weights& weights, const void* bias, void* out,
                    const Epilogue& epilogue) const = 0;
+  virtual bool takes_bfloat16() const { return false; }
 };
 
 CorrelationArgs Float32Args(const void* in, const Weights& weights, const void* bias, void* out,
@@ -67,11 +69,13 @@ int64_t PackVariant(const Plan& /*plan*/) {
   return 0;
 }
 int64_t PackVariant(const conv::Depthwise& plan) { return plan.slot_channels(); }
-int64_t PackVariant(const conv::Direct& plan) { return plan.chunk_depth(); }
+int64_t PackVariant(const conv::Direct& plan) {
+  return plan.paired() ? -plan.chunk_depth() : plan.chunk_depth();
+}
 
 // A plan that reads its weights from a whole pack.
 template <typename Plan, PackKind kKind>
-class Packed final : public Correlate {
+class Packed : public Correlate {
  public:
   template <typename... PlanArgs>
   Packed(const Pass& pass, Target target, PlanArgs&&... plan_args)
@@ -93,11 +97,17 @@ class Packed final : public Correlate {
   PackFormat format_;
 };
 
+class PairedDirect final : public Packed<conv::Direct, PackKind::kDirect> {
+ public:
+  using Packed::Packed;
+  bool takes_bfloat16() const override { return true; }
+};
+
 class Winograd final : public Correlate {
  public:
   Winograd(Correlation correlation, const std::vector<conv::winograd::Tiling>& tilings,
            Target target)
-      : correlation_(std::move(correlation)), direct_(correlation_, target) {
+      : correlation_(std::move(correlation)), direct_(correlation_, false, target) {
     std::vector<int64_t> details{correlation_.backward ? 1 : 0, correlation_.groups};
     int64_t floats = 0;
     for (const conv::winograd::Tiling& tiling : tilings) {
@@ -218,28 +228,41 @@ Attempt<Correlate> TryScatter(const Pass& pass, Target target) {
                                                                      pass.direction);
 }
 
+bool CanPair(const Pass& pass, Target target) {
+  const bool forward = pass.direction == Direction::kForward;
+  const int64_t ins = forward ? pass.shape.SrcPerGroup() : pass.shape.DstPerGroup();
+  const int64_t outs = forward ? pass.shape.DstPerGroup() : pass.shape.SrcPerGroup();
+  return pass.offers_bfloat16 != 0 && pass.math == MathMode::kFast && ins % 2 == 0 &&
+         brgemm::MultipliesPairs(target, brgemm::Addressing::kTable, outs);
+}
+
 Attempt<Correlate> TryWinograd(const Pass& pass, Target target) {
   using conv::winograd::Task;
   if (pass.math == MathMode::kStrict) return "strict math";
   Correlation correlation = pass.AsCorrelation();
   const Task task = pass.keeps_packs != 0 ? Task::kKeptFilters : Task::kFreshFilters;
-  const auto tilings = ChooseTilings(correlation, task, target.isa);
+  const auto tilings = ChooseTilings(correlation, task, target.isa, CanPair(pass, target));
   if (tilings.empty()) return "it would not be faster";
   return std::make_unique<Winograd>(std::move(correlation), tilings, target);
 }
 
+Attempt<Correlate> TryPairedDirect(const Pass& pass, Target target) {
+  if (!CanPair(pass, target)) return "no gain from pairs";
+  return std::make_unique<PairedDirect>(pass, target, pass.AsCorrelation(), true);
+}
+
 Attempt<Correlate> TryDirect(const Pass& pass, Target target) {
   return std::make_unique<Packed<conv::Direct, PackKind::kDirect>>(pass, target,
-                                                                   pass.AsCorrelation());
+                                                                   pass.AsCorrelation(), false);
 }
 
 constexpr Implementation<Correlate> kImplementations[] = {
     {"convolution:float64", Engine::kScalar, &TryFloat64},
     {"depthwise", Engine::kGenerated, &TryDepthwise},
     {"gather", Engine::kGenerated, &TryGather},
-
     {"scatter", Engine::kGenerated, &TryScatter},
     {"winograd", Engine::kGenerated, &TryWinograd},
+    {"direct-pairs", Engine::kGenerated, &TryPairedDirect},
     {"direct", Engine::kGenerated, &TryDirect},
 };
 
@@ -264,17 +287,22 @@ void RunWidened(const Pass& pass, const void* in, const Weights& weights, const 
   float* wide_out = scratch.Take<float>(images * out_size);
   Pass part = pass;
   part.dtype = kFloat32;
+  part.offers_bfloat16 = pass.dtype == kBfloat16 ? 1 : 0;
   for (int64_t image = 0; image < shape.batch; image += images) {
     part.shape.batch = Min(images, shape.batch - image);
-    RunCast(pass.dtype, static_cast<const uint16_t*>(in) + image * in_size, kFloat32, wide_in,
-            part.shape.batch * in_size);
+    const auto primitive = GetPrimitive(part, kImplementations);
+    const void* source = static_cast<const uint16_t*>(in) + image * in_size;
+    if (!primitive->takes_bfloat16()) {
+      RunCast(pass.dtype, source, kFloat32, wide_in, part.shape.batch * in_size);
+      source = wide_in;
+    }
     Epilogue wide = epilogue;
     if (epilogue.sum != nullptr) {
       RunCast(pass.dtype, static_cast<const uint16_t*>(epilogue.sum) + image * out_size, kFloat32,
               wide_out, part.shape.batch * out_size);
       wide.sum = wide_out;
     }
-    GetPrimitive(part, kImplementations)->Run(wide_in, weights, bias, wide_out, wide);
+    primitive->Run(source, weights, bias, wide_out, wide);
     RunCast(kFloat32, wide_out, pass.dtype, static_cast<uint16_t*>(out) + image * out_size,
             part.shape.batch * out_size);
   }
@@ -300,7 +328,9 @@ void Run(const Pass& pass, const void* in, const Weights& weights, const void* b
              {0, outs, 1},
              pass.dtype,
              0,
-             pass.dtype},
+             pass.dtype,
+             0,
+             pass.math},
             in, weights, bias, out, {}, epilogue);
 }
 

@@ -88,9 +88,9 @@ constexpr Implementation<Int8Convolution> kImplementations[] = {
     {"int8-sliding", Engine::kVector, &TrySliding},
     {"int8-depthwise", Engine::kVector, &TryDepthwise},
     {"int8-dots", Engine::kVector, &TryDots},
-    {"int8-vnni", Engine::kVector, &TryVnni},
     {"int8-tiles-4x4", Engine::kVector, &TryTiles<4>},
     {"int8-tiles-2x2", Engine::kVector, &TryTiles<2>},
+    {"int8-vnni", Engine::kVector, &TryVnni},
     {"int8-direct", Engine::kVector, &TryDirect},
 };
 

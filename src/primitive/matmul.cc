@@ -161,14 +161,20 @@ class GemmMatmul final : public Matmul {
  public:
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
     if (desc.dtype == kFloat64) return "float64";
-    return std::make_unique<GemmMatmul>(desc, target);
+    return std::make_unique<GemmMatmul>(desc, target, false);
+  }
+  static Attempt<Matmul> TryPaired(const Desc& desc, Target target) {
+    if (desc.math == MathMode::kStrict) return "strict math";
+    if (!brgemm::Gemm::GainsFromPairs(ShapeOf(desc), target)) return "no gain from pairs";
+    return std::make_unique<GemmMatmul>(desc, target, true);
   }
 
-  GemmMatmul(const Desc& desc, Target target)
-      : gemm_(ShapeOf(desc), target),
-        format_(MakePackFormat(PackKind::kMatmul, target.isa, gemm_.PackedFloats(),
-                               {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column,
-                                gemm_.chunk_depth(), desc.dtype})),
+  GemmMatmul(const Desc& desc, Target target, bool paired)
+      : gemm_(ShapeOf(desc), target, paired),
+        format_(
+            MakePackFormat(PackKind::kMatmul, target.isa, gemm_.PackedFloats(),
+                           {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column,
+                            gemm_.chunk_depth(), paired ? brgemm::kBfloat16Pairs : desc.dtype})),
         accumulate_(desc.accumulate != 0) {}
 
   void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
@@ -229,6 +235,7 @@ class EigenMatmul final : public Matmul {
 constexpr Implementation<Matmul> kImplementations[] = {
     {"dots", Engine::kVector, &DotsMatmul::TryCreate},
     {"row-sum", Engine::kVector, &RowSumMatmul::TryCreate},
+    {"gemm-pairs", Engine::kGenerated, &GemmMatmul::TryPaired},
     {"gemm", Engine::kGenerated, &GemmMatmul::TryCreate},
     {"matmul:float64", Engine::kScalar, &EigenMatmul::TryCreate},
 };

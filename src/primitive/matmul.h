@@ -22,6 +22,9 @@ struct MatmulDesc {
   // Beside a 16-bit dtype: the type of c, which is that or float32, and whether a is float32.
   int32_t c_dtype = kFloat32;
   int32_t float32_a = 0;
+  // Fast math may multiply bfloat16 in pairs.
+  MathMode math = MathMode::kStrict;
+  int32_t unused = 0;  // A cache key has no padding.
 };
 
 // c = alpha * (a * b + bias), plus beta * c if the descriptor accumulates.

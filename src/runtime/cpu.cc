@@ -33,6 +33,10 @@ void DetectFeatures([[maybe_unused]] Cpu* cpu) {
       features.has(Features::tAVX512DQ) && features.has(Features::tAVX512VL)) {
     cpu->isa = Isa::kAvx512;
     cpu->avx512_vnni = features.has(Features::tAVX512_VNNI);
+    // Zen 4 issues them at the rate of FMAs. Other makers' CPUs have not been timed.
+    const bool amd = features.has(Features::tAMD);
+    cpu->fast_bfloat16_pairs = amd && features.has(Features::tAVX512_BF16);
+    cpu->splits_wide_vectors = amd && features.displayFamily == 0x19;
   }
 #endif
 #endif
@@ -95,6 +99,8 @@ Isa BestIsaUpTo(Isa limit) {
   // Of the sets below a CPU's best, NEON alone belongs to another architecture.
   return limit == Isa::kNeon ? Isa::kPortable : limit;
 }
+
+int FmasPerCycle(Isa isa) { return isa == Isa::kAvx512 && HostCpu().splits_wide_vectors ? 1 : 2; }
 
 bool ComesFromMemory(int64_t floats) {
   return floats * int64_t{sizeof(float)} > HostCpu().l3_bytes / 6;

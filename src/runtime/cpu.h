@@ -19,6 +19,10 @@ struct Cpu {
   Isa isa = kBaselineIsa;
   // AVX-512's products of four bytes at once.
   bool avx512_vnni = false;
+  // AVX-512's products of two bfloat16 at once, where they are faster than two float32 products.
+  bool fast_bfloat16_pairs = false;
+  // Whether a 512-bit instruction takes the place of two 256-bit ones, as on Zen 4.
+  bool splits_wide_vectors = false;
   int64_t l1_bytes = int64_t{32} << 10;
   int64_t l2_bytes = int64_t{512} << 10;
   int64_t l3_bytes = int64_t{8} << 20;
@@ -31,6 +35,9 @@ Isa BestIsaUpTo(Isa limit);
 
 // Takes the sizes that a folder such as Linux's /sys/devices/system/cpu/cpu0/cache gives.
 void ReadCacheSizes(const char* folder, Cpu* cpu);
+
+// How many vectors of `isa` a core multiplies and adds in a cycle.
+int FmasPerCycle(Isa isa);
 
 // Whether an array of this many floats is unlikely to be found in the caches, which others share.
 bool ComesFromMemory(int64_t floats);

@@ -31,6 +31,30 @@ int64_t ChooseChunkDepth(const Correlation& c) {
   return Min(c.in_per_group, RoundUp(EvenChunk(c.in_per_group, most), 16));
 }
 
+Correlation InPairsIf(bool paired, Correlation c) {
+  if (paired) c.in_per_group /= 2;
+  return c;
+}
+
+// The plain weights of a correlation whose input channels are pairs.
+const float* PairWeights(const Correlation& c, const float* weights, Scratch& scratch) {
+  const int64_t count = c.InChannels() * c.out_per_group * c.Taps();
+  const int64_t run = c.WeightOffset(0, 1, 0);
+  float* pairs = scratch.Take<float>(count);
+  ParallelFor(count / run, count, [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin * run; first < end * run; first += run) {
+      for (int64_t at = first; at < first + run; ++at) {
+        uint32_t even, odd;
+        std::memcpy(&even, weights + first + at, sizeof(even));
+        std::memcpy(&odd, weights + first + at + run, sizeof(odd));
+        const uint32_t pair = even >> 16 | (odd & 0xffff0000);
+        std::memcpy(pairs + at, &pair, sizeof(pair));
+      }
+    }
+  });
+  return pairs;
+}
+
 void Activate(const Activation& function, const Correlation& c, const Phase& phase, Range pixels,
               Range channels, float* out) {
   const Sweep& width = phase.axes[2];
@@ -51,10 +75,12 @@ struct Direct::Table {
   const int64_t* low_tiles;
 };
 
-Direct::Direct(Correlation correlation, Target target)
-    : correlation_(std::move(correlation)),
+Direct::Direct(Correlation correlation, bool paired, Target target)
+    : correlation_(InPairsIf(paired, std::move(correlation))),
+      paired_(paired),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
-      panels_(target, brgemm::Addressing::kTable, correlation_.out_per_group),
+      panels_(target, brgemm::Addressing::kTable, correlation_.out_per_group,
+              paired ? brgemm::kBfloat16Pairs : int{kFloat32}),
       chunk_depth_(ChooseChunkDepth(correlation_)),
       chunks_(CeilDiv(correlation_.in_per_group, chunk_depth_)) {}
 
@@ -68,6 +94,8 @@ int64_t Direct::PackedFloats() const { return ChunkOffset(correlation_.groups, 0
 
 void Direct::Pack(const float* weights, float* packed) const {
   const Correlation& c = correlation_;
+  Scratch scratch;
+  if (paired_) weights = PairWeights(c, weights, scratch);
   ParallelFor(c.groups * panels_.count(), PackedFloats() / 2, [&](int64_t begin, int64_t end) {
     for (int64_t unit = begin; unit < end; ++unit) {
       const int64_t group = unit / panels_.count();
@@ -184,9 +212,10 @@ void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks
   const int64_t count = panels_.count();
   const bool far_input = ComesFromMemory(c.InChannels() * FlatIndex(c.in_size, c.batch, 0, 0, 0));
   Scratch scratch;
-  float* zeros = scratch.Take<float>(c.InChannels());
-  std::memset(zeros, 0, c.InChannels() * sizeof(float));
-  const int64_t zeros_offset = static_cast<int64_t>(reinterpret_cast<uintptr_t>(zeros) -
+  // With one more on each side, since pairs need not be aligned as floats are.
+  float* zeros = scratch.Take<float>(c.InChannels() + 2);
+  std::memset(zeros, 0, (c.InChannels() + 2) * sizeof(float));
+  const int64_t zeros_offset = static_cast<int64_t>(reinterpret_cast<uintptr_t>(zeros + 1) -
                                                     reinterpret_cast<uintptr_t>(args.in)) /
                                int64_t{sizeof(float)};
 

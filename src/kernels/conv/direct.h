@@ -12,11 +12,15 @@ namespace dnnl_ops::conv {
 
 class Direct {
  public:
-  Direct(Correlation correlation, Target target);
+  // If `paired`, the input is bfloat16 with an even number of channels a group, which are
+  // multiplied in pairs (gemm/pairs.h). The weights are still given as float32, and must hold
+  // bfloat16 values.
+  Direct(Correlation correlation, bool paired, Target target);
 
   // [group][panel][chunk][tap][input channel][width], which is the order in which it is read.
   int64_t PackedFloats() const;
   int64_t chunk_depth() const { return chunk_depth_; }
+  bool paired() const { return paired_; }
   void Pack(const float* weights, float* packed) const;
   // Needs args.packed.
   void Run(const CorrelationArgs& args) const;
@@ -33,7 +37,9 @@ class Direct {
   int64_t RowsPerTap() const { return chunk_depth_ | 1; }
   int64_t ChunkOffset(int64_t group, int64_t panel, int64_t chunk) const;
 
+  // Its input channels count pairs, if they are paired.
   Correlation correlation_;
+  bool paired_;
   const brgemm::PackKernels& pack_;
   brgemm::Panels panels_;
   int64_t chunk_depth_;

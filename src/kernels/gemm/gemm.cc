@@ -14,6 +14,9 @@ constexpr int64_t kMostPanelsAtOnce = 64;
 // Bounds the float32 sums that a thread keeps of a C in another type.
 constexpr int64_t kMostStagedSums = 1 << 20;
 
+// A copy of B does not pay if it is used only so many times.
+constexpr int64_t kFewRows = 16;
+
 // A share of L2, in floats.
 int64_t L2Share(int64_t percent) {
   return HostCpu().l2_bytes / int64_t{sizeof(float)} * percent / 100;
@@ -45,6 +48,11 @@ Addressing AddressingOf(const GemmShape& shape) {
   return shape.a.column != 1 ? Addressing::kColumnMajor : Addressing::kRowMajor;
 }
 
+GemmShape InPairs(GemmShape shape) {
+  shape.k = CeilDiv(shape.k, 2);
+  return shape;
+}
+
 std::optional<Panels> NarrowPanels(const GemmShape& shape, Target target) {
   if (shape.b_dtype == kFloat32) return std::nullopt;
   const Panels panels(target, AddressingOf(shape), shape.n, shape.b_dtype);
@@ -53,48 +61,67 @@ std::optional<Panels> NarrowPanels(const GemmShape& shape, Target target) {
 
 }  // namespace
 
-Gemm::Gemm(const GemmShape& shape, Target target)
-    : shape_(shape),
+bool Gemm::GainsFromPairs(const GemmShape& shape, Target target) {
+  return shape.a_dtype == kBfloat16 && shape.b_dtype == kBfloat16 &&
+         (shape.b.column != 1 || shape.m > kFewRows) &&
+         MultipliesPairs(target, AddressingOf(shape), shape.n);
+}
+
+Gemm::Gemm(const GemmShape& shape, Target target, bool paired)
+    : shape_(paired ? InPairs(shape) : shape),
+      elements_(shape.k),
+      pairs_(paired ? &KernelsFor<PairKernels>(target.isa) : nullptr),
       pack_(KernelsFor<PackKernels>(target.isa)),
       widen_(KernelsFor<WidenKernels>(target.isa)),
       a_column_major_(shape.a.column != 1),
-      panels_(target, AddressingOf(shape), shape.n),
-      narrow_panels_(NarrowPanels(shape, target)),
-      splits_(ChooseSplits(shape)),
-      chunk_depth_(ChooseChunkDepth(shape, splits_)),
-      chunks_(CeilDiv(shape.k, chunk_depth_)),
-      most_depth_(Min(shape.k, chunk_depth_)),
+      a_fits_(paired ? !a_column_major_ && shape.k % 2 == 0 && shape.a.row % 2 == 0
+                     : shape.a_dtype == kFloat32),
+      panels_(target, AddressingOf(shape), shape.n, paired ? kBfloat16Pairs : int{kFloat32}),
+      narrow_panels_(paired ? std::nullopt : NarrowPanels(shape, target)),
+      splits_(ChooseSplits(shape_)),
+      chunk_depth_(ChooseChunkDepth(shape_, splits_)),
+      chunks_(CeilDiv(shape_.k, chunk_depth_)),
+      most_depth_(Min(shape_.k, chunk_depth_)),
       most_rows_(Clamp(L2Share(45) / most_depth_, kBandRows, 480)),
       cached_columns_(L2Share(25) / most_depth_),
-      cycles_(shape.batch * (shape.m + 4) * panels_.padded_columns() * (shape.k + 4) / 16),
-      // A copy does not pay if it is used only a few times.
-      reads_b_in_place_(shape.b.column == 1 && (shape.m <= 16 || shape.b.row <= kCloseRows) &&
+      cycles_(shape.batch * (shape.m + 4) * panels_.padded_columns() * (shape_.k + 4) / 16),
+      reads_b_in_place_(shape.b.column == 1 && (shape.m <= kFewRows || shape.b.row <= kCloseRows) &&
                         (shape.b_dtype == kFloat32 || narrow_panels_)),
       tiny_(cycles_ < 2000 && shape.batch == 1 && chunks_ == 1 && !a_column_major_ &&
             shape.a_dtype == kFloat32),
       fetches_chunks_(a_column_major_ && shape.b.column == 1 &&
-                      ComesFromMemory(shape.k * (shape.a.column + shape.b.row))),
+                      ComesFromMemory(shape_.k * (shape.a.column + shape.b.row))),
       fetches_matrices_(chunks_ == 1 && shape.a.batch + shape.b.batch <= L2Share(30) &&
                         ComesFromMemory(shape.batch * (shape.a.batch + shape.b.batch))),
-      fetches_a_(!fetches_matrices_ && !a_column_major_ && shape.a_dtype == kFloat32 &&
-                 FetchesRows(shape)) {}
+      fetches_a_(!fetches_matrices_ && !a_column_major_ && a_fits_ && FetchesRows(shape_)) {}
 
 Range Gemm::Chunk(int64_t index) const {
   return {index * chunk_depth_, Min(shape_.k, (index + 1) * chunk_depth_)};
 }
 
-// Panel after panel, each `depth` rows of its own width. `b` starts at column 0.
-void Gemm::PackBlock(const TypedMatrix& b, int64_t depth, Range panels, float* packed) const {
+// Panel after panel, each with the rows of `depth` at its own width. `b` is the whole matrix.
+void Gemm::PackBlock(const TypedMatrix& b, Range depth, Range panels, float* packed) const {
+  const Range rows = Elements(depth);
   const Range usual = panels_.Usual(panels);
-  const int64_t panel_floats = depth * panels_.usual_width();
+  const int64_t width = panels_.usual_width();
+  const int64_t panel_floats = depth.size() * width;
   if (usual.size() > 0) {
-    widen_.pack_panels(b.From(0, panels_.Begin(usual.begin)), depth, usual.size(), packed,
-                       panel_floats);
+    const TypedMatrix from = b.From(rows.begin, panels_.Begin(usual.begin));
+    pairs_ != nullptr
+        ? pairs_->pair_rows(from, rows.size(), width, packed, width, usual.size(), panel_floats)
+        : widen_.pack_panels(from, rows.size(), usual.size(), packed, panel_floats);
   }
   if (usual.end < panels.end) {
-    widen_.pack(b.From(0, panels_.Begin(usual.end)), depth, panels_[usual.end].columns(),
-                packed + usual.size() * panel_floats, panels_[usual.end].width());
+    const PanelKernel& last = panels_[usual.end];
+    PackRows(b.From(rows.begin, panels_.Begin(usual.end)), rows.size(), last.columns(),
+             packed + usual.size() * panel_floats, last.width());
   }
+}
+
+void Gemm::PackRows(const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
+                    int64_t to_stride) const {
+  pairs_ != nullptr ? pairs_->pair_rows(from, rows, columns, to, to_stride, 1, 0)
+                    : widen_.pack(from, rows, columns, to, to_stride);
 }
 
 // [batch][chunk][panel][depth][width]
@@ -112,14 +139,14 @@ void Gemm::PackB(const void* b, float* packed) const {
     for (int64_t index = 0; index < shape_.batch * chunks_; ++index) {
       const int64_t batch = index / chunks_;
       const Range depth = Chunk(index % chunks_);
-      TypedMatrix matrix = first.From(depth.begin, 0);
+      TypedMatrix matrix = first;
       matrix.data = matrix.Advance(batch * shape_.b.batch);
       if (wide == nullptr) {
-        PackBlock(matrix, depth.size(), {begin, end}, packed + PackedOffset(batch, depth, begin));
+        PackBlock(matrix, depth, {begin, end}, packed + PackedOffset(batch, depth, begin));
         continue;
       }
       for (int64_t panel = begin; panel < end; ++panel) {
-        PackBlock(matrix, depth.size(), {panel, panel + 1}, wide);
+        PackBlock(matrix, depth, {panel, panel + 1}, wide);
         widen_.deliver(wide, 0, 1, depth.size() * panels_[panel].width(),
                        {packed + PackedOffset(batch, depth, panel), 0, shape_.b_dtype});
       }
@@ -131,7 +158,7 @@ bool Gemm::StagesA(const GemmArgs& args) const {
   // Columns that are far apart would each take a cache line and a page for a few elements, and
   // those a multiple of 512 bytes apart would share a few cache sets.
   const bool awkward = shape_.a.column > 256 || shape_.a.column % 128 == 0;
-  return args.computed_a != nullptr || shape_.a_dtype != kFloat32 || (a_column_major_ && awkward);
+  return args.computed_a != nullptr || !a_fits_ || (a_column_major_ && awkward);
 }
 
 Destination Gemm::DestinationOf(const GemmArgs& args, int64_t batch) const {

@@ -5,12 +5,14 @@
 //
 // Sums are float32. A 16-bit A is widened a block at a time, and so is a 16-bit B that is packed on
 // the way; one that is packed beforehand or read in place is widened by the microkernel.
+// Where bfloat16 is multiplied in pairs instead, all depths count pairs.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 
 #include "kernels/gemm/block.h"
+#include "kernels/gemm/pairs.h"
 #include "kernels/gemm/widen.h"
 
 namespace dnnl_ops::brgemm {
@@ -70,9 +72,12 @@ constexpr int64_t CyclesToShare(int64_t cycles) { return cycles < 12000 ? 0 : cy
 
 class Gemm {
  public:
-  Gemm(const GemmShape& shape, Target target);
+  static bool GainsFromPairs(const GemmShape& shape, Target target);
 
-  // The packed form depends on the ISA, on batch, n and k, on chunk_depth() and on its size.
+  Gemm(const GemmShape& shape, Target target, bool paired = false);
+
+  // The packed form depends on the ISA, on batch, n and k, on pairing, on chunk_depth() and on its
+  // size.
   int64_t chunk_depth() const { return chunk_depth_; }
   int64_t PackedFloats() const { return PackedOffset(shape_.batch, {0, 0}, 0); }
   void PackB(const void* b, float* packed) const;
@@ -84,8 +89,14 @@ class Gemm {
   // The kernels for a B that is in its own type, if they can read it so.
   const Panels& OwnPanels() const { return narrow_panels_ ? *narrow_panels_ : panels_; }
   Range Chunk(int64_t index) const;
+  Range Elements(Range depth) const {
+    return pairs_ != nullptr ? Range{2 * depth.begin, Min(2 * depth.end, elements_)} : depth;
+  }
   int64_t PackedOffset(int64_t batch, Range depth, int64_t panel) const;
-  void PackBlock(const TypedMatrix& b, int64_t depth, Range panels, float* packed) const;
+  void PackBlock(const TypedMatrix& b, Range depth, Range panels, float* packed) const;
+  // Of a matrix whose rows are the depth.
+  void PackRows(const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
+                int64_t to_stride) const;
   bool StagesA(const GemmArgs& args) const;
   Destination DestinationOf(const GemmArgs& args, int64_t batch) const;
   void AddSplits(const GemmArgs& args, float* partial) const;
@@ -95,9 +106,15 @@ class Gemm {
   void RunOnWorkers(const GemmArgs& args, int workers, float* partial) const;
 
   GemmShape shape_;
+  // Of the whole depth.
+  int64_t elements_;
+  // Null unless the operands are paired.
+  const PairKernels* pairs_;
   const PackKernels& pack_;
   const WidenKernels& widen_;
   bool a_column_major_;
+  // Whether the microkernel can read A's elements as they are.
+  bool a_fits_;
   Panels panels_;
   std::optional<Panels> narrow_panels_;
   // A small result of a deep product is summed in this many parts, which threads can share.

@@ -6,6 +6,7 @@
 // to tile lives on the stack.
 #include <cstddef>
 
+#include "base/element_type.h"
 #include "base/integer.h"
 #include "dnnl_ops/types.h"
 #include "kernels/gemm/tile.h"
@@ -65,12 +66,16 @@ class Generator : public Assembler {
 
   int VectorBytes() const { return lanes_ * kFloatBytes; }
   int RowBytes() const { return vectors_ * VectorBytes(); }
-  int BytesOfB(int elements) const { return elements * (b_dtype_ == kFloat32 ? kFloatBytes : 2); }
+  int BytesOfB(int elements) const { return elements * (IsHalf(b_dtype_) ? 2 : kFloatBytes); }
   bool IsPartial(int vector) const { return tail_ != 0 && vector == vectors_ - 1; }
 
   Xbyak::Xmm Sum(int row, int vector) const { return Vector(row * vectors_ + vector); }
   Xbyak::Xmm RowOfB(int vector) const { return Vector(rows_ * vectors_ + vector); }
   Xbyak::Xmm ElementOfA() const { return Vector((rows_ + 1) * vectors_); }
+  // Where a 512-bit instruction is split in two, a short tail costs half as much in 256 bits.
+  Xbyak::Xmm Fitted(const Xbyak::Xmm& whole, int vector) const {
+    return IsPartial(vector) && tail_ <= 8 ? Xbyak::Xmm(Xbyak::Ymm(whole.getIdx())) : whole;
+  }
   static Reg64 RowOfA(int row) { return Reg64(Xbyak::Operand::R8 + row); }
 
   static Reg64 AheadOfA() { return RowOfA(kMostRows - 1); }
@@ -232,10 +237,23 @@ class Generator : public Assembler {
 
   void LoadB(int vector) {
     const Address from = ptr[b_ + BytesOfB(vector * lanes_)];
-    if (b_dtype_ == kFloat32) return vmovups(RowOfB(vector), from);
-    if (b_dtype_ == kFloat16) return vcvtph2ps(RowOfB(vector), from);
-    vpmovzxwd(RowOfB(vector), from);
-    vpslld(RowOfB(vector), RowOfB(vector), 16);
+    const Xbyak::Xmm to = Fitted(RowOfB(vector), vector);
+    if (!IsHalf(b_dtype_)) return vmovups(to, from);
+    if (b_dtype_ == kFloat16) return vcvtph2ps(to, from);
+    vpmovzxwd(to, from);
+    vpslld(to, to, 16);
+  }
+
+  void AddProduct(int row, int vector, const Xbyak::Operand& a) {
+    const Xbyak::Xmm sum = Fitted(Sum(row, vector), vector);
+    const Xbyak::Xmm b = Fitted(RowOfB(vector), vector);
+    b_dtype_ == kBfloat16Pairs ? vdpbf16ps(sum, b, a) : vfmadd231ps(sum, b, a);
+  }
+
+  void AddRow(int row, const RegExp& a) {
+    if (wide_ && vectors_ == 1) return AddProduct(row, 0, ptr_b[a]);
+    vbroadcastss(ElementOfA(), ptr[a]);
+    for (int v = 0; v < vectors_; ++v) AddProduct(row, v, Fitted(ElementOfA(), v));
   }
 
   void AddSteps(int steps, Fetch fetch) {
@@ -253,8 +271,7 @@ class Generator : public Assembler {
         if (fetch == Fetch::kStreamAndRows && row % kUnroll == step) {
           prefetcht1(ptr[RowOfA(row) + AheadOfA()]);
         }
-        vbroadcastss(ElementOfA(), ptr[AddressOfA(row, step)]);
-        for (int v = 0; v < vectors_; ++v) vfmadd231ps(Sum(row, v), RowOfB(v), ElementOfA());
+        AddRow(row, AddressOfA(row, step));
       }
       if (column_major_) add(RowOfA(0), a_stride_bytes_);
     }

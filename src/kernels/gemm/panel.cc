@@ -3,6 +3,7 @@
 #include <map>
 #include <tuple>
 
+#include "base/element_type.h"
 #include "runtime/lock.h"
 
 namespace dnnl_ops::brgemm {
@@ -80,10 +81,15 @@ void PanelKernel::RunRows(TileArgs& args, const RowTiles& tiles, int64_t prefetc
 }
 
 Panels::Panels(Target target, Addressing addressing, int64_t columns, int b_dtype)
-    : narrow_(b_dtype != kFloat32),
+    : narrow_(IsHalf(b_dtype)),
       usual_width_(int64_t{UsualVectors(target.isa)} * VectorLanes(target.isa)),
       count_(Max(1, CeilDiv(Max(0, columns - VectorLanes(target.isa)), usual_width_))),
       last_(target, addressing, columns - (count_ - 1) * usual_width_, b_dtype),
       usual_(count_ == 1 ? last_ : PanelKernel(target, addressing, usual_width_, b_dtype)) {}
+
+bool MultipliesPairs(Target target, Addressing addressing, int64_t columns) {
+  return target.isa == Isa::kAvx512 && HostCpu().fast_bfloat16_pairs &&
+         Panels(target, addressing, columns, kBfloat16Pairs).exist();
+}
 
 }  // namespace dnnl_ops::brgemm

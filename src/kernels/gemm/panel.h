@@ -36,7 +36,7 @@ struct RowTiles {
 // The microkernels for one width of panel. All heights are made at once, and serve every problem.
 class PanelKernel {
  public:
-  // A 16-bit B is not for kTable, and needs generated code: see exists().
+  // A B that is widened is not for kTable. Only float32 does without generated code: see exists().
   PanelKernel(Target target, Addressing addressing, int64_t columns, int b_dtype = kFloat32);
 
   bool exists() const { return tiles_.by_rows[0] != nullptr; }
@@ -104,5 +104,8 @@ class Panels {
   PanelKernel last_;
   PanelKernel usual_;
 };
+
+// Whether panels of kBfloat16Pairs exist, and are the fastest way.
+bool MultipliesPairs(Target target, Addressing addressing, int64_t columns);
 
 }  // namespace dnnl_ops::brgemm

@@ -107,18 +107,21 @@ Upcoming Region::FindUpcoming(Range depth) const {
 }
 
 void Region::SetA(Range rows, Range depth, Block* block) const {
-  const TypedMatrix a = a_.From(rows.begin, depth.begin);
+  const Range elements = plan_.Elements(depth);
+  const TypedMatrix a = a_.From(rows.begin, elements.begin);
   block->args.a = staged_a_;
   block->args.a_stride = staged_a_stride_;
   if (args_.computed_a != nullptr) {
     args_.computed_a->Fill(extent_.batch, rows, depth, staged_a_, staged_a_stride_);
   } else if (staged_a_ == nullptr) {
     block->args.a = a.Floats().data;
-    block->args.a_stride = plan_.a_column_major_ ? a.column_stride : a.row_stride;
+    block->args.a_stride =
+        (plan_.a_column_major_ ? a.column_stride : a.row_stride) * a.element_bytes() / 4;
   } else if (plan_.a_column_major_) {
-    plan_.widen_.pack(a.Transposed(), depth.size(), rows.size(), staged_a_, staged_a_stride_);
+    plan_.PackRows(a.Transposed(), elements.size(), rows.size(), staged_a_, staged_a_stride_);
   } else {
-    plan_.widen_.pack(a, rows.size(), depth.size(), staged_a_, staged_a_stride_);
+    const auto pack = plan_.pairs_ != nullptr ? plan_.pairs_->pair_columns : plan_.widen_.pack;
+    pack(a, rows.size(), elements.size(), staged_a_, staged_a_stride_);
   }
   block->a_row_stride = plan_.a_column_major_ ? 1 : block->args.a_stride;
 }
@@ -177,7 +180,7 @@ void Region::RunOnFreshB(Block block, Range depth, bool first_rows) const {
   float* packed =
       own_b_ +
       (keeps ? panels_.Width({extent_.panels.begin, block.panels.begin}) * depth.size() : 0);
-  if (first_rows) plan_.PackBlock(b_.From(depth.begin, 0), depth.size(), block.panels, packed);
+  if (first_rows) plan_.PackBlock(b_, depth, block.panels, packed);
   block.args.b = packed;
   if (!first_rows) block.next_b = packed + panels_.Width(block.panels) * depth.size();
   RunPacked(panels_, block);
@@ -191,7 +194,7 @@ void Region::RunOnUnpackedB(Block block, Range depth) const {
     Block odd = block;
     odd.SkipPanels(panels_, usual.size());
     odd.args.b = own_b_;
-    plan_.PackBlock(b, depth.size(), odd.panels, own_b_);
+    plan_.PackBlock(b_, depth, odd.panels, own_b_);
     RunPanelByPanel(panels_, odd);
   }
   // Long rows are streamed a few at a time, since the hardware follows only so many.
@@ -217,7 +220,7 @@ void Region::Run() {
   const auto [batch, all_rows, panels, chunks] = extent_;
   for (int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
     const Range depth = plan_.Chunk(chunk);
-    Upcoming upcoming = FindUpcoming(depth);
+    Upcoming upcoming = FindUpcoming(plan_.Elements(depth));
     for (int64_t row = all_rows.begin; row < all_rows.end; row += block_rows_) {
       const Range rows{row, Min(all_rows.end, row + block_rows_)};
       Block block{};

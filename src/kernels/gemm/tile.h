@@ -4,7 +4,8 @@
 //   C = clamp(bias + sum over taps of A_tap[rows x depth] * B_tap[depth x columns] + addend)
 //
 // Only the tile is fixed in a kernel. All sizes and strides are arguments, counted in elements.
-// A generated kernel can also read a B of float16 or bfloat16, which it widens in registers.
+// A generated kernel can also read a B of float16 or bfloat16, which it widens in registers, or
+// take both operands as pairs of bfloat16 (pairs.h).
 #pragma once
 
 #include <cstdint>
@@ -63,6 +64,9 @@ struct TileArgs {
 };
 
 using TileFunction = void (*)(const TileArgs* args);
+
+// In place of the type of B: each float of A and of B is two bfloat16 that adjoin in the depth.
+constexpr int kBfloat16Pairs = -2;
 
 constexpr int kUnroll = 4;
 // Each row takes a general register.

@@ -26,7 +26,7 @@ struct TypedMatrix {
   [[gnu::always_inline]] TypedMatrix Transposed() const {
     return {data, column_stride, row_stride, dtype};
   }
-  // Only for float32, and for microkernels that widen.
+  // Only for float32, and for microkernels that widen or take pairs.
   [[gnu::always_inline]] MatrixView Floats() const {
     return {static_cast<const float*>(data), row_stride, column_stride};
   }

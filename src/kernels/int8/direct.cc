@@ -11,12 +11,16 @@ namespace {
 constexpr int64_t kBlockColumns = 64;
 constexpr int64_t kLineUnits = 16;
 
+bool HasNoWindow(const ConvShape& shape) {
+  return std::all_of(std::begin(shape.axes), std::end(shape.axes), [](const ConvAxis& axis) {
+    return axis.taps == 1 && axis.stride == 1 && axis.src == axis.dst;
+  });
+}
+
 // Without a window, all pixels of all images are one line.
 Problem Flattened(Problem problem) {
   ConvShape& shape = problem.shape;
-  for (const ConvAxis& axis : shape.axes) {
-    if (axis.taps > 1 || axis.stride > 1 || axis.src != axis.dst) return problem;
-  }
+  if (!HasNoWindow(shape)) return problem;
   const int64_t pixels = shape.batch * shape.DstPixels();
   shape = {1, shape.groups, shape.src_channels, shape.dst_channels, {{}, {}, {pixels, pixels}}};
   return problem;
@@ -62,6 +66,13 @@ int64_t Direct::ChooseBlockRows() const {
   const int64_t tiles =
       GroupUnits() <= l2_units / 4 ? 8 : Clamp(l2_units / 2 / (row_stride_ * kTileRows), 4, 24);
   return EvenChunk(CeilDiv(rows_, kTileRows), tiles) * kTileRows;
+}
+
+bool Direct::ReadsInPlace(const uint8_t* src) const {
+  const ConvShape& shape = problem_.shape;
+  const int64_t stride = problem_.src_stride;
+  return KeepsZero() && problem_.src_dtype == kUint8 && HasNoWindow(shape) &&
+         (reinterpret_cast<uintptr_t>(src) | stride | depth_) % sizeof(Unit) == 0;
 }
 
 // The panels of each group, and then the sum of each filter if the source keeps its zero point.
@@ -112,6 +123,10 @@ class Direct::Worker {
         bias_(bias),
         channels_(problem_.shape.SrcPerGroup()),
         padding_(operands.src_zero - shift),
+        in_place_(plan.ReadsInPlace(operands.src)),
+        finishes_tiles_(plan.KeepsZero() &&
+                        (problem_.dst_dtype == kInt8 || problem_.dst_dtype == kUint8)),
+        a_stride_(in_place_ ? problem_.src_stride / int64_t{sizeof(Unit)} : plan.row_stride_),
         stage_{nullptr,
                problem_.shape.axes[2].stride * problem_.src_stride,
                operands.src + problem_.SrcBytes(),
@@ -123,12 +138,18 @@ class Direct::Worker {
         window_sums_(scratch_.Take<Sum>(plan.block_rows_)) {}
 
   void Run(int64_t group, Range rows, Range column_blocks) {
-    if (channels_ > 0) CopyWindows(group, rows);
+    const Unit* a = windows_;
+    if (in_place_) {
+      a = reinterpret_cast<const Unit*>(operands_.src) + rows.begin * a_stride_ +
+          group * plan_.units_;
+    } else if (channels_ > 0) {
+      CopyWindows(group, rows);
+    }
     if (plan_.dots_) {
       plan_.format_.fill(0, plan_.row_stride_, windows_, plan_.depth_, rows.size(), 1);
     } else if (operands_.weight_zeros != nullptr) {
       for (int64_t i = 0; i < rows.size(); ++i) {
-        window_sums_[i] = plan_.format_.sum(windows_ + i * plan_.row_stride_, plan_.depth_);
+        window_sums_[i] = plan_.format_.sum(a + i * a_stride_, plan_.depth_);
       }
     }
     const int64_t group_columns = problem_.shape.DstPerGroup();
@@ -136,22 +157,38 @@ class Direct::Worker {
       const int64_t column = block * kBlockColumns;
       const SumBlock sums{sums_, kBlockColumns, rows.size(), group * group_columns + column,
                           Min(kBlockColumns, group_columns - column)};
-      plan_.dots_ ? Dots(sums) : Multiply(sums, group * plan_.GroupUnits() + column * plan_.units_);
+      const int64_t panel = group * plan_.GroupUnits() + column * plan_.units_;
+      plan_.dots_ ? Dots(sums) : Multiply(a, panel, sums, rows.begin);
+      if (finishes_tiles_) continue;
       plan_.epilogue_.finish(operands_.epilogue, sums, operands_.dst, rows.begin,
                              problem_.dst_stride);
     }
   }
 
  private:
-  void Multiply(const SumBlock& block, int64_t first_unit) const {
-    ProductArgs args{windows_,      plan_.row_stride_, panels_ + first_unit,       block.rows,
-                     block.columns, plan_.units_,      bias_ + block.first_column, 0,
-                     sums_,         block.stride};
+  void Multiply(const Unit* a, int64_t panel, const SumBlock& block, int64_t first_row) const {
+    ProductArgs args{a,
+                     a_stride_,
+                     panels_ + panel,
+                     block.rows,
+                     block.columns,
+                     plan_.units_,
+                     bias_ + block.first_column,
+                     0,
+                     sums_,
+                     block.stride};
     if (operands_.weight_zeros != nullptr) {
       plan_.kernels_.subtract_zeros(args, window_sums_,
                                     operands_.weight_zeros + block.first_column);
       args.start = sums_;
       args.start_stride = block.stride;
+    }
+    if (finishes_tiles_) {
+      args.epilogue = &operands_.epilogue;
+      args.first_column = block.first_column;
+      args.dst = static_cast<uint8_t*>(operands_.dst) + first_row * problem_.dst_stride +
+                 block.first_column;
+      args.dst_stride = problem_.dst_stride;
     }
     plan_.format_.multiply(args);
   }
@@ -226,6 +263,9 @@ class Direct::Worker {
   const Sum* bias_;
   int64_t channels_;
   int32_t padding_;
+  bool in_place_;
+  bool finishes_tiles_;
+  int64_t a_stride_;
   StageArgs stage_;
   Scratch scratch_;
   Unit* windows_;

@@ -1,5 +1,6 @@
 // Any 8-bit convolution as a matrix product. The windows of a block of outputs are copied into
-// rows, which is also when they are widened, and every filter is a column.
+// rows, which is also when they are widened, and every filter is a column. With VNNI, a uint8
+// source without windows is not copied.
 #pragma once
 
 #include "base/integer.h"
@@ -7,9 +8,6 @@
 #include "kernels/int8/product.h"
 
 namespace dnnl_ops::int8 {
-
-// Whether products are taken four bytes to a lane.
-bool UsesVnni(Isa isa);
 
 class Direct {
  public:
@@ -30,6 +28,8 @@ class Direct {
   // Words have room for a value less its zero point. Bytes do not.
   bool KeepsZero() const { return format_.element_bytes == 1; }
   int64_t ChooseBlockRows() const;
+  // Whether the source already has the form of the rows.
+  bool ReadsInPlace(const uint8_t* src) const;
 
   Problem problem_;
   const ProductKernels& kernels_;

@@ -1,6 +1,6 @@
 #include "kernels/int8/epilogue.h"
 
-#include "kernels/int8/words.h"
+#include "kernels/int8/byte_output.h"
 
 namespace dnnl_ops {
 namespace simd {
@@ -41,10 +41,7 @@ void FinishFloats(const Epilogue epilogue, const SumBlock block, float* dst, int
 template <bool kBiased, bool kWhole>
 void FinishBytes(const Epilogue& epilogue, const SumBlock block, int64_t at, uint8_t* dst,
                  int64_t stride) {
-  const int flip = int8::FlipOf(epilogue.dtype);
-  const WordVec zero = SplatWord(epilogue.zero + flip);
-  const ByteVec lowest = SplatByte(epilogue.relu ? epilogue.zero + flip : 0);
-  const ByteVec flips = SplatByte(flip);
+  const ByteOutput output(epilogue);
   Vec scales[4];
   Vec biases[4] = {};
   DNNL_OPS_UNROLL
@@ -59,12 +56,11 @@ void FinishBytes(const Epilogue& epilogue, const SumBlock block, int64_t at, uin
     for (int i = 0; i < 4; ++i) {
       rounded[i] = RoundToInts(Scale<kBiased>(LoadBits(sums + i * kLanes), scales[i], biases[i]));
     }
-    ByteVec bytes = SaturateToBytes(rounded, zero);
-    bytes = (bytes < lowest ? lowest : bytes) ^ flips;
+    const ByteVec bytes = output(rounded);
     if constexpr (kWhole) {
       StoreBits(dst + at, bytes);
     } else {
-      CopyFew<kBytes>(dst + at, &bytes, block.columns - at);
+      StoreFirstBytes(dst + at, bytes, block.columns - at);
     }
   }
 }

@@ -2,7 +2,7 @@
 //
 // The depth is counted in units of 32 bits, which one lane multiplies and adds up at once. With
 // VNNI a unit is four bytes, uint8 in A and int8 in B. Otherwise it is two int16, because the
-// byte instruction of older CPUs saturates.
+// byte instruction of older CPUs saturates, or because the values have outgrown a byte.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +12,8 @@
 namespace dnnl_ops::int8 {
 
 using Unit = uint32_t;
+
+bool UsesVnni(Isa isa);
 
 constexpr int kTileRows = 6;
 constexpr int kMostDotRows = 4;
@@ -31,6 +33,13 @@ struct ProductArgs {
   int64_t start_stride;
   Sum* c;
   int64_t c_stride;
+
+  // Only for a product of bytes, and one panel. Unless `epilogue` is null, the sums go through it
+  // to the 8-bit `dst`, and not to C.
+  const Epilogue* epilogue = nullptr;
+  int64_t first_column = 0;
+  uint8_t* dst = nullptr;
+  int64_t dst_stride = 0;
 };
 
 // For up to kMostDotRows rows of int16, padded with zeros to whole vectors, and unpacked weights.
@@ -79,6 +88,7 @@ struct ProductKernels {
 
   UnitKernels words;
   // For AVX-512 with VNNI only.
+  UnitKernels vnni_words;
   UnitKernels bytes;
   void (*dots)(const DotsArgs& args);
   // Of weights as int8.

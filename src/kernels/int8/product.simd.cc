@@ -2,7 +2,7 @@
 // and one product. That is all 16 of AVX2's.
 #include "kernels/int8/product.h"
 
-#include "kernels/int8/words.h"
+#include "kernels/int8/byte_output.h"
 #include "kernels/simd/transpose.h"
 
 namespace dnnl_ops {
@@ -15,14 +15,20 @@ constexpr int kPanelVectors = PanelVectors(kIsa);
 constexpr int64_t kPanel = kPanelVectors * kLanes;
 constexpr int64_t kUnroll = 4;
 
-// The elements of A are staged as Element: int16_t, or uint8_t for VNNI.
-template <typename Element>
+// Of the next panel, in each round.
+constexpr int kLinesFetched = kIsa == Isa::kAvx512 ? 4 : 1;
+
+enum class Form { kWords, kVnniWords, kBytes };
+
+template <Form kForm>
 DNNL_OPS_INLINE BitsVec AddProducts(BitsVec sum, BitsVec a, BitsVec b) {
 #if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
   // Spelt out, since the file is not compiled for VNNI, and since with no register to spare the
   // compiler would spill a sum.
-  if constexpr (sizeof(Element) == 1) {
+  if constexpr (kForm == Form::kBytes) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  } else if constexpr (kForm == Form::kVnniWords) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   } else {
     BitsVec products;
     asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
@@ -45,12 +51,45 @@ struct Tiles {
   const Unit* b;
   const Sum* start;
   Sum* c;
+  uint8_t* dst;
   int64_t count;
   const char* prefetch;
   int64_t prefetch_step;
 };
 
-template <typename Element, int kRows, int kVectors>
+// In shallow layers, storing the sums and loading them again would cost a fifth of the time.
+template <int kRows, int kVectors>
+DNNL_OPS_INLINE void FinishTile(const ProductArgs& args, const BitsVec (&sums)[kRows][kVectors],
+                                uint8_t* dst) {
+  const Epilogue& epilogue = *args.epilogue;
+  Vec values[kRows][kVectors];
+  DNNL_OPS_UNROLL
+  for (int j = 0; j < kVectors; ++j) {
+    const Vec scale = Load(epilogue.scales + args.first_column + j * kLanes);
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kRows; ++i) values[i][j] = Scale<false>(sums[i][j], scale, Vec{});
+  }
+  if (epilogue.biases != nullptr) {
+    DNNL_OPS_UNROLL
+    for (int j = 0; j < kVectors; ++j) {
+      const Vec bias = Load(epilogue.biases + args.first_column + j * kLanes);
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kRows; ++i) values[i][j] = AddBias(values[i][j], bias);
+    }
+  }
+  const ByteOutput output(epilogue);
+  const int64_t columns = args.columns;
+  const int64_t stride = args.dst_stride;
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    IntVec rounded[4] = {};
+    DNNL_OPS_UNROLL
+    for (int j = 0; j < kVectors; ++j) rounded[j] = RoundToInts(values[i][j]);
+    StoreFirstBytes(dst + i * stride, output(rounded), columns);
+  }
+}
+
+template <Form kForm, int kRows, int kVectors>
 [[gnu::noinline]] void MultiplyTiles(const ProductArgs& args, Tiles& tiles) {
   const int64_t stride = args.a_stride;
   const int64_t prefetch_step = tiles.prefetch_step;
@@ -74,7 +113,7 @@ template <typename Element, int kRows, int kVectors>
         __builtin_memcpy(&unit, a + i * stride, sizeof(unit));
         DNNL_OPS_UNROLL
         for (int j = 0; j < kVectors; ++j) {
-          sums[i][j] = AddProducts<Element>(sums[i][j], BitsVec{} + unit, columns[j]);
+          sums[i][j] = AddProducts<kForm>(sums[i][j], BitsVec{} + unit, columns[j]);
         }
       }
       ++a;
@@ -82,12 +121,23 @@ template <typename Element, int kRows, int kVectors>
     };
     int64_t left = args.units;
     for (; left >= kUnroll; left -= kUnroll, prefetch += prefetch_step) {
-      __builtin_prefetch(prefetch, 0, 2);
+      DNNL_OPS_UNROLL
+      for (int line = 0; line < kLinesFetched; ++line)
+        __builtin_prefetch(prefetch + line * 64, 0, 2);
       DNNL_OPS_UNROLL
       for (int i = 0; i < kUnroll; ++i) step();
     }
     _Pragma("GCC unroll 1") for (; left > 0; --left) step();
 
+    tiles.a += kRows * stride;
+    tiles.start += kRows * args.start_stride;
+    if constexpr (kForm == Form::kBytes) {
+      if (args.epilogue != nullptr) {
+        FinishTile(args, sums, tiles.dst);
+        tiles.dst += kRows * args.dst_stride;
+        continue;
+      }
+    }
     Sum* c = tiles.c;
     const int64_t c_stride = args.c_stride;
     DNNL_OPS_UNROLL
@@ -95,42 +145,43 @@ template <typename Element, int kRows, int kVectors>
       StoreBits(c + i / kVectors * c_stride + i % kVectors * kLanes,
                 sums[i / kVectors][i % kVectors]);
     }
-    tiles.a += kRows * stride;
-    tiles.start += kRows * args.start_stride;
     tiles.c += kRows * c_stride;
   }
   tiles.prefetch = prefetch;
 }
 
-template <typename Element, int kRows = kTileRows, int kVectors = kPanelVectors>
+template <Form kForm, int kRows = kTileRows, int kVectors = kPanelVectors>
 DNNL_OPS_INLINE void MultiplyTilesOf(int64_t rows, int64_t vectors, const ProductArgs& args,
                                      Tiles& tiles) {
   if constexpr (kVectors > 1) {
     if (vectors < kVectors) {
-      return MultiplyTilesOf<Element, kRows, kVectors - 1>(rows, vectors, args, tiles);
+      return MultiplyTilesOf<kForm, kRows, kVectors - 1>(rows, vectors, args, tiles);
     }
   }
   if constexpr (kRows > 1) {
     if (rows < kRows)
-      return MultiplyTilesOf<Element, kRows - 1, kVectors>(rows, vectors, args, tiles);
+      return MultiplyTilesOf<kForm, kRows - 1, kVectors>(rows, vectors, args, tiles);
   }
-  MultiplyTiles<Element, kRows, kVectors>(args, tiles);
+  MultiplyTiles<kForm, kRows, kVectors>(args, tiles);
 }
 
-template <typename Element>
+// The tiles' heights differ by at most one, since a very low tile waits for B.
+template <Form kForm>
 void Multiply(const ProductArgs& args) {
-  const int64_t whole = args.rows / kTileRows;
-  const int64_t rest = args.rows % kTileRows;
+  const auto count = static_cast<uint32_t>(CeilDiv(args.rows, kTileRows));
+  const int64_t low = static_cast<uint32_t>(args.rows) / count;
+  const int64_t taller = args.rows - low * count;
   const auto read_per_round = static_cast<uint32_t>(kUnroll * kPanel * sizeof(Unit));
-  const int64_t prefetch_step = Min(64, read_per_round / static_cast<uint32_t>(Max(whole, 1)));
+  const int64_t prefetch_step = Min(kLinesFetched * 64, read_per_round / count);
   for (int64_t column = 0; column < args.columns; column += kPanel) {
     const int64_t vectors = Min(kPanelVectors, CeilDiv(args.columns - column, kLanes));
     const Unit* b = args.b + column * args.units;
     const auto* next = reinterpret_cast<const char*>(b + vectors * kLanes * args.units);
-    Tiles tiles{args.a, b, args.start + column, args.c + column, whole, next, prefetch_step};
-    if (whole > 0) MultiplyTilesOf<Element>(kTileRows, vectors, args, tiles);
-    tiles.count = 1;
-    if (rest > 0) MultiplyTilesOf<Element>(rest, vectors, args, tiles);
+    Tiles tiles{args.a, b,    args.start + column, args.c + column, args.dst,
+                taller, next, prefetch_step};
+    if (taller > 0) MultiplyTilesOf<kForm>(low + 1, vectors, args, tiles);
+    tiles.count = count - taller;
+    MultiplyTilesOf<kForm>(low, vectors, args, tiles);
   }
 }
 
@@ -265,17 +316,23 @@ void SubtractZeros(const ProductArgs& args, const Sum* row_sums, const int32_t* 
   }
 }
 
-template <typename Element>
-constexpr UnitKernels kUnitKernels = {sizeof(Element), &Stage<Element>, &Fill<Element>,
-                                      &SumRow<Element>, &Multiply<Element>};
-#if defined(DNNL_OPS_BUILD_AVX512)
-constexpr UnitKernels kByteKernels = kUnitKernels<uint8_t>;
-#else
-constexpr UnitKernels kByteKernels = {};
-#endif
+template <Form kForm>
+constexpr UnitKernels KernelsOf() {
+  using Element = std::conditional_t<kForm == Form::kBytes, uint8_t, int16_t>;
+  if constexpr (kForm != Form::kWords && kIsa != Isa::kAvx512) {
+    return {};
+  } else {
+    return {sizeof(Element), &Stage<Element>, &Fill<Element>, &SumRow<Element>, &Multiply<kForm>};
+  }
+}
 
-constexpr ProductKernels kKernels = {kUnitKernels<int16_t>, kByteKernels,  &Dots, &SumFilter,
-                                     &PackColumns,          &SubtractZeros};
+constexpr ProductKernels kKernels = {KernelsOf<Form::kWords>(),
+                                     KernelsOf<Form::kVnniWords>(),
+                                     KernelsOf<Form::kBytes>(),
+                                     &Dots,
+                                     &SumFilter,
+                                     &PackColumns,
+                                     &SubtractZeros};
 
 }  // namespace
 }  // namespace simd

@@ -22,7 +22,7 @@ int64_t PointStride(int64_t units) { return (CeilDiv(units, kLineUnits) | 1) * k
 
 }  // namespace
 
-// Costs are in products, and were fitted on Zen 3.
+// Costs are in products of words, and were fitted on Zen 3 and Zen 4.
 int64_t Winograd::ChooseTile(const Problem& problem, Isa isa) {
   const ConvShape& shape = problem.shape;
   const ConvAxis& y = shape.axes[1];
@@ -36,18 +36,20 @@ int64_t Winograd::ChooseTile(const Problem& problem, Isa isa) {
     return 0;
   }
 
+  // VNNI doubles the rate of products of words, and the direct kernel's bytes double that again.
+  const int64_t speedup = UsesVnni(isa) ? 2 : 1;
   const int64_t filters = shape.dst_channels;
   int64_t best = 0;
-  int64_t least = shape.batch * shape.DstPixels() * 9 * channels * (filters + 3);
+  int64_t least = shape.batch * shape.DstPixels() * 9 * channels * (filters + 3) / speedup;
   for (const int64_t tile : {2, 4}) {
     const int64_t points = (tile + 2) * (tile + 2);
     const int64_t tiles = shape.batch * CeilDiv(y.dst, tile) * CeilDiv(x.dst, tile);
     const int64_t weights = points * channels * filters;
     // Fetching the weights takes as long as so many tiles, and so does transforming them.
-    const int64_t fetch = ComesFromMemory(weights / 2) ? 8 : 4;
-    const int64_t transform = problem.keeps_packs != 0 ? 0 : 16;
-    const int64_t cost =
-        weights * (Max(tiles, fetch) + transform) + tiles * points * (5 * channels + 8 * filters);
+    const int64_t fetch = (ComesFromMemory(weights / 2) ? 4 : 2) * (speedup + 1);
+    const int64_t transform = problem.keeps_packs != 0 ? 0 : 16 * speedup;
+    const int64_t cost = weights * (Max(tiles, fetch) + transform) +
+                         tiles * points * (5 * channels + 8 * filters) * speedup;
     if (cost >= least) continue;
     least = cost;
     best = tile;
@@ -58,6 +60,7 @@ int64_t Winograd::ChooseTile(const Problem& problem, Isa isa) {
 Winograd::Winograd(const Problem& problem, Isa isa, int64_t tile)
     : problem_(problem),
       product_(KernelsFor<ProductKernels>(isa)),
+      words_(UsesVnni(isa) ? product_.vnni_words : product_.words),
       epilogue_(KernelsFor<EpilogueKernels>(isa)),
       transforms_(tile == 4 ? KernelsFor<WinogradKernels>(isa).four
                             : KernelsFor<WinogradKernels>(isa).two),
@@ -152,10 +155,9 @@ class Winograd::Worker {
       for (int64_t unit = 0; unit < plan_.units_; unit += plan_.chunk_units_) {
         plan_.ForEachPoint(first, unit, [&](int64_t point, int64_t units, int64_t at) {
           static constexpr Sum kZeros[kColumnSlack] = {};
-          plan_.product_.words.multiply({source_ + point * source_stride_ + unit, plan_.row_stride_,
-                                         panels_ + at, tiles.size(), columns, units, kZeros, 0,
-                                         products_ + point * product_stride_,
-                                         plan_.block_columns_});
+          plan_.words_.multiply({source_ + point * source_stride_ + unit, plan_.row_stride_,
+                                 panels_ + at, tiles.size(), columns, units, kZeros, 0,
+                                 products_ + point * product_stride_, plan_.block_columns_});
         });
         plan_.transforms_.output(products_, product_stride_, tiles.size(), columns,
                                  unit == 0 ? bias_ + first : nullptr, sums_, line_stride_);

@@ -54,6 +54,7 @@ class Winograd {
 
   Problem problem_;
   const ProductKernels& product_;
+  const UnitKernels& words_;
   const EpilogueKernels& epilogue_;
   const TileTransforms& transforms_;
   int64_t lanes_;

@@ -63,6 +63,15 @@ DNNL_OPS_INLINE WordVec LoadFirstBytesAsWords(const uint8_t* from, int64_t count
   return LoadBytesAsWords(bytes);
 }
 
+// `count` is 1 to kBytes.
+DNNL_OPS_INLINE void StoreFirstBytes(uint8_t* to, ByteVec bytes, int64_t count) {
+#if defined(DNNL_OPS_BUILD_AVX512)
+  _mm512_mask_storeu_epi8(to, _bzhi_u64(~0ULL, count), reinterpret_cast<__m512i>(bytes));
+#else
+  CopyFew<kBytes>(to, &bytes, count);
+#endif
+}
+
 // Each lane of `a` and `b` holds two signed words. Adds their two products.
 DNNL_OPS_INLINE BitsVec AddPairProducts(BitsVec sum, BitsVec a, BitsVec b) {
 #if defined(__x86_64__)
@@ -99,12 +108,14 @@ DNNL_OPS_INLINE IntVec RoundToInts(Vec value) {
 #endif
 }
 
+DNNL_OPS_INLINE Vec AddBias(Vec scaled, Vec bias) { return Minimum(scaled + bias, Splat(1024)); }
+
 // A value for RoundToInts. No FMA is used, so that every instruction set gives the same bits.
 // Without a bias the scale must be below 1.
 template <bool kBiased>
 DNNL_OPS_INLINE Vec Scale(BitsVec sum, Vec scale, Vec bias) {
   const Vec value = __builtin_convertvector(reinterpret_cast<IntVec>(sum), Vec) * scale;
-  return kBiased ? Minimum(value + bias, Splat(1024)) : value;
+  return kBiased ? AddBias(value, bias) : value;
 }
 
 // These add `zero`, which is 0 to 255, to the vectors, and clamp to 0 ... 255.

@@ -112,6 +112,15 @@ DNNL_OPS_INLINE LanesOf<Stored> LoadLanes(const void* from, int64_t count) {
     __builtin_memcpy(&stored, from, sizeof(stored));
     return stored;
   }
+#if defined(DNNL_OPS_BUILD_AVX512)
+  if constexpr (sizeof(Stored) == 1) {
+    return reinterpret_cast<LanesOf<Stored>>(_mm_maskz_loadu_epi8(FirstLanes(count), from));
+  } else if constexpr (sizeof(Stored) == 2) {
+    return reinterpret_cast<LanesOf<Stored>>(_mm256_maskz_loadu_epi16(FirstLanes(count), from));
+  } else if constexpr (sizeof(Stored) == 4) {
+    return reinterpret_cast<LanesOf<Stored>>(_mm512_maskz_loadu_epi32(FirstLanes(count), from));
+  }
+#endif
   LanesOf<Stored> first{};
   CopyFew<sizeof(first)>(&first, from, count * sizeof(Stored));
   return first;
@@ -119,6 +128,15 @@ DNNL_OPS_INLINE LanesOf<Stored> LoadLanes(const void* from, int64_t count) {
 template <typename Stored>
 DNNL_OPS_INLINE void StoreLanes(void* to, LanesOf<Stored> stored, int64_t count) {
   if (count == kLanes) return static_cast<void>(__builtin_memcpy(to, &stored, sizeof(stored)));
+#if defined(DNNL_OPS_BUILD_AVX512)
+  if constexpr (sizeof(Stored) == 1) {
+    return _mm_mask_storeu_epi8(to, FirstLanes(count), reinterpret_cast<__m128i>(stored));
+  } else if constexpr (sizeof(Stored) == 2) {
+    return _mm256_mask_storeu_epi16(to, FirstLanes(count), reinterpret_cast<__m256i>(stored));
+  } else if constexpr (sizeof(Stored) == 4) {
+    return _mm512_mask_storeu_epi32(to, FirstLanes(count), reinterpret_cast<__m512i>(stored));
+  }
+#endif
   const LanesOf<Stored> first = stored;
   CopyFew<sizeof(first)>(to, &first, count * sizeof(Stored));
 }

@@ -66,12 +66,15 @@ DNNL_OPS_INLINE IntVec LaneIndices() {
 // PickInQuads gives each lane the one that `index` (0 to 3) names within its own group of four.
 #if defined(DNNL_OPS_BUILD_AVX512)
 
+DNNL_OPS_INLINE __mmask16 FirstLanes(int64_t count) {
+  return static_cast<__mmask16>((1U << count) - 1);
+}
 DNNL_OPS_INLINE Vec Fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
 DNNL_OPS_INLINE Vec LoadFirst(const float* from, int64_t count) {
-  return _mm512_maskz_loadu_ps(static_cast<__mmask16>((1U << count) - 1), from);
+  return _mm512_maskz_loadu_ps(FirstLanes(count), from);
 }
 DNNL_OPS_INLINE void StoreFirst(float* to, Vec value, int64_t count) {
-  _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1U << count) - 1), value);
+  _mm512_mask_storeu_ps(to, FirstLanes(count), value);
 }
 DNNL_OPS_INLINE Vec PickInQuads(Vec value, IntVec index) {
   return _mm512_maskz_permutevar_ps(0xffff, value, reinterpret_cast<__m512i>(index));

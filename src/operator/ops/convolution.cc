@@ -19,7 +19,7 @@ class Passes {
   Passes(Call& call, const Param& param, const TShape& data, const TShape& output)
       : call_(call),
         desc_{ConvolutionRules<Param>::Geometry(param, data, output), call.dtype(),
-              call.ctx().math_mode ? *call.ctx().math_mode : GetMathMode(), 0, 0},
+              call.math_mode(), 0, 0},
         channel_axis_(ConvolutionRules<Param>::ChannelAxis(param)) {}
 
   int channel_axis() const { return channel_axis_; }

@@ -34,7 +34,7 @@ void FusedForward(Call& call) {
   Matrices data = ReadMatrices(call, kData, 0, Rules::FeatureAxis(param, call.Shape(kData)));
   Matrices weights = ReadWeightMatrix(call, kWeight).Transposed();
   const FusedOutput output(call, param, Form::Plain(), data.elements.data, weights.elements.data);
-  RunMatmul(DescribeProduct(call.dtype(), data, weights), data.elements.data, weights.elements,
+  RunMatmul(DescribeProduct(call, data, weights), data.elements.data, weights.elements,
             output.bias(), output.data(), {}, output.epilogue());
 }
 

@@ -83,6 +83,7 @@ class Layer {
  public:
   Layer(Call& call, int weight)
       : dtype_(call.dtype()),
+        math_(call.math_mode()),
         weights_(ReadWeightMatrix(call, weight).Transposed()),
         bias_(HasBiases(call) ? call.ReadAs(weight + kLayers, Form::Plain(), ComputeType(dtype_))
                               : nullptr) {}
@@ -95,6 +96,7 @@ class Layer {
     MatmulDesc desc{1,          rows,   width(), weights_.rows, from.strides, weights_.strides,
                     to.strides, dtype_, 0};
     desc.c_dtype = to.dtype;
+    desc.math = math_;
     desc.float32_a = from.dtype != dtype_ ? 1 : 0;
     RunMatmul(desc, from.data, weights_.elements, bias_, to.data);
   }
@@ -109,6 +111,7 @@ class Layer {
   }
 
   int dtype_;
+  MathMode math_;
   Matrices weights_;
   const void* bias_;
 };

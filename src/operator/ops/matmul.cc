@@ -141,6 +141,7 @@ void WriteStack(Call& call, int output, const Stack& result, const Factor& a, co
     sums |= count > result.Count(level);
   }
   MatmulDesc desc{};
+  desc.math = call.math_mode();
   desc.m = result.rows();
   desc.n = result.columns();
   desc.k = a.stack.columns();

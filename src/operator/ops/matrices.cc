@@ -56,7 +56,7 @@ Matrices ReadWeightMatrix(Call& call, int input) {
   return matrices;
 }
 
-MatmulDesc DescribeProduct(int dtype, const Matrices& a, const Matrices& b) {
+MatmulDesc DescribeProduct(const Call& call, const Matrices& a, const Matrices& b) {
   MatmulDesc desc{};
   desc.batch = a.batch;
   desc.m = a.rows;
@@ -65,13 +65,14 @@ MatmulDesc DescribeProduct(int dtype, const Matrices& a, const Matrices& b) {
   desc.a = a.strides;
   desc.b = b.strides;
   desc.c = {desc.m * desc.n, desc.n, 1};
-  desc.dtype = desc.c_dtype = dtype;
+  desc.dtype = desc.c_dtype = call.dtype();
+  desc.math = call.math_mode();
   return desc;
 }
 
 void WriteProduct(Call& call, int output, const Matrices& a, const Matrices& b, const void* bias) {
   const Sink sink = call.WriteOrAdd(output, Form::Plain());
-  MatmulDesc desc = DescribeProduct(call.dtype(), a, b);
+  MatmulDesc desc = DescribeProduct(call, a, b);
   desc.accumulate = sink.accumulate ? 1 : 0;
   RunMatmul(desc, a.elements.data, b.elements, bias, sink.data);
 }

@@ -24,7 +24,7 @@ Matrices ReadMatrices(Call& call, int input, int row_axis, int column_axis);
 Matrices ReadWeightMatrix(Call& call, int input);
 
 // For a plain result that is overwritten.
-MatmulDesc DescribeProduct(int dtype, const Matrices& a, const Matrices& b);
+MatmulDesc DescribeProduct(const Call& call, const Matrices& a, const Matrices& b);
 
 // output = a * b + bias, as its req says. The output is wanted.
 void WriteProduct(Call& call, int output, const Matrices& a, const Matrices& b,

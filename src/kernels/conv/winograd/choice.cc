@@ -1,5 +1,5 @@
-// The costs are cycles of one core, fitted on Zen 3. They ignore the number of threads, which must
-// not change a result.
+// The costs are cycles of one core, fitted on Zen 3 and Zen 4. They ignore the number of threads,
+// which must not change a result.
 #include "kernels/conv/winograd/choice.h"
 
 #include <algorithm>
@@ -22,7 +22,7 @@ constexpr double kCallCycles = 500;
 class Costs {
  public:
   Costs(const Correlation& correlation, Task task, Isa isa)
-      : c_(correlation), task_(task), lanes_(VectorLanes(isa)) {}
+      : c_(correlation), task_(task), lanes_(VectorLanes(isa)), fmas_(FmasPerCycle(isa)) {}
 
   double Direct(const Phase& phase) const {
     double taps = 1;
@@ -70,7 +70,7 @@ class Costs {
   // Of `count` products with `rows` rows each, and of moving their weights.
   double Products(double rows, double count, double depth) const {
     const double out_vectors = Vectors(c_.out_per_group);
-    const double multiplying = count * std::max(rows, 4.0) * (depth + 6) * out_vectors / 2;
+    const double multiplying = count * std::max(rows, 4.0) * (depth + 6) * out_vectors / fmas_;
     const double bytes = count * depth * out_vectors * Ratio(lanes_ * 4, 1);
     if (task_ != Task::kKeptFilters) return multiplying + bytes / 6;
     // In a network a layer can count on little of L3, and threads share the way to memory.
@@ -82,11 +82,13 @@ class Costs {
   const Correlation& c_;
   Task task_;
   int64_t lanes_;
+  int fmas_;
 };
 
 }  // namespace
 
-std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa isa) {
+std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa isa,
+                                  bool direct_pairs) {
   if (Min(correlation.in_per_group, correlation.out_per_group) < kLeastChannels) return {};
   const Costs costs(correlation, task, isa);
   std::vector<Tiling> tilings;
@@ -110,7 +112,7 @@ std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa
       }
     }
     tilings.push_back(*best);
-    direct += costs.Direct(phase);
+    direct += costs.Direct(phase) / (direct_pairs ? 2 : 1);
     tiled += least;
   }
   if (tiled * (correlation.groups > 1 ? kLeastGainInGroups : kLeastGain) >= direct) return {};

@@ -10,6 +10,8 @@ namespace dnnl_ops::conv::winograd {
 enum class Task { kKeptFilters, kFreshFilters, kWeightGradient };
 
 // The cheapest tiling of each phase, or nothing if computing directly should be about as fast.
-std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa isa);
+// With `direct_pairs`, that would multiply two bfloat16 at once.
+std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa isa,
+                                  bool direct_pairs = false);
 
 }  // namespace dnnl_ops::conv::winograd
