@@ -13,6 +13,9 @@ namespace {
 constexpr double kTurnSeconds = 2e-3;
 // A call this long hardly gains from what the previous one left in the caches.
 constexpr double kLongCallSeconds = 20e-3;
+// These bring back what the others' turns evicted. The L3 of a Zen 4 takes five passes to do that.
+constexpr int kWarmingCalls = 6;
+constexpr double kWarmingSeconds = 8e-3;
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
 // One thread is timed by its own CPU time, which leaves out other processes' turns on its core.
@@ -25,12 +28,12 @@ double Now() {
 // Seconds per call over one turn. `estimate` is the previous turn's, or zero.
 double TimeTurn(const Work& work, double estimate) {
   if (estimate < kLongCallSeconds) {
-    // This call brings back what the others' turns evicted.
     const double before = Now();
     work();
     const double first = Now() - before;
     if (estimate == 0 && first >= kLongCallSeconds) return first;
     if (estimate == 0) estimate = first;
+    for (int call = 1; call < kWarmingCalls && Now() - before < kWarmingSeconds; ++call) work();
   }
   const auto calls = static_cast<int>(std::ceil(kTurnSeconds / std::max(estimate, 1e-8)));
   const double start = Now();

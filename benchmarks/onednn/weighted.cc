@@ -21,6 +21,8 @@ struct Layer {
   Desc weight;
   // Zero if there is none.
   Desc bias;
+
+  Desc InType(const Desc& desc) const { return Typed(desc, problem.inputs[0].dtype()); }
 };
 
 // The part of a layer's struct that is a Base, or else a default one.
@@ -71,7 +73,8 @@ dnnl::primitive_attr ForwardAttributes(const FusionParam& fusion) {
 }
 
 Desc BiasOf(const Problem& problem, const Dims& dims) {
-  return problem.inputs.size() > (FusionOf(problem).with_sum ? 3U : 2U) ? Plain(dims) : Desc();
+  const bool given = problem.inputs.size() > (FusionOf(problem).with_sum ? 3U : 2U);
+  return given ? Typed(Plain(dims), problem.inputs[2].dtype()) : Desc();
 }
 
 StageBuilder::Bind BindForward(const Layer& layer) {
@@ -141,8 +144,8 @@ Geometry GeometryOf(const Param& param, const TShape& adj) {
 }
 
 // oneDNN's axes are ([groups], output, input, kernel...); a deconvolution's array has input first.
-Desc WeightOf(const TShape& shape, dim_t groups, bool transposed) {
-  Dims dims = DimsOf(shape);
+Desc WeightOf(const NDArray& weight, dim_t groups, bool transposed) {
+  Dims dims = DimsOf(weight.shape());
   if (groups > 1) {
     dims[0] /= groups;
     dims.insert(dims.begin(), groups);
@@ -153,7 +156,7 @@ Desc WeightOf(const TShape& shape, dim_t groups, bool transposed) {
     std::swap(dims[first], dims[first + 1]);
     std::swap(strides[first], strides[first + 1]);
   }
-  return Strided(dims, strides);
+  return Typed(Strided(dims, strides), weight.dtype());
 }
 
 // Each part of a training step picks its own layouts, and pays for no reorder of x or dy.
@@ -201,8 +204,9 @@ Contender ConvolutionStages(const Layer& layer, const Geometry& geometry,
   };
   for (const algorithm kind : algorithms) {
     for (const auto& [x_layout, y_layout] : kLayouts) {
-      offer(kind, x_layout(layer.x), Any(layer.weight.get_dims()), y_layout(layer.y));
-      offer(kind, x_layout(layer.x), layer.weight, y_layout(layer.y));
+      for (const Desc& weight : {layer.InType(Any(layer.weight.get_dims())), layer.weight}) {
+        offer(kind, layer.InType(x_layout(layer.x)), weight, layer.InType(y_layout(layer.y)));
+      }
     }
   }
   Contender stages;
@@ -227,14 +231,16 @@ struct Matrices {
 Matrices AsMatrices(const NDArray& array) {
   const TShape& shape = array.shape();
   const int rank = shape.ndim();
-  return {array, Plain({static_cast<dim_t>(shape.ProdShape(0, rank - 2)), shape[rank - 2],
-                        shape[rank - 1]})};
+  return {array, Typed(Plain({static_cast<dim_t>(shape.ProdShape(0, rank - 2)), shape[rank - 2],
+                              shape[rank - 1]}),
+                       array.dtype())};
 }
 
-Descriptor DescribeProduct(const Desc& left, const Desc& right) {
-  Dims result = left.get_dims();
+Descriptor DescribeProduct(const Matrices& left, const Desc& right) {
+  Dims result = left.desc.get_dims();
   result.back() = right.get_dims().back();
-  return dnnl::matmul::primitive_desc(Engine(), left, right, Plain(result), Attributes());
+  return dnnl::matmul::primitive_desc(Engine(), left.desc, right,
+                                      Typed(Plain(result), left.array.dtype()), Attributes());
 }
 
 void AddProduct(const Descriptor& descriptor, const Matrices& left, const Matrices& right,
@@ -248,8 +254,8 @@ void AddProduct(const Descriptor& descriptor, const Matrices& left, const Matric
 // With the right side as it is, and reordered in each run. `then` adds further work.
 void OfferProduct(const Matrices& left, const Matrices& right, StageBuilder& stage,
                   const std::function<void(Program&)>& then = nullptr) {
-  for (const Desc& layout : {right.desc, Any(right.desc.get_dims())}) {
-    stage.Offer([&] { return DescribeProduct(left.desc, layout); },
+  for (const Desc& layout : {right.desc, Typed(Any(right.desc.get_dims()), right.array.dtype())}) {
+    stage.Offer([&] { return DescribeProduct(left, layout); },
                 [=](const Descriptor& descriptor, Program& program) {
                   AddProduct(descriptor, left, right, program);
                   if (then) then(program);
@@ -262,26 +268,26 @@ dnnl::inner_product_forward::primitive_desc DescribeInnerProduct(const Layer& la
                                                                  const Desc& weight) {
   return {Engine(),
           purpose,
-          Plain(layer.x),
+          layer.InType(Plain(layer.x)),
           weight,
           layer.bias,
-          Plain(layer.y),
+          layer.InType(Plain(layer.y)),
           ForwardAttributes(FusionOf(layer.problem))};
 }
 
 Contender FullyConnectedForward(const Layer& layer, StageBuilder stage) {
   const Layer product{layer.problem, layer.x, layer.y, layer.weight.permute_axes({1, 0}),
                       BiasOf(layer.problem, {1, layer.y[1]})};
-  for (const Desc& weight : {Any(layer.weight.get_dims()), layer.weight}) {
+  for (const Desc& weight : {layer.InType(Any(layer.weight.get_dims())), layer.weight}) {
     stage.Offer([&] { return DescribeInnerProduct(layer, prop_kind::forward_inference, weight); },
                 BindForward(layer));
   }
   const Dims dims = product.weight.get_dims();
-  for (const Desc& weight : {Any(dims), Plain(dims), product.weight}) {
+  for (const Desc& weight : {layer.InType(Any(dims)), layer.InType(Plain(dims)), product.weight}) {
     stage.Offer(
         [&] {
-          return dnnl::matmul::primitive_desc(Engine(), Plain(layer.x), weight, product.bias,
-                                              Plain(layer.y),
+          return dnnl::matmul::primitive_desc(Engine(), layer.InType(Plain(layer.x)), weight,
+                                              product.bias, layer.InType(Plain(layer.y)),
                                               ForwardAttributes(FusionOf(layer.problem)));
         },
         BindForward(product));
@@ -292,9 +298,9 @@ Contender FullyConnectedForward(const Layer& layer, StageBuilder stage) {
 Contender FullyConnectedBackward(const Layer& layer, const StageBuilder& blank) {
   StageBuilder data_gradient = blank;
   StageBuilder weight_gradient = blank;
-  const Desc x = Plain(layer.x);
-  const Desc y = Plain(layer.y);
-  for (const Desc& weight : {Any(layer.weight.get_dims()), layer.weight}) {
+  const Desc x = layer.InType(Plain(layer.x));
+  const Desc y = layer.InType(Plain(layer.y));
+  for (const Desc& weight : {layer.InType(Any(layer.weight.get_dims())), layer.weight}) {
     const auto hint = [&] {
       return DescribeInnerProduct(layer, prop_kind::forward_training, weight);
     };
@@ -319,8 +325,9 @@ Contender FullyConnectedBackward(const Layer& layer, const StageBuilder& blank) 
                [&](Program& program) {
                  if (layer.bias.is_zero()) return;
                  // A row of ones sums the columns of dy.
-                 const NDArray ones = RandomNormal({1, layer.y[0]}, kFloat32, 0, 1, 0);
-                 AddProduct(DescribeProduct(Plain(ones), y), {ones, Plain(ones)}, dy, program);
+                 const NDArray row = RandomNormal({1, layer.y[0]}, dy.array.dtype(), 0, 1, 0);
+                 const Matrices ones{row, Plain(row)};
+                 AddProduct(DescribeProduct(ones, y), ones, dy, program);
                });
   return {data_gradient.Finish(), weight_gradient.Finish()};
 }
@@ -334,7 +341,7 @@ Contender Convolution(const Problem& problem, const StageBuilder& blank) {
   const auto layer = [&](int groups, bool transposed) {
     const Dims y = DimsOf(problem.output_shapes[0]);
     return Layer{problem, DimsOf(problem.inputs[0].shape()), y,
-                 WeightOf(problem.inputs[1].shape(), groups, transposed), BiasOf(problem, {y[1]})};
+                 WeightOf(problem.inputs[1], groups, transposed), BiasOf(problem, {y[1]})};
   };
   if (problem.layer.op == "Convolution" || problem.layer.op == "FusedConvolution") {
     const auto param = PartOf<ConvolutionParam, ConvolutionParam, FusedConvolutionParam>(problem);
@@ -362,7 +369,7 @@ Contender InvertedResidual(const Problem& problem, const StageBuilder& blank) {
   Dims arrays[] = {x, x, y, y};
   arrays[1][1] = arrays[2][1] = param.num_expanded;
   const auto weight = [&](int layer) {
-    return WeightOf(inputs[1 + 2 * layer].shape(), layer == 1 ? param.num_expanded : 1, false);
+    return WeightOf(inputs[1 + 2 * layer], layer == 1 ? param.num_expanded : 1, false);
   };
   const auto describe = [&](int layer, DescOf layout) {
     FusionParam fusion = param;

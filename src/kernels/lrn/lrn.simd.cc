@@ -20,7 +20,11 @@ DNNL_OPS_INLINE double InversePower(double base, double beta) { return __builtin
 // Good to 11 bits or more.
 DNNL_OPS_INLINE Vec RoughInverseRoot(Vec value) {
 #if defined(DNNL_OPS_BUILD_AVX512)
-  return _mm512_maskz_rsqrt14_ps(0xffff, value);
+  // By halves, since the emulator that tests this path gets vrsqrt14ps wrong.
+  const __m256 low = _mm256_rsqrt_ps(__builtin_shufflevector(value, value, 0, 1, 2, 3, 4, 5, 6, 7));
+  const __m256 high =
+      _mm256_rsqrt_ps(__builtin_shufflevector(value, value, 8, 9, 10, 11, 12, 13, 14, 15));
+  return __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
 #elif defined(DNNL_OPS_BUILD_AVX2)
   return _mm256_rsqrt_ps(value);
 #else
