@@ -266,13 +266,6 @@ constexpr Implementation<Correlate> kImplementations[] = {
     {"direct", Engine::kGenerated, &TryDirect},
 };
 
-bool IsMatrixProduct(const ConvShape& shape) {
-  for (const ConvAxis& axis : shape.axes) {
-    if (axis.taps != 1 || axis.stride != 1 || axis.pad != 0 || axis.src != axis.dst) return false;
-  }
-  return shape.groups == 1;
-}
-
 // 16-bit activations go through the float32 kernels a few images at a time.
 void RunWidened(const Pass& pass, const void* in, const Weights& weights, const void* bias,
                 void* out, const Epilogue& epilogue) {
@@ -335,6 +328,13 @@ void Run(const Pass& pass, const void* in, const Weights& weights, const void* b
 }
 
 }  // namespace
+
+bool IsMatrixProduct(const ConvShape& shape) {
+  for (const ConvAxis& axis : shape.axes) {
+    if (axis.taps != 1 || axis.stride != 1 || axis.pad != 0 || axis.src != axis.dst) return false;
+  }
+  return shape.groups == 1;
+}
 
 int ConvolutionWeightType(const ConvShape& shape, int dtype) {
   return IsHalf(dtype) && !IsMatrixProduct(shape) ? kFloat32 : dtype;

@@ -23,6 +23,9 @@ struct ConvolutionDesc {
   int32_t keeps_packs;
 };
 
+// Whether it has one tap, one group and neither stride nor padding.
+bool IsMatrixProduct(const ConvShape& shape);
+
 // Whether the forward pass and the weight gradient take a plain source without a reorder.
 bool CanReadPlainSource(const ConvShape& shape, int dtype);
 

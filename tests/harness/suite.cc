@@ -91,6 +91,15 @@ void OnEachPath::SetUp() {
   if (IsJitEnabled() != path.jit) GTEST_SKIP() << "this system refuses executable memory";
 }
 
+bool MultipliesPairs() {
+#if defined(__x86_64__)
+  return GetIsa() == Isa::kAvx512 && IsJitEnabled() && __builtin_cpu_is("amd") &&
+         __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 std::vector<int> CaseNumbers(int usual_count) {
   const std::string only = Variable("DNNL_OPS_TEST_CASE", "");
   if (!only.empty()) return {std::stoi(only)};

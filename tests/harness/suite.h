@@ -57,6 +57,9 @@ class OnEachPath : public testing::TestWithParam<CodePath> {
   INSTANTIATE_TEST_SUITE_P(, Suite, OnEachPath::Paths(jit), testing::PrintToStringParamName())
 // NOLINTEND(bugprone-macro-parentheses)
 
+// Whether fast math multiplies bfloat16 in pairs, on this CPU and the current path.
+bool MultipliesPairs();
+
 // The cases to run of a test that has `usual_count` at scale 1.
 std::vector<int> CaseNumbers(int usual_count);
 // Differs from test to test, path to path and case to case.

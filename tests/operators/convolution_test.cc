@@ -187,7 +187,15 @@ Geometry DepthwiseLongFilter(Random& random) {
           {DrawAxis(random, random.Int(1, 600), random.Int(8, 40), random.Int(1, 2))}};
 }
 
+// Half are plain cases of a gain, since with 16 lanes few of the others are.
 Geometry WinogradNarrowGroups(Random& random) {
+  if (random.OneIn(2)) {
+    return {1,
+            random.Int(2, 3),
+            random.Pick({16, 24}),
+            random.Pick({16, 32}),
+            {DrawAxis(random, random.Int(19, 24), 3), DrawAxis(random, random.Int(19, 24), 3)}};
+  }
   return Trimmed({random.Int(1, 4), random.Int(2, 9), random.Pick({8, 12, 16, 24}),
                   random.Pick({8, 16, 24, 32}), DrawAxes(random, 400, {3}, {1}, {1})},
                  8'000'000);
@@ -320,6 +328,29 @@ TEST_P(Convolution, NonFiniteDataInWinograd) {
   ExpectReached(Check(15, AnyWinograd, ConvolutionData::kNonFinite), kWinograd);
 }
 TEST_P(Convolution, EmptyBatch) { Check(10, EmptyBatch); }
+
+TEST_P(Convolution, PointwiseInHalfTypes) {
+  const auto generate = [](Random& random) {
+    Geometry geometry = OneTap(random);
+    geometry.groups = 1;
+    for (Axis& axis : geometry.axes) axis = {axis.dst};
+    return ConvolutionCase(random, geometry, false, ConvolutionData::kFinite);
+  };
+  ExpectReached(CheckCases(16, generate, {kBfloat16, kFloat16}), {"gemm"});
+}
+
+TEST_P(Convolution, Bfloat16InPairs) {
+  if (!MultipliesPairs()) GTEST_SKIP();
+  const auto generate = [](Random& random) {
+    Geometry geometry = random.Pick({General, General, WidePadding, LongReduction, OneTap})(random);
+    geometry.src_channels += geometry.src_channels % 2;
+    geometry.dst_channels += geometry.dst_channels % 2;
+    Case made = ConvolutionCase(random, geometry, random.OneIn(2), ConvolutionData::kFinite);
+    made.forward.math = made.backward->math = MathMode::kFast;
+    return random.OneIn(3) ? FusedCase(random, made.forward, false) : made;
+  };
+  ExpectReached(CheckCases(50, generate, {kBfloat16}), {"direct-pairs", "gemm-pairs"});
+}
 
 TEST_P(Convolution, FusedAnyKind) {
   ExpectReached(CheckFused(80, AnyKind), {"gemm", "direct", "depthwise", "gather"});

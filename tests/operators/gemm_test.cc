@@ -138,6 +138,20 @@ TEST_P(Gemm, SumsBfloat16InFloat32AndIgnoresOldNan) {
   }
 }
 
+TEST_P(Gemm, KeepsSubnormalBfloat16UnlessFastMathPairsIt) {
+  constexpr dim_t kSide = 40;
+  const std::vector<Bfloat16> tiny(kSide * kSide, Bfloat16(0x1p-130f));
+  const std::vector<Bfloat16> huge(kSide * kSide, Bfloat16(0x1p120f));
+  for (const MathMode math : {MathMode::kStrict, MathMode::kFast}) {
+    SetMathMode(math);
+    std::vector<float> c(kSide * kSide, NAN);
+    gemm(kTranspose, kNoTranspose, kSide, kSide, kSide, 1, tiny.data(), kSide, huge.data(), kSide,
+         0, c.data(), kSide);
+    const bool flushes = math == MathMode::kFast && MultipliesPairs();
+    EXPECT_EQ(c, std::vector<float>(c.size(), flushes ? 0 : kSide * 0x1p-10f));
+  }
+}
+
 TEST(GemmArguments, WithoutProductsCIsOnlyScaled) {
   const float* none = nullptr;
   std::vector<float> c(20, NAN);

@@ -175,6 +175,18 @@ TEST_P(Matmul, TallReduction) { ExpectReached(Check(6, TallReduction)); }
 TEST_P(Matmul, PastCacheBlocks) { Check(7, PastCacheBlocks); }
 TEST_P(Matmul, NonFiniteData) { Check(40, Small, true); }
 
+TEST_P(Matmul, Bfloat16InPairs) {
+  if (!MultipliesPairs()) GTEST_SKIP();
+  const auto generate = [](Random& random) {
+    const Sizes sizes =
+        random.Pick({Small, Small, Medium, ShortReduction, OneLongAxis, TallReduction})(random);
+    Case made = random.Pick({FullyConnectedCase, BatchDotCase})(random, sizes, random.OneIn(6));
+    made.forward.math = made.backward->math = MathMode::kFast;
+    return made;
+  };
+  ExpectReached(CheckCases(100, generate, {kBfloat16}), {"gemm-pairs"});
+}
+
 TEST_P(Matmul, FusedSmall) { CheckFused(50, Small); }
 TEST_P(Matmul, FusedMedium) { ExpectReached(CheckFused(10, Medium), {"gemm"}); }
 TEST_P(Matmul, FusedFewRows) { ExpectReached(CheckFused(50, FewRows), {"dots"}); }

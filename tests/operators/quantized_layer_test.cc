@@ -301,6 +301,29 @@ TEST_P(QuantizedLayer, ThreeByThree) {
   if (!coverage.Ran("int8-vnni")) ExpectReached(coverage, {"int8-tiles-2x2", "int8-tiles-4x4"});
 }
 
+// Large enough that tiles beat VNNI's bytes too.
+TEST_P(QuantizedLayer, WideThreeByThree) {
+  const auto draw = [](Random& random) {
+    return Layer{1,
+                 1,
+                 random.OneIn(3) ? random.Int(228, 240) : random.Int(64, 90),
+                 random.Int(60, 80),
+                 {{random.Pick({15, 16}), 3, 1, 1, 1, 1}, {random.Pick({12, 16}), 3, 1, 1, 1, 1}}};
+  };
+  ExpectReached(CheckLayers(10, draw), {"int8-tiles-4x4"});
+}
+
+// With VNNI, rows of whole lanes are read in place.
+TEST_P(QuantizedLayer, PointwiseInWholeLanes) {
+  CheckLayers(40, [](Random& random) {
+    return Layer{random.Int(1, 2),
+                 random.Pick<dim_t>({1, 1, 3}),
+                 4 * random.Int(1, 20),
+                 random.Size(140),
+                 {{random.Int(1, 7), 1}, {random.Int(1, 9), 1}}};
+  });
+}
+
 TEST_P(QuantizedLayer, FullyConnected) {
   ExpectReached(CheckLayers(70, AnyProduct), {"int8-dots"});
 }

@@ -76,7 +76,7 @@ struct VectorSpan {
   template <typename T>
   DNNL_OPS_ALWAYS void Prefetch(const T* at) const {
     DNNL_OPS_UNROLL
-    for (size_t i = 0; i < kVectors * kLanes; i += 64 / sizeof(T)) __builtin_prefetch(at + i);
+    for (size_t i = 0; i < kVectors * kLanes; i += 64 / sizeof(T)) PrefetchInOrder(at + i);
   }
 };
 

@@ -69,7 +69,7 @@ template <typename T>
 DNNL_OPS_INLINE void PrefetchFour(const T* output) {
   DNNL_OPS_UNROLL
   for (uint64_t line = 0; line < 4 * kLanes * sizeof(T); line += 64) {
-    __builtin_prefetch(reinterpret_cast<const char*>(output) + 2048 + line);
+    PrefetchInOrder(reinterpret_cast<const char*>(output) + 2048 + line);
   }
 }
 

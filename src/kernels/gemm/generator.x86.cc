@@ -284,13 +284,14 @@ class Generator : public Assembler {
   void LoadColumns(const Xbyak::Xmm& to, const RegExp& row, int vector) {
     const Address from = ptr[row + vector * VectorBytes()];
     if (!IsPartial(vector)) return vmovups(to, from);
-    wide_ ? vmovups(to | k1 | T_z, from) : vmaskmovps(to, ElementOfA(), from);
+    wide_ ? vmovups(Fitted(to, vector) | k1 | T_z, from) : vmaskmovps(to, ElementOfA(), from);
   }
 
   void StoreColumns(const RegExp& row, int vector, const Xbyak::Xmm& value) {
     RegExp to = row + vector * VectorBytes();
     if (!IsPartial(vector)) return vmovups(ptr[to], value);
-    if (wide_) return vmovups(ptr[to] | k1, value);
+    if (wide_ && tail_ == 8) return vmovups(ptr[to], Fitted(value, vector));
+    if (wide_) return vmovups(ptr[to] | k1, Fitted(value, vector));
     // In pieces, because a masked store is microcoded on AMD up to Zen 3.
     const Xbyak::Xmm rest(value.getIdx());
     if ((tail_ & 4) != 0) {

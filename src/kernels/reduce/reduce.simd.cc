@@ -21,6 +21,7 @@ template <int N>
 DNNL_OPS_INLINE Pack<N> KeepNan(const Pack<N>& a, const Pack<N>& b) {
   return Pack<N>::Of([&](int i) DNNL_OPS_ALWAYS {
     const Vec lanes = a[i];
+    if constexpr (kIsa == Isa::kAvx512) return lanes != lanes ? lanes : b[i];
     return FromBits(ToBits(b[i]) | reinterpret_cast<BitsVec>(lanes != lanes));
   });
 }
@@ -53,7 +54,7 @@ struct Folder {
     } else if constexpr (kFold == Fold::kSumOfMagnitudes) {
       *total = *total + Abs(*x);
     } else {
-      *total = Combine(*total, *x);
+      *total = Combine(*x, *total);  // So that the test for NaN does not wait for the total.
     }
   }
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/rows/vector_group.h"
+#include "kernels/simd/stream.h"
 #include "kernels/simd/transpose.h"
 
 namespace dnnl_ops::simd {
@@ -60,7 +61,9 @@ struct AlongRows : VectorGroup<AlongRows<kRows>> {
       // The next group is one piece of memory, and is fetched in order.
       const float* next = array + group.start + kRows * (group.axis + position);
       DNNL_OPS_UNROLL
-      for (int line = 0; line < 4 * kLanes; line += 16) __builtin_prefetch(next + line);
+      for (int line = 0; line < 4 * kLanes; line += 16) {
+        kRows == 1 ? PrefetchInOrder(next + line) : __builtin_prefetch(next + line);
+      }
     }
 
     DNNL_OPS_ALWAYS Four Read(int input) const { return LoadAll(group.inputs[input]); }

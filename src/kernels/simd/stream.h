@@ -5,6 +5,12 @@
 
 namespace dnnl_ops::simd {
 
+// For a line that the hardware's prefetcher might reach by itself. Asking gains a few percent on
+// Zen 3, and loses a fifth on Zen 4, which the AVX-512 kernels are tuned on.
+DNNL_OPS_INLINE void PrefetchInOrder(const void* line) {
+  if constexpr (kIsa != Isa::kAvx512) __builtin_prefetch(line);
+}
+
 DNNL_OPS_INLINE bool CanStream(const void* to) { return reinterpret_cast<uintptr_t>(to) % 64 == 0; }
 
 DNNL_OPS_INLINE void Stream(float* to, Vec value) {

@@ -63,7 +63,7 @@ struct Largest {
     const bool empty = block.IsEmpty();
     Values best[kCount];
     Labels labels[kCount];
-    Labels unordered{};
+    decltype(EitherIsNan(Values{}, Values{})) unordered{};
     DNNL_OPS_UNROLL
     for (int i = 0; i < kCount; ++i) {
       best[i] = Spread<T>(empty ? block.line.lowest : -__builtin_inf());

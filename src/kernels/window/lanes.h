@@ -48,9 +48,9 @@ DNNL_OPS_INLINE void Put(uint8_t* to, IntVec value, int64_t count) {
 DNNL_OPS_INLINE void KeepInRegister(double& /*value*/) {}
 
 DNNL_OPS_INLINE int64_t EitherIsNan(double a, double b) { return __builtin_isunordered(a, b); }
-DNNL_OPS_INLINE IntVec EitherIsNan(Vec a, Vec b) {
+DNNL_OPS_INLINE auto EitherIsNan(Vec a, Vec b) {
 #if defined(DNNL_OPS_BUILD_AVX512)
-  return reinterpret_cast<IntVec>(_mm512_movm_epi32(_mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q)));
+  return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q);
 #elif defined(DNNL_OPS_BUILD_AVX2)
   return reinterpret_cast<IntVec>(_mm256_cmp_ps(a, b, _CMP_UNORD_Q));
 #else

@@ -91,7 +91,9 @@ void RunLine(const WindowLine& line) {
   Range repeated = {0, 0};
   if constexpr (Op::kWidth > 1) {
     const Range pixels = line.repetition.targets;
-    if (line.channels >= Op::kWidth && line.channels < Op::kMostVectors * Op::kWidth &&
+    // Four vectors of AVX-512 are enough to pay for a block's taps.
+    constexpr int64_t kEnough = kIsa == Isa::kAvx512 ? Min(Op::kMostVectors, 4) : Op::kMostVectors;
+    if (line.channels >= Op::kWidth && line.channels < kEnough * Op::kWidth &&
         pixels.size() >= Max(1, Op::kMostVectors * line.repetition.period)) {
       repeated = pixels;
       RunPixels<Op>(line, {0, repeated.begin});

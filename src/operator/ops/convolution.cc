@@ -6,6 +6,7 @@
 #include "operator/ops/convolution_rules.h"
 #include "operator/ops/fusion.h"
 #include "operator/ops/prelude.h"
+#include "primitive/matmul.h"
 
 namespace dnnl_ops {
 namespace {
@@ -23,6 +24,7 @@ class Passes {
         channel_axis_(ConvolutionRules<Param>::ChannelAxis(param)) {}
 
   int channel_axis() const { return channel_axis_; }
+  bool is_matrix_product() const { return IsMatrixProduct(desc_.shape); }
   // Where the channels are the last logical axis, plain memory has them innermost.
   Form ActivationForm() const { return channel_axis_ == 1 ? Form::ChannelsLast() : Form::Plain(); }
 
@@ -71,6 +73,32 @@ class Passes {
     if (!direct) call_.WriteFrom(kWeightGrad, grad, KernelOrder(kSavedWeight));
   }
 
+  // All gradients of a convolution that is a matrix product, which takes 16-bit arrays as they are.
+  void ProductGradients() {
+    const int64_t pixels = desc_.shape.batch * desc_.shape.DstPixels();
+    const int64_t ins = desc_.shape.src_channels;
+    const int64_t outs = desc_.shape.dst_channels;
+    const void* grad = call_.Read(kOutGrad, ActivationForm());
+    const auto multiply = [&](int64_t rows, int64_t depth, MatrixStrides grad_strides,
+                              const void* other, Sink sink) {
+      MatmulDesc desc{1,           rows,         ins,
+                      depth,       grad_strides, {0, ins, 1},
+                      {0, ins, 1}, desc_.dtype,  sink.accumulate ? 1 : 0,
+                      desc_.dtype};
+      desc.math = desc_.math;
+      RunMatmul(desc, grad, {other}, nullptr, sink.data);
+    };
+    if (call_.Wants(kDataGrad)) {
+      const void* weights = call_.Read(kSavedWeight, Form::Plain());
+      multiply(pixels, outs, {0, outs, 1}, weights, call_.WriteOrAdd(kDataGrad, ActivationForm()));
+    }
+    if (call_.Wants(kWeightGrad)) {
+      const void* data = call_.Read(kSavedData, ActivationForm());
+      multiply(outs, pixels, {0, 1, outs}, data, call_.WriteOrAdd(kWeightGrad, Form::Plain()));
+    }
+    WriteBiasGradient(call_, ActivationForm(), channel_axis_);
+  }
+
  private:
   const void* ReadSource(int input) {
     const Form form = SourceForm(input);
@@ -97,7 +125,13 @@ void Forward(Call& call, const Param& param, const FusionParam& fusion) {
 }
 
 void ConvolutionBackward(Call& call) {
-  Passes passes(call, call.param<ConvolutionParam>(), call.Shape(kSavedData), call.Shape(kOutGrad));
+  const auto& param = call.param<ConvolutionParam>();
+  if (IsHalf(call.dtype())) {
+    Passes narrow(call, param, call.Shape(kSavedData), call.Shape(kOutGrad));
+    if (narrow.is_matrix_product()) return narrow.ProductGradients();
+    call.Widen();
+  }
+  Passes passes(call, param, call.Shape(kSavedData), call.Shape(kOutGrad));
   if (call.Wants(kDataGrad)) passes.DataGradient(false);
   if (call.Wants(kWeightGrad)) {
     passes.BackwardWeights(kSavedData, kOutGrad, call.Write(kBiasGrad, Form::Plain()));
@@ -174,7 +208,7 @@ constexpr Op kConvolutionOp = ForwardOp<ConvolutionParam>(
     "(num_filter, C / num_group, kernel...). With e = dilate * (kernel - 1) + 1, the output's size "
     "is floor((in + padding - e) / stride) + 1, where padding is that of both ends together.");
 constexpr Op kConvolutionBackwardOp = BackwardOp<ConvolutionParam>(
-    "_backward_Convolution", "The gradients of Convolution.", Widened<ConvolutionBackward>);
+    "_backward_Convolution", "The gradients of Convolution.", ConvolutionBackward);
 constexpr Op kDeconvolutionOp = ForwardOp<DeconvolutionParam>(
     "Deconvolution", "_npx_deconvolution",
     "Transposed convolution in 1, 2 or 3 dimensions. For C channels the weight is (C, num_filter / "

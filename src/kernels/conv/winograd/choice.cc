@@ -65,7 +65,9 @@ class Costs {
   }
   double Vectors(int64_t channels) const { return Ratio(CeilDiv(channels, lanes_), 1); }
   // For each point of a tile.
-  double Transform(int64_t channels) const { return 7 + Vectors(channels) * Ratio(lanes_ + 10, 5); }
+  double Transform(int64_t channels) const {
+    return (7 + Vectors(channels) * Ratio(lanes_ + 10, 5)) * (fmas_ == 1 ? 1.6 : 1);
+  }
 
   // Of `count` products with `rows` rows each, and of moving their weights.
   double Products(double rows, double count, double depth) const {
