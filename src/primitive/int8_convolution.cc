@@ -68,7 +68,7 @@ Attempt<Int8Convolution> TryDirect(const Problem& problem, Target target) {
 }
 
 Attempt<Int8Convolution> TryDots(const Problem& problem, Target target) {
-  if (!int8::Direct::SuitsDots(problem)) return "too many rows, or too short a depth";
+  if (!int8::Direct::SuitsDots(problem, target.isa)) return "a product with a pack is faster";
   return TryDirect(problem, target);
 }
 

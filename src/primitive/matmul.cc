@@ -57,6 +57,8 @@ class DotsMatmul final : public UnpackedMatmul {
       return "the depth is not contiguous in the larger operand";
     if (desc.k < 4 * VectorLanes(target.isa)) return "the depth is too short";
     if (Min(desc.m, desc.n) > kMostRows) return "too many rows and columns";
+    // One row is bound by memory either way, and so need not pay for a second copy of the weights.
+    if (desc.keeps_packs != 0 && desc.m > 1 && desc.n > kMostRows) return "a kept pack is faster";
     return std::make_unique<DotsMatmul>(desc, target);
   }
 
@@ -254,7 +256,9 @@ void RunMatmul(const MatmulDesc& desc, const void* a, const Weights& b, const vo
     swapped.c.row = desc.m;
     return GetPrimitive(swapped, kImplementations)->Run(b.data, {a}, nullptr, c, scales, epilogue);
   }
-  GetPrimitive(desc, kImplementations)->Run(a, b, bias, c, scales, epilogue);
+  MatmulDesc keyed = desc;
+  keyed.keeps_packs = b.packs != nullptr ? 1 : 0;
+  GetPrimitive(keyed, kImplementations)->Run(a, b, bias, c, scales, epilogue);
 }
 
 }  // namespace dnnl_ops

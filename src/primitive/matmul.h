@@ -24,7 +24,8 @@ struct MatmulDesc {
   int32_t float32_a = 0;
   // Fast math may multiply bfloat16 in pairs.
   MathMode math = MathMode::kStrict;
-  int32_t unused = 0;  // A cache key has no padding.
+  // Set by RunMatmul.
+  int32_t keeps_packs = 0;
 };
 
 // c = alpha * (a * b + bias), plus beta * c if the descriptor accumulates.

@@ -83,6 +83,17 @@ TEST_P(Dispatch, SquareProductsOfEverySize) {
   }
 }
 
+TEST_P(Dispatch, FewRowsUseAPackOnlyIfItIsKept) {
+  const Layer one("FullyConnected", {{"num_hidden", "96"}}, {{1, 128}});
+  RunForward(one);
+  EXPECT_TRUE(LastCallRan("dots")) << Kernels();
+  const Layer four("FullyConnected", {{"num_hidden", "96"}}, {{4, 128}});
+  RunForward(four);
+  ExpectAGemm();
+  Invoke(four.attrs, {true, true}, four.inputs);
+  EXPECT_TRUE(LastCallRan("dots")) << Kernels();
+}
+
 TEST_P(Dispatch, WinogradServesFastModeOnly) {
   for (const Layer& layer :
        {Layer("Convolution", SquareKernel(3, 64), {{2, 64, 16, 16}}),

@@ -40,8 +40,10 @@ Range Inside(int64_t first, int64_t step, int64_t count, int64_t size) {
 
 bool UsesVnni(Isa isa) { return isa == Isa::kAvx512 && HostCpu().avx512_vnni; }
 
-bool Direct::SuitsDots(const Problem& problem) {
+bool Direct::SuitsDots(const Problem& problem, Isa isa) {
   constexpr int64_t kLeastDepth = 128;
+  // VNNI's pack is no larger than the weights, and several times as quick to multiply.
+  if (UsesVnni(isa) && problem.keeps_packs != 0) return false;
   return problem.shape.batch * problem.shape.DstPixels() <= kMostDotRows &&
          problem.Depth() >= kLeastDepth;
 }
@@ -50,7 +52,7 @@ Direct::Direct(const Problem& problem, Isa isa)
     : problem_(Flattened(problem)),
       kernels_(KernelsFor<ProductKernels>(isa)),
       epilogue_(KernelsFor<EpilogueKernels>(isa)),
-      dots_(SuitsDots(problem)),
+      dots_(SuitsDots(problem, isa)),
       format_(UsesVnni(isa) && !dots_ ? kernels_.bytes : kernels_.words),
       lanes_(VectorLanes(isa)),
       depth_(problem.Depth()),

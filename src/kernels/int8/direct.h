@@ -12,7 +12,7 @@ namespace dnnl_ops::int8 {
 class Direct {
  public:
   // Whether there are so few outputs that the weights are best read where they lie, as bytes.
-  static bool SuitsDots(const Problem& problem);
+  static bool SuitsDots(const Problem& problem, Isa isa);
 
   Direct(const Problem& problem, Isa isa);
 
