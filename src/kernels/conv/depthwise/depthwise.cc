@@ -28,6 +28,8 @@ Depthwise::Depthwise(Correlation correlation, bool gradient, Target target)
   const int64_t channels = c.InChannels();
   const int64_t pixels =
       FlatIndex(c.in_size, c.batch, 0, 0, 0) + FlatIndex(c.out_size, c.batch, 0, 0, 0);
+  // Generated kernels need a whole vector of channels.
+  if (target.isa == Isa::kAvx512 && channels < VectorLanes(target.isa)) target.isa = Isa::kAvx2;
   depthwise::StripShape shape{};
   shape.group_size = c.in_per_group;
   shape.gradient = gradient ? 1 : 0;
@@ -38,9 +40,10 @@ Depthwise::Depthwise(Correlation correlation, bool gradient, Target target)
   const bool waits =
       c.Taps() * shape.group_size <= 9 && (from_memory || image_bytes > 2 * HostCpu().l2_bytes);
   shape.prefetches = waits || from_memory ? 1 : 0;
-  // A slot of one AVX2 vector is half a cache line. That wastes too much where the kernel waits, or
-  // where pixels share few cache sets.
-  shape.vectors = target.isa == Isa::kAvx2 && channels % (waits ? 16 : 256) == 0 ? 2 : 1;
+  // A slot of one vector visits too many lines where pixels share few cache sets. With AVX2 it is
+  // half a line, which also wastes too much where the kernel waits.
+  const int64_t multiple = waits && target.isa == Isa::kAvx2 ? 16 : 256;
+  shape.vectors = target.isa >= Isa::kAvx2 && channels % multiple == 0 ? 2 : 1;
   if (!PlanLines(shape, target) && shape.vectors == 2) {
     shape.vectors = 1;
     PlanLines(shape, target);

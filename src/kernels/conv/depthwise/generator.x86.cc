@@ -298,7 +298,7 @@ struct ByBytes {
 int64_t MostGeneratedWidth(const StripShape& shape, Isa isa) {
   // These bounds keep the number of kernels, and the size of each, in check.
   if (shape.taps > 32 || shape.stride > 2 || shape.dilation != 1 || shape.tap_step < -2) return 0;
-  if (shape.vectors == 2) return shape.taps <= 3 ? 4 : 5;
+  if (shape.vectors == 2) return isa == Isa::kAvx512 ? 7 : shape.taps <= 3 ? 4 : 5;
   // Short filters wait for memory, and do best where its requests come in short bursts.
   if (shape.stride == 2 && shape.taps <= 3) return 6;
   if (isa == Isa::kAvx512) return 14;
