@@ -32,7 +32,8 @@ DNNL_OPS_API bool IsJitEnabled();
 /// DNNL_OPS_JIT: 0 or 1.
 DNNL_OPS_API void SetJitEnabled(bool enabled);
 
-/// kFast lets convolutions summed in float32 use Winograd's algorithm; kStrict keeps textbook sums.
+/// kFast lets convolutions summed in float32 use Winograd's algorithm, and products of bfloat16 use
+/// an instruction that takes subnormal numbers as zero. kStrict keeps the textbook sums.
 enum class MathMode { kFast, kStrict };
 DNNL_OPS_API MathMode GetMathMode();
 /// DNNL_OPS_MATH: fast or strict.
