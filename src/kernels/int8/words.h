@@ -66,7 +66,11 @@ DNNL_OPS_INLINE WordVec LoadFirstBytesAsWords(const uint8_t* from, int64_t count
 // `count` is 1 to kBytes.
 DNNL_OPS_INLINE void StoreFirstBytes(uint8_t* to, ByteVec bytes, int64_t count) {
 #if defined(DNNL_OPS_BUILD_AVX512)
-  _mm512_mask_storeu_epi8(to, _bzhi_u64(~0ULL, count), reinterpret_cast<__m512i>(bytes));
+  // Spelt out, since Clang 14 crashes on the intrinsic under AddressSanitizer.
+  const __mmask64 mask = _bzhi_u64(~0ULL, count);
+  asm("vmovdqu8 %1, %0%{%2%}"
+      : "+m"(*reinterpret_cast<uint8_t(*)[kBytes]>(to))
+      : "v"(bytes), "Yk"(mask));
 #else
   CopyFew<kBytes>(to, &bytes, count);
 #endif
