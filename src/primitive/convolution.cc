@@ -8,6 +8,7 @@
 #include "kernels/conv/direct.h"
 #include "kernels/conv/float64.h"
 #include "kernels/conv/gather.h"
+#include "kernels/conv/paired_windows.h"
 #include "kernels/conv/scatter.h"
 #include "kernels/conv/winograd/choice.h"
 #include "kernels/conv/winograd/correlate.h"
@@ -97,9 +98,10 @@ class Packed : public Correlate {
   PackFormat format_;
 };
 
-class PairedDirect final : public Packed<conv::Direct, PackKind::kDirect> {
+template <typename Plan, PackKind kKind>
+class Paired final : public Packed<Plan, kKind> {
  public:
-  using Packed::Packed;
+  using Packed<Plan, kKind>::Packed;
   bool takes_bfloat16() const override { return true; }
 };
 
@@ -236,6 +238,16 @@ bool CanPair(const Pass& pass, Target target) {
          brgemm::MultipliesPairs(target, brgemm::Addressing::kTable, outs);
 }
 
+Attempt<Correlate> TryAmx(const Pass& pass, Target target) {
+  if (pass.offers_bfloat16 == 0 || pass.math == MathMode::kStrict)
+    return "not bfloat16 in fast math";
+  Correlation correlation = pass.AsCorrelation();
+  if (const char* reason = conv::PairedWindows::Declines(correlation)) return reason;
+  if (!UsesAmx(target.isa)) return "no AMX";
+  return std::make_unique<Paired<conv::PairedWindows, PackKind::kWindows>>(pass, target,
+                                                                           std::move(correlation));
+}
+
 Attempt<Correlate> TryWinograd(const Pass& pass, Target target) {
   using conv::winograd::Task;
   if (pass.math == MathMode::kStrict) return "strict math";
@@ -248,7 +260,8 @@ Attempt<Correlate> TryWinograd(const Pass& pass, Target target) {
 
 Attempt<Correlate> TryPairedDirect(const Pass& pass, Target target) {
   if (!CanPair(pass, target)) return "no gain from pairs";
-  return std::make_unique<PairedDirect>(pass, target, pass.AsCorrelation(), true);
+  return std::make_unique<Paired<conv::Direct, PackKind::kDirect>>(pass, target,
+                                                                   pass.AsCorrelation(), true);
 }
 
 Attempt<Correlate> TryDirect(const Pass& pass, Target target) {
@@ -261,6 +274,7 @@ constexpr Implementation<Correlate> kImplementations[] = {
     {"depthwise", Engine::kGenerated, &TryDepthwise},
     {"gather", Engine::kGenerated, &TryGather},
     {"scatter", Engine::kGenerated, &TryScatter},
+    {"windows-amx", Engine::kVector, &TryAmx},
     {"winograd", Engine::kGenerated, &TryWinograd},
     {"direct-pairs", Engine::kGenerated, &TryPairedDirect},
     {"direct", Engine::kGenerated, &TryDirect},

@@ -72,6 +72,11 @@ Attempt<Int8Convolution> TryDots(const Problem& problem, Target target) {
   return TryDirect(problem, target);
 }
 
+Attempt<Int8Convolution> TryAmx(const Problem& problem, Target target) {
+  if (!int8::Direct::SuitsAmx(problem, target.isa)) return "no gain from AMX";
+  return TryDirect(problem, target);
+}
+
 Attempt<Int8Convolution> TryVnni(const Problem& problem, Target target) {
   if (!int8::UsesVnni(target.isa)) return "no VNNI";
   return TryDirect(problem, target);
@@ -88,6 +93,7 @@ constexpr Implementation<Int8Convolution> kImplementations[] = {
     {"int8-sliding", Engine::kVector, &TrySliding},
     {"int8-depthwise", Engine::kVector, &TryDepthwise},
     {"int8-dots", Engine::kVector, &TryDots},
+    {"int8-amx", Engine::kVector, &TryAmx},
     {"int8-tiles-4x4", Engine::kVector, &TryTiles<4>},
     {"int8-tiles-2x2", Engine::kVector, &TryTiles<2>},
     {"int8-vnni", Engine::kVector, &TryVnni},

@@ -14,6 +14,8 @@
 namespace dnnl_ops {
 namespace {
 
+using brgemm::Products;
+
 class Matmul : public Primitive {
  public:
   using Desc = MatmulDesc;
@@ -163,20 +165,22 @@ class GemmMatmul final : public Matmul {
  public:
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
     if (desc.dtype == kFloat64) return "float64";
-    return std::make_unique<GemmMatmul>(desc, target, false);
+    return std::make_unique<GemmMatmul>(desc, target, Products::kFloats);
   }
+  template <Products kPairs>
   static Attempt<Matmul> TryPaired(const Desc& desc, Target target) {
     if (desc.math == MathMode::kStrict) return "strict math";
-    if (!brgemm::Gemm::GainsFromPairs(ShapeOf(desc), target)) return "no gain from pairs";
-    return std::make_unique<GemmMatmul>(desc, target, true);
+    if (!brgemm::Gemm::GainsFrom(kPairs, ShapeOf(desc), target)) return "no gain from pairs";
+    return std::make_unique<GemmMatmul>(desc, target, kPairs);
   }
 
-  GemmMatmul(const Desc& desc, Target target, bool paired)
-      : gemm_(ShapeOf(desc), target, paired),
+  GemmMatmul(const Desc& desc, Target target, Products products)
+      : gemm_(ShapeOf(desc), target, products),
         format_(
             MakePackFormat(PackKind::kMatmul, target.isa, gemm_.PackedFloats(),
                            {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column,
-                            gemm_.chunk_depth(), paired ? brgemm::kBfloat16Pairs : desc.dtype})),
+                            gemm_.chunk_depth(),
+                            products == Products::kFloats ? desc.dtype : brgemm::kBfloat16Pairs})),
         accumulate_(desc.accumulate != 0) {}
 
   void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
@@ -237,7 +241,8 @@ class EigenMatmul final : public Matmul {
 constexpr Implementation<Matmul> kImplementations[] = {
     {"dots", Engine::kVector, &DotsMatmul::TryCreate},
     {"row-sum", Engine::kVector, &RowSumMatmul::TryCreate},
-    {"gemm-pairs", Engine::kGenerated, &GemmMatmul::TryPaired},
+    {"gemm-amx", Engine::kVector, &GemmMatmul::TryPaired<Products::kAmxPairs>},
+    {"gemm-pairs", Engine::kGenerated, &GemmMatmul::TryPaired<Products::kPairs>},
     {"gemm", Engine::kGenerated, &GemmMatmul::TryCreate},
     {"matmul:float64", Engine::kScalar, &EigenMatmul::TryCreate},
 };

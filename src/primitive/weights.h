@@ -40,7 +40,17 @@ struct Weights {
   PackStore* packs = nullptr;
 };
 
-enum class PackKind { kMatmul, kDirect, kGather, kWinograd, kDepthwise, kScatter, kRnn, kInt8 };
+enum class PackKind {
+  kMatmul,
+  kDirect,
+  kWindows,
+  kGather,
+  kWinograd,
+  kDepthwise,
+  kScatter,
+  kRnn,
+  kInt8
+};
 
 inline PackFormat MakePackFormat(PackKind kind, Isa isa, int64_t floats,
                                  std::vector<int64_t> details) {

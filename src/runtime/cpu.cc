@@ -1,6 +1,7 @@
 #include "runtime/cpu.h"
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -33,6 +34,7 @@ void DetectFeatures([[maybe_unused]] Cpu* cpu) {
       features.has(Features::tAVX512DQ) && features.has(Features::tAVX512VL)) {
     cpu->isa = Isa::kAvx512;
     cpu->avx512_vnni = features.has(Features::tAVX512_VNNI);
+    cpu->amx = features.has(Features::tAMX_INT8) && features.has(Features::tAMX_BF16);
     // Zen 4 issues them at the rate of FMAs. Other makers' CPUs have not been timed.
     const bool amd = features.has(Features::tAMD);
     cpu->fast_bfloat16_pairs = amd && features.has(Features::tAVX512_BF16);
@@ -63,6 +65,17 @@ struct CacheProperty {
 
   char text[12] = {};
 };
+
+bool RequestAmx() {
+#if defined(__x86_64__)
+  // ARCH_REQ_XCOMP_PERM and XFEATURE_XTILEDATA, which headers before Linux 5.16 lack.
+  constexpr long kRequestPermission = 0x1023;
+  constexpr long kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
 
 Cpu Detect() {
   Cpu cpu;
@@ -98,6 +111,11 @@ Isa BestIsaUpTo(Isa limit) {
   if (limit >= HostCpu().isa) return HostCpu().isa;
   // Of the sets below a CPU's best, NEON alone belongs to another architecture.
   return limit == Isa::kNeon ? Isa::kPortable : limit;
+}
+
+bool UsesAmx(Isa isa) {
+  return isa == Isa::kAvx512 && HostCpu().amx &&
+         Lasting([] { return std::make_unique<bool>(RequestAmx()); });
 }
 
 int FmasPerCycle(Isa isa) { return isa == Isa::kAvx512 && HostCpu().splits_wide_vectors ? 1 : 2; }

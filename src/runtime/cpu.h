@@ -21,6 +21,8 @@ struct Cpu {
   bool avx512_vnni = false;
   // AVX-512's products of two bfloat16 at once, where they are faster than two float32 products.
   bool fast_bfloat16_pairs = false;
+  // Intel's matrix unit, for bytes and bfloat16. Ask UsesAmx before using it.
+  bool amx = false;
   // Whether a 512-bit instruction takes the place of two 256-bit ones, as on Zen 4.
   bool splits_wide_vectors = false;
   int64_t l1_bytes = int64_t{32} << 10;
@@ -35,6 +37,10 @@ Isa BestIsaUpTo(Isa limit);
 
 // Takes the sizes that a folder such as Linux's /sys/devices/system/cpu/cpu0/cache gives.
 void ReadCacheSizes(const char* folder, Cpu* cpu);
+
+// Whether kernels for `isa` may use the matrix unit. The first call asks Linux for it, which raises
+// the least size of the process's signal stacks, so only a problem that would gain should ask.
+bool UsesAmx(Isa isa);
 
 // How many vectors of `isa` a core multiplies and adds in a cycle.
 int FmasPerCycle(Isa isa);

@@ -1,5 +1,6 @@
 #include "harness/suite.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -91,8 +92,18 @@ void OnEachPath::SetUp() {
   if (IsJitEnabled() != path.jit) GTEST_SKIP() << "this system refuses executable memory";
 }
 
+bool HasAmx() {
+#if defined(__x86_64__)
+  constexpr long kRequestPermission = 0x1023, kTileData = 18;
+  return GetIsa() == Isa::kAvx512 && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
+
 bool MultipliesPairs() {
 #if defined(__x86_64__)
+  if (HasAmx()) return true;
   return GetIsa() == Isa::kAvx512 && IsJitEnabled() && __builtin_cpu_is("amd") &&
          __builtin_cpu_supports("avx512bf16");
 #else

@@ -57,7 +57,9 @@ class OnEachPath : public testing::TestWithParam<CodePath> {
   INSTANTIATE_TEST_SUITE_P(, Suite, OnEachPath::Paths(jit), testing::PrintToStringParamName())
 // NOLINTEND(bugprone-macro-parentheses)
 
-// Whether fast math multiplies bfloat16 in pairs, on this CPU and the current path.
+// Whether the current path has Intel's matrix unit on this CPU.
+bool HasAmx();
+// Whether fast math multiplies bfloat16 in pairs, there or in vectors.
 bool MultipliesPairs();
 
 // The cases to run of a test that has `usual_count` at scale 1.

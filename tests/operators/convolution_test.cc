@@ -349,7 +349,8 @@ TEST_P(Convolution, Bfloat16InPairs) {
     made.forward.math = made.backward->math = MathMode::kFast;
     return random.OneIn(3) ? FusedCase(random, made.forward, false) : made;
   };
-  ExpectReached(CheckCases(50, generate, {kBfloat16}), {"direct-pairs", "gemm-pairs"});
+  ExpectReached(CheckCases(50, generate, {kBfloat16}),
+                {HasAmx() ? "windows-amx" : "direct-pairs", HasAmx() ? "gemm-amx" : "gemm-pairs"});
 }
 
 TEST_P(Convolution, FusedAnyKind) {

@@ -184,7 +184,7 @@ TEST_P(Matmul, Bfloat16InPairs) {
     made.forward.math = made.backward->math = MathMode::kFast;
     return made;
   };
-  ExpectReached(CheckCases(100, generate, {kBfloat16}), {"gemm-pairs"});
+  ExpectReached(CheckCases(100, generate, {kBfloat16}), {HasAmx() ? "gemm-amx" : "gemm-pairs"});
 }
 
 TEST_P(Matmul, FusedSmall) { CheckFused(50, Small); }

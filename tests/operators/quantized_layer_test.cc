@@ -298,10 +298,11 @@ TEST_P(QuantizedLayer, NarrowGroups) {
 
 TEST_P(QuantizedLayer, ThreeByThree) {
   const Coverage coverage = CheckLayers(40, ThreeByThree);
+  if (HasAmx()) return ExpectReached(coverage, {"int8-amx"});
   if (!coverage.Ran("int8-vnni")) ExpectReached(coverage, {"int8-tiles-2x2", "int8-tiles-4x4"});
 }
 
-// Large enough that tiles beat VNNI's bytes too.
+// Large enough that tiles beat VNNI's bytes too, though not AMX.
 TEST_P(QuantizedLayer, WideThreeByThree) {
   const auto draw = [](Random& random) {
     return Layer{1,
@@ -310,7 +311,7 @@ TEST_P(QuantizedLayer, WideThreeByThree) {
                  random.Int(60, 80),
                  {{random.Pick({15, 16}), 3, 1, 1, 1, 1}, {random.Pick({12, 16}), 3, 1, 1, 1, 1}}};
   };
-  ExpectReached(CheckLayers(10, draw), {"int8-tiles-4x4"});
+  ExpectReached(CheckLayers(10, draw), {HasAmx() ? "int8-amx" : "int8-tiles-4x4"});
 }
 
 // With VNNI, rows of whole lanes are read in place.

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "kernels/conv/pairs.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
 
@@ -31,30 +32,6 @@ int64_t ChooseChunkDepth(const Correlation& c) {
   return Min(c.in_per_group, RoundUp(EvenChunk(c.in_per_group, most), 16));
 }
 
-Correlation InPairsIf(bool paired, Correlation c) {
-  if (paired) c.in_per_group /= 2;
-  return c;
-}
-
-// The plain weights of a correlation whose input channels are pairs.
-const float* PairWeights(const Correlation& c, const float* weights, Scratch& scratch) {
-  const int64_t count = c.InChannels() * c.out_per_group * c.Taps();
-  const int64_t run = c.WeightOffset(0, 1, 0);
-  float* pairs = scratch.Take<float>(count);
-  ParallelFor(count / run, count, [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin * run; first < end * run; first += run) {
-      for (int64_t at = first; at < first + run; ++at) {
-        uint32_t even, odd;
-        std::memcpy(&even, weights + first + at, sizeof(even));
-        std::memcpy(&odd, weights + first + at + run, sizeof(odd));
-        const uint32_t pair = even >> 16 | (odd & 0xffff0000);
-        std::memcpy(pairs + at, &pair, sizeof(pair));
-      }
-    }
-  });
-  return pairs;
-}
-
 void Activate(const Activation& function, const Correlation& c, const Phase& phase, Range pixels,
               Range channels, float* out) {
   const Sweep& width = phase.axes[2];
@@ -76,7 +53,7 @@ struct Direct::Table {
 };
 
 Direct::Direct(Correlation correlation, bool paired, Target target)
-    : correlation_(InPairsIf(paired, std::move(correlation))),
+    : correlation_(paired ? InPairs(std::move(correlation)) : std::move(correlation)),
       paired_(paired),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
       panels_(target, brgemm::Addressing::kTable, correlation_.out_per_group,

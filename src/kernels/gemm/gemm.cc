@@ -30,10 +30,10 @@ int64_t ChooseSplits(const GemmShape& shape) {
 }
 
 // Equal chunks, as many in each split, and on whole cache lines.
-int64_t ChooseChunkDepth(const GemmShape& shape, int64_t splits) {
+int64_t ChooseChunkDepth(const GemmShape& shape, bool a_column_major, int64_t splits) {
   // Deep enough that adding to C costs little. With a column-major A both operands are copied, and
   // the copies share L2 with the next chunk.
-  const int64_t most = shape.a.column != 1 ? 128 : 1024;
+  const int64_t most = a_column_major ? 128 : 1024;
   return RoundUp(CeilDiv(shape.k, RoundUp(CeilDiv(shape.k, most), splits)), 16);
 }
 
@@ -61,30 +61,39 @@ std::optional<Panels> NarrowPanels(const GemmShape& shape, Target target) {
 
 }  // namespace
 
-bool Gemm::GainsFromPairs(const GemmShape& shape, Target target) {
-  return shape.a_dtype == kBfloat16 && shape.b_dtype == kBfloat16 &&
-         (shape.b.column != 1 || shape.m > kFewRows) &&
-         MultipliesPairs(target, AddressingOf(shape), shape.n);
+bool Gemm::GainsFrom(Products pairs, const GemmShape& shape, Target target) {
+  if (shape.a_dtype != kBfloat16 || shape.b_dtype != kBfloat16) return false;
+  if (shape.b.column == 1 && shape.m <= kFewRows) return false;
+  if (pairs == Products::kPairs) return MultipliesPairs(target, AddressingOf(shape), shape.n);
+  // Below this, setting the matrix unit up takes longer than the product.
+  constexpr int64_t kLeastDepth = 8;
+  constexpr int64_t kLeastProducts = 16384;
+  return shape.k >= kLeastDepth && shape.m * shape.n >= kLeastProducts / shape.k &&
+         UsesAmx(target.isa);
 }
 
-Gemm::Gemm(const GemmShape& shape, Target target, bool paired)
-    : shape_(paired ? InPairs(shape) : shape),
+Gemm::Gemm(const GemmShape& shape, Target target, Products products)
+    : shape_(products == Products::kFloats ? shape : InPairs(shape)),
       elements_(shape.k),
-      pairs_(paired ? &KernelsFor<PairKernels>(target.isa) : nullptr),
+      pairs_(products == Products::kFloats ? nullptr : &KernelsFor<PairKernels>(target.isa)),
+      amx_(products == Products::kAmxPairs ? &KernelsFor<AmxKernels>(target.isa) : nullptr),
       pack_(KernelsFor<PackKernels>(target.isa)),
       widen_(KernelsFor<WidenKernels>(target.isa)),
-      a_column_major_(shape.a.column != 1),
-      a_fits_(paired ? !a_column_major_ && shape.k % 2 == 0 && shape.a.row % 2 == 0
-                     : shape.a_dtype == kFloat32),
-      panels_(target, AddressingOf(shape), shape.n, paired ? kBfloat16Pairs : int{kFloat32}),
-      narrow_panels_(paired ? std::nullopt : NarrowPanels(shape, target)),
+      a_column_major_(shape.a.column != 1 && amx_ == nullptr),
+      a_fits_(pairs_ != nullptr ? shape.a.column == 1 && shape.k % 2 == 0 && shape.a.row % 2 == 0
+                                : shape.a_dtype == kFloat32),
+      panels_(amx_ != nullptr ? AmxPanels(target.isa, shape.n)
+                              : Panels(target, AddressingOf(shape), shape.n,
+                                       pairs_ != nullptr ? kBfloat16Pairs : int{kFloat32})),
+      narrow_panels_(pairs_ != nullptr ? std::nullopt : NarrowPanels(shape, target)),
       splits_(ChooseSplits(shape_)),
-      chunk_depth_(ChooseChunkDepth(shape_, splits_)),
+      chunk_depth_(ChooseChunkDepth(shape_, a_column_major_, splits_)),
       chunks_(CeilDiv(shape_.k, chunk_depth_)),
       most_depth_(Min(shape_.k, chunk_depth_)),
       most_rows_(Clamp(L2Share(45) / most_depth_, kBandRows, 480)),
       cached_columns_(L2Share(25) / most_depth_),
-      cycles_(shape.batch * (shape.m + 4) * panels_.padded_columns() * (shape_.k + 4) / 16),
+      cycles_(shape.batch * (shape.m + 4) * panels_.padded_columns() * (shape_.k + 4) /
+              (amx_ != nullptr ? 64 : 16)),
       reads_b_in_place_(shape.b.column == 1 && (shape.m <= kFewRows || shape.b.row <= kCloseRows) &&
                         (shape.b_dtype == kFloat32 || narrow_panels_)),
       tiny_(cycles_ < 2000 && shape.batch == 1 && chunks_ == 1 && !a_column_major_ &&

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "kernels/gemm/amx.h"
 #include "kernels/gemm/block.h"
 #include "kernels/gemm/pairs.h"
 #include "kernels/gemm/widen.h"
@@ -70,11 +71,14 @@ constexpr int64_t kCloseRows = 64;
 // operands to another core costs up to as much again as the product.
 constexpr int64_t CyclesToShare(int64_t cycles) { return cycles < 12000 ? 0 : cycles; }
 
+enum class Products { kFloats, kPairs, kAmxPairs };
+
 class Gemm {
  public:
-  static bool GainsFromPairs(const GemmShape& shape, Target target);
+  // Whether a kind of pairs can be used, and beats floats.
+  static bool GainsFrom(Products pairs, const GemmShape& shape, Target target);
 
-  Gemm(const GemmShape& shape, Target target, bool paired = false);
+  Gemm(const GemmShape& shape, Target target, Products products = Products::kFloats);
 
   // The packed form depends on the ISA, on batch, n and k, on pairing, on chunk_depth() and on its
   // size.
@@ -110,8 +114,11 @@ class Gemm {
   int64_t elements_;
   // Null unless the operands are paired.
   const PairKernels* pairs_;
+  // Null unless the matrix unit multiplies them.
+  const AmxKernels* amx_;
   const PackKernels& pack_;
   const WidenKernels& widen_;
+  // As the microkernel reads it.
   bool a_column_major_;
   // Whether the microkernel can read A's elements as they are.
   bool a_fits_;

@@ -17,7 +17,7 @@ struct PairKernels {
   // Rows 2i and 2i + 1 become row i, in each of `panels` runs of `columns`.
   void (*pair_rows)(const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
                     int64_t to_stride, int64_t panels, int64_t panel_stride);
-  // For a row-major source.
+  // Columns 2i and 2i + 1 become column i.
   void (*pair_columns)(const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
                        int64_t to_stride);
 

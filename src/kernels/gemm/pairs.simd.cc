@@ -7,8 +7,8 @@ namespace {
 
 using namespace simd;
 
-void PairColumns(const TypedMatrix& shared, int64_t rows, int64_t columns, float* to,
-                 int64_t to_stride) {
+void PairColumnsOfRows(const TypedMatrix& shared, int64_t rows, int64_t columns, float* to,
+                       int64_t to_stride) {
   const TypedMatrix from = shared;  // Stores of vectors could alias the original.
   for (int64_t row = 0; row < rows; ++row, to += to_stride) {
     const auto* source = static_cast<const uint16_t*>(from.From(row, 0).data);
@@ -34,7 +34,7 @@ void PairRowsOfColumns(const TypedMatrix& from, int64_t rows, int64_t columns, f
     const int64_t width = Min(kPieceColumns, columns - column);
     for (int64_t row = 0; row < rows; row += 2 * kPiecePairs) {
       const int64_t height = Min(2 * kPiecePairs, rows - row);
-      PairColumns(from.From(row, column).Transposed(), width, height, piece, kStride);
+      PairColumnsOfRows(from.From(row, column).Transposed(), width, height, piece, kStride);
       PackKernels::For<kIsa>().pack({piece, 1, kStride}, CeilDiv(height, 2), width,
                                     to + row / 2 * to_stride + column, to_stride);
     }
@@ -69,6 +69,25 @@ void PairRows(const TypedMatrix& shared, int64_t rows, int64_t columns, float* t
         pair(at, kLanes);
       }
       if (at < columns) pair(at, columns - at);
+    }
+  }
+}
+
+void PairColumns(const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
+                 int64_t to_stride) {
+  if (from.column_stride == 1) return PairColumnsOfRows(from, rows, columns, to, to_stride);
+  // Paired as rows, and transposed a piece at a time.
+  constexpr int64_t kPiecePairs = 16;
+  constexpr int64_t kPieceRows = 256;
+  constexpr int64_t kStride = SpreadStride(kPieceRows);
+  alignas(64) float piece[kPiecePairs * kStride];
+  for (int64_t column = 0; column < columns; column += 2 * kPiecePairs) {
+    const int64_t width = Min(2 * kPiecePairs, columns - column);
+    for (int64_t row = 0; row < rows; row += kPieceRows) {
+      const int64_t height = Min(kPieceRows, rows - row);
+      PairRows(from.From(row, column).Transposed(), width, height, piece, kStride, 1, 0);
+      PackKernels::For<kIsa>().pack({piece, 1, kStride}, height, CeilDiv(width, 2),
+                                    to + row * to_stride + column / 2, to_stride);
     }
   }
 }

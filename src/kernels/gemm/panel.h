@@ -105,6 +105,11 @@ class Panels {
   PanelKernel usual_;
 };
 
+// Panels that give only their sizes, since AmxKernels does the work.
+inline Panels AmxPanels(Isa isa, int64_t columns) {
+  return {{isa, false}, Addressing::kRowMajor, columns, kBfloat16Pairs};
+}
+
 // Whether panels of kBfloat16Pairs exist, and are the fastest way.
 bool MultipliesPairs(Target target, Addressing addressing, int64_t columns);
 

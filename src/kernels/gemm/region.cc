@@ -158,6 +158,7 @@ void Region::Finish(Range rows, const Block& block) const {
 }
 
 void Region::RunPacked(const Panels& panels, const Block& block) const {
+  if (plan_.amx_ != nullptr) return RunOnAmx(*plan_.amx_, panels, block);
   row_by_row_ ? RunRowByRow(panels, block) : RunPanelByPanel(panels, block);
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "kernels/amx_blocks.h"
 #include "kernels/dispatch.h"
+#include "kernels/int8/amx.h"
 #include "runtime/parallel.h"
 
 namespace dnnl_ops::int8 {
@@ -48,12 +50,21 @@ bool Direct::SuitsDots(const Problem& problem, Isa isa) {
          problem.Depth() >= kLeastDepth;
 }
 
+bool Direct::SuitsAmx(const Problem& problem, Isa isa) {
+  constexpr int64_t kLeastDepth = 16;
+  constexpr int64_t kLeastRows = 4;
+  return UsesVnni(isa) && !SuitsDots(problem, isa) && problem.Depth() >= kLeastDepth &&
+         problem.shape.batch * problem.shape.DstPixels() >= kLeastRows && UsesAmx(isa);
+}
+
 Direct::Direct(const Problem& problem, Isa isa)
     : problem_(Flattened(problem)),
       kernels_(KernelsFor<ProductKernels>(isa)),
       epilogue_(KernelsFor<EpilogueKernels>(isa)),
       dots_(SuitsDots(problem, isa)),
+      amx_(SuitsAmx(problem, isa)),
       format_(UsesVnni(isa) && !dots_ ? kernels_.bytes : kernels_.words),
+      multiply_(amx_ ? KernelsFor<AmxKernels>(isa).multiply : format_.multiply),
       lanes_(VectorLanes(isa)),
       depth_(problem.Depth()),
       units_(format_.Units(depth_)),
@@ -64,6 +75,7 @@ Direct::Direct(const Problem& problem, Isa isa)
 // Weights that stay in L2 allow a block whose sums stay in L1. Others are read once for each
 // block, which is then as tall as L2 allows.
 int64_t Direct::ChooseBlockRows() const {
+  if (amx_) return AmxBlockRows(rows_, row_stride_, GroupUnits());
   const int64_t l2_units = HostCpu().l2_bytes / int64_t{sizeof(Unit)};
   const int64_t tiles =
       GroupUnits() <= l2_units / 4 ? 8 : Clamp(l2_units / 2 / (row_stride_ * kTileRows), 4, 24);
@@ -192,7 +204,7 @@ class Direct::Worker {
                  block.first_column;
       args.dst_stride = problem_.dst_stride;
     }
-    plan_.format_.multiply(args);
+    plan_.multiply_(args);
   }
 
   void Dots(const SumBlock& block) const {
@@ -286,7 +298,8 @@ void Direct::Run(const Operands& operands, const void* packed) const {
 
   const int64_t column_blocks = CeilDiv(shape.DstPerGroup(), kBlockColumns);
   const int64_t copies = CeilDiv(rows_, block_rows_) * shape.groups;
-  const int64_t cycles = (rows_ + 2) * shape.dst_channels * (units_ + 4) / (2 * lanes_);
+  const int64_t cycles =
+      (rows_ + 2) * shape.dst_channels * ((amx_ ? units_ / 4 : units_) + 4) / (2 * lanes_);
   const int64_t grain = Min(column_blocks, 4);
   BalancedFor(copies * column_blocks, cycles, grain, [&](int64_t begin, int64_t end) {
     Worker worker(*this, operands, panels, bias, shift);

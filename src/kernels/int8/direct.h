@@ -13,6 +13,7 @@ class Direct {
  public:
   // Whether there are so few outputs that the weights are best read where they lie, as bytes.
   static bool SuitsDots(const Problem& problem, Isa isa);
+  static bool SuitsAmx(const Problem& problem, Isa isa);
 
   Direct(const Problem& problem, Isa isa);
 
@@ -35,7 +36,9 @@ class Direct {
   const ProductKernels& kernels_;
   const EpilogueKernels& epilogue_;
   bool dots_;
+  bool amx_;
   const UnitKernels& format_;
+  void (*multiply_)(const ProductArgs& args);
   int64_t lanes_;
   int64_t depth_;
   int64_t units_;
