@@ -20,7 +20,7 @@ class Int8Convolution : public Primitive {
 
 // What tells the packs of one array apart, with the tile for Winograd. The negative kinds hold
 // the weights less their zero points.
-enum Packing : int64_t { kPanels = 0, kPairs = -1, kSlidingPairs = -2 };
+enum Packing : int64_t { kPanels = 0, kAmxPanels = 1, kPairs = -1, kSlidingPairs = -2 };
 
 template <typename Plan>
 class Planned final : public Int8Convolution {
@@ -74,7 +74,7 @@ Attempt<Int8Convolution> TryDots(const Problem& problem, Target target) {
 
 Attempt<Int8Convolution> TryAmx(const Problem& problem, Target target) {
   if (!int8::Direct::SuitsAmx(problem, target.isa)) return "no gain from AMX";
-  return TryDirect(problem, target);
+  return Accept(int8::Direct(problem, target.isa), problem, target.isa, kAmxPanels);
 }
 
 Attempt<Int8Convolution> TryVnni(const Problem& problem, Target target) {

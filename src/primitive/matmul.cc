@@ -176,11 +176,11 @@ class GemmMatmul final : public Matmul {
 
   GemmMatmul(const Desc& desc, Target target, Products products)
       : gemm_(ShapeOf(desc), target, products),
-        format_(
-            MakePackFormat(PackKind::kMatmul, target.isa, gemm_.PackedFloats(),
-                           {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column,
-                            gemm_.chunk_depth(),
-                            products == Products::kFloats ? desc.dtype : brgemm::kBfloat16Pairs})),
+        format_(MakePackFormat(
+            PackKind::kMatmul, target.isa, gemm_.PackedFloats(),
+            {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column,
+             gemm_.chunk_depth(),
+             products == Products::kFloats ? desc.dtype : -static_cast<int>(products)})),
         accumulate_(desc.accumulate != 0) {}
 
   void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,

@@ -29,12 +29,14 @@ void DetectFeatures([[maybe_unused]] Cpu* cpu) {
     return;
   }
   cpu->isa = Isa::kAvx2;
+  cpu->widens_on_fma_units = features.has(Features::tINTEL);
 #if !defined(DNNL_OPS_WITHOUT_AVX512)
   if (features.has(Features::tAVX512F) && features.has(Features::tAVX512BW) &&
       features.has(Features::tAVX512DQ) && features.has(Features::tAVX512VL)) {
     cpu->isa = Isa::kAvx512;
     cpu->avx512_vnni = features.has(Features::tAVX512_VNNI);
-    cpu->amx = features.has(Features::tAMX_INT8) && features.has(Features::tAMX_BF16);
+    cpu->amx = features.has(Features::tAMX_INT8) && features.has(Features::tAMX_BF16) &&
+               cpu->avx512_vnni && features.has(Features::tAVX512_BF16);
     // Zen 4 issues them at the rate of FMAs. Other makers' CPUs have not been timed.
     const bool amd = features.has(Features::tAMD);
     cpu->fast_bfloat16_pairs = amd && features.has(Features::tAVX512_BF16);

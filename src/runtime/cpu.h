@@ -25,6 +25,8 @@ struct Cpu {
   bool amx = false;
   // Whether a 512-bit instruction takes the place of two 256-bit ones, as on Zen 4.
   bool splits_wide_vectors = false;
+  // Whether widening 16-bit floats takes turns with FMAs, as on Intel's CPUs.
+  bool widens_on_fma_units = false;
   int64_t l1_bytes = int64_t{32} << 10;
   int64_t l2_bytes = int64_t{512} << 10;
   int64_t l3_bytes = int64_t{8} << 20;

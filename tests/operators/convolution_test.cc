@@ -353,6 +353,32 @@ TEST_P(Convolution, Bfloat16InPairs) {
                 {HasAmx() ? "windows-amx" : "direct-pairs", HasAmx() ? "gemm-amx" : "gemm-pairs"});
 }
 
+// The taps of such layers are read from a padded copy of the input's lines.
+TEST_P(Convolution, Bfloat16InWholeRegisters) {
+  if (!HasAmx()) GTEST_SKIP();
+  const auto generate = [](Random& random) {
+    const auto axis = [&](dim_t dst) {
+      const dim_t taps = random.Pick({1, 2, 3, 3, 5});
+      return Axis{dst,
+                  taps,
+                  random.Pick({1, 1, 2}),
+                  random.Pick({1, 1, 2}),
+                  random.Int(0, taps / 2),
+                  0,
+                  random.Int(0, 1)};
+    };
+    Geometry geometry{random.Int(1, 2),
+                      random.Pick({1, 1, 2}),
+                      random.Pick({32, 64}),
+                      random.Pick<dim_t>({32, 8 + random.Size(50)}),
+                      {axis(random.Int(3, 14)), axis(random.Int(10, 35))}};
+    Case made = ConvolutionCase(random, geometry, random.OneIn(2), ConvolutionData::kFinite);
+    made.forward.math = made.backward->math = MathMode::kFast;
+    return random.OneIn(3) ? FusedCase(random, made.forward, false) : made;
+  };
+  ExpectReached(CheckCases(16, generate, {kBfloat16}), {"windows-amx"});
+}
+
 TEST_P(Convolution, FusedAnyKind) {
   ExpectReached(CheckFused(80, AnyKind), {"gemm", "direct", "depthwise", "gather"});
 }

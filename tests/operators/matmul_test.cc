@@ -187,6 +187,18 @@ TEST_P(Matmul, Bfloat16InPairs) {
   ExpectReached(CheckCases(100, generate, {kBfloat16}), {HasAmx() ? "gemm-amx" : "gemm-pairs"});
 }
 
+TEST_P(Matmul, Bfloat16InPairsPastTheBlocks) {
+  if (!MultipliesPairs()) GTEST_SKIP();
+  const auto generate = [](Random& random) {
+    const Sizes deep{random.Int(17, 70), random.Int(33, 140), random.Int(2049, 2200)};
+    const Sizes sizes = random.Pick({deep, PastCacheBlocks(random), Medium(random)});
+    Case made = FullyConnectedCase(random, sizes, false);
+    made.forward.math = made.backward->math = MathMode::kFast;
+    return random.OneIn(2) ? FusedCase(random, made.forward, false) : made;
+  };
+  ExpectReached(CheckCases(10, generate, {kBfloat16}), {HasAmx() ? "gemm-amx" : "gemm-pairs"});
+}
+
 TEST_P(Matmul, FusedSmall) { CheckFused(50, Small); }
 TEST_P(Matmul, FusedMedium) { ExpectReached(CheckFused(10, Medium), {"gemm"}); }
 TEST_P(Matmul, FusedFewRows) { ExpectReached(CheckFused(50, FewRows), {"dots"}); }

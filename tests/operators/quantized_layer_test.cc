@@ -314,6 +314,21 @@ TEST_P(QuantizedLayer, WideThreeByThree) {
   ExpectReached(CheckLayers(10, draw), {HasAmx() ? "int8-amx" : "int8-tiles-4x4"});
 }
 
+// With AMX, the taps of such layers are read from a padded copy of the input's lines.
+TEST_P(QuantizedLayer, ChannelsInWholeRegisters) {
+  CheckLayers(30, [](Random& random) {
+    return Affordable(8'000'000, [&] {
+      Layer layer{random.Int(1, 2),
+                  random.Pick<dim_t>({1, 1, 2}),
+                  random.Pick<dim_t>({64, 64, 128}),
+                  random.Size(70),
+                  {AnyWindow(random, 24), AnyWindow(random, 40)}};
+      layer.windows[1].src += 10 * layer.windows[1].stride;
+      return layer;
+    });
+  });
+}
+
 // With VNNI, rows of whole lanes are read in place.
 TEST_P(QuantizedLayer, PointwiseInWholeLanes) {
   CheckLayers(40, [](Random& random) {

@@ -1,8 +1,8 @@
 #include "kernels/conv/paired_windows.h"
 
+#include <algorithm>
 #include <cstring>
 
-#include "kernels/amx_blocks.h"
 #include "kernels/conv/pairs.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
@@ -21,9 +21,12 @@ PairedWindows::PairedWindows(Correlation correlation, Target target)
     : correlation_(InPairs(std::move(correlation))),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
       amx_(KernelsFor<brgemm::AmxKernels>(target.isa)),
-      panels_(brgemm::AmxPanels(target.isa, correlation_.out_per_group)),
+      panels_(brgemm::Panels::ForAmx(correlation_.out_per_group)),
       depth_(correlation_.Taps() * correlation_.in_per_group),
-      row_stride_(brgemm::SpreadStride(depth_)) {}
+      row_stride_(brgemm::SpreadStride(depth_)) {
+  if (amx::Band::Suits(correlation_, correlation_.in_per_group))
+    band_.emplace(correlation_, correlation_.in_per_group, PanelOffset(1, 0));
+}
 
 void PairedWindows::Pack(const float* weights, float* packed) const {
   const Correlation& c = correlation_;
@@ -36,15 +39,18 @@ void PairedWindows::Pack(const float* weights, float* packed) const {
       const int64_t width = panels_[panel].width();
       pack_.pack_filters(c.Filters(weights, group, {0, c.in_per_group}, panels_.Columns(panel)),
                          packed + PanelOffset(group, panel), width, c.in_per_group * width);
+      std::fill(packed + PanelOffset(group, panel) + depth_ * width,
+                packed + PanelOffset(group, panel + 1), 0.0f);
     }
   });
 }
 
 // A row of the image at a time, and within it a tap at a time.
-void PairedWindows::CopyWindows(const float* in, Range pixels, float* to) const {
+amx::Rows PairedWindows::CopyWindows(const float* in, Range pixels, float* to) const {
   const Correlation& c = correlation_;
   const Phase& phase = c.phases[0];
   const auto& [depth, height, width] = phase.axes;
+  const amx::Rows rows{to, row_stride_, pixels.size()};
   GridCursor pixel(phase.Counts(), pixels.begin);
   for (int64_t left = pixels.size(); left > 0;) {
     const int64_t count = Min(left, width.count - pixel.at[2]);
@@ -71,29 +77,42 @@ void PairedWindows::CopyWindows(const float* in, Range pixels, float* to) const 
     to += count * row_stride_;
     left -= count;
   }
+  return rows;
 }
 
-void PairedWindows::Multiply(const CorrelationArgs& args, const float* windows, Range pixels,
+amx::Rows PairedWindows::CopyBand(const float* in, Range pixels, float* to) const {
+  const int64_t stride = band_->pixel_stride();
+  const int64_t channels = correlation_.InChannels();
+  return band_->Fill(
+      pixels, to, [&](float* first, int64_t count) { std::fill_n(first, count * stride, 0.0f); },
+      [&](int64_t pixel, float* first, int64_t count) {
+        pack_.copy({in + pixel * channels, channels, 1}, count, correlation_.in_per_group, first,
+                   stride);
+      });
+}
+
+void PairedWindows::Multiply(const CorrelationArgs& args, const amx::Rows& windows, Range pixels,
                              int64_t group, Range panels) const {
   const int64_t channels = correlation_.OutChannels();
-  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+  const int64_t step = amx::BlockColumns(depth_) / amx::kPanel;
+  const bool cached = PackedFloats() * int64_t{sizeof(float)} < HostCpu().l2_bytes / 2;
+  for (int64_t panel = panels.begin; panel < panels.end; panel += step) {
+    const int64_t end = Min(panels.end, panel + step);
     const int64_t out = group * correlation_.out_per_group + panels_.Begin(panel);
-    const int64_t width = panels_[panel].width();
-    brgemm::TileArgs tile{windows,
-                          row_stride_,
+    brgemm::TileArgs tile{nullptr,
+                          0,
                           args.packed + PanelOffset(group, panel),
-                          width,
+                          0,
                           args.out + pixels.begin * channels + out,
                           channels,
                           depth_};
-    tile.columns = panels_[panel].columns();
+    tile.columns = panels_.Columns(end - 1).end - panels_.Begin(panel);
     tile.bias = args.bias != nullptr ? args.bias + out : nullptr;
     tile.accumulate = args.epilogue.sum != nullptr ? 1 : 0;
     tile.addend_distance = args.epilogue.SumDistance(args.out);
     tile.bounds = args.epilogue.bounds();
-    tile.prefetch = args.packed + PanelOffset(group, panel + 1) % PackedFloats();
-    const bool cached = PackedFloats() * int64_t{sizeof(float)} < HostCpu().l2_bytes / 2;
-    amx_.run_panel(tile, pixels.size(), cached ? 0 : width * depth_);
+    tile.prefetch = args.packed + PanelOffset(group, end) % PackedFloats();
+    amx_.run(tile, windows, cached ? 0 : tile.columns * depth_);
     if (const Activation* function = args.epilogue.function()) {
       function->Apply(tile.c, pixels.size(), tile.columns, channels);
     }
@@ -103,18 +122,23 @@ void PairedWindows::Multiply(const CorrelationArgs& args, const float* windows, 
 void PairedWindows::Run(const CorrelationArgs& args) const {
   const Correlation& c = correlation_;
   const int64_t pixels = c.batch * c.phases[0].Pixels();
-  const int64_t block_pixels = AmxBlockRows(pixels, row_stride_, PackedFloats() / c.groups);
-  const int64_t copies = CeilDiv(pixels, block_pixels) * c.groups;
-  BalancedFor(copies * panels_.count(), (pixels + 16) * (PackedFloats() + 128) / 128,
-              Min(panels_.count(), 4), [&](int64_t begin, int64_t end) {
+  const int64_t block_pixels = amx::BlockRows(pixels, row_stride_, PanelOffset(1, 0));
+  const int64_t blocks = band_ ? band_->blocks() : CeilDiv(pixels, block_pixels);
+  const int64_t cycles = (pixels + 16) * (PackedFloats() + 128) / 128;
+  BalancedFor(blocks * c.groups * panels_.count(), cycles, Min(panels_.count(), 4),
+              [&](int64_t begin, int64_t end) {
                 Scratch scratch;
-                float* windows = scratch.Take<float>(block_pixels * row_stride_);
+                float* room =
+                    scratch.Take<float>(band_ ? band_->Units() : block_pixels * row_stride_);
                 ForEachOuter(begin, end, panels_.count(), [&](int64_t copy, Range panels) {
                   const int64_t group = copy % c.groups;
-                  const int64_t first = copy / c.groups * block_pixels;
-                  const Range block{first, Min(pixels, first + block_pixels)};
-                  CopyWindows(args.in + group * c.in_per_group, block, windows);
-                  Multiply(args, windows, block, group, panels);
+                  const int64_t block = copy / c.groups;
+                  const Range own =
+                      band_ ? band_->Pixels(block)
+                            : Range{block * block_pixels, Min(pixels, (block + 1) * block_pixels)};
+                  const float* in = args.in + group * c.in_per_group;
+                  Multiply(args, band_ ? CopyBand(in, own, room) : CopyWindows(in, own, room), own,
+                           group, panels);
                 });
               });
 }

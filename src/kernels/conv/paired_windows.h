@@ -1,7 +1,10 @@
 // A bfloat16 correlation on Intel's matrix unit, which needs evenly spaced rows. So the windows of
-// a block of outputs are copied into rows, and every filter is a column.
+// a block of outputs are copied into rows, unless a Band serves, and every filter is a column.
 #pragma once
 
+#include <optional>
+
+#include "kernels/amx/band.h"
 #include "kernels/conv/correlation.h"
 #include "kernels/gemm/amx.h"
 #include "kernels/gemm/panel.h"
@@ -22,14 +25,15 @@ class PairedWindows {
   // Needs args.packed.
   void Run(const CorrelationArgs& args) const;
 
-  size_t bytes() const { return correlation_.bytes(); }
+  size_t bytes() const { return correlation_.bytes() + (band_ ? band_->bytes() : 0); }
 
  private:
   int64_t PanelOffset(int64_t group, int64_t panel) const {
-    return (group * panels_.padded_columns() + panels_.Begin(panel)) * depth_;
+    return (group * panels_.padded_columns() + panels_.Begin(panel)) * RoundUp(depth_, amx::kSide);
   }
-  void CopyWindows(const float* in, Range pixels, float* to) const;
-  void Multiply(const CorrelationArgs& args, const float* windows, Range pixels, int64_t group,
+  amx::Rows CopyWindows(const float* in, Range pixels, float* to) const;
+  amx::Rows CopyBand(const float* in, Range pixels, float* to) const;
+  void Multiply(const CorrelationArgs& args, const amx::Rows& windows, Range pixels, int64_t group,
                 Range panels) const;
 
   // Its input channels count pairs.
@@ -39,6 +43,7 @@ class PairedWindows {
   brgemm::Panels panels_;
   int64_t depth_;
   int64_t row_stride_;
+  std::optional<amx::Band> band_;
 };
 
 }  // namespace dnnl_ops::conv

@@ -2,14 +2,18 @@
 // instruction does.
 #pragma once
 
+#include "kernels/amx/operands.h"
 #include "kernels/gemm/tile.h"
 
 namespace dnnl_ops::brgemm {
 
 struct AmxKernels {
-  // Does all `rows` of a row-major A for one packed panel, of args.columns, and meanwhile fetches
+  // Does all of `a`, which replaces args.a, for args.columns of B, and meanwhile fetches
   // `prefetch_floats`. It takes no repeats and no table.
-  void (*run_panel)(const TileArgs& args, int64_t rows, int64_t prefetch_floats);
+  using Function = void (*)(const TileArgs& args, const amx::Rows& a, int64_t prefetch_floats);
+  Function run;
+  // The same where C and the addend are bfloat16.
+  Function run_rounded;
 
   // Filled only for AVX-512.
   template <Isa>

@@ -8,20 +8,6 @@ void FetchRowsAhead(const PanelKernel& kernel, TileArgs* args) {
   if (args->prefetch == nullptr) args->prefetch = args->b;
 }
 
-// Sets `args` for the block's first panel, and returns how many floats to fetch during it.
-int64_t AimAtPanel(const Panels& panels, const Block& block, TileArgs* args) {
-  const PanelKernel& kernel = panels[block.panels.begin];
-  args->b_stride = kernel.width();
-  args->columns = kernel.columns();
-  if (block.next_b == nullptr) {
-    return block.upcoming == nullptr ? 0
-                                     : block.upcoming->TakeTurn(block.rows * kernel.width(), args);
-  }
-  const int64_t floats = panels.FloatsOfB(kernel.width() * args->depth);
-  args->prefetch = block.panels.size() > 1 ? args->b + floats : block.next_b;
-  return floats;
-}
-
 }  // namespace
 
 int64_t Upcoming::TakeTurn(int64_t work, TileArgs* args) {
@@ -48,18 +34,16 @@ void Block::SkipPanels(const Panels& kernels, int64_t count) {
 void RunPanelByPanel(const Panels& panels, Block block) {
   for (; block.panels.size() > 0; block.SkipPanels(panels, 1)) {
     const PanelKernel& kernel = panels[block.panels.begin];
+    int64_t ahead =
+        block.next_b == nullptr ? 0 : panels.FloatsOfB(kernel.width() * block.args.depth);
     TileArgs args = block.args;
-    const int64_t ahead = AimAtPanel(panels, block, &args);
+    args.b_stride = kernel.width();
+    if (ahead > 0) args.prefetch = block.panels.size() > 1 ? args.b + ahead : block.next_b;
+    if (ahead == 0 && block.upcoming != nullptr) {
+      ahead = block.upcoming->TakeTurn(block.rows * kernel.width(), &args);
+    }
     if (block.fetches_a) FetchRowsAhead(kernel, &args);
     kernel.RunRows(args, RowTiles(block.rows, kernel.most_rows()), ahead);
-  }
-}
-
-void RunOnAmx(const AmxKernels& amx, const Panels& panels, Block block) {
-  for (; block.panels.size() > 0; block.SkipPanels(panels, 1)) {
-    TileArgs args = block.args;
-    const int64_t ahead = AimAtPanel(panels, block, &args);
-    amx.run_panel(args, block.rows, ahead);
   }
 }
 

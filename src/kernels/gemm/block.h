@@ -1,7 +1,6 @@
 // The loops over tiles for one block of a product, in the order that suits the block.
 #pragma once
 
-#include "kernels/gemm/amx.h"
 #include "kernels/gemm/panel.h"
 
 namespace dnnl_ops::brgemm {
@@ -45,8 +44,6 @@ struct Block {
 
 // A stays in L2 while a packed B streams past it, each panel fetched during the one before.
 void RunPanelByPanel(const Panels& panels, Block block);
-// The same on the matrix unit.
-void RunOnAmx(const AmxKernels& amx, const Panels& panels, Block block);
 // B stays in the cache while A and C stream, both along their rows. If B is unpacked, all its
 // panels must have the usual width.
 void RunRowByRow(const Panels& panels, const Block& block);

@@ -1,5 +1,6 @@
 #include "kernels/gemm/gemm.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "kernels/gemm/region.h"
@@ -48,8 +49,9 @@ Addressing AddressingOf(const GemmShape& shape) {
   return shape.a.column != 1 ? Addressing::kColumnMajor : Addressing::kRowMajor;
 }
 
-GemmShape InPairs(GemmShape shape) {
-  shape.k = CeilDiv(shape.k, 2);
+// The matrix unit reads B in whole registers.
+GemmShape InPairs(GemmShape shape, Products pairs) {
+  shape.k = RoundUp(CeilDiv(shape.k, 2), pairs == Products::kAmxPairs ? amx::kSide : 1);
   return shape;
 }
 
@@ -73,7 +75,7 @@ bool Gemm::GainsFrom(Products pairs, const GemmShape& shape, Target target) {
 }
 
 Gemm::Gemm(const GemmShape& shape, Target target, Products products)
-    : shape_(products == Products::kFloats ? shape : InPairs(shape)),
+    : shape_(products == Products::kFloats ? shape : InPairs(shape, products)),
       elements_(shape.k),
       pairs_(products == Products::kFloats ? nullptr : &KernelsFor<PairKernels>(target.isa)),
       amx_(products == Products::kAmxPairs ? &KernelsFor<AmxKernels>(target.isa) : nullptr),
@@ -82,7 +84,7 @@ Gemm::Gemm(const GemmShape& shape, Target target, Products products)
       a_column_major_(shape.a.column != 1 && amx_ == nullptr),
       a_fits_(pairs_ != nullptr ? shape.a.column == 1 && shape.k % 2 == 0 && shape.a.row % 2 == 0
                                 : shape.a_dtype == kFloat32),
-      panels_(amx_ != nullptr ? AmxPanels(target.isa, shape.n)
+      panels_(amx_ != nullptr ? Panels::ForAmx(shape.n)
                               : Panels(target, AddressingOf(shape), shape.n,
                                        pairs_ != nullptr ? kBfloat16Pairs : int{kFloat32})),
       narrow_panels_(pairs_ != nullptr ? std::nullopt : NarrowPanels(shape, target)),
@@ -91,7 +93,7 @@ Gemm::Gemm(const GemmShape& shape, Target target, Products products)
       chunks_(CeilDiv(shape_.k, chunk_depth_)),
       most_depth_(Min(shape_.k, chunk_depth_)),
       most_rows_(Clamp(L2Share(45) / most_depth_, kBandRows, 480)),
-      cached_columns_(L2Share(25) / most_depth_),
+      cached_columns_(amx_ != nullptr ? amx::BlockColumns(most_depth_) : L2Share(25) / most_depth_),
       cycles_(shape.batch * (shape.m + 4) * panels_.padded_columns() * (shape_.k + 4) /
               (amx_ != nullptr ? 64 : 16)),
       reads_b_in_place_(shape.b.column == 1 && (shape.m <= kFewRows || shape.b.row <= kCloseRows) &&
@@ -124,6 +126,12 @@ void Gemm::PackBlock(const TypedMatrix& b, Range depth, Range panels, float* pac
     const PanelKernel& last = panels_[usual.end];
     PackRows(b.From(rows.begin, panels_.Begin(usual.end)), rows.size(), last.columns(),
              packed + usual.size() * panel_floats, last.width());
+  }
+  const int64_t filled = CeilDiv(rows.size(), 2);
+  for (int64_t panel = panels.begin; amx_ != nullptr && panel < panels.end; ++panel) {
+    const int64_t own_width = panels_[panel].width();
+    std::fill_n(packed + (panel - panels.begin) * panel_floats + filled * own_width,
+                (depth.size() - filled) * own_width, 0.0f);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/element_type.h"
+#include "kernels/amx/operands.h"
 #include "runtime/lock.h"
 
 namespace dnnl_ops::brgemm {
@@ -81,9 +82,19 @@ void PanelKernel::RunRows(TileArgs& args, const RowTiles& tiles, int64_t prefetc
 }
 
 Panels::Panels(Target target, Addressing addressing, int64_t columns, int b_dtype)
+    : Panels(target, addressing, columns, b_dtype,
+             int64_t{UsualVectors(target.isa)} * VectorLanes(target.isa), VectorLanes(target.isa)) {
+}
+
+Panels Panels::ForAmx(int64_t columns) {
+  return {{Isa::kAvx512, false}, Addressing::kRowMajor, columns, kBfloat16Pairs, amx::kPanel, 0};
+}
+
+Panels::Panels(Target target, Addressing addressing, int64_t columns, int b_dtype,
+               int64_t usual_width, int64_t excess)
     : narrow_(IsHalf(b_dtype)),
-      usual_width_(int64_t{UsualVectors(target.isa)} * VectorLanes(target.isa)),
-      count_(Max(1, CeilDiv(Max(0, columns - VectorLanes(target.isa)), usual_width_))),
+      usual_width_(usual_width),
+      count_(Max(1, CeilDiv(Max(0, columns - excess), usual_width_))),
       last_(target, addressing, columns - (count_ - 1) * usual_width_, b_dtype),
       usual_(count_ == 1 ? last_ : PanelKernel(target, addressing, usual_width_, b_dtype)) {}
 

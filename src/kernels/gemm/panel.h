@@ -74,6 +74,8 @@ class PanelKernel {
 class Panels {
  public:
   Panels(Target target, Addressing addressing, int64_t columns, int b_dtype = kFloat32);
+  // Panels that give only their sizes, since AmxKernels does the work.
+  static Panels ForAmx(int64_t columns);
 
   bool exist() const { return usual_.exists() && last_.exists(); }
   // The room that an even number of B's elements take.
@@ -98,17 +100,16 @@ class Panels {
   const PanelKernel& operator[](int64_t panel) const { return panel + 1 < count_ ? usual_ : last_; }
 
  private:
+  // The last panel may be wider than the others by `excess`.
+  Panels(Target target, Addressing addressing, int64_t columns, int b_dtype, int64_t usual_width,
+         int64_t excess);
+
   bool narrow_;
   int64_t usual_width_;
   int64_t count_;
   PanelKernel last_;
   PanelKernel usual_;
 };
-
-// Panels that give only their sizes, since AmxKernels does the work.
-inline Panels AmxPanels(Isa isa, int64_t columns) {
-  return {{isa, false}, Addressing::kRowMajor, columns, kBfloat16Pairs};
-}
 
 // Whether panels of kBfloat16Pairs exist, and are the fastest way.
 bool MultipliesPairs(Target target, Addressing addressing, int64_t columns);

@@ -4,6 +4,7 @@ namespace dnnl_ops::brgemm {
 namespace {
 
 constexpr int64_t kShallowDepth = 32;
+constexpr int64_t kLeastRowsToWiden = 24;
 
 TypedMatrix MatrixOf(const void* first, const MatrixStrides& strides, int dtype, int64_t batch) {
   TypedMatrix matrix{first, strides.row, strides.column, dtype};
@@ -17,6 +18,11 @@ void Expect(const TypedMatrix& matrix, int64_t offset, int64_t count, Upcoming* 
                 count * matrix.element_bytes() / 4);
 }
 
+bool CanBeRounded(const Destination& c) {
+  return c.dtype == kBfloat16 && c.alpha == 1 && (c.beta == 0 || c.beta == 1) &&
+         Epilogue{nullptr, c.activation}.function() == nullptr;
+}
+
 }  // namespace
 
 Region::Region(const Gemm& plan, const GemmArgs& args, const Extent& extent, const Destination& c,
@@ -28,10 +34,13 @@ Region::Region(const Gemm& plan, const GemmArgs& args, const Extent& extent, con
       a_(MatrixOf(args.a, plan.shape_.a, plan.shape_.a_dtype, extent.batch)),
       b_(MatrixOf(args.b, plan.shape_.b, plan.shape_.b_dtype, extent.batch)),
       c_(c),
-      direct_{nullptr, c.IsDirect() ? c.activation : nullptr},
+      writes_c_(c.IsDirect() || (plan.amx_ != nullptr && plan.chunks_ == 1 && CanBeRounded(c))),
+      direct_{nullptr, writes_c_ ? c.activation : nullptr},
       bias_(bias),
       width_(panels_.Width(extent.panels)),
-      packs_b_(args.packed_b == nullptr && !plan.reads_b_in_place_) {
+      packs_b_(args.packed_b == nullptr && !plan.reads_b_in_place_),
+      widens_b_(args.packed_b != nullptr && plan.narrow_panels_ && HostCpu().widens_on_fma_units &&
+                extent.rows.size() >= kLeastRowsToWiden) {
   ChooseBlocks();
   TakeBuffers();
 }
@@ -43,11 +52,13 @@ void Region::ChooseBlocks() {
   const bool streams = width_ <= kCloseRows || ComesFromMemory(plan_.shape_.m * plan_.shape_.n);
   row_by_row_ = plan_.most_depth_ <= kShallowDepth || (streams && width_ <= plan_.cached_columns_ &&
                                                        rows > width_ && !plan_.fetches_chunks_);
-  // A freshly packed block is used while it is still in L2.
-  block_panels_ = packs_b_ && !row_by_row_ ? Max(1, plan_.cached_columns_ / panels_.usual_width())
-                                           : extent_.panels.size();
+  row_by_row_ &= plan_.amx_ == nullptr;
+  // A freshly packed block is used while it is still in L2, and the matrix unit rereads any block.
+  block_panels_ = (packs_b_ || plan_.amx_ != nullptr) && !row_by_row_
+                      ? Max(1, plan_.cached_columns_ / panels_.usual_width())
+                      : extent_.panels.size();
   int64_t most_rows = plan_.most_rows_;
-  if (!c_.IsDirect() || direct_.function() != nullptr) {
+  if (!writes_c_ || direct_.function() != nullptr) {
     // And so is a block of C delivered or activated.
     constexpr int64_t kStagedFloats = 16384;
     if (row_by_row_) {
@@ -57,7 +68,9 @@ void Region::ChooseBlocks() {
                                                                         panels_.usual_width()));
     }
   }
-  block_rows_ = rows <= most_rows ? rows : RoundUp(EvenChunk(rows, most_rows), kBandRows);
+  block_rows_ = rows <= most_rows ? rows
+                                  : RoundUp(EvenChunk(rows, most_rows),
+                                            plan_.amx_ != nullptr ? amx::kPanel : kBandRows);
 }
 
 void Region::TakeBuffers() {
@@ -70,14 +83,14 @@ void Region::TakeBuffers() {
     staged_a_ =
         scratch_.Take<float>((plan_.a_column_major_ ? depth : block_rows_) * staged_a_stride_);
   }
-  if (args_.packed_b == nullptr) {
+  if (args_.packed_b == nullptr || widens_b_) {
     // It is kept if more rows follow.
     const int64_t columns = !packs_b_                           ? width_of(1)
                             : extent_.rows.size() > block_rows_ ? width_
                                                                 : width_of(block_panels_);
     own_b_ = scratch_.Take<float>(columns * depth);
   }
-  if (!c_.IsDirect()) {
+  if (!writes_c_) {
     const bool whole = extent_.chunks.size() > 1;
     staged_c_stride_ = SpreadStride(whole ? width_ : width_of(block_panels_));
     staged_c_ =
@@ -157,8 +170,20 @@ void Region::Finish(Range rows, const Block& block) const {
   }
 }
 
+void Region::RunOnAmx(const Block& block) const {
+  TileArgs args = block.args;
+  args.columns = panels_.Columns(block.panels.end - 1).end - panels_.Begin(block.panels.begin);
+  args.prefetch = block.next_b;
+  const int64_t ahead = block.next_b != nullptr
+                            ? args.columns * args.depth
+                            : block.upcoming->TakeTurn(block.rows * args.columns, &args);
+  const auto run =
+      staged_c_ == nullptr && c_.dtype == kBfloat16 ? plan_.amx_->run_rounded : plan_.amx_->run;
+  run(args, {args.a, args.a_stride, block.rows}, ahead);
+}
+
 void Region::RunPacked(const Panels& panels, const Block& block) const {
-  if (plan_.amx_ != nullptr) return RunOnAmx(*plan_.amx_, panels, block);
+  if (plan_.amx_ != nullptr) return RunOnAmx(block);
   row_by_row_ ? RunRowByRow(panels, block) : RunPanelByPanel(panels, block);
 }
 
@@ -173,7 +198,23 @@ void Region::RunOnKeptB(Block block, Range depth, bool last_rows) const {
                        ? panel_at(block.panels.end)
                        : panel_at(extent_.panels.begin) + (last_rows ? next_chunk : 0);
   }
-  RunPacked(plan_.OwnPanels(), block);
+  widens_b_ ? RunOnWidenedB(block) : RunPacked(plan_.OwnPanels(), block);
+}
+
+void Region::RunOnWidenedB(Block block) const {
+  for (; block.panels.size() > 0; block.SkipPanels(plan_.OwnPanels(), 1)) {
+    const int64_t elements = block.args.depth * panels_[block.panels.begin].width();
+    plan_.widen_.pack({block.args.b, 0, 1, b_.dtype}, 1, elements, own_b_, 0);
+    Upcoming next(block.rows * panels_[block.panels.begin].width());
+    if (block.next_b != nullptr)
+      next.Add(block.panels.size() > 1 ? block.args.b + elements / 2 : block.next_b, elements / 2);
+    Block one = block;
+    one.panels.end = one.panels.begin + 1;
+    one.args.b = own_b_;
+    one.next_b = nullptr;
+    one.upcoming = &next;
+    RunPanelByPanel(panels_, one);
+  }
 }
 
 void Region::RunOnFreshB(Block block, Range depth, bool first_rows) const {
@@ -225,7 +266,8 @@ void Region::Run() {
     for (int64_t row = all_rows.begin; row < all_rows.end; row += block_rows_) {
       const Range rows{row, Min(all_rows.end, row + block_rows_)};
       Block block{};
-      block.args.depth = depth.size();
+      block.args.depth =
+          plan_.pairs_ != nullptr ? CeilDiv(plan_.Elements(depth).size(), 2) : depth.size();
       block.rows = rows.size();
       block.upcoming = &upcoming;
       SetA(rows, depth, &block);

@@ -29,8 +29,10 @@ class Region {
   void SetC(Range rows, int64_t chunk, Block* block) const;
   void Finish(Range rows, const Block& block) const;
   void RunOnKeptB(Block block, Range depth, bool last_rows) const;
+  void RunOnWidenedB(Block block) const;
   void RunOnFreshB(Block block, Range depth, bool first_rows) const;
   void RunOnUnpackedB(Block block, Range depth) const;
+  void RunOnAmx(const Block& block) const;
   void RunPacked(const Panels& panels, const Block& block) const;
 
   const Gemm& plan_;
@@ -40,11 +42,15 @@ class Region {
   const TypedMatrix a_;
   const TypedMatrix b_;
   const Destination c_;
+  // Whether the microkernel writes C.
+  const bool writes_c_;
   // The activation that is not left to `deliver`.
   const Epilogue direct_;
   const float* const bias_;
   const int64_t width_;
   const bool packs_b_;
+  // Whether each panel of a kept 16-bit B is widened once, and not by every tile.
+  const bool widens_b_;
 
   int64_t block_rows_ = 0;
   int64_t block_panels_ = 0;

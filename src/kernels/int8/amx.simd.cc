@@ -2,7 +2,7 @@
 
 #include "kernels/int8/byte_output.h"
 #if defined(DNNL_OPS_BUILD_AVX512)
-#include "kernels/simd/amx.h"
+#include "kernels/amx/product.h"
 #endif
 
 namespace dnnl_ops::int8 {
@@ -11,56 +11,77 @@ namespace {
 using namespace simd;
 
 #if defined(DNNL_OPS_BUILD_AVX512)
-AmxPanel PanelOf(const ProductArgs& args) {
-  const int64_t vectors = CeilDiv(args.columns, kLanes);
-  const int64_t units = vectors * kLanes * args.units;
-  return {args.a, args.a_stride, args.b, vectors, args.rows, args.units, args.b + units, units};
+[[gnu::noinline]] void FinishSums(const ProductArgs& shared, const amx::Sums sums) {
+  const ProductArgs args = shared;  // Stores of vectors could alias the original.
+  const float* from = sums.first;
+  for (int64_t row = sums.rows.begin; row < sums.rows.end; ++row, from += amx::kPanel) {
+    for (int64_t at = 0; at < Min(amx::kPanel, args.columns - sums.column); at += kLanes) {
+      StoreBits(
+          args.c + row * args.c_stride + sums.column + at,
+          LoadBits(args.start + row * args.start_stride + sums.column + at) + LoadBits(from + at));
+    }
+  }
 }
 
-void MultiplyToSums(const ProductArgs args) {
-  MultiplyOnAmx<AmxForm::kBytes>(
-      PanelOf(args), [args](int64_t row, const float* sums) DNNL_OPS_ALWAYS {
-        for (int64_t at = 0; at < args.columns; at += kLanes) {
-          StoreBits(args.c + row * args.c_stride + at,
-                    LoadBits(args.start + row * args.start_stride + at) + LoadBits(sums + at));
-        }
-      });
-}
-
-template <int kVectors, bool kBiased>
-void MultiplyToBytes(const ProductArgs args) {
+// Two rows at a time, which fill a vector of bytes.
+template <bool kBiased, bool kWide>
+[[gnu::noinline]] void FinishBytes(const ProductArgs& shared, const amx::Sums sums) {
+  constexpr int kVectors = kWide ? 2 : 1;
+  const ProductArgs args = shared;
   const ByteOutput output(*args.epilogue);
   Vec scales[kVectors];
   Vec biases[kVectors] = {};
   DNNL_OPS_UNROLL
   for (int i = 0; i < kVectors; ++i) {
-    scales[i] = Load(args.epilogue->scales + args.first_column + i * kLanes);
-    if constexpr (kBiased) biases[i] = Load(args.epilogue->biases + args.first_column + i * kLanes);
+    const int64_t column = args.first_column + sums.column + i * kLanes;
+    scales[i] = Load(args.epilogue->scales + column);
+    if constexpr (kBiased) biases[i] = Load(args.epilogue->biases + column);
   }
-  MultiplyOnAmx<AmxForm::kBytes>(
-      PanelOf(args), [=](int64_t row, const float* sums) DNNL_OPS_ALWAYS {
-        const Sum* start = args.start + row * args.start_stride;
-        IntVec rounded[4] = {};
-        DNNL_OPS_UNROLL
-        for (int i = 0; i < kVectors; ++i) {
-          const BitsVec sum = LoadBits(start + i * kLanes) + LoadBits(sums + i * kLanes);
-          rounded[i] = RoundToInts(Scale<kBiased>(sum, scales[i], biases[i]));
-        }
-        StoreFirstBytes(args.dst + row * args.dst_stride, output(rounded), args.columns);
+  const int64_t count = Min(amx::kPanel, args.columns - sums.column);
+  const __mmask32 mask = _bzhi_u32(~0U, static_cast<uint32_t>(count));
+  const auto store = [&](uint8_t* to, __m256i bytes) DNNL_OPS_ALWAYS {
+    __builtin_prefetch(to + 2 * amx::kPanel, 1);
+    // Spelt out for the reason that StoreFirstBytes is.
+    asm("vmovdqu8 %1, %0%{%2%}"
+        : "+m"(*reinterpret_cast<uint8_t(*)[amx::kPanel]>(to))
+        : "v"(bytes), "Yk"(mask));
+  };
+  const float* from = sums.first;
+  const Sum* start = args.start + sums.rows.begin * args.start_stride + sums.column;
+  uint8_t* dst = args.dst + sums.rows.begin * args.dst_stride + sums.column;
+  const auto finish = [&](int rows) DNNL_OPS_ALWAYS {
+    IntVec rounded[4] = {};
+    DNNL_OPS_UNROLL
+    for (int row = 0; row < rows; ++row, from += amx::kPanel, start += args.start_stride) {
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        const BitsVec sum = LoadBits(start + i * kLanes) + LoadBits(from + i * kLanes);
+        rounded[2 * row + i] = RoundToInts(Scale<kBiased>(sum, scales[i], biases[i]));
+      }
+    }
+    const auto bytes = reinterpret_cast<__m512i>(output(rounded));
+    store(dst, __builtin_shufflevector(bytes, bytes, 0, 1, 2, 3));
+    if (rows == 2) store(dst + args.dst_stride, __builtin_shufflevector(bytes, bytes, 4, 5, 6, 7));
+    dst += 2 * args.dst_stride;
+  };
+  for (int64_t left = sums.rows.size(); left >= 2; left -= 2) finish(2);
+  if (sums.rows.size() % 2 != 0) finish(1);
+}
+
+void Multiply(const ProductArgs& args, const amx::Rows& a, bool fetches) {
+  const int64_t units = RoundUp(args.columns, kLanes) * RoundUp(args.units, amx::kSide);
+  amx::Multiply<amx::Form::kBytes>(
+      {a, args.b, args.columns, args.units, args.b + units, fetches ? units : 0},
+      [&](const amx::Sums& sums) {
+        if (args.epilogue == nullptr) return FinishSums(args, sums);
+        const bool wide = args.columns - sums.column > kLanes;
+        if (args.epilogue->biases != nullptr)
+          return wide ? FinishBytes<true, true>(args, sums) : FinishBytes<true, false>(args, sums);
+        wide ? FinishBytes<false, true>(args, sums) : FinishBytes<false, false>(args, sums);
       });
 }
 
-template <int kVectors = PanelVectors(kIsa)>
-void Multiply(const ProductArgs& args) {
-  if (args.epilogue == nullptr) return MultiplyToSums(args);
-  if constexpr (kVectors > 1) {
-    if (args.columns <= (kVectors - 1) * kLanes) return Multiply<kVectors - 1>(args);
-  }
-  args.epilogue->biases != nullptr ? MultiplyToBytes<kVectors, true>(args)
-                                   : MultiplyToBytes<kVectors, false>(args);
-}
-
-constexpr AmxKernels kKernels{&Multiply<>};
+constexpr AmxKernels kKernels{&Multiply};
 #else
 constexpr AmxKernels kKernels{};
 #endif

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/amx_blocks.h"
 #include "kernels/dispatch.h"
-#include "kernels/int8/amx.h"
 #include "runtime/parallel.h"
 
 namespace dnnl_ops::int8 {
@@ -62,20 +60,30 @@ Direct::Direct(const Problem& problem, Isa isa)
       kernels_(KernelsFor<ProductKernels>(isa)),
       epilogue_(KernelsFor<EpilogueKernels>(isa)),
       dots_(SuitsDots(problem, isa)),
-      amx_(SuitsAmx(problem, isa)),
+      amx_(SuitsAmx(problem, isa) ? &KernelsFor<AmxKernels>(isa) : nullptr),
       format_(UsesVnni(isa) && !dots_ ? kernels_.bytes : kernels_.words),
-      multiply_(amx_ ? KernelsFor<AmxKernels>(isa).multiply : format_.multiply),
       lanes_(VectorLanes(isa)),
+      panel_width_(amx_ != nullptr ? amx::kPanel : PanelVectors(isa) * lanes_),
       depth_(problem.Depth()),
       units_(format_.Units(depth_)),
+      packed_units_(RoundUp(units_, amx_ != nullptr ? amx::kSide : 1)),
       row_stride_(RowStride(units_)),
       rows_(problem.shape.batch * problem.shape.DstPixels()),
-      block_rows_(ChooseBlockRows()) {}
+      block_rows_(ChooseBlockRows()),
+      block_columns_(amx_ != nullptr ? amx::BlockColumns(units_) : kBlockColumns) {
+  const int64_t channels = problem_.shape.SrcPerGroup();
+  if (amx_ == nullptr || problem_.has_weight_zeros != 0 || channels % sizeof(Unit) != 0) return;
+  const conv::Correlation correlation(problem_.shape, conv::Direction::kForward);
+  if (!amx::Band::Suits(correlation, format_.Units(channels))) return;
+  block_rows_ = band_.emplace(correlation, format_.Units(channels), GroupUnits()).most_pixels();
+}
 
 // Weights that stay in L2 allow a block whose sums stay in L1. Others are read once for each
 // block, which is then as tall as L2 allows.
 int64_t Direct::ChooseBlockRows() const {
-  if (amx_) return AmxBlockRows(rows_, row_stride_, GroupUnits());
+  if (amx_ != nullptr)
+    return amx::BlockRows(rows_, HasNoWindow(problem_.shape) ? CeilDiv(units_, 2) : row_stride_,
+                          GroupUnits());
   const int64_t l2_units = HostCpu().l2_bytes / int64_t{sizeof(Unit)};
   const int64_t tiles =
       GroupUnits() <= l2_units / 4 ? 8 : Clamp(l2_units / 2 / (row_stride_ * kTileRows), 4, 24);
@@ -120,8 +128,11 @@ void Direct::Pack(const Operands& operands, void* packed) const {
       }
       if (depth_ == 0) continue;
       format_.stage({from, stride, end, flip, kByteSign, row_stride_}, rows, 0, count, depth_);
-      format_.fill(0, row_stride_, rows, depth_, count, 1);
-      kernels_.pack(rows, row_stride_, units_, column, columns, panels + group * GroupUnits());
+      format_.fill(0, row_stride_, rows, depth_, count,
+                   Max(1, packed_units_ * 4 / format_.element_bytes - depth_));
+      const PanelPlace place(column, columns, packed_units_, panel_width_, lanes_);
+      kernels_.pack(rows, row_stride_, packed_units_, place.width,
+                    panels + group * GroupUnits() + place.offset);
     }
   });
 }
@@ -147,8 +158,9 @@ class Direct::Worker {
                FlipOf(problem_.src_dtype),
                shift,
                plan.row_stride_},
-        windows_(scratch_.Take<Unit>(plan.block_rows_ * plan.row_stride_)),
-        sums_(scratch_.Take<Sum>(plan.block_rows_ * kBlockColumns)),
+        windows_(scratch_.Take<Unit>(plan.band_ ? plan.band_->Units()
+                                                : plan.block_rows_ * plan.row_stride_)),
+        sums_(scratch_.Take<Sum>(plan.block_rows_ * plan.block_columns_)),
         window_sums_(scratch_.Take<Sum>(plan.block_rows_)) {}
 
   void Run(int64_t group, Range rows, Range column_blocks) {
@@ -156,9 +168,11 @@ class Direct::Worker {
     if (in_place_) {
       a = reinterpret_cast<const Unit*>(operands_.src) + rows.begin * a_stride_ +
           group * plan_.units_;
-    } else if (channels_ > 0) {
+    } else if (channels_ > 0 && !plan_.band_) {
       CopyWindows(group, rows);
     }
+    const amx::Rows windows =
+        plan_.band_ ? CopyBand(group, rows) : amx::Rows{a, a_stride_, rows.size()};
     if (plan_.dots_) {
       plan_.format_.fill(0, plan_.row_stride_, windows_, plan_.depth_, rows.size(), 1);
     } else if (operands_.weight_zeros != nullptr) {
@@ -168,11 +182,11 @@ class Direct::Worker {
     }
     const int64_t group_columns = problem_.shape.DstPerGroup();
     for (int64_t block = column_blocks.begin; block < column_blocks.end; ++block) {
-      const int64_t column = block * kBlockColumns;
-      const SumBlock sums{sums_, kBlockColumns, rows.size(), group * group_columns + column,
-                          Min(kBlockColumns, group_columns - column)};
-      const int64_t panel = group * plan_.GroupUnits() + column * plan_.units_;
-      plan_.dots_ ? Dots(sums) : Multiply(a, panel, sums, rows.begin);
+      const int64_t column = block * plan_.block_columns_;
+      const SumBlock sums{sums_, plan_.block_columns_, rows.size(), group * group_columns + column,
+                          Min(plan_.block_columns_, group_columns - column)};
+      const int64_t panel = group * plan_.GroupUnits() + column * plan_.packed_units_;
+      plan_.dots_ ? Dots(sums) : Multiply(windows, panel, sums, rows.begin);
       if (finishes_tiles_) continue;
       plan_.epilogue_.finish(operands_.epilogue, sums, operands_.dst, rows.begin,
                              problem_.dst_stride);
@@ -180,8 +194,8 @@ class Direct::Worker {
   }
 
  private:
-  void Multiply(const Unit* a, int64_t panel, const SumBlock& block, int64_t first_row) const {
-    ProductArgs args{a,
+  void Multiply(const amx::Rows& a, int64_t panel, const SumBlock& block, int64_t first_row) const {
+    ProductArgs args{static_cast<const Unit*>(a.first),
                      a_stride_,
                      panels_ + panel,
                      block.rows,
@@ -204,7 +218,8 @@ class Direct::Worker {
                  block.first_column;
       args.dst_stride = problem_.dst_stride;
     }
-    plan_.multiply_(args);
+    if (plan_.amx_ == nullptr) return plan_.format_.multiply(args);
+    plan_.amx_->multiply(args, a, plan_.PackedBytes() > HostCpu().l2_bytes / 2);
   }
 
   void Dots(const SumBlock& block) const {
@@ -214,6 +229,20 @@ class Direct::Worker {
                          FlipOf(problem_.weight_dtype),
                          operands_.weight_zeros ? operands_.weight_zeros + first : nullptr,
                          block.columns, plan_.depth_, bias_ + first, sums_, block.stride});
+  }
+
+  amx::Rows CopyBand(int64_t group, Range rows) {
+    stage_.from_stride = problem_.src_stride;
+    stage_.to_stride = plan_.band_->pixel_stride();
+    return plan_.band_->Fill(
+        rows, windows_,
+        [&](Unit* to, int64_t count) {
+          plan_.format_.fill(padding_, stage_.to_stride, to, 0, count, channels_);
+        },
+        [&](int64_t pixel, Unit* to, int64_t count) {
+          stage_.from = operands_.src + pixel * problem_.src_stride + group * channels_;
+          plan_.format_.stage(stage_, to, 0, count, channels_);
+        });
   }
 
   // Each row is written from left to right, since every copy spills past its end.
@@ -296,16 +325,18 @@ void Direct::Run(const Operands& operands, const void* packed) const {
                                                   panels + shape.groups * GroupUnits())
                                 : operands.bias;
 
-  const int64_t column_blocks = CeilDiv(shape.DstPerGroup(), kBlockColumns);
-  const int64_t copies = CeilDiv(rows_, block_rows_) * shape.groups;
-  const int64_t cycles =
-      (rows_ + 2) * shape.dst_channels * ((amx_ ? units_ / 4 : units_) + 4) / (2 * lanes_);
+  const int64_t column_blocks = CeilDiv(shape.DstPerGroup(), block_columns_);
+  const int64_t copies = (band_ ? band_->blocks() : CeilDiv(rows_, block_rows_)) * shape.groups;
+  const int64_t cycles = (rows_ + 2) * shape.dst_channels *
+                         ((amx_ != nullptr ? units_ / 4 : units_) + 4) / (2 * lanes_);
   const int64_t grain = Min(column_blocks, 4);
   BalancedFor(copies * column_blocks, cycles, grain, [&](int64_t begin, int64_t end) {
     Worker worker(*this, operands, panels, bias, shift);
     ForEachOuter(begin, end, column_blocks, [&](int64_t copy, Range blocks) {
-      const int64_t first = copy / shape.groups * block_rows_;
-      worker.Run(copy % shape.groups, {first, Min(rows_, first + block_rows_)}, blocks);
+      const int64_t block = copy / shape.groups;
+      const Range rows = band_ ? band_->Pixels(block)
+                               : Range{block * block_rows_, Min(rows_, (block + 1) * block_rows_)};
+      worker.Run(copy % shape.groups, rows, blocks);
     });
   });
 }

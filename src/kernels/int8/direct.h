@@ -1,9 +1,13 @@
 // Any 8-bit convolution as a matrix product. The windows of a block of outputs are copied into
 // rows, which is also when they are widened, and every filter is a column. With VNNI, a uint8
-// source without windows is not copied.
+// source without windows is not copied. With AMX, a Band may stand in for the rows.
 #pragma once
 
+#include <optional>
+
 #include "base/integer.h"
+#include "kernels/amx/band.h"
+#include "kernels/int8/amx.h"
 #include "kernels/int8/problem.h"
 #include "kernels/int8/product.h"
 
@@ -25,7 +29,9 @@ class Direct {
  private:
   class Worker;
 
-  int64_t GroupUnits() const { return RoundUp(problem_.shape.DstPerGroup(), lanes_) * units_; }
+  int64_t GroupUnits() const {
+    return RoundUp(problem_.shape.DstPerGroup(), lanes_) * packed_units_;
+  }
   // Words have room for a value less its zero point. Bytes do not.
   bool KeepsZero() const { return format_.element_bytes == 1; }
   int64_t ChooseBlockRows() const;
@@ -36,15 +42,19 @@ class Direct {
   const ProductKernels& kernels_;
   const EpilogueKernels& epilogue_;
   bool dots_;
-  bool amx_;
+  // Null unless the matrix unit multiplies.
+  const AmxKernels* amx_;
   const UnitKernels& format_;
-  void (*multiply_)(const ProductArgs& args);
   int64_t lanes_;
+  int64_t panel_width_;
   int64_t depth_;
   int64_t units_;
+  int64_t packed_units_;
   int64_t row_stride_;
   int64_t rows_;
   int64_t block_rows_;
+  int64_t block_columns_;
+  std::optional<amx::Band> band_;
 };
 
 }  // namespace dnnl_ops::int8

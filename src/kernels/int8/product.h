@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "base/integer.h"
 #include "kernels/int8/epilogue.h"
 
 namespace dnnl_ops::int8 {
@@ -18,6 +19,16 @@ bool UsesVnni(Isa isa);
 constexpr int kTileRows = 6;
 constexpr int kMostDotRows = 4;
 [[gnu::always_inline]] constexpr int PanelVectors(Isa isa) { return isa == Isa::kAvx512 ? 4 : 2; }
+
+// Where a column of B starts, and the width of its panel.
+struct PanelPlace {
+  PanelPlace(int64_t column, int64_t columns, int64_t units, int64_t usual_width, int64_t lanes)
+      : offset(column / usual_width * usual_width * units + column % usual_width),
+        width(Min(usual_width, RoundUp(columns, lanes) - column / usual_width * usual_width)) {}
+
+  int64_t offset;
+  int64_t width;
+};
 
 // C = start + A * B, in whole vectors of columns.
 struct ProductArgs {
@@ -93,10 +104,9 @@ struct ProductKernels {
   void (*dots)(const DotsArgs& args);
   // Of weights as int8.
   Sum (*sum_filter)(const uint8_t* weights, int64_t count, int flip);
-  // Makes a vector's worth of rows, readable to a multiple of four units, the columns of B from
-  // `column` on. B has `columns` in all.
-  void (*pack)(const Unit* rows, int64_t stride, int64_t units, int64_t column, int64_t columns,
-               Unit* b);
+  // Makes a vector's worth of rows, readable to a multiple of four units, as many columns of a
+  // panel that is `width` wide. `b` is the first of them.
+  void (*pack)(const Unit* rows, int64_t stride, int64_t units, int64_t width, Unit* b);
   // C(i, j) = start[j] - row_sums[i] * weight_zeros[j]
   void (*subtract_zeros)(const ProductArgs& args, const Sum* row_sums, const int32_t* weight_zeros);
 };

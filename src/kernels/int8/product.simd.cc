@@ -291,11 +291,7 @@ Sum SumFilter(const uint8_t* weights, int64_t count, int flip) {
   return sum - static_cast<Sum>(count * kByteSign);
 }
 
-void PackColumns(const Unit* rows, int64_t stride, int64_t units, int64_t column, int64_t columns,
-                 Unit* b) {
-  const int64_t panel = column / kPanel * kPanel;
-  const int64_t width = Min(kPanel, RoundUp(columns, kLanes) - panel);
-  b += panel * units + column - panel;
+void PackColumns(const Unit* rows, int64_t stride, int64_t units, int64_t width, Unit* b) {
   for (int64_t unit = 0; unit < units; unit += 4) {
     Vec four[4];
     LoadFourColumns(reinterpret_cast<const float*>(rows + unit), stride, four);

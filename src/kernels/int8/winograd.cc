@@ -65,6 +65,7 @@ Winograd::Winograd(const Problem& problem, Isa isa, int64_t tile)
       transforms_(tile == 4 ? KernelsFor<WinogradKernels>(isa).four
                             : KernelsFor<WinogradKernels>(isa).two),
       lanes_(VectorLanes(isa)),
+      panel_width_(PanelVectors(isa) * lanes_),
       block_columns_(4 * lanes_),
       tile_(tile),
       points_((tile + 2) * (tile + 2)),
@@ -118,8 +119,10 @@ void Winograd::Pack(const Operands& operands, void* packed) const {
       const int64_t block = first / block_columns_ * block_columns_;
       for (int64_t unit = 0; unit < units_; unit += chunk_units_) {
         ForEachPoint(block, unit, [&](int64_t point, int64_t units, int64_t at) {
-          product_.pack(rows + point * point_stride + unit, row_stride_, units, first - block,
-                        Min(block_columns_, filters - block), panels + at);
+          const PanelPlace place(first - block, Min(block_columns_, filters - block), units,
+                                 panel_width_, lanes_);
+          product_.pack(rows + point * point_stride + unit, row_stride_, units, place.width,
+                        panels + at + place.offset);
         });
       }
     }

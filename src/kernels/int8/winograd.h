@@ -58,6 +58,7 @@ class Winograd {
   const EpilogueKernels& epilogue_;
   const TileTransforms& transforms_;
   int64_t lanes_;
+  int64_t panel_width_;
   int64_t block_columns_;
   int64_t tile_;
   int64_t points_;

@@ -145,6 +145,8 @@ struct Lrn {
     T* shares = static_cast<T*>(tile.shares);
     T* direct = static_cast<T*>(tile.direct);
     ForEachVector(tile, [&](int64_t at, int64_t place, int64_t lanes) DNNL_OPS_ALWAYS {
+      __builtin_prefetch(static_cast<const Stored*>(tile.dy) + at + tile.next, 0, 2);
+      __builtin_prefetch(static_cast<const Stored*>(tile.result) + at, 1);
       const Values base = base_at(at, place);
       const Values scaled = Read(tile.dy, at, lanes) * power(base);
       Values share = scaled * Read(tile.x, at, lanes) / base;
