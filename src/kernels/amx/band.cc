@@ -7,14 +7,19 @@ int64_t Span(const conv::Sweep& axis, int64_t outputs) {
   return axis.Input(outputs - 1, axis.taps - 1) - axis.in_first + 1;
 }
 
+// Whether a register is best run on from line to line, through the pixels that start no window.
+bool RunsOn(const conv::Sweep& y, const conv::Sweep& x) {
+  return y.in_stride == 1 && x.in_stride == 1 && Span(x, x.count) < RoundUp(x.count, kSide);
+}
+
 }  // namespace
 
 bool Band::Suits(const conv::Correlation& c, int64_t units) {
-  // Shorter lines leave the registers half empty.
-  constexpr int64_t kLeastWidth = 10;
   const auto& [z, y, x] = c.phases[0].axes;
   const bool planar = z.count == 1 && z.taps == 1 && z.in_first == 0 && c.in_size[0] == 1;
-  if (!planar || units == 0 || units % kSide != 0 || x.count < kLeastWidth) return false;
+  if (!planar || units == 0 || units % kSide != 0) return false;
+  // Most rows of a register must count.
+  if (8 * x.count < 5 * (RunsOn(y, x) ? Span(x, x.count) : kSide)) return false;
   // A line's band must stay in L2, and have few pixels that no tap reads.
   const int64_t pixels = Span(y, 1) * Span(x, x.count);
   return pixels * units < HostCpu().l2_bytes / 16 && pixels < 2 * x.count * c.Taps() &&
@@ -44,6 +49,20 @@ Band::Band(const conv::Correlation& c, int64_t units, int64_t weight_units)
       }
     }
   }
+}
+
+Rows Band::RowsOf(const void* band, int64_t lines) const {
+  if (!RunsOn(y_, x_)) {
+    return {band,
+            x_.in_stride * pixel_stride_,
+            x_.count,
+            lines,
+            y_.in_stride * columns_ * pixel_stride_,
+            offsets_.data()};
+  }
+  const int64_t skipped = columns_ - x_.count;
+  return {band,     pixel_stride_, lines * columns_ - skipped, 1, 0, offsets_.data(),
+          columns_, skipped};
 }
 
 Range Band::Pixels(int64_t block) const {

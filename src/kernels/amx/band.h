@@ -41,15 +41,11 @@ class Band {
            to + inside.begin * pixel_stride_, inside.size());
       pad(to + inside.end * pixel_stride_, columns_ - inside.end);
     }
-    return {band,
-            x_.in_stride * pixel_stride_,
-            x_.count,
-            lines,
-            y_.in_stride * columns_ * pixel_stride_,
-            offsets_.data()};
+    return RowsOf(band, lines);
   }
 
  private:
+  Rows RowsOf(const void* band, int64_t lines) const;
   int64_t InputLines(int64_t lines) const {
     return y_.Input(lines - 1, y_.taps - 1) - y_.in_first + 1;
   }

@@ -24,6 +24,9 @@ struct Rows {
   int64_t line_stride = 0;
   // Unless null, where in a row each kSide of the depth lies. The depth is then a multiple of that.
   const int64_t* offsets = nullptr;
+  // Unless 0, there is one line, and C leaves out the last `skipped` of every `period` rows.
+  int64_t period = 0;
+  int64_t skipped = 0;
 };
 
 // How many of `rows` to take at once, in whole pairs of registers. Weights that stay in L2 allow a
@@ -33,6 +36,12 @@ inline int64_t BlockRows(int64_t rows, int64_t units_per_row, int64_t weight_uni
   const int64_t room = weight_units <= l2_units / 2 ? l2_units / 64 : l2_units / 2;
   const int64_t strips = Clamp(room / (units_per_row * kPanel), 1, 8);
   return Min(rows, EvenChunk(CeilDiv(rows, kPanel), strips) * kPanel);
+}
+
+// Whether weights are worth fetching ahead, given the number of blocks of rows. Where those are
+// few, each worker reads only its share, which may stay in its L2.
+inline bool FetchesWeights(int64_t bytes, int64_t blocks, int workers) {
+  return bytes * Min(blocks, workers) / workers > HostCpu().l2_bytes * 5 / 8;
 }
 
 // How many columns of B to take at once: they stay in L2 while the next ones are fetched.

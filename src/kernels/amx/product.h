@@ -144,7 +144,23 @@ class Loops {
   }
 
   DNNL_OPS_ALWAYS void FinishWaiting() {
-    for (int i = 0; i < waiting_count_; ++i) finish_(waiting_[i]);
+    for (int i = 0; i < waiting_count_; ++i) {
+      product_.a.period == 0 ? finish_(waiting_[i]) : FinishWithoutSkipped(waiting_[i]);
+    }
+  }
+
+  DNNL_OPS_ALWAYS void FinishWithoutSkipped(const Sums& sums) {
+    const int64_t period = product_.a.period;
+    const int64_t kept = period - product_.a.skipped;
+    for (int64_t line = sums.rows.begin / period; line * period < sums.rows.end; ++line) {
+      const int64_t begin = Max(sums.rows.begin, line * period);
+      const int64_t end = Min(sums.rows.end, line * period + kept);
+      const int64_t shift = line * product_.a.skipped;
+      if (begin < end)
+        finish_({sums.first + (begin - sums.rows.begin) * kPanel,
+                 {begin - shift, end - shift},
+                 sums.column});
+    }
   }
 
   const Product product_;

@@ -11,8 +11,7 @@ namespace {
 using namespace simd;
 
 #if defined(DNNL_OPS_BUILD_AVX512)
-[[gnu::noinline]] void FinishSums(const ProductArgs& shared, const amx::Sums sums) {
-  const ProductArgs args = shared;  // Stores of vectors could alias the original.
+DNNL_OPS_INLINE void FinishSums(const ProductArgs& args, const amx::Sums& sums) {
   const float* from = sums.first;
   for (int64_t row = sums.rows.begin; row < sums.rows.end; ++row, from += amx::kPanel) {
     for (int64_t at = 0; at < Min(amx::kPanel, args.columns - sums.column); at += kLanes) {
@@ -25,17 +24,16 @@ using namespace simd;
 
 // Two rows at a time, which fill a vector of bytes.
 template <bool kBiased, bool kWide>
-[[gnu::noinline]] void FinishBytes(const ProductArgs& shared, const amx::Sums sums) {
+DNNL_OPS_INLINE void FinishBytes(const ProductArgs& args, const Epilogue& epilogue,
+                                 const ByteOutput& output, const amx::Sums& sums) {
   constexpr int kVectors = kWide ? 2 : 1;
-  const ProductArgs args = shared;
-  const ByteOutput output(*args.epilogue);
   Vec scales[kVectors];
   Vec biases[kVectors] = {};
   DNNL_OPS_UNROLL
   for (int i = 0; i < kVectors; ++i) {
     const int64_t column = args.first_column + sums.column + i * kLanes;
-    scales[i] = Load(args.epilogue->scales + column);
-    if constexpr (kBiased) biases[i] = Load(args.epilogue->biases + column);
+    scales[i] = Load(epilogue.scales + column);
+    if constexpr (kBiased) biases[i] = Load(epilogue.biases + column);
   }
   const int64_t count = Min(amx::kPanel, args.columns - sums.column);
   const __mmask32 mask = _bzhi_u32(~0U, static_cast<uint32_t>(count));
@@ -68,17 +66,28 @@ template <bool kBiased, bool kWide>
   if (sums.rows.size() % 2 != 0) finish(1);
 }
 
+// The arguments are copies, which stores of vectors cannot alias.
+template <bool kBiased>
+void MultiplyToBytes(const ProductArgs args, const Epilogue epilogue, const amx::Product& product) {
+  const ByteOutput output(epilogue);
+  amx::Multiply<amx::Form::kBytes>(product, [&](const amx::Sums& sums) DNNL_OPS_ALWAYS {
+    args.columns - sums.column > kLanes ? FinishBytes<kBiased, true>(args, epilogue, output, sums)
+                                        : FinishBytes<kBiased, false>(args, epilogue, output, sums);
+  });
+}
+
 void Multiply(const ProductArgs& args, const amx::Rows& a, bool fetches) {
   const int64_t units = RoundUp(args.columns, kLanes) * RoundUp(args.units, amx::kSide);
-  amx::Multiply<amx::Form::kBytes>(
-      {a, args.b, args.columns, args.units, args.b + units, fetches ? units : 0},
-      [&](const amx::Sums& sums) {
-        if (args.epilogue == nullptr) return FinishSums(args, sums);
-        const bool wide = args.columns - sums.column > kLanes;
-        if (args.epilogue->biases != nullptr)
-          return wide ? FinishBytes<true, true>(args, sums) : FinishBytes<true, false>(args, sums);
-        wide ? FinishBytes<false, true>(args, sums) : FinishBytes<false, false>(args, sums);
-      });
+  const amx::Product product{a,          args.b,         args.columns,
+                             args.units, args.b + units, fetches ? units : 0};
+  if (args.epilogue == nullptr) {
+    amx::Multiply<amx::Form::kBytes>(
+        product, [args](const amx::Sums& sums) DNNL_OPS_ALWAYS { FinishSums(args, sums); });
+  } else if (args.epilogue->biases != nullptr) {
+    MultiplyToBytes<true>(args, *args.epilogue, product);
+  } else {
+    MultiplyToBytes<false>(args, *args.epilogue, product);
+  }
 }
 
 constexpr AmxKernels kKernels{&Multiply};

@@ -97,6 +97,15 @@ bool Direct::ReadsInPlace(const uint8_t* src) const {
          (reinterpret_cast<uintptr_t>(src) | stride | depth_) % sizeof(Unit) == 0;
 }
 
+bool Direct::FetchesWeights() const {
+  return amx::FetchesWeights(PackedBytes(), RowBlocks(), WorkersFor(Cycles()));
+}
+
+int64_t Direct::Cycles() const {
+  return (rows_ + 2) * problem_.shape.dst_channels * ((amx_ != nullptr ? units_ / 4 : units_) + 4) /
+         (2 * lanes_);
+}
+
 // The panels of each group, and then the sum of each filter if the source keeps its zero point.
 int64_t Direct::PackedBytes() const {
   const ConvShape& shape = problem_.shape;
@@ -219,7 +228,7 @@ class Direct::Worker {
       args.dst_stride = problem_.dst_stride;
     }
     if (plan_.amx_ == nullptr) return plan_.format_.multiply(args);
-    plan_.amx_->multiply(args, a, plan_.PackedBytes() > HostCpu().l2_bytes / 2);
+    plan_.amx_->multiply(args, a, plan_.FetchesWeights());
   }
 
   void Dots(const SumBlock& block) const {
@@ -326,19 +335,18 @@ void Direct::Run(const Operands& operands, const void* packed) const {
                                 : operands.bias;
 
   const int64_t column_blocks = CeilDiv(shape.DstPerGroup(), block_columns_);
-  const int64_t copies = (band_ ? band_->blocks() : CeilDiv(rows_, block_rows_)) * shape.groups;
-  const int64_t cycles = (rows_ + 2) * shape.dst_channels *
-                         ((amx_ != nullptr ? units_ / 4 : units_) + 4) / (2 * lanes_);
   const int64_t grain = Min(column_blocks, 4);
-  BalancedFor(copies * column_blocks, cycles, grain, [&](int64_t begin, int64_t end) {
-    Worker worker(*this, operands, panels, bias, shift);
-    ForEachOuter(begin, end, column_blocks, [&](int64_t copy, Range blocks) {
-      const int64_t block = copy / shape.groups;
-      const Range rows = band_ ? band_->Pixels(block)
-                               : Range{block * block_rows_, Min(rows_, (block + 1) * block_rows_)};
-      worker.Run(copy % shape.groups, rows, blocks);
-    });
-  });
+  BalancedFor(RowBlocks() * shape.groups * column_blocks, Cycles(), grain,
+              [&](int64_t begin, int64_t end) {
+                Worker worker(*this, operands, panels, bias, shift);
+                ForEachOuter(begin, end, column_blocks, [&](int64_t copy, Range blocks) {
+                  const int64_t block = copy / shape.groups;
+                  const Range rows =
+                      band_ ? band_->Pixels(block)
+                            : Range{block * block_rows_, Min(rows_, (block + 1) * block_rows_)};
+                  worker.Run(copy % shape.groups, rows, blocks);
+                });
+              });
 }
 
 }  // namespace dnnl_ops::int8

@@ -35,6 +35,9 @@ class Direct {
   // Words have room for a value less its zero point. Bytes do not.
   bool KeepsZero() const { return format_.element_bytes == 1; }
   int64_t ChooseBlockRows() const;
+  int64_t RowBlocks() const { return band_ ? band_->blocks() : CeilDiv(rows_, block_rows_); }
+  int64_t Cycles() const;
+  bool FetchesWeights() const;
   // Whether the source already has the form of the rows.
   bool ReadsInPlace(const uint8_t* src) const;
 
