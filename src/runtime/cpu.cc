@@ -40,6 +40,7 @@ void DetectFeatures([[maybe_unused]] Cpu* cpu) {
     // Zen 4 issues them at the rate of FMAs. Other makers' CPUs have not been timed.
     const bool amd = features.has(Features::tAMD);
     cpu->fast_bfloat16_pairs = amd && features.has(Features::tAVX512_BF16);
+    cpu->slow_handover = features.has(Features::tINTEL);
     cpu->splits_wide_vectors = amd && features.displayFamily == 0x19;
   }
 #endif

@@ -27,6 +27,8 @@ struct Cpu {
   bool splits_wide_vectors = false;
   // Whether widening 16-bit floats takes turns with FMAs, as on Intel's CPUs.
   bool widens_on_fma_units = false;
+  // Whether what one core has written is slow to reach another, as on the mesh of Intel's servers.
+  bool slow_handover = false;
   int64_t l1_bytes = int64_t{32} << 10;
   int64_t l2_bytes = int64_t{512} << 10;
   int64_t l3_bytes = int64_t{8} << 20;

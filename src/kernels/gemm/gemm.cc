@@ -210,7 +210,9 @@ void Gemm::RunPart(const GemmArgs& args, int64_t product, Range rows, Range pane
 // Of the ways to cut C into `parts` rectangles, the number across the rows of the cheapest.
 int64_t Gemm::RowParts(int64_t parts, const GemmArgs& args) const {
   // What a thread pays for each row of A and column of B that it reads, in multiply-adds.
-  const int64_t row_cost = StagesA(args) ? 16 : 8;
+  // Beside kept weights, A is what the layer before has just written, partly on other cores.
+  const bool far_rows = HostCpu().slow_handover && args.packed_b != nullptr && amx_ == nullptr;
+  const int64_t row_cost = far_rows ? 160 : StagesA(args) ? 16 : 8;
   const int64_t column_cost = args.packed_b != nullptr ? 4 : 16;
   int64_t best = 1;
   int64_t best_cost = INT64_MAX;
