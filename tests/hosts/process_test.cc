@@ -10,11 +10,13 @@
 
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstddef>
 #include <cstdlib>
 #include <fstream>
 #include <thread>
 
+#include "dnnl_ops/gemm.h"
 #include "harness/harness.h"
 #include "harness/layers.h"
 #include "harness/process.h"
@@ -94,6 +96,21 @@ TEST(ExecutableMemory, IsNeverWritable) {
   for (std::string line; std::getline(maps, line);) {
     EXPECT_EQ(line.find(" rwx"), std::string::npos) << line;
   }
+}
+
+// Linux refuses the matrix unit to a process whose signal stack could not hold its registers.
+TEST(MatrixUnit, VectorKernelsServeWhenItIsRefused) {
+  ExpectInNewProcess({}, "", [] {
+    static char small[4096];
+    const stack_t stack{small, 0, sizeof(small)};
+    if (sigaltstack(&stack, nullptr) != 0) return;
+    const std::vector<Bfloat16> twos(size_t{64} * 64, Bfloat16(2));
+    std::vector<float> c(twos.size());
+    gemm(kTranspose, kNoTranspose, 64, 64, 64, 1, twos.data(), 64, twos.data(), 64, 0, c.data(),
+         64);
+    EXPECT_FALSE(LastCallRan("amx"));
+    EXPECT_EQ(c, std::vector<float>(c.size(), 256));
+  });
 }
 
 // Their stacks no longer fit. A container's limit on processes has the same effect.
