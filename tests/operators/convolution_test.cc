@@ -371,7 +371,7 @@ TEST_P(Convolution, Bfloat16InWholeRegisters) {
                       random.Pick({1, 1, 2}),
                       random.Pick({32, 64}),
                       random.Pick<dim_t>({32, 8 + random.Size(50)}),
-                      {axis(random.Int(3, 14)), axis(random.Int(10, 35))}};
+                      {axis(random.Int(3, 14)), axis(random.Int(4, 35))}};
     Case made = ConvolutionCase(random, geometry, random.OneIn(2), ConvolutionData::kFinite);
     made.forward.math = made.backward->math = MathMode::kFast;
     return random.OneIn(3) ? FusedCase(random, made.forward, false) : made;

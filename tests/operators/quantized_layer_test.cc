@@ -323,7 +323,7 @@ TEST_P(QuantizedLayer, ChannelsInWholeRegisters) {
                   random.Pick<dim_t>({64, 64, 128}),
                   random.Size(70),
                   {AnyWindow(random, 24), AnyWindow(random, 40)}};
-      layer.windows[1].src += 10 * layer.windows[1].stride;
+      layer.windows[1].src += random.Pick({3, 10}) * layer.windows[1].stride;
       return layer;
     });
   });
