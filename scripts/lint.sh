@@ -46,6 +46,11 @@ if ((${#units[@]} == 0)); then
   fi
   mapfile -t units < <(sources "${patterns[@]}")
 fi
-echo "clang-tidy: ${#units[@]} files"
-printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p "$build/lint" 2>&1 |
+
+# Version 22 leaves system headers alone, and so takes half the time that Debian's does.
+tidy=$build/clang-tidy/bin/clang-tidy
+[[ -x $tidy ]] || "$(dirname "$0")/from_conda_forge.sh" "$build/clang-tidy" clang-tools=22 clang-22 llvm-openmp ||
+  tidy=clang-tidy
+echo "$tidy: ${#units[@]} files"
+printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" "$tidy" --quiet -p "$build/lint" 2>&1 |
   sed -E '/^[0-9]+ warnings? generated\.$/d'

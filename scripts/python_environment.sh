@@ -15,11 +15,8 @@ fail() {
 from_pypi() { "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@"; }
 # PyPI's PyTorch would bring several GB of GPU libraries.
 with_torch() {
-  local tool
-  tool=$(command -v micromamba || command -v mamba || command -v conda) ||
-    fail "This needs micromamba, mamba or conda on the PATH, for a PyTorch without GPU libraries."
-  "$tool" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
-    "python=$version" pip pytorch-cpu torchvision transformers onnx "$@"
+  "$(dirname "$0")/from_conda_forge.sh" "$folder" "python=$version" pip pytorch-cpu torchvision transformers onnx "$@" ||
+    fail "This needs a working micromamba, mamba or conda on the PATH, for a PyTorch without GPU libraries."
 }
 
 echo "Making the Python environment $folder"

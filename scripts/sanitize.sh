@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: sanitize.sh address|thread BUILD full|quick|build [CTEST_OPTION... | TARGET...]
-# Builds with Clang under a sanitizer, and runs the tests. `quick` runs fewer cases of each.
+# Builds with Clang under a sanitizer, and runs the tests. `quick` runs fewer cases of each, and
+# leaves out the AVX-512 kernels, which take the longest to compile.
 set -euo pipefail
 
 root=$(dirname "$0")/..
@@ -11,7 +12,7 @@ shift 3
 
 # Kernels that will not run are not compiled. ThreadSanitizer sees no access wider than 16 bytes.
 skips=
-grep -qsw avx512bw /proc/cpuinfo || skips=avx512
+if [[ $extent == quick ]] || ! grep -qsw avx512bw /proc/cpuinfo; then skips=avx512; fi
 [[ $sanitizer == address ]] || skips="avx2;avx512"
 fuzzers=$([[ $sanitizer == address ]] && echo ON || echo OFF)
 

@@ -170,6 +170,7 @@ std::vector<NDArray> Invoke(const NodeAttrs& attrs, const OpContext& ctx,
   const std::vector<int> types = InferTypeGiven(attrs, input_shapes, &input_types);
   const std::vector<TShape> shapes = InferShape(attrs, &input_shapes);
   std::vector<NDArray> outputs;
+  outputs.reserve(shapes.size());
   for (size_t i = 0; i < shapes.size(); ++i) {
     outputs.push_back(detail::ArrayBridge::Uninitialized(Layout::Plain(shapes[i]), types[i]));
   }

@@ -65,6 +65,7 @@ Trial::Trial(Problem problem, Way way, uint64_t seed) : problem_(std::move(probl
 
   Graph graph;
   std::vector<Graph::Value> values;
+  values.reserve(inputs_.size());
   for (size_t i = 0; i < inputs_.size(); ++i)
     values.push_back(i == 0 ? graph.AddInput("data") : graph.AddConstant(inputs_[i]));
   int count = 0;

@@ -146,8 +146,8 @@ class Importer {
   }
 
   size_t AddNode(const SymbolNode& node) {
-    std::vector<size_t> arguments;
-    for (size_t i = 0; i < InputsRead(node); ++i) arguments.push_back(Find(node.inputs[i]));
+    std::vector<size_t> arguments(InputsRead(node));
+    for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = Find(node.inputs[i]);
     const auto substitute = Substitutes().find(node.op);
     if (substitute != Substitutes().end() && substitute->second == "softmax") {
       Require(!arguments.empty(), "it has no input");

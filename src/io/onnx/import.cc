@@ -106,6 +106,7 @@ class Importer {
     rule.Check(given);
     while (!given.outputs.empty() && given.outputs.back().empty()) given.outputs.pop_back();
     std::vector<size_t> arguments;
+    arguments.reserve(given.inputs.size());
     for (const std::string& input : given.inputs)
       arguments.push_back(input.empty() ? graph::Source::kAbsent : Find(input));
     const auto node = std::make_shared<const OnnxNode>(std::move(given));
