@@ -41,6 +41,8 @@ void DetectFeatures([[maybe_unused]] Cpu* cpu) {
     const bool amd = features.has(Features::tAMD);
     cpu->fast_bfloat16_pairs = amd && features.has(Features::tAVX512_BF16);
     cpu->slow_handover = features.has(Features::tINTEL);
+    cpu->stalls_on_prefetch =
+        features.has(Features::tINTEL) && !features.has(Features::tAVX512_VBMI);
     cpu->splits_wide_vectors = amd && features.displayFamily == 0x19;
   }
 #endif

@@ -29,6 +29,8 @@ struct Cpu {
   bool widens_on_fma_units = false;
   // Whether what one core has written is slow to reach another, as on the mesh of Intel's servers.
   bool slow_handover = false;
+  // Whether fetching into L2 from a product's inner loop stalls its loads, as on Skylake's servers.
+  bool stalls_on_prefetch = false;
   int64_t l1_bytes = int64_t{32} << 10;
   int64_t l2_bytes = int64_t{512} << 10;
   int64_t l3_bytes = int64_t{8} << 20;

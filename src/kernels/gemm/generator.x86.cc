@@ -11,6 +11,7 @@
 #include "dnnl_ops/types.h"
 #include "kernels/gemm/tile.h"
 #include "kernels/jit/assembler.h"
+#include "runtime/cpu.h"
 
 namespace dnnl_ops::brgemm {
 namespace {
@@ -257,7 +258,7 @@ class Generator : public Assembler {
   }
 
   void AddSteps(int steps, Fetch fetch) {
-    const bool prefetch = fetch != Fetch::kNothing;
+    const bool prefetch = fetch != Fetch::kNothing && !HostCpu().stalls_on_prefetch;
     int prefetched = 0;
     for (int step = 0; step < steps; ++step) {
       for (int v = 0; v < vectors_; ++v) LoadB(v);
