@@ -18,6 +18,9 @@ file(GLOB loopless_sources CONFIGURE_DEPENDS interface/*.cc hosts/*.cc networks/
 add_library(dnnl_ops_loopless_tests OBJECT ${loopless_sources})
 target_compile_options(dnnl_ops_loopless_tests PRIVATE $<$<CONFIG:Release>:-O0>)
 target_compile_definitions(dnnl_ops_loopless_tests PRIVATE DNNL_OPS_COMMAND="$<TARGET_FILE:dnnl-ops>")
+if(avx512 IN_LIST isas_left_out)  # By Sanitizers.cmake.
+  set_source_files_properties(hosts/dispatch_test.cc PROPERTIES COMPILE_DEFINITIONS DNNL_OPS_WITHOUT_AVX512)
+endif()
 target_include_directories(dnnl_ops_loopless_tests SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR} ${DMLC_INCLUDE_DIR})
 target_link_libraries(dnnl_ops_loopless_tests PRIVATE
   dnnl_ops_harness Eigen3::Eigen OpenMP::OpenMP_CXX Threads::Threads)

@@ -1,7 +1,6 @@
 // Which kernels run, and what the library tells about them. Speed itself is for the benchmarks.
 #include "harness/harness.h"
 #include "harness/layers.h"
-#include "harness/process.h"
 #include "harness/throws.h"
 
 #if defined(__x86_64__)
@@ -137,10 +136,11 @@ TEST_F(Settings, IsaCanBeLoweredButNotRaised) {
   EXPECT_FALSE(IsJitEnabled());
   SetMaxIsa(Isa::kAvx512);
 #if defined(__x86_64__)
-  // A sanitizer's build may leave those kernels out.
-  if (!kSanitized || GetIsa() == Isa::kAvx512) {
-    EXPECT_EQ(GetIsa() == Isa::kAvx512, __builtin_cpu_supports("avx512bw") != 0);
-  }
+#if defined(DNNL_OPS_WITHOUT_AVX512)
+  EXPECT_NE(GetIsa(), Isa::kAvx512);
+#else
+  EXPECT_EQ(GetIsa() == Isa::kAvx512, __builtin_cpu_supports("avx512bw") != 0);
+#endif
   unsigned unused = 0, features = 0;  // Clang 14's built-in does not know F16C.
   __get_cpuid(1, &unused, &unused, &features, &unused);
   EXPECT_EQ(GetIsa() >= Isa::kAvx2,
