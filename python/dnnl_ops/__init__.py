@@ -6,6 +6,7 @@ The submodules `torch`, `mxnet` and `onnx_backend` import their frameworks when 
 import importlib
 from types import ModuleType
 
+from dnnl_ops import _affinity  # noqa: F401 (it must come before OpenMP is loaded)
 from dnnl_ops._core import (
     Error,
     NDArray,

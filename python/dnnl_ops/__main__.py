@@ -5,14 +5,14 @@ import signal
 import sys
 from pathlib import Path
 
-from dnnl_ops import _core
+from dnnl_ops import _affinity, _core
 
 
 def main() -> None:
     """Become that program."""
-    # Python ignores these, and the program would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
+    # The program would inherit that Python ignores this signal, and that OpenMP has bound us.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.sched_setaffinity(0, _affinity.CPUS_BEFORE_OPENMP)
     os.execv(Path(_core.__file__).parent / "bin" / "dnnl-ops", ["dnnl-ops", *sys.argv[1:]])
 
 

@@ -44,4 +44,19 @@ std::optional<int64_t> NumberFromEnvironment(const char* name, int64_t most) {
   return Ignore(name, value, "a whole number from 0 to " + std::to_string(most));
 }
 
+std::optional<int64_t> OpenMpBytesFromEnvironment(const char* name) {
+  std::string value = TrimmedValue(name);
+  constexpr std::string_view kUnits = "bkmgt";
+  size_t unit = 1;
+  // LLVM's runtime also reads "512MB", in which the first letter counts.
+  while (!value.empty() && kUnits.find(LowerCase(value.back())) != std::string_view::npos) {
+    unit = kUnits.find(LowerCase(value.back()));
+    value.pop_back();
+  }
+  int64_t number = 0;
+  if (!ParseWhole(Trim(value), number) || number < 0 || number > INT64_MAX >> 10 * unit)
+    return std::nullopt;
+  return number << 10 * unit;
+}
+
 }  // namespace dnnl_ops

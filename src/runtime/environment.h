@@ -6,13 +6,15 @@
 
 namespace dnnl_ops {
 
-// Both give nothing for a variable that is unset or empty. They ignore surrounding spaces, and
-// report a value that they cannot understand on stderr.
+// All give nothing for a variable that is unset or empty. They ignore surrounding spaces. The first
+// two report a value that they cannot understand on stderr.
 
 // The index of the variable's value among `choices`, in any letter case.
 std::optional<int> ChoiceFromEnvironment(const char* name,
                                          std::initializer_list<const char*> choices);
 // A whole number from 0 to `most`.
 std::optional<int64_t> NumberFromEnvironment(const char* name, int64_t most);
+// A size as OpenMP spells it: "512M", "16 k", or a bare number of KiB. OpenMP reports other values.
+std::optional<int64_t> OpenMpBytesFromEnvironment(const char* name);
 
 }  // namespace dnnl_ops

@@ -14,6 +14,7 @@
 #include "dnnl_ops/settings.h"
 #include "runtime/replaceable.h"
 #include "runtime/team.h"
+#include "runtime/thread_limit.h"
 
 namespace dnnl_ops {
 namespace {
@@ -22,15 +23,19 @@ constexpr int kMostThreads = 1024;
 // Waking a spinning team and joining it again takes about this long on Zen 3.
 constexpr int64_t kLeastCyclesPerWorker = 4000;
 
-// Kept here and not in OpenMP, where the count is per thread and the host's to change.
-std::atomic<int>& ThreadCount() {
-  return Lasting([] {
-    return std::make_unique<std::atomic<int>>(Clamp(DefaultThreadCount(), 1, kMostThreads));
-  });
-}
+// What SetNumThreads was given, or 0. It is kept here and not in OpenMP, where the count is per
+// thread and the host's to change.
+std::atomic<int> chosen_threads{0};
 
 Replaceable<ParallelForHook>& HostHook() {
   return Lasting([] { return std::make_unique<Replaceable<ParallelForHook>>(); });
+}
+
+int ThreadCount(AffinityMask mask) {
+  if (const int chosen = chosen_threads; chosen > 0) return chosen;
+  // OpenMP's threads inherit the caller's mask, but those of a host's pool have their own.
+  if (HostHook().present()) mask = AffinityMask::kIgnored;
+  return static_cast<int>(Clamp(HostThreadLimit(mask), 1, kMostThreads));
 }
 
 thread_local bool inside_worker = false;
@@ -81,12 +86,12 @@ struct Job {
 
 }  // namespace
 
-int GetNumThreads() { return ThreadCount(); }
+int GetNumThreads() { return ThreadCount(AffinityMask::kCurrent); }
 
 void SetNumThreads(int count) {
   Require(count >= 1 && count <= kMostThreads, "SetNumThreads: the count must be from 1 to ",
           kMostThreads, ", not ", count);
-  ThreadCount() = count;
+  chosen_threads = count;
 }
 
 void SetParallelFor(ParallelForHook hook) { HostHook().Set(std::move(hook)); }
@@ -94,7 +99,7 @@ void SetParallelFor(ParallelForHook hook) { HostHook().Set(std::move(hook)); }
 int WorkersFor(int64_t cycles) {
   if (cycles < 2 * kLeastCyclesPerWorker || inside_worker) return 1;
   if (!HostHook().present() && !CanUseTeam()) return 1;
-  return static_cast<int>(Min(ThreadCount(), cycles / kLeastCyclesPerWorker));
+  return static_cast<int>(Min(ThreadCount(AffinityMask::kRecent), cycles / kLeastCyclesPerWorker));
 }
 
 int64_t SumParts(int64_t worthwhile_parts, int64_t floats_per_part) {
@@ -112,7 +117,8 @@ void RunWorkersErased(int workers, void (*call)(const void* body, int worker), c
   if (const auto hook = HostHook().Get()) {
     (*hook)(workers, [&job](int worker) { job.Work(worker); });
   } else {
-    RunOnTeam(GetNumThreads(), workers, [&job](int worker) { job.Work(worker); });
+    RunOnTeam(ThreadCount(AffinityMask::kRecent), workers,
+              [&job](int worker) { job.Work(worker); });
   }
   if (job.failure) std::rethrow_exception(job.failure);
 }

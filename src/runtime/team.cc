@@ -5,13 +5,11 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <vector>
 
 #include "base/error.h"
 #include "base/integer.h"
-#include "base/text.h"
-#include "runtime/cpu_quota.h"
+#include "runtime/environment.h"
 #include "runtime/lock.h"
 #include "runtime/log.h"
 
@@ -25,22 +23,9 @@ struct Team {
 };
 thread_local Team own_team;
 
-// LLVM's runtime takes itself apart at exit, whether or not other threads are using it. So those
-// threads are counted, exit waits for them, and their later calls do without a team.
+// The living RuntimeUses.
 std::atomic<int> users{0};
 std::atomic<bool> exiting{false};
-
-struct RuntimeUse {
-  RuntimeUse() {
-    ++users;
-    allowed = !exiting;
-  }
-  RuntimeUse(const RuntimeUse&) = delete;
-  RuntimeUse& operator=(const RuntimeUse&) = delete;
-  ~RuntimeUse() { --users; }
-
-  bool allowed;
-};
 
 // It runs before the destructors of the libraries that this one needs.
 [[gnu::destructor]] void AwaitUsers() {
@@ -54,7 +39,16 @@ struct RuntimeUse {
   pthread_atfork([] { own_team = {}; }, nullptr, [] { users = 0; });
 }
 
-// How many more threads, up to `count`, can be alive at once.
+// What OpenMP gives its threads, or 0 for the system's default. Runtimes differ in which of these
+// variables they read and prefer, so the largest counts.
+size_t StackBytes() {
+  int64_t most = 0;
+  for (const char* name : {"OMP_STACKSIZE", "OMP_STACKSIZE_ALL", "GOMP_STACKSIZE", "KMP_STACKSIZE"})
+    most = Max(most, OpenMpBytesFromEnvironment(name).value_or(0));
+  return static_cast<size_t>(most);
+}
+
+// How many more of OpenMP's threads, up to `count`, can be alive at once.
 int StartableThreads(int count) {
   std::vector<pthread_t> threads(count);
   std::mutex gate;
@@ -62,11 +56,18 @@ int StartableThreads(int count) {
     const std::lock_guard lock(*static_cast<std::mutex*>(mutex));
     return nullptr;
   };
+  const size_t stack_bytes = StackBytes();
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  // A size that is too small is refused, and leaves the default, as it does for OpenMP.
+  pthread_attr_setstacksize(&attributes, stack_bytes);
   int started = 0;
   gate.lock();
-  while (started < count && pthread_create(&threads[started], nullptr, pass, &gate) == 0) ++started;
+  while (started < count && pthread_create(&threads[started], &attributes, pass, &gate) == 0)
+    ++started;
   gate.unlock();
   for (int i = 0; i < started; ++i) pthread_join(threads[i], nullptr);
+  pthread_attr_destroy(&attributes);
   return started;
 }
 
@@ -76,6 +77,7 @@ void Grow(Team& team, int wanted) {
   // The system counts a thread for a moment after it has been joined, so some room must be spare.
   const int needed = wanted - team.size;
   team.size += StartableThreads(2 * needed) / 2;
+  if (team.size == 1) return;
 #pragma omp parallel num_threads(team.size)
   asm volatile("");  // Compilers drop an empty region.
 }
@@ -96,30 +98,32 @@ int SafeTeamSize(int wanted) {
 
 }  // namespace
 
-int DefaultThreadCount() {
-  const int count = omp_get_max_threads();
-  const char* chosen = std::getenv("OMP_NUM_THREADS");
-  if (chosen != nullptr && !Trim(chosen).empty()) return count;
-  return static_cast<int>(Min(count, CpuQuota().value_or(count)));
+RuntimeUse::RuntimeUse() {
+  ++users;
+  allowed_ = !exiting;
 }
+
+RuntimeUse::~RuntimeUse() { --users; }
 
 bool CanUseTeam() {
   const RuntimeUse use;
-  return use.allowed && omp_in_parallel() == 0;
+  return use.allowed() && omp_in_parallel() == 0;
 }
 
 void RunOnTeam(int threads, int workers, FunctionRef<void(int)> work) {
-  if (const RuntimeUse use; use.allowed) {
-    // GNU OpenMP ends the spare threads whenever a team is smaller than the last, and starts them
-    // again for the next large one, so the size stays the same whatever the job.
-    const int size = SafeTeamSize(threads);
-#pragma omp parallel num_threads(size)
-    for (int worker = omp_get_thread_num(); worker < workers; worker += omp_get_num_threads()) {
-      work(worker);
-    }
+  const RuntimeUse use;
+  // GNU OpenMP ends the spare threads whenever a team is smaller than the last, and starts them
+  // again for the next large one, so the size stays the same whatever the job.
+  const int size = use.allowed() ? SafeTeamSize(threads) : 1;
+  // Even a team of one takes memory, and OpenMP ends the process where there is none.
+  if (size == 1) {
+    for (int worker = 0; worker < workers; ++worker) work(worker);
     return;
   }
-  for (int worker = 0; worker < workers; ++worker) work(worker);
+#pragma omp parallel num_threads(size)
+  for (int worker = omp_get_thread_num(); worker < workers; worker += omp_get_num_threads()) {
+    work(worker);
+  }
 }
 
 }  // namespace dnnl_ops

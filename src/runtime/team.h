@@ -5,8 +5,21 @@
 
 namespace dnnl_ops {
 
-// OMP_NUM_THREADS, or else the CPUs that the affinity mask and a container's quota allow.
-int DefaultThreadCount();
+// While one lives and is allowed, the OpenMP runtime may be called. LLVM's takes itself apart at
+// exit, whether or not other threads are using it. So those threads are counted, exit waits for
+// them, and their later calls do without it.
+class RuntimeUse {
+ public:
+  RuntimeUse();
+  RuntimeUse(const RuntimeUse&) = delete;
+  RuntimeUse& operator=(const RuntimeUse&) = delete;
+  ~RuntimeUse();
+
+  bool allowed() const { return allowed_; }
+
+ private:
+  bool allowed_;
+};
 
 // False inside an OpenMP region, and once the process is exiting.
 bool CanUseTeam();

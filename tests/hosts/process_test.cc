@@ -1,6 +1,7 @@
 // What needs a process of its own: fork, a ban on executable memory, and environment variables.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <omp.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -14,6 +15,7 @@
 #include <cstddef>
 #include <cstdlib>
 #include <fstream>
+#include <optional>
 #include <thread>
 
 #include "dnnl_ops/gemm.h"
@@ -113,38 +115,117 @@ TEST(MatrixUnit, VectorKernelsServeWhenItIsRefused) {
   });
 }
 
+// Sets a variable, or unsets it, for a new process whose OpenMP runtime reads it as it starts.
+class Variable {
+ public:
+  Variable(const char* name, const char* value) : name_(name) {
+    if (const char* usual = std::getenv(name)) usual_ = usual;
+    Set(value);
+  }
+  Variable(const Variable&) = delete;
+  Variable& operator=(const Variable&) = delete;
+  ~Variable() { Set(usual_ ? usual_->c_str() : nullptr); }
+
+ private:
+  void Set(const char* value) const {
+    value == nullptr ? unsetenv(name_) : setenv(name_, value, 1);
+  }
+
+  const char* name_;
+  std::optional<std::string> usual_;
+};
+
+// Keeps this thread on one CPU while it lives.
+class OneCpu {
+ public:
+  OneCpu() {
+    EXPECT_EQ(sched_getaffinity(0, sizeof(usual_), &usual_), 0);
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    EXPECT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+  }
+  OneCpu(const OneCpu&) = delete;
+  OneCpu& operator=(const OneCpu&) = delete;
+  ~OneCpu() { sched_setaffinity(0, sizeof(usual_), &usual_); }
+
+ private:
+  cpu_set_t usual_{};
+};
+
+Layer ThreadedLayer() { return Layer("FullyConnected", {{"num_hidden", "200"}}, {{200, 200}}); }
+
 // Their stacks no longer fit. A container's limit on processes has the same effect.
+void ExpectASmallerTeam(int threads, int64_t spare_mebibytes) {
+  SetNumThreads(1);
+  const Layer layer = ThreadedLayer();
+  const Values expected = layer.Infer();
+  const auto most = static_cast<rlim_t>(ProcessStatus("VmSize:") + (spare_mebibytes << 10)) << 10;
+  const rlimit limit = {most, most};
+  ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
+  SetNumThreads(threads);
+  EXPECT_EQ(BitMismatch(layer.Infer(), expected), "");
+  EXPECT_GT(ProcessStatus("Threads:"), 1);
+}
+
 TEST(ThreadCount, IsLoweredWhereTheSystemRefusesThreads) {
   if (kSanitized) GTEST_SKIP() << "a sanitizer needs more address space";
-  ExpectInNewProcess({}, "refuses more threads", [] {
-    const Layer layer("FullyConnected", {{"num_hidden", "200"}}, {{200, 200}});
-    SetNumThreads(1);
-    const Values expected = layer.Infer();
-    const auto most = static_cast<rlim_t>(ProcessStatus("VmSize:") + (60 << 10)) << 10;
-    const rlimit limit = {most, most};
-    ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
-    SetNumThreads(200);
-    EXPECT_EQ(BitMismatch(layer.Infer(), expected), "");
-    EXPECT_GT(ProcessStatus("Threads:"), 1);
-  });
+  ExpectInNewProcess({}, "refuses more threads", [] { ExpectASmallerTeam(200, 60); });
+}
+
+TEST(ThreadCount, IsLoweredWhereLargeStacksDoNotFit) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer needs more address space";
+  for (const char* size : {"512M", "524288", " 512 m "}) {
+    const Variable stack("OMP_STACKSIZE", size);
+    ExpectInNewProcess({}, "refuses more threads", [] { ExpectASmallerTeam(8, 1900); });
+  }
 }
 
 TEST(ThreadCount, StartsFromTheAffinityMaskUnlessItIsSet) {
-  cpu_set_t usual;
-  ASSERT_EQ(sched_getaffinity(0, sizeof(usual), &usual), 0);
-  cpu_set_t one;
-  CPU_ZERO(&one);
-  CPU_SET(sched_getcpu(), &one);
-  const char* chosen = std::getenv("OMP_NUM_THREADS");
-  const std::string saved = chosen == nullptr ? "" : chosen;
-  // OpenMP reads both as the new process starts.
-  ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
-  unsetenv("OMP_NUM_THREADS");
+  const OneCpu narrow;
+  const Variable unset("OMP_NUM_THREADS", nullptr);
   ExpectInNewProcess({}, "", [] { EXPECT_EQ(GetNumThreads(), 1); });
-  setenv("OMP_NUM_THREADS", "5", 1);
+  const Variable five("OMP_NUM_THREADS", "5");
   ExpectInNewProcess({}, "", [] { EXPECT_EQ(GetNumThreads(), 5); });
-  saved.empty() ? unsetenv("OMP_NUM_THREADS") : setenv("OMP_NUM_THREADS", saved.c_str(), 1);
-  sched_setaffinity(0, sizeof(usual), &usual);
+}
+
+TEST(ThreadCount, FollowsOpenMpsLimitUntilItIsSet) {
+  const Variable three("OMP_NUM_THREADS", "3");
+  ExpectInNewProcess({}, "", [] {
+    omp_set_num_threads(1);
+    const int64_t alone = ProcessStatus("Threads:");
+    ThreadedLayer().Infer();
+    EXPECT_EQ(ProcessStatus("Threads:"), alone);
+    omp_set_num_threads(3);
+    ThreadedLayer().Infer();
+    EXPECT_GE(ProcessStatus("Threads:"), alone + 2);
+    EXPECT_EQ(GetNumThreads(), 3);
+    omp_set_num_threads(2);
+    EXPECT_EQ(GetNumThreads(), 2);
+    SetNumThreads(4);
+    omp_set_num_threads(1);
+    EXPECT_EQ(GetNumThreads(), 4);
+  });
+}
+
+TEST(ThreadCount, FollowsTheAffinityMask) {
+  const Variable unset("OMP_NUM_THREADS", nullptr);
+  ExpectInNewProcess({}, "", [] {
+    const int usual = GetNumThreads();
+    {
+      const OneCpu narrow;
+      usleep(20000);  // A call may go by a mask that is 10 ms old.
+      const int64_t alone = ProcessStatus("Threads:");
+      ThreadedLayer().Infer();
+      EXPECT_EQ(ProcessStatus("Threads:"), alone);
+      EXPECT_EQ(GetNumThreads(), 1);
+      // The caller's mask does not bind a host's pool.
+      SetParallelFor([](int /*count*/, const std::function<void(int)>& /*task*/) {});
+      EXPECT_EQ(GetNumThreads(), usual);
+      SetParallelFor(nullptr);
+    }
+    EXPECT_EQ(GetNumThreads(), usual);
+  });
 }
 
 TEST(Environment, GivesTheFirstSettings) {

@@ -1,6 +1,7 @@
 """Python's threads, processes and signals, and OpenMP's teams."""
 
 import importlib.util
+import os
 import subprocess
 import sys
 import threading
@@ -122,6 +123,45 @@ def test_multiprocessing(run, method):
             print(*(result.numpy().min() for result in results), ours())
     """)
     assert printed == "256.0 256.0 256.0"
+
+
+@pytest.fixture
+def several_cpus(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    if len(os.sched_getaffinity(0)) == 1:
+        pytest.skip("there is one CPU")
+
+
+@pytest.mark.usefixtures("several_cpus")
+@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}])
+def test_binding_takes_no_thread_from_the_command(binding):
+    def info(*command, **environment):
+        return subprocess.check_output([*command, "info"], env=os.environ | environment, text=True)
+
+    native = Path(dnnl_ops._core.__file__).parent / "bin" / "dnnl-ops"
+    assert info(sys.executable, "-m", "dnnl_ops", **binding) == info(native, **binding)
+    assert info(native, **binding) == info(native)
+
+
+@pytest.mark.usefixtures("several_cpus")
+def test_only_a_valid_count_overrules_a_quota(run_python, tmp_path):
+    """The process is shown control groups of our making, with a quota of one CPU."""
+    (tmp_path / "cgroup").write_text("0::/\n")
+    (tmp_path / "mountinfo").write_text("30 22 0:26 / . rw shared:4 - cgroup2 cgroup2 rw\n")
+    (tmp_path / "cpu.max").write_text("100000 100000\n")
+    (tmp_path / "groups.cc").write_text("""
+        #include <cstdio>
+        #include <cstring>
+        extern "C" FILE* fopen(const char* path, const char* mode) {
+          if (!strcmp(path, "/proc/self/cgroup")) path = "cgroup";
+          if (!strcmp(path, "/proc/self/mountinfo")) path = "mountinfo";
+          return fopen64(path, mode);
+        }""")
+    command = ["g++", "-shared", "-fPIC", "groups.cc", "-o", "groups.so"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    code = "import dnnl_ops; print(dnnl_ops.get_num_threads())"
+    for value, count in {"0": "1", "many": "1", "2,0": "1", "3,2": "3"}.items():
+        assert run_python(code, OMP_NUM_THREADS=value, LD_PRELOAD="./groups.so") == count, value
 
 
 FRAMEWORKS = {
