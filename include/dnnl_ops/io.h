@@ -12,13 +12,12 @@
 
 namespace dnnl_ops {
 
-/// Reads an MXNet symbol if the name ends in ".json", and otherwise an ONNX model. For
+/// Reads an MXNet symbol if the name ends in ".json", in any case, and otherwise an ONNX model. For
 /// "m-symbol.json", the parameters are in "m-0000.params" unless another file is named.
 DNNL_OPS_API Graph LoadModel(const std::string& path, const std::string& params_path = "");
 
-/// Reads an ONNX model, and its external data from the same folder or below. The graph keeps
-/// reading such data from its file: that may be deleted or renamed over, but if it is written to,
-/// runs throw.
+/// Reads an ONNX model, and its external data from the same folder or below, or from the same
+/// snapshot of a Hugging Face cache. The graph does not depend on the files afterwards.
 DNNL_OPS_API Graph LoadOnnx(const std::string& path);
 /// The same from the bytes of such a file, which can have no external data.
 DNNL_OPS_API Graph ParseOnnx(std::string_view bytes);
@@ -36,8 +35,9 @@ DNNL_OPS_API NamedArrays ParseParams(std::string_view bytes);
 DNNL_OPS_API NDArray LoadNpy(const std::string& path);
 DNNL_OPS_API NDArray ParseNpy(std::string_view bytes);
 
-/// These two replace the file only once all is written.
+/// These replace the file only once all is written. Through a link, they write what it names.
 DNNL_OPS_API void SaveParams(const std::string& path, const NamedArrays& arrays);
 DNNL_OPS_API void SaveNpy(const std::string& path, const NDArray& array);
+DNNL_OPS_API void SaveBytes(const std::string& path, std::string_view bytes);
 
 }  // namespace dnnl_ops

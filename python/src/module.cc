@@ -2,22 +2,30 @@
 #include <cstring>
 #include <new>
 #include <stdexcept>
+#include <typeinfo>
 
 #include "common.h"
 
 namespace dnnl_ops::python {
 namespace {
 
-// The library's dmlc::Error is a runtime_error.
+// Names from a file need not be UTF-8.
+void SetError(PyObject* type, const char* text) {
+  const nb::object message = nb::steal(
+      PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)), "backslashreplace"));
+  if (message.is_valid()) PyErr_SetObject(type, message.ptr());
+}
+
+// The library's dmlc::Error is a runtime_error. Its kind of bad_alloc has a message.
 void TranslateError(const std::exception_ptr& thrown, void* error_type) {
   try {
     std::rethrow_exception(thrown);
-  } catch (const std::bad_alloc&) {
-    PyErr_SetString(PyExc_MemoryError, "dnnl_ops cannot get the memory that this call needs");
+  } catch (const std::bad_alloc& error) {
+    SetError(PyExc_MemoryError, typeid(error) == typeid(std::bad_alloc)
+                                    ? "dnnl_ops cannot get the memory that this call needs"
+                                    : error.what());
   } catch (const std::runtime_error& error) {
-    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
-        error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "backslashreplace"));
-    if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(error_type), message.ptr());
+    SetError(static_cast<PyObject*>(error_type), error.what());
   }
 }
 

@@ -98,7 +98,6 @@ class Engine {
     Require(inputs.size() == infos.size(), "the graph takes ", infos.size(), " inputs, but got ",
             inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) CheckInput(infos[i], inputs[i]);
-    for (const auto& check : SourceBridge::Of(graph_).file_checks) check();
     std::shared_ptr<KeptPlan> kept = FindPlan(inputs);
     if (!kept) kept = AddPlan(inputs);
 

@@ -8,6 +8,7 @@
 #include "base/lasting.h"
 #include "ndarray/array.h"
 #include "runtime/lock.h"
+#include "runtime/out_of_memory.h"
 
 namespace dnnl_ops::graph {
 namespace {
@@ -108,7 +109,8 @@ ArenaLoan::ArenaLoan(size_t bytes) {
   }
   if (!loan_.empty() && loan_.front().bytes() >= bytes) return;
   loan_.clear();
-  loan_.emplace_back(bytes);
+  AllocateFor(
+      bytes, [&] { loan_.emplace_back(bytes); }, "the arrays between a graph's steps");
 }
 
 ArenaLoan::~ArenaLoan() {
@@ -120,7 +122,9 @@ ArenaLoan::~ArenaLoan() {
 NDArray NewResult(const Layout& layout, int dtype) {
   const size_t bytes = layout.Span() * TypeSize(dtype);
   if (bytes < kLeastKeptBytes) return detail::ArrayBridge::Uninitialized(layout, dtype);
-  const auto loan = std::make_shared<ResultLoan>(bytes);
+  const auto loan = AllocateFor(
+      bytes, [&] { return std::make_shared<ResultLoan>(bytes); }, "a graph's output of shape ",
+      layout.shape());
   const auto storage = std::make_shared<Storage>(loan->data(), layout, dtype, loan);
   storage->TakeAsOwned();
   return detail::ArrayBridge::MakeHandle(storage);

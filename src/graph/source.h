@@ -46,8 +46,6 @@ struct Source {
   std::vector<InputInfo> inputs;
   std::vector<std::string> output_names;
   std::vector<size_t> outputs;
-  // Each throws if a file in which constants lie has changed.
-  std::vector<std::function<void()>> file_checks;
 
  private:
   size_t Define(Definition definition);

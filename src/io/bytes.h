@@ -1,56 +1,43 @@
-// Reading and writing the bytes of files.
+// Reading numbers, texts and arrays from bytes.
 #pragma once
 
-#include <cstdio>
-#include <cstring>
-#include <functional>
 #include <string>
 #include <string_view>
 
 #include "dnnl_ops/ndarray.h"
+#include "io/input.h"
 
 namespace dnnl_ops::io {
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the formats are read as little-endian");
 
-// Goes through bytes from the front. `what` names a part, for the error if they run out.
+// Goes through a part of an input from the front. `what` names what is read, for the error if the
+// bytes run out.
 class ByteReader {
  public:
-  explicit ByteReader(std::string_view bytes) : rest_(bytes) {}
+  // From `offset` to the end.
+  explicit ByteReader(Input& input, size_t offset = 0);
 
-  size_t left() const { return rest_.size(); }
-  std::string_view Take(uint64_t count, size_t element_bytes, const char* what);
+  size_t offset() const { return offset_; }
+  size_t left() const { return end_ - offset_; }
+  bool StartsWith(std::string_view text) const;
+
+  // Moves past the next bytes, and returns a reader of them.
+  ByteReader Take(uint64_t count, size_t element_bytes, const char* what);
+  std::string ReadText(uint64_t count, const char* what);
+  // A new array in a dense layout. Any byte but 0 is true.
+  NDArray ReadArray(const Layout& layout, int dtype, const char* what);
   template <typename T>
   T Read(const char* what) {
     T value;
-    std::memcpy(&value, Take(1, sizeof(T), what).data(), sizeof(T));
+    input_->Read(Take(1, sizeof(T), what).offset_, sizeof(T), &value);
     return value;
   }
 
  private:
-  std::string_view rest_;
+  Input* input_;
+  size_t offset_;
+  size_t end_;
 };
-
-// A new array of exactly these bytes, in a dense layout. Any byte but 0 is true.
-NDArray ArrayFromBytes(std::string_view bytes, const Layout& layout, int dtype);
-
-class ByteWriter {
- public:
-  explicit ByteWriter(std::FILE* file) : file_(file) {}
-
-  void Write(std::string_view bytes) const;
-  template <typename T>
-  void WriteNumber(T value) const {
-    Write({reinterpret_cast<const char*>(&value), sizeof(T)});
-  }
-  // In plain order.
-  void WriteElements(const NDArray& array) const;
-
- private:
-  std::FILE* file_;
-};
-
-// An earlier file stays as it is unless all goes well.
-void ReplaceFile(const std::string& path, const std::function<void(const ByteWriter&)>& write);
 
 }  // namespace dnnl_ops::io

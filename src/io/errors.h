@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "runtime/out_of_memory.h"
 
 namespace dnnl_ops::io {
 
@@ -16,6 +17,10 @@ auto InContext(const std::string& context, const Work& work) {
     return work();
   } catch (const std::runtime_error& error) {
     Fail(context, ": ", error.what());
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(StrCat(context, ": ", error.what()));
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory(StrCat(context, ": out of memory"));
   }
 }
 

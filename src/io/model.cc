@@ -1,13 +1,15 @@
 // The entry points that choose a format, or join a symbol with its parameters.
+#include "base/text.h"
 #include "dnnl_ops/io.h"
-#include "io/mapped_file.h"
+#include "io/input.h"
 #include "io/mxnet/symbol.h"
 
 namespace dnnl_ops {
 namespace {
 
+// In any letter case.
 bool EndsWith(std::string_view text, std::string_view end) {
-  return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
+  return text.size() >= end.size() && EqualInAnyCase(text.substr(text.size() - end.size()), end);
 }
 
 }  // namespace
@@ -18,8 +20,8 @@ Graph LoadModel(const std::string& path, const std::string& params_path) {
             ": only an MXNet symbol, whose name ends in .json, takes a file of parameters");
     return LoadOnnx(path);
   }
-  const io::mxnet::Symbol symbol =
-      io::InContext(path, [&] { return io::mxnet::ReadSymbol(io::MappedFile(path).bytes()); });
+  const io::mxnet::Symbol symbol = io::ReadFile(
+      path, [](io::Input& file) { return io::mxnet::ReadSymbol(io::BytesOf(file.ReadAll())); });
   constexpr std::string_view kUsualEnd = "-symbol.json";
   Require(!params_path.empty() || EndsWith(path, kUsualEnd), path, ": the name does not end in ",
           kUsualEnd, ", so the file of parameters must be named too");
@@ -34,8 +36,10 @@ Graph ParseSymbol(std::string_view json, const NamedArrays& params) {
   for (auto& [name, array] : copies) {
     if (!array.is_none()) array = array.Reorder(Layout::Plain(array.shape()));
   }
-  return io::InContext("the symbol",
-                       [&] { return ImportSymbol(io::mxnet::ReadSymbol(json), copies); });
+  return io::InContext("the symbol", [&] {
+    io::RefuseLfsPointer(json);
+    return ImportSymbol(io::mxnet::ReadSymbol(json), copies);
+  });
 }
 
 }  // namespace dnnl_ops

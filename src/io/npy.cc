@@ -4,16 +4,24 @@
 #include <charconv>
 #include <numeric>
 
-#include "io/bytes.h"
-#include "io/mapped_file.h"
+#include "base/text.h"
+#include "io/output.h"
 
 namespace dnnl_ops {
 namespace io {
 namespace {
 
-constexpr std::pair<std::string_view, int> kTypes[] = {
-    {"f2", kFloat16}, {"f4", kFloat32}, {"f8", kFloat64}, {"i1", kInt8},
-    {"u1", kUint8},   {"i4", kInt32},   {"i8", kInt64},   {"b1", kBool}};
+struct NumpyType {
+  int dtype;
+  // The one that NumPy writes, after the byte order.
+  std::string_view code;
+  // Others that it reads, which other writers use.
+  std::string_view other_names;
+};
+constexpr NumpyType kTypes[] = {{kFloat16, "f2", "e float16"}, {kFloat32, "f4", "f float32"},
+                                {kFloat64, "f8", "d float64"}, {kInt8, "i1", "b int8"},
+                                {kUint8, "u1", "B uint8"},     {kInt32, "i4", "i int32"},
+                                {kInt64, "i8", "q int64"},     {kBool, "b1", "? bool"}};
 constexpr size_t kLongestHeader = 10000;
 
 // The header is a Python dictionary. This gives it, without spaces, from a key's value on.
@@ -26,8 +34,10 @@ std::string_view ValueOf(std::string_view header, const char* key) {
 
 int TypeOf(std::string_view descr) {
   const std::string_view name = descr.substr(1, descr.find('\'', 1) - 1);
-  for (const auto& [code, dtype] : kTypes) {
-    if (name.size() == 3 && name.find_first_of("<>|=") == 0 && name.substr(1) == code) return dtype;
+  const std::string_view bare = name.substr(name.find_first_of("<>|=") == 0 ? 1 : 0);
+  for (const NumpyType& type : kTypes) {
+    const std::vector<std::string_view> others = Split(type.other_names, ' ');
+    if (bare == type.code || std::count(others.begin(), others.end(), bare) > 0) return type.dtype;
   }
   Fail("its type ", descr[0] == '\'' ? StrCat("'", name, "'") : "with fields",
        " is none of float16, float32, float64, int8, uint8, int32, int64 and bool");
@@ -52,9 +62,9 @@ TShape ShapeOf(std::string_view text) {
 
 }  // namespace
 
-NDArray ReadNpy(std::string_view bytes) {
-  Require(bytes.substr(0, kNpyMagic.size()) == kNpyMagic, "it is not a .npy file");
-  ByteReader reader(bytes.substr(kNpyMagic.size()));
+NDArray ReadNpy(ByteReader reader) {
+  Require(reader.StartsWith(kNpyMagic), "it is not a .npy file");
+  reader.Take(kNpyMagic.size(), 1, "the header");
   const int version = reader.Read<uint16_t>("the version") & 0xff;
   Require(version >= 1 && version <= 3, "it has version ", version,
           " of the .npy format, which is not 1, 2 or 3");
@@ -62,8 +72,11 @@ NDArray ReadNpy(std::string_view bytes) {
                                      : reader.Read<uint32_t>("the header's length");
   Require(length <= kLongestHeader, "its header has ", length, " bytes, and the limit is ",
           kLongestHeader);
-  std::string header(reader.Take(length, 1, "the header"));
-  header.erase(std::remove(header.begin(), header.end(), ' '), header.end());
+  std::string header = reader.ReadText(length, "the header");
+  const auto is_space = [](char letter) {
+    return letter == ' ' || (letter >= '\t' && letter <= '\r');
+  };
+  header.erase(std::remove_if(header.begin(), header.end(), is_space), header.end());
   std::replace(header.begin(), header.end(), '"', '\'');
   header += '\n';
 
@@ -78,14 +91,15 @@ NDArray ReadNpy(std::string_view bytes) {
   if (fortran[0] == 'T') std::reverse(order.begin(), order.end());
 
   const size_t size = TypeSize(dtype);
-  const std::string_view elements = reader.Take(shape.Size(), size, "the data");
+  ByteReader elements = reader.Take(shape.Size(), size, "the data");
   Require(reader.left() == 0, reader.left(), " bytes follow the data of ", TypeName(dtype), " ",
           shape);
-  const NDArray array = ArrayFromBytes(elements, Layout::Permuted(shape, order), dtype);
+  const NDArray array = elements.ReadArray(Layout::Permuted(shape, order), dtype, "the data");
   if (descr[1] == '>') {
     const WriteAccess access = array.Write();
     char* data = static_cast<char*>(access.raw());
-    for (size_t at = 0; at < elements.size(); at += size) std::reverse(data + at, data + at + size);
+    const size_t bytes = shape.Size() * size;
+    for (size_t at = 0; at < bytes; at += size) std::reverse(data + at, data + at + size);
   }
   return array.Reorder2Default();
 }
@@ -93,20 +107,24 @@ NDArray ReadNpy(std::string_view bytes) {
 }  // namespace io
 
 NDArray ParseNpy(std::string_view bytes) {
-  return io::InContext("the array", [&] { return io::ReadNpy(bytes); });
+  return io::InContext("the array", [&] {
+    io::RefuseLfsPointer(bytes);
+    io::Input input(bytes);
+    return io::ReadNpy(io::ByteReader(input));
+  });
 }
 
 NDArray LoadNpy(const std::string& path) {
-  return io::InContext(path, [&] { return io::ReadNpy(io::MappedFile(path).bytes()); });
+  return io::ReadFile(path, [](io::Input& file) { return io::ReadNpy(io::ByteReader(file)); });
 }
 
 void SaveNpy(const std::string& path, const NDArray& array) {
   const int dtype = array.dtype();
   const auto* type = std::find_if(std::begin(io::kTypes), std::end(io::kTypes),
-                                  [&](const auto& entry) { return entry.second == dtype; });
+                                  [&](const auto& entry) { return entry.dtype == dtype; });
   Require(type != std::end(io::kTypes), path, ": .npy has no ", TypeName(dtype),
           "; convert the array with AsType");
-  std::string header = StrCat("{'descr': '", TypeSize(dtype) == 1 ? '|' : '<', type->first,
+  std::string header = StrCat("{'descr': '", TypeSize(dtype) == 1 ? '|' : '<', type->code,
                               "', 'fortran_order': False, 'shape': (");
   for (const dim_t size : array.shape()) header += std::to_string(size) + ", ";
   header += "), }";

@@ -7,6 +7,7 @@
 #include "ndarray/array.h"
 #include "runtime/lock.h"
 #include "runtime/memory.h"
+#include "runtime/out_of_memory.h"
 #include "runtime/per_thread.h"
 
 namespace dnnl_ops {
@@ -88,8 +89,10 @@ const void* PackLoan::Get(const PackFormat& format, const std::function<void(voi
 
   pack_ = FindOnShelf(format, stamp);
   if (!pack_) {
-    Pack pack{storage.id(), stamp,          std::nullopt,        reading_,
-              format,       array_->size(), Buffer(format.bytes)};
+    Buffer buffer = AllocateFor(
+        format.bytes, [&] { return Buffer(format.bytes); }, "packed weights");
+    Pack pack{storage.id(), stamp,          std::nullopt,     reading_,
+              format,       array_->size(), std::move(buffer)};
     if (array_->view()) pack.selection = array_->view()->selection();
     fill(pack.buffer.data());
     had_to_fill_ = true;

@@ -6,12 +6,16 @@
 #include "base/error.h"
 #include "dnnl_ops/types.h"
 #include "primitive/reorder.h"
+#include "runtime/out_of_memory.h"
 
 namespace dnnl_ops {
 namespace {
 
 Buffer Allocate(const Layout& layout, int dtype, Buffer::Fill fill) {
-  return Buffer(layout.Span() * TypeSize(dtype), layout.IsDense() ? fill : Buffer::Fill::kZeros);
+  const size_t bytes = layout.Span() * TypeSize(dtype);
+  return AllocateFor(
+      bytes, [&] { return Buffer(bytes, layout.IsDense() ? fill : Buffer::Fill::kZeros); },
+      "an array of shape ", layout.shape());
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/memory.h"
+#include "runtime/out_of_memory.h"
 #include "runtime/per_thread.h"
 #include "runtime/poison.h"
 
@@ -63,7 +64,9 @@ void* Scratch::TakeBytes(size_t bytes) {
     memory = static_cast<char*>(arena_.block.data()) + start;
     SetPoisoned(memory, bytes, false);
   } else {
-    memory = arena_.overflows.emplace_back(bytes).data();
+    memory = AllocateFor(
+        bytes, [&] { return arena_.overflows.emplace_back(bytes).data(); },
+        "an operator's scratch");
     if (end <= kRetainedBytes) arena_.wanted = std::max(arena_.wanted, end);
   }
   arena_.used = end;

@@ -1,8 +1,13 @@
 // NumPy's and MXNet's files.
+#include <sys/resource.h>
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <csignal>
 
 #include "dnnl_ops/io.h"
 #include "harness/harness.h"
+#include "harness/process.h"
 #include "harness/throws.h"
 #include "networks/folder.h"
 
@@ -39,6 +44,16 @@ TEST(Npy, ReadsEitherOrderAndEndianness) {
             Values{258});
   EXPECT_EQ(ValuesOf(ParseNpy(Npy(R"({"shape":(),"fortran_order":False,"descr":"|b1"})", "\5"))),
             Values{1});
+}
+
+TEST(Npy, ReadsEverySpellingOfAType) {
+  for (const char* type : {"f4", "=f4", "f", "<f", "float32"})
+    EXPECT_EQ(ValuesOf(ParseNpy(Npy(type, "False", "(\t1,\n)", Bytes<float>({3})))), Values{3});
+  const std::pair<const char*, double> bytes[] = {{"b", -2}, {"B", 254}, {"b1", 1}, {"?", 1}};
+  for (const auto& [type, value] : bytes)
+    EXPECT_EQ(ValuesOf(ParseNpy(Npy(type, "False", "()", "\xfe"))), Values{value}) << type;
+  for (const char* type : {"", "<", "u2", "f44", "<<f4"})
+    EXPECT_ERROR(ParseNpy(Npy(type, "False", "()", Bytes<float>({3}))), "its type");
 }
 
 TEST(Npy, RefusesWhatIsWrong) {
@@ -90,6 +105,65 @@ TEST(Files, KeepWhatIsSaved) {
   EXPECT_ERROR(SaveNpy(folder.Path("no/a.npy"), arrays[0].second), "no/a.npy", "cannot be written");
 }
 
+TEST(Files, AreWrittenThroughLinks) {
+  namespace fs = std::filesystem;
+  const Folder folder;
+  fs::create_directory(folder.Path("real"));
+  fs::create_symlink("real/middle", folder.Path("link"));
+  fs::create_symlink("a.params", folder.Path("real/middle"));
+  for (const double value : {1, 2}) {  // At first the links lead to nothing.
+    SaveParams(folder.Path("link"), {{"w", ToArray({{1}, value})}});
+    EXPECT_TRUE(fs::is_symlink(folder.Path("link")) && fs::is_symlink(folder.Path("real/middle")));
+    EXPECT_EQ(ValuesOf(LoadParams(folder.Path("real/a.params"))[0].second), Values{value});
+  }
+  for (const char* target : {"bad", "no/a.npy"}) {
+    fs::create_symlink(target, folder.Path("bad"));
+    EXPECT_ERROR(SaveNpy(folder.Path("bad"), NDArray(TShape{1})), "cannot be written");
+    EXPECT_EQ(fs::read_symlink(folder.Path("bad")), target);
+    fs::remove(folder.Path("bad"));
+  }
+}
+
+TEST(Files, MayHaveTheLongestNameAndKeepTheirMode) {
+  const Folder folder;
+  const std::string path = folder.Write(std::string(255, 'a'), "old");
+  ASSERT_EQ(chmod(path.c_str(), 0640), 0);
+  SaveNpy(path, ToArray({{1}, 2.0}));
+  EXPECT_EQ(ValuesOf(LoadNpy(path)), Values{2});
+  EXPECT_EQ(std::filesystem::status(path).permissions(), std::filesystem::perms{0640});
+}
+
+TEST(Files, StayAsTheyWereIfTheyCannotBeWritten) {
+  const Folder folder;
+  const std::string path = folder.Write("a", "old");
+  const NDArray array(TShape{100000});
+  ExpectInForkedChild([&] {
+    std::signal(SIGXFSZ, SIG_IGN);
+    const rlimit room = {100000, 100000};
+    ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &room), 0);
+    EXPECT_ERROR(SaveNpy(path, array), "cannot be written", "too large");
+    EXPECT_ERROR(SaveParams(path, {{"w", array}}), "cannot be written", "too large");
+    ASSERT_EQ(chmod(path.c_str(), 0444) | chmod(folder.Path("").c_str(), 0777), 0);
+    // Root may write any file.
+    if (geteuid() == 0 && setuid(65534) != 0) return;
+    EXPECT_ERROR(SaveNpy(path, NDArray(TShape{1})), "Permission denied");
+  });
+  EXPECT_EQ(folder.Read("a"), "old");
+  EXPECT_EQ(folder.CountFiles(), 1);
+}
+
+TEST(Files, ThatAreGitLfsPointersAreCalledSo) {
+  const Folder folder;
+  for (const char* name : {"m.onnx", "m-symbol.json"})
+    EXPECT_ERROR(LoadModel(folder.Write(name, LfsPointer())), name, "Git LFS pointer");
+  EXPECT_ERROR(LoadParams(folder.Path("m.onnx")), "Git LFS pointer");
+  EXPECT_ERROR(LoadNpy(folder.Path("m.onnx")), "Git LFS pointer");
+  EXPECT_ERROR(ParseOnnx(LfsPointer()), "Git LFS pointer");
+  EXPECT_ERROR(ParseSymbol(LfsPointer(), {}), "Git LFS pointer");
+  EXPECT_ERROR(ParseParams(LfsPointer()), "Git LFS pointer");
+  EXPECT_ERROR(ParseNpy(LfsPointer()), "Git LFS pointer");
+}
+
 std::string Params(const std::string& record) {
   return Bytes<uint64_t>({0x112, 0, 1}) + record + Bytes<uint64_t>({1, 1}) + "w";
 }
@@ -124,23 +198,83 @@ TEST(Params, ReadsEveryVersion) {
   EXPECT_ERROR(ParseParams(Bytes<uint64_t>({0x112, 0, uint64_t{1} << 60})), "limit");
 }
 
-TEST(Params, ReadsNumpysArchive) {
-  const std::string member = Npy("<f4", "False", "(1,)", Bytes<float>({7}));
-  const auto size = static_cast<uint32_t>(member.size());
-  const auto archive = [&](uint16_t method) {
-    const std::string header = Bytes<uint16_t>({20, 0, method, 0, 0}) +
-                               Bytes<uint32_t>({0, size, size}) + Bytes<uint16_t>({5, 0});
-    const std::string first = "PK\3\4" + header + "w.npy" + member;
-    const std::string entry =
-        "PK\1\2" + Bytes<uint16_t>({20}) + header + std::string(14, '\0') + "w.npy";
-    return first + entry + "PK\5\6" + Bytes<uint16_t>({0, 0, 1, 1}) +
-           Bytes({static_cast<uint32_t>(entry.size()), static_cast<uint32_t>(first.size())});
+// MXNet saves the storage shape that an array had before it was computed.
+TEST(Params, TakesTheSizeOfSparseDataFromItsIndices) {
+  const std::string header = Shape({3, 2}) + Bytes<int32_t>({1, 0, kFloat32, kInt64});
+  const NamedArrays matrix =
+      ParseParams(Params(Bytes<uint32_t>({0xF993FAC9, 2}) + Shape({0}) + header + Shape({4}) +
+                         Bytes<int32_t>({kInt64}) + Shape({2}) + Bytes<float>({1, 2}) +
+                         Bytes<int64_t>({0, 1, 1, 2, 0, 1})));
+  EXPECT_EQ(matrix.at(0).first, "w");
+  EXPECT_EQ(ValuesOf(matrix.at(0).second), (Values{1, 0, 0, 0, 0, 2}));
+  const NamedArrays rows =
+      ParseParams(Params(Bytes<uint32_t>({0xF993FAC9, 1}) + Shape({0, 2}) + header + Shape({1}) +
+                         Bytes<float>({1, 2}) + Bytes<int64_t>({2})));
+  EXPECT_EQ(ValuesOf(rows.at(0).second), (Values{0, 0, 0, 0, 1, 2}));
+}
+
+TEST(Params, RefusesBytesThatAreLeftOver) {
+  const std::string whole = Params(Bytes<uint32_t>({0xF993FAC9, 0, 0}));
+  EXPECT_EQ(ParseParams(whole).size(), 1u);
+  EXPECT_ERROR(ParseParams(whole + "abc"), "3 bytes follow");
+}
+
+TEST(Params, HaveOneVersionThoughAMixtureIsRead) {
+  const auto record = [](uint32_t version, const std::string& shape) {
+    return Bytes<uint32_t>({version, 0}) + shape + Bytes<int32_t>({1, 0, kFloat32}) +
+           Bytes<float>({7});
   };
-  const NamedArrays arrays = ParseParams(archive(0));
-  EXPECT_EQ(arrays.at(0).first, "w");
-  EXPECT_EQ(ValuesOf(arrays.at(0).second), Values{7});
-  ExpectEveryTruncationRefused(archive(0), ParseParams);
-  EXPECT_ERROR(ParseParams(archive(8)), "compressed");
+  const auto file = [](const std::string& records) {
+    return Bytes<uint64_t>({0x112, 0, 3}) + records + Bytes<uint64_t>({0});
+  };
+  const std::string scalar = record(0xF993FACA, Shape({}));
+  const NamedArrays arrays = ParseParams(
+      file(record(0xF993FAC9, Shape({1})) + scalar + Bytes<uint32_t>({0xF993FAC9, 0, 0})));
+  const Folder folder;
+  SaveParams(folder.Path("a"), arrays);
+  EXPECT_EQ(folder.Read("a"), file(record(0xF993FACA, Shape({1})) + scalar +
+                                   Bytes<uint32_t>({0xF993FACA, 0, UINT32_MAX})));
+  SaveParams(folder.Path("a"), {arrays[0], arrays[0], arrays[2]});
+  const std::string vector = record(0xF993FAC9, Shape({1}));
+  EXPECT_EQ(folder.Read("a"), file(vector + vector + Bytes<uint32_t>({0xF993FAC9, 0, 0})));
+}
+
+// An archive of w = [7], which claims `count` arrays. A wide one has every number in zip64's
+// fields.
+std::string Npz(bool wide, uint16_t method = 0, uint16_t count = 1) {
+  const std::string member = Npy("<f4", "False", "(1,)", Bytes<float>({7}));
+  const auto narrow = [&](size_t value) {
+    return wide ? UINT32_MAX : static_cast<uint32_t>(value);
+  };
+  const std::string extra =
+      wide ? Bytes<uint16_t>({9, 2, 0, 1, 24}) + Bytes<uint64_t>({member.size(), member.size(), 0})
+           : "";
+  const std::string header = Bytes<uint16_t>({20, 0, method, 0, 0}) +
+                             Bytes<uint32_t>({0, narrow(member.size()), narrow(member.size())}) +
+                             Bytes<uint16_t>({5, static_cast<uint16_t>(extra.size())});
+  const std::string first = "PK\3\4" + header + "w.npy" + extra + member;
+  const std::string entry = "PK\1\2" + Bytes<uint16_t>({20}) + header + std::string(10, '\0') +
+                            Bytes({narrow(0)}) + "w.npy" + extra;
+  const std::string wide_end =
+      "PK\6\6" + Bytes<uint64_t>({44}) + std::string(12, '\0') +
+      Bytes<uint64_t>({count, count, entry.size(), first.size()}) + "PK\6\7" +
+      Bytes<uint32_t>({0}) + Bytes<uint64_t>({first.size() + entry.size()}) + Bytes<uint32_t>({1});
+  const uint16_t narrow_count = wide ? UINT16_MAX : count;
+  return first + entry + (wide ? wide_end : "") + "PK\5\6" +
+         Bytes<uint16_t>({0, 0, narrow_count, narrow_count}) +
+         Bytes({narrow(entry.size()), narrow(first.size())}) + Bytes<uint16_t>({2}) + "hi";
+}
+
+TEST(Params, ReadsNumpysArchive) {
+  for (const bool wide : {false, true}) {
+    EXPECT_ERROR(ParseParams(Npz(wide, 8)), "compressed");
+    EXPECT_ERROR(ParseParams(Npz(wide, 0, 0)), "more than the 0 arrays");
+    EXPECT_ERROR(ParseParams(Npz(wide) + "abc"), "3 bytes follow");
+    const NamedArrays arrays = ParseParams(Npz(wide));
+    EXPECT_EQ(arrays.at(0).first, "w");
+    EXPECT_EQ(ValuesOf(arrays.at(0).second), Values{7});
+    ExpectEveryTruncationRefused(Npz(wide), ParseParams);
+  }
 }
 
 constexpr const char* kSymbol = R"json({
@@ -182,6 +316,13 @@ TEST(Symbol, LoadsHoweverItWasSaved) {
   }
   EXPECT_ERROR(LoadModel(folder.Write("other-symbol.json", kSymbol)), "other-0000.params",
                "cannot be opened");
+}
+
+TEST(Symbol, MayHaveItsNameInCapitals) {
+  const Folder folder;
+  SaveParams(folder.Path("m-0000.params"), SymbolParams());
+  for (const char* name : {"m-symbol.JSON", "m-Symbol.json"})
+    EXPECT_EQ(LoadModel(folder.Write(name, kSymbol)).inputs().size(), 1u);
 }
 
 TEST(Symbol, ReadsTheOldestForm) {

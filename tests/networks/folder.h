@@ -10,6 +10,12 @@
 
 namespace dnnl_ops::test {
 
+// What a clone made without Git LFS has in place of a large file.
+inline std::string LfsPointer() {
+  return "version https://git-lfs.github.com/spec/v1\noid sha256:" + std::string(64, 'a') +
+         "\nsize 1000\n";
+}
+
 // A new folder for one test's files.
 class Folder {
  public:
@@ -31,6 +37,9 @@ class Folder {
   std::string Read(const std::string& name) const {
     std::ifstream file(Path(name), std::ios::binary);
     return {std::istreambuf_iterator<char>(file), {}};
+  }
+  ptrdiff_t CountFiles() const {
+    return std::distance(std::filesystem::directory_iterator(path_), {});
   }
 
  private:

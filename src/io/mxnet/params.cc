@@ -3,10 +3,8 @@
 
 #include "base/element_type.h"
 #include "graph/size_limit.h"
-#include "io/bytes.h"
-#include "io/mapped_file.h"
 #include "io/npy.h"
-#include "runtime/memory.h"
+#include "io/output.h"
 
 namespace dnnl_ops {
 namespace io {
@@ -17,7 +15,6 @@ constexpr uint64_t kListMagic = 0x112;
 constexpr uint32_t kVersion1 = 0xF993FAC8;
 constexpr uint32_t kVersion2 = 0xF993FAC9;
 constexpr uint32_t kVersion3 = 0xF993FACA;
-constexpr uint64_t kMostArrays = 1 << 20;
 enum StorageType : int32_t { kDense, kRowSparse, kCompressedRows };
 
 template <typename Size>
@@ -40,18 +37,20 @@ int ReadType(ByteReader& reader) {
 }
 
 // Spreads stored rows, or the stored elements of a matrix's rows, over zeros.
-NDArray ReadSparse(ByteReader& reader, int32_t storage, const TShape& stored, const TShape& shape,
-                   int dtype) {
+NDArray ReadSparse(ByteReader& reader, int32_t storage, const TShape& shape, int dtype) {
   std::vector<std::pair<int, TShape>> headers;
   for (int32_t i = 0; i < storage; ++i) {
     const int type = ReadType(reader);
     headers.emplace_back(type, ReadShape(reader));
   }
-  const std::string_view values = reader.Take(stored.Size(), TypeSize(dtype), "the data");
+  const bool by_rows = storage == kRowSparse;
+  // There is a row, or an element, for each of the last indices.
+  TShape stored = by_rows ? shape : TShape{0};
+  stored[0] = static_cast<dim_t>(headers.back().second.Size());
+  const ReadAccess values = reader.ReadArray(Layout::Plain(stored), dtype, "the data").Read();
   std::vector<std::vector<int64_t>> indices;
   for (const auto& [type, sizes] : headers) {
-    const NDArray array = ArrayFromBytes(reader.Take(sizes.Size(), TypeSize(type), "the indices"),
-                                         Layout::Plain(sizes), type);
+    const NDArray array = reader.ReadArray(Layout::Plain(sizes), type, "the indices");
     array.AsType(kInt64).SyncCopyToCPU(indices.emplace_back(sizes.Size()).data(), sizes.Size());
   }
 
@@ -60,35 +59,35 @@ NDArray ReadSparse(ByteReader& reader, int32_t storage, const TShape& stored, co
   Require(graph::CheckedBytes(shape, dtype, "its dense form") <= kMostDenseBytes,
           "the dense form of sparse ", shape, " would take more than 4 GiB");
   NDArray dense(shape, dtype);
-  if (values.empty()) return dense;
+  if (stored.Size() == 0) return dense;
   const std::vector<int64_t>& places = indices.back();
-  const bool by_rows = storage == kRowSparse;
   const size_t run = TypeSize(dtype) * (by_rows ? shape.ProdShape(1, shape.ndim()) : 1);
   const std::vector<int64_t>& starts = indices[0];
   const auto count = static_cast<int64_t>(places.size());
-  Require(run > 0 && values.size() / run == places.size() &&
-              (by_rows || (shape.ndim() == 2 && static_cast<dim_t>(starts.size()) == shape[0] + 1 &&
-                           starts[0] == 0 && starts.back() == count &&
-                           std::is_sorted(starts.begin(), starts.end()))),
+  Require(by_rows || (shape.ndim() == 2 && static_cast<dim_t>(starts.size()) - 1 == shape[0] &&
+                      starts[0] == 0 && starts.back() == count &&
+                      std::is_sorted(starts.begin(), starts.end())),
           "its sparse indices do not suit its data");
   const WriteAccess access = dense.Write();
   for (int64_t i = 0, row = 0; i < count; ++i) {
     Require(places[i] >= 0 && places[i] < shape[by_rows ? 0 : 1], "the sparse index ", places[i],
             " is outside ", shape);
     while (!by_rows && starts[row + 1] <= i) ++row;
-    values.copy(
-        static_cast<char*>(access.raw()) + (by_rows ? places[i] : row * shape[1] + places[i]) * run,
-        run, i * run);
+    std::copy_n(static_cast<const char*>(values.raw()) + i * run, run,
+                static_cast<char*>(access.raw()) +
+                    (by_rows ? places[i] : row * shape[1] + places[i]) * run);
   }
   return dense;
 }
 
-NDArray ReadRecord(ByteReader& reader, bool is_mapped) {
+NDArray ReadRecord(ByteReader& reader) {
   const auto first = reader.Read<uint32_t>("an array");
   const int32_t storage =
       first == kVersion2 || first == kVersion3 ? reader.Read<int32_t>("a storage type") : kDense;
   Require(storage >= -1 && storage <= kCompressedRows, "its storage type ", storage, " is unknown");
-  const TShape stored = storage > kDense ? ReadShape(reader) : TShape();
+  // MXNet writes the shape of the stored data before it waits for the array to be computed, so that
+  // shape may be out of date. Its own reader goes by the indices too.
+  if (storage > kDense) ReadShape(reader);
   const TShape shape = first >= kVersion1 && first <= kVersion3
                            ? ReadShape(reader)
                            : ReadShape<uint32_t>(reader, first);
@@ -100,43 +99,50 @@ NDArray ReadRecord(ByteReader& reader, bool is_mapped) {
   if (storage > kDense) {
     Require(shape.ndim() > 0 && dtype != kBool,
             "a sparse array cannot be a scalar, or of type bool");
-    return ReadSparse(reader, storage, stored, shape, dtype);
+    return ReadSparse(reader, storage, shape, dtype);
   }
-  const std::string_view data = reader.Take(shape.Size(), TypeSize(dtype), "the data");
-  NDArray array = ArrayFromBytes(data, Layout::Plain(shape), dtype);
-  if (is_mapped) ReleaseFilePages(data.data(), data.size());
-  return array;
+  return reader.ReadArray(Layout::Plain(shape), dtype, "the data");
 }
 
-NamedArrays ReadParams(std::string_view bytes, bool is_mapped) {
+NamedArrays ReadParams(Input& input) {
+  ByteReader reader(input);
   // The last versions of MXNet write NumPy's formats under the same extension.
-  if (bytes.substr(0, kZipMagic.size()) == kZipMagic) return ReadNpz(bytes);
-  if (bytes.substr(0, kNpyMagic.size()) == kNpyMagic) return {{"", ReadNpy(bytes)}};
-  ByteReader reader(bytes);
+  if (reader.StartsWith(kZipMagic)) return ReadNpz(input);
+  if (reader.StartsWith(kNpyMagic)) return {{"", ReadNpy(reader)}};
   Require(reader.Read<uint64_t>("the header") == kListMagic, "it is not a .params file");
   reader.Read<uint64_t>("the header");
   const auto count = reader.Read<uint64_t>("the header");
-  Require(count <= kMostArrays, "it claims ", count, " arrays, and the limit is ", kMostArrays);
+  Require(count <= kMostArraysInAFile, "it claims ", count, " arrays, and the limit is ",
+          kMostArraysInAFile);
   NamedArrays arrays;
   while (arrays.size() < count) {
-    arrays.emplace_back("", InContext(StrCat("array ", arrays.size()),
-                                      [&] { return ReadRecord(reader, is_mapped); }));
+    arrays.emplace_back(
+        "", InContext(StrCat("array ", arrays.size()), [&] { return ReadRecord(reader); }));
   }
   const auto names = reader.Read<uint64_t>("the number of names");
   Require(names == 0 || names == count, "it has ", names, " names for ", count, " arrays");
   for (uint64_t i = 0; i < names; ++i)
-    arrays[i].first = reader.Take(reader.Read<uint64_t>("a name"), 1, "a name");
+    arrays[i].first = reader.ReadText(reader.Read<uint64_t>("a name"), "a name");
+  Require(reader.left() == 0, reader.left(), " bytes follow the names of its arrays");
   return arrays;
 }
 
-// Version 2 is what every MXNet since 0.12 reads, but in it rank 0 means no array.
-void WriteRecord(const ByteWriter& file, const NDArray& array) {
-  const TShape shape = array.is_none() ? TShape() : array.shape();
-  file.WriteNumber(!array.is_none() && shape.ndim() == 0 ? kVersion3 : kVersion2);
+// Every MXNet since 0.12 reads version 2, but in it rank 0 means no array. MXNet reads version 3 in
+// its NumPy mode and version 2 outside it, so a file must not have both.
+uint32_t VersionFor(const NamedArrays& arrays) {
+  const auto is_scalar = [](const auto& entry) {
+    return !entry.second.is_none() && entry.second.shape().ndim() == 0;
+  };
+  return std::any_of(arrays.begin(), arrays.end(), is_scalar) ? kVersion3 : kVersion2;
+}
+
+void WriteRecord(const ByteWriter& file, const NDArray& array, uint32_t version) {
+  file.WriteNumber(version);
   file.WriteNumber<int32_t>(kDense);
+  if (array.is_none()) return file.WriteNumber<int32_t>(version == kVersion3 ? -1 : 0);
+  const TShape& shape = array.shape();
   file.WriteNumber<int32_t>(shape.ndim());
   for (const dim_t size : shape) file.WriteNumber(size);
-  if (array.is_none()) return;
   Require(!IsFloat8(array.dtype()), ".params has no ", TypeName(array.dtype()),
           "; convert the array with AsType");
   constexpr int32_t kCpu = 1;
@@ -148,20 +154,25 @@ void WriteRecord(const ByteWriter& file, const NDArray& array) {
 }  // namespace io
 
 NamedArrays ParseParams(std::string_view bytes) {
-  return io::InContext("the parameters", [&] { return io::ReadParams(bytes, false); });
+  return io::InContext("the parameters", [&] {
+    io::RefuseLfsPointer(bytes);
+    io::Input input(bytes);
+    return io::ReadParams(input);
+  });
 }
 
-NamedArrays LoadParams(const std::string& path) {
-  return io::InContext(path, [&] { return io::ReadParams(io::MappedFile(path).bytes(), true); });
-}
+NamedArrays LoadParams(const std::string& path) { return io::ReadFile(path, io::ReadParams); }
 
 void SaveParams(const std::string& path, const NamedArrays& arrays) {
   const bool named = std::any_of(arrays.begin(), arrays.end(),
                                  [](const auto& entry) { return !entry.first.empty(); });
+  Require(arrays.size() <= io::kMostArraysInAFile, path, ": there are ", arrays.size(),
+          " arrays, and the limit is ", io::kMostArraysInAFile);
+  const uint32_t version = io::VersionFor(arrays);
   io::ReplaceFile(path, [&](const io::ByteWriter& file) {
     for (const uint64_t number : {io::kListMagic, uint64_t{0}, uint64_t{arrays.size()}})
       file.WriteNumber(number);
-    for (const auto& entry : arrays) io::WriteRecord(file, entry.second);
+    for (const auto& entry : arrays) io::WriteRecord(file, entry.second, version);
     file.WriteNumber<uint64_t>(named ? arrays.size() : 0);
     for (size_t i = 0; named && i < arrays.size(); ++i) {
       file.WriteNumber<uint64_t>(arrays[i].first.size());

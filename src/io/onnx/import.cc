@@ -5,6 +5,8 @@
 
 #include "dnnl_ops/io.h"
 #include "graph/source.h"
+#include "io/input.h"
+#include "io/onnx/external_data.h"
 #include "io/onnx/lowering.h"
 
 namespace dnnl_ops {
@@ -129,22 +131,17 @@ class Importer {
 }  // namespace io::onnx
 
 Graph LoadOnnx(const std::string& path) {
-  return io::InContext(path, [&] {
-    const io::MappedFile file(path);
-    io::onnx::TensorReader tensors(std::filesystem::absolute(path).parent_path());
-    Graph model = io::onnx::Importer(ReadModel(file.bytes(), tensors)).Run();
-    for (const auto& entry : tensors.files_in_use()) {
-      graph::SourceBridge::ToChange(model).file_checks.emplace_back([entry] {
-        Require(!entry.second->HasChanged(), entry.first.native(),
-                ": the file has been changed since the model was loaded, so load the model again");
-      });
-    }
-    return model;
+  return io::ReadFile(path, [&](io::Input& file) {
+    const Buffer contents = file.ReadAll();
+    io::onnx::ExternalData external(path);
+    io::onnx::TensorReader tensors(external);
+    return io::onnx::Importer(ReadModel(io::BytesOf(contents), tensors)).Run();
   });
 }
 
 Graph ParseOnnx(std::string_view bytes) {
   return io::InContext("the ONNX model", [&] {
+    io::RefuseLfsPointer(bytes);
     io::onnx::TensorReader tensors;
     return io::onnx::Importer(ReadModel(bytes, tensors)).Run();
   });

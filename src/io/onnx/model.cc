@@ -10,6 +10,9 @@ namespace {
 
 using Messages = std::vector<std::string_view>;
 
+// Those of ONNX 1.24. A later version may give an operator or a field another meaning.
+constexpr int64_t kNewestOpset = 29;
+constexpr int64_t kNewestIrVersion = 14;
 constexpr size_t kMostNodes = 1 << 18;
 constexpr size_t kMostPorts = 1 << 14;
 constexpr size_t kMostAttributes = 64;
@@ -109,6 +112,11 @@ Model ReadParts(std::string_view bytes, TensorReader& tensors) {
   for (const std::string_view opset : ListOf(bytes, 8, kMostPorts, "opsets")) {
     if (IsStandard(FieldOf(opset, 1))) model.opset = IntegerOf(opset, 2, 0);
   }
+  const int64_t ir_version = IntegerOf(bytes, 1, 0);
+  Require(ir_version <= kNewestIrVersion, "it has IR version ", ir_version,
+          ", and the newest that this release knows is ", kNewestIrVersion);
+  Require(model.opset <= kNewestOpset, "it has opset ", model.opset,
+          ", and the newest that this release knows is ", kNewestOpset);
   const Messages nodes = ListOf(graph, 1, kMostNodes, "nodes");
   RequireKnownOperators(nodes);
   Require(model.opset >= 1,

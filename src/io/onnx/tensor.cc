@@ -1,49 +1,28 @@
 #include "io/onnx/tensor.h"
 
-#include <algorithm>
-#include <charconv>
-
-#include <map>
-#include <optional>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "graph/size_limit.h"
 #include "io/bytes.h"
+#include "io/onnx/external_data.h"
 #include "io/onnx/wire.h"
-#include "ndarray/array.h"
 
 namespace dnnl_ops::io::onnx {
 namespace {
-
-constexpr size_t kLeastMappedBytes = size_t{64} << 10;
-// Each stays open, and every run checks it.
-constexpr size_t kMostMappedFiles = 8;
 
 template <typename T>
 std::string_view BytesOf(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
-size_t ParseCount(std::string_view key, std::string_view text) {
-  size_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  Require(error == std::errc() && end == text.data() + text.size(), "its external ", key, " '",
-          text, "' is not a count of bytes");
-  return count;
-}
-
-// Links are followed, since one could lead anywhere too.
-std::filesystem::path PathWithin(const std::filesystem::path& folder, const std::string& location) {
-  const std::filesystem::path relative = std::filesystem::path(location).lexically_normal();
-  Require(!relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
-              location.find('\0') == std::string::npos,
-          "the path leaves the model's folder");
-  std::error_code error;
-  const std::filesystem::path root = std::filesystem::canonical(folder, error);
-  std::filesystem::path path = error ? root : std::filesystem::canonical(root / relative, error);
-  Require(!error, "cannot be opened: ", error.message());
-  Require(std::mismatch(root.begin(), root.end(), path.begin(), path.end()).first == root.end(),
-          "the path is a link that leaves the model's folder");
-  return path;
+// Gives back the pages that hold nothing else. They read as zeros from then on.
+void DiscardPages(std::string_view bytes) {
+  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const auto start = reinterpret_cast<uintptr_t>(bytes.data());
+  const uintptr_t first = (start + page - 1) / page * page;
+  const uintptr_t last = (start + bytes.size()) / page * page;
+  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_DONTNEED);
 }
 
 }  // namespace
@@ -73,7 +52,7 @@ struct TensorReader::Fields {
   // Narrower types have an entry for each element, with their bits at the low end.
   std::vector<int64_t> integers;
   int64_t is_external = 0;
-  std::map<std::string_view, std::string_view> external;
+  ExternalData::Entries external;
 };
 
 NDArray TensorReader::Read(std::string_view message, std::string* name) {
@@ -97,10 +76,14 @@ NDArray TensorReader::Read(std::string_view message, std::string* name) {
 NDArray TensorReader::ArrayOf(const Fields& fields) {
   const int dtype = TypeFlagOfOnnx(fields.type);
   const TShape shape(fields.sizes.begin(), fields.sizes.end());
-  if (fields.is_external != 0) return FromExternalFile(fields, shape, dtype);
+  if (fields.is_external != 0) {
+    Require(external_ != nullptr, "it has external data, but the model was not read from a file");
+    CountBytes(graph::CheckedBytes(shape, dtype, "its data"));
+    return external_->Read(fields.external, shape, dtype);
+  }
   if (!fields.raw.empty()) {
     NDArray array = FromBytes(fields.raw, shape, dtype);
-    if (!folder_.empty()) ReleaseFilePages(fields.raw.data(), fields.raw.size());
+    if (external_ != nullptr) DiscardPages(fields.raw);
     return array;
   }
   if (dtype == kFloat32) return FromBytes(BytesOf(fields.floats), shape, dtype);
@@ -112,42 +95,17 @@ NDArray TensorReader::ArrayOf(const Fields& fields) {
 }
 
 NDArray TensorReader::FromBytes(std::string_view bytes, const TShape& shape, int dtype) {
-  total_bytes_ = graph::CheckedBytes({total_bytes_ + static_cast<int64_t>(bytes.size())}, kUint8,
-                                     "all weights together");
-  return ArrayFromBytes(bytes, Layout::Plain(shape), dtype);
+  const Layout layout = Layout::Plain(shape);
+  Require(bytes.size() % TypeSize(dtype) == 0 && bytes.size() / TypeSize(dtype) == layout.Size(),
+          "it has ", bytes.size(), " bytes of data, which is not what ", TypeName(dtype), " ",
+          shape, " takes");
+  CountBytes(static_cast<int64_t>(bytes.size()));
+  Input input(bytes);
+  return ByteReader(input).ReadArray(layout, dtype, "the data");
 }
 
-NDArray TensorReader::FromExternalFile(const Fields& fields, const TShape& shape, int dtype) {
-  const auto entry = [&](std::string_view key) {
-    const auto found = fields.external.find(key);
-    return found != fields.external.end() ? std::optional(found->second) : std::nullopt;
-  };
-  Require(!folder_.empty(), "it has external data, but the model was not read from a file");
-  Require(entry("location").has_value(), "its external data has no location");
-  const std::string location(*entry("location"));
-  return InContext(StrCat("external data '", location, "'"), [&] {
-    const std::filesystem::path path = PathWithin(folder_, location);
-    const auto file =
-        files_.count(path) > 0 ? files_[path] : std::make_shared<const MappedFile>(path);
-    const size_t size = file->bytes().size();
-    const size_t offset = ParseCount("offset", entry("offset").value_or("0"));
-    const size_t length = entry("length") ? ParseCount("length", *entry("length"))
-                                          : std::min(shape.Size(), size + 1) * TypeSize(dtype);
-    Require(offset <= size && length <= size - offset, length, " bytes at offset ", offset,
-            " are past the end of its ", size);
-    const std::string_view bytes = file->bytes().substr(offset, length);
-    const bool is_usable =
-        dtype != kBool && offset % TypeSize(dtype) == 0 && length / TypeSize(dtype) == shape.Size();
-    if (!is_usable || length < kLeastMappedBytes ||
-        (files_.count(path) == 0 && files_.size() == kMostMappedFiles))
-      return FromBytes(bytes, shape, dtype);
-    files_[path] = file;
-    NDArray array = NDArray::Wrap(const_cast<char*>(bytes.data()), shape, dtype,
-                                  std::const_pointer_cast<MappedFile>(file));
-    array.MarkConstant();
-    detail::ArrayBridge::Find(array)->storage().MarkInFile();
-    return array;
-  });
+void TensorReader::CountBytes(int64_t bytes) {
+  total_bytes_ = graph::CheckedBytes({total_bytes_ + bytes}, kUint8, "all weights together");
 }
 
 }  // namespace dnnl_ops::io::onnx

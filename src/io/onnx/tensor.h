@@ -1,43 +1,37 @@
 // ONNX's TensorProto.
 #pragma once
 
-#include <filesystem>
-#include <map>
-#include <memory>
 #include <string>
 #include <string_view>
 
 #include "dnnl_ops/ndarray.h"
-#include "io/mapped_file.h"
+#include "io/errors.h"
 
 namespace dnnl_ops::io::onnx {
+
+class ExternalData;
 
 // Throws for a type that the library lacks.
 int TypeFlagOfOnnx(int64_t onnx_type);
 
 class TensorReader {
  public:
-  // For a model in memory.
+  // For a model in the caller's memory.
   TensorReader() = default;
-  // For one that is mapped from a file in `folder`.
-  explicit TensorReader(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  // For one that was read from a file into memory of our own. Each tensor's part of that is given
+  // back once it has been copied, and so can be read only once.
+  explicit TensorReader(ExternalData& external) : external_(&external) {}
 
   NDArray Read(std::string_view message, std::string* name);
-
-  // Large external tensors are not copied, so that a model is not in memory both as it is and
-  // packed.
-  using Files = std::map<std::filesystem::path, std::shared_ptr<const MappedFile>>;
-  const Files& files_in_use() const { return files_; }
 
  private:
   struct Fields;
 
   NDArray ArrayOf(const Fields& fields);
   NDArray FromBytes(std::string_view bytes, const TShape& shape, int dtype);
-  NDArray FromExternalFile(const Fields& fields, const TShape& shape, int dtype);
+  void CountBytes(int64_t bytes);
 
-  std::filesystem::path folder_;
-  Files files_;
+  ExternalData* external_ = nullptr;
   // Many tensors could name the same external bytes.
   int64_t total_bytes_ = 0;
 };

@@ -1,7 +1,9 @@
 """Graphs, model files and parameter files."""
 
+import io
 import json
 import os
+import zipfile
 
 import numpy as np
 import pytest
@@ -78,6 +80,33 @@ def test_params_there_and_back(tmp_path):
     with pytest.raises(TypeError):
         dnnl_ops.save_params(path, {"a": None})
     assert len(dnnl_ops.load_params(path)) == 1
+
+
+def test_an_archive_of_more_arrays_than_16_bits_count(tmp_path):
+    member = io.BytesIO()
+    np.save(member, DATA)
+    with zipfile.ZipFile(tmp_path / "many.npz", "w") as archive:
+        for index in range(66_000):
+            archive.writestr(f"{index}.npy", member.getvalue())
+    loaded = dnnl_ops.load_params(tmp_path / "many.npz")
+    assert len(loaded) == 66_000
+    assert_array_equal(loaded["65999"], DATA)
+
+
+def test_mxnet_reads_a_scalar_beside_other_arrays(tmp_path):
+    mxnet = pytest.importorskip("mxnet")
+    arrays = {"w": WEIGHT, "scalar": np.array(3, "float32"), "empty": DATA[:0]}
+    dnnl_ops.save_params(tmp_path / "m.params", arrays)
+    with mxnet.np_shape():
+        loaded = mxnet.nd.load(str(tmp_path / "m.params"))
+        for name, array in arrays.items():
+            assert loaded[name].shape == array.shape
+            assert_array_equal(loaded[name].asnumpy(), array)
+
+
+def test_a_lack_of_memory_has_its_size():
+    with pytest.raises(MemoryError, match=r"1073741824 MiB for an array of shape \(16777216,"):
+        dnnl_ops.invoke("_zeros", [], shape=(1 << 24, 1 << 24))
 
 
 def test_a_symbol_with_named_params(tmp_path):
