@@ -6,6 +6,7 @@ import math
 import re
 import statistics
 import sys
+import tempfile
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -135,6 +136,18 @@ def svg_chart(run: Run) -> str:
     return "\n".join([opening, *parts, "</svg>\n"])
 
 
+def replace_file(path: Path, text: str) -> None:
+    """An earlier file stays as it is unless all is written."""
+    if path.exists() and not path.is_file():  # A pipe or a device.
+        path.write_text(text, encoding="utf-8")
+        return
+    target = path.resolve()
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, target.name)
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(target)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("json", type=Path, help="what --json wrote")
@@ -142,9 +155,9 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         run = read_run(arguments.json)
-        arguments.svg.write_text(svg_chart(run), encoding="utf-8")
+        replace_file(arguments.svg, svg_chart(run))
     except OSError as error:
-        sys.exit(f"{error.filename}: {error.strerror}")
+        sys.exit(f"{error.filename or arguments.svg}: {error.strerror}")
     except ValueError as error:
         sys.exit(f"{arguments.json}: {error}")
     except (KeyError, TypeError) as error:

@@ -5,6 +5,7 @@
 #include <regex>
 #include <stdexcept>
 
+#include "dnnl_ops/io.h"
 #include "machine.h"
 #include "operators.h"
 #include "report.h"
@@ -106,10 +107,8 @@ void RunScaling(const std::vector<Job>& jobs, const Options& options, Report& re
   }
 }
 
-void WriteFile(const std::string& path, const std::string& text, std::ios::openmode mode) {
-  if (!(std::ofstream(path, mode) << text << std::flush)) {
-    throw std::runtime_error(path + ": cannot be written");
-  }
+void RequireWritable(const std::string& path) {
+  if (!std::ofstream(path, std::ios::app)) throw std::runtime_error(path + ": cannot be written");
 }
 
 }  // namespace
@@ -122,12 +121,12 @@ bool Run(const Options& options) {
     return true;
   }
   // A bad path shows before minutes of measuring, and earlier results stay until there are new.
-  if (!options.json_path.empty()) WriteFile(options.json_path, "", std::ios::app);
+  if (!options.json_path.empty()) RequireWritable(options.json_path);
 
   Report report(options.mode, options.mode == "sweep");
   (options.mode == "scaling" ? RunScaling : RunComparisons)(jobs, options, report);
   report.PrintSummary();
-  if (!options.json_path.empty()) WriteFile(options.json_path, report.Json(), std::ios::trunc);
+  if (!options.json_path.empty()) SaveBytes(options.json_path, report.Json());
   return !report.HasFailures();
 }
 

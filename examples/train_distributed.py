@@ -9,6 +9,8 @@ batch norm, so any number of processes ends with the same weights, up to roundin
 from __future__ import annotations
 
 import argparse
+import tempfile
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -57,6 +59,14 @@ def train(model: nn.Module, steps: int, rank: int, processes: int) -> None:
             print(f"step {step}: loss {loss.item():.4f}", flush=True)
 
 
+def save(network: nn.Module, path: Path) -> None:
+    """Earlier weights stay as they are unless all is written."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        torch.save(network.state_dict(), draft)
+        draft.replace(path)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--steps", type=int, default=50)
@@ -68,7 +78,7 @@ def main() -> None:
     model = nn.parallel.DistributedDataParallel(torch.compile(network, backend="dnnl_ops"))
     train(model, arguments.steps, dist.get_rank(), dist.get_world_size())
     if arguments.save and dist.get_rank() == 0:
-        torch.save(network.state_dict(), arguments.save)
+        save(network, Path(arguments.save).resolve())
     dist.destroy_process_group()
 
 

@@ -5,6 +5,7 @@
 
 #include "dnnl_ops/io.h"
 #include "harness/emulator.h"
+#include "harness/process.h"
 #include "networks/folder.h"
 #include "networks/onnx_writer.h"
 
@@ -21,9 +22,11 @@ class Command : public testing::Test {
     SaveNpy(folder_.Path("z.npy"), ToArray({{1, 2}, {1, 2}}));
   }
 
-  // Returns what it printed.
-  std::string Run(const std::string& arguments, int expected_status = 0) const {
-    const std::string line = "cd '" + folder_.Path("") + "' && " + EmulatorCommand() +
+  // Returns what it printed. `limit` is for the shell's ulimit.
+  std::string Run(const std::string& arguments, int expected_status = 0,
+                  const std::string& limit = "") const {
+    const std::string line = "cd '" + folder_.Path("") + "' && " +
+                             (limit.empty() ? "" : "ulimit " + limit + " && ") + EmulatorCommand() +
                              " '" DNNL_OPS_COMMAND "' " + arguments + " >printed 2>&1";
     const int status = std::system(line.c_str());  // NOLINT(cert-env33-c,concurrency-mt-unsafe)
     EXPECT_EQ(WEXITSTATUS(status), expected_status) << arguments << "\n" << folder_.Read("printed");
@@ -49,6 +52,50 @@ TEST_F(Command, NamesStayText) {
   EXPECT_HAS(profile, "1 x broadcast_sub");
   EXPECT_EQ(profile.find('\x1b'), std::string::npos);
   EXPECT_HAS(folder_.Read("trace.json"), R"("name": "a\"]; x -> y \\N &lt;\\x0a\\x1b[2J\\xff)");
+}
+
+TEST_F(Command, AFilesNameMayHaveAnEqualsSign) {
+  SaveNpy(folder_.Path("seed=1.npy"), ToArray({{1, 2}, {10, 20}}));
+  EXPECT_HAS(Run("run m.onnx -i seed=1.npy -i z.npy"), "= 9 18\n");
+  EXPECT_HAS(Run("run m.onnx -i z=seed=1.npy -i x.npy"), "= -5 -13\n");
+  std::filesystem::copy(folder_.Path("seed=1.npy"), folder_.Path("z=1.npy"));
+  EXPECT_HAS(Run("run m.onnx -i z=1.npy -i z.npy"), "= 9 18\n");
+  std::filesystem::copy(folder_.Path("seed=1.npy"), folder_.Path("z=z.npy"));
+  EXPECT_HAS(Run("run m.onnx -i z=z.npy -i x.npy"), "= 4 5\n");
+}
+
+TEST_F(Command, ATraceLosesNothing) {
+  const std::string name = Field(3, std::string(2000, 'n'));
+  folder_.Write("long.onnx",
+                Model(Input("x", {2}) + Node("Neg", {"x"}, {"y"}, name) + Output("y")));
+  folder_.Write("printed", "");
+  folder_.Write("trace.json", "old");
+  const auto files = folder_.CountFiles();
+  // There is room for the message, but not for the trace.
+  EXPECT_HAS(Run("bench long.onnx --seconds 0 --trace trace.json", 1, "-f 1"),
+             "trace.json: cannot be written: File too large");
+  EXPECT_EQ(folder_.Read("trace.json"), "old");
+  EXPECT_EQ(folder_.CountFiles(), files);
+  const std::string both = Run("bench long.onnx --seconds 0 --trace /dev/stdout");
+  EXPECT_HAS(both, "ms a run");
+  EXPECT_HAS(both, std::string(2000, 'n'));
+}
+
+TEST_F(Command, SaysHowMuchMemoryItLacksAndForWhat) {
+  if (kSanitized || UnderEmulator()) GTEST_SKIP() << "it needs more address space here";
+  const auto run = [&](const std::string& arguments) {
+    return Run("inspect -t 1 " + arguments, 1, "-v 400000");
+  };
+  EXPECT_HAS(run("m.onnx -s z=67108864x2"),
+             "input 'z': out of memory: cannot get 512 MiB for an array of shape (67108864,2)");
+  const std::string product =
+      Input("x", {16384, 1}) + Input("z", {1, 8192}) + Node("Add", {"x", "z"}, {"y"});
+  folder_.Write("output.onnx", Model(product + Output("y")));
+  EXPECT_HAS(run("output.onnx"), "512 MiB for a graph's output of shape (16384,8192)");
+  folder_.Write("inner.onnx", Model(product + Node("ReduceMax", {"y"}, {"m"}) + Output("m")));
+  EXPECT_HAS(run("inner.onnx"), "MiB for the arrays between a graph's steps");
+  std::filesystem::resize_file(folder_.Write("large.onnx", ""), 512 << 20);
+  EXPECT_HAS(run("large.onnx"), "large.onnx: out of memory: cannot get 512 MiB for the file's");
 }
 
 TEST_F(Command, ErrorsNameTheCause) {

@@ -1,9 +1,10 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <filesystem>
 #include <fstream>
-#include <stdexcept>
 
+#include "dnnl_ops/io.h"
 #include "options.h"
 #include "render.h"
 
@@ -46,6 +47,16 @@ RunReport TypicalRun(const CompiledGraph& graph, const std::vector<NDArray>& inp
   return report;
 }
 
+void SaveTrace(const std::string& path, const std::string& trace) {
+  // Replacing the file that the figures go to would lose them, and whatever it held before.
+  std::error_code absent;
+  if (std::filesystem::equivalent(path, "/proc/self/fd/1", absent)) {
+    std::fputs(trace.c_str(), stdout);
+  } else {
+    SaveBytes(path, trace);
+  }
+}
+
 }  // namespace
 
 void Bench(const Options& options) {
@@ -76,8 +87,7 @@ void Bench(const Options& options) {
   if (!options.profile && options.trace.empty()) return;
   const RunReport report = TypicalRun(graph, inputs, std::min<size_t>(times.size(), 51));
   if (options.profile) std::fputs(AsProfile(report).c_str(), stdout);
-  if (!options.trace.empty() && !(std::ofstream(options.trace) << AsTrace(report) << std::flush))
-    throw std::runtime_error(options.trace + ": cannot be written");
+  if (!options.trace.empty()) SaveTrace(options.trace, AsTrace(report));
 }
 
 }  // namespace dnnl_ops::command

@@ -1,6 +1,7 @@
 // The model and the arrays that the options name.
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 #include <optional>
 #include <random>
 #include <stdexcept>
@@ -12,15 +13,24 @@
 namespace dnnl_ops::command {
 namespace {
 
+bool Exists(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
 // What is given for each input. An entry without a name goes to the next one that has nothing yet.
-void Assign(const std::vector<std::string>& entries, const std::vector<InputInfo>& infos,
-            std::vector<bool>& taken, std::vector<std::string>& given) {
+// If `are_files`, "a=b.npy" is a file's name where that exists, unless "a" and "b.npy" do too.
+void Assign(const std::vector<std::string>& entries, bool are_files,
+            const std::vector<InputInfo>& infos, std::vector<bool>& taken,
+            std::vector<std::string>& given) {
+  const auto is_file = [&](const std::string& entry) { return are_files && Exists(entry); };
   std::vector<std::string> unnamed;
   for (const std::string& entry : entries) {
     const auto named = std::find_if(infos.begin(), infos.end(), [&](const InputInfo& info) {
       return entry.rfind(info.name + "=", 0) == 0;
     });
-    if (named == infos.end()) {
+    if (named == infos.end() ||
+        (is_file(entry) && !is_file(entry.substr(named->name.size() + 1)))) {
       unnamed.push_back(entry);
       continue;
     }
@@ -31,7 +41,7 @@ void Assign(const std::vector<std::string>& entries, const std::vector<InputInfo
   }
   for (const std::string& entry : unnamed) {
     const auto free = std::find(taken.begin(), taken.end(), false);
-    if (free == taken.end() || entry.find('=') < entry.find('/')) {
+    if (free == taken.end() || (entry.find('=') < entry.find('/') && !is_file(entry))) {
       std::string message = "'" + entry + "' is for none of the model's inputs:";
       for (const InputInfo& info : infos) message += " '" + info.name + "'";
       throw std::runtime_error(message);
@@ -95,20 +105,24 @@ std::vector<NDArray> GatherInputs(const std::vector<InputInfo>& infos, const Opt
   std::vector<bool> taken(infos.size(), false);
   std::vector<std::string> files(infos.size());
   std::vector<std::string> shapes(infos.size());
-  Assign(options.inputs, infos, taken, files);
-  Assign(options.shapes, infos, taken, shapes);
+  Assign(options.inputs, true, infos, taken, files);
+  Assign(options.shapes, false, infos, taken, shapes);
   std::vector<NDArray> arrays;
   for (const InputInfo& info : infos) {
     const size_t i = arrays.size();
     if (files[i].empty() && !invents)
       throw std::runtime_error("input '" + info.name + "' is missing; give it with --input");
-    arrays.push_back(!files[i].empty()
-                         ? LoadNpy(files[i])
-                         : Invent(shapes[i].empty() ? DeclaredShape(info) : ParseShape(shapes[i]),
-                                  info.dtype < 0 ? kFloat32 : info.dtype));
-    // .npy cannot hold these types.
-    if (arrays[i].dtype() == kFloat32 && info.dtype >= kBfloat16)
-      arrays[i] = arrays[i].AsType(info.dtype);
+    try {
+      arrays.push_back(!files[i].empty()
+                           ? LoadNpy(files[i])
+                           : Invent(shapes[i].empty() ? DeclaredShape(info) : ParseShape(shapes[i]),
+                                    info.dtype < 0 ? kFloat32 : info.dtype));
+      // .npy cannot hold these types.
+      if (arrays[i].dtype() == kFloat32 && info.dtype >= kBfloat16)
+        arrays[i] = arrays[i].AsType(info.dtype);
+    } catch (const std::bad_alloc& error) {
+      throw std::runtime_error("input '" + info.name + "': " + MessageOf(error));
+    }
   }
   return arrays;
 }

@@ -1,5 +1,7 @@
 // The dnnl-ops command. docs/files.md describes it.
 #include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstdio>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -79,6 +81,8 @@ CLI::App* AddModelCommand(CLI::App& app, const char* name, const char* descripti
 }
 
 int Main(int argc, char** argv) {
+  // A file that passes the limit on size is then an error like a full disk, and leaves no draft.
+  std::signal(SIGXFSZ, SIG_IGN);
   Options options;
   CLI::App app("Runs, times and shows ONNX and MXNet models.", "dnnl-ops");
   app.set_version_flag("--version", GetVersion());
@@ -99,7 +103,8 @@ int Main(int argc, char** argv) {
       ->add_flag("--dot", options.dot, "Print it for Graphviz");
   app.add_subcommand("info", "Show the CPU and the instruction set in use")->callback(Info);
   CLI11_PARSE(app, argc, argv);
-  if (!std::cout.flush()) throw std::runtime_error("the standard output cannot be written");
+  if (!std::cout.flush() || std::ferror(stdout) != 0)
+    throw std::runtime_error("the standard output cannot be written");
   return 0;
 }
 
@@ -109,6 +114,7 @@ int Main(int argc, char** argv) {
 int main(int argc, char** argv) try {
   return dnnl_ops::command::Main(argc, argv);
 } catch (const std::exception& error) {
-  std::cerr << "dnnl-ops: " << dnnl_ops::command::Printable(error.what()) << "\n";
+  using namespace dnnl_ops::command;
+  std::cerr << "dnnl-ops: " << Printable(MessageOf(error)) << "\n";
   return 1;
 }

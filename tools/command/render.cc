@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <map>
+#include <new>
 #include <sstream>
+#include <typeinfo>
 
 namespace dnnl_ops::command {
 namespace {
@@ -89,6 +91,10 @@ std::string Printable(const std::string& text) {
     at += std::max<size_t>(length, 1);
   }
   return shown;
+}
+
+const char* MessageOf(const std::exception& error) {
+  return typeid(error) == typeid(std::bad_alloc) ? "out of memory" : error.what();
 }
 
 std::string ShapeText(const TShape& shape) {

@@ -2,6 +2,7 @@
 // file, and stay text in each of them.
 #pragma once
 
+#include <exception>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,8 @@ namespace dnnl_ops::command {
 
 // Safe for a terminal: control characters and bytes that are not UTF-8 become escapes.
 std::string Printable(const std::string& text);
+// The library says how much memory it lacked and for what. The standard library gives only a name.
+const char* MessageOf(const std::exception& error);
 // "1x3x224x224", with "?" for any size.
 std::string ShapeText(const TShape& shape);
 
