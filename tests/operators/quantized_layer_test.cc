@@ -122,14 +122,30 @@ void Rearrange(Random& random, const Layer& layer, Call& call) {
   }
 }
 
+// Moves most elements to the end of their type's range that is far from the zero point.
+void PushFromZero(Random& random, const Tensor& zero, Tensor& tensor) {
+  const double middle = tensor.dtype == kInt8 ? 0 : 128;
+  const dim_t run = tensor.size() / zero.size();
+  for (dim_t i = 0; i < tensor.size(); ++i) {
+    if (!random.OneIn(16)) tensor[i] = zero[i / run] < middle ? middle + 127 : middle - 128;
+  }
+}
+
 Case LinearCase(Random& random, const Layer& layer) {
+  constexpr dim_t kLongDepth = 100'000;
+  const bool is_long = layer.Depth() >= kLongDepth;
   const dim_t filters = layer.groups * layer.filters;
-  const Tensor x = Integers(random, random.Pick({kUint8, kInt8}), layer.DataShape());
-  const Tensor w = Integers(random, random.Pick({kInt8, kInt8, kUint8}), layer.WeightShape());
+  Tensor x = Integers(random, random.Pick({kUint8, kInt8}), layer.DataShape());
+  Tensor w = Integers(random, random.Pick({kInt8, kInt8, kUint8}), layer.WeightShape());
   const Tensor x_zero = Integers(random, x.dtype, OneOrEach(random, 1));
   const Tensor w_zero = random.OneIn(3) ? Integers(random, w.dtype, OneOrEach(random, filters))
                                         : Scalar(w.dtype, w.dtype == kInt8 ? 0 : 128);
-  const int dtype = random.Pick({kInt32, kInt32, kFloat32, kInt8, kUint8, kUint8});
+  if (is_long) {
+    PushFromZero(random, x_zero, x);
+    PushFromZero(random, w_zero, w);
+  }
+  const int dtype = is_long ? random.Pick({kFloat32, kInt8, kUint8})
+                            : random.Pick({kInt32, kInt32, kFloat32, kInt8, kUint8, kUint8});
   const bool to_bytes = dtype == kInt8 || dtype == kUint8;
   const bool no_bias = random.OneIn(4);
   const bool real_bias = dtype != kInt32 && random.OneIn(2);
@@ -139,11 +155,13 @@ Case LinearCase(Random& random, const Layer& layer) {
         real_bias ? Typed(kFloat32, random.Normal({filters})) : Integers(random, kInt32, {filters});
     for (double& value : bias.values) value = real_bias ? value : std::trunc(value / 64);
   }
-  const double deviation = 8000 * std::sqrt(layer.Depth() + 1);
+  const double deviation =
+      is_long ? 2e4 * static_cast<double>(layer.Depth()) : 8000 * std::sqrt(layer.Depth() + 1);
   const Tensor x_scale = Scales(random, kFloat32, {1}, 0.03);
   const Tensor w_scale = Scales(random, kFloat32, OneOrEach(random, filters), 30 / deviation);
-  const Tensor y_scale =
+  Tensor y_scale =
       to_bytes ? Scales(random, kFloat32, {}, random.OneIn(8) ? 1e-10 : 0.02) : Scalar(kFloat32, 1);
+  if (to_bytes && random.OneIn(3)) y_scale[0] = -y_scale[0];
   const Tensor y_zero = Integers(random, dtype, {1});
   const bool relu = random.OneIn(3);
 
@@ -156,7 +174,7 @@ Case LinearCase(Random& random, const Layer& layer) {
       y[i] = Single(Single(y[i]) * Single(Single(x_scale[0] * At(w_scale, c)) / y_scale[0]));
     }
     if (real_bias) y[i] = Single(y[i] + Single(At(bias, c) / y_scale[0]));
-    if (relu) y[i] = std::max(0.0, y[i]);
+    if (relu) y[i] = y_scale[0] > 0 ? std::max(0.0, y[i]) : std::min(0.0, y[i]);
     if (to_bytes) y[i] = Saturated(dtype, std::nearbyint(y[i]) + y_zero[0]);
   }
   Call call = layer.MakeCall("QuantizedConvolution", "QuantizedFullyConnected", no_bias);
@@ -281,6 +299,24 @@ SUITE_ON_EACH_ISA(QuantizedLayer);
 
 TEST_P(QuantizedLayer, AnyConvolution) {
   ExpectReached(CheckLayers(70, [](Random& random) { return AnyConvolution(random, false); }));
+}
+
+TEST_P(QuantizedLayer, SumsPastAnInt32) {
+  CheckLayers(6, [](Random& random) {
+    if (random.OneIn(2)) return Layer{random.Pick({1, 5}), 1, random.Int(140'000, 140'100), 2, {}};
+    return Layer{1, random.Int(1, 2), random.Int(47'000, 47'100), 2, {{4, 3, 1, 1, 1, 0}}};
+  });
+}
+
+TEST_P(QuantizedLayer, ABiasThatTakesASumPastAnInt32) {
+  const Tensor zero = Scalar(kInt8, 0);
+  const Tensor one = Scalar(kFloat32, 1);
+  const Tensor x = Typed(kInt8, {{1, 1}, 1.0});
+  CheckCall({"QuantizedFullyConnected",
+             {{"num_hidden", "1"}, {"out_type", "float32"}},
+             DNNLQuantizedFCForward,
+             {x, x, Scalar(kInt32, INT32_MAX), zero, zero, one, one},
+             {Exactly(Typed(kFloat32, {{1, 1}, 0x1p31}))}});
 }
 
 TEST_P(QuantizedLayer, Depthwise) {

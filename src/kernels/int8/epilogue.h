@@ -31,6 +31,15 @@ struct Epilogue {
   const float* scales = nullptr;
   const float* biases = nullptr;
   int32_t zero = 0;
+  // For an 8-bit output: the rounded result is subtracted from `zero`, after the relu.
+  bool negates = false;
+
+  // Kernels add the first to a result, saturate it to uint8, and flip the bits of the second.
+  // Flipping all eight takes a byte from 255.
+  [[gnu::always_inline]] int32_t ByteZero() const {
+    return (zero + FlipOf(dtype)) ^ (negates ? 0xff : 0);
+  }
+  [[gnu::always_inline]] int32_t ByteFlip() const { return FlipOf(dtype) ^ (negates ? 0xff : 0); }
 };
 
 // Rows of sums can be read up to a multiple of four vectors.

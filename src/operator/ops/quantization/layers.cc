@@ -9,6 +9,7 @@
 #include "operator/ops/quantization/arguments.h"
 #include "operator/ops/quantization/operators.h"
 #include "primitive/int8_convolution.h"
+#include "primitive/int8_long_sums.h"
 
 namespace dnnl_ops::quantization {
 namespace {
@@ -72,14 +73,26 @@ void Multiply(Call& call, const Geometry& geometry, int32_t data_zero, int32_t* 
                               ? Weights{}
                               : call.ReadWeights(kWeight, geometry.form, geometry.weight_reading);
   const void* data = call.Size(kData) == 0 ? nullptr : call.Read(kData, geometry.form);
-  RunInt8Convolution(
-      {shape, shape.src_channels, shape.Taps() * shape.SrcPerGroup(), shape.dst_channels,
-       epilogue.dtype, call.Type(kData), call.Type(kWeight), any_zero != 0 ? 1 : 0,
-       weights.packs ? 1 : 0},
-      {static_cast<const uint8_t*>(data), data_zero + FlipOf(call.Type(kData)),
-       static_cast<const uint8_t*>(weights.data), any_zero != 0 ? weight_zeros : nullptr, bias,
-       epilogue, call.Write(0, geometry.form)},
-      weights.packs);
+  const int8::Problem problem{shape,
+                              shape.src_channels,
+                              shape.Taps() * shape.SrcPerGroup(),
+                              shape.dst_channels,
+                              epilogue.dtype,
+                              call.Type(kData),
+                              call.Type(kWeight),
+                              any_zero != 0 ? 1 : 0,
+                              weights.packs ? 1 : 0};
+  const int8::Operands operands{static_cast<const uint8_t*>(data),
+                                data_zero + FlipOf(call.Type(kData)),
+                                static_cast<const uint8_t*>(weights.data),
+                                any_zero != 0 ? weight_zeros : nullptr,
+                                bias,
+                                epilogue,
+                                call.Write(0, geometry.form)};
+  // An int32 output has no room for more than the sum's low 32 bits.
+  if (epilogue.dtype != kInt32 && MayOverflowInt32(problem, operands))
+    return RunInt8LongSums(problem, operands);
+  RunInt8Convolution(problem, operands, weights.packs);
 }
 
 // With scales and zero points. These count from FirstExtra.
@@ -156,7 +169,10 @@ int8::Epilogue ReadEpilogue(Call& call, const QuantizedOutputParam& param, int f
   int8::Epilogue epilogue{param.out_type, param.with_relu};
   if (param.out_type == kInt32) return epilogue;
   const bool to_bytes = param.out_type != kFloat32;
-  const float output_scale = to_bytes ? ReadScale(call, first + kOutputScale) : 1;
+  const float signed_scale = to_bytes ? ReadScale(call, first + kOutputScale) : 1;
+  // The sign is applied last, so that the relu sees that of the real result.
+  const float output_scale = std::abs(signed_scale);
+  epilogue.negates = signed_scale < 0;
   if (to_bytes) epilogue.zero = ReadInteger(call, first + kOutputZero);
   float* scales = ReadScales(call, first + kWeightScale, channels);
   epilogue.scales = scales;
@@ -272,8 +288,8 @@ constexpr Op RangeOp(const char* name, const char* description) {
 const Op kConvolutionLinear = LinearOp<Convolution>(
     "QuantizedConvolution",
     "Convolution of int8 or uint8 data and weight, each less its zero point. Padding counts as the "
-    "data's zero point. The sum, with an int32 bias, is exact modulo 2^32, and is the int32 "
-    "output. A float32 output takes two more inputs, and is sum * (data_scale * weight_scale), "
+    "data's zero point. The sum, with an int32 bias, is exact. An int32 output is its low 32 bits. "
+    "A float32 output takes two more inputs, and is sum * (data_scale * weight_scale), "
     "plus a float32 bias. An 8-bit output takes four more: both terms are divided by output_scale, "
     "and the result is rounded with ties to even, moved by output_zero_point and saturated. Zero "
     "points have their array's type. The weight's scale and zero point have one element or one for "
