@@ -66,6 +66,8 @@ struct Plan {
   std::vector<Place> inputs;
   std::vector<Place> outputs;
   int64_t arena_bytes = 0;
+  // Constants that no step reads, but that later plans will ask for.
+  std::vector<ConstantArray> kept;
 };
 
 // The stages, in order. An input without a layout is one that only operators can read.

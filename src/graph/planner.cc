@@ -32,6 +32,7 @@ Plan PlanProgram(Program& program, const std::vector<NDArray>& inputs) {
     layouts.push_back(layout != nullptr ? std::optional(*layout) : std::nullopt);
   }
   Plan plan = AssignLayouts(program, layouts);
+  plan.kept = program.kept();
   if (optimize) {
     WriteConcatsInPlace(plan);
     OverwriteDyingInputs(plan);

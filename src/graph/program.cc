@@ -21,6 +21,14 @@ Value* Current(Value* value) {
   return value;
 }
 
+// Training changes a state in place, so a node that read it later might find other values.
+bool ReadsAnotherState(const Node& added, const Node& replaced) {
+  return std::any_of(added.inputs.begin(), added.inputs.end(), [&](const Value* input) {
+    return input->is_modified &&
+           std::count(replaced.inputs.begin(), replaced.inputs.end(), input) == 0;
+  });
+}
+
 }  // namespace
 
 std::string ExactText(double number) {
@@ -141,6 +149,9 @@ void Program::Rewrite(const Rule& rule) {
     const bool replaceable = !old->is_constant && node->modified_inputs == 0 &&
                              std::none_of(node->outputs.begin() + 1, node->outputs.end(), IsUsed);
     Value* replacement = replaceable ? rule(*node) : nullptr;
+    for (size_t i = added_from; i < order_.size(); ++i) {
+      if (ReadsAnotherState(*order_[i], *node)) replacement = nullptr;
+    }
     if (replacement != nullptr) {
       Require(replacement->shape == old->shape && replacement->dtype == old->dtype,
               "a pass changed the shape or type of '", old->name, "'");

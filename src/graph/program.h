@@ -114,11 +114,16 @@ class Program {
   ConstantArray EvaluateIn(Value* value, const Layout& layout);
   std::vector<double> NumbersOf(Value* value);
   std::vector<int64_t> IntegersOf(Value* value);
+  // For a short summary of weights. The plan keeps it, so that later plans need not read them
+  // again.
+  std::vector<double> KeptNumbersOf(Value* value);
+  const std::vector<ConstantArray>& kept() const { return kept_; }
 
   // Shows each node, in order, to `rule`. That may add nodes, which come just before it, and return
   // a value of the same shape and type to replace its first output; it is not asked about nodes
   // whose other outputs are used, or that are constant. Nodes that lose all uses are removed at
-  // once, so `uses` is always right.
+  // once, so `uses` is always right. A replacement that would delay the reading of a state is
+  // not taken.
   using Rule = std::function<Value*(Node& node)>;
   void Rewrite(const Rule& rule);
   void RemoveDeadNodes();
@@ -139,6 +144,7 @@ class Program {
   std::vector<Node*> order_;
   Values inputs_;
   Values outputs_;
+  std::vector<ConstantArray> kept_;
 };
 
 }  // namespace dnnl_ops::graph

@@ -102,7 +102,7 @@ Value* Program::Literal(const NDArray& array) {
   std::string bytes(std::min(array.shape().Size() * TypeSize(array.dtype()), kMostBytes + 1), '\0');
   if (bytes.size() > kMostBytes) return NewConstant(array, "");
   array.SyncCopyToCPU(bytes.data(), array.shape().Size());
-  return NewConstant(array, StrCat(array.dtype(), array.shape(), bytes));
+  return NewConstant(array, StrCat(array.dtype(), array.shape(), "bytes ", bytes));
 }
 
 Value* Program::Numbers(const TShape& shape, const std::vector<double>& numbers, int dtype) {
@@ -174,6 +174,11 @@ ConstantArray Program::EvaluateIn(Value* value, const Layout& layout) {
 }
 
 std::vector<double> Program::NumbersOf(Value* value) { return ElementsAs<double>(Evaluate(value)); }
+std::vector<double> Program::KeptNumbersOf(Value* value) {
+  std::vector<double> numbers = NumbersOf(value);
+  kept_.push_back(value->array);
+  return numbers;
+}
 std::vector<int64_t> Program::IntegersOf(Value* value) {
   return ElementsAs<int64_t>(Evaluate(value));
 }

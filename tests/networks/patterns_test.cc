@@ -96,22 +96,22 @@ TEST_F(Patterns, Attention) {
     return Add("softmax", {input}, {{"axis", axis}});
   };
   EXPECT_EQ(Steps(attend(softmax(Plus(Input({2, 1, 1, 5}), Over(scores, Number(3)))))),
-            Names{"Attention"});
-  EXPECT_FALSE(Has(attend(softmax(scores, "2")), "Attention"));
-  EXPECT_FALSE(Has(attend(softmax(Times(Plus(scores, Input({5})), Number(2)))), "Attention"));
+            Names{"FusedAttention"});
+  EXPECT_FALSE(Has(attend(softmax(scores, "2")), "FusedAttention"));
+  EXPECT_FALSE(Has(attend(softmax(Times(Plus(scores, Input({5})), Number(2)))), "FusedAttention"));
 
   // The guard against a row that is all hidden.
   Tensor mask({5, 5}, 0.0);
   std::fill_n(mask.values.begin(), 5, -HUGE_VAL);
   const Symbol weights = softmax(Plus(scores, Constant(mask)));
   EXPECT_EQ(Steps(attend(Add("_npi_where", {Add("isnan", {weights}), Number(0), weights}))),
-            Names{"Attention"});
+            Names{"FusedAttention"});
 
   const auto index = [&](const char* axis) { return Add("gen_index", {scores}, {{"axis", axis}}); };
   const auto causal = [&](const char* comparison) {
     const RunReport report = Report(attend(softmax(Add(
         "_npi_where", {Add(comparison, {index("2"), index("3")}), scores, Number(-HUGE_VAL)}))));
-    EXPECT_EQ(OperatorsOf(report), Names{"Attention"});
+    EXPECT_EQ(OperatorsOf(report), Names{"FusedAttention"});
     return report.steps[0].inputs.size() == 3;
   };
   EXPECT_TRUE(causal("_npi_greater_equal"));

@@ -13,9 +13,12 @@ class Grower {
   explicit Grower(uint64_t seed) : b(seed) {
     for (dim_t left = random_.Int(1, 2); left > 0; --left) {
       const TShape shape{random_.Int(1, 2), random_.Size(18), random_.Int(1, 6), random_.Int(1, 6)};
-      symbols_.push_back(b.Input(random_.Pick({Layout::Plain(shape), Layout::ChannelsLast(shape),
-                                               Layout::Blocked(shape, 8),
-                                               Layout::Permuted(shape, random_.Permutation(4))})));
+      const Layout layout = random_.Pick({Layout::Plain(shape), Layout::ChannelsLast(shape),
+                                          Layout::Blocked(shape, 8),
+                                          Layout::Permuted(shape, random_.Permutation(4))});
+      Tensor data = random_.Normal(shape);
+      if (random_.OneIn(5)) random_.Poison(&data);
+      symbols_.push_back(b.Input(ToArray(data, layout)));
     }
     for (dim_t left = random_.Int(1, 24); left > 0; --left) {
       const Symbol x = random_.OneIn(5) ? Any() : symbols_.back();

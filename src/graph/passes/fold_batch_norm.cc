@@ -13,17 +13,26 @@
 namespace dnnl_ops::graph {
 namespace {
 
-// An infinite factor would turn the weights' zeros into NaN, and float16 weights may overflow or
-// vanish under a factor that the output can bear.
+// The scaled weights must neither overflow nor lose their digits, which they may under a factor
+// that the output can bear. Weights far below their channel's largest do not matter.
 bool CanScale(Program& program, const Layer& layer, Value* factors) {
   if (!layer.IsLinear() || !layer.weight->is_constant || layer.weight->size() == 0 ||
       (layer.bias != nullptr && !layer.bias->is_constant))
     return false;
-  const double most = layer.weight->dtype == kFloat16 ? 0x1p6 : 0x1p40;
+  const bool is_narrow = layer.weight->dtype == kFloat16;
+  const double least_normal = is_narrow ? 0x1p-14 : 0x1p-126;
+  const double most = is_narrow ? 0x1p15 : 0x1p127;
   const std::vector<double> numbers = program.NumbersOf(factors);
-  return std::all_of(numbers.begin(), numbers.end(), [&](double factor) {
-    return factor == 0 || (std::abs(factor) <= most && std::abs(factor) >= 1 / most);
-  });
+  const std::vector<double> weights = program.KeptNumbersOf(layer.LargestWeights(program));
+  for (size_t channel = 0; channel < weights.size(); ++channel) {
+    const double factor = std::abs(numbers[channel % numbers.size()]);
+    if (factor == 0) continue;
+    const double scaled = factor * weights[channel];
+    // A factor of a quarter costs a subnormal weight no more than two bits.
+    const bool loses_digits = scaled > 0 && scaled < least_normal && factor < 0.25;
+    if (!(factor >= 0x1p-40 && factor <= 0x1p40 && scaled <= most) || loses_digits) return false;
+  }
+  return true;
 }
 
 Value* FoldBatchNorm(Program& program, const Node& node) {

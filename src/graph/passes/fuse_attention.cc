@@ -1,5 +1,5 @@
-// Finds softmax(scale * Q K^T + masks) V, and then the constant masks that hide nothing or are
-// causal.
+// Finds softmax(scale * Q K^T + masks) V, where a mask may also choose between a score and a very
+// low number. Constant masks that hide nothing or are causal become attributes.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -29,8 +29,8 @@ Value* SwapLastAxes(Program& program, Value* value) {
   return program.Transpose(value, axes);
 }
 
-// The softmax that gives the weights. Exporters turn its NaN into zeros, as Attention does for a
-// row that is all hidden.
+// The softmax that gives the weights, perhaps through the guard with which exporters turn its NaN
+// into zeros.
 const Node* SoftmaxOf(Program& program, const Value* weights) {
   const Node* node = SoleProducer(weights);
   if (node != nullptr && node->IsAny({"where", "_npi_where"}) &&
@@ -82,19 +82,111 @@ std::optional<Scores> ScoresOf(Program& program, Value* value, int masks_left) {
   return std::nullopt;
 }
 
-// What the same nodes make of scores that are all 0.
-Value* MaskOf(Program& program, const Scores& scores) {
-  Value* mask = nullptr;
+// As FusedAttention takes them. Either may be null.
+struct Masks {
+  // What the masks' nodes make of scores that are all 0.
+  Value* addend = nullptr;
+  // Where no selection replaces the score.
+  Value* keep = nullptr;
+};
+
+Value* Kept(Program& program, const Node& selection, size_t position, Value* kept_before) {
+  Value* condition = selection.inputs[0];
+  if (kept_before == nullptr && position == 1 && condition->dtype == kBool) return condition;
+  Value* dropped = program.Numbers({}, {0}, kBool);
+  Values inputs{condition, dropped, dropped};
+  inputs[position] = kept_before != nullptr ? kept_before : program.Numbers({}, {1}, kBool);
+  return program.Add("_npi_where", inputs);
+}
+
+Masks MasksOf(Program& program, const Scores& scores) {
+  Masks masks;
   for (const auto& [node, position] : scores.masks) {
     Values inputs = node->inputs;
-    if (mask == nullptr && IsAddition(*node)) {
-      mask = inputs[1 - position];
+    const bool adds = IsAddition(*node);
+    if (masks.addend == nullptr && adds) {
+      masks.addend = inputs[1 - position];
       continue;
     }
-    inputs[position] = mask != nullptr ? mask : program.Numbers({}, {0}, inputs[position]->dtype);
-    mask = program.Add(IsAddition(*node) ? "broadcast_add" : "_npi_where", inputs);
+    inputs[position] =
+        masks.addend != nullptr ? masks.addend : program.Numbers({}, {0}, inputs[position]->dtype);
+    masks.addend = program.Add(adds ? "broadcast_add" : "_npi_where", inputs);
+    if (!adds) masks.keep = Kept(program, *node, position, masks.keep);
   }
-  return mask;
+  return masks;
+}
+
+// A constant mask as the numbers that it adds to scores of this many queries and keys.
+class ConstantMask {
+ public:
+  static bool Suits(const Value* mask) {
+    constexpr size_t kMostChecked = size_t{1} << 24;
+    return mask->is_constant && mask->size() > 0 && mask->size() <= kMostChecked;
+  }
+
+  ConstantMask(Program& program, Value* mask, dim_t queries, dim_t keys)
+      : numbers_(program.NumbersOf(mask)),
+        queries_(queries),
+        keys_(keys),
+        is_whole_(mask->rank() >= 2 && mask->shape[mask->rank() - 2] == queries &&
+                  mask->shape[mask->rank() - 1] == keys) {
+    if (mask->dtype == kBool) {
+      for (double& number : numbers_) number = number != 0 ? 0 : -HUGE_VAL;
+    }
+    const auto first =
+        std::find_if(numbers_.begin(), numbers_.end(), [](double number) { return number != 0; });
+    fill_ = first != numbers_.end() ? *first : 0;
+  }
+
+  // The first number that is not 0.
+  double fill() const { return fill_; }
+  bool HidesNothing() const { return fill_ == 0; }
+
+  // The value of Attention's `causal` that hides the same keys, all by one fill, or else "".
+  std::string Corner() const {
+    if (!is_whole_ || !(fill_ <= kHidden)) return "";
+    if (IsTriangle(0)) return "top_left";
+    return keys_ > queries_ && IsTriangle(keys_ - queries_) ? "bottom_right" : "";
+  }
+
+ private:
+  // Whether query i sees just the keys up to i + lead.
+  bool IsTriangle(dim_t lead) const {
+    for (dim_t row = 0; row * keys_ < static_cast<dim_t>(numbers_.size()); ++row) {
+      const double* first = numbers_.data() + row * keys_;
+      const dim_t seen = std::min(keys_, row % queries_ + lead + 1);
+      if (std::count(first, first + seen, 0.0) + std::count(first + seen, first + keys_, fill_) !=
+          keys_)
+        return false;
+    }
+    return true;
+  }
+
+  std::vector<double> numbers_;
+  dim_t queries_;
+  dim_t keys_;
+  bool is_whole_;
+  double fill_;
+};
+
+// The attributes of FusedAttention that do the work of the masks, if there are such.
+std::optional<Attributes> AsAttributes(Program& program, const Masks& masks, dim_t queries,
+                                       dim_t keys) {
+  if (masks.addend == nullptr) return Attributes();
+  if (!ConstantMask::Suits(masks.addend)) return std::nullopt;
+  const ConstantMask addend(program, masks.addend, queries, keys);
+  const std::string corner = addend.Corner();
+  if (corner.empty() && !addend.HidesNothing()) return std::nullopt;
+  bool adds = true;
+  if (masks.keep != nullptr) {
+    const ConstantMask keep(program, masks.keep, queries, keys);
+    adds = keep.HidesNothing();
+    if (!adds && (corner.empty() || keep.Corner() != corner)) return std::nullopt;
+  }
+  if (corner.empty()) return Attributes();
+  Attributes attributes = {{"causal", corner}, {"causal_adds", adds ? "True" : "False"}};
+  if (std::isfinite(addend.fill())) attributes["causal_fill"] = ExactText(addend.fill());
+  return attributes;
 }
 
 Value* Unscaled(Program& program, Value* value, double* scale) {
@@ -118,53 +210,51 @@ Value* Fuse(Program& program, const Node& node) {
   Value* query = Unscaled(program, scores->product->inputs[0], &scale);
   Value* key = Unscaled(program, scores->product->inputs[1], &scale);
   Value* value = node.inputs[1];
-  const bool scales_masks =
-      !scores->masks.empty() && softmax->param<SoftmaxParam>().temperature.value_or(1) != 1;
-  if (!fits(query) || !fits(key) || !fits(value) || !std::isfinite(scale) || scales_masks)
-    return nullptr;
+  const auto& param = softmax->param<SoftmaxParam>();
+  const bool scales_masks = !scores->masks.empty() && param.temperature.value_or(1) != 1;
+  // The kernels scale the queries, which a far larger or smaller factor could take out of range.
+  const bool is_moderate = std::abs(scale) >= 0x1p-24 && std::abs(scale) <= 0x1p24;
+  if (!fits(query) || !fits(key) || !fits(value) || !is_moderate || scales_masks) return nullptr;
   Values inputs{query,
                 scores->product->param<DotParam>().transpose_b ? key : SwapLastAxes(program, key),
                 node.param<DotParam>().transpose_b ? SwapLastAxes(program, value) : value};
-  if (Value* mask = MaskOf(program, *scores)) inputs.push_back(mask);
-  return program.Add(
-      "Attention", inputs,
-      {{"scale", ExactText(scale)}, {"use_mask", inputs.size() > 3 ? "True" : "False"}});
+
+  const Masks masks = MasksOf(program, *scores);
+  const int rank = shape.ndim();
+  const std::optional<Attributes> implied =
+      AsAttributes(program, masks, shape[rank - 2], shape[rank - 1]);
+  Attributes attributes = implied.value_or(Attributes{{"use_mask", "True"}});
+  if (!implied) inputs.push_back(masks.addend);
+  if (!implied && masks.keep != nullptr) {
+    attributes["use_keep"] = "True";
+    inputs.push_back(masks.keep);
+  }
+  const bool is_guarded = softmax != node.inputs[0]->producer;
+  attributes["zero_rows"] = is_guarded ? "nan" : param.zero_masked_rows ? "hidden" : "none";
+  attributes["scale"] = ExactText(scale);
+  return program.Add("FusedAttention", inputs, attributes);
 }
 
+// For the operator Attention.
 Value* DropMask(Program& program, const Node& node) {
-  constexpr size_t kMostChecked = size_t{1} << 24;
-  Value* mask = node.inputs.back();
-  if (node.inputs.size() < 4 || !mask->is_constant || mask->size() > kMostChecked ||
-      node.outputs[0]->size() == 0)
-    return nullptr;
+  if (node.inputs.size() < 4 || node.outputs[0]->size() == 0) return nullptr;
   const int rank = node.outputs[0]->rank();
-  const dim_t queries = node.inputs[0]->shape[rank - 2];
-  const dim_t keys = node.inputs[1]->shape[rank - 2];
-  const std::vector<double> numbers = program.NumbersOf(mask);
-  // Whether query i sees just the keys up to i + lead.
-  const auto shows = [&](dim_t lead) {
-    for (dim_t i = 0; i < static_cast<dim_t>(numbers.size()); ++i) {
-      const bool seen = i % keys <= i / keys % queries + lead;
-      if (mask->dtype == kBool ? seen != (numbers[i] != 0)
-          : seen               ? numbers[i] != 0
-                               : !(numbers[i] <= kHidden))
-        return false;
-    }
-    return true;
-  };
-  Attributes attributes = node.attrs.dict;
-  if (keys == 0) return nullptr;
-  if (!shows(keys)) {
-    const bool is_spelled_out = mask->rank() >= 2 && mask->shape[mask->rank() - 2] == queries &&
-                                mask->shape[mask->rank() - 1] == keys;
-    if (!is_spelled_out || node.param<AttentionParam>().causal != attention_enum::kNotCausal)
-      return nullptr;
-    const bool top_left = shows(0);
-    if (!top_left && (keys < queries || !shows(keys - queries))) return nullptr;
-    attributes["causal"] = top_left ? "top_left" : "bottom_right";
-  }
+  const std::optional<Attributes> implied = AsAttributes(
+      program, {node.inputs[3]}, node.inputs[0]->shape[rank - 2], node.inputs[1]->shape[rank - 2]);
+  if (!implied ||
+      (!implied->empty() && node.param<AttentionParam>().causal != attention_enum::kNotCausal))
+    return nullptr;
+  Attributes attributes = *implied;
   attributes["use_mask"] = "False";
-  return program.Add("Attention", {node.inputs.begin(), node.inputs.end() - 1}, attributes);
+  attributes.insert(node.attrs.dict.begin(), node.attrs.dict.end());
+  const Values inputs(node.inputs.begin(), node.inputs.end() - 1);
+  // Attention's own causal stands for -inf. A finite number does not hide a score of NaN.
+  if (attributes.count("causal_fill") > 0) {
+    attributes["zero_rows"] = "hidden";
+    return program.Add("FusedAttention", inputs, attributes);
+  }
+  attributes.erase("causal_adds");
+  return program.Add("Attention", inputs, attributes);
 }
 
 }  // namespace

@@ -104,7 +104,9 @@ Value* Fuse(Program& program, const Node& node) {
     Value* fused = radicand != nullptr
                        ? AsNorm(program, values, radicand)
                        : WithParameter(program, values, other, multiplies ? "no_gamma" : "no_beta");
-    if (fused != nullptr) return fused;
+    // The 1 over the root may have more axes than the data, or a wider type.
+    if (fused != nullptr && fused->dtype == node.outputs[0]->dtype)
+      return program.Reshape(fused, node.outputs[0]->shape);
   }
   return nullptr;
 }

@@ -1,6 +1,10 @@
 // Turns a layer on dequantized data and weights into an 8-bit one, which then takes in a relu and
 // the quantization that follow. A pair that undoes itself, perhaps round a max pooling, is dropped.
+#include <algorithm>
+#include <cmath>
+
 #include "base/axes.h"
+#include "base/element_type.h"
 #include "dnnl_ops/ops/pooling.h"
 #include "dnnl_ops/ops/quantization.h"
 #include "graph/operator_kinds.h"
@@ -35,6 +39,16 @@ bool IsPerTensor(const std::optional<Quantization>& form) {
   return form && form->scale->size() == 1 && form->zero_point->size() == 1;
 }
 
+// Whether a constant's magnitudes are at most 2^40, and 0 or at least `least`. Products and
+// quotients of three such scales stay within float32.
+bool IsModerate(Program& program, Value* value, double least = 0x1p-40) {
+  if (!value->is_constant) return false;
+  const std::vector<double> numbers = program.NumbersOf(value);
+  return std::all_of(numbers.begin(), numbers.end(), [&](double number) {
+    return number == 0 || (std::abs(number) >= least && std::abs(number) <= 0x1p40);
+  });
+}
+
 // Per tensor or per filter. The weight of a matrix product is transposed after it is dequantized.
 std::optional<Quantization> QuantizedWeight(Program& program, const Value* weight) {
   const auto axes = weight->producer != nullptr ? PermutationOf(*weight->producer) : std::nullopt;
@@ -53,6 +67,9 @@ Value* QuantizeLayer(Program& program, const Layer& layer) {
   const auto data = QuantizationOf(program, ProducerOf(layer.data, "DequantizeLinear"));
   const auto weight = IsPerTensor(data) ? QuantizedWeight(program, layer.weight) : std::nullopt;
   if (!weight) return nullptr;
+  for (Value* scale : {data->scale, weight->scale}) {
+    if (scale->is_constant && !IsModerate(program, scale)) return nullptr;
+  }
   Values inputs{data->integers, weight->integers};
   if (layer.bias != nullptr)
     inputs.push_back(program.Reshape(layer.bias, {layer.weight->shape[0]}));
@@ -62,12 +79,26 @@ Value* QuantizeLayer(Program& program, const Layer& layer) {
   return program.Add("Quantized" + layer.op, inputs, attributes);
 }
 
-Value* ExtendLayer(Program& program, const Value* reals, const Attributes& changes,
-                   const Values& more_inputs) {
+// The 8-bit layer whose float32 output this is, if nothing else reads that.
+const Node* QuantizedLayerOf(const Value* reals) {
   const Node* layer = SoleProducer(reals);
-  if (layer == nullptr || !layer->IsAny({"QuantizedConvolution", "QuantizedFullyConnected"}) ||
-      reals->dtype != kFloat32)
-    return nullptr;
+  return layer != nullptr && layer->IsAny({"QuantizedConvolution", "QuantizedFullyConnected"}) &&
+                 reals->dtype == kFloat32
+             ? layer
+             : nullptr;
+}
+
+// A layer with an 8-bit output divides its scales and its bias by the output's scale, and refuses
+// a quotient that is not finite. QuantizeLinear would saturate.
+bool CanQuantizeOutput(Program& program, const Node& layer, Value* scale) {
+  if (!IsModerate(program, scale) || ScalarOf(program, scale) == 0.0) return false;
+  return std::all_of(layer.inputs.begin(), layer.inputs.end(), [&](Value* input) {
+    return !IsFloat(input->dtype) || IsModerate(program, input, 0);
+  });
+}
+
+Value* ExtendLayer(Program& program, const Node* layer, const Attributes& changes,
+                   const Values& more_inputs) {
   Attributes attributes = changes;
   attributes.insert(layer->attrs.dict.begin(), layer->attrs.dict.end());
   Values inputs = layer->inputs;
@@ -97,14 +128,15 @@ Value* CancelPair(Program& program, const Value* reals, const Quantization& afte
 
 Value* Fuse(Program& program, const Node& node) {
   if (const std::optional<Layer> layer = Layer::Of(node)) return QuantizeLayer(program, *layer);
-  if (ActivationOf(node)["activation"] == "relu")
-    return ExtendLayer(program, node.inputs[0], {{"with_relu", "True"}}, {});
+  const Node* before = node.inputs.empty() ? nullptr : QuantizedLayerOf(node.inputs[0]);
+  if (before != nullptr && ActivationOf(node)["activation"] == "relu")
+    return ExtendLayer(program, before, {{"with_relu", "True"}}, {});
   const auto output = node.Is("QuantizeLinear") ? QuantizationOf(program, &node) : std::nullopt;
   if (!IsPerTensor(output)) return nullptr;
-  Value* layer =
-      ExtendLayer(program, node.inputs[0], {{"out_type", TypeName(output->integers->dtype)}},
-                  {output->scale, output->zero_point});
-  return layer != nullptr ? layer : CancelPair(program, node.inputs[0], *output);
+  if (before == nullptr) return CancelPair(program, node.inputs[0], *output);
+  if (!CanQuantizeOutput(program, *before, output->scale)) return nullptr;
+  return ExtendLayer(program, before, {{"out_type", TypeName(output->integers->dtype)}},
+                     {output->scale, output->zero_point});
 }
 
 }  // namespace

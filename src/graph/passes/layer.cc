@@ -17,6 +17,18 @@ Value* AsChannels(Program& program, Value* operand, dim_t channels, int dtype) {
              : program.Add("broadcast_to", {vector}, {{"shape", std::to_string(channels)}});
 }
 
+// The weight's shape as (groups, outer, channels of a group, inner).
+TShape PartsOfWeight(const Layer& layer) {
+  const TShape& shape = layer.weight->shape;
+  const dim_t channels = layer.output_shape[layer.channel_axis];
+  if (layer.op != "Deconvolution")
+    return {1, 1, channels, static_cast<dim_t>(shape.Size()) / channels};
+  const int axis = layer.channel_axis == 1 ? 1 : shape.ndim() - 1;
+  const dim_t groups = channels / shape[axis];
+  return {groups, static_cast<dim_t>(shape.ProdShape(0, axis)) / groups, shape[axis],
+          static_cast<dim_t>(shape.ProdShape(axis + 1, shape.ndim()))};
+}
+
 }  // namespace
 
 std::optional<Layer> Layer::Of(const Value* value) {
@@ -53,6 +65,14 @@ bool Layer::IsPerChannel(const Value* operand) const {
          (operand->size() == 1 || LiesAlong(operand, output_shape, channel_axis));
 }
 
+Value* Layer::LargestWeights(Program& program) const {
+  Value* parts = program.Reshape(weight, PartsOfWeight(*this));
+  const Attributes others = {{"axis", "(1,3)"}};
+  return program.Add("broadcast_maximum",
+                     {program.Add("max", {parts}, others),
+                      program.Add("negative", {program.Add("min", {parts}, others)})});
+}
+
 void Layer::Scale(Program& program, Value* factors) {
   const int dtype = weight->dtype;
   const dim_t channels = output_shape[channel_axis];
@@ -60,15 +80,8 @@ void Layer::Scale(Program& program, Value* factors) {
   if (bias != nullptr)
     bias = program.Add("broadcast_mul", {AsChannels(program, bias, channels, dtype), factors});
 
-  // The weight as (groups, outer, channels of a group, inner).
   const TShape shape = weight->shape;
-  TShape parts{1, 1, channels, static_cast<dim_t>(weight->size()) / channels};
-  if (op == "Deconvolution") {
-    const int axis = channel_axis == 1 ? 1 : shape.ndim() - 1;
-    const dim_t groups = channels / shape[axis];
-    parts = {groups, static_cast<dim_t>(shape.ProdShape(0, axis)) / groups, shape[axis],
-             static_cast<dim_t>(shape.ProdShape(axis + 1, shape.ndim()))};
-  }
+  const TShape parts = PartsOfWeight(*this);
   Value* wide = program.Reshape(program.Cast(weight, ComputeType(dtype)), parts);
   wide = program.Add("broadcast_mul", {wide, program.Reshape(factors, {parts[0], 1, parts[2], 1})});
   weight = program.Cast(program.Reshape(wide, shape), dtype);

@@ -19,6 +19,8 @@ struct Layer {
   bool IsLinear() const { return sum == nullptr && activation.empty(); }
   // Whether `operand` is a constant that broadcasts to the output along all axes but the channels.
   bool IsPerChannel(const Value* operand) const;
+  // For each channel, the largest magnitude among its weights.
+  Value* LargestWeights(Program& program) const;
   // For a linear layer and such operands: multiplies its output, or adds to it.
   void Scale(Program& program, Value* factors);
   void Shift(Program& program, Value* offsets);

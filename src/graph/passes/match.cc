@@ -59,7 +59,10 @@ std::optional<double> ScalarOf(Program& program, Value* value) {
 }
 
 bool IsClose(double number, double exact, int dtype) {
-  const double tolerance = IsHalf(dtype) ? 0x1p-7 : dtype == kFloat32 ? 2e-6 : 1e-12;
+  const double tolerance = dtype == kBfloat16  ? 0x1p-7
+                           : dtype == kFloat16 ? 0x1p-10
+                           : dtype == kFloat32 ? 2e-6
+                                               : 1e-12;
   return std::abs(number - exact) <= tolerance * std::abs(exact);
 }
 

@@ -1,6 +1,7 @@
 // Drops nodes that do nothing, and brings others into the one spelling that later passes look for.
 #include "base/axes.h"
 #include "base/element_type.h"
+#include "dnnl_ops/ops/elementwise.h"
 #include "dnnl_ops/ops/matmul.h"
 #include "graph/operator_kinds.h"
 #include "graph/passes/layer.h"
@@ -12,6 +13,8 @@ namespace {
 
 bool DoesNothing(const Program& program, const Node& node) {
   if (node.Is("Dropout")) return !DrawsRandomNumbers(node, program.options().is_train);
+  if (node.Is("Cast") && node.param<CastParam>().saturate && IsFloat8(node.outputs[0]->dtype))
+    return false;
   if (!node.IsAny({"Cast", "broadcast_to", "slice_axis"})) return false;
   return node.inputs[0]->shape == node.outputs[0]->shape &&
          node.inputs[0]->dtype == node.outputs[0]->dtype;

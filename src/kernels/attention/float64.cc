@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "kernels/attention/attention.h"
+#include "kernels/attention/spelling.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
 
@@ -41,11 +42,14 @@ class Group {
 
   void Forward(int64_t row, double* scores) const {
     const int64_t keys = problem_.KeysSeenBy(row);
+    const Spelling* spelling = problem_.spelling;
+    for (int64_t key = 0; key < keys; ++key) scores[key] = CappedScore(row, key);
+    if (spelling != nullptr)
+      DropUnkeptProducts(problem_, Of(spelling->keep), row, {0, keys}, scores, 1);
+    for (int64_t key = 0; key < keys; ++key) scores[key] += Mask(row, key);
+    if (spelling != nullptr) FillLaterKeys(problem_, row, {0, keys}, scores, 1);
     double largest = -__DBL_MAX__;
-    for (int64_t key = 0; key < keys; ++key) {
-      scores[key] = CappedScore(row, key) + Mask(row, key);
-      largest = std::max(largest, scores[key]);
-    }
+    for (int64_t key = 0; key < keys; ++key) largest = std::max(largest, scores[key]);
     double sum = 0;
     for (int64_t key = 0; key < keys; ++key) sum += scores[key] = std::exp(scores[key] - largest);
     if (problem_.log_sum_exp) *RowOf(Of(problem_.log_sum_exp), row) = largest + std::log(sum);
@@ -116,6 +120,7 @@ void ForwardFloat64(const Problem& problem) {
     Scratch scratch;
     auto* scores = scratch.Take<double>(problem.keys);
     ForEachOuter(begin, end, problem.rows(), [&](int64_t index, Range rows) {
+      if (!problem.Takes(index)) return;
       const Group group(problem, index);
       for (int64_t row = rows.begin; row < rows.end; ++row) group.Forward(row, scores);
     });

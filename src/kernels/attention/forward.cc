@@ -59,6 +59,7 @@ class Results {
   }
 
   void MergeRow(int64_t group, int64_t row) const {
+    if (!problem_.Takes(group)) return;
     const Running total = Partial(group, 0, row);
     for (int64_t part = 1; part < parts_; ++part) {
       const Running next = Partial(group, part, row);
@@ -128,6 +129,7 @@ class PanelWorker {
                                  Walk::kColumns)) {}
 
   void Run(int64_t group, int64_t part, Range rows) {
+    if (!problem_.Takes(group)) return;
     Start(group, rows);
     const Rows key = problem_.RowsOf(problem_.key, group);
     const Rows value = problem_.RowsOf(problem_.value, group);
@@ -220,6 +222,7 @@ void RunPanels(const Pass& pass) {
 void Decode(const Pass& pass, int64_t group, int64_t part) {
   const Toolkit& tools = pass.tools;
   const Problem& problem = pass.problem;
+  if (!problem.Takes(group)) return;
   const Range rows{0, problem.rows()};
   const int64_t room = tools.lanes() / 2;
   Scratch scratch;

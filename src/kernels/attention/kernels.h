@@ -58,6 +58,8 @@ struct PanelKernels {
                         const float* log_sums, const float* mean_gradients);
   // The dot product of each row of `a` with that of `b`.
   void (*dot_rows)(Buffer a, Buffer b, int64_t rows, int64_t columns, float* dots);
+  // Of the first `rows` rows of a floating array. It is NaN if any element is.
+  float (*largest_magnitude)(const Rows& from, int64_t rows, int64_t columns);
 
   template <Isa>
   static const PanelKernels& For();

@@ -180,12 +180,55 @@ void DotRows(Buffer a, Buffer b, int64_t rows, int64_t columns, float* dots) {
   }
 }
 
+// Compared as integers, the bits of magnitudes have the same order, with NaN above infinity.
+template <typename T>
+float LargestMagnitudeAs(const Rows& from, int64_t rows, int64_t columns) {
+  IntVec largest{};
+  const auto take = [&](Vec values) DNNL_OPS_ALWAYS {
+    const IntVec bits = reinterpret_cast<IntVec>(values) & INT32_MAX;
+    largest = bits > largest ? bits : largest;
+  };
+  const int64_t ahead = kPositionsAhead * from.position_stride;
+  ForEachRow(from, {0, rows}, [&](int64_t /*row*/, int64_t offset) DNNL_OPS_ALWAYS {
+    const T* source = static_cast<const T*>(from.data) + offset;
+    int64_t at = 0;
+    for (; at + kLanes <= columns; at += kLanes) {
+      __builtin_prefetch(source + ahead + at);
+      take(LoadAsFloats(source + at));
+    }
+    if (at == columns) return;
+    const Vec last = LoadAsFloats(source + at, columns - at);
+    take(LaneIndices() < static_cast<int32_t>(columns - at) ? last : 0);
+  });
+  int32_t bits = 0;
+  for (int lane = 0; lane < kLanes; ++lane) bits = largest[lane] > bits ? largest[lane] : bits;
+  return __builtin_bit_cast(float, bits);
+}
+
+float LargestMagnitude(const Rows& from, int64_t rows, int64_t columns) {
+  float largest = 0;
+  if (from.data == nullptr) return largest;
+  WithStoredType(from.dtype, [&](auto type) {
+    largest = LargestMagnitudeAs<decltype(type)>(from, rows, columns);
+  });
+  return largest;
+}
+
 }  // namespace
 
 template <>
 const PanelKernels& PanelKernels::For<kIsa>() {
-  static constexpr PanelKernels kKernels{&Read,         &Write,  &Trim,   &Cap,           &Add,
-                                         &AddToEachKey, &Soften, &Finish, &Differentiate, &DotRows};
+  static constexpr PanelKernels kKernels{&Read,
+                                         &Write,
+                                         &Trim,
+                                         &Cap,
+                                         &Add,
+                                         &AddToEachKey,
+                                         &Soften,
+                                         &Finish,
+                                         &Differentiate,
+                                         &DotRows,
+                                         &LargestMagnitude};
   return kKernels;
 }
 

@@ -38,6 +38,17 @@ struct Operand {
   explicit operator bool() const { return rows.data != nullptr; }
 };
 
+// What a graph that spells attention out does to its scores, beyond adding a mask. It matters only
+// where a score or a value is huge or not finite.
+struct Spelling {
+  // A bool mask. Where it is false a product counts as 0, so that the mask's entry replaces it.
+  Operand keep;
+  // Position i hides the keys past i + diagonal: `fill` is added to their scores, or replaces them.
+  int64_t diagonal;
+  double fill;
+  bool adds_fill;
+};
+
 // Any size may be 0. Either all arrays but a bool mask are float64, or none is.
 struct Problem {
   // The axes that count the groups.
@@ -58,6 +69,12 @@ struct Problem {
   // mask_grad is of the type that is computed in, and is added to.
   Operand out_grad, query_grad, key_grad, value_grad, mask_grad;
 
+  // For the forward pass alone. With a spelling no key is skipped, and `diagonal` must hide none.
+  const Spelling* spelling = nullptr;
+  // Groups whose entry is false are left alone. Null takes all.
+  const bool* chosen_groups = nullptr;
+
+  bool Takes(int64_t group) const { return chosen_groups == nullptr || chosen_groups[group]; }
   int64_t rows() const { return queries * sharing; }
   // How many of the first keys the causal mask leaves to a row.
   int64_t KeysSeenBy(int64_t row) const { return Clamp(row / sharing + diagonal + 1, 0, keys); }

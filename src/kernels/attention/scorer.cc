@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/attention/spelling.h"
+
 namespace dnnl_ops::attention {
 
 Scorer::Scorer(const Toolkit& tools, const Problem& problem, Scratch& scratch, int64_t most_keys)
@@ -12,6 +14,24 @@ Scorer::Scorer(const Toolkit& tools, const Problem& problem, Scratch& scratch, i
   if (!problem.mask) return;
   mask_block_ = TakeBuffer(scratch, tools.panel_width(), most_keys);
   mask_panel_ = TakeBuffer(scratch, most_keys, tools.panel_width());
+}
+
+void Scorer::SelectGroup(int64_t group) {
+  mask_ = problem_.RowsOf(problem_.mask, group);
+  if (problem_.spelling != nullptr) keep_ = problem_.RowsOf(problem_.spelling->keep, group);
+}
+
+void Scorer::DropUnkept(float* scores, int64_t row_stride, int64_t key_stride) const {
+  for (int64_t row = 0; problem_.spelling != nullptr && row < rows_.size(); ++row) {
+    DropUnkeptProducts(problem_, keep_, rows_.begin + row, keys_, scores + row * row_stride,
+                       key_stride);
+  }
+}
+
+void Scorer::FillLater(float* scores, int64_t row_stride, int64_t key_stride) const {
+  for (int64_t row = 0; problem_.spelling != nullptr && row < rows_.size(); ++row) {
+    FillLaterKeys(problem_, rows_.begin + row, keys_, scores + row * row_stride, key_stride);
+  }
 }
 
 void Scorer::ReadMask(int64_t mask_rows) {
@@ -31,7 +51,9 @@ Range Scorer::Select(Range rows, Range keys) {
   if (!problem_.mask || keys_.size() == 0) return keys_;
   const int64_t mask_rows = one_mask_row_ ? 1 : rows.size();
   ReadMask(mask_rows);
-  const Range kept = tools_.panel().trim(mask_block_, mask_rows, keys_.size());
+  const Range kept = problem_.spelling != nullptr
+                         ? Range{0, keys_.size()}
+                         : tools_.panel().trim(mask_block_, mask_rows, keys_.size());
   selected_mask_ = {mask_block_.data + kept.begin, one_mask_row_ ? 0 : mask_block_.stride};
   keys_ = {keys.begin + kept.begin, keys.begin + kept.end};
   return keys_;
@@ -46,12 +68,14 @@ void Scorer::ScorePanel(const MatrixView& keys, Buffer packed_queries, Buffer pa
   if (problem_.softcap != 0) {
     kernels.cap(panel, count, width, static_cast<float>(problem_.softcap), slopes);
   }
+  DropUnkept(panel.data, 1, panel.stride);
   if (problem_.mask && one_mask_row_) {
     kernels.add_to_each_key(panel, count, width, selected_mask_.data);
   } else if (problem_.mask) {
     tools_.Transpose(selected_mask_, width, count, mask_panel_);
     kernels.add(panel, count, width, mask_panel_);
   }
+  FillLater(panel.data, 1, panel.stride);
   for (int64_t key = Max(keys_.begin, problem_.KeysSeenBy(rows_.begin)); key < keys_.end; ++key) {
     const int64_t first_to_see = (key - problem_.diagonal) * problem_.sharing;
     std::fill_n(panel.Row(key - keys_.begin), first_to_see - rows_.begin, kHiddenScore);
@@ -65,7 +89,9 @@ void Scorer::ScoreFewRows(const Rows& key, Buffer queries, Buffer scores) const 
   if (problem_.softcap != 0) {
     kernels.cap(scores, rows_.size(), count, static_cast<float>(problem_.softcap), {});
   }
+  DropUnkept(scores.data, scores.stride, 1);
   if (problem_.mask) kernels.add(scores, rows_.size(), count, selected_mask_);
+  FillLater(scores.data, scores.stride, 1);
   for (int64_t row = 0; row < rows_.size(); ++row) {
     const int64_t seen = Clamp(problem_.KeysSeenBy(rows_.begin + row) - keys_.begin, 0, count);
     std::fill(scores.Row(row) + seen, scores.Row(row) + count, kHiddenScore);

@@ -10,10 +10,11 @@ class Scorer {
  public:
   Scorer(const Toolkit& tools, const Problem& problem, Scratch& scratch, int64_t most_keys);
 
-  void SelectGroup(int64_t group) { mask_ = problem_.RowsOf(problem_.mask, group); }
+  void SelectGroup(int64_t group);
 
-  // Chooses the scores that the functions below make. It leaves out keys at either end that are
-  // hidden from all the rows, and returns the rest, which may be none.
+  // Chooses the scores that the functions below make. Unless the problem has a spelling, it leaves
+  // out keys at either end that are hidden from all the rows. It returns the rest, which may be
+  // none.
   Range Select(Range rows, Range keys);
 
   // `keys` starts at the first selected key. `slopes` is as for PanelKernels::cap.
@@ -24,6 +25,9 @@ class Scorer {
 
  private:
   void ReadMask(int64_t mask_rows);
+  // These apply the problem's spelling, if it has one, to scores with these strides.
+  void DropUnkept(float* scores, int64_t row_stride, int64_t key_stride) const;
+  void FillLater(float* scores, int64_t row_stride, int64_t key_stride) const;
 
   const Toolkit& tools_;
   const Problem& problem_;
@@ -33,6 +37,7 @@ class Scorer {
   Buffer mask_panel_{};
 
   Rows mask_{};
+  Rows keep_{};
   Range rows_{};
   Range keys_{};
   Buffer selected_mask_{};

@@ -7,6 +7,7 @@
 
 #include "operator/ops/prelude.h"
 #include "primitive/attention.h"
+#include "primitive/spelled_attention.h"
 
 namespace dnnl_ops {
 namespace {
@@ -25,8 +26,16 @@ struct Inputs {
 constexpr Inputs kForwardInputs{0, 1, 2, 3};
 constexpr Inputs kBackwardInputs{1, 2, 3, 6};
 
-std::any Parse(Fields& fields) {
-  AttentionParam param;
+constexpr int kKeep = 4;
+
+struct FusedAttentionParam : AttentionParam {
+  bool use_keep = false;
+  std::optional<double> causal_fill;
+  bool causal_adds = false;
+  int zero_rows = kNoZeroRows;
+};
+
+void Declare(Fields& fields, AttentionParam& param) {
   fields.Optional("scale", param.scale,
                   "Multiplies the products of queries and keys. None is 1 / sqrt(size).");
   fields.Optional("causal", param.causal,
@@ -39,13 +48,33 @@ std::any Parse(Fields& fields) {
   fields.Optional("softcap", param.softcap,
                   "Unless 0, each scaled product s becomes softcap * tanh(s / softcap) before the "
                   "mask is applied.");
+}
+
+std::any Parse(Fields& fields) {
+  AttentionParam param;
+  Declare(fields, param);
+  fields.Fill();
+  return param;
+}
+
+std::any ParseFused(Fields& fields) {
+  FusedAttentionParam param;
+  Declare(fields, param);
+  fields.Optional("use_keep", param.use_keep, "Takes keep, which needs a mask too.");
+  fields.Optional("causal_fill", param.causal_fill,
+                  "The score of the keys that causal hides: at most -1e30. None means -inf.");
+  fields.Optional("causal_adds", param.causal_adds,
+                  "causal_fill is added to those scores, and does not replace them.");
+  fields.Optional("zero_rows", param.zero_rows,
+                  "Which rows of the softmax are zeros instead of NaN: none, those whose scores "
+                  "are all -inf, or all that would be NaN.",
+                  {{"none", kNoZeroRows}, {"hidden", kZeroHiddenRows}, {"nan", kZeroNanRows}});
   fields.Fill();
   return param;
 }
 
 // 1 with a mask, and otherwise 0.
-int CheckedMaskCount(const NodeAttrs& attrs) {
-  const auto& param = ParamOf<AttentionParam>(attrs);
+int CheckedMaskCount(const AttentionParam& param) {
   const double scale = param.scale.value_or(1);
   Require(std::abs(scale) <= FLT_MAX, "scale must be a finite float32, not ", scale);
   Require(param.softcap == 0 || (param.softcap >= FLT_MIN && param.softcap <= FLT_MAX),
@@ -56,7 +85,16 @@ int CheckedMaskCount(const NodeAttrs& attrs) {
   return param.use_mask ? 1 : 0;
 }
 
-bool HasMask(const Node& node) { return node.param<AttentionParam>().use_mask; }
+Signature FusedSignature(const NodeAttrs& attrs) {
+  const auto& param = ParamOf<FusedAttentionParam>(attrs);
+  Require(param.use_mask || !param.use_keep, "use_keep needs use_mask");
+  const double fill = param.causal_fill.value_or(-HUGE_VAL);
+  Require(fill <= -1e30, "causal_fill must be at most -1e30, not ", fill);
+  return {{"query key value mask keep", 3 + CheckedMaskCount(param) + (param.use_keep ? 1 : 0)},
+          {"output", 1}};
+}
+
+bool HasMask(const Node& node, Inputs inputs) { return node.input_count() > inputs.mask; }
 
 void CheckMaskShape(const TShape& mask, const TShape& scores) {
   const int missing = scores.ndim() - mask.ndim();
@@ -88,7 +126,7 @@ TShape OutputShape(const Node& node, Inputs inputs) {
   }
   TShape shape = query;
   shape[last] = key[last - 1];
-  if (HasMask(node)) CheckMaskShape(node.Shape(inputs.mask), shape);
+  for (int i = inputs.mask; i < node.input_count(); ++i) CheckMaskShape(node.Shape(i), shape);
   shape[last] = value[last];
   return shape;
 }
@@ -109,14 +147,15 @@ void BackwardShapes(Node& node) {
   for (int i = kQueryGrad; i <= kValueGrad; ++i) {
     node.OutputShapeIs(i, node.Shape(kBackwardInputs.query + i));
   }
-  if (HasMask(node)) node.OutputShapeIs(kMaskGrad, node.Shape(kBackwardInputs.mask));
+  if (HasMask(node, kBackwardInputs))
+    node.OutputShapeIs(kMaskGrad, node.Shape(kBackwardInputs.mask));
 }
 
 int SettleTypes(Node& node, Inputs inputs) {
   const int dtype = node.FloatType(inputs.query);
   node.InputTypeIs(inputs.key, dtype);
   node.InputTypeIs(inputs.value, dtype);
-  if (HasMask(node) && node.FindType(inputs.mask) != kBool) {
+  if (HasMask(node, inputs) && node.FindType(inputs.mask) != kBool) {
     node.ParameterType(inputs.mask, dtype, dtype);
   }
   return dtype;
@@ -128,13 +167,18 @@ void ForwardTypes(Node& node) {
   node.OutputTypeIs(kLogSumExp, ComputeType(dtype));
 }
 
+void FusedTypes(Node& node) {
+  node.OutputTypeIs(kOutput, SettleTypes(node, kForwardInputs));
+  if (node.input_count() > kKeep) node.InputTypeIs(kKeep, kBool);
+}
+
 void BackwardTypes(Node& node) {
   const int dtype = SettleTypes(node, kBackwardInputs);
   node.InputTypeIs(kOutGrad, dtype);
   node.InputTypeIs(kSavedOutput, dtype);
   node.InputTypeIs(kSavedLogSumExp, ComputeType(dtype));
   for (int i = kQueryGrad; i <= kValueGrad; ++i) node.OutputTypeIs(i, dtype);
-  if (HasMask(node)) node.OutputTypeIs(kMaskGrad, node.Type(kBackwardInputs.mask));
+  if (HasMask(node, kBackwardInputs)) node.OutputTypeIs(kMaskGrad, node.Type(kBackwardInputs.mask));
 }
 
 // How an array's axes line up with (..., heads, length, size).
@@ -148,9 +192,8 @@ enum class Role {
 // Describes a call's arrays to the kernels, in place wherever their rows are contiguous.
 class Binder {
  public:
-  Binder(Call& call, Inputs inputs, Problem& problem)
+  Binder(Call& call, const AttentionParam& param, Inputs inputs, Problem& problem)
       : call_(call), problem_(problem), rank_(call.Shape(inputs.query).ndim()) {
-    const auto& param = call.param<AttentionParam>();
     const TShape& query = call.Shape(inputs.query);
     const TShape& value = call.Shape(inputs.value);
     const int heads = rank_ - 3;
@@ -226,15 +269,27 @@ class Binder {
 
 void Forward(Call& call) {
   Problem problem;
-  const Binder binder(call, kForwardInputs, problem);
+  const Binder binder(call, call.param<AttentionParam>(), kForwardInputs, problem);
   binder.Write(kOutput, Role::kQueries, problem.output);
   binder.Write(kLogSumExp, Role::kStatistics, problem.log_sum_exp);
   RunAttention(problem);
 }
 
+void FusedForward(Call& call) {
+  const auto& param = call.param<FusedAttentionParam>();
+  Problem problem;
+  const Binder binder(call, param, kForwardInputs, problem);
+  attention::Spelling spelling{
+      {}, problem.diagonal, param.causal_fill.value_or(-HUGE_VAL), param.causal_adds};
+  if (param.use_keep) binder.Read(kKeep, Role::kMask, spelling.keep);
+  binder.Write(kOutput, Role::kQueries, problem.output);
+  if (problem.output)
+    RunSpelledAttention(problem, spelling, static_cast<ZeroRows>(param.zero_rows));
+}
+
 void Backward(Call& call) {
   Problem problem;
-  const Binder binder(call, kBackwardInputs, problem);
+  const Binder binder(call, call.param<AttentionParam>(), kBackwardInputs, problem);
   binder.Read(kOutGrad, Role::kQueries, problem.out_grad);
   binder.Read(kSavedOutput, Role::kQueries, problem.output);
   binder.Read(kSavedLogSumExp, Role::kStatistics, problem.log_sum_exp);
@@ -266,8 +321,9 @@ constexpr Op kAttentionOp = {
     "The scores are never held whole, and arrays whose last axis is contiguous are used in place.",
     Parse,
     [](const NodeAttrs& attrs) {
-      return Signature{{"query key value mask", 3 + CheckedMaskCount(attrs)},
-                       {"output log_sum_exp", 2}};
+      return Signature{
+          {"query key value mask", 3 + CheckedMaskCount(ParamOf<AttentionParam>(attrs))},
+          {"output log_sum_exp", 2}};
     },
     ForwardShapes,
     ForwardTypes,
@@ -284,7 +340,7 @@ constexpr Op kAttentionBackwardOp = {
     "mask is broadcast, and is all false for a bool mask; kNullOp spares its cost.",
     Parse,
     [](const NodeAttrs& attrs) {
-      const int masks = CheckedMaskCount(attrs);
+      const int masks = CheckedMaskCount(ParamOf<AttentionParam>(attrs));
       return Signature{{"out_grad query key value output log_sum_exp mask", 6 + masks},
                        {"query_grad key_grad value_grad mask_grad", 3 + masks}};
     },
@@ -293,7 +349,21 @@ constexpr Op kAttentionBackwardOp = {
     Backward,
     Backward};
 
-OpList AttentionOperators() { return {&kAttentionOp, &kAttentionBackwardOp}; }
+constexpr Op kFusedAttentionOp = {
+    "FusedAttention",
+    "",
+    "Attention with the results of the operators that spell it out, NaN and infinity included. A "
+    "score is scale * query key^T + mask, or the mask's entry alone where the bool array keep is "
+    "false; such entries must be at most -1e30. keep is broadcast like the mask. Every value is "
+    "multiplied by its weight, even by 0. There is no backward operator.",
+    ParseFused,
+    FusedSignature,
+    [](Node& node) { node.OutputShapeIs(kOutput, OutputShape(node, kForwardInputs)); },
+    FusedTypes,
+    FusedForward,
+    FusedForward};
+
+OpList AttentionOperators() { return {&kAttentionOp, &kAttentionBackwardOp, &kFusedAttentionOp}; }
 
 DNNL_OPS_DEFINE_FUNCTION(DNNLAttentionForward, kAttentionOp)
 DNNL_OPS_DEFINE_FUNCTION(DNNLAttentionBackward, kAttentionBackwardOp)
