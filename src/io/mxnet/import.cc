@@ -1,9 +1,11 @@
 // From a symbol and its parameters to a graph for inference.
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <set>
 
 #include "base/lasting.h"
+#include "dnnl_ops/ops/pooling.h"
 #include "dnnl_ops/ops/softmax.h"
 #include "dnnl_ops/registry.h"
 #include "graph/source.h"
@@ -56,6 +58,7 @@ void RequireKnownOperators(const Symbol& symbol) {
 // The old softmax layers normalise over axis 1, the last axis, or all after the first.
 graph::Expansion OldSoftmax(const SymbolNode& node) {
   SoftmaxOutputParam param;
+  param.preserve_shape = true;
   if (node.op != "SoftmaxActivation") {
     param = ParamOf<SoftmaxOutputParam>(MakeAttrs("SoftmaxOutput", node.attributes));
   } else if (const auto mode = node.attributes.find("mode"); mode != node.attributes.end()) {
@@ -72,6 +75,45 @@ graph::Expansion OldSoftmax(const SymbolNode& node) {
                  : inputs[0];
     return Values{program.Reshape(
         program.Add("softmax", {rows}, {{"axis", param.multi_output ? "1" : "-1"}}), shape)};
+  };
+}
+
+// Zeros or -inf round the last two of four axes, by {top, bottom, left, right}.
+Value* Padded(Program& program, Value* x, const TShape& widths, const char* fill) {
+  if (std::count(widths.begin(), widths.end(), 0) == widths.ndim()) return x;
+  return program.Add(
+      "Pad", {x},
+      {{"mode", "constant"},
+       {"pad_width", StrCat(TShape{0, 0, 0, 0, widths[0], widths[1], widths[2], widths[3]})},
+       {"constant_value", fill}});
+}
+
+// Pooling_v1 pads with zeros, which count in a maximum, and always divides by the whole window.
+// The maximum of a window that lies past the padding is -inf.
+graph::Expansion OldPooling(const SymbolNode& node) {
+  const NodeAttrs attrs = MakeAttrs("Pooling", node.attributes);
+  return [attrs](Program& program, const Values& inputs) {
+    const auto& param = ParamOf<PoolingParam>(attrs);
+    Value* x = inputs[0];
+    std::vector<TShape> shapes{x->shape};
+    const TShape output = InferShape(attrs, &shapes)[0];
+    if (param.global_pool) return program.Add(attrs, {x});
+    Require(x->rank() == 4, "Pooling_v1 takes data of rank 4, not ", x->shape);
+    graph::Attributes attributes = attrs.dict;
+    if (param.pool_type == pool_enum::kAvgPooling)
+      attributes["divisor_override"] = StrCat(param.kernel.Size());
+    if (param.pool_type == pool_enum::kMaxPooling) {
+      const TShape pad = param.pad.ndim() > 0 ? param.pad : TShape{0, 0};
+      x = Padded(program, x, {pad[0], pad[0], pad[1], pad[1]}, "0");
+      const auto overhang = [&](int axis) -> dim_t {
+        const dim_t last =
+            (output[axis + 2] - 1) * (param.stride.ndim() > 0 ? param.stride[axis] : 1);
+        return last < x->shape[axis + 2] ? 0 : last + param.kernel[axis] - x->shape[axis + 2];
+      };
+      x = Padded(program, x, {0, overhang(0), 0, overhang(1)}, "-inf");
+      attributes.erase("pad");
+    }
+    return Values{program.Add("Pooling", {x}, attributes)};
   };
 }
 
@@ -152,6 +194,10 @@ class Importer {
     if (substitute != Substitutes().end() && substitute->second == "softmax") {
       Require(!arguments.empty(), "it has no input");
       return source_.AddNode(node.name, arguments, 1, OldSoftmax(node));
+    }
+    if (node.op == "Pooling_v1") {
+      Require(arguments.size() == 1, "it has ", arguments.size(), " inputs, but takes one");
+      return source_.AddNode(node.name, arguments, 1, OldPooling(node));
     }
     graph::Attributes attributes = node.attributes;
     if (symbol_.version < 905 && (node.op == "argmax" || node.op == "argmin") &&
