@@ -1,6 +1,6 @@
 """Wraps the places where MXNet's Python side sees what its extension interface hides.
 
-Each wrapper does nothing to a symbol without nodes of the plugin.
+Unless the backend is asked for, they do nothing to a symbol without nodes of the plugin.
 """
 
 import functools
@@ -23,6 +23,7 @@ def install() -> None:
     _wrap(mx.sym.Symbol, "_infer_shape_impl", _infer_shape_impl)
     _wrap(mx.sym.Symbol, "simple_bind", _take_shapes_by_keyword)
     _wrap(mx.sym.Symbol, "optimize_for", _optimize_for)
+    _wrap(mx.sym.Symbol, "get_backend_symbol", _get_backend_symbol)
     _wrap(mx.executor.Executor, "reshape", _take_shapes_by_keyword)
     _wrap(mx.executor.Executor, "__init__", _bind)
     _wrap(mx.executor.Executor, "forward", _forward)
@@ -86,6 +87,20 @@ def _optimize_for(
     return original(symbol, backend, args, aux, ctx, shape_dict, *rest, **options)
 
 
+def _get_backend_symbol(original: Method, symbol: mx.sym.Symbol, /, backend: str) -> object:
+    """MXNet's own does not ask an extension which nodes it takes, and so gives it none."""
+    return symbol.optimize_for(backend) if backend == "dnnl_ops" else original(symbol, backend)
+
+
+def _refuse_backend_variable(hazards: Hazards | None) -> None:
+    if hazards is None and os.environ.get("MXNET_SUBGRAPH_BACKEND") == "dnnl_ops":
+        raise Error(
+            "MXNET_SUBGRAPH_BACKEND=dnnl_ops would run nothing on dnnl_ops, since MXNet does not "
+            "pass it to an extension. Unset it, and call symbol.optimize_for('dnnl_ops', args, aux)"
+            " or block.hybridize(backend='dnnl_ops')"
+        )
+
+
 def _refuse_mode(hazards: Hazards, cause: str, remedy: str) -> None:
     if hazards.mode_dependent:
         names = ",".join(hazards.mode_dependent)
@@ -109,6 +124,7 @@ def _refuse_sums_in_place(hazards: Hazards, plans_memory: bool) -> None:
 def _bind(original: Method, executor: mx.executor.Executor, /, *arguments: object) -> None:
     original(executor, *arguments)
     executor._dnnl_hazards = find_hazards(executor._symbol)
+    _refuse_backend_variable(executor._dnnl_hazards)
     executor._dnnl_is_train = mx.autograd.is_training()
 
 
@@ -165,6 +181,7 @@ class CachedOp(mx.nd.CachedOp):  # type: ignore[misc]
         if self._hazards and "static_shape" in self._flags:
             sym = _between_copies(sym, options.get("data_indices"))
         super().__init__(sym, list(options.items()))
+        _refuse_backend_variable(self._hazards)
         states = set(sym.list_auxiliary_states())
         self._modified = {index for index, name in enumerate(sym.list_inputs()) if name in states}
 

@@ -67,6 +67,17 @@ def test_exported_network_loads_as_block_and_as_executor(tmp_path):
     assert_close(executor.forward(data=larger)[0], theirs(larger))
 
 
+def test_get_backend_symbol_partitions():
+    plain = mx.sym.relu(mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=5, name="fc"))
+    arrays = {"x": normal(2, 3), "fc_weight": normal(5, 3), "fc_bias": normal(5)}
+    symbol = plain.get_backend_symbol("dnnl_ops")
+    assert operators_of(symbol) == ["_dnnl_subgraph"]
+    with library_log() as lines:
+        ours = symbol.bind(mx.cpu(), arrays).forward()[0]
+    assert any("FusedFullyConnected" in line for line in lines)
+    assert_close(ours, plain.bind(mx.cpu(), arrays).forward()[0])
+
+
 def test_other_operators_stay_between_subgraphs_whatever_their_names():
     x, weight = mx.sym.var("x"), mx.sym.var("weight")
 

@@ -39,6 +39,19 @@ def test_another_mode_than_the_executor_was_bound_in(name, attributes):
             executor.forward()
 
 
+def test_the_backend_variable_says_what_to_call(monkeypatch):
+    monkeypatch.setenv("MXNET_SUBGRAPH_BACKEND", "dnnl_ops")
+    symbol, x = mx.sym.exp(mx.sym.var("x")), normal(3)
+    for run in (
+        lambda: symbol.simple_bind(mx.cpu(), x=(3,)),
+        lambda: symbol.bind(mx.cpu(), [x]),
+        lambda: mx.nd.CachedOp(symbol),
+    ):
+        with pytest.raises(dnnl_ops.Error, match=r"SUBGRAPH_BACKEND.*optimize_for.*hybridize"):
+            run()
+    assert_close(partitioned(symbol).bind(mx.cpu(), [x]).forward()[0], x.exp())
+
+
 def test_a_mode_that_static_shape_would_miss():
     network, _ = small_pair(static_alloc=True, static_shape=True)
     for scope in (mx.autograd.train_mode(), mx.autograd.record(train_mode=False)):
