@@ -1,8 +1,6 @@
 // The forward pass and the data gradient, which share their kernels.
 #include "primitive/convolution.h"
 
-#include <algorithm>
-
 #include "base/element_type.h"
 #include "kernels/conv/depthwise/depthwise.h"
 #include "kernels/conv/direct.h"
@@ -13,7 +11,6 @@
 #include "kernels/conv/winograd/choice.h"
 #include "kernels/conv/winograd/correlate.h"
 #include "primitive/cache.h"
-#include "primitive/elements.h"
 #include "primitive/matmul.h"
 #include "primitive/reorder.h"
 #include "runtime/log.h"
@@ -52,18 +49,6 @@ CorrelationArgs Float32Args(const void* in, const Weights& weights, const void* 
           epilogue};
 }
 
-template <typename Plan>
-void PackAndRun(const Plan& plan, const float* kept, CorrelationArgs args) {
-  Scratch scratch;
-  args.packed = kept;
-  if (kept == nullptr) {
-    float* packed = scratch.Take<float>(plan.PackedFloats());
-    plan.Pack(args.weights, packed);
-    args.packed = packed;
-  }
-  plan.Run(args);
-}
-
 // What else a plan's pack depends on.
 template <typename Plan>
 int64_t PackVariant(const Plan& /*plan*/) {
@@ -85,11 +70,22 @@ class Packed : public Correlate {
             kKind, target.isa, plan_.PackedFloats(),
             {static_cast<int64_t>(pass.direction), pass.shape.groups, PackVariant(plan_)})) {}
 
+  const Plan& plan() const { return plan_; }
+  // The kept pack, or else a new one in `scratch`.
+  const float* PackOf(const Weights& weights, Scratch& scratch) const {
+    const auto pack = [&](float* to) { plan_.Pack(static_cast<const float*>(weights.data), to); };
+    if (const float* kept = KeptPack(weights, format_, pack)) return kept;
+    float* packed = scratch.Take<float>(plan_.PackedFloats());
+    pack(packed);
+    return packed;
+  }
+
   void Run(const void* in, const Weights& weights, const void* bias, void* out,
            const Epilogue& epilogue) const override {
-    const CorrelationArgs args = Float32Args(in, weights, bias, out, epilogue);
-    PackAndRun(plan_, KeptPack(weights, format_, [&](float* to) { plan_.Pack(args.weights, to); }),
-               args);
+    CorrelationArgs args = Float32Args(in, weights, bias, out, epilogue);
+    Scratch scratch;
+    args.packed = PackOf(weights, scratch);
+    plan_.Run(args);
   }
   size_t bytes() const override { return sizeof(*this) + plan_.bytes(); }
 
@@ -105,15 +101,19 @@ class Paired final : public Packed<Plan, kKind> {
   bool takes_bfloat16() const override { return true; }
 };
 
+// Winograd's algorithm where it is accurate (winograd/screen.h), and the direct kernel elsewhere.
+// A kept pack starts with the channels' weights, and then has the filters of each phase.
 class Winograd final : public Correlate {
  public:
-  Winograd(Correlation correlation, const std::vector<conv::winograd::Tiling>& tilings,
-           Target target)
-      : correlation_(std::move(correlation)), direct_(correlation_, false, target) {
+  Winograd(const Pass& pass, const std::vector<conv::winograd::Tiling>& tilings, Target target)
+      : correlation_(pass.AsCorrelation()),
+        direct_(pass, target, correlation_, false),
+        isa_(target.isa) {
     std::vector<int64_t> details{correlation_.backward ? 1 : 0, correlation_.groups};
-    int64_t floats = 0;
+    int64_t floats = HeaderFloats();
     for (const conv::winograd::Tiling& tiling : tilings) {
       floats += phases_.emplace_back(correlation_, tiling, target).PackedFloats();
+      flag_count_ += phases_.back().FlagCount();
       tiling.DescribeFilters(&details);
     }
     format_ = MakePackFormat(PackKind::kWinograd, target.isa, floats, details);
@@ -122,14 +122,27 @@ class Winograd final : public Correlate {
   void Run(const void* in, const Weights& weights, const void* bias, void* out,
            const Epilogue& epilogue) const override {
     CorrelationArgs args = Float32Args(in, weights, bias, out, epilogue);
-    args.packed = KeptPack(weights, format_, [&](float* to) {
-      for (const conv::winograd::Correlate& phase : phases_) {
-        phase.Pack(args.weights, to);
-        to += phase.PackedFloats();
-      }
-    });
-    if (epilogue.sum == out) return RunOverSum(args);
-    if (!RunPhases(args)) RunDirect(args);
+    Scratch scratch;
+    const float* header = KeptPack(weights, format_, [&](float* to) { Pack(args.weights, to); });
+    if (header != nullptr) {
+      args.packed = header + HeaderFloats();
+    } else {
+      float* fresh = scratch.Take<float>(HeaderFloats());
+      WriteHeader(args.weights, fresh);
+      header = fresh;
+    }
+    if (header[0] == kUnsuited) {
+      NoteKernel("direct, for weights that need exact sums");
+      return direct_.Run(in, weights, bias, out, epilogue);
+    }
+    bool* uneven = scratch.Take<bool>(flag_count_);
+    if (!RunEvenTiles(args, header, uneven)) return;
+    NoteKernel("direct, for uneven tiles");
+    args.packed = direct_.PackOf(weights, scratch);
+    for (const conv::winograd::Correlate& phase : phases_) {
+      phase.RunUneven(direct_.plan(), args, uneven);
+      uneven += phase.FlagCount();
+    }
   }
 
   size_t bytes() const override {
@@ -137,52 +150,41 @@ class Winograd final : public Correlate {
   }
 
  private:
-  bool RunPhases(CorrelationArgs args) const {
-    bool finite = true;
+  // In place of the first channel's weight. No filters follow it.
+  static constexpr float kUnsuited = -1;
+
+  int64_t HeaderFloats() const { return RoundUp(correlation_.InChannels(), 16); }
+
+  void WriteHeader(const float* weights, float* to) const {
+    if (!conv::winograd::WeighChannels(correlation_, weights, isa_, to)) to[0] = kUnsuited;
+  }
+
+  void Pack(const float* weights, float* to) const {
+    WriteHeader(weights, to);
+    if (to[0] == kUnsuited) return;
+    to += HeaderFloats();
     for (const conv::winograd::Correlate& phase : phases_) {
-      finite &= phase.Run(args);
+      phase.Pack(weights, to);
+      to += phase.PackedFloats();
+    }
+  }
+
+  // Returns whether it left any tile out.
+  bool RunEvenTiles(CorrelationArgs args, const float* channel_weights, bool* uneven) const {
+    bool any_uneven = false;
+    for (const conv::winograd::Correlate& phase : phases_) {
+      any_uneven |= phase.Run(args, channel_weights, uneven);
+      uneven += phase.FlagCount();
       if (args.packed != nullptr) args.packed += phase.PackedFloats();
     }
-    return finite;
+    return any_uneven;
   }
-
-  void RunDirect(const CorrelationArgs& args) const {
-    NoteKernel("direct, after a value that is not finite");
-    PackAndRun(direct_, nullptr, args);
-  }
-
-  // The sum is gone once a result is stored, so there can be no fresh start. But a cell whose
-  // result is not finite keeps its sum, and only those cells are taken from the direct kernel.
-  void RunOverSum(CorrelationArgs args) const {
-    const Activation* function = args.epilogue.function();
-    if (function != nullptr) args.epilogue.activation = nullptr;
-    if (!RunPhases(args)) Repair(args);
-    if (function == nullptr) return;
-    ParallelForElements(OutputFloats(), OutputFloats(), [&](int64_t begin, int64_t end) {
-      function->Apply(args.out + begin, 1, end - begin, 0);
-    });
-  }
-
-  void Repair(const CorrelationArgs& args) const {
-    Scratch scratch;
-    CorrelationArgs direct = args;
-    direct.out = scratch.Take<float>(OutputFloats());
-    RunDirect(direct);
-    // Run again over zeros, with all results clamped to 1, it marks the cells that it has finished.
-    const Activation to_one{nullptr, 1, 1, true, {1, 1}};
-    float* finished = scratch.Take<float>(OutputFloats());
-    std::fill_n(finished, OutputFloats(), 0.0f);
-    RunPhases({args.in, args.weights, args.packed, nullptr, finished, {finished, &to_one}});
-    for (int64_t i = 0; i < OutputFloats(); ++i) {
-      if (finished[i] == 0) args.out[i] = direct.out[i];
-    }
-  }
-
-  int64_t OutputFloats() const { return correlation_.OutputFloats(); }
 
   Correlation correlation_;
   std::vector<conv::winograd::Correlate> phases_;
-  conv::Direct direct_;
+  Packed<conv::Direct, PackKind::kDirect> direct_;
+  Isa isa_;
+  int64_t flag_count_ = 0;
   PackFormat format_;
 };
 
@@ -251,11 +253,10 @@ Attempt<Correlate> TryAmx(const Pass& pass, Target target) {
 Attempt<Correlate> TryWinograd(const Pass& pass, Target target) {
   using conv::winograd::Task;
   if (pass.math == MathMode::kStrict) return "strict math";
-  Correlation correlation = pass.AsCorrelation();
   const Task task = pass.keeps_packs != 0 ? Task::kKeptFilters : Task::kFreshFilters;
-  const auto tilings = ChooseTilings(correlation, task, target.isa, CanPair(pass, target));
+  const auto tilings = ChooseTilings(pass.AsCorrelation(), task, target.isa, CanPair(pass, target));
   if (tilings.empty()) return "it would not be faster";
-  return std::make_unique<Winograd>(std::move(correlation), tilings, target);
+  return std::make_unique<Winograd>(pass, tilings, target);
 }
 
 Attempt<Correlate> TryPairedDirect(const Pass& pass, Target target) {

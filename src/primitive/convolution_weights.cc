@@ -54,12 +54,12 @@ Attempt<WeightGradient> Accept(Plan plan) {
   return std::make_unique<Float32<Plan>>(std::move(plan));
 }
 
-// For a plan that would spread a value that is not finite, and says so.
+// For a plan that finds out from the values whether it gives the right sums.
 template <typename Plan>
 struct WithFallback {
   void Run(const conv::WeightGradientArgs& args) const {
     if (quick.Run(args)) return;
-    NoteKernel("patches-weights, after a value that is not finite");
+    NoteKernel("patches-weights, for values that need the textbook's sums");
     direct.Run(args);
   }
 

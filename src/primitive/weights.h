@@ -26,7 +26,7 @@ struct PackFormat {
 class PackStore {
  public:
   // The pack in `format`, made by fill(memory) unless a fresh one is at hand. It is aligned to a
-  // cache line, and stays valid while this object lives. A call asks for one format at most.
+  // cache line, and stays valid until this object is asked again or ends.
   virtual const void* Get(const PackFormat& format, const std::function<void(void*)>& fill) = 0;
 
  protected:

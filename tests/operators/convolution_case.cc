@@ -34,13 +34,38 @@ Links LinksOf(const Geometry& geometry) {
   return links;
 }
 
-// The three passes are the derivatives of one sum, of src * weight * dst over all links: each of
-// these members is computed from the other two arrays.
-struct Passes {
-  Tensor src;
-  Tensor weight;
-  Tensor dst;
-};
+void AddBias(Random& random, Call* forward, Call* backward) {
+  Expected& y = forward->outputs[0];
+  const Tensor& dy = backward->inputs[0];
+  const dim_t channels = dy.shape[1];
+  const dim_t pixels = dy.shape.ProdShape(2, dy.shape.ndim());
+  Tensor bias = random.Normal({channels});
+  if (TypeSize(random.dtype()) == 2 && random.OneIn(2)) bias.dtype = kFloat32;
+  Tensor dbias(bias.shape, 0.0);
+  dbias.dtype = bias.dtype;
+  for (dim_t plane = 0; plane < dy.shape[0] * channels; ++plane) {
+    for (dim_t i = plane * pixels; i < (plane + 1) * pixels; ++i) {
+      y.tensor[i] += bias[plane % channels];
+      dbias[plane % channels] += dy[i];
+    }
+  }
+  backward->outputs.push_back(SumOfProducts(dbias, dy.shape[0] * pixels));
+  forward->inputs.push_back(bias);
+  backward->inputs.push_back(bias);
+}
+
+// Over all channels, or over one group's.
+void ZeroRegions(Random& random, dim_t groups, Tensor* tensor) {
+  const dim_t width = tensor->shape[1] / groups;
+  for (dim_t left = random.Int(1, 3); left > 0; --left) {
+    const auto box = random.OneIn(2)
+                         ? DrawBox(random, tensor->shape, 0, groups * width)
+                         : DrawBox(random, tensor->shape, random.Int(0, groups - 1) * width, width);
+    for (const dim_t at : box) (*tensor)[at] = 0;
+  }
+}
+
+}  // namespace
 
 Passes Reference(const Geometry& geometry, const Tensor& src, const Tensor& weight,
                  const Tensor& dst) {
@@ -72,24 +97,17 @@ Passes Reference(const Geometry& geometry, const Tensor& src, const Tensor& weig
   return passes;
 }
 
-void AddBias(Random& random, Call* forward, Call* backward) {
-  Expected& y = forward->outputs[0];
-  const Tensor& dy = backward->inputs[0];
-  const dim_t channels = dy.shape[1];
-  const dim_t pixels = dy.shape.ProdShape(2, dy.shape.ndim());
-  Tensor bias = random.Normal({channels});
-  if (TypeSize(random.dtype()) == 2 && random.OneIn(2)) bias.dtype = kFloat32;
-  Tensor dbias(bias.shape, 0.0);
-  dbias.dtype = bias.dtype;
-  for (dim_t plane = 0; plane < dy.shape[0] * channels; ++plane) {
-    for (dim_t i = plane * pixels; i < (plane + 1) * pixels; ++i) {
-      y.tensor[i] += bias[plane % channels];
-      dbias[plane % channels] += dy[i];
-    }
+std::vector<dim_t> DrawBox(Random& random, const TShape& shape, dim_t first_channel,
+                           dim_t channels) {
+  const TShape strides = PlainStrides(shape);
+  TShape box = {1, channels};
+  dim_t start = random.Int(0, shape[0] - 1) * strides[0] + first_channel * strides[1];
+  for (int axis = 2; axis < shape.ndim(); ++axis) {
+    const dim_t length = random.Int(1, shape[axis]);
+    box.push_back(length);
+    start += random.Int(0, shape[axis] - length) * strides[axis];
   }
-  backward->outputs.push_back(SumOfProducts(dbias, dy.shape[0] * pixels));
-  forward->inputs.push_back(bias);
-  backward->inputs.push_back(bias);
+  return Offsets(box, strides, start);
 }
 
 Attributes AttributesOf(Random& random, const Geometry& geometry, bool transposed, bool has_bias) {
@@ -126,8 +144,6 @@ Attributes AttributesOf(Random& random, const Geometry& geometry, bool transpose
   return attributes;
 }
 
-}  // namespace
-
 Tensor Convolve(const Geometry& geometry, const Tensor& src, const Tensor& weight) {
   return Reference(geometry, src, weight, Tensor(geometry.DstShape(), 0.0)).dst;
 }
@@ -140,6 +156,10 @@ Case ConvolutionCase(Random& random, const Geometry& geometry, bool transposed,
   const bool poison_dst = data == ConvolutionData::kNonFinite && random.OneIn(2);
   if (poison_dst) random.Poison(&dst);
   if (data == ConvolutionData::kNonFinite && (!poison_dst || random.OneIn(2))) random.Poison(&src);
+  if (data == ConvolutionData::kZeroRegions) {
+    ZeroRegions(random, geometry.groups, &src);
+    ZeroRegions(random, geometry.groups, &dst);
+  }
 
   Passes passes = Reference(geometry, src, weight, dst);
   const Expected to_src =
@@ -170,7 +190,7 @@ Case ConvolutionCase(Random& random, const Geometry& geometry, bool transposed,
                       {dst, src, weight},
                       {to_src, dweight}}};
   if (has_bias) AddBias(random, &made.forward, &*made.backward);
-  made.differentiable = data == ConvolutionData::kFinite;
+  made.differentiable = data != ConvolutionData::kNonFinite;
   return made;
 }
 

@@ -46,10 +46,26 @@ struct Geometry {
   dim_t Products() const { return DstShape().Size() * src_channels * Taps(); }
 };
 
+// The three passes are the derivatives of one sum, of src * weight * dst over all links: each of
+// these members is computed from the other two arrays.
+struct Passes {
+  Tensor src;
+  Tensor weight;
+  Tensor dst;
+};
+Passes Reference(const Geometry& geometry, const Tensor& src, const Tensor& weight,
+                 const Tensor& dst);
+
+// The positions in a random box of the pixels of one image, over `channels`.
+std::vector<dim_t> DrawBox(Random& random, const TShape& shape, dim_t first_channel,
+                           dim_t channels);
+
+Attributes AttributesOf(Random& random, const Geometry& geometry, bool transposed, bool has_bias);
+
 // The reference of the forward pass, without a bias.
 Tensor Convolve(const Geometry& geometry, const Tensor& src, const Tensor& weight);
 
-enum class ConvolutionData { kFinite, kNonFinite };
+enum class ConvolutionData { kFinite, kNonFinite, kZeroRegions };
 
 // Forward and backward of a Convolution or, if `transposed`, of a Deconvolution.
 Case ConvolutionCase(Random& random, const Geometry& geometry, bool transposed,

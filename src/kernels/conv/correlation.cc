@@ -1,5 +1,6 @@
 #include "kernels/conv/correlation.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace dnnl_ops::conv {
@@ -53,6 +54,15 @@ Correlation::Correlation(const ConvShape& shape, Direction direction)
       for (const Sweep& width : sweeps[2]) phases.push_back({{depth, height, width}});
     }
   }
+}
+
+int64_t OffsetOfZeros(const float* in, int64_t floats, Scratch& scratch) {
+  // With one more on each side, since pairs of bfloat16 need not be aligned as floats are.
+  float* zeros = scratch.Take<float>(floats + 2);
+  std::fill_n(zeros, floats + 2, 0.0f);
+  return static_cast<int64_t>(reinterpret_cast<uintptr_t>(zeros + 1) -
+                              reinterpret_cast<uintptr_t>(in)) /
+         int64_t{sizeof(float)};
 }
 
 }  // namespace dnnl_ops::conv

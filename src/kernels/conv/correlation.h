@@ -11,6 +11,7 @@
 #include "kernels/conv/shape.h"
 #include "kernels/epilogue.h"
 #include "kernels/gemm/pack.h"
+#include "runtime/scratch.h"
 
 namespace dnnl_ops::conv {
 
@@ -66,6 +67,26 @@ struct GridCursor {
   Triple at;
 };
 
+// Outputs of a phase that lie side by side in one row.
+struct PixelRun {
+  int64_t image;
+  Triple at;
+  int64_t count;
+};
+
+struct PixelRuns {
+  const PixelRun* begin() const { return first; }
+  const PixelRun* end() const { return first + count; }
+  int64_t Pixels() const {
+    int64_t pixels = 0;
+    for (const PixelRun& run : *this) pixels += run.count;
+    return pixels;
+  }
+
+  const PixelRun* first;
+  int64_t count;
+};
+
 inline int64_t FlatIndex(const Triple& size, int64_t image, int64_t d, int64_t h, int64_t w) {
   return ((image * size[0] + d) * size[1] + h) * size[2] + w;
 }
@@ -90,6 +111,7 @@ struct Correlation {
   size_t bytes() const { return phases.capacity() * sizeof(Phase); }
   int64_t InChannels() const { return groups * in_per_group; }
   int64_t OutChannels() const { return groups * out_per_group; }
+  int64_t InputFloats() const { return InChannels() * FlatIndex(in_size, batch, 0, 0, 0); }
   int64_t OutputFloats() const { return OutChannels() * FlatIndex(out_size, batch, 0, 0, 0); }
   int64_t Taps() const { return filter_size[0] * filter_size[1] * filter_size[2]; }
   // The index within the filter of a phase's tap.
@@ -97,9 +119,9 @@ struct Correlation {
     return FlatIndex(filter_size, 0, phase.axes[0].Tap(d), phase.axes[1].Tap(h),
                      phase.axes[2].Tap(w));
   }
-  int64_t OutputPixel(const Phase& phase, const GridCursor& cursor) const {
-    return FlatIndex(out_size, cursor.image, phase.axes[0].Output(cursor.at[0]),
-                     phase.axes[1].Output(cursor.at[1]), phase.axes[2].Output(cursor.at[2]));
+  int64_t OutputPixel(const Phase& phase, int64_t image, const Triple& at) const {
+    return FlatIndex(out_size, image, phase.axes[0].Output(at[0]), phase.axes[1].Output(at[1]),
+                     phase.axes[2].Output(at[2]));
   }
   // The position of tap 0 in the plain weights. Channels count within the group.
   int64_t WeightOffset(int64_t group, int64_t in, int64_t out) const {
@@ -125,6 +147,10 @@ struct Correlation {
   Triple filter_size{};
   std::vector<Phase> phases;
 };
+
+// Takes `floats` zeros for kernels to read in place of padding, and says how far they lie from
+// `in`.
+int64_t OffsetOfZeros(const float* in, int64_t floats, Scratch& scratch);
 
 // `packed` is what the plan's Pack made, or null. `bias` may be null.
 struct CorrelationArgs {

@@ -1,7 +1,5 @@
 #include "kernels/conv/direct.h"
 
-#include <cstring>
-
 #include "kernels/conv/pairs.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
@@ -32,17 +30,17 @@ int64_t ChooseChunkDepth(const Correlation& c) {
   return Min(c.in_per_group, RoundUp(EvenChunk(c.in_per_group, most), 16));
 }
 
-void Activate(const Activation& function, const Correlation& c, const Phase& phase, Range pixels,
-              Range channels, float* out) {
-  const Sweep& width = phase.axes[2];
+PixelRuns RunsOf(const Phase& phase, Range pixels, Scratch& scratch) {
+  const int64_t width = phase.axes[2].count;
+  auto* runs = scratch.Take<PixelRun>(pixels.size() / width + 2);
+  int64_t count = 0;
   GridCursor cursor(phase.Counts(), pixels.begin);
-  for (int64_t left = pixels.size(); left > 0;) {
-    const int64_t count = Min(left, width.count - cursor.at[2]);
-    function.Apply(out + c.OutChannels() * c.OutputPixel(phase, cursor) + channels.begin, count,
-                   channels.size(), width.out_step * c.OutChannels());
-    cursor.Advance(count);
-    left -= count;
+  for (int64_t left = pixels.size(); left > 0; ++count) {
+    runs[count] = {cursor.image, cursor.at, Min(left, width - cursor.at[2])};
+    cursor.Advance(runs[count].count);
+    left -= runs[count].count;
   }
+  return {runs, count};
 }
 
 }  // namespace
@@ -87,7 +85,7 @@ void Direct::Pack(const float* weights, float* packed) const {
   });
 }
 
-void Direct::FillTable(const Phase& phase, Range pixels, const brgemm::PanelKernel& kernel,
+void Direct::FillTable(const Phase& phase, PixelRuns runs, const brgemm::PanelKernel& kernel,
                        int64_t zeros_offset, Table* table) const {
   const Correlation& c = correlation_;
   const auto& [depth, height, width] = phase.axes;
@@ -107,37 +105,36 @@ void Direct::FillTable(const Phase& phase, Range pixels, const brgemm::PanelKern
   }
 
   // First each pixel's place, row by row.
-  Place* places = scratch.Take<Place>(pixels.size());
+  const int64_t pixels = runs.Pixels();
+  Place* places = scratch.Take<Place>(pixels);
   const auto clear_of_padding = [&](int axis, int64_t corner) {
     return corner >= 0 &&
            corner + (phase.axes[axis].taps - 1) * phase.axes[axis].dilation < c.in_size[axis];
   };
-  GridCursor cursor(phase.Counts(), pixels.begin);
-  for (int64_t done = 0; done < pixels.size();) {
-    Place place{{depth.Input(cursor.at[0]), height.Input(cursor.at[1]), width.Input(cursor.at[2])},
+  int64_t done = 0;
+  for (const PixelRun& run : runs) {
+    Place place{{depth.Input(run.at[0]), height.Input(run.at[1]), width.Input(run.at[2])},
                 0,
-                c.OutChannels() * c.OutputPixel(phase, cursor),
+                c.OutChannels() * c.OutputPixel(phase, run.image, run.at),
                 false};
-    place.in = channels * FlatIndex(c.in_size, cursor.image, place.corner[0], place.corner[1],
-                                    place.corner[2]);
+    place.in = channels *
+               FlatIndex(c.in_size, run.image, place.corner[0], place.corner[1], place.corner[2]);
     const bool clear_row =
         clear_of_padding(0, place.corner[0]) && clear_of_padding(1, place.corner[1]);
-    const int64_t count = Min(pixels.size() - done, width.count - cursor.at[2]);
     const int64_t stride = width.in_stride;
     const int64_t out_step = width.out_step * c.OutChannels();
     const int64_t clear_end =
         clear_row ? Max(0, c.in_size[2] - (width.taps - 1) * width.dilation) : 0;
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = 0, count = run.count; i < count; ++i) {
       place.clear = Inside(place.corner[2], clear_end);
       places[done++] = place;
       place.corner[2] += stride;
       place.in += stride * channels;
       place.out += out_step;
     }
-    cursor.Advance(count);
   }
 
-  const brgemm::RowTiles tiles(pixels.size(), kernel.most_rows());
+  const brgemm::RowTiles tiles(pixels, kernel.most_rows());
   int64_t* next = table->words;
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
     if (tile == tiles.taller) table->low_tiles = next;
@@ -182,100 +179,99 @@ void Direct::FillTable(const Phase& phase, Range pixels, const brgemm::PanelKern
   }
 }
 
-// A unit is one panel of one group.
-void Direct::RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks,
-                      Range units) const {
+void Direct::RunPixels(const CorrelationArgs& args, const Phase& phase, PixelRuns runs,
+                       Range units) const {
   const Correlation& c = correlation_;
   const int64_t count = panels_.count();
-  const bool far_input = ComesFromMemory(c.InChannels() * FlatIndex(c.in_size, c.batch, 0, 0, 0));
+  const bool far_input = ComesFromMemory(c.InputFloats());
   Scratch scratch;
-  // With one more on each side, since pairs need not be aligned as floats are.
-  float* zeros = scratch.Take<float>(c.InChannels() + 2);
-  std::memset(zeros, 0, (c.InChannels() + 2) * sizeof(float));
-  const int64_t zeros_offset = static_cast<int64_t>(reinterpret_cast<uintptr_t>(zeros + 1) -
-                                                    reinterpret_cast<uintptr_t>(args.in)) /
-                               int64_t{sizeof(float)};
+  const int64_t zeros_offset = OffsetOfZeros(args.in, c.InChannels(), scratch);
+  const int64_t pixels = runs.Pixels();
+  // The last panel needs a table of its own if its width differs.
+  Table tables[2] = {};
+  const auto table_for = [&](const brgemm::PanelKernel& kernel) -> const Table& {
+    Table& table = tables[kernel.width() == panels_.usual_width() ? 0 : 1];
+    if (table.words == nullptr) {
+      table.words = scratch.Take<int64_t>(2 * pixels * (phase.Taps() + 1));
+      FillTable(phase, runs, kernel, zeros_offset, &table);
+    }
+    return table;
+  };
 
-  for (const Phase& phase : c.phases) {
-    const Range pixels = EvenPart(c.batch * phase.Pixels(), blocks, block);
-    if (pixels.size() == 0) continue;
-    // The last panel needs a table of its own if its width differs.
-    Scratch phase_scratch;
-    Table tables[2] = {};
-    const auto table_for = [&](const brgemm::PanelKernel& kernel) -> const Table& {
-      Table& table = tables[kernel.width() == panels_.usual_width() ? 0 : 1];
-      if (table.words == nullptr) {
-        table.words = phase_scratch.Take<int64_t>(2 * pixels.size() * (phase.Taps() + 1));
-        FillTable(phase, pixels, kernel, zeros_offset, &table);
-      }
-      return table;
+  ForEachOuter(units.begin, units.end, count, [&](int64_t group, Range panels) {
+    const auto weights = [&](int64_t panel, int64_t chunk) {
+      return args.packed + ChunkOffset(group, panel, chunk);
     };
-
-    ForEachOuter(units.begin, units.end, count, [&](int64_t group, Range panels) {
-      const auto weights = [&](int64_t panel, int64_t chunk) {
-        return args.packed + ChunkOffset(group, panel, chunk);
-      };
-      for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
-        const int64_t in = chunk * chunk_depth_;
-        const bool last_chunk = chunk + 1 == chunks_;
-        for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-          const brgemm::PanelKernel& kernel = panels_[panel];
-          const Table& table = table_for(kernel);
-          const int64_t out = group * c.out_per_group + panels_.Begin(panel);
-          brgemm::TileArgs tile{args.in + group * c.in_per_group + in,
-                                0,
-                                weights(panel, chunk),
-                                kernel.width(),
-                                args.out + out,
-                                0,
-                                Min(chunk_depth_, c.in_per_group - in)};
-          tile.bias = in == 0 && args.bias != nullptr ? args.bias + out : nullptr;
-          tile.accumulate = in > 0 || args.epilogue.sum != nullptr ? 1 : 0;
-          tile.addend_distance = in == 0 ? args.epilogue.SumDistance(args.out) : 0;
-          tile.bounds = last_chunk ? args.epilogue.bounds() : nullptr;
-          tile.table = table.words;
-          tile.prefetch = panel + 1 < panels.end ? weights(panel + 1, chunk)
-                          : !last_chunk          ? weights(panels.begin, chunk + 1)
-                                                 : weights(panels.end < count ? panels.end : 0, 0);
-          if (panel == panels.begin && far_input) {
-            tile.a_ahead = kernel.most_rows() * phase.axes[2].in_stride * c.InChannels();
-          }
-
-          kernel.RunRows(tile, brgemm::RowTiles(pixels.size(), kernel.most_rows()),
-                         c.Taps() * RowsPerTap() * kernel.width() / Max(1, phase.Taps()),
-                         table.low_tiles);
+    for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
+      const int64_t in = chunk * chunk_depth_;
+      const bool last_chunk = chunk + 1 == chunks_;
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        const brgemm::PanelKernel& kernel = panels_[panel];
+        const Table& table = table_for(kernel);
+        const int64_t out = group * c.out_per_group + panels_.Begin(panel);
+        brgemm::TileArgs tile{args.in + group * c.in_per_group + in,
+                              0,
+                              weights(panel, chunk),
+                              kernel.width(),
+                              args.out + out,
+                              0,
+                              Min(chunk_depth_, c.in_per_group - in)};
+        tile.bias = in == 0 && args.bias != nullptr ? args.bias + out : nullptr;
+        tile.accumulate = in > 0 || args.epilogue.sum != nullptr ? 1 : 0;
+        tile.addend_distance = in == 0 ? args.epilogue.SumDistance(args.out) : 0;
+        tile.bounds = last_chunk ? args.epilogue.bounds() : nullptr;
+        tile.table = table.words;
+        tile.prefetch = panel + 1 < panels.end ? weights(panel + 1, chunk)
+                        : !last_chunk          ? weights(panels.begin, chunk + 1)
+                                               : weights(panels.end < count ? panels.end : 0, 0);
+        if (panel == panels.begin && far_input) {
+          tile.a_ahead = kernel.most_rows() * phase.axes[2].in_stride * c.InChannels();
         }
+
+        kernel.RunRows(tile, brgemm::RowTiles(pixels, kernel.most_rows()),
+                       c.Taps() * RowsPerTap() * kernel.width() / Max(1, phase.Taps()),
+                       table.low_tiles);
       }
-    });
-    if (const Activation* function = args.epilogue.function()) {
-      const auto channel = [&](int64_t unit) {
-        return unit / count * c.out_per_group + panels_.Begin(unit % count);
-      };
-      Activate(*function, c, phase, pixels, {channel(units.begin), channel(units.end)}, args.out);
+    }
+  });
+  if (const Activation* function = args.epilogue.function()) {
+    const auto channel = [&](int64_t unit) {
+      return unit / count * c.out_per_group + panels_.Begin(unit % count);
+    };
+    const Range channels{channel(units.begin), channel(units.end)};
+    for (const PixelRun& run : runs) {
+      function->Apply(
+          args.out + c.OutChannels() * c.OutputPixel(phase, run.image, run.at) + channels.begin,
+          run.count, channels.size(), phase.axes[2].out_step * c.OutChannels());
     }
   }
 }
 
+// A block's inputs stay in L2 while the panels pass.
+int64_t Direct::MostBlockPixels() const {
+  const auto& [depth, height, width] = correlation_.phases.front().axes;
+  const int64_t bytes_per_pixel = correlation_.InChannels() * int64_t{sizeof(float)} *
+                                  width.in_stride * Min(height.in_stride, Max(1, height.taps));
+  return Clamp(HostCpu().l2_bytes * 2 / 5 / bytes_per_pixel, kLeastBlockPixels, kMostBlockPixels);
+}
+
 void Direct::Run(const CorrelationArgs& args) const {
   const Correlation& c = correlation_;
-  const Phase& largest = c.phases.front();
-  const int64_t pixels = c.batch * largest.Pixels();
+  const int64_t pixels = c.batch * c.phases.front().Pixels();
   const int64_t units = c.groups * panels_.count();
-  // A block's inputs stay in L2 while the panels pass. The blocks depend on the shape alone, since
-  // a tile's rows decide which taps it skips.
-  const int64_t bytes_per_pixel = c.InChannels() * int64_t{sizeof(float)} *
-                                  largest.axes[2].in_stride *
-                                  Min(largest.axes[1].in_stride, Max(1, largest.axes[1].taps));
-  const int64_t most_pixels =
-      Clamp(HostCpu().l2_bytes * 2 / 5 / bytes_per_pixel, kLeastBlockPixels, kMostBlockPixels);
-  // With few panels, threads need an even number of blocks to share.
-  const int64_t least_blocks = CeilDiv(pixels, most_pixels);
+  // The blocks depend on the shape alone, since a tile's rows decide which taps it skips. With few
+  // panels, threads need an even number of blocks to share.
+  const int64_t least_blocks = CeilDiv(pixels, MostBlockPixels());
   const int64_t blocks = units < 4 && pixels >= 16 ? RoundUp(least_blocks, 2) : least_blocks;
+  const auto run_block = [&](int64_t block, Range own) {
+    for (const Phase& phase : c.phases) {
+      const Range part = EvenPart(c.batch * phase.Pixels(), blocks, block);
+      Scratch scratch;
+      if (part.size() > 0) RunPixels(args, phase, RunsOf(phase, part, scratch), own);
+    }
+  };
   BalancedFor(blocks * units, (pixels + 4) * (PackedFloats() + 128) / 16, Min(units, 4),
-              [&](int64_t begin, int64_t end) {
-                ForEachOuter(begin, end, units,
-                             [&](int64_t block, Range own) { RunBlock(args, block, blocks, own); });
-              });
+              [&](int64_t begin, int64_t end) { ForEachOuter(begin, end, units, run_block); });
 }
 
 }  // namespace dnnl_ops::conv

@@ -25,14 +25,20 @@ class Direct {
   // Needs args.packed.
   void Run(const CorrelationArgs& args) const;
 
+  // For callers that need only some outputs, and divide the work themselves. They give blocks of
+  // about MostBlockPixels(), and `units` that count the panels of one group after another.
+  void RunPixels(const CorrelationArgs& args, const Phase& phase, PixelRuns runs,
+                 Range units) const;
+  int64_t MostBlockPixels() const;
+  int64_t panels_per_group() const { return panels_.count(); }
+
   size_t bytes() const { return correlation_.bytes(); }
 
  private:
   struct Table;
 
-  void FillTable(const Phase& phase, Range pixels, const brgemm::PanelKernel& kernel,
+  void FillTable(const Phase& phase, PixelRuns runs, const brgemm::PanelKernel& kernel,
                  int64_t zeros_offset, Table* table) const;
-  void RunBlock(const CorrelationArgs& args, int64_t block, int64_t blocks, Range units) const;
   // One more row keeps the taps from sharing cache sets while they are packed.
   int64_t RowsPerTap() const { return chunk_depth_ | 1; }
   int64_t ChunkOffset(int64_t group, int64_t panel, int64_t chunk) const;

@@ -38,7 +38,7 @@ void CorrelateFloat64(const Correlation& c, const double* in, const double* weig
     ParallelFor(pixels, cycles, [&](int64_t begin, int64_t end) {
       GridCursor pixel(phase.Counts(), begin);
       for (int64_t i = begin; i < end; ++i, pixel.Advance()) {
-        double* sums = out + c.OutChannels() * c.OutputPixel(phase, pixel);
+        double* sums = out + c.OutChannels() * c.OutputPixel(phase, pixel.image, pixel.at);
         const double* addend = AtDistance(sums, epilogue.SumDistance(out));
         for (int64_t o = 0; o < c.OutChannels(); ++o) {
           sums[o] = (bias == nullptr ? 0 : bias[o]) + (epilogue.sum == nullptr ? 0 : addend[o]);

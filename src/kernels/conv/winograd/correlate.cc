@@ -1,5 +1,6 @@
 #include "kernels/conv/winograd/correlate.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "runtime/parallel.h"
@@ -29,6 +30,7 @@ struct Correlate::Block {
 Correlate::Correlate(const Correlation& correlation, const Tiling& tiling, Target target)
     : correlation_(correlation),
       tiling_(tiling),
+      screen_(tiling, target.isa),
       transforms_(KernelsFor<TransformKernels>(target.isa)),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
       panels_(target, brgemm::Addressing::kRowMajor, correlation.out_per_group),
@@ -132,76 +134,100 @@ void Correlate::Multiply(const Block& block, Range panels, const float* filters,
   }
 }
 
-// A unit is one panel of one group.
-bool Correlate::RunBlock(const CorrelationArgs& args, Range tiles, Range units) const {
+// Several groups have one panel each.
+void Correlate::RunGroups(const CorrelationArgs& args, const TilePlaces& tiles, Range groups,
+                          Range all_panels) const {
   const Correlation& c = correlation_;
-  const int64_t count = panels_.count();
   const int64_t most_panels = args.packed == nullptr ? 1 : kColumnsAtOnce / panels_.usual_width();
   const int64_t most_columns =
-      groups_at_once_ * Min(panels_.padded_columns(), (most_panels + 1) * panels_.usual_width());
+      groups.size() * Min(panels_.padded_columns(), (most_panels + 1) * panels_.usual_width());
   Scratch scratch;
   Block block{};
-  block.tiles = tiles.size();
+  block.tiles = tiles.count;
   block.input_stride =
-      depth_ % 256 == 0 ? SpreadStride(depth_) : RoundUp(groups_at_once_ * depth_, 16);
+      depth_ % 256 == 0 ? SpreadStride(depth_) : RoundUp(groups.size() * depth_, 16);
   block.input_point_stride = SpreadStride(block.tiles * block.input_stride);
   block.inputs = scratch.Take<float>(tiling_.points() * block.input_point_stride);
   block.products = scratch.Take<float>(tiling_.points() * SpreadStride(block.tiles * most_columns));
   float* own_filters = args.packed == nullptr
                            ? scratch.Take<float>(tiling_.points() * (depth_ | 1) * most_columns)
                            : nullptr;
-  Spot* spots = scratch.Take<Spot>((tiling_.pieces() + 1) * block.tiles);
-  auto* inputs = scratch.Take<Tiles>(tiling_.pieces());
-  const Tiles outputs = tiling_.Outputs(c, tiles, spots);
   for (int64_t piece = 0; piece < tiling_.pieces(); ++piece) {
-    inputs[piece] = tiling_.Inputs(c, piece, tiles, spots + (piece + 1) * block.tiles);
+    transforms_.run({Transform::kInput, tiling_.row_form(), tiling_.column_form(), block.tiles,
+                     groups.size() * c.in_per_group, args.in + groups.begin * c.in_per_group,
+                     tiles.inputs[piece], block.inputs + piece * c.in_per_group,
+                     tiling_.Points(block.input_point_stride, block.input_stride)});
   }
-
-  bool finite = true;
-  for (int64_t group = units.begin / count; group * count < units.end; group += groups_at_once_) {
-    // Where there are several, each has one panel.
-    const int64_t groups = Min(groups_at_once_, CeilDiv(units.end, count) - group);
-    for (int64_t piece = 0; piece < tiling_.pieces(); ++piece) {
-      transforms_.run({Transform::kInput, tiling_.row_form(), tiling_.column_form(), block.tiles,
-                       groups * c.in_per_group, args.in + group * c.in_per_group, inputs[piece],
-                       block.inputs + piece * c.in_per_group,
-                       tiling_.Points(block.input_point_stride, block.input_stride)});
-    }
-    const int64_t end = Min(count, units.end - group * count);
-    for (int64_t first = Max(0, units.begin - group * count); first < end; first += most_panels) {
-      const Range panels{first, Min(end, first + most_panels)};
-      block.product_stride = groups * panels_.Width(panels);
-      block.product_point_stride = SpreadStride(block.tiles * block.product_stride);
-      Block part = block;
-      for (int64_t g = group; g < group + groups; ++g) {
-        if (args.packed != nullptr) {
-          Multiply(part, panels, args.packed + PanelOffset(g, first),
-                   args.packed + PanelOffset(g, panels.end));
-        } else {
-          for (int64_t panel = first; panel < panels.end; ++panel) {
-            PackPanel(args.weights, g, panel, own_filters + PanelOffset(0, panel - first));
-          }
-          Multiply(part, panels, own_filters, nullptr);
+  for (int64_t first = all_panels.begin; first < all_panels.end; first += most_panels) {
+    const Range panels{first, Min(all_panels.end, first + most_panels)};
+    block.product_stride = groups.size() * panels_.Width(panels);
+    block.product_point_stride = SpreadStride(block.tiles * block.product_stride);
+    Block part = block;
+    for (int64_t group = groups.begin; group < groups.end; ++group) {
+      if (args.packed != nullptr) {
+        Multiply(part, panels, args.packed + PanelOffset(group, first),
+                 args.packed + PanelOffset(group, panels.end));
+      } else {
+        for (int64_t panel = first; panel < panels.end; ++panel) {
+          PackPanel(args.weights, group, panel, own_filters + PanelOffset(0, panel - first));
         }
-        part.inputs += c.in_per_group;
-        part.products += c.out_per_group;
+        Multiply(part, panels, own_filters, nullptr);
       }
-      const int64_t out = group * c.out_per_group + panels_.Begin(first);
-      Epilogue epilogue = args.epilogue;
-      if (epilogue.sum != nullptr) epilogue.sum = static_cast<const float*>(epilogue.sum) + out;
-      finite &= transforms_.run(
-          {Transform::kOutput, tiling_.row_form(), tiling_.column_form(), block.tiles,
-           groups * (panels_.Columns(panels.end - 1).end - panels_.Begin(first)), block.products,
-           tiling_.Points(block.product_point_stride, block.product_stride), args.out + out,
-           outputs, args.bias == nullptr ? nullptr : args.bias + out, false, epilogue});
+      part.inputs += c.in_per_group;
+      part.products += c.out_per_group;
     }
+    const int64_t out = groups.begin * c.out_per_group + panels_.Begin(first);
+    Epilogue epilogue = args.epilogue;
+    if (epilogue.sum != nullptr) epilogue.sum = static_cast<const float*>(epilogue.sum) + out;
+    transforms_.run({Transform::kOutput, tiling_.row_form(), tiling_.column_form(), block.tiles,
+                     groups.size() * (panels_.Columns(panels.end - 1).end - panels_.Begin(first)),
+                     block.products,
+                     tiling_.Points(block.product_point_stride, block.product_stride),
+                     args.out + out, tiles.outputs,
+                     args.bias == nullptr ? nullptr : args.bias + out, false, epilogue});
   }
-  return finite;
 }
 
-bool Correlate::Run(CorrelationArgs args) const {
+// A unit is one panel of one group.
+bool Correlate::RunBlock(const CorrelationArgs& args, const float* channel_weights, Range tiles,
+                         Range units, bool* uneven) const {
   const Correlation& c = correlation_;
-  const int64_t tiles = c.batch * tiling_.tiles_per_image();
+  const int64_t count = panels_.count();
+  Scratch scratch;
+  const TilePlaces places = tiling_.Places(c, tiles, scratch);
+  bool* flags = scratch.Take<bool>(groups_at_once_ * places.count);
+  bool any_uneven = false;
+  for (int64_t first = units.begin / count; first * count < units.end; first += groups_at_once_) {
+    const Range groups{first, Min(first + groups_at_once_, CeilDiv(units.end, count))};
+    const Range panels{Max(0, units.begin - first * count), Min(count, units.end - first * count)};
+    const auto flags_of = [&](int64_t group) { return flags + (group - first) * places.count; };
+    int64_t left_out = 0;
+    for (int64_t group = first; group < groups.end; ++group) {
+      const int64_t in = group * c.in_per_group;
+      left_out += screen_.MarkForOutputs(places, args.in + in, channel_weights + in, c.in_per_group,
+                                         flags_of(group));
+      // Workers that share a group's panels come to the same verdicts, and one reports them.
+      if (panels.begin == 0) {
+        std::copy_n(flags_of(group), places.count, uneven + group * TileCount() + tiles.begin);
+      }
+    }
+    if (left_out == 0) {
+      RunGroups(args, places, groups, panels);
+      continue;
+    }
+    any_uneven = true;
+    for (int64_t group = first; group < groups.end; ++group) {
+      Scratch group_scratch;
+      const TilePlaces even = tiling_.Without(places, flags_of(group), group_scratch);
+      if (even.count > 0) RunGroups(args, even, {group, group + 1}, panels);
+    }
+  }
+  return any_uneven;
+}
+
+bool Correlate::Run(CorrelationArgs args, const float* channel_weights, bool* uneven) const {
+  const Correlation& c = correlation_;
+  const int64_t tiles = TileCount();
   const int64_t units = c.groups * panels_.count();
   // A block's transformed inputs should stay in L2, but each block reads all the filters.
   const int64_t tile_bytes = tiling_.points() * groups_at_once_ * depth_ * int64_t{sizeof(float)};
@@ -225,17 +251,64 @@ bool Correlate::Run(CorrelationArgs args) const {
   if (units < 4 && args.packed != nullptr) {
     blocks = Max(blocks, Min(RoundUp(blocks, workers), tiles / 2));
   }
-  std::atomic<bool> finite{true};
+  std::atomic<bool> any_uneven{false};
   // Each part of a block transforms all of the block's inputs again.
   const int64_t grain = c.groups > 1 ? panels_.count() * groups_at_once_
                         : blocks > 2 ? units
                                      : Min(units, kColumnsAtOnce / panels_.usual_width());
   BalancedFor(blocks * units, cycles, grain, [&](int64_t begin, int64_t end) {
     ForEachOuter(begin, end, units, [&](int64_t block, Range own) {
-      if (!RunBlock(args, EvenPart(tiles, blocks, block), own)) finite = false;
+      if (RunBlock(args, channel_weights, EvenPart(tiles, blocks, block), own, uneven)) {
+        any_uneven = true;
+      }
     });
   });
-  return finite;
+  return any_uneven;
+}
+
+void Correlate::RunUneven(const Direct& direct, const CorrelationArgs& args,
+                          const bool* uneven) const {
+  const int64_t groups = correlation_.groups;
+  const auto is_uneven = [&](int64_t group, int64_t tile) {
+    return uneven[group * TileCount() + tile];
+  };
+  Scratch scratch;
+  auto* listed = scratch.Take<int64_t>(TileCount());
+  int64_t count = 0;
+  for (int64_t tile = 0; tile < TileCount(); ++tile) {
+    int64_t group = 0;
+    while (group < groups && !is_uneven(group, tile)) ++group;
+    if (group < groups) listed[count++] = tile;
+  }
+  if (count == 0) return;
+
+  const Phase phase = tiling_.phase();
+  const int64_t panels = direct.panels_per_group();
+  const int64_t units = groups * panels;
+  const int64_t blocks = Min(count, CeilDiv(count * tiling_.outputs(), direct.MostBlockPixels()));
+  const auto run_block = [&](int64_t block, Range own) {
+    const Range part = EvenPart(count, blocks, block);
+    const int64_t* begin = listed + part.begin;
+    const int64_t* end = listed + part.end;
+    // Groups that have the same uneven tiles share the direct kernel's table.
+    for (int64_t group = own.begin / panels, next = 0; group * panels < own.end; group = next) {
+      const auto agrees = [&](int64_t tile) {
+        return is_uneven(next, tile) == is_uneven(group, tile);
+      };
+      next = group + 1;
+      while (next * panels < own.end && std::all_of(begin, end, agrees)) ++next;
+      Scratch group_scratch;
+      auto* tiles = group_scratch.Take<int64_t>(part.size());
+      const int64_t found =
+          std::copy_if(begin, end, tiles, [&](int64_t tile) { return is_uneven(group, tile); }) -
+          tiles;
+      if (found == 0) continue;
+      direct.RunPixels(args, phase, tiling_.PixelsOf(tiles, found, group_scratch),
+                       {Max(own.begin, group * panels), Min(own.end, next * panels)});
+    }
+  };
+  BalancedFor(blocks * units, count * tiling_.outputs() * direct.PackedFloats() / 16, Min(units, 4),
+              [&](int64_t begin, int64_t end) { ForEachOuter(begin, end, units, run_block); });
 }
 
 }  // namespace dnnl_ops::conv::winograd

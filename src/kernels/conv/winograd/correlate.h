@@ -3,9 +3,11 @@
 // A thread takes a block of tiles and transforms their inputs. Then, for a few panels of output
 // channels at a time, it multiplies at every point and transforms the products into the output.
 // Inputs lie as [point][tile][piece][channel], and products as [point][tile][channel].
+// Uneven tiles (screen.h) are left out of their block, and go to the direct kernel afterwards.
 #pragma once
 
-#include "kernels/conv/winograd/tiling.h"
+#include "kernels/conv/direct.h"
+#include "kernels/conv/winograd/screen.h"
 #include "kernels/gemm/panel.h"
 
 namespace dnnl_ops::conv::winograd {
@@ -18,21 +20,29 @@ class Correlate {
   // [group][panel][point][piece][input channel][width]
   int64_t PackedFloats() const { return PanelOffset(correlation_.groups, 0); }
   void Pack(const float* weights, float* packed) const;
-  // False if it met a value that is not finite; the output must then be computed another way.
-  // Even so it goes through all cells, and treats them as TransformArgs::epilogue says.
-  bool Run(CorrelationArgs args) const;
+
+  // Run sets a flag for each group and tile, and leaves the outputs of the uneven ones untouched.
+  // It returns whether there are any. RunUneven then computes them, from the pack of `direct`.
+  int64_t FlagCount() const { return correlation_.groups * TileCount(); }
+  bool Run(CorrelationArgs args, const float* channel_weights, bool* uneven) const;
+  void RunUneven(const Direct& direct, const CorrelationArgs& args, const bool* uneven) const;
 
  private:
   struct Block;
 
+  int64_t TileCount() const { return correlation_.batch * tiling_.tiles_per_image(); }
   int64_t PanelOffset(int64_t group, int64_t panel) const;
   void PackPanel(const float* weights, int64_t group, int64_t panel, float* to) const;
   void Multiply(const Block& block, Range panels, const float* filters,
                 const float* next_filters) const;
-  bool RunBlock(const CorrelationArgs& args, Range tiles, Range units) const;
+  void RunGroups(const CorrelationArgs& args, const TilePlaces& tiles, Range groups,
+                 Range panels) const;
+  bool RunBlock(const CorrelationArgs& args, const float* channel_weights, Range tiles, Range units,
+                bool* uneven) const;
 
   const Correlation& correlation_;
   Tiling tiling_;
+  Screen screen_;
   const TransformKernels& transforms_;
   const brgemm::PackKernels& pack_;
   brgemm::Panels panels_;

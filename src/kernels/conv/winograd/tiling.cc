@@ -1,5 +1,7 @@
 #include "kernels/conv/winograd/tiling.h"
 
+#include <algorithm>
+
 namespace dnnl_ops::conv::winograd {
 namespace {
 
@@ -92,6 +94,61 @@ Tiles Tiling::Outputs(const Correlation& correlation, Range tiles, Spot* spots) 
   }
   return {height.spacing * height.sweep.out_step * correlation.out_size[2] * channels,
           width.spacing * width.sweep.out_step * channels, spots};
+}
+
+TilePlaces Tiling::Places(const Correlation& correlation, Range tiles, Scratch& scratch) const {
+  Spot* spots = scratch.Take<Spot>((pieces() + 1) * tiles.size());
+  auto* inputs = scratch.Take<Tiles>(pieces());
+  for (int64_t piece = 0; piece < pieces(); ++piece) {
+    inputs[piece] = Inputs(correlation, piece, tiles, spots + (piece + 1) * tiles.size());
+  }
+  return {tiles.size(), Outputs(correlation, tiles, spots), inputs};
+}
+
+TilePlaces Tiling::Without(const TilePlaces& places, const bool* left_out, Scratch& scratch) const {
+  int64_t kept = 0;
+  const auto thinned = [&](Tiles tiles) {
+    Spot* spots = scratch.Take<Spot>(places.count);
+    kept = 0;
+    for (int64_t tile = 0; tile < places.count; ++tile) {
+      if (!left_out[tile]) spots[kept++] = tiles.spots[tile];
+    }
+    tiles.spots = spots;
+    return tiles;
+  };
+  auto* inputs = scratch.Take<Tiles>(pieces());
+  std::transform(places.inputs, places.inputs + pieces(), inputs, thinned);
+  const Tiles outputs = thinned(places.outputs);
+  return {kept, outputs, inputs};
+}
+
+PixelRuns Tiling::PixelsOf(const int64_t* tiles, int64_t count, Scratch& scratch) const {
+  const auto& [depth, height, width] = axes_;
+  auto* runs = scratch.Take<PixelRun>(count * outputs());
+  PixelRun* next = runs;
+  // Under dilation a tile's outputs do not adjoin.
+  const int64_t longest = width.spacing == 1 ? width.form.outputs : 1;
+  for (int64_t i = 0; i < count; ++i) {
+    const GridCursor tile({depth.tiles, height.tiles, width.tiles}, tiles[i]);
+    const Range rows = height.OutputSpan(tile.at[1]);
+    const Range columns = width.OutputSpan(tile.at[2]);
+    for (int64_t y = rows.begin; y < rows.end; y += height.spacing) {
+      for (int64_t x = columns.begin; x < columns.end; x += longest * width.spacing) {
+        *next++ = {tile.image, {tile.at[0], y, x}, Min(longest, columns.end - x)};
+      }
+    }
+  }
+  return {runs, next - runs};
+}
+
+PieceTaps Tiling::TapsOf(int64_t piece) const {
+  const Triple first = FirstTaps(piece);
+  const auto along = [&](int axis) {
+    const AxisTiling& tiling = axes_[axis];
+    return static_cast<int>(
+        Min(tiling.form.taps, CeilDiv(tiling.sweep.taps - first[axis], tiling.tap_spacing)));
+  };
+  return {along(1), along(2)};
 }
 
 Tiles Tiling::Taps(const Correlation& correlation, int64_t piece, int64_t tap_stride,

@@ -40,6 +40,14 @@ struct Spot {
   uint32_t column_mask;
 };
 
+[[gnu::always_inline]] constexpr uint32_t FirstBits(int count) { return (1U << count) - 1; }
+
+// How many of a form's taps a piece of the filter has on each axis.
+struct PieceTaps {
+  int rows;
+  int columns;
+};
+
 // Tiles of cells, each cell a run of floats. Without `spots`, they are whole and `tile_step` apart.
 struct Tiles {
   int64_t row_step;
@@ -62,15 +70,12 @@ struct TransformArgs {
   // Only for kOutput and kFilterGradient: a run to add to every cell, or else the cell's old value.
   const float* bias = nullptr;
   bool accumulate = false;
-  // Only for kOutput. Its sum goes with `to`. Where a result is not finite, the cell gets just the
-  // sum, unclamped.
+  // Only for kOutput. Its sum goes with `to`.
   Epilogue epilogue = {};
 };
 
 struct TransformKernels {
-  // kOutput and kFilterGradient give false if a result was not finite. The transforms spread such
-  // a value to cells where it does not belong, so the caller must then compute directly.
-  bool (*run)(const TransformArgs& args);
+  void (*run)(const TransformArgs& args);
 
   template <Isa>
   static const TransformKernels& For();

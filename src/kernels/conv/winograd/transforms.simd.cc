@@ -122,10 +122,9 @@ struct Ending {
   const float* bounds;
 };
 
-// Returns zeros, or NaN if a result that is to be checked was not finite.
 template <Transform kTransform, int kForm>
-Vec TransformRows(Halfway* halfway, int rows, int64_t floats, const Cells<float>& shared,
-                  const Ending& shared_ending) {
+void TransformRows(Halfway* halfway, int rows, int64_t floats, const Cells<float>& shared,
+                   const Ending& shared_ending) {
   using P = Product<kTransform, kForm>;
   constexpr bool kFinishes =
       kTransform == Transform::kOutput || kTransform == Transform::kFilterGradient;
@@ -134,7 +133,6 @@ Vec TransformRows(Halfway* halfway, int rows, int64_t floats, const Cells<float>
   const bool has_sum = kTransform == Transform::kOutput && ending.has_sum;
   const bool clamps = kTransform == Transform::kOutput && ending.bounds != nullptr;
   const float bounds[] = {clamps ? ending.bounds[0] : 0, clamps ? ending.bounds[1] : 0};
-  Vec poison{};
   for (int row = 0; row < rows; ++row) {
     if ((to.row_mask >> row & 1) == 0) continue;
     Prefetch<P::kOut>(to.first + row * to.row_step, to.column_step, to.ahead, floats);
@@ -160,23 +158,16 @@ Vec TransformRows(Halfway* halfway, int rows, int64_t floats, const Cells<float>
           }
           P::Apply(in, out);
           if constexpr (kFinishes) {
-            Vec total = out[0];
-            DNNL_OPS_UNROLL
-            for (int j = 1; j < P::kOut; ++j) total += out[j];
-            poison += total * 0;
             DNNL_OPS_UNROLL
             for (int j = 0; j < P::kOut; ++j) {
               const bool own = kTransform == Transform::kFilterGradient && ending.addend == nullptr;
               out[j] += LoadUpTo((own ? cells[j] : ending.addend) + at, left);
             }
             if (has_sum) {
-              const IntVec finite = total * 0 == 0;
               DNNL_OPS_UNROLL
-              for (int j = 0; j < P::kOut; ++j) {
-                const Vec sum = LoadUpTo(sums[j] + at, left);
-                out[j] = finite ? (clamps ? Clamped(out[j] + sum, bounds) : out[j] + sum) : sum;
-              }
-            } else if (clamps) {
+              for (int j = 0; j < P::kOut; ++j) out[j] += LoadUpTo(sums[j] + at, left);
+            }
+            if (clamps) {
               DNNL_OPS_UNROLL
               for (int j = 0; j < P::kOut; ++j) out[j] = Clamped(out[j], bounds);
             }
@@ -185,12 +176,11 @@ Vec TransformRows(Halfway* halfway, int rows, int64_t floats, const Cells<float>
           for (int j = 0; j < P::kOut; ++j) StoreUpTo(cells[j] + at, out[j], left);
         });
   }
-  return poison;
 }
 
 struct AxisKernels {
   void (*columns)(const Cells<const float>&, int, int64_t, Halfway*);
-  Vec (*rows)(Halfway*, int, int64_t, const Cells<float>&, const Ending&);
+  void (*rows)(Halfway*, int, int64_t, const Cells<float>&, const Ending&);
   int in;
   int out;
 };
@@ -245,7 +235,7 @@ void Activate(const Activation& function, const Cells<float>& to, int rows, int 
   }
 }
 
-bool Run(const TransformArgs& args) {
+void Run(const TransformArgs& args) {
   const AxisKernels down = KernelsOf(args.transform, args.row_form);
   const AxisKernels across = KernelsOf(args.transform, args.column_form);
   Halfway halfway;
@@ -254,7 +244,6 @@ bool Run(const TransformArgs& args) {
   Ending ending{nullptr, args.epilogue.sum != nullptr, args.epilogue.SumDistance(args.to),
                 args.epilogue.bounds()};
   const Activation* function = args.epilogue.function();
-  Vec poison{};
   for (int64_t tile = 0; tile < args.count; ++tile) {
     for (int64_t at = 0; at < args.cell_floats; at += kChunk) {
       const int64_t floats = Min(kChunk, args.cell_floats - at);
@@ -262,11 +251,10 @@ bool Run(const TransformArgs& args) {
       down.columns(CellsOf(args.from, args.from_tiles, args, tile, at), across.in, floats,
                    &halfway);
       const Cells<float> to = CellsOf(args.to, args.to_tiles, args, tile, at);
-      poison += across.rows(&halfway, down.out, floats, to, ending);
+      across.rows(&halfway, down.out, floats, to, ending);
       if (function != nullptr) Activate(*function, to, down.out, across.out, floats);
     }
   }
-  return SumLanes(poison) == 0;
 }
 
 }  // namespace

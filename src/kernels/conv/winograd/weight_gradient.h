@@ -3,9 +3,10 @@
 //
 // Loops, outermost first: parts of the tiles, groups, chunks of tiles, strips of filters, blocks of
 // source channels, points. Each chunk's sums go back to taps at once, where they take least room.
+// A chunk's uneven tiles (screen.h) are left out, and their terms are added to the sums directly.
 #pragma once
 
-#include "kernels/conv/winograd/tiling.h"
+#include "kernels/conv/winograd/screen.h"
 #include "kernels/gemm/panel.h"
 
 namespace dnnl_ops::conv::winograd {
@@ -14,7 +15,7 @@ class WeightGradient {
  public:
   WeightGradient(Correlation forward, const Tiling& tiling, Target target);
 
-  // False if it met a value that is not finite; the gradient must then be computed another way.
+  // False if both arrays are counts (screen.h), whose exact sums are left to another kernel.
   bool Run(const WeightGradientArgs& args) const;
 
  private:
@@ -23,19 +24,23 @@ class WeightGradient {
 
   Range StripPanels(int64_t strip) const;
   int64_t SumsOffset(int64_t group, int64_t strip) const;
-  void TransformSource(const float* src, Range tiles, const Chunk& chunk) const;
-  bool AddProducts(const Chunk& chunk, Range panels, const Operand& gradients, float* sums) const;
-  bool AddStrip(const float* dst_grad, const Chunk& chunk, int64_t strip, float* sums) const;
-  bool RunGroups(const WeightGradientArgs& args, Range tiles, Range groups, Range strips,
+  void TransformSource(const float* src, const Chunk& chunk) const;
+  void AddProducts(const Chunk& chunk, Range panels, const Operand& gradients, float* sums) const;
+  void AddStrip(const float* dst_grad, const Chunk& chunk, int64_t strip, float* sums) const;
+  void AddDirectly(const WeightGradientArgs& args, PixelRuns runs, int64_t group, int64_t strip,
+                   float* sums) const;
+  void RunGroups(const WeightGradientArgs& args, Range tiles, Range groups, Range strips,
                  float* sums) const;
   void StoreStrip(const WeightGradientArgs& args, int64_t group, int64_t strip,
                   const float* sums) const;
 
   Correlation correlation_;
   Tiling tiling_;
+  Screen screen_;
   const TransformKernels& transforms_;
   const brgemm::PackKernels& pack_;
   brgemm::Panels panels_;
+  brgemm::Panels direct_panels_;
   int64_t groups_at_once_;
   int64_t strip_panels_;
   int64_t strips_;
