@@ -14,9 +14,9 @@ namespace {
 enum class Entry { kFunction, kInvoke, kAllocatingInvoke };
 constexpr const char* kEntryNames[] = {"the DNNL function", "Invoke", "allocating Invoke"};
 constexpr const char* kRequestNames[] = {"kNullOp", "kWriteTo", "kWriteInplace", "kAddTo"};
-constexpr int kThreadCounts[] = {1, 2, 3, 7};
-// This count runs on a parallel-for hook that takes the tasks last to first; the rest on OpenMP.
-constexpr int kHookedThreads = 3;
+// Even counts from this one on divide work in two dimensions. They run on a parallel-for hook that
+// takes the tasks last to first, and the other counts on OpenMP.
+constexpr int kLeastHookedThreads = 6;
 constexpr size_t kNone = ~size_t{0};
 
 class Trial {
@@ -162,7 +162,7 @@ class Trial {
   void Execute(Coverage* coverage) {
     const SettingsGuard guard;
     SetNumThreads(threads_);
-    if (threads_ == kHookedThreads) {
+    if (threads_ >= kLeastHookedThreads && threads_ % 2 == 0) {
       SetParallelFor([coverage](int count, const std::function<void(int)>& task) {
         coverage->went_parallel |= count > 1;
         while (count > 0) task(--count);
@@ -251,10 +251,11 @@ std::string RunTrial(const Call& call, const Call& forward, Random& random,
                      const std::string& rerun_command, Coverage* coverage) {
   Trial trial(call, forward, random);
   std::string fault;
+  const int thread_counts[] = {1, 2, random.Pick({3, 7}), random.Pick({6, 16, 64})};
   // In any order, since the first run is the one that plans and packs.
-  for (const dim_t index : random.Permutation(std::size(kThreadCounts))) {
+  for (const dim_t index : random.Permutation(std::size(thread_counts))) {
     try {
-      fault = trial.Run(kThreadCounts[index], rerun_command, coverage);
+      fault = trial.Run(thread_counts[index], rerun_command, coverage);
     } catch (const std::exception& error) {
       fault = Text("exception: ", error.what());
     }

@@ -66,7 +66,7 @@ struct Coverage {
 };
 
 // Draws the entry point, math mode, training flag, requests, placements and aliasing, and makes the
-// call with 1, 2, 3 and 7 threads. Returns a report of the first fault, or "".
+// call with four counts of threads. Returns a report of the first fault, or "".
 // The DNNL* function is mostly given the attributes of `forward`, which may be `call` itself.
 std::string RunTrial(const Call& call, const Call& forward, Random& random,
                      const std::string& rerun_command, Coverage* coverage);

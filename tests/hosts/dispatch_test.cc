@@ -12,17 +12,19 @@ namespace {
 
 std::string Kernels() { return testing::PrintToString(LastKernels()); }
 
-// Scalar kernels are the ones whose names have no instruction set.
-void ExpectOnlyVectorKernels() {
-  EXPECT_FALSE(LastKernels().empty());
-  for (const std::string& kernel : LastKernels()) {
-    EXPECT_NE(kernel.find(IsaName(GetIsa())), std::string::npos) << kernel;
+// The latest call ran just these kernels, each in its form for the current instruction set.
+void ExpectKernels(const std::set<std::string>& names) {
+  const std::set<std::string> generated = {
+      "gemm",    "direct",         "depthwise",         "gather",
+      "scatter", "gather-weights", "depthwise-weights", "patches-weights",
+      "rnn"};
+  std::set<std::string> expected;
+  for (const std::string& name : names) {
+    const bool jit = IsJitEnabled() && generated.count(name) > 0;
+    expected.insert(name + (jit ? ":jit:" : ":simd:") + IsaName(GetIsa()));
   }
-}
-
-void ExpectAGemm() {
-  ExpectOnlyVectorKernels();
-  EXPECT_EQ(LastCallRan(":jit:"), IsJitEnabled()) << Kernels();
+  const std::vector<std::string> ran = LastKernels();
+  EXPECT_EQ(std::set(ran.begin(), ran.end()), expected);
 }
 
 void RunForward(const Layer& layer) { Invoke(layer.attrs, {}, layer.inputs); }
@@ -32,27 +34,57 @@ void RunBackward(const Layer& layer) {
 
 SUITE_ON_EACH_PATH(Dispatch);
 
-TEST_P(Dispatch, NoFloat32OperatorRunsOnScalarLoops) {
-  for (const Layer& layer : WeightedLayers()) {
-    SCOPED_TRACE(layer.name);
-    RunForward(layer);
-    ExpectOnlyVectorKernels();
-    RunBackward(layer);
-    ExpectOnlyVectorKernels();
-  }
-  for (const Layer& layer : LightLayers()) {
-    SCOPED_TRACE(layer.name);
-    RunForward(layer);
-    ExpectOnlyVectorKernels();
+TEST_P(Dispatch, EachWeightedLayerReachesItsKernels) {
+  SetMathMode(MathMode::kStrict);  // Whether Winograd's algorithm pays depends on the CPU.
+  const std::set<std::string> direct_gradients = {"direct", "patches-weights"};
+  const std::set<std::string> depthwise_gradients = {"depthwise", "depthwise-weights"};
+  const std::vector<std::pair<std::string, std::set<std::string>>> kernels = {
+      {"gemm", {"gemm", "channelwise"}},
+      {"gemm", {"gemm", "patches-weights"}},
+      {"direct", direct_gradients},
+      {"direct", direct_gradients},
+      {"depthwise", depthwise_gradients},
+      {"depthwise", depthwise_gradients},
+      {"gather", {"scatter", "gather-weights"}},
+      {"direct", direct_gradients},
+      {"scatter", {"gather", "gather-weights"}}};
+  const std::vector<Layer> layers = WeightedLayers();
+  ASSERT_EQ(layers.size(), kernels.size());
+  for (size_t i = 0; i < layers.size(); ++i) {
+    SCOPED_TRACE(layers[i].name);
+    RunForward(layers[i]);
+    ExpectKernels({kernels[i].first});
+    RunBackward(layers[i]);
+    ExpectKernels(kernels[i].second);
   }
 }
 
-TEST_P(Dispatch, SmallOneTapConvolutionsAreAGemmWithNoReorder) {
-  for (const char* stride : {"(1,1)", "(2,2)"}) {
-    RunForward({"Convolution", SquareKernel(1, 16, {{"stride", stride}}), {{1, 16, 60, 60}}});
-    ExpectAGemm();
-    EXPECT_FALSE(LastCallRan("reorder")) << Kernels();
+TEST_P(Dispatch, EachLightLayerReachesItsKernels) {
+  const std::map<std::string, std::set<std::string>> kernels = {
+      {"Activation", {"eltwise"}},
+      {"LeakyReLU", {"eltwise"}},
+      {"softmax", {"softmax"}},
+      {"log_softmax", {"softmax"}},
+      {"LayerNorm", {"layer_norm"}},
+      {"RNN", {"reorder", "rnn"}},
+      {"batch_dot", {"gemm"}},
+      {"elemwise_add", {"reorder", "sum"}},
+      {"broadcast_mul", {"reorder", "binary"}},
+      {"Concat", {"reorder"}},
+      {"transpose", {"reorder"}},
+      {"Flatten", {"reorder"}}};
+  for (const Layer& layer : LightLayers()) {
+    SCOPED_TRACE(layer.name);
+    RunForward(layer);
+    ExpectKernels(kernels.at(layer.op));
   }
+}
+
+TEST_P(Dispatch, SmallOneTapConvolutionsNeedNoReorder) {
+  RunForward({"Convolution", SquareKernel(1, 16), {{1, 16, 60, 60}}});
+  ExpectKernels({"gemm"});
+  RunForward({"Convolution", SquareKernel(1, 16, {{"stride", "(2,2)"}}), {{1, 16, 60, 60}}});
+  ExpectKernels({"direct"});
 }
 
 TEST_P(Dispatch, FirstConvolutionReadsPlainInputDirectly) {
@@ -68,18 +100,19 @@ TEST_P(Dispatch, LargeKernelIntoAPlainOutput) {
   const NDArray y(TShape{1, 10, 390, 590});
   y.data();
   Invoke(layer.attrs, {}, layer.inputs, {kWriteTo}, {y});
-  ExpectAGemm();
+  ExpectKernels({"gather", "reorder"});
 }
 
 TEST_P(Dispatch, BackwardOfANarrowConvolution) {
-  RunBackward({"Convolution", SquareKernel(5, 8), {{32, 8, 32, 32}}});
-  ExpectAGemm();
+  SetMathMode(MathMode::kStrict);
+  RunBackward({"Convolution", SquareKernel(5, 12), {{32, 12, 32, 32}}});
+  ExpectKernels({"direct", "patches-weights"});
 }
 
 TEST_P(Dispatch, SquareProductsOfEverySize) {
   for (dim_t side = 16; side < 200; side += 13) {
     RunForward({"batch_dot", {}, {{1, side, side}, {1, side, side}}});
-    ExpectAGemm();
+    ExpectKernels({"gemm"});
   }
 }
 
@@ -89,7 +122,7 @@ TEST_P(Dispatch, FewRowsUseAPackOnlyIfItIsKept) {
   EXPECT_TRUE(LastCallRan("dots")) << Kernels();
   const Layer four("FullyConnected", {{"num_hidden", "96"}}, {{4, 128}});
   RunForward(four);
-  ExpectAGemm();
+  ExpectKernels({"gemm"});
   Invoke(four.attrs, {true, true}, four.inputs);
   EXPECT_TRUE(LastCallRan("dots")) << Kernels();
 }
