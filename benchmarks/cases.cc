@@ -49,12 +49,14 @@ void SetOption(const std::string& key, const std::string& value, Case& layer) {
     for (const std::string& name : Split(value, ',')) layer.types.push_back(ParseType(name));
   } else if (key == "@versus" && value == "float32") {
     layer.versus_float32 = true;
+  } else if (key == "@outliers") {
+    layer.pixels_per_outlier = static_cast<dim_t>(ParseShape(value).Size());
   } else if (key == "@mode" && (value == "train" || value == "inference")) {
     (value == "train" ? layer.trains : layer.forward_only) = true;
   } else {
     throw std::runtime_error(
         "'" + key + "=" + value +
-        "' is none of @types=..., @versus=float32, @mode=train and @mode=inference");
+        "' is none of @types=..., @versus=float32, @outliers=..., @mode=train and @mode=inference");
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <dnnl_ops/registry.h>
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,6 +21,10 @@ struct Case {
   std::vector<int> types{kFloat32};
   // Whether dnnl_ops in float32 takes oneDNN's place.
   bool versus_float32 = false;
+  // Unless 0, about one pixel in so many is an outlier, in the data and in the output's gradient,
+  // and dnnl_ops in strict math takes oneDNN's place.
+  dim_t pixels_per_outlier = 0;
+  std::optional<MathMode> math = std::nullopt;
   // Whether the forward pass runs as in training, and whether the case has no other pass.
   bool trains = false;
   bool forward_only = false;

@@ -96,6 +96,10 @@ void Compare(const Candidate& ours, const Candidate& peer, Measurement& measurem
 
 std::optional<Case> RivalOf(Case layer) {
   if (const auto rival = TraitsOf(layer).rival) return rival(layer);
+  if (layer.pixels_per_outlier > 0) {
+    layer.math = MathMode::kStrict;
+    return layer;
+  }
   if (!layer.versus_float32) return std::nullopt;
   layer.types = {kFloat32};
   return layer;
@@ -140,7 +144,7 @@ Measurement MeasureSpeed(const Problem& problem, double seconds, double fma_peak
   if (const std::optional<Case> rival = RivalOf(problem.layer)) {
     const Candidate peer = Choose(Ours({*rival, problem.pass}));
     measurement.peer_kernels = peer.kernels();
-    measurement.peer_is_float32 = true;
+    measurement.own_peer = rival->math ? "strict math" : "float32";
     works.push_back(peer.run);
   } else if (const Contender contender = Peer(problem); IsComplete(contender)) {
     const Candidate peer = Choose(contender);

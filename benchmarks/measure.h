@@ -26,8 +26,8 @@ struct Measurement {
   std::string our_kernels;
   std::string peer_kernels;
   bool peer_is_reference = false;
-  // The peer is dnnl_ops itself, in float32.
-  bool peer_is_float32 = false;
+  // Where the peer is dnnl_ops itself: "float32" or "strict math".
+  std::string own_peer;
 };
 
 // Times warm calls for about `seconds`. Throws, without timing, if the results disagree.

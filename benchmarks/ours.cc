@@ -17,6 +17,7 @@ class Calls {
  public:
   explicit Calls(const Problem& problem) {
     context_.is_train = context_.need_grad = problem.pass != Pass::kForward || problem.layer.trains;
+    context_.math_mode = problem.layer.math;
   }
 
   // An output that is NDArray() is not asked for.

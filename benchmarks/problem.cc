@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <random>
 #include <stdexcept>
@@ -34,6 +35,21 @@ const char* PassName(Pass pass) {
   return kNames[static_cast<int>(pass)];
 }
 
+// Each outlier is in one channel, and is from 1e3 to 1e12 times as large as it was.
+static void AddOutliers(dim_t pixels_per_outlier, const NDArray& array) {
+  if (pixels_per_outlier == 0) return;
+  if (array.dtype() != kFloat32 || array.shape().ndim() < 3) {
+    throw std::runtime_error("@outliers needs images of float32");
+  }
+  const size_t size = array.shape().Size();
+  const WriteAccess access = array.Write();
+  std::mt19937_64 random(size);
+  for (size_t left = size / array.shape()[1] / pixels_per_outlier; left > 0; --left) {
+    float& value = access.data<float>()[random() % size];
+    if (std::abs(value) < 10) value *= std::pow(10.0f, static_cast<float>(3 + random() % 10));
+  }
+}
+
 Problem::Problem(Case layer_to_run, Pass pass_to_run)
     : layer(std::move(layer_to_run)), pass(pass_to_run) {
   const ArrayShapes shapes = ShapesOf(layer);
@@ -49,9 +65,11 @@ Problem::Problem(Case layer_to_run, Pass pass_to_run)
   for (size_t i = 0; i < shapes.inputs.size(); ++i)
     inputs.push_back(RandomNormal(shapes.inputs[i], types.inputs[i], i));
   if (const auto adjust = TraitsOf(layer).adjust_inputs) adjust(*this);
+  AddOutliers(layer.pixels_per_outlier, inputs[0]);
   if (pass == Pass::kForward) return;
   // With a mean, a bias gradient cannot cancel to nothing, and so its relative error makes sense.
   output_gradient = RandomNormal(output_shapes[0], output_types[0], inputs.size(), 0.1f);
+  AddOutliers(layer.pixels_per_outlier, output_gradient);
   if (layer.IsConvolution()) return;
   for (const NDArray& output : Invoke(layer.attrs, {true, true}, inputs))
     outputs.push_back(output.Reorder2Default());

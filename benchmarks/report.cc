@@ -111,7 +111,7 @@ void Report::Add(const Measurement& measurement) {
                 : "-")
           .c_str(),
       measurement.our_kernels.c_str(),
-      measurement.peer_is_float32     ? " (against our own float32)"
+      !measurement.own_peer.empty()   ? (" (against our own " + measurement.own_peer + ")").c_str()
       : measurement.peer_is_reference ? " (oneDNN ran reference code)"
                                       : "");
 
@@ -122,7 +122,7 @@ void Report::Add(const Measurement& measurement) {
     json.Add("peer_seconds", measurement.peer_seconds)
         .Add("peer_kernels", measurement.peer_kernels)
         .Raw("peer_is_reference", measurement.peer_is_reference ? "true" : "false")
-        .Raw("peer_is_float32", measurement.peer_is_float32 ? "true" : "false")
+        .Add("own_peer", measurement.own_peer)
         .Add("ratio", measurement.ratio)
         .Add("spread", measurement.spread)
         .Add("difference", measurement.difference);
