@@ -15,24 +15,21 @@ struct Ratio {
   dim_t below;
 };
 
-Ratio Coordinate(const std::string& rule, dim_t i, dim_t in, dim_t out, Ratio scale,
-                 bool has_sizes) {
+Ratio Coordinate(const std::string& rule, dim_t i, dim_t in, dim_t out, Ratio scale) {
   const auto [p, q] = scale;
   if (rule == "asymmetric") return {i * q, p};
   if (out == 1 && (rule == "align_corners" || rule == "half_pixel_or_zero")) return {0, 1};
-  if (rule == "align_corners") {
-    return has_sizes ? Ratio{i * (in - 1), out - 1} : Ratio{i * (in - 1) * q, in * p - q};
-  }
+  if (rule == "align_corners") return {i * (in - 1), out - 1};
   const dim_t centring = rule == "half_pixel_symmetric" ? in * p - out * q : 0;
   return {(2 * i + 1) * q - p + centring, 2 * p};
 }
 
 // `rounding` is "linear" for that mode.
 WindowAxis ResizeAxis(const std::string& rule, const std::string& rounding, dim_t in, dim_t out,
-                      Ratio scale, bool has_sizes) {
+                      Ratio scale) {
   WindowAxis axis = {in};
   for (dim_t i = 0; i < out; ++i) {
-    const Ratio at = Coordinate(rule, i, in, out, scale, has_sizes);
+    const Ratio at = Coordinate(rule, i, in, out, scale);
     const dim_t clamped = std::clamp<dim_t>(at.above, 0, (in - 1) * at.below);
     const dim_t low = clamped / at.below;
     const dim_t rest = clamped % at.below;
@@ -66,8 +63,8 @@ Case ResizeCase(Random& random, bool linear, const TShape& data) {
     const dim_t in = data[axis];
     const dim_t quarters = std::max(random.Int(1, data.ndim() == 5 ? 8 : 12), (in + 3) / in);
     const dim_t out = has_scales ? in * quarters / 4 : random.Int(1, 2 * in + 1);
-    axes.push_back(ResizeAxis(rule, rounding, in, out,
-                              has_scales ? Ratio{quarters, 4} : Ratio{out, in}, has_sizes));
+    axes.push_back(
+        ResizeAxis(rule, rounding, in, out, has_scales ? Ratio{quarters, 4} : Ratio{out, in}));
     sizes.push_back(out);
     scales += Text(static_cast<double>(quarters) / 4, ",");
   }
@@ -147,7 +144,7 @@ Case BilinearCase(Random& random) {
   std::vector<WindowAxis> axes;
   for (const int axis : {2, 3}) {
     axes.push_back(ResizeAxis(corners ? "align_corners" : "half_pixel_or_zero", "linear",
-                              x.shape[axis], like[axis], {like[axis], x.shape[axis]}, true));
+                              x.shape[axis], like[axis], {like[axis], x.shape[axis]}));
   }
   const Windows windows(axes);
   const Tensor dy = random.Normal(windows.OutputShape(x.shape));

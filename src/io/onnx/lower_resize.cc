@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "io/onnx/resize_filter.h"
@@ -45,13 +46,17 @@ void AddSizes(const Lowering& l, Attributes* attributes) {
     std::vector<double> ratios = OnEveryAxis(l, listed, std::vector<double>(sizes.size(), NAN));
     double scale = NAN;
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      const double ratio = ratios[axis] / old_sizes[axis];
+      // ONNX infers this policy's sizes in float32.
+      const double ratio = static_cast<float>(ratios[axis] / old_sizes[axis]);
       scale = policy == "not_larger" ? std::fmin(scale, ratio) : std::fmax(scale, ratio);
     }
     ratios = OnEveryAxis(l, std::vector<double>(listed.size(), scale),
                          std::vector<double>(sizes.size(), 1));
-    for (size_t axis = 0; axis < sizes.size(); ++axis)
-      sizes[axis] = std::floor(ratios[axis] * old_sizes[axis] + 0.5);
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      sizes[axis] = ratios[axis] == 1
+                        ? old_sizes[axis]
+                        : std::round(static_cast<float>(ratios[axis] * old_sizes[axis]));
+    }
     (*attributes)["scales"] = SpatialText(ratios);
   }
   Require(sizes[0] == old_sizes[0] && sizes[1] == old_sizes[1],
@@ -65,15 +70,30 @@ void AddSizes(const Lowering& l, Attributes* attributes) {
   (*attributes)["sizes"] = TupleText(whole);
 }
 
-void AddScales(const Lowering& l, size_t input, Attributes* attributes) {
+std::vector<double> ScalesOf(const Lowering& l, size_t input) {
   const std::vector<double> listed =
       l.Has("scales")
           ? std::vector<double>(l.Get("scales").floats.begin(), l.Get("scales").floats.end())
           : ListIn(l, input);
-  const std::vector<double> scales =
-      OnEveryAxis(l, listed, std::vector<double>(l.Input(0)->rank(), 1));
+  std::vector<double> scales = OnEveryAxis(l, listed, std::vector<double>(l.Input(0)->rank(), 1));
   Require(scales[0] == 1 && scales[1] == 1, "resizing the first two axes is not supported");
-  (*attributes)["scales"] = SpatialText(scales);
+  return scales;
+}
+
+// Before opset 11, nearest rounds up along the axes that shrink, and down along those that grow.
+Value* OldNearest(const Lowering& l, Attributes attributes) {
+  const std::vector<double> scales = ScalesOf(l, 1);
+  Value* x = l.Input(0);
+  for (const bool shrinks : {true, false}) {
+    std::vector<double> some = scales;
+    std::replace_if(
+        some.begin(), some.end(), [&](double scale) { return (scale < 1) != shrinks; }, 1.0);
+    if (std::all_of(some.begin(), some.end(), [](double scale) { return scale == 1; })) continue;
+    attributes["scales"] = SpatialText(some);
+    attributes["rounding"] = shrinks ? "ceil" : "floor";
+    x = l.Add("Resize", {x}, attributes);
+  }
+  return x;
 }
 
 Value* CropAndResize(const Lowering& l, Attributes attributes) {
@@ -105,8 +125,13 @@ Values Resize(const Lowering& l) {
   Attributes attributes = {
       {"mode", mode == "bilinear" || mode == "cubic" ? "linear" : mode},
       {"coordinates", coordinates == "pytorch_half_pixel" ? "half_pixel_or_zero" : coordinates},
-      {"rounding", l.Text("nearest_mode", is_old ? "floor" : "round_prefer_floor")}};
-  IsGiven(l, 3) ? AddSizes(l, &attributes) : AddScales(l, is_old ? 1 : 2, &attributes);
+      {"rounding", l.Text("nearest_mode", "round_prefer_floor")}};
+  if (is_old && mode == "nearest") return {OldNearest(l, attributes)};
+  if (IsGiven(l, 3)) {
+    AddSizes(l, &attributes);
+  } else {
+    attributes["scales"] = SpatialText(ScalesOf(l, is_old ? 1 : 2));
+  }
   if (coordinates == "tf_crop_and_resize") return {CropAndResize(l, attributes)};
   if (mode == "cubic" || (mode == "linear" && l.Int("antialias", 0) != 0))
     return {ResizeByFilter(l, attributes, {}, {})};

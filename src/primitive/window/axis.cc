@@ -19,10 +19,11 @@ struct Footprint {
 double Coordinate(const AxisMap& map, int64_t output) {
   const CoordinateMap& c = map.coordinates;
   const double place = static_cast<double>(output) + c.shift;
-  const double scaled =
-      c.single_precision
-          ? static_cast<float>(place * static_cast<float>(c.numerator / c.denominator))
-          : place * c.numerator / c.denominator;
+  using Rounded = CoordinateMap::Rounded;
+  double scaled = c.rounded == Rounded::kRatioAndProduct
+                      ? place * static_cast<float>(c.numerator / c.denominator)
+                      : place * c.numerator / c.denominator;
+  if (c.rounded != Rounded::kNothing) scaled = static_cast<float>(scaled);
   return std::clamp(scaled + c.offset, 0.0, static_cast<double>(map.input - 1));
 }
 

@@ -14,8 +14,9 @@ struct CoordinateMap {
   double numerator = 1;
   double denominator = 1;
   double offset = 0;
-  // Whether the ratio, and its product, are rounded to float32.
-  bool single_precision = false;
+  // What is rounded to float32 before the offset is added.
+  enum class Rounded { kNothing, kProduct, kRatioAndProduct };
+  Rounded rounded = Rounded::kNothing;
 };
 
 struct AxisMap {

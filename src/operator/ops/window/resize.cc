@@ -1,5 +1,7 @@
 #include "operator/ops/window/resize.h"
 
+#include <algorithm>
+
 #include "operator/ops/prelude.h"
 
 namespace dnnl_ops {
@@ -12,15 +14,17 @@ std::any Parse(Fields& fields) {
   fields.Optional("sizes", param.sizes,
                   "The output's size along each spatial axis. Empty means floor(in * scale).");
   fields.Optional("scales", param.scales,
-                  "The scale of each spatial axis in the formulas. Empty means out / in.");
+                  "The scale of each spatial axis in the formulas. Empty means out / in. If "
+                  "float32 holds a scale, as it does in an ONNX model, in * scale and the "
+                  "coordinates of nearest are rounded to float32 on axes of up to 2^22.");
   fields.Optional("mode", param.mode, "How a value is found at a coordinate.",
                   {{"nearest", kNearest}, {"linear", kLinear}});
   fields.Optional(
       "coordinates", param.coordinates,
       "Where output i stands in the input. half_pixel: (i + 0.5) / scale - 0.5. "
       "half_pixel_or_zero: the same, but 0 if there is one output. half_pixel_symmetric: "
-      "half_pixel plus (in - out / scale) / 2. align_corners: i * (in - 1) / (out - 1), where "
-      "without sizes out is in * scale, unrounded. asymmetric: i / scale.",
+      "half_pixel plus (in - out / scale) / 2. align_corners: i * (in - 1) / (out - 1). "
+      "asymmetric: i / scale.",
       {{"half_pixel", kHalfPixel},
        {"half_pixel_or_zero", kHalfPixelOrZero},
        {"half_pixel_symmetric", kHalfPixelSymmetric},
@@ -51,13 +55,27 @@ void CheckParam(const NodeAttrs& attrs) {
   }
 }
 
+// A float32 scale is mostly the rounding of a number such as 0.7 or 1/3. Only float32 arithmetic,
+// which exporters and runtimes use, then gives the size and the neighbours that were meant. It
+// would skip coordinates on a very long axis.
+bool ScalesInFloat32(double input, double scale) {
+  constexpr double kLongestAxis = 0x1p22;
+  return scale > 0 && scale == static_cast<float>(scale) &&
+         input * std::max(scale, 1.0) <= kLongestAxis;
+}
+
+// With its fraction.
+double ScaledSize(double input, double scale) {
+  return ScalesInFloat32(input, scale) ? static_cast<float>(input * scale) : input * scale;
+}
+
 // `scale` is 0 if none is given.
 CoordinateMap CoordinatesOf(const ResizeParam& param, const AxisMap& map, double scale) {
   const auto input = static_cast<double>(map.input);
   const auto output = static_cast<double>(map.output);
   if (param.coordinates == kAlignCorners) {
     if (map.output == 1) return {};
-    return {0, input - 1, (param.sizes.ndim() > 0 ? output : input * scale) - 1};
+    return {0, input - 1, output - 1};
   }
   CoordinateMap coordinates =
       scale > 0 ? CoordinateMap{0, 1, scale} : CoordinateMap{0, input, output};
@@ -66,7 +84,7 @@ CoordinateMap CoordinatesOf(const ResizeParam& param, const AxisMap& map, double
   coordinates.shift = 0.5;
   coordinates.offset = -0.5;
   if (param.coordinates == kHalfPixelSymmetric && scale > 0) {
-    coordinates.offset += (input - output / scale) / 2;
+    coordinates.offset += input / 2 * (1 - output / ScaledSize(input, scale));
   }
   return coordinates;
 }
@@ -145,19 +163,27 @@ Spatial DescribeResize(const ResizeParam& param, const TShape& data) {
   for (int axis = 0; axis < spatial.rank(); ++axis) {
     AxisMap& map = spatial[axis];
     const double scale = has_scales ? param.scales[axis] : 0;
+    const auto input = static_cast<double>(map.input);
     map.output = CheckedOutputSize(
-        has_sizes ? static_cast<double>(param.sizes[axis]) : static_cast<double>(map.input) * scale,
-        data);
+        has_sizes ? static_cast<double>(param.sizes[axis]) : ScaledSize(input, scale), data);
     map.coordinates = CoordinatesOf(param, map, scale);
-    map.coordinates.single_precision = param.float32_coordinates;
+    using Rounded = CoordinateMap::Rounded;
+    if (param.float32_coordinates) map.coordinates.rounded = Rounded::kRatioAndProduct;
     if (param.mode == kLinear) {
       map.kind = AxisMap::Kind::kLinear;
       continue;
     }
+    double half = 0.5;
+    if (!param.float32_coordinates && param.coordinates != kAlignCorners &&
+        ScalesInFloat32(input, scale)) {
+      map.coordinates.rounded = Rounded::kProduct;
+      // The scale's own rounding can move a tie by an ULP. This is ONNX Runtime's allowance for it.
+      half += 1e-6;
+    }
     const bool up = param.rounding == kCeil || param.rounding == kRoundPreferFloor;
     map.kind = up ? AxisMap::Kind::kCeil : AxisMap::Kind::kFloor;
-    if (param.rounding == kRoundPreferFloor) map.coordinates.offset -= 0.5;
-    if (param.rounding == kRoundPreferCeil) map.coordinates.offset += 0.5;
+    if (param.rounding == kRoundPreferFloor) map.coordinates.offset -= half;
+    if (param.rounding == kRoundPreferCeil) map.coordinates.offset += half;
   }
   return spatial;
 }
