@@ -248,4 +248,11 @@ std::any ParseNoAttributes(Fields& fields) {
   return {};
 }
 
+std::optional<int64_t> IntegerAttribute(const NodeAttrs& attrs, const char* key) {
+  const auto entry = attrs.dict.find(key);
+  int64_t value = 0;
+  if (entry == attrs.dict.end() || !ParseNumber(Trim(entry->second), value)) return std::nullopt;
+  return value;
+}
+
 }  // namespace dnnl_ops

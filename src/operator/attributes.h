@@ -59,4 +59,7 @@ class Fields {
 
 std::any ParseNoAttributes(Fields& fields);
 
+// Nothing unless the dictionary has `key`, written as an integer that int64 holds.
+std::optional<int64_t> IntegerAttribute(const NodeAttrs& attrs, const char* key);
+
 }  // namespace dnnl_ops

@@ -59,6 +59,7 @@ class Node {
   const Param& param() const {
     return ParamOf<Param>(attrs_);
   }
+  const NodeAttrs& attrs() const { return attrs_; }
   bool infers() const { return inferred_ != nullptr; }
   // In a call: whether the output's req is other than kNullOp.
   bool Requests(int output) const { return req_[output] != kNullOp; }
@@ -130,7 +131,6 @@ class Node {
   const detail::Array& OutputArray(int output) const {
     return *detail::ArrayBridge::Find(outputs_[output]);
   }
-  const NodeAttrs& attrs() const { return attrs_; }
   const Signature& signature() const { return signature_; }
 
  private:

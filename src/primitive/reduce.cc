@@ -66,8 +66,22 @@ void LogSumExpOfSlab(FoldKernel kernel, Slab& slab, Real* totals) {
   FoldSlab(kernel, Fold::kMax, slab, maxima);
   slab.box.terms[0] = maxima;
   FoldSlab(kernel, Fold::kSumOfExponentials, slab, totals);
+  // A result near 0 consists of the digits that its total lost when the maximum's 1 was added, so
+  // the other terms are then summed again without it.
+  constexpr Real kNear = 0.0625;
+  Real* lesser = nullptr;
   for (int64_t i = 0; i < slab.channels(); ++i) {
-    totals[i] = std::isfinite(maxima[i]) ? maxima[i] + std::log(totals[i]) : maxima[i];
+    if (!std::isfinite(maxima[i])) {
+      totals[i] = maxima[i];
+    } else if (std::abs(maxima[i]) >= kNear || totals[i] >= 1 + kNear) {
+      totals[i] = maxima[i] + std::log(totals[i]);
+    } else {
+      if (lesser == nullptr) {
+        lesser = scratch.Take<Real>(slab.channels());
+        FoldSlab(kernel, Fold::kSumOfLesserExponentials, slab, lesser);
+      }
+      totals[i] = maxima[i] + std::log1p(lesser[i]);
+    }
   }
 }
 
@@ -107,6 +121,26 @@ T Identity(Fold fold) {
   return Limits::min();
 }
 
+// Turns sums of int64 terms, which may have wrapped, into their true means. A mean in float64 comes
+// close, and what it misses is small enough to be read from the wrapped sum.
+void DivideWrappedSums(const ReducedShape& shape, const void* src, int64_t* sums) {
+  const int64_t terms = shape.terms();
+  Scratch scratch;
+  auto* rounded = scratch.Take<double>(shape.results() * terms);
+  auto* estimates = scratch.Take<double>(shape.results());
+  RunCast(kInt64, src, kFloat64, rounded, shape.results() * terms);
+  RunPasses(Fold::kSum, shape, kFloat64, rounded, estimates);
+  for (int64_t i = 0; i < shape.results(); ++i) {
+    const auto near = Saturate<int64_t>(estimates[i] / static_cast<double>(terms));
+    const auto missed =
+        static_cast<int64_t>(static_cast<uint64_t>(sums[i]) - static_cast<uint64_t>(near) * terms);
+    const int64_t mean = near + missed / terms;
+    const int64_t rest = missed % terms;
+    // The fraction is dropped toward zero.
+    sums[i] = mean + (mean < 0 && rest > 0 ? 1 : 0) - (mean > 0 && rest < 0 ? 1 : 0);
+  }
+}
+
 // Reduces in Total, and then gives the results the type Result.
 template <typename Total, typename Result>
 void Reduce(Reduction reduction, const ReducedShape& shape, int dtype, const void* src,
@@ -122,9 +156,13 @@ void Reduce(Reduction reduction, const ReducedShape& shape, int dtype, const voi
     RunPasses(fold, shape, dtype, src, totals);
   }
   if (reduction == Reduction::kMean && (shape.terms() > 0 || IsFloat(dtype))) {
-    const auto terms = static_cast<Total>(shape.terms());
+    if constexpr (std::is_same_v<Result, int64_t>) {
+      DivideWrappedSums(shape, src, totals);
+    } else {
+      const auto terms = static_cast<Total>(shape.terms());
 #pragma omp simd
-    for (int64_t i = 0; i < count; ++i) totals[i] /= terms;
+      for (int64_t i = 0; i < count; ++i) totals[i] /= terms;
+    }
   }
   if constexpr (std::is_integral_v<Total>) {
     if (totals != dst) std::copy_n(totals, count, static_cast<Result*>(dst));

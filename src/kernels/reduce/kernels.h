@@ -11,7 +11,8 @@ enum class Fold {
   kSum,
   kSumOfMagnitudes,
   kSumOfSquares,
-  kSumOfExponentials,  // Of x - terms[0], for floats.
+  kSumOfExponentials,        // Of x - terms[0], for floats.
+  kSumOfLesserExponentials,  // The same, of the x that are below terms[0].
   kProduct,
   kMax,  // NaN wins, here and in kMin.
   kMin,

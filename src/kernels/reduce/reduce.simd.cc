@@ -32,7 +32,8 @@ DNNL_OPS_INLINE Pack<N> KeepNan(const Pack<N>& a, const Pack<N>& b) {
 template <Fold kFold>
 struct Folder {
   static constexpr int kInputs = 1, kTotals = 1;
-  static constexpr int kTerms = kFold == Fold::kSumOfExponentials ? 1 : 0;
+  static constexpr int kTerms =
+      kFold == Fold::kSumOfExponentials || kFold == Fold::kSumOfLesserExponentials ? 1 : 0;
   static constexpr float kIdentity = kFold == Fold::kMax       ? -__builtin_inff()
                                      : kFold == Fold::kMin     ? __builtin_inff()
                                      : kFold == Fold::kProduct ? 1
@@ -51,6 +52,8 @@ struct Folder {
       *total = Fma(*x, *x, *total);
     } else if constexpr (kFold == Fold::kSumOfExponentials) {
       *total = *total + Exp(*x - terms[0]);
+    } else if constexpr (kFold == Fold::kSumOfLesserExponentials) {
+      *total = *total + IfSame(*x, terms[0], Value(0.0f), Exp(*x - terms[0]));
     } else if constexpr (kFold == Fold::kSumOfMagnitudes) {
       *total = *total + Abs(*x);
     } else {
@@ -70,6 +73,8 @@ void RunFold(Fold fold, const ChannelBox& box) {
       return FoldChannels<Real>(box, Folder<Fold::kSumOfSquares>{});
     case Fold::kSumOfExponentials:
       return FoldChannels<Real>(box, Folder<Fold::kSumOfExponentials>{});
+    case Fold::kSumOfLesserExponentials:
+      return FoldChannels<Real>(box, Folder<Fold::kSumOfLesserExponentials>{});
     case Fold::kProduct:
       return FoldChannels<Real>(box, Folder<Fold::kProduct>{});
     case Fold::kMax:

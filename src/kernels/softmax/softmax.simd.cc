@@ -13,6 +13,15 @@ namespace {
 
 constexpr double kLog2OfE = 1.4426950408889634;
 
+// ln(total), where `lesser` is the total without the 1 of each largest element. A total below 2 has
+// one such element, whose 1 swallows terms below epsilon. They are all that the logarithm of a
+// confident prediction consists of, so the quotient puts them back.
+template <typename Stat>
+DNNL_OPS_INLINE Stat LogOfTotal(const Stat& total, const Stat& lesser) {
+  const Stat lost = (lesser - (total - Stat(1))) / total;
+  return Log(total) + IfAbove(Stat(0.5f), Abs(total - Stat(1)), lost, Stat(0));
+}
+
 template <bool kLog, typename T>
 void ForwardAs(const RowBlock& block, bool zero_masked_rows, T scale, T binary_scale) {
   // A row of -inf gets exponentials of 0 if its top is finite, and NaN otherwise.
@@ -21,15 +30,20 @@ void ForwardAs(const RowBlock& block, bool zero_masked_rows, T scale, T binary_s
   ForEachGroup<T>(block, [=](const auto& group) DNNL_OPS_ALWAYS {
     const auto top = group.Spread(
         Maximum(least_top, group.Largest([](auto at) DNNL_OPS_ALWAYS { return at.Read(0); })));
-    const auto sums = group.Sums([&](auto at, auto& sum, auto&) DNNL_OPS_ALWAYS {
-      at.PrefetchInput(0);
-      at.PrefetchOutput();
-      const auto power = Exp2((at.Reread(0) - top) * binary_scale);
-      if (!kLog) at.Park(power);
-      sum = sum + at.Keep(power, 0);
-    });
+    const auto sums =
+        group.Sums([&](auto at, auto& sum, [[maybe_unused]] auto& lesser) DNNL_OPS_ALWAYS {
+          at.PrefetchInput(0);
+          at.PrefetchOutput();
+          const auto distance = at.Reread(0) - top;
+          const auto power = Exp2(distance * binary_scale);
+          if (!kLog) at.Park(power);
+          const auto kept = at.Keep(power, 0);
+          sum = sum + kept;
+          if constexpr (kLog)
+            lesser = lesser + IfAbove(decltype(kept)(0), distance, kept, decltype(kept)(0));
+        });
     if constexpr (kLog) {
-      const auto shift = group.Spread(-Log(sums.first));
+      const auto shift = group.Spread(-LogOfTotal(sums.first, sums.second));
       group.ForEach([&](auto at)
                         DNNL_OPS_ALWAYS { at.Write(Fma(at.Reread(0) - top, scale, shift)); });
     } else {

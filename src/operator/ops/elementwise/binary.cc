@@ -13,6 +13,7 @@
 #include "operator/ops/elementwise/rules.h"
 #include "operator/ops/elementwise/table.h"
 #include "operator/ops/prelude.h"
+#include "operator/whole_attribute.h"
 
 namespace dnnl_ops {
 namespace {
@@ -106,11 +107,20 @@ MapInput RoundedTo(Call& call, int dtype, const MapInput& operand) {
   return {rounded, dtype, layout};
 }
 
+// For an alpha that the kernels, which take it as a double, would round.
+MapInput TimesWholeAlpha(Call& call, const MapInput& operand) {
+  const AttributeOperand alpha(call, "alpha", call.param<BinaryParam>().alpha, kInt64);
+  const Layout* layout = call.Keep(Layout::Plain(operand.layout->shape()));
+  auto* products = call.scratch().Take<int64_t>(layout->Size());
+  RunBinary(Kind::kMul, 0, kInt64, operand, alpha.input(), {products, kInt64, layout});
+  return {products, kInt64, layout};
+}
+
 [[gnu::noinline]] void Forward(const Row& row, Call& call) {
   const auto& param = call.param<BinaryParam>();
   const int dtype = OperandType(row, call);
   const int rank = call.FindOutputShape(0)->ndim();
-  const Constant scalar(param.scalar, ArithmeticType(dtype));
+  const AttributeOperand scalar(call, "scalar", param.scalar, ArithmeticType(dtype));
   MapInput a = ReadForMap(call, 0, rank);
   MapInput b = Has(row, kScalar) ? scalar.input() : ReadForMap(call, 1, rank);
   if (IsPredicate(row.kind) && IsNarrowFloat(dtype)) {
@@ -118,6 +128,10 @@ MapInput RoundedTo(Call& call, int dtype, const MapInput& operand) {
     b = RoundedTo(call, dtype, b);
   }
   if (Has(row, kSwapped)) std::swap(a, b);
+  if (row.kind == Kind::kAdd && !IsFloat(dtype) && MayBeRoundedInteger(param.alpha)) {
+    return RunBinary(Kind::kAdd, Has(row, kNegated) ? -1 : 1, dtype, a, TimesWholeAlpha(call, b),
+                     WriteForMap(call, 0));
+  }
   const double p = row.kind == Kind::kAdd         ? Alpha(row, param)
                    : param.zero_divisor_gives_nan ? NAN
                                                   : 0;

@@ -6,6 +6,7 @@
 #include "operator/ops/elementwise/arrays.h"
 #include "operator/ops/elementwise/table.h"
 #include "operator/ops/prelude.h"
+#include "operator/whole_attribute.h"
 #include "primitive/binary.h"
 
 namespace dnnl_ops {
@@ -24,7 +25,7 @@ std::any Parse(Fields& fields) {
                   TypeChoices());
   if (kValue == kGiven) {
     fields.Required(kLike ? "fill_value" : "value", param.value,
-                    "It is converted as Cast converts a float64.");
+                    "It is converted as Cast converts a float64, but every int64 is exact.");
   }
   fields.Fill();
   return param;
@@ -51,7 +52,10 @@ void Types(Node& node) {
 }
 
 void Fill(Call& call) {
-  RunCopy(Constant(call.param<FillParam>().value, kFloat64).input(), WriteForMap(call, 0));
+  const AttributeOperand value(call, call.input_count() > 0 ? "fill_value" : "value",
+                               call.param<FillParam>().value,
+                               call.FindOutputType(0) == kInt64 ? kInt64 : kFloat64);
+  RunCopy(value.input(), WriteForMap(call, 0));
 }
 
 template <bool kLike, Value kValue>

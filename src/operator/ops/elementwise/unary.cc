@@ -9,6 +9,8 @@
 #include "operator/ops/elementwise/rules.h"
 #include "operator/ops/elementwise/table.h"
 #include "operator/ops/prelude.h"
+#include "operator/whole_attribute.h"
+#include "primitive/binary.h"
 
 namespace dnnl_ops {
 namespace {
@@ -127,8 +129,37 @@ Signature ForwardSignature(const NodeAttrs& attrs) {
   node.OutputTypeIs(0, IsFloat(dtype) || IntegerKernel(kind) ? dtype : kFloat32);
 }
 
+// The kernels of clip and threshold take their two numbers as doubles. On int64 data, numbers that
+// a double may round are operands of binary functions instead.
+void ClipByOperands(Call& call) {
+  const auto& param = call.param<UnaryParam>();
+  const AttributeOperand low(call, "a_min", param.a_min.value_or(-HUGE_VAL), kInt64);
+  const AttributeOperand high(call, "a_max", param.a_max.value_or(HUGE_VAL), kInt64);
+  const MapInput x = ReadForMap(call, 0, call.Shape(0).ndim());
+  const MapOutput y = WriteForMap(call, 0);
+  RunBinary(BinaryKind::kMaximum, 0, kInt64, x, low.input(), y);
+  RunBinary(BinaryKind::kMinimum, 0, kInt64, {y.data, y.dtype, y.layout}, high.input(), y);
+}
+
+void ThresholdByOperands(Call& call) {
+  const auto& param = call.param<UnaryParam>();
+  const AttributeOperand threshold(call, "threshold", param.threshold, kInt64);
+  const AttributeOperand value(call, "value", param.value, kInt64);
+  const MapInput x = ReadForMap(call, 0, call.Shape(0).ndim());
+  const Layout* plain = call.Keep(Layout::Plain(call.Shape(0)));
+  void* replaced = call.scratch().Take<bool>(call.Size(0));
+  RunBinary(BinaryKind::kLessEqual, 0, kInt64, x, threshold.input(), {replaced, kBool, plain});
+  RunSelect({replaced, kBool, plain}, value.input(), x, WriteForMap(call, 0));
+}
+
 [[gnu::noinline]] void Forward(Kind kind, Call& call) {
-  ApplyEltwise(call, FunctionOf(kind, call.param<UnaryParam>()));
+  const Eltwise function = FunctionOf(kind, call.param<UnaryParam>());
+  if (call.Type(0) == kInt64 &&
+      (MayBeRoundedInteger(function.p) || MayBeRoundedInteger(function.q))) {
+    if (kind == Kind::kClip) return ClipByOperands(call);
+    if (kind == Kind::kThreshold) return ThresholdByOperands(call);
+  }
+  ApplyEltwise(call, function);
 }
 
 [[gnu::noinline]] void Backward(Kind kind, Call& call) {

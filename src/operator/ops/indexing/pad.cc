@@ -5,6 +5,7 @@
 #include "operator/ops/indexing/arrays.h"
 #include "operator/ops/indexing/shapes.h"
 #include "operator/ops/prelude.h"
+#include "operator/whole_attribute.h"
 #include "primitive/reorder.h"
 
 namespace dnnl_ops {
@@ -90,8 +91,12 @@ void PadInput(Call& call, int sign, double value) {
   for (int axis = 0; axis < call.Shape(0).ndim(); ++axis) {
     axes[axis] = AxisOf(param, call.Shape(0), axis, sign);
   }
-  void* constant = call.scratch().Take<int64_t>(1);
-  RunCast(kFloat64, &value, call.dtype(), constant, 1);
+  auto* constant = call.scratch().Take<int64_t>(1);
+  if (call.dtype() == kInt64) {
+    *constant = WholeAttribute(call, "constant_value", value);
+  } else {
+    RunCast(kFloat64, &value, call.dtype(), constant, 1);
+  }
   const Source source = ReadStrided(call);
   const Sink sink = WriteStrided(call);
   RunPad(call.dtype(), {static_cast<Border>(param.mode), axes, constant}, source.data,

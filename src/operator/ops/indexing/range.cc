@@ -3,12 +3,17 @@
 
 #include "dnnl_ops/ops/indexing.h"
 #include "operator/ops/prelude.h"
+#include "operator/whole_attribute.h"
 #include "primitive/elements.h"
 #include "primitive/reorder.h"
 
 namespace dnnl_ops {
 namespace {
 
+// Whether it is an integer that int64 holds, or the rounding of one.
+bool IsWhole(double number) { return number == std::trunc(number) && std::abs(number) <= 0x1p63; }
+
+// start and step are those of the call's attributes.
 struct Progression {
   // An integer type drops the fractions of the start and the step.
   Progression(double first, double by, int64_t times, int type)
@@ -17,8 +22,9 @@ struct Progression {
         repeat(times),
         dtype(type) {}
 
-  // In the call's scratch. They are worked out in float64, and rounded once.
+  // In the call's scratch. They are worked out in float64 and rounded once, or in int64.
   const void* Values(Call& call, int64_t count) const {
+    if (dtype == kInt64 && IsWhole(start) && IsWhole(step)) return WholeValues(call, count);
     auto* exact = call.scratch().Take<double>(count);
     for (int64_t at = 0, term = 0; at < count; ++term) {
       const double value = start + static_cast<double>(term) * step;
@@ -26,6 +32,18 @@ struct Progression {
     }
     void* values = call.scratch().TakeBytes(count * ElementBytes(dtype));
     RunCast(kFloat64, exact, dtype, values, count);
+    return values;
+  }
+
+  // They saturate, as those of the other integer types do.
+  const int64_t* WholeValues(Call& call, int64_t count) const {
+    auto* values = call.scratch().Take<int64_t>(count);
+    const int64_t by = WholeAttribute(call, "step", step);
+    int64_t value = WholeAttribute(call, "start", start);
+    for (int64_t at = 0; at < count;) {
+      for (const int64_t end = Min(count, at + repeat); at < end; ++at) values[at] = value;
+      if (__builtin_add_overflow(value, by, &value)) value = by > 0 ? INT64_MAX : INT64_MIN;
+    }
     return values;
   }
 
@@ -73,6 +91,26 @@ Signature RangeSignature(const NodeAttrs& attrs) {
   return {{"", 0}, {"output", 1}};
 }
 
+// How many values lie short of the bound. None may also be a negative number.
+double CountTerms(const Node& node) {
+  const auto& param = node.param<RangeParam>();
+  const double start = StartOf(param);
+  const double stop = param.stop.value_or(param.start);
+  if (param.dtype != kInt64 || !IsWhole(start) || !IsWhole(stop) || !IsWhole(param.step)) {
+    return std::ceil((stop - start) / param.step);
+  }
+  const int64_t first = WholeAttribute(node, "start", start);
+  const int64_t bound = WholeAttribute(node, param.stop ? "stop" : "start", stop);
+  const int64_t step = WholeAttribute(node, "step", param.step);
+  if (step > 0 ? bound <= first : bound >= first) return 0;
+  // The distance between two int64 values may need all 64 bits.
+  const auto distance = [](int64_t a, int64_t b) {
+    return static_cast<uint64_t>(Max(a, b)) - static_cast<uint64_t>(Min(a, b));
+  };
+  const uint64_t terms = (distance(first, bound) - 1) / distance(step, 0) + 1;
+  return static_cast<double>(terms);
+}
+
 void RangeShapes(Node& node) {
   const auto& param = node.param<RangeParam>();
   if (FillsOutput(param)) {
@@ -81,7 +119,7 @@ void RangeShapes(Node& node) {
       node.OutputShapeIs(0, {static_cast<dim_t>(node.FindOutputShape(0)->Size())});
     return;
   }
-  const double terms = std::ceil((param.stop.value_or(param.start) - StartOf(param)) / param.step);
+  const double terms = CountTerms(node);
   Require(terms * param.repeat <= 0x1p59, "start, stop and step give ", terms,
           " values, and the limit is 2^59 with their repeats");
   node.OutputShapeIs(0, {terms > 0 ? static_cast<dim_t>(terms) * param.repeat : 0});
@@ -149,8 +187,9 @@ void TypeFromAttribute(Node& node) {
 
 constexpr Op kRangeOp = {"_arange",
                          "_npi_arange",
-                         "start, start + step, ... short of stop, worked out in float64. It may be "
-                         "empty. An integer type first drops the fractions of start and step.",
+                         "start, start + step, ... short of stop, worked out in float64, or "
+                         "exactly for int64. It may be empty. An integer type first drops the "
+                         "fractions of start and step.",
                          ParseRange,
                          RangeSignature,
                          RangeShapes,

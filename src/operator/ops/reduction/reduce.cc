@@ -113,7 +113,8 @@ void Forward(Call& call) {
   const ReducedAxes axes = AxesOf(call, call.Shape(0));
   const Form form = call.Size(0) > 0 ? call.FormOf(0).Unblocked() : Form::Plain();
   const bool needs_floats =
-      reduction == Reduction::kEuclideanNorm || reduction == Reduction::kLogSumExp;
+      reduction == Reduction::kEuclideanNorm || reduction == Reduction::kLogSumExp ||
+      (reduction == Reduction::kMean && IsFloat(param.out_dtype.value_or(call.dtype())));
   const int dtype = needs_floats && !IsFloat(call.dtype()) ? kFloat64 : call.dtype();
   const bool converts = param.out_dtype.value_or(dtype) != dtype;
   const int result_type = converts ? TotalType(dtype) : ComputeType(dtype);
@@ -160,8 +161,9 @@ constexpr Pair kPairs[] = {
         "_backward_sum", "The gradient of sum, for floating types. Only data's shape is used."),
     MakePair<reduce_enum::kMean>(
         "mean", "",
-        "sum over the number of its terms. Integers drop the fraction. No terms give NaN, or 0 "
-        "for integers.",
+        "sum over the number of its terms. Integers never wrap, and drop the fraction unless "
+        "out_dtype is a floating type. No terms "
+        "give NaN, or 0 for integers.",
         "_backward_mean", "The gradient of mean, for floating types. Only data's shape is used."),
     MakePair<reduce_enum::kProd>(
         "prod", "", "The product over some axes, and 1 over none. Types are as for sum.",
