@@ -1,4 +1,4 @@
-// Reading ONNX models. `make test-models` runs ONNX's own cases for the meaning of each operator.
+// Reading ONNX models. `make test-python` runs ONNX's own cases for the meaning of each operator.
 #include "dnnl_ops/io.h"
 #include "harness/throws.h"
 #include "networks/builder.h"

@@ -50,6 +50,7 @@ inline std::string Input(const std::string& name, const Integers& shape, int typ
   for (const int64_t size : shape) sizes += Field(1, size < 0 ? Field(2, "any") : Field(1, size));
   return Field(11, Field(1, name) + Field(2, Field(1, Field(1, type) + Field(2, sizes))));
 }
+inline std::string UntypedInput(const std::string& name) { return Field(11, Field(1, name)); }
 inline std::string Output(const std::string& name) { return Field(12, Field(1, name)); }
 inline std::string Node(const std::string& op, const Names& inputs, const Names& outputs,
                         const std::string& more = "") {

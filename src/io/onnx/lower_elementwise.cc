@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "io/onnx/lowering.h"
@@ -11,7 +12,6 @@ using Names = std::pair<const char*, const char*>;
 constexpr Names kUnary[] = {{"Abs", "abs"},
                             {"Ceil", "ceil"},
                             {"Cos", "cos"},
-                            {"Erf", "erf"},
                             {"Exp", "exp"},
                             {"Floor", "floor"},
                             {"HardSwish", "hard_swish"},
@@ -31,7 +31,7 @@ constexpr Names kBinary[] = {{"Add", "broadcast_add"},    {"And", "_npi_logical_
                              {"Greater", "_npi_greater"}, {"GreaterOrEqual", "_npi_greater_equal"},
                              {"Less", "_npi_less"},       {"LessOrEqual", "_npi_less_equal"},
                              {"Mul", "broadcast_mul"},    {"Or", "_npi_logical_or"},
-                             {"Sub", "broadcast_sub"},    {"Xor", "_npi_logical_xor"}};
+                             {"Xor", "_npi_logical_xor"}};
 constexpr Names kVariadic[] = {{"Max", "broadcast_maximum"},
                                {"Min", "broadcast_minimum"},
                                {"Sum", "broadcast_add"},
@@ -64,55 +64,118 @@ Values Binary(const Lowering& l) {
   return {l.Add(OursFor(l, kBinary), {l.Input(0), SecondOperand(l)})};
 }
 
+// The first input of the operator `op`, if that is what gives `value`. Otherwise null.
+Value* ArgumentOf(const char* op, const Value* value) {
+  const graph::Node* node = value != nullptr ? value->producer : nullptr;
+  return node != nullptr && node->Is(op) ? node->inputs[0] : nullptr;
+}
+
+// Null unless these are x - max(x) and the log of the sum of its exponentials, along one axis. ONNX
+// expands LogSoftmax so, although that sum rounds away every result near 0.
+Value* AsLogSoftmax(const Lowering& l, Value* shifted, const Value* logarithm) {
+  Value* x = ArgumentOf("broadcast_sub", shifted);
+  if (x == nullptr || !IsFloat(x->dtype) ||
+      ArgumentOf("exp", ArgumentOf("sum", ArgumentOf("log", logarithm))) != shifted)
+    return nullptr;
+  const Value* top = shifted->producer->inputs[1];
+  if (ArgumentOf("max", top) != x || top->shape != logarithm->shape) return nullptr;
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    TShape reduced = x->shape;
+    reduced[axis] = 1;
+    if (reduced == top->shape) return l.Add("log_softmax", {x}, {{"axis", StrCat(axis)}});
+  }
+  return nullptr;
+}
+
+Values Sub(const Lowering& l) {
+  Value* subtrahend = SecondOperand(l);
+  Value* log_softmax = AsLogSoftmax(l, l.Input(0), subtrahend);
+  return {log_softmax != nullptr ? log_softmax : l.Add("broadcast_sub", {l.Input(0), subtrahend})};
+}
+
+// A condition that follows from shapes alone often chooses the same side everywhere, as in the
+// guards of an expanded Attention. Without the node, the operators round it can be fused.
+Values Where(const Lowering& l) {
+  constexpr size_t kMostChecked = 1 << 16;
+  Value* condition = l.Input(0);
+  Value* choice = l.Add("_npi_where", {condition, l.Input(1), l.Input(2)});
+  if (!condition->is_constant || condition->dtype != kBool || condition->size() > kMostChecked)
+    return {choice};
+  const Integers flags = l.program.IntegersOf(condition);
+  const auto count = static_cast<size_t>(std::count(flags.begin(), flags.end(), 0));
+  Value* side = count == 0 ? l.Input(1) : count == flags.size() ? l.Input(2) : choice;
+  return {side->shape == choice->shape && side->dtype == choice->dtype ? side : choice};
+}
+
 Values Variadic(const Lowering& l) {
-  Value* result = l.Input(0);
-  for (size_t i = 1; i < l.inputs.size(); ++i)
-    result = l.Add(OursFor(l, kVariadic), {result, l.Input(i)});
-  if (l.node.op != "Mean") return {result};
-  return {l.Add("broadcast_div",
-                {result, l.Scalar(static_cast<double>(l.inputs.size()), result->dtype)})};
+  const size_t count = l.inputs.size();
+  const bool has_partial_sum = (l.node.op == "Sum" && count > 2) || l.node.op == "Mean";
+  const auto operand = [&](size_t i) {
+    return has_partial_sum ? l.Widened(l.Input(i)) : l.Input(i);
+  };
+  Value* result = operand(0);
+  for (size_t i = 1; i < count; ++i) result = l.Add(OursFor(l, kVariadic), {result, operand(i)});
+  if (l.node.op == "Mean")
+    result = l.Add("broadcast_div", {result, l.Scalar(static_cast<double>(count), result->dtype)});
+  return {l.program.Cast(result, l.Input(0)->dtype)};
+}
+
+// Whether it is one constant number that every floating type holds, such as the 2 of a norm.
+bool IsSmallWholeConstant(const Lowering& l, Value* value) {
+  if (!value->is_constant || value->size() != 1) return false;
+  const double number = l.program.NumbersOf(value)[0];
+  return number == std::trunc(number) && std::abs(number) <= 256;
 }
 
 // The result has the base's type, whatever the exponent's.
 Values Pow(const Lowering& l) {
   Value* base = l.Input(0);
   Value* exponent = SecondOperand(l);
-  const int dtype =
-      base->dtype == exponent->dtype || (IsFloat(base->dtype) && !IsFloat(exponent->dtype))
-          ? base->dtype
-      : IsFloat(exponent->dtype) ? kFloat64
-                                 : kInt64;
-  return {l.program.Cast(
-      l.Add("broadcast_power", {l.program.Cast(base, dtype), l.program.Cast(exponent, dtype)}),
-      base->dtype)};
+  const auto power = [&](Value* of, int dtype) {
+    return l.Add("broadcast_power", {l.program.Cast(base, dtype), l.program.Cast(of, dtype)});
+  };
+  if (base->dtype == exponent->dtype || (IsFloat(base->dtype) && IsSmallWholeConstant(l, exponent)))
+    return {power(exponent, base->dtype)};
+  if (IsFloat(base->dtype) && exponent->dtype == kInt64) {
+    // From 2^53 on a double is even, so the last bit, which gives the sign, is a factor of its own.
+    Value* odd = l.Add("broadcast_mod", {exponent, l.Scalar(2, kInt64)}, {{"truncated", "True"}});
+    Value* even = l.Add("broadcast_sub", {exponent, odd});
+    return {l.program.Cast(l.Add("broadcast_mul", {power(even, kFloat64), power(odd, kFloat64)}),
+                           base->dtype)};
+  }
+  const bool is_whole = !IsFloat(base->dtype) && !IsFloat(exponent->dtype);
+  return {l.program.Cast(power(exponent, is_whole ? kInt64 : kFloat64), base->dtype)};
 }
 
 Values Mod(const Lowering& l) {
-  return {
-      l.Add("broadcast_mod", {l.Input(0), l.Input(1)},
-            {{"truncated", FlagText(l.Int("fmod", 0) != 0)}, {"zero_divisor_gives_nan", "True"}})};
+  const bool truncated = l.Int("fmod", 0) != 0;
+  Value* rest = l.Add("broadcast_mod", {l.Input(0), l.Input(1)},
+                      {{"truncated", FlagText(truncated)}, {"zero_divisor_gives_nan", "True"}});
+  if (truncated || !IsFloat(rest->dtype)) return {rest};
+  // A zero has the divisor's sign too.
+  return {l.Add("_npi_where", {rest, rest, l.Scaled(l.Add("sign", {l.Input(1)}), 0)})};
 }
 
-// Bounds that are only known in a run, or that a double may not hold, stay arrays.
+// Bounds that are only known in a run, and those of integers, stay arrays.
 Values Clip(const Lowering& l) {
   Value* x = l.Input(0);
   const auto is_fixed = [&](size_t input) {
     return l.Optional(input) == nullptr || (l.inputs[input]->is_constant && IsFloat(x->dtype));
   };
   if (is_fixed(1) && is_fixed(2)) {
-    const auto text = [](std::optional<double> bound) {
-      return bound ? ExactText(*bound) : "None";
+    // Before opset 11, a bound that is left out is the end of float32's range.
+    const auto bound = [&](const char* name, size_t input, double end) {
+      return l.NumberTextFrom(name, input).value_or(l.opset < 11 ? ExactText(end) : "None");
     };
-    return {
-        l.Add("clip", {x},
-              {{"a_min", text(l.FloatFrom("min", 1))}, {"a_max", text(l.FloatFrom("max", 2))}})};
+    return {l.Add("clip", {x},
+                  {{"a_min", bound("min", 1, -FLT_MAX)}, {"a_max", bound("max", 2, FLT_MAX)}})};
   }
   if (l.Optional(1) != nullptr) x = l.Add("broadcast_maximum", {x, l.Input(1)});
   return {l.Optional(2) != nullptr ? l.Add("broadcast_minimum", {x, l.Input(2)}) : x};
 }
 
-Value* Rectified(const Lowering& l, const char* kind, double slope) {
-  return l.Add("LeakyReLU", {l.Input(0)}, {{"act_type", kind}, {"slope", ExactText(slope)}});
+Value* Rectified(const Lowering& l, Value* x, const char* kind, double slope) {
+  return l.Add("LeakyReLU", {x}, {{"act_type", kind}, {"slope", ExactText(slope)}});
 }
 
 // Before opset 7, a vector of slopes lies along the channels.
@@ -125,26 +188,39 @@ Values PRelu(const Lowering& l) {
 
 Values Celu(const Lowering& l) {
   const double alpha = l.Float("alpha", 1);
-  return {l.Scaled(
-      l.Add("LeakyReLU", {l.Scaled(l.Input(0), 1 / alpha)}, {{"act_type", "elu"}, {"slope", "1"}}),
-      alpha)};
+  Require(alpha != 0, "its alpha must not be 0");
+  if (alpha == 1) return {Rectified(l, l.Input(0), "elu", 1)};
+  Value* x = l.Widened(l.Input(0));
+  Value* below =
+      l.Scaled(l.Add("expm1", {l.Add("broadcast_div", {x, l.Scalar(alpha, x->dtype)})}), alpha);
+  Value* is_above = l.Add("_npi_greater", {x, l.Scalar(0, x->dtype)});
+  return {l.program.Cast(l.Add("_npi_where", {is_above, x, below}), l.Input(0)->dtype)};
+}
+
+Values Selu(const Lowering& l) {
+  Value* elu =
+      Rectified(l, l.Widened(l.Input(0)), "elu", l.Float("alpha", 1.67326319217681884765625));
+  return {l.program.Cast(l.Scaled(elu, l.Float("gamma", 1.05070102214813232421875)),
+                         l.Input(0)->dtype)};
 }
 
 Values Swish(const Lowering& l) {
   const double alpha = l.Float("alpha", 1);
-  Value* x = l.Input(0);
-  return {alpha == 1 ? l.Add("silu", {x})
-                     : l.Add("broadcast_mul", {x, l.Add("sigmoid", {l.Scaled(x, alpha)})})};
+  if (alpha == 1) return {l.Add("silu", {l.Input(0)})};
+  Value* x = l.Widened(l.Input(0));
+  return {l.program.Cast(l.Add("broadcast_mul", {x, l.Add("sigmoid", {l.Scaled(x, alpha)})}),
+                         l.Input(0)->dtype)};
 }
 
 Values ThresholdedRelu(const Lowering& l) {
   Value* x = l.Input(0);
-  return {l.Add("_npi_where", {l.Add("_npi_greater", {x, l.Scalar(l.Float("alpha", 1), x->dtype)}),
-                               x, l.Scalar(0, x->dtype)})};
+  Value* alpha = l.Scalar(l.Float("alpha", 1), ComputeType(x->dtype));
+  return {l.Add("_npi_where",
+                {l.Add("_npi_greater", {l.Widened(x), alpha}), x, l.Scalar(0, x->dtype)})};
 }
 
 Values IsInf(const Lowering& l) {
-  Value* x = l.program.Cast(l.Input(0), ComputeType(l.Input(0)->dtype));
+  Value* x = l.Widened(l.Input(0));
   const auto equals = [&](const char* flag, double infinity) {
     return l.Add("_npi_equal", {x, l.Scalar(l.Int(flag, 1) != 0 ? infinity : NAN, x->dtype)});
   };
@@ -185,7 +261,10 @@ LoweringRules ElementwiseRules() {
       {"Celu", 1, "alpha", Celu},
       {"Clip", 3, "min max", Clip},
       {"Dropout", 3, "ratio seed is_test", Dropout},
-      {"Elu", 1, "alpha", [](L l) { return Values{Rectified(l, "elu", l.Float("alpha", 1))}; }},
+      {"Elu", 1, "alpha",
+       [](L l) { return Values{Rectified(l, l.Input(0), "elu", l.Float("alpha", 1))}; }},
+      {"Erf", 1, "",
+       [](L l) { return Values{l.program.Cast(l.Add("erf", {l.Input(0)}), l.Input(0)->dtype)}; }},
       {"Gelu", 1, "approximate",
        [](L l) {
          return Values{
@@ -200,7 +279,7 @@ LoweringRules ElementwiseRules() {
       {"Identity", 1, "", [](L l) { return Values{l.Input(0)}; }},
       {"IsInf", 1, "detect_negative detect_positive", IsInf},
       {"LeakyRelu", 1, "alpha",
-       [](L l) { return Values{Rectified(l, "leaky", l.Float("alpha", 0.01))}; }},
+       [](L l) { return Values{Rectified(l, l.Input(0), "leaky", l.Float("alpha", 0.01))}; }},
       {"Mish", 1, "",
        [](L l) {
          return Values{l.Add("Activation", {l.Input(0)}, {{"act_type", "mish"}})};
@@ -212,22 +291,16 @@ LoweringRules ElementwiseRules() {
        [](L l) {
          return Values{l.Add("round", {l.Input(0)}, {{"ties_to_even", "True"}})};
        }},
-      {"Selu", 1, "alpha gamma",
-       [](L l) {
-         return Values{l.Scaled(Rectified(l, "elu", l.Float("alpha", 1.67326319217681884765625)),
-                                l.Float("gamma", 1.05070102214813232421875))};
-       }},
+      {"Selu", 1, "alpha gamma", Selu},
       {"Sign", 1, "", Sign},
       {"Softplus", 1, "",
        [](L l) {
          return Values{l.Add("Activation", {l.Input(0)}, {{"act_type", "softrelu"}})};
        }},
+      {"Sub", 2, "broadcast axis", Sub},
       {"Swish", 1, "alpha", Swish},
       {"ThresholdedRelu", 1, "alpha", ThresholdedRelu},
-      {"Where", 3, "",
-       [](L l) {
-         return Values{l.Add("_npi_where", {l.Input(0), l.Input(1), l.Input(2)})};
-       }},
+      {"Where", 3, "", Where},
   };
   for (const Names& names : kUnary) rules.push_back({names.first, 1, "", Unary});
   for (const Names& names : kBinary) rules.push_back({names.first, 2, "broadcast axis", Binary});

@@ -49,15 +49,41 @@ Values Pool(const Lowering& l, const char* kind) {
   return l.AddAll("Pooling", {l.Input(0)}, attributes);
 }
 
+// A 16-bit product with one C for each column, which FullyConnected adds before it rounds.
+Value* GemmAsLayer(const Lowering& l, Value* c) {
+  Value* data = l.Int("transA", 0) != 0 ? l.program.Transpose(l.Input(0), {1, 0}) : l.Input(0);
+  Value* weight = l.Int("transB", 0) != 0 ? l.Input(1) : l.program.Transpose(l.Input(1), {1, 0});
+  const dim_t columns = weight->shape[0];
+  return l.Add("FullyConnected", {data, weight, l.program.Reshape(c, {columns})},
+               {{"num_hidden", StrCat(columns)}, {"flatten", "False"}});
+}
+
 Values Gemm(const Lowering& l) {
-  Require(l.Input(0)->rank() == 2 && l.Input(1)->rank() == 2, "its A ", l.Input(0)->shape,
-          " and B ", l.Input(1)->shape, " must be matrices");
-  Value* product = l.Scaled(l.Add("matmul", {l.Input(0), l.Input(1)},
-                                  {{"transpose_a", FlagText(l.Int("transA", 0) != 0)},
-                                   {"transpose_b", FlagText(l.Int("transB", 0) != 0)}}),
-                            l.Float("alpha", 1));
-  if (l.Optional(2) == nullptr || l.Float("beta", 1) == 0) return {product};
-  return {l.Add("broadcast_add", {product, l.Scaled(l.Input(2), l.Float("beta", 1))})};
+  Value* a = l.Input(0);
+  Value* b = l.Input(1);
+  // Opset 29 lets A have any rank from 1 on, as matmul does.
+  Require((a->rank() == 2 || l.opset >= 29) && b->rank() == 2, "its A ", a->shape, " and B ",
+          b->shape, " must be matrices");
+  const double alpha = l.Float("alpha", 1);
+  const double beta = l.Float("beta", 1);
+  const bool transposes_b = l.Int("transB", 0) != 0;
+  Value* c =
+      l.Optional(2) != nullptr && beta != 0 ? l.Scaled(l.Widened(l.Input(2)), beta) : nullptr;
+  // A product that is not yet the result must not be rounded to 16 bits.
+  if (IsHalf(a->dtype) && (alpha != 1 || c != nullptr)) {
+    const dim_t columns = b->shape[transposes_b ? 0 : 1];
+    if (alpha == 1 && a->rank() == 2 && columns > 0 &&
+        (c->shape == TShape{columns} || c->shape == TShape{1, columns}))
+      return {GemmAsLayer(l, c)};
+    a = l.Widened(a);
+    b = l.Widened(b);
+  }
+  Value* y = l.Scaled(l.Add("matmul", {a, b},
+                            {{"transpose_a", FlagText(l.Int("transA", 0) != 0)},
+                             {"transpose_b", FlagText(transposes_b)}}),
+                      alpha);
+  if (c != nullptr) y = l.Add("broadcast_add", {y, c});
+  return {l.program.Cast(y, l.Input(0)->dtype)};
 }
 
 }  // namespace

@@ -27,9 +27,9 @@ Values TrainedBatchNorm(const Lowering& l) {
   Value* variance = l.Add("mean", {l.Add("square", {deviations})}, across);
   const double momentum = l.Float("momentum", 0.9);
   const auto moved = [&](size_t input, Value* batch) {
-    return l.program.Cast(
-        l.Add("broadcast_add", {l.Scaled(in[input], momentum), l.Scaled(batch, 1 - momentum)}),
-        l.Input(input)->dtype);
+    Value* old = l.Scaled(l.Widened(l.Input(input)), momentum);
+    return l.program.Cast(l.Add("broadcast_add", {old, l.Scaled(batch, 1 - momentum)}),
+                          l.Input(input)->dtype);
   };
   return {out[0], moved(3, out[1]), moved(4, variance)};
 }
@@ -57,15 +57,15 @@ Values TrailingNorm(const Lowering& l, bool centers) {
                            {"trailing_axes", "True"}, {"save_inverse", "True"},
                            {"float32_stats", "True"}, {"no_gamma", FlagText(!fused)}};
   if (centers) attributes["no_beta"] = FlagText(!takes_bias);
-  Values outputs = l.AddAll(centers ? "LayerNorm" : "RMSNorm",
-                            {l.inputs.begin(), l.inputs.begin() + (takes_bias ? 3
-                                                                   : fused    ? 2
-                                                                              : 1)},
-                            attributes);
+  Values arguments{fused ? x : l.Widened(x)};
+  if (fused) arguments.push_back(l.Input(1));
+  if (takes_bias) arguments.push_back(l.Input(2));
+  Values outputs = l.AddAll(centers ? "LayerNorm" : "RMSNorm", arguments, attributes);
   if (!fused) {
-    outputs[0] =
-        l.Add("broadcast_mul", {l.program.Cast(outputs[0], l.Input(1)->dtype), l.Input(1)});
-    if (l.Optional(2) != nullptr) outputs[0] = l.Add("broadcast_add", {outputs[0], l.Input(2)});
+    Value* scale = l.Widened(l.Input(1));
+    Value* y = l.Add("broadcast_mul", {l.program.Cast(outputs[0], scale->dtype), scale});
+    if (l.Optional(2) != nullptr) y = l.Add("broadcast_add", {y, l.Widened(l.Input(2))});
+    outputs[0] = l.program.Cast(y, l.Input(1)->dtype);
   }
   for (size_t i = 1; i < outputs.size(); ++i) {
     if (l.Wants(i)) outputs[i] = l.program.Cast(outputs[i], TypeFlagOfOnnx(l.Int("stash_type", 1)));

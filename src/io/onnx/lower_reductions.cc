@@ -18,6 +18,14 @@ Value* Reduced(const Lowering& l, const char* op, Attributes attributes = {}) {
   return l.Add(op, {x}, attributes);
 }
 
+// The sum may lie far outside the range of the data's type.
+Values LogSum(const Lowering& l) {
+  const int dtype = l.Input(0)->dtype;
+  const int wide = IsFloat(dtype) ? ComputeType(dtype) : kFloat64;
+  return {
+      l.program.Cast(l.Add("log", {Reduced(l, "sum", {{"out_dtype", TypeName(wide)}})}), dtype)};
+}
+
 Values ArgExtreme(const Lowering& l) {
   return {l.Add(l.node.op == "ArgMax" ? "argmax" : "argmin", {l.Input(0)},
                 {{"axis", StrCat(l.Axis("axis", 0, l.Input(0)->rank()))},
@@ -40,10 +48,7 @@ LoweringRules ReductionRules() {
          return Values{Reduced(l, "norm", {{"ord", "1"}})};
        }},
       {"ReduceL2", 2, kAttributes, [](L l) { return Values{Reduced(l, "norm")}; }},
-      {"ReduceLogSum", 2, kAttributes,
-       [](L l) {
-         return Values{l.program.Cast(l.Add("log", {Reduced(l, "sum")}), l.Input(0)->dtype)};
-       }},
+      {"ReduceLogSum", 2, kAttributes, LogSum},
       {"ReduceLogSumExp", 2, kAttributes, [](L l) { return Values{Reduced(l, "logsumexp")}; }},
       {"ReduceMax", 2, kAttributes, [](L l) { return Values{Reduced(l, "max")}; }},
       {"ReduceMean", 2, kAttributes, [](L l) { return Values{Reduced(l, "mean")}; }},

@@ -82,7 +82,14 @@ Values Recurrent(const Lowering& l) {
   outputs[0] = l.program.Reshape(
       outputs[0], {outputs[0]->shape[0], outputs[0]->shape[1], states[0], states[2]});
   if (!batch_first) outputs[0] = l.program.Transpose(outputs[0], {0, 2, 1, 3});
-  std::transform(outputs.begin() + 1, outputs.end(), outputs.begin() + 1, swap_batch);
+  for (size_t i = 1; i < outputs.size(); ++i) {
+    // A sequence of no steps ends in zeros, as in ONNX Runtime. Ours would keep its initial state.
+    if (l.Optional(4) != nullptr && l.Optional(4 + i) != nullptr) {
+      outputs[i] = l.Add("_npi_where", {l.program.Reshape(l.Input(4), {states[1], 1}), outputs[i],
+                                        l.Scalar(0, outputs[i]->dtype)});
+    }
+    outputs[i] = swap_batch(outputs[i]);
+  }
   return outputs;
 }
 
@@ -93,28 +100,39 @@ class Attention {
         query_(Heads(0, "q_num_heads")),
         key_(Heads(1, "kv_num_heads")),
         value_(Heads(2, "kv_num_heads")) {
-    if (l.Optional(4) != nullptr) {
+    if (l.Optional(4) != nullptr || l.Optional(5) != nullptr) {
+      Require(l.Optional(6) == nullptr, "it has both past keys and a nonpad_kv_seqlen");
       past_ = l.Input(4)->rank() == 4 ? l.Input(4)->shape[2] : 0;
       key_ = l.Concat({l.Input(4), key_}, 2);
       value_ = l.Concat({l.Input(5), value_}, 2);
     }
     if (l.Optional(3) != nullptr) mask_ = PaddedMask(l.Input(3));
-    if (l.Optional(6) != nullptr)
-      Hide(l.Add(
-          "_npi_less",
-          {Positions(key_),
-           l.program.Reshape(l.Input(6), {static_cast<dim_t>(l.Input(6)->size()), 1, 1, 1})}));
-    if (l.Int("is_causal", 0) != 0) MakeCausal();
+    const bool is_causal = l.Int("is_causal", 0) != 0;
+    if (l.Optional(6) != nullptr) {
+      HidePadding(is_causal);
+    } else if (is_causal) {
+      MakeCausal();
+    }
   }
 
   Values Outputs() const {
-    Values arguments{query_, key_, l_.program.Cast(value_, query_->dtype)};
-    if (mask_ != nullptr) arguments.push_back(mask_);
+    // The values may have another type than the queries and keys, and a wider range.
+    const int dtype = query_->dtype == value_->dtype                           ? query_->dtype
+                      : query_->dtype == kFloat64 || value_->dtype == kFloat64 ? kFloat64
+                                                                               : kFloat32;
+    Values arguments;
+    for (Value* operand : {query_, key_, value_})
+      arguments.push_back(l_.program.Cast(operand, dtype));
+    if (mask_ != nullptr) {
+      const bool suits = mask_->dtype == kBool || mask_->dtype == dtype;
+      arguments.push_back(suits ? mask_ : l_.program.Cast(mask_, ComputeType(dtype)));
+    }
     Value* y = l_.Add("Attention", arguments,
                       {{"scale", ExactText(Scale())},
                        {"causal", causal_},
                        {"use_mask", FlagText(mask_ != nullptr)},
                        {"softcap", ExactText(l_.Float("softcap", 0))}});
+    y = l_.program.Cast(y, query_->dtype);
     if (l_.Input(0)->rank() == 3)
       y = l_.program.Reshape(l_.program.Transpose(y, {0, 2, 1, 3}),
                              {y->shape[0], y->shape[2], y->shape[1] * y->shape[3]});
@@ -145,11 +163,12 @@ class Attention {
         {{"start", StrCat(first)}, {"stop", StrCat(first + heads->shape[2])}, {"dtype", "int64"}});
   }
 
-  // Keys past the mask's end are hidden.
+  // Keys past the mask's end are hidden. Opset 23 has no such rule, and broadcasts a length of 1.
   Value* PaddedMask(Value* mask) const {
-    if (mask->dtype != kBool) mask = l_.program.Cast(mask, query_->dtype);
+    if (mask->dtype != kBool && mask->dtype != query_->dtype)
+      mask = l_.program.Cast(mask, ComputeType(query_->dtype));
     const dim_t missing = mask->rank() > 0 ? key_->shape[2] - mask->shape[mask->rank() - 1] : 0;
-    if (missing <= 0 || mask->shape[mask->rank() - 1] == 1) return mask;
+    if (missing <= 0 || (l_.opset < 24 && mask->shape[mask->rank() - 1] == 1)) return mask;
     Integers widths(size_t{2} * mask->rank(), 0);
     widths.back() = missing;
     return l_.Add("Pad", {mask},
@@ -167,6 +186,17 @@ class Attention {
                      {seen, mask_, l_.Scalar(mask_->dtype == kBool ? 0 : -HUGE_VAL, mask_->dtype)});
   }
 
+  // Each sample has its own number of valid keys. Causal queries stand at the last of those.
+  void HidePadding(bool is_causal) {
+    Value* ends =
+        l_.program.Reshape(l_.Input(6), {static_cast<dim_t>(l_.Input(6)->size()), 1, 1, 1});
+    if (const dim_t queries = query_->shape[2]; is_causal && queries > 1) {
+      ends = l_.Add("broadcast_add",
+                    {ends, l_.program.Reshape(Positions(query_, 1 - queries), {queries, 1})});
+    }
+    Hide(l_.Add("_npi_less", {Positions(key_), ends}));
+  }
+
   // A query sees the past keys, and the new ones up to its own position.
   void MakeCausal() {
     if (!l_.Wants(3) && (past_ == 0 || past_ + query_->shape[2] == key_->shape[2])) {
@@ -182,17 +212,24 @@ class Attention {
     const TShape& q = query_->shape;
     const int64_t stage = l_.Int("qk_matmul_output_mode", 0);
     Value* grouped = l_.program.Reshape(
-        query_, {q[0], key_->shape[1], q[1] / std::max<dim_t>(key_->shape[1], 1) * q[2], q[3]});
-    Value* scores = l_.Add("matmul", {grouped, key_}, {{"transpose_b", "True"}});
+        l_.Widened(query_),
+        {q[0], key_->shape[1], q[1] / std::max<dim_t>(key_->shape[1], 1) * q[2], q[3]});
+    Value* scores = l_.Add("matmul", {grouped, l_.Widened(key_)}, {{"transpose_b", "True"}});
     scores = l_.Scaled(l_.program.Reshape(scores, {q[0], q[1], q[2], key_->shape[2]}), Scale());
     if (const double cap = l_.Float("softcap", 0); stage >= 1 && cap != 0)
       scores = l_.Scaled(l_.Add("tanh", {l_.Scaled(scores, 1 / cap)}), cap);
     if (stage >= 2 && mask_ != nullptr) {
-      scores = mask_->dtype == kBool
-                   ? l_.Add("_npi_where", {mask_, scores, l_.Scalar(-HUGE_VAL, scores->dtype)})
-                   : l_.Add("broadcast_add", {scores, mask_});
+      // A hidden key's score may be NaN, which adding -inf would keep.
+      Value* hidden = l_.Scalar(-HUGE_VAL, scores->dtype);
+      Value* seen = mask_;
+      if (mask_->dtype != kBool) {
+        seen = l_.Add("_npi_not_equal", {mask_, hidden});
+        scores = l_.Add("broadcast_add", {scores, mask_});
+      }
+      scores = l_.Add("_npi_where", {seen, scores, hidden});
     }
-    return stage >= 3 ? l_.Add("softmax", {scores}, {{"zero_masked_rows", "True"}}) : scores;
+    if (stage >= 3) scores = l_.Add("softmax", {scores}, {{"zero_masked_rows", "True"}});
+    return l_.program.Cast(scores, query_->dtype);
   }
 
   const Lowering& l_;

@@ -1,7 +1,6 @@
 // Operators that make, rearrange or select elements.
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "base/integer.h"
 #include "io/onnx/lowering.h"
@@ -9,9 +8,10 @@
 namespace dnnl_ops::io::onnx {
 namespace {
 
-Integers Required(const std::optional<Integers>& list, const char* name) {
-  Require(list.has_value(), "its ", name, " is missing");
-  return *list;
+template <typename T>
+T Required(const std::optional<T>& given, const char* name) {
+  Require(given.has_value(), "its ", name, " is missing");
+  return *given;
 }
 
 // The listed axes, or else the first `count`.
@@ -67,7 +67,7 @@ Values Split(const Lowering& l) {
   const auto parts = static_cast<int64_t>(l.node.outputs.size());
   Integers sizes = l.IntsFrom("split", 1).value_or(Integers());
   if (sizes.empty()) {
-    const int64_t count = l.Int("num_outputs", parts);
+    const int64_t count = l.Int("num_outputs");
     Require(count >= Max(parts, 1) && count <= 1 << 14, "num_outputs is ", count, ", but it has ",
             parts, " outputs");
     const int64_t size = CeilDiv(x->shape[axis], count);
@@ -123,29 +123,21 @@ Values ConstantOfShape(const Lowering& l) {
                 {{"shape", StrCat(shape)}, {"allow_zero", "True"}})};
 }
 
-// As start + index * delta in the operands' own arithmetic, which keeps large integers exact.
 Values Range(const Lowering& l) {
   const auto number = [&](const char* name, size_t input) {
-    return l.FloatFrom(name, input).value_or(NAN);
+    return Required(l.NumberTextFrom(name, input), name);
   };
-  const double count = std::ceil((number("limit", 1) - number("start", 0)) / number("delta", 2));
-  Require(count < 0x1p53, "its start, limit and delta give no range of a finite length");
-  const int dtype = l.Input(0)->dtype;
-  const int wide = ComputeType(dtype);
-  Value* indices =
-      l.Add("_arange", {},
-            {{"start", "0"}, {"stop", ExactText(std::max(count, 0.0))}, {"dtype", TypeName(wide)}});
-  const auto operand = [&](size_t input) {
-    return l.program.Reshape(l.program.Cast(l.Input(input), wide), {});
-  };
-  return {l.program.Cast(
-      l.Add("broadcast_add", {l.Add("broadcast_mul", {indices, operand(2)}), operand(0)}), dtype)};
+  return {l.Add("_arange", {},
+                {{"start", number("start", 0)},
+                 {"stop", number("limit", 1)},
+                 {"step", number("delta", 2)},
+                 {"dtype", TypeName(l.Input(0)->dtype)}})};
 }
 
 Values Pad(const Lowering& l) {
   Value* x = l.Input(0);
   const Integers pads =
-      Required(l.Has("paddings") ? l.Ints("paddings") : l.IntsFrom("pads", 1), "pads");
+      Required<Integers>(l.Has("paddings") ? l.Ints("paddings") : l.IntsFrom("pads", 1), "pads");
   const std::optional<Integers> listed = l.IntsFrom("axes", 3);
   const size_t count = listed ? listed->size() : x->rank();
   Require(pads.size() == 2 * count, "it has ", pads.size(), " pads for ", count, " axes");
@@ -160,7 +152,7 @@ Values Pad(const Lowering& l) {
       l.Add("Pad", {x},
             {{"mode", l.Text("mode", "constant")},
              {"pad_width", TupleText(widths)},
-             {"constant_value", ExactText(has_value ? l.FloatFrom("value", 2).value_or(0) : 0)}})};
+             {"constant_value", has_value ? l.NumberTextFrom("value", 2).value_or("0") : "0"}})};
 }
 
 Values Trilu(const Lowering& l) {

@@ -59,6 +59,14 @@ std::optional<double> Lowering::FloatFrom(const char* name, size_t input) const 
   return program.NumbersOf(inputs[input])[0];
 }
 
+std::optional<std::string> Lowering::NumberTextFrom(const char* name, size_t input) const {
+  const std::optional<double> number = FloatFrom(name, input);
+  if (!number) return std::nullopt;
+  return !Has(name) && inputs[input]->dtype == kInt64
+             ? std::to_string(program.IntegersOf(inputs[input])[0])
+             : ExactText(*number);
+}
+
 Values Lowering::AddAll(const std::string& op, const Values& arguments,
                         const Attributes& attributes) const {
   return program.Add(MakeAttrs(op, attributes), arguments);
@@ -89,7 +97,7 @@ std::string TupleText(const Integers& integers) {
   return "(" + text + ")";
 }
 
-void LoweringRule::Check(const OnnxNode& node) const {
+void LoweringRule::Check(OnnxNode& node) const {
   Require(node.inputs.size() <= most_inputs, "it has ", node.inputs.size(),
           " inputs, but takes at most ", most_inputs);
   // The first opsets have a hint for memory planners on most operators.
@@ -98,6 +106,8 @@ void LoweringRule::Check(const OnnxNode& node) const {
     Require(known.find(" " + name + " ") != std::string::npos, "its attribute '", name,
             "' is not supported");
   }
+  if (node.op == "Split" && node.attributes.count("num_outputs") == 0)
+    node.attributes["num_outputs"].integers = {static_cast<int64_t>(node.outputs.size())};
 }
 
 const LoweringRule* FindLowering(const std::string& op) {

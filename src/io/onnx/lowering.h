@@ -44,6 +44,8 @@ class Lowering {
   // For what was an attribute in early opsets, and is an input in later ones.
   std::optional<Integers> IntsFrom(const char* name, size_t input) const;
   std::optional<double> FloatFrom(const char* name, size_t input) const;
+  // The same as the text of an attribute, which is exact for an int64 too.
+  std::optional<std::string> NumberTextFrom(const char* name, size_t input) const;
 
   Value* Add(const std::string& op, const Values& arguments,
              const Attributes& attributes = {}) const {
@@ -51,7 +53,10 @@ class Lowering {
   }
   Values AddAll(const std::string& op, const Values& arguments, const Attributes& attributes) const;
   Value* Scalar(double number, int dtype) const { return program.Numbers({}, {number}, dtype); }
-  // `value` itself if the factor is 1.
+  // In the type of its arithmetic. A formula of several operators starts with this and casts its
+  // result back, since 16 bits would round every step, or overflow in one.
+  Value* Widened(Value* value) const { return program.Cast(value, ComputeType(value->dtype)); }
+  // `value` itself if the factor is 1. The factor is rounded to its type, so widen it first.
   Value* Scaled(Value* value, double factor) const;
   Value* SliceAxis(Value* value, int axis, dim_t begin, dim_t end) const;
   Value* Concat(const Values& parts, int axis) const;
@@ -74,7 +79,8 @@ struct LoweringRule {
   const char* attributes;
   Values (*lower)(const Lowering& l);
 
-  void Check(const OnnxNode& node) const;
+  // Also gives a Split its num_outputs, which must count the outputs that are left out at the end.
+  void Check(OnnxNode& node) const;
 };
 constexpr size_t kAnyCount = ~size_t{0};
 using LoweringRules = std::vector<LoweringRule>;
