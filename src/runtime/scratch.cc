@@ -27,6 +27,12 @@ struct Scratch::Arena {
   size_t peak = 0;
   int depth = 0;
 
+  // Out of line, so that the message weighs nothing on requests that fit.
+  [[gnu::noinline]] void* Overflow(size_t bytes) {
+    return AllocateFor(
+        bytes, [&] { return overflows.emplace_back(bytes).data(); }, "an operator's scratch");
+  }
+
   void Grow() noexcept {
     const size_t bytes = std::min(wanted + wanted / 8, kRetainedBytes);
     block = Buffer();
@@ -64,9 +70,7 @@ void* Scratch::TakeBytes(size_t bytes) {
     memory = static_cast<char*>(arena_.block.data()) + start;
     SetPoisoned(memory, bytes, false);
   } else {
-    memory = AllocateFor(
-        bytes, [&] { return arena_.overflows.emplace_back(bytes).data(); },
-        "an operator's scratch");
+    memory = arena_.Overflow(bytes);
     if (end <= kRetainedBytes) arena_.wanted = std::max(arena_.wanted, end);
   }
   arena_.used = end;
