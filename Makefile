@@ -140,8 +140,8 @@ test-pip: $(python_tools)/ready
 	@scripts/test_pip_install.sh "git+file://$(CURDIR)"
 
 test-models bench-models: command
-	@models/prepare.sh "$(MODELS)"
-	@"$(MODELS)/python/bin/python" models/$(@:-models=).py "$(BUILD)/tools/dnnl-ops" "$(MODELS)/exported" $(value ARGS)
+	@benchmarks/models/prepare.sh "$(MODELS)"
+	@"$(MODELS)/python/bin/python" benchmarks/models/$(@:-models=).py "$(BUILD)/tools/dnnl-ops" "$(MODELS)/exported" $(value ARGS)
 
 test-asan test-tsan:
 	@CXX=clang++ $(packages) library tests tools fuzz

@@ -39,15 +39,15 @@ endfunction()
 
 # These run once for a model or a plan, so they are built for compile time and size.
 set(planning_sources ${sources})
-set(planning "^(io/|graph/(passes/|program|source|plan))")
+set(planning "^(io/|graph/(source|program|passes|plan)/)")
 list(FILTER planning_sources INCLUDE REGEX ${planning})
 list(FILTER sources EXCLUDE REGEX ${planning})
 
 # Narrowest first: of two copies of an inline function, the linker keeps the first.
 dnnl_ops_add_objects(common SOURCES ${sources} FLAGS $<$<NOT:$<CONFIG:Debug>>:-O2>)
 dnnl_ops_add_objects(planning SOURCES ${planning_sources} FLAGS $<$<NOT:$<CONFIG:Debug>>:-Os>)
-dnnl_ops_precompile(dnnl_ops_common operator/ops/prelude.h)
-dnnl_ops_precompile(dnnl_ops_planning graph/program.h base/error.h)
+dnnl_ops_precompile(dnnl_ops_common operator/prelude.h)
+dnnl_ops_precompile(dnnl_ops_planning graph/program/program.h base/error.h)
 # Vector kernels are optimised in Debug too, where they would otherwise keep no value in a register,
 # and would emit the standard library's inline functions with wide instructions.
 dnnl_ops_add_objects(portable SOURCES ${simd_sources} FLAGS -O3)

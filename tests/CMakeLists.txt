@@ -13,7 +13,7 @@ add_library(dnnl_ops_harness STATIC ${harness_sources})
 target_include_directories(dnnl_ops_harness PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(dnnl_ops_harness PUBLIC GTest::gtest GTest::gtest_main)
 
-file(GLOB operator_sources CONFIGURE_DEPENDS operators/*.cc)
+file(GLOB_RECURSE operator_sources CONFIGURE_DEPENDS operators/*.cc)
 file(GLOB loopless_sources CONFIGURE_DEPENDS interface/*.cc hosts/*.cc networks/*.cc)
 add_library(dnnl_ops_loopless_tests OBJECT ${loopless_sources})
 target_compile_options(dnnl_ops_loopless_tests PRIVATE $<$<CONFIG:Release>:-O0>)

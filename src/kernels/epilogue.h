@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "kernels/eltwise/kernels.h"
+#include "kernels/elementwise/kernels.h"
 
 namespace dnnl_ops {
 

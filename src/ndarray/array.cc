@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/axes.h"
-#include "primitive/reorder.h"
+#include "primitive/movement/reorder.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::detail {

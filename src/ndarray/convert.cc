@@ -1,6 +1,6 @@
 #include "ndarray/convert.h"
 
-#include "primitive/reorder.h"
+#include "primitive/movement/reorder.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops {

@@ -5,7 +5,7 @@
 #include "base/axes.h"
 #include "base/error.h"
 #include "ndarray/array.h"
-#include "primitive/reorder.h"
+#include "primitive/movement/reorder.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops {

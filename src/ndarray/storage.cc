@@ -5,7 +5,7 @@
 #include "base/axes.h"
 #include "base/error.h"
 #include "dnnl_ops/types.h"
-#include "primitive/reorder.h"
+#include "primitive/movement/reorder.h"
 #include "runtime/out_of_memory.h"
 
 namespace dnnl_ops {

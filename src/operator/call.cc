@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "ndarray/convert.h"
-#include "primitive/reorder.h"
+#include "primitive/movement/reorder.h"
 #include "runtime/log.h"
 
 namespace dnnl_ops {

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "dnnl_ops/ops/matmul.h"
 #include "dnnl_ops/registry.h"
-#include "operator/ops/convolution_rules.h"
+#include "operator/conv/convolution_rules.h"
 
 namespace dnnl_ops {
 namespace {

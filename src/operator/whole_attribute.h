@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "operator/node.h"
-#include "primitive/map.h"
+#include "primitive/elementwise/map.h"
 
 namespace dnnl_ops {
 

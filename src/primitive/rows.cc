@@ -6,7 +6,7 @@
 #include "kernels/movement/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
-#include "primitive/sum.h"
+#include "primitive/movement/sum.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops {

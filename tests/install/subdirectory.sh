@@ -17,7 +17,7 @@ configure() { "$cmake" -S "$here/parent" -DDNNL_OPS_SOURCE="$here/../.." --log-l
 command_for() { grep -E "\"command\".* -c [^ ]*$1" "$work/compile_commands.json" || fail "Nothing compiles $1"; }
 
 CXXFLAGS='' configure "$work" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
-for source in '/kernels/gemm/tile\.simd\.cc' '/kernels/gemm/gemm\.cc' '/io/npy\.cc'; do
+for source in '/kernels/matmul/tile\.simd\.cc' '/kernels/matmul/gemm\.cc' '/io/npy\.cc'; do
   commands=$(command_for "$source")
   while read -r line; do
     [[ $line == *" -O"[23s]" "* ]] || fail "Not optimised: $line"

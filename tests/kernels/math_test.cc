@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "harness/suite.h"
-#include "primitive/binary.h"
-#include "primitive/eltwise.h"
-#include "primitive/random.h"
-#include "primitive/softmax.h"
+#include "primitive/elementwise/binary.h"
+#include "primitive/elementwise/eltwise.h"
+#include "primitive/elementwise/random.h"
+#include "primitive/softmax/softmax.h"
 
 namespace dnnl_ops::test {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "guarded.h"
 #include "harness/suite.h"
-#include "primitive/eltwise.h"
-#include "primitive/reorder.h"
-#include "primitive/sum.h"
+#include "primitive/elementwise/eltwise.h"
+#include "primitive/movement/reorder.h"
+#include "primitive/movement/sum.h"
 #include "runtime/cpu.h"
 
 namespace dnnl_ops::test {

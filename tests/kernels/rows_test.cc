@@ -6,10 +6,10 @@
 
 #include "guarded.h"
 #include "harness/suite.h"
-#include "primitive/eltwise.h"
-#include "primitive/layer_norm.h"
-#include "primitive/softmax.h"
-#include "primitive/sum.h"
+#include "primitive/elementwise/eltwise.h"
+#include "primitive/movement/sum.h"
+#include "primitive/norm/layer_norm.h"
+#include "primitive/softmax/softmax.h"
 
 namespace dnnl_ops::test {
 namespace {

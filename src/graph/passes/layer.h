@@ -6,7 +6,7 @@
 #include <string>
 
 #include "dnnl_ops/ops/convolution.h"
-#include "graph/program.h"
+#include "graph/program/program.h"
 
 namespace dnnl_ops::graph {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "graph/program.h"
+#include "graph/program/program.h"
 
 namespace dnnl_ops::graph {
 

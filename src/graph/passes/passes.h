@@ -1,7 +1,8 @@
-// The passes that rewrite a program, a file each. Those that work on a plan are in graph/plan.h.
+// The passes that rewrite a program, a file each. Those that work on a plan are in
+// graph/plan/plan.h.
 #pragma once
 
-#include "graph/program.h"
+#include "graph/program/program.h"
 
 namespace dnnl_ops::graph {
 

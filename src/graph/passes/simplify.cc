@@ -3,10 +3,10 @@
 #include "base/element_type.h"
 #include "dnnl_ops/ops/elementwise.h"
 #include "dnnl_ops/ops/matmul.h"
-#include "graph/operator_kinds.h"
 #include "graph/passes/layer.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
+#include "graph/program/operator_kinds.h"
 
 namespace dnnl_ops::graph {
 namespace {

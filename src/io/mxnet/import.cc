@@ -8,7 +8,7 @@
 #include "dnnl_ops/ops/pooling.h"
 #include "dnnl_ops/ops/softmax.h"
 #include "dnnl_ops/registry.h"
-#include "graph/source.h"
+#include "graph/source/source.h"
 #include "io/errors.h"
 #include "io/mxnet/symbol.h"
 #include "operator/lookup.h"

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "base/element_type.h"
-#include "graph/size_limit.h"
+#include "graph/program/size_limit.h"
 #include "io/npy.h"
 #include "io/output.h"
 

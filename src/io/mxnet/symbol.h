@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "dnnl_ops/io.h"
-#include "graph/program.h"
+#include "graph/program/program.h"
 
 namespace dnnl_ops::io::mxnet {
 

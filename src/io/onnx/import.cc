@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "dnnl_ops/io.h"
-#include "graph/source.h"
+#include "graph/source/source.h"
 #include "io/input.h"
 #include "io/onnx/external_data.h"
 #include "io/onnx/lowering.h"

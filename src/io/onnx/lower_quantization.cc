@@ -1,4 +1,4 @@
-#include "graph/size_limit.h"
+#include "graph/program/size_limit.h"
 #include "io/onnx/lowering.h"
 
 namespace dnnl_ops::io::onnx {

@@ -8,7 +8,7 @@
 #include "base/axes.h"
 #include "base/element_type.h"
 #include "base/error.h"
-#include "graph/program.h"
+#include "graph/program/program.h"
 #include "io/onnx/model.h"
 
 namespace dnnl_ops::io::onnx {

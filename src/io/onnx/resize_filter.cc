@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "dnnl_ops/registry.h"
-#include "operator/ops/window/resize.h"
+#include "operator/window/resize.h"
 
 namespace dnnl_ops::io::onnx {
 namespace {

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "graph/size_limit.h"
+#include "graph/program/size_limit.h"
 #include "io/bytes.h"
 #include "io/onnx/external_data.h"
 #include "io/onnx/wire.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/attention/problem.h"
-#include "kernels/gemm/panel.h"
+#include "kernels/matmul/panel.h"
 
 namespace dnnl_ops::attention {
 

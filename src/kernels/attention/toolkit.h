@@ -5,8 +5,8 @@
 
 #include "kernels/attention/kernels.h"
 #include "kernels/attention/lookahead.h"
-#include "kernels/gemm/pack.h"
-#include "kernels/gemm/panel.h"
+#include "kernels/matmul/pack.h"
+#include "kernels/matmul/panel.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::attention {

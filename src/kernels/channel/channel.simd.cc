@@ -1,5 +1,5 @@
 #include "kernels/channel/kernels.h"
-#include "kernels/eltwise/formulas.h"
+#include "kernels/elementwise/formulas.h"
 #include "kernels/rows/groups.h"
 
 namespace dnnl_ops {

@@ -10,7 +10,7 @@
 #include "base/integer.h"
 #include "kernels/conv/shape.h"
 #include "kernels/epilogue.h"
-#include "kernels/gemm/pack.h"
+#include "kernels/matmul/pack.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::conv {

@@ -6,14 +6,14 @@
 #pragma once
 
 #include "kernels/conv/correlation.h"
-#include "kernels/gemm/panel.h"
+#include "kernels/matmul/panel.h"
 
 namespace dnnl_ops::conv {
 
 class Direct {
  public:
   // If `paired`, the input is bfloat16 with an even number of channels a group, which are
-  // multiplied in pairs (gemm/pairs.h). The weights are still given as float32, and must hold
+  // multiplied in pairs (matmul/pairs.h). The weights are still given as float32, and must hold
   // bfloat16 values.
   Direct(Correlation correlation, bool paired, Target target);
 

@@ -6,8 +6,8 @@
 
 #include "kernels/amx/band.h"
 #include "kernels/conv/correlation.h"
-#include "kernels/gemm/amx.h"
-#include "kernels/gemm/panel.h"
+#include "kernels/matmul/amx.h"
+#include "kernels/matmul/panel.h"
 
 namespace dnnl_ops::conv {
 

@@ -1,4 +1,4 @@
-// A bfloat16 correlation as one of half the input channels, each a pair (gemm/pairs.h).
+// A bfloat16 correlation as one of half the input channels, each a pair (matmul/pairs.h).
 #pragma once
 
 #include "kernels/conv/correlation.h"

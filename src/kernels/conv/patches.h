@@ -5,7 +5,7 @@
 
 #include "kernels/conv/correlation.h"
 #include "kernels/conv/windows.h"
-#include "kernels/gemm/gemm.h"
+#include "kernels/matmul/gemm.h"
 
 namespace dnnl_ops::conv {
 

@@ -5,7 +5,7 @@
 
 #include "kernels/conv/correlation.h"
 #include "kernels/conv/windows.h"
-#include "kernels/gemm/panel.h"
+#include "kernels/matmul/panel.h"
 
 namespace dnnl_ops::conv {
 

@@ -3,7 +3,7 @@
 // the usual tile, so a row's result does not depend on which of them computes it.
 #pragma once
 
-#include "kernels/gemm/tile.h"
+#include "kernels/matmul/tile.h"
 
 namespace dnnl_ops::rnn {
 

@@ -5,8 +5,8 @@
 // depends on the number of rows, so one pack serves every batch size and sequence length.
 #pragma once
 
-#include "kernels/gemm/pack.h"
-#include "kernels/gemm/panel.h"
+#include "kernels/matmul/pack.h"
+#include "kernels/matmul/panel.h"
 #include "kernels/movement/kernels.h"
 #include "kernels/rnn/cells.h"
 #include "kernels/rnn/low_tile.h"

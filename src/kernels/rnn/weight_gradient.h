@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kernels/dispatch.h"
-#include "kernels/gemm/gemm.h"
+#include "kernels/matmul/gemm.h"
 
 namespace dnnl_ops::rnn {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "kernels/rnn/weight_gradient.h"
-#include "primitive/matmul.h"
+#include "primitive/matmul/matmul.h"
 #include "primitive/rnn/steps.h"
 #include "primitive/rnn/tape.h"
 

@@ -1,4 +1,4 @@
-#include "primitive/random.h"
+#include "primitive/elementwise/random.h"
 #include "primitive/rnn/steps.h"
 #include "primitive/rnn/tape.h"
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernels/gemm/pack.h"
+#include "kernels/matmul/pack.h"
 #include "kernels/rnn/cells.h"
 #include "primitive/elements.h"
 #include "runtime/scratch.h"

@@ -1,6 +1,6 @@
 // Where the parts of the parameters lie.
 #include "base/integer.h"
-#include "primitive/rnn.h"
+#include "primitive/rnn/rnn.h"
 
 namespace dnnl_ops::rnn {
 

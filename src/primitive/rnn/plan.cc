@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "primitive/cache.h"
-#include "primitive/matmul.h"
+#include "primitive/matmul/matmul.h"
 
 namespace dnnl_ops::rnn {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "kernels/rnn/product.h"
 #include "primitive/primitive.h"
-#include "primitive/rnn.h"
 #include "primitive/rnn/matrix.h"
+#include "primitive/rnn/rnn.h"
 
 namespace dnnl_ops::rnn {
 

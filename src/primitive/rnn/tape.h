@@ -1,8 +1,8 @@
 // What a layer keeps of its steps: all of them in the workspace, or else only the latest.
 #pragma once
 
-#include "primitive/rnn.h"
 #include "primitive/rnn/matrix.h"
+#include "primitive/rnn/rnn.h"
 
 namespace dnnl_ops::rnn {
 

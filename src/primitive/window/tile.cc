@@ -5,7 +5,7 @@
 
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
-#include "primitive/reorder.h"
+#include "primitive/movement/reorder.h"
 
 namespace dnnl_ops {
 namespace {

@@ -1,6 +1,6 @@
 #include "kernels/conv/depthwise/line.h"
 
-#include "kernels/gemm/panel.h"
+#include "kernels/matmul/panel.h"
 #include "runtime/cpu.h"
 
 namespace dnnl_ops::conv::depthwise {

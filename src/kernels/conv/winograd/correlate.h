@@ -8,7 +8,7 @@
 
 #include "kernels/conv/direct.h"
 #include "kernels/conv/winograd/screen.h"
-#include "kernels/gemm/panel.h"
+#include "kernels/matmul/panel.h"
 
 namespace dnnl_ops::conv::winograd {
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "kernels/conv/winograd/screen.h"
-#include "kernels/gemm/panel.h"
+#include "kernels/matmul/panel.h"
 
 namespace dnnl_ops::conv::winograd {
 

@@ -1,0 +1,49 @@
+#include "graph/program/constant_pool.h"
+
+#include <unordered_map>
+
+#include "ndarray/array.h"
+#include "runtime/lock.h"
+
+namespace dnnl_ops::graph {
+namespace {
+
+using Pool = std::unordered_map<std::string, std::weak_ptr<const NDArray>>;
+
+// Guarded by LockName::kGraph.
+Pool& ThePool() {
+  static Pool& pool = *new Pool();
+  return pool;
+}
+
+}  // namespace
+
+void ReleaseIfMapped(const NDArray& constant) {
+  const Storage& storage = detail::ArrayBridge::Find(constant)->storage();
+  if (storage.is_in_file()) ReleaseFilePages(storage.data(), storage.data_end() - storage.data());
+}
+
+ConstantArray FindConstant(const std::string& recipe) {
+  const std::lock_guard lock(LibraryMutex(LockName::kGraph));
+  const auto found = ThePool().find(recipe);
+  return found == ThePool().end() ? nullptr : found->second.lock();
+}
+
+ConstantArray ShareConstant(const std::string& recipe, const NDArray& array) {
+  ConstantArray made = std::make_shared<const NDArray>(array);
+  if (recipe.empty()) return made;
+  const std::lock_guard lock(LibraryMutex(LockName::kGraph));
+  std::weak_ptr<const NDArray>& entry = ThePool()[recipe];
+  if (ConstantArray earlier = entry.lock()) return earlier;
+  entry = made;
+  return made;
+}
+
+void ForgetUnusedConstants() {
+  const std::lock_guard lock(LibraryMutex(LockName::kGraph));
+  for (auto entry = ThePool().begin(); entry != ThePool().end();) {
+    entry = entry->second.expired() ? ThePool().erase(entry) : std::next(entry);
+  }
+}
+
+}  // namespace dnnl_ops::graph

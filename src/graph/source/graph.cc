@@ -1,0 +1,71 @@
+#include "dnnl_ops/graph.h"
+
+#include <memory>
+
+#include "base/error.h"
+#include "base/lasting.h"
+#include "graph/source/source.h"
+#include "ndarray/array.h"
+
+namespace dnnl_ops {
+
+const graph::Source& Graph::source() const {
+  return source_ ? *source_ : Lasting([] { return std::make_unique<graph::Source>(); });
+}
+
+// Copies share a source until one of them changes.
+graph::Source& Graph::OwnSource() {
+  if (source_.use_count() != 1) source_ = std::make_shared<graph::Source>(source());
+  return *source_;
+}
+
+Graph::Value Graph::ValueAt(size_t index) const {
+  Value value;
+  value.index_ = index;
+  value.id_ = source().value_ids[index];
+  return value;
+}
+
+size_t Graph::IndexOf(Value value) const {
+  const std::vector<uint64_t>& ids = source().value_ids;
+  Require(value.index_ < ids.size() && ids[value.index_] == value.id_,
+          "a Graph::Value was used that is not one of this graph's");
+  return value.index_;
+}
+
+Graph::Value Graph::AddInput(const std::string& name, const TShape& shape, int dtype) {
+  return ValueAt(OwnSource().AddInput({name, shape, dtype}));
+}
+
+Graph::Value Graph::AddConstant(const NDArray& array, const std::string& name, bool copy) {
+  Require(!array.is_none(), "constant '", name, "' holds no array (is_none() is true)");
+  if (copy)
+    return ValueAt(OwnSource().AddConstant(name, array.Reorder(Layout::Plain(array.shape()))));
+  const detail::Array& inside = *detail::ArrayBridge::Find(array);
+  Require(inside.layout() != nullptr && inside.layout()->IsPlain(), "constant '", name,
+          "' must be plain, since it is not to be copied");
+  // A second promise would drop the packs that other graphs use.
+  if (!inside.storage().CanKeepPacks()) array.MarkConstant();
+  return ValueAt(OwnSource().AddConstant(name, array));
+}
+
+std::vector<Graph::Value> Graph::AddNode(const NodeAttrs& attrs, const std::vector<Value>& inputs) {
+  std::vector<size_t> arguments;
+  arguments.reserve(inputs.size());
+  for (const Value input : inputs) arguments.push_back(IndexOf(input));
+  std::vector<Value> outputs;
+  for (size_t index = OwnSource().AddNode(attrs, arguments); index < source().value_ids.size();
+       ++index)
+    outputs.push_back(ValueAt(index));
+  return outputs;
+}
+
+void Graph::AddOutput(const std::string& name, Value value) {
+  const size_t index = IndexOf(value);
+  OwnSource().AddOutput(name, index);
+}
+
+const std::vector<InputInfo>& Graph::inputs() const { return source().inputs; }
+const std::vector<std::string>& Graph::output_names() const { return source().output_names; }
+
+}  // namespace dnnl_ops

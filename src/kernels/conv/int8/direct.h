@@ -1,0 +1,63 @@
+// Any 8-bit convolution as a matrix product. The windows of a block of outputs are copied into
+// rows, which is also when they are widened, and every filter is a column. With VNNI, a uint8
+// source without windows is not copied. With AMX, a Band may stand in for the rows.
+#pragma once
+
+#include <optional>
+
+#include "base/integer.h"
+#include "kernels/amx/band.h"
+#include "kernels/conv/int8/problem.h"
+#include "kernels/matmul/int8/amx.h"
+#include "kernels/matmul/int8/product.h"
+
+namespace dnnl_ops::int8 {
+
+class Direct {
+ public:
+  // Whether there are so few outputs that the weights are best read where they lie, as bytes.
+  static bool SuitsDots(const Problem& problem, Isa isa);
+  static bool SuitsAmx(const Problem& problem, Isa isa);
+
+  Direct(const Problem& problem, Isa isa);
+
+  // 0 if nothing is packed.
+  int64_t PackedBytes() const;
+  void Pack(const Operands& operands, void* packed) const;
+  void Run(const Operands& operands, const void* packed) const;
+
+ private:
+  class Worker;
+
+  int64_t GroupUnits() const {
+    return RoundUp(problem_.shape.DstPerGroup(), lanes_) * packed_units_;
+  }
+  // Words have room for a value less its zero point. Bytes do not.
+  bool KeepsZero() const { return format_.element_bytes == 1; }
+  int64_t ChooseBlockRows() const;
+  int64_t RowBlocks() const { return band_ ? band_->blocks() : CeilDiv(rows_, block_rows_); }
+  int64_t Cycles() const;
+  bool FetchesWeights() const;
+  // Whether the source already has the form of the rows.
+  bool ReadsInPlace(const uint8_t* src) const;
+
+  Problem problem_;
+  const ProductKernels& kernels_;
+  const EpilogueKernels& epilogue_;
+  bool dots_;
+  // Null unless the matrix unit multiplies.
+  const AmxKernels* amx_;
+  const UnitKernels& format_;
+  int64_t lanes_;
+  int64_t panel_width_;
+  int64_t depth_;
+  int64_t units_;
+  int64_t packed_units_;
+  int64_t row_stride_;
+  int64_t rows_;
+  int64_t block_rows_;
+  int64_t block_columns_;
+  std::optional<amx::Band> band_;
+};
+
+}  // namespace dnnl_ops::int8

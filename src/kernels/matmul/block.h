@@ -1,0 +1,51 @@
+// The loops over tiles for one block of a product, in the order that suits the block.
+#pragma once
+
+#include "kernels/matmul/panel.h"
+
+namespace dnnl_ops::brgemm {
+
+// The operands that will be read next. Kernels that have nothing else to fetch take turns at them.
+class Upcoming {
+ public:
+  // `work` counts the elements of C that will be computed meanwhile.
+  explicit Upcoming(int64_t work) : work_left_(work) {}
+
+  void Add(const float* first, int64_t floats) {
+    runs_[runs_[0].floats == 0 ? 0 : 1] = {first, floats};
+  }
+  // Sets args->prefetch, and returns how many floats to fetch during `work`.
+  int64_t TakeTurn(int64_t work, TileArgs* args);
+
+ private:
+  struct Run {
+    const float* first;
+    int64_t floats;
+  };
+  Run runs_[2] = {};
+  int64_t work_left_;
+};
+
+struct Block {
+  // Points at the first row and the first panel. `b_stride` is set only for an unpacked B.
+  TileArgs args;
+  int64_t rows;
+  Range panels;
+  int64_t a_row_stride;
+  // The packed panel that follows the last one, or null if B is in the cache already.
+  const float* next_b = nullptr;
+  Upcoming* upcoming = nullptr;
+  // Whether the first panel has to bring A in from memory.
+  bool fetches_a = false;
+
+  // Moves on by a number of panels of the usual width.
+  void SkipPanels(const Panels& kernels, int64_t count);
+};
+
+// A stays in L2 while a packed B streams past it, each panel fetched during the one before.
+void RunPanelByPanel(const Panels& panels, Block block);
+// B stays in the cache while A and C stream, both along their rows. If B is unpacked, all its
+// panels must have the usual width.
+void RunRowByRow(const Panels& panels, const Block& block);
+
+}  // namespace dnnl_ops::brgemm

@@ -1,0 +1,86 @@
+// The way from 16-bit matrices to the float32 that microkernels compute in, and back.
+#pragma once
+
+#include <cstdint>
+
+#include "dnnl_ops/types.h"
+#include "kernels/epilogue.h"
+#include "kernels/matmul/pack.h"
+
+namespace dnnl_ops::brgemm {
+
+// A MatrixView of float32, float16 or bfloat16.
+struct TypedMatrix {
+  const void* data;
+  int64_t row_stride;
+  int64_t column_stride;
+  int dtype;
+
+  [[gnu::always_inline]] int64_t element_bytes() const { return dtype == kFloat32 ? 4 : 2; }
+  [[gnu::always_inline]] const void* Advance(int64_t elements) const {
+    return static_cast<const char*>(data) + elements * element_bytes();
+  }
+  [[gnu::always_inline]] TypedMatrix From(int64_t row, int64_t column) const {
+    return {Advance(row * row_stride + column * column_stride), row_stride, column_stride, dtype};
+  }
+  [[gnu::always_inline]] TypedMatrix Transposed() const {
+    return {data, column_stride, row_stride, dtype};
+  }
+  // Only for float32, and for microkernels that widen or take pairs.
+  [[gnu::always_inline]] MatrixView Floats() const {
+    return {static_cast<const float*>(data), row_stride, column_stride};
+  }
+};
+
+// Where float32 sums go: c = activation(alpha * sums + beta * addend). With beta = 0, the addend is
+// not read.
+struct Destination {
+  void* data;
+  int64_t row_stride;
+  int dtype;
+  float alpha = 1;
+  float beta = 0;
+  // From c to the addend, in bytes.
+  int64_t addend_distance = 0;
+  const Activation* activation = nullptr;
+
+  // For a whole matrix. A sum takes the place of the old c.
+  [[gnu::always_inline]] Destination With(const Epilogue& epilogue) const {
+    return {data,
+            row_stride,
+            dtype,
+            alpha,
+            epilogue.sum != nullptr ? 1 : beta,
+            epilogue.SumDistance(data),
+            epilogue.activation};
+  }
+  [[gnu::always_inline]] Destination From(int64_t row, int64_t column) const {
+    const int64_t bytes = (row * row_stride + column) * (dtype == kFloat32 ? 4 : 2);
+    return {static_cast<char*>(data) + bytes,
+            row_stride,
+            dtype,
+            alpha,
+            beta,
+            addend_distance,
+            activation};
+  }
+  // Whether a microkernel's own epilogue can write it.
+  [[gnu::always_inline]] bool IsDirect() const {
+    return dtype == kFloat32 && alpha == 1 && (beta == 0 || beta == 1);
+  }
+};
+
+struct WidenKernels {
+  // As PackKernels::pack and pack_panels, for any of the three types.
+  void (*pack)(const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
+               int64_t to_stride);
+  void (*pack_panels)(const TypedMatrix& from, int64_t rows, int64_t panels, float* to,
+                      int64_t panel_stride);
+  void (*deliver)(const float* sums, int64_t stride, int64_t rows, int64_t columns,
+                  const Destination& to);
+
+  template <Isa>
+  static const WidenKernels& For();
+};
+
+}  // namespace dnnl_ops::brgemm

@@ -1,0 +1,141 @@
+// The kernels hide a key by adding a very low number to its score, and skip it if they can. A graph
+// may replace the score instead, and it multiplies every value by its weight, even by 0. The two
+// agree on ordinary numbers. So each group's arrays are checked first, and only a group with huge
+// or non-finite ones takes the kernels' slower way, which follows the graph step by step.
+#include "primitive/attention/spelled_attention.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <functional>
+
+#include "base/element_type.h"
+#include "kernels/attention/kernels.h"
+#include "kernels/dispatch.h"
+#include "primitive/attention/attention.h"
+#include "runtime/parallel.h"
+#include "runtime/scratch.h"
+
+namespace dnnl_ops {
+namespace {
+
+using attention::Operand;
+using attention::Problem;
+using attention::Rows;
+
+// In float32, such a score vanishes when -1e30 is added to it.
+constexpr double kLargestOrdinaryScore = 1e22;
+// With so few rows, reading the keys and values is most of the work, and a check would double it.
+constexpr int64_t kMostUncheckedRows = 4;
+
+bool GainsFromCheck(const Problem& problem, const attention::Spelling& spelling) {
+  const bool is_causal = problem.diagonal < problem.keys - 1;
+  // Keys with a finite fill get the weight of a row that sees no other, so they cannot be skipped.
+  if (is_causal && std::isfinite(spelling.fill) && (problem.mask || problem.diagonal < 0))
+    return false;
+  return (is_causal || problem.mask) && problem.rows() > kMostUncheckedRows &&
+         problem.query.rows.dtype != kFloat64;
+}
+
+bool IsOrdinary(const attention::PanelKernels& kernels, const Problem& problem, int64_t group) {
+  const auto largest = [&](const Operand& operand, int64_t rows, int64_t size) -> double {
+    return kernels.largest_magnitude(problem.RowsOf(operand, group), rows, size);
+  };
+  const double score = std::abs(problem.scale) * static_cast<double>(problem.key_size) *
+                       largest(problem.query, problem.rows(), problem.key_size) *
+                       largest(problem.key, problem.keys, problem.key_size);
+  return score <= kLargestOrdinaryScore &&
+         largest(problem.value, problem.keys, problem.value_size) <= FLT_MAX;
+}
+
+void FindOrdinaryGroups(const Problem& problem, bool* is_ordinary) {
+  const auto& kernels = KernelsFor<attention::PanelKernels>(GetIsa());
+  const int64_t elements = problem.groups * ((problem.rows() + problem.keys) * problem.key_size +
+                                             problem.keys * problem.value_size);
+  ParallelFor(problem.groups, elements / 4, [&](int64_t begin, int64_t end) {
+    for (int64_t group = begin; group < end; ++group) {
+      is_ordinary[group] = IsOrdinary(kernels, problem, group);
+    }
+  });
+}
+
+Operand TakeLogSums(const Problem& problem, Scratch& scratch) {
+  const int dtype = ComputeType(problem.query.rows.dtype);
+  Operand log_sums{};
+  log_sums.rows = {scratch.TakeBytes(problem.groups * problem.rows() * TypeSize(dtype)), dtype, 1,
+                   0, 1};
+  int64_t stride = problem.rows();
+  for (int axis = problem.group_shape.ndim() - 1; axis >= 0; --axis) {
+    log_sums.group_strides[axis] = stride;
+    stride *= problem.group_shape[axis];
+  }
+  return log_sums;
+}
+
+// What weights of 0 make of the values: zeros, but NaN in a column that is not all finite.
+template <typename T, typename Real>
+void WeighByZeros(const Problem& problem, int64_t group, Real* sums) {
+  const Rows value = problem.RowsOf(problem.value, group);
+  for (int64_t key = 0; key < problem.keys; ++key) {
+    const T* row = static_cast<const T*>(value.data) + value.Offset(key);
+    for (int64_t i = 0; i < problem.value_size; ++i) sums[i] += 0 * static_cast<Real>(row[i]);
+  }
+}
+
+// The kernels give zeros for a row whose scores are all -inf, and NaN for one with NaN or +inf.
+template <typename T, typename Real>
+void RewriteUndefinedRows(const Problem& problem, ZeroRows zero_rows, const bool* is_ordinary) {
+  Scratch scratch;
+  Real* results = scratch.Take<Real>(problem.value_size);
+  const auto* log_sum = static_cast<const Real*>(problem.log_sum_exp.rows.data);
+  for (int64_t group = 0; group < problem.groups; ++group) {
+    bool has_results = false;
+    for (int64_t row = 0; row < problem.rows(); ++row, ++log_sum) {
+      if (std::isfinite(*log_sum) || (*log_sum != -INFINITY && zero_rows != kZeroNanRows)) continue;
+      if (!has_results) {
+        std::fill_n(results, problem.value_size, zero_rows == kNoZeroRows ? NAN : 0);
+        if (!is_ordinary[group]) WeighByZeros<T>(problem, group, results);
+        has_results = true;
+      }
+      const Rows output = problem.RowsOf(problem.output, group);
+      const auto write = [&](auto type) {
+        using Stored = decltype(type);
+        std::transform(results, results + problem.value_size,
+                       static_cast<Stored*>(output.data) + output.Offset(row),
+                       [](Real result) { return static_cast<Stored>(result); });
+      };
+      output.dtype == TypeFlagOf<T>() ? write(T{}) : write(Real{});
+    }
+  }
+}
+
+}  // namespace
+
+void RunSpelledAttention(Problem problem, const attention::Spelling& spelling, ZeroRows zero_rows) {
+  if (problem.keys == 0) return RunAttention(problem);
+  const int dtype = problem.query.rows.dtype;
+  Scratch scratch;
+  problem.log_sum_exp = TakeLogSums(problem, scratch);
+  bool* is_ordinary = scratch.Take<bool>(problem.groups);
+  bool* is_spelled = scratch.Take<bool>(problem.groups);
+  std::fill_n(is_ordinary, problem.groups, false);
+  if (GainsFromCheck(problem, spelling)) FindOrdinaryGroups(problem, is_ordinary);
+  std::transform(is_ordinary, is_ordinary + problem.groups, is_spelled, std::logical_not());
+
+  const auto run = [&](const bool* chosen) {
+    problem.chosen_groups = chosen;
+    if (std::count(chosen, chosen + problem.groups, true) > 0) RunAttention(problem);
+  };
+  run(is_ordinary);
+  problem.spelling = &spelling;
+  problem.diagonal = problem.keys;
+  run(is_spelled);
+
+  const auto rewrite = dtype == kFloat64    ? RewriteUndefinedRows<double, double>
+                       : dtype == kFloat16  ? RewriteUndefinedRows<Float16, float>
+                       : dtype == kBfloat16 ? RewriteUndefinedRows<Bfloat16, float>
+                                            : RewriteUndefinedRows<float, float>;
+  rewrite(problem, zero_rows, is_ordinary);
+}
+
+}  // namespace dnnl_ops

@@ -1,0 +1,187 @@
+// The weight gradient of a convolution.
+#include <algorithm>
+#include <cmath>
+
+#include "dnnl_ops/types.h"
+#include "kernels/conv/depthwise/depthwise.h"
+#include "kernels/conv/float64.h"
+#include "kernels/conv/gather.h"
+#include "kernels/conv/patches.h"
+#include "kernels/conv/winograd/choice.h"
+#include "kernels/conv/winograd/weight_gradient.h"
+#include "primitive/cache.h"
+#include "primitive/conv/convolution.h"
+#include "primitive/movement/sum.h"
+#include "runtime/log.h"
+#include "runtime/scratch.h"
+
+namespace dnnl_ops {
+namespace {
+
+conv::Correlation Forward(const ConvolutionDesc& desc) {
+  return {desc.shape, conv::Direction::kForward};
+}
+
+class WeightGradient : public Primitive {
+ public:
+  using Desc = ConvolutionDesc;
+  virtual void Run(const void* src, const void* dst_grad, void* weights_grad,
+                   void* bias_grad) const = 0;
+};
+
+template <typename Plan>
+class Float32 final : public WeightGradient {
+ public:
+  explicit Float32(Plan plan) : plan_(std::move(plan)) {}
+
+  void Run(const void* src, const void* dst_grad, void* weights_grad,
+           void* bias_grad) const override {
+    plan_.Run(conv::WeightGradientArgs{
+        static_cast<const float*>(src), static_cast<const float*>(dst_grad),
+        static_cast<float*>(weights_grad), static_cast<float*>(bias_grad)});
+  }
+  size_t bytes() const override {
+    if constexpr (std::is_same_v<Plan, conv::Depthwise>) return sizeof(*this) + plan_.bytes();
+    return sizeof(*this) + sizeof(conv::Phase);
+  }
+
+ private:
+  Plan plan_;
+};
+
+template <typename Plan>
+Attempt<WeightGradient> Accept(Plan plan) {
+  return std::make_unique<Float32<Plan>>(std::move(plan));
+}
+
+// For a plan that finds out from the values whether it gives the right sums.
+template <typename Plan>
+struct WithFallback {
+  void Run(const conv::WeightGradientArgs& args) const {
+    if (quick.Run(args)) return;
+    NoteKernel("patches-weights, for values that need the textbook's sums");
+    direct.Run(args);
+  }
+
+  Plan quick;
+  conv::PatchWeightGradient direct;
+};
+
+// With few destination channels, the source's channels fill the vectors instead.
+struct MirroredPlan {
+  bool Run(const conv::WeightGradientArgs& args) const {
+    const int64_t taps = shape.Taps();
+    Scratch scratch;
+    const int64_t count = shape.src_channels * shape.dst_channels * taps;
+    float* mirrored = scratch.Take<float>(count);
+    gather.Run(conv::WeightGradientArgs{args.dst_grad, args.src, mirrored, nullptr});
+    // Here the source meets zeros beyond the edge of the destination.
+    if (!std::all_of(mirrored, mirrored + count, [](float sum) { return std::isfinite(sum); })) {
+      return false;
+    }
+    for (int64_t in = 0; in < shape.src_channels; ++in) {
+      for (int64_t out = 0; out < shape.dst_channels; ++out, mirrored += taps) {
+        std::reverse_copy(mirrored, mirrored + taps,
+                          args.weights_grad + (out * shape.src_channels + in) * taps);
+      }
+    }
+    if (args.bias_grad != nullptr) {
+      RunChannelSum(kFloat32, args.dst_grad, shape.batch * shape.DstPixels(), shape.dst_channels, 1,
+                    args.bias_grad);
+    }
+    return true;
+  }
+
+  ConvShape shape;
+  conv::Gather gather;
+};
+
+class Float64 final : public WeightGradient {
+ public:
+  explicit Float64(const Desc& desc) : forward_(Forward(desc)) {}
+
+  void Run(const void* src, const void* dst_grad, void* weights_grad,
+           void* bias_grad) const override {
+    conv::WeightGradientFloat64(
+        forward_, static_cast<const double*>(src), static_cast<const double*>(dst_grad),
+        static_cast<double*>(weights_grad), static_cast<double*>(bias_grad));
+  }
+
+ private:
+  conv::Correlation forward_;
+};
+
+Attempt<WeightGradient> TryFloat64(const ConvolutionDesc& desc, Target /*target*/) {
+  if (desc.dtype != kFloat64) return "not float64";
+  return std::make_unique<Float64>(desc);
+}
+
+Attempt<WeightGradient> TryDepthwise(const ConvolutionDesc& desc, Target target) {
+  if (const char* reason = conv::Depthwise::Declines(desc.shape)) return reason;
+  return Accept(conv::Depthwise(Forward(desc), true, target));
+}
+
+Attempt<WeightGradient> TryGather(const ConvolutionDesc& desc, Target target) {
+  if (const char* reason = conv::Gather::Declines(desc.shape)) return reason;
+  return Accept(conv::Gather(desc.shape, desc.plain_source != 0, target));
+}
+
+Attempt<WeightGradient> TryFewSources(const ConvolutionDesc& desc, Target target) {
+  if (desc.shape.SrcPerGroup() > conv::Gather::kFewChannels) return "not few source channels";
+  return TryGather(desc, target);
+}
+
+Attempt<WeightGradient> TryFewDestinations(const ConvolutionDesc& desc, Target target) {
+  const ConvShape& shape = desc.shape;
+  if (shape.dst_channels > conv::Gather::kFewChannels) return "not few destination channels";
+  if (shape.groups > 1 || shape.HasStride()) return "it has groups or a stride";
+  const ConvShape mirrored{
+      shape.batch,
+      1,
+      shape.dst_channels,
+      shape.src_channels,
+      {shape.axes[0].Mirrored(), shape.axes[1].Mirrored(), shape.axes[2].Mirrored()}};
+  if (const char* reason = conv::Gather::Declines(mirrored)) return reason;
+  return Accept(WithFallback<MirroredPlan>{{shape, {mirrored, false, target}}, {shape, target}});
+}
+
+// Patches would be formed for each group apart, from slivers of each pixel.
+Attempt<WeightGradient> TryNarrowGroups(const ConvolutionDesc& desc, Target target) {
+  const ConvShape& shape = desc.shape;
+  if (shape.groups == 1 || Max(shape.SrcPerGroup(), shape.DstPerGroup()) >= 16) {
+    return "no narrow groups";
+  }
+  return TryGather(desc, target);
+}
+
+Attempt<WeightGradient> TryWinograd(const ConvolutionDesc& desc, Target target) {
+  if (desc.math == MathMode::kStrict) return "strict math";
+  const conv::Correlation forward = Forward(desc);
+  const auto tilings = ChooseTilings(forward, conv::winograd::Task::kWeightGradient, target.isa);
+  if (tilings.empty()) return "it would not be faster";
+  return Accept(WithFallback<conv::winograd::WeightGradient>{{forward, tilings.front(), target},
+                                                             {desc.shape, target}});
+}
+
+Attempt<WeightGradient> TryPatches(const ConvolutionDesc& desc, Target target) {
+  return Accept(conv::PatchWeightGradient(desc.shape, target));
+}
+
+constexpr Implementation<WeightGradient> kImplementations[] = {
+    {"convolution-weights:float64", Engine::kScalar, &TryFloat64},
+    {"depthwise-weights", Engine::kGenerated, &TryDepthwise},
+    {"gather-weights", Engine::kGenerated, &TryFewSources},
+    {"mirrored-gather-weights", Engine::kGenerated, &TryFewDestinations},
+    {"winograd-weights", Engine::kGenerated, &TryWinograd},
+    {"gather-weights", Engine::kGenerated, &TryNarrowGroups},
+    {"patches-weights", Engine::kGenerated, &TryPatches},
+};
+
+}  // namespace
+
+void RunConvolutionBackwardWeights(const ConvolutionDesc& desc, const void* src,
+                                   const void* dst_grad, void* weights_grad, void* bias_grad) {
+  GetPrimitive(desc, kImplementations)->Run(src, dst_grad, weights_grad, bias_grad);
+}
+
+}  // namespace dnnl_ops

@@ -1,0 +1,109 @@
+#include "primitive/conv/int8_convolution.h"
+
+#include "kernels/conv/int8/depthwise.h"
+#include "kernels/conv/int8/direct.h"
+#include "kernels/conv/int8/sliding.h"
+#include "kernels/conv/int8/winograd.h"
+#include "primitive/cache.h"
+
+namespace dnnl_ops {
+namespace {
+
+using int8::Operands;
+using int8::Problem;
+
+class Int8Convolution : public Primitive {
+ public:
+  using Desc = Problem;
+  virtual void Run(const Operands& operands, PackStore* packs) const = 0;
+};
+
+// What tells the packs of one array apart, with the tile for Winograd. The negative kinds hold
+// the weights less their zero points.
+enum Packing : int64_t { kPanels = 0, kAmxPanels = 1, kPairs = -1, kSlidingPairs = -2 };
+
+template <typename Plan>
+class Planned final : public Int8Convolution {
+ public:
+  Planned(const Plan& plan, const Problem& problem, Isa isa, int64_t packing)
+      : plan_(plan),
+        format_(MakePackFormat(PackKind::kInt8, isa, plan.PackedBytes() / int64_t{sizeof(float)},
+                               {packing, problem.shape.groups})),
+        keeps_pack_(packing >= kPanels || problem.has_weight_zeros == 0) {}
+
+  void Run(const Operands& operands, PackStore* packs) const override {
+    if (format_.bytes == 0) return plan_.Run(operands, nullptr);
+    const auto pack = [&](void* to) { plan_.Pack(operands, to); };
+    if (packs != nullptr && keeps_pack_) return plan_.Run(operands, packs->Get(format_, pack));
+    Scratch scratch;
+    void* packed = scratch.TakeBytes(format_.bytes);
+    pack(packed);
+    plan_.Run(operands, packed);
+  }
+
+ private:
+  Plan plan_;
+  PackFormat format_;
+  bool keeps_pack_;
+};
+
+template <typename Plan>
+Attempt<Int8Convolution> Accept(const Plan& plan, const Problem& problem, Isa isa,
+                                int64_t packing) {
+  return std::make_unique<Planned<Plan>>(plan, problem, isa, packing);
+}
+
+Attempt<Int8Convolution> TrySliding(const Problem& problem, Target target) {
+  if (const char* objection = int8::Sliding::Objection(problem, target.isa)) return objection;
+  return Accept(int8::Sliding(problem, target.isa), problem, target.isa, kSlidingPairs);
+}
+
+Attempt<Int8Convolution> TryDepthwise(const Problem& problem, Target target) {
+  if (const char* objection = int8::Depthwise::Objection(problem)) return objection;
+  return Accept(int8::Depthwise(problem, target.isa), problem, target.isa, kPairs);
+}
+
+Attempt<Int8Convolution> TryDirect(const Problem& problem, Target target) {
+  return Accept(int8::Direct(problem, target.isa), problem, target.isa, kPanels);
+}
+
+Attempt<Int8Convolution> TryDots(const Problem& problem, Target target) {
+  if (!int8::Direct::SuitsDots(problem, target.isa)) return "a product with a pack is faster";
+  return TryDirect(problem, target);
+}
+
+Attempt<Int8Convolution> TryAmx(const Problem& problem, Target target) {
+  if (!int8::Direct::SuitsAmx(problem, target.isa)) return "no gain from AMX";
+  return Accept(int8::Direct(problem, target.isa), problem, target.isa, kAmxPanels);
+}
+
+Attempt<Int8Convolution> TryVnni(const Problem& problem, Target target) {
+  if (!int8::UsesVnni(target.isa)) return "no VNNI";
+  return TryDirect(problem, target);
+}
+
+template <int64_t kTile>
+Attempt<Int8Convolution> TryTiles(const Problem& problem, Target target) {
+  if (int8::Winograd::ChooseTile(problem, target.isa) != kTile) return "not expected to be faster";
+  return Accept(int8::Winograd(problem, target.isa, kTile), problem, target.isa, kTile);
+}
+
+// "winograd" in a kernel's name says that it rounds differently, which these tiles do not.
+constexpr Implementation<Int8Convolution> kImplementations[] = {
+    {"int8-sliding", Engine::kVector, &TrySliding},
+    {"int8-depthwise", Engine::kVector, &TryDepthwise},
+    {"int8-dots", Engine::kVector, &TryDots},
+    {"int8-amx", Engine::kVector, &TryAmx},
+    {"int8-tiles-4x4", Engine::kVector, &TryTiles<4>},
+    {"int8-tiles-2x2", Engine::kVector, &TryTiles<2>},
+    {"int8-vnni", Engine::kVector, &TryVnni},
+    {"int8-direct", Engine::kVector, &TryDirect},
+};
+
+}  // namespace
+
+void RunInt8Convolution(const Problem& problem, const Operands& operands, PackStore* packs) {
+  GetPrimitive(problem, kImplementations)->Run(operands, packs);
+}
+
+}  // namespace dnnl_ops

@@ -1,0 +1,195 @@
+#include "primitive/conv/inverted_residual.h"
+
+#include "kernels/conv/depthwise/depthwise.h"
+#include "kernels/matmul/gemm.h"
+#include "primitive/cache.h"
+#include "primitive/elements.h"
+#include "runtime/scratch.h"
+
+namespace dnnl_ops {
+namespace {
+
+class Block : public Primitive {
+ public:
+  using Desc = InvertedResidualDesc;
+  virtual void Run(const InvertedResidualArgs& args) const = 0;
+};
+
+// A thread goes down the rows of the output. It keeps the expanded rows under the window in a ring,
+// and projects each depthwise row at once.
+class RowByRow final : public Block {
+ public:
+  static Attempt<Block> TryCreate(const Desc& desc, Target target) {
+    constexpr int64_t kLeastRowPixels = 20;
+    const ConvShape& shape = desc.depthwise;
+    const auto& [depth, height, width] = shape.axes;
+    const int64_t l2_floats = HostCpu().l2_bytes / int64_t{sizeof(float)};
+    if (desc.dtype != kFloat32) return "not float32";
+    if (const char* reason = conv::Depthwise::Declines(shape)) return reason;
+    if (depth.src * depth.dst * depth.taps > 1 || depth.pad > 0) return "three dimensions";
+    if (width.src < kLeastRowPixels) return "the rows are too short for a product each";
+    if (height.dst < 2 * WindowRows(height)) return "too few rows";
+    if ((desc.src_channels + desc.dst_channels) * shape.groups > l2_floats / 2) {
+      return "the weights would not stay in the cache";
+    }
+    return std::make_unique<RowByRow>(desc, target);
+  }
+
+  RowByRow(const Desc& desc, Target target)
+      : desc_(desc),
+        height_(desc.depthwise.axes[1]),
+        width_(desc.depthwise.axes[2]),
+        channels_(desc.depthwise.groups),
+        expand_(RowProduct(width_.src, channels_, desc.src_channels), target),
+        depthwise_({OneRow(desc.depthwise), conv::Direction::kForward}, false, target),
+        project_(RowProduct(width_.dst, desc.dst_channels, channels_), target),
+        formats_{
+            Format(kExpandLayer, target, expand_.PackedFloats(), expand_.chunk_depth()),
+            Format(kDepthwiseLayer, target, depthwise_.PackedFloats(), depthwise_.slot_channels()),
+            Format(kProjectLayer, target, project_.PackedFloats(), project_.chunk_depth())} {}
+
+  void Run(const InvertedResidualArgs& args) const override {
+    Scratch scratch;
+    const float* packs[kBlockLayers];
+    for (int layer = 0; layer < kBlockLayers; ++layer) {
+      const Weights& weights = args.weights[layer];
+      const auto pack = [&](float* to) {
+        if (layer == kDepthwiseLayer)
+          return depthwise_.Pack(static_cast<const float*>(weights.data), to);
+        (layer == kExpandLayer ? expand_ : project_).PackB(weights.data, to);
+      };
+      packs[layer] = KeptPack(weights, formats_[layer], pack);
+      if (packs[layer] != nullptr) continue;
+      auto* own = static_cast<float*>(scratch.TakeBytes(formats_[layer].bytes));
+      pack(own);
+      packs[layer] = own;
+    }
+    const ConvShape& shape = desc_.depthwise;
+    const int64_t products = shape.SrcPixels() * desc_.src_channels +
+                             shape.DstPixels() * (2 * shape.Taps() + desc_.dst_channels);
+    // Both sides of a cut expand the rows that reach across it.
+    BalancedFor(shape.batch * height_.dst, shape.batch * products * channels_ / 16,
+                8 * WindowRows(height_), [&](int64_t begin, int64_t end) {
+                  ForEachOuter(begin, end, height_.dst, [&](int64_t image, Range rows) {
+                    RunRows(args, packs, image, rows);
+                  });
+                });
+  }
+
+  size_t bytes() const override { return sizeof(*this) + depthwise_.bytes(); }
+
+ private:
+  static int64_t WindowRows(const ConvAxis& height) {
+    return (height.taps - 1) * height.dilation + 1;
+  }
+
+  static brgemm::GemmShape RowProduct(int64_t pixels, int64_t outs, int64_t ins) {
+    return {1, pixels, outs, ins, {0, ins, 1}, {0, 1, ins}, {0, outs, 1}};
+  }
+
+  static ConvShape OneRow(ConvShape shape) {
+    shape.batch = 1;
+    shape.axes[1] = {shape.axes[1].taps, 1, shape.axes[1].taps};
+    return shape;
+  }
+
+  static PackFormat Format(int layer, Target target, int64_t floats, int64_t variant) {
+    return MakePackFormat(PackKind::kMatmul, target.isa, floats, {layer, variant});
+  }
+
+  void RunRows(const InvertedResidualArgs& args, const float* const* packs, int64_t image,
+               Range rows) const {
+    const int64_t ring_rows = WindowRows(height_);
+    const int64_t ring_stride = brgemm::SpreadStride(width_.src * channels_);
+    const auto bias = [&](int layer) { return static_cast<const float*>(args.biases[layer]); };
+    Scratch scratch;
+    float* ring = scratch.Take<float>(ring_rows * ring_stride);
+    float* filtered = scratch.Take<float>(width_.dst * channels_);
+    auto* tap_rows = scratch.Take<int64_t>(height_.taps);
+
+    brgemm::GemmArgs expand{nullptr, nullptr, nullptr, bias(kExpandLayer), packs[kExpandLayer]};
+    expand.epilogue.activation = args.activation;
+    const conv::CorrelationArgs filter{
+        ring, nullptr, packs[kDepthwiseLayer], bias(kDepthwiseLayer), filtered, expand.epilogue};
+    brgemm::GemmArgs project{filtered, nullptr, nullptr, bias(kProjectLayer), packs[kProjectLayer]};
+
+    int64_t next = 0;  // The first source row that is not yet expanded.
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const int64_t top = row * height_.stride - height_.pad;
+      for (next = Max(next, top); next < Min(top + ring_rows, height_.src); ++next) {
+        expand.a = static_cast<const float*>(args.src) +
+                   (image * height_.src + next) * width_.src * desc_.src_channels;
+        expand.c = ring + next % ring_rows * ring_stride;
+        expand_.Run(expand);
+      }
+      for (int64_t tap = 0; tap < height_.taps; ++tap) {
+        const int64_t y = top + tap * height_.dilation;
+        tap_rows[tap] =
+            conv::Inside(y, height_.src) ? y % ring_rows * ring_stride : conv::Depthwise::kPadding;
+      }
+      depthwise_.RunRow(filter, tap_rows);
+      const int64_t bytes =
+          (image * height_.dst + row) * width_.dst * desc_.dst_channels * int64_t{sizeof(float)};
+      project.c = Advance(args.dst, bytes);
+      project.epilogue.sum = Advance(args.sum, bytes);
+      project_.Run(project);
+    }
+  }
+
+  Desc desc_;
+  ConvAxis height_;
+  ConvAxis width_;
+  int64_t channels_;
+  brgemm::Gemm expand_;
+  conv::Depthwise depthwise_;
+  brgemm::Gemm project_;
+  PackFormat formats_[kBlockLayers];
+};
+
+class LayerByLayer final : public Block {
+ public:
+  static Attempt<Block> TryCreate(const Desc& desc, Target /*target*/) {
+    return std::make_unique<LayerByLayer>(desc);
+  }
+
+  explicit LayerByLayer(const Desc& desc) : desc_(desc) {}
+
+  void Run(const InvertedResidualArgs& args) const override {
+    const ConvShape& shape = desc_.depthwise;
+    const auto dtype = static_cast<int32_t>(desc_.dtype);
+    const auto run = [&](int layer, const ConvShape& of, const void* from, void* to,
+                         const Epilogue& epilogue) {
+      const Weights& weights = args.weights[layer];
+      RunConvolutionForward({of, dtype, MathMode::kStrict, 0, weights.packs != nullptr ? 1 : 0},
+                            from, weights, args.biases[layer], to, epilogue);
+    };
+    const auto pointwise = [&](int64_t pixels, int64_t ins, int64_t outs) {
+      return ConvShape{shape.batch, 1, ins, outs, {{}, {}, {pixels, pixels}}};
+    };
+    const int64_t bytes = shape.batch * shape.groups * ElementBytes(dtype);
+    Scratch scratch;
+    void* expanded = scratch.TakeBytes(bytes * shape.SrcPixels());
+    void* filtered = scratch.TakeBytes(bytes * shape.DstPixels());
+    run(kExpandLayer, pointwise(shape.SrcPixels(), desc_.src_channels, shape.groups), args.src,
+        expanded, {nullptr, args.activation});
+    run(kDepthwiseLayer, shape, expanded, filtered, {nullptr, args.activation});
+    run(kProjectLayer, pointwise(shape.DstPixels(), shape.groups, desc_.dst_channels), filtered,
+        args.dst, {args.sum});
+  }
+
+ private:
+  Desc desc_;
+};
+
+constexpr Implementation<Block> kImplementations[] = {
+    {"block-by-rows", Engine::kGenerated, &RowByRow::TryCreate},
+    {"block-by-layers", Engine::kScalar, &LayerByLayer::TryCreate},
+};
+
+}  // namespace
+
+void RunInvertedResidual(const InvertedResidualDesc& desc, const InvertedResidualArgs& args) {
+  GetPrimitive(desc, kImplementations)->Run(args);
+}
+
+}  // namespace dnnl_ops

@@ -1,0 +1,269 @@
+#include "primitive/matmul/matmul.h"
+
+#include <Eigen/Core>
+
+#include <algorithm>
+
+#include "dnnl_ops/types.h"
+#include "kernels/matmul/dots.h"
+#include "kernels/matmul/gemm.h"
+#include "primitive/cache.h"
+#include "runtime/parallel.h"
+#include "runtime/scratch.h"
+
+namespace dnnl_ops {
+namespace {
+
+using brgemm::Products;
+
+class Matmul : public Primitive {
+ public:
+  using Desc = MatmulDesc;
+  virtual void Run(const void* a, const Weights& b, const void* bias, void* c,
+                   const MatmulScales& scales, const Epilogue& epilogue) const = 0;
+};
+
+// The stride of an axis of size 1 means nothing, so it becomes whatever suits the kernels best.
+brgemm::GemmShape ShapeOf(const MatmulDesc& desc) {
+  brgemm::GemmShape shape{desc.batch, desc.m,
+                          desc.n,     desc.k,
+                          desc.a,     desc.b,
+                          desc.c,     desc.float32_a != 0 ? kFloat32 : desc.dtype,
+                          desc.dtype, desc.dtype == kFloat32 ? kFloat32 : desc.c_dtype};
+  if (desc.k == 1) shape.a.column = 1;
+  if (desc.m == 1) shape.a.row = 1;
+  return shape;
+}
+
+// Products of so few rows that they read both operands where they lie.
+class UnpackedMatmul : public Matmul {
+ public:
+  UnpackedMatmul(const Desc& desc, Target target)
+      : shape_(ShapeOf(desc)),
+        accumulate_(desc.accumulate != 0),
+        kernels_(KernelsFor<brgemm::DotsKernels>(target.isa)),
+        widen_(KernelsFor<brgemm::WidenKernels>(target.isa)) {}
+
+ protected:
+  brgemm::GemmShape shape_;
+  bool accumulate_;
+  const brgemm::DotsKernels& kernels_;
+  const brgemm::WidenKernels& widen_;
+};
+
+class DotsMatmul final : public UnpackedMatmul {
+ public:
+  static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
+    if (desc.dtype == kFloat64) return "float64";
+    if ((desc.m <= desc.n ? desc.b.row : desc.a.column) != 1)
+      return "the depth is not contiguous in the larger operand";
+    if (desc.k < 4 * VectorLanes(target.isa)) return "the depth is too short";
+    if (Min(desc.m, desc.n) > kMostRows) return "too many rows and columns";
+    // One row is bound by memory either way, and so need not pay for a second copy of the weights.
+    if (desc.keeps_packs != 0 && desc.m > 1 && desc.n > kMostRows) return "a kept pack is faster";
+    return std::make_unique<DotsMatmul>(desc, target);
+  }
+
+  using UnpackedMatmul::UnpackedMatmul;
+
+  void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
+           const Epilogue& epilogue) const override {
+    const brgemm::GemmShape& s = shape_;
+    const brgemm::TypedMatrix rows{a, s.a.row, s.a.column, s.a_dtype};
+    const brgemm::TypedMatrix columns{b.data, s.b.column, s.b.row, s.b_dtype};
+    const brgemm::Destination first{c, s.c.row, s.c_dtype, static_cast<float>(scales.alpha),
+                                    accumulate_ ? static_cast<float>(scales.beta) : 0};
+    const int64_t many = Max(s.m, s.n);
+    const int64_t cycles = brgemm::CyclesToShare(s.batch * many * (Min(s.m, s.n) + 1) * s.k / 16);
+    BalancedFor(s.batch * many, cycles, 8, [&](int64_t begin, int64_t end) {
+      ForEachOuter(begin, end, many, [&](int64_t batch, Range own) {
+        brgemm::TypedMatrix operands[] = {rows, columns};
+        operands[0].data = rows.Advance(batch * s.a.batch);
+        operands[1].data = columns.Advance(batch * s.b.batch);
+        const int few = s.m <= s.n ? 0 : 1;
+        RunPart(operands[few], operands[1 - few], own, static_cast<const float*>(bias),
+                first.With(epilogue).From(0, batch * s.c.batch));
+      });
+    });
+  }
+
+ private:
+  static constexpr int64_t kMostRows = 6;
+
+  // Both operands have the depth along their rows.
+  void RunPart(brgemm::TypedMatrix few, const brgemm::TypedMatrix& many, Range own,
+               const float* bias, brgemm::Destination c) const {
+    const bool few_rows = shape_.m <= shape_.n;
+    const int64_t count = Min(shape_.m, shape_.n);
+    Scratch scratch;
+    if (few.dtype != kFloat32 || few.column_stride != 1) {
+      const int64_t stride = brgemm::SpreadStride(shape_.k);
+      float* copy = scratch.Take<float>(count * stride);
+      widen_.pack(few, count, shape_.k, copy, stride);
+      few = {copy, stride, 1, kFloat32};
+    }
+    const int64_t rows = few_rows ? count : own.size();
+    const int64_t columns = few_rows ? own.size() : count;
+    c = few_rows ? c.From(0, own.begin) : c.From(own.begin, 0);
+    const bool direct = c.IsDirect() && c.addend_distance == 0 && c.activation == nullptr;
+    float* sums = direct ? static_cast<float*>(c.data) : scratch.Take<float>(rows * columns);
+    const int64_t stride = direct ? c.row_stride : columns;
+    kernels_.run({few.Floats().data, few.row_stride, count, many.From(own.begin, 0).data,
+                  many.row_stride, shape_.k, sums, few_rows ? stride : 1, few_rows ? 1 : stride,
+                  bias != nullptr && few_rows ? bias + own.begin : bias, !few_rows,
+                  direct && c.beta != 0, many.dtype},
+                 0, own.size());
+    if (!direct) widen_.deliver(sums, stride, rows, columns, c);
+  }
+};
+
+class RowSumMatmul final : public UnpackedMatmul {
+ public:
+  static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
+    if (desc.dtype == kFloat64) return "float64";
+    if (desc.m != 1 || desc.b.column != 1) return "not one row times a row-major matrix";
+    if (desc.n < kLeastColumns) return "the rows are too short";
+    return std::make_unique<RowSumMatmul>(desc, target);
+  }
+
+  using UnpackedMatmul::UnpackedMatmul;
+
+  void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
+           const Epilogue& epilogue) const override {
+    const brgemm::GemmShape& s = shape_;
+    const brgemm::Destination first{c, s.c.batch, s.c_dtype, static_cast<float>(scales.alpha),
+                                    accumulate_ ? static_cast<float>(scales.beta) : 0};
+    const int64_t strips = CeilDiv(s.n, kLeastColumns);
+    ParallelFor(s.batch * strips, s.batch * s.n * s.k / 8, [&](int64_t begin, int64_t end) {
+      Scratch scratch;
+      float* factors = scratch.Take<float>(brgemm::SpreadStride(s.k));
+      float* sums = scratch.Take<float>(kMostColumns);
+      ForEachOuter(begin, end, strips, [&](int64_t batch, Range own) {
+        widen_.pack(brgemm::TypedMatrix{a, s.a.batch, s.a.column, s.a_dtype}.From(batch, 0), 1, s.k,
+                    factors, 0);
+        const int64_t last = Min(s.n, own.end * kLeastColumns);
+        for (int64_t column = own.begin * kLeastColumns; column < last; column += kMostColumns) {
+          const int64_t count = Min(kMostColumns, last - column);
+          std::fill_n(sums, RoundUp(count, kLeastColumns), 0.0f);
+          if (bias != nullptr) std::copy_n(static_cast<const float*>(bias) + column, count, sums);
+          const void* rows =
+              brgemm::TypedMatrix{b.data, s.b.batch, 1, s.b_dtype}.From(batch, column).data;
+          kernels_.add_rows({factors, rows, s.b_dtype, s.b.row, s.k, count, sums});
+          widen_.deliver(sums, 0, 1, count, first.With(epilogue).From(batch, column));
+        }
+      });
+    });
+  }
+
+ private:
+  static constexpr int64_t kLeastColumns = 128;
+  // The sums stay in L1.
+  static constexpr int64_t kMostColumns = 4096;
+};
+
+class GemmMatmul final : public Matmul {
+ public:
+  static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
+    if (desc.dtype == kFloat64) return "float64";
+    return std::make_unique<GemmMatmul>(desc, target, Products::kFloats);
+  }
+  template <Products kPairs>
+  static Attempt<Matmul> TryPaired(const Desc& desc, Target target) {
+    if (desc.math == MathMode::kStrict) return "strict math";
+    if (!brgemm::Gemm::GainsFrom(kPairs, ShapeOf(desc), target)) return "no gain from pairs";
+    return std::make_unique<GemmMatmul>(desc, target, kPairs);
+  }
+
+  GemmMatmul(const Desc& desc, Target target, Products products)
+      : gemm_(ShapeOf(desc), target, products),
+        format_(MakePackFormat(
+            PackKind::kMatmul, target.isa, gemm_.PackedFloats(),
+            {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column,
+             gemm_.chunk_depth(),
+             products == Products::kFloats ? desc.dtype : -static_cast<int>(products)})),
+        accumulate_(desc.accumulate != 0) {}
+
+  void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
+           const Epilogue& epilogue) const override {
+    brgemm::GemmArgs args{a, b.data, c, static_cast<const float*>(bias)};
+    args.alpha = static_cast<float>(scales.alpha);
+    args.beta = static_cast<float>(scales.beta);
+    args.accumulate = accumulate_;
+    args.epilogue = epilogue;
+    args.packed_b = KeptPack(b, format_, [&](float* to) { gemm_.PackB(args.b, to); });
+    gemm_.Run(args);
+  }
+
+ private:
+  brgemm::Gemm gemm_;
+  PackFormat format_;
+  bool accumulate_;
+};
+
+class EigenMatmul final : public Matmul {
+ public:
+  static Attempt<Matmul> TryCreate(const Desc& desc, Target /*target*/) {
+    return std::make_unique<EigenMatmul>(desc);
+  }
+
+  explicit EigenMatmul(const Desc& desc) : desc_(desc) {}
+
+  void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
+           const Epilogue& epilogue) const override {
+    using Stride = Eigen::InnerStride<>;
+    using Row = Eigen::Map<const Eigen::VectorXd, 0, Stride>;
+    const Desc& d = desc_;
+    ParallelFor(d.batch * d.m, d.batch * d.m * d.n * d.k, [&](int64_t begin, int64_t end) {
+      for (int64_t line = begin; line < end; ++line) {
+        const int64_t batch = line / d.m;
+        const int64_t i = line % d.m;
+        const Row row(static_cast<const double*>(a) + batch * d.a.batch + i * d.a.row, d.k,
+                      Stride(d.a.column));
+        double* result = static_cast<double*>(c) + batch * d.c.batch + i * d.c.row;
+        for (int64_t j = 0; j < d.n; ++j) {
+          const Row column(static_cast<const double*>(b.data) + batch * d.b.batch + j * d.b.column,
+                           d.k, Stride(d.b.row));
+          double sum = row.dot(column);
+          if (bias != nullptr) sum += static_cast<const double*>(bias)[j];
+          sum *= scales.alpha;
+          if (epilogue.sum != nullptr) sum += AtDistance(result, epilogue.SumDistance(c))[j];
+          result[j] = d.accumulate != 0 ? scales.beta * result[j] + sum : sum;
+        }
+        if (epilogue.activation != nullptr) epilogue.activation->Apply(result, d.n);
+      }
+    });
+  }
+
+ private:
+  Desc desc_;
+};
+
+constexpr Implementation<Matmul> kImplementations[] = {
+    {"dots", Engine::kVector, &DotsMatmul::TryCreate},
+    {"row-sum", Engine::kVector, &RowSumMatmul::TryCreate},
+    {"gemm-amx", Engine::kVector, &GemmMatmul::TryPaired<Products::kAmxPairs>},
+    {"gemm-pairs", Engine::kGenerated, &GemmMatmul::TryPaired<Products::kPairs>},
+    {"gemm", Engine::kGenerated, &GemmMatmul::TryCreate},
+    {"matmul:float64", Engine::kScalar, &EigenMatmul::TryCreate},
+};
+
+}  // namespace
+
+void RunMatmul(const MatmulDesc& desc, const void* a, const Weights& b, const void* bias, void* c,
+               const MatmulScales& scales, const Epilogue& epilogue) {
+  // A column-major matrix times a column is a row times a row-major matrix, which fills the lanes.
+  if (desc.n == 1 && desc.m > 1 && desc.a.column != 1 && desc.c.row == 1 && bias == nullptr &&
+      desc.float32_a == 0) {
+    MatmulDesc swapped = desc;
+    std::swap(swapped.m, swapped.n);
+    swapped.a = {desc.b.batch, 1, desc.b.row};
+    swapped.b = {desc.a.batch, desc.a.column, 1};
+    swapped.c.row = desc.m;
+    return GetPrimitive(swapped, kImplementations)->Run(b.data, {a}, nullptr, c, scales, epilogue);
+  }
+  MatmulDesc keyed = desc;
+  keyed.keeps_packs = b.packs != nullptr ? 1 : 0;
+  GetPrimitive(keyed, kImplementations)->Run(a, b, bias, c, scales, epilogue);
+}
+
+}  // namespace dnnl_ops

@@ -1,0 +1,103 @@
+#include "primitive/quantization/quantize.h"
+
+#include <algorithm>
+
+#include "primitive/elements.h"
+#include "primitive/kernel_table.h"
+#include "runtime/scratch.h"
+
+namespace dnnl_ops {
+namespace {
+
+using int8::ConvertKernels;
+using int8::Extremes;
+using int8::Mapping;
+
+// Shorter runs with one scale are not worth a call each.
+constexpr int64_t kLeastRun = 128;
+constexpr int64_t kTileFloats = 2048;
+
+// An entry for each of `count` elements.
+Mapping Spread(Scratch& scratch, const Mapping& mapping, const AxisShape& shape, int64_t count) {
+  auto* scales = scratch.Take<float>(count);
+  auto* zeros = scratch.Take<int32_t>(count);
+  for (int64_t at = 0; at < count;) {
+    for (int64_t channel = 0; channel < shape.axis; ++channel, at += shape.inner) {
+      std::fill_n(scales + at, shape.inner, mapping.scales[channel]);
+      std::fill_n(zeros + at, shape.inner, mapping.zeros[channel]);
+    }
+  }
+  return {scales, zeros, mapping.origin};
+}
+
+Mapping From(const Mapping& mapping, int64_t entry) {
+  return {mapping.scales + entry, mapping.zeros + entry, mapping.origin};
+}
+
+void ConvertRun(const ConvertKernels& kernels, const Conversion& conversion, const void* src,
+                void* dst, int64_t count, int64_t entry, bool per_element) {
+  const auto dequantize = [&](int64_t at, int64_t size, int dtype, void* to) {
+    kernels.dequantize({conversion.src_dtype, Advance(src, at * ElementBytes(conversion.src_dtype)),
+                        dtype, to, size, From(*conversion.src, entry + (per_element ? at : 0)),
+                        per_element});
+  };
+  const auto quantize = [&](int64_t at, int64_t size, int dtype, const void* from) {
+    kernels.quantize({dtype, from, conversion.dst_dtype, Advance(dst, at), size,
+                      From(*conversion.dst, entry + (per_element ? at : 0)), per_element},
+                     conversion.rounding);
+  };
+  if (!conversion.dst) return dequantize(0, count, conversion.dst_dtype, dst);
+  if (!conversion.src) return quantize(0, count, conversion.src_dtype, src);
+  alignas(64) float tile[kTileFloats];
+  for (int64_t at = 0; at < count; at += kTileFloats) {
+    dequantize(at, Min(kTileFloats, count - at), kFloat32, tile);
+    quantize(at, Min(kTileFloats, count - at), kFloat32, tile);
+  }
+}
+
+}  // namespace
+
+void RunConversion(const Conversion& conversion, const void* src, void* dst) {
+  const ConvertKernels& kernels = GetKernels<ConvertKernels>();
+  const AxisShape& shape = conversion.shape;
+  Conversion own = conversion;
+  Scratch scratch;
+  int64_t run = shape.axis == 1 ? shape.size() : shape.inner;
+  const bool per_element = shape.axis > 1 && run < kLeastRun;
+  if (per_element) {
+    const int64_t period = shape.axis * shape.inner;
+    run = period * Min(shape.outer, CeilDiv(4 * kLeastRun, period));
+    if (own.src) own.src = Spread(scratch, *own.src, shape, run);
+    if (own.dst) own.dst = Spread(scratch, *own.dst, shape, run);
+  }
+  const int64_t src_bytes = ElementBytes(own.src_dtype);
+  const int64_t dst_bytes = ElementBytes(own.dst_dtype);
+  const int64_t cycles = KernelCycles(kFloat32, shape.size(), 3);
+  ParallelForElements(shape.size(), cycles, [&](int64_t begin, int64_t end) {
+    ForEachOuter(begin, end, run, [&](int64_t row, Range part) {
+      const int64_t at = row * run + part.begin;
+      ConvertRun(kernels, own, Advance(src, at * src_bytes), Advance(dst, at * dst_bytes),
+                 part.size(), per_element ? part.begin : row % shape.axis, per_element);
+    });
+  });
+}
+
+Extremes FindExtremes(int dtype, const void* src, int64_t count) {
+  const ConvertKernels& kernels = GetKernels<ConvertKernels>();
+  const int workers = WorkersFor(KernelCycles(kFloat32, count, 1));
+  Scratch scratch;
+  auto* parts = scratch.Take<Extremes>(workers);
+  RunWorkers(workers, [&](int worker) {
+    const Range part = EvenPart(count, workers, worker);
+    parts[worker] =
+        kernels.extremes(dtype, Advance(src, part.begin * ElementBytes(dtype)), part.size());
+  });
+  Extremes all = parts[0];
+  for (int i = 1; i < workers; ++i) {
+    all = {std::min(all.least, parts[i].least), std::max(all.most, parts[i].most)};
+  }
+  // Adding 0 settles the sign of a zero, which would depend on the order.
+  return all.least > all.most ? Extremes{0, 0} : Extremes{all.least + 0.0f, all.most + 0.0f};
+}
+
+}  // namespace dnnl_ops
