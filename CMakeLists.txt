@@ -3,7 +3,7 @@ project(dnnl_ops VERSION 1.0.0 LANGUAGES CXX
         DESCRIPTION "CPU operators for deep learning, with MXNet's DNNL* interface")
 
 # The SONAME's number. It rises when a public struct or class changes its size or layout.
-set(DNNL_OPS_ABI_VERSION 1)
+set(DNNL_OPS_ABI_VERSION 2)
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 # These reach the whole build, so under add_subdirectory they are the parent's to choose.

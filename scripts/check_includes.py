@@ -1,4 +1,7 @@
-"""Checks that includes point one way. Run it from the project's root, with the files to check."""
+"""Checks that includes point one way, and that only src/runtime asks about the host's CPU.
+
+Run it from the project's root, with the files to check.
+"""
 
 import re
 import sys
@@ -30,6 +33,8 @@ BRIDGES = {
     "dmlc": "mxnet_compat.h",
 }
 NEVER_PUBLIC = re.compile(r"xbyak/.*|omp\.h|.*intrin\.h")
+MAY_ASK_THE_CPU = [("src", "runtime"), ("tests", "inside")]
+ASKS_THE_CPU = re.compile(r"\bHostCpu\b|cpuid|__builtin_cpu_|Xbyak::util::Cpu|getauxval|_SC_LEVEL")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
@@ -48,6 +53,8 @@ def fault_of(path: Path, header: str) -> str | None:
         return "includes start from an include folder"
     if top not in ("src", "tests") and folder in LAYERS:
         return "only the library and its tests may look inside src/"
+    if header == "runtime/cpu.h" and path.parts[:2] not in MAY_ASK_THE_CPU:
+        return "kernels are planned for a Target, not for the host's CPU"
     if top == "include":
         if NEVER_PUBLIC.fullmatch(header) or BRIDGES.get(folder, path.name) != path.name:
             return "this header must not show that dependency to users"
@@ -68,6 +75,8 @@ def faults_in(path: Path) -> Iterator[str]:
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
         if (match := INCLUDE.match(line)) and (fault := fault_of(path, match[1])):
             yield f"{path}:{number}: includes {match[1]}, but {fault}"
+        if path.parts[0] == "src" and path.parts[1] != "runtime" and ASKS_THE_CPU.search(line):
+            yield f"{path}:{number}: only src/runtime may ask about the host's CPU"
 
 
 if __name__ == "__main__":

@@ -69,6 +69,7 @@ struct CompileOptions {
   std::optional<MathMode> math_mode = std::nullopt;
   /// False runs every node as it was given, into memory of its own.
   bool optimize = true;
+  Threads threads = {};
 };
 
 /// What one run did, after all passes. The names in it are for people, and may change.

@@ -24,6 +24,7 @@ struct OpContext {
   bool is_train = false;
   /// Overrides GetMathMode() for this call.
   std::optional<MathMode> math_mode = std::nullopt;
+  Threads threads = {};
 };
 
 /// An entry of the registry; DescribeOperator tells what it holds.

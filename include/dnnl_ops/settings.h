@@ -26,6 +26,18 @@ DNNL_OPS_API Isa GetIsa();
 DNNL_OPS_API void SetMaxIsa(Isa limit);
 DNNL_OPS_API const char* IsaName(Isa isa);
 
+/// The extensions of the instruction set that may be used: "vnni", "bf16" and "amx", of AVX-512.
+DNNL_OPS_API std::vector<std::string> GetFeatures();
+/// DNNL_OPS_DISABLE_FEATURES: such names, with commas between. It replaces the list given before.
+DNNL_OPS_API void DisableFeatures(const std::string& names);
+
+/// The rows of cache sizes and costs that kernels can be planned by. "host", the default, is made
+/// for this CPU. Any row gives right results on any CPU; they differ in speed and in rounding.
+DNNL_OPS_API std::vector<std::string> ListTunings();
+DNNL_OPS_API const char* GetTuning();
+/// DNNL_OPS_TUNING: one of ListTunings().
+DNNL_OPS_API void SetTuning(const std::string& name);
+
 /// Whether matrix products run on generated code. If not, precompiled kernels serve: below kAvx2,
 /// after SetJitEnabled(false), and once the system has refused executable memory.
 DNNL_OPS_API bool IsJitEnabled();
@@ -48,6 +60,17 @@ DNNL_OPS_API void SetNumThreads(int count);
 using ParallelForHook = std::function<void(int count, const std::function<void(int)>& task)>;
 /// Runs the library's work on the host's threads. Null goes back to OpenMP.
 DNNL_OPS_API void SetParallelFor(ParallelForHook hook);
+
+/// The threads of one call or one graph, in place of the process's.
+struct Threads {
+  /// 1 to 1024, or 0 for GetNumThreads().
+  int count = 0;
+  /// Null stands for what SetParallelFor has set.
+  ParallelForHook pool = nullptr;
+  /// Whether a task that finishes early takes over the end of another's part. Without that, what
+  /// each task does follows from the problem and the count alone.
+  bool steal_work = true;
+};
 
 DNNL_OPS_API int GetVerbose();
 /// DNNL_OPS_VERBOSE: 1 logs each call with its kernels, reorders and packing; 2 also logs each new

@@ -41,6 +41,19 @@ void BindSettings(nb::module_& module) {
           "get_isa", [] { return IsaName(GetIsa()); }, "Return the instruction set in use.")
       .def("set_max_isa", LimitIsa, "limit"_a,
            "Use no instruction set beyond 'portable', 'neon', 'avx2' or 'avx512'.")
+      .def(
+          "get_features", [] { return ToTexts(GetFeatures()); },
+          "Return the extensions of the instruction set that may be used.")
+      .def(
+          "disable_features", [](nb::handle names) { DisableFeatures(FromText(names)); }, "names"_a,
+          "Do without some of 'vnni', 'bf16' and 'amx', given with commas between.")
+      .def(
+          "list_tunings", [] { return ToTexts(ListTunings()); },
+          "Return the rows of cache sizes and costs that kernels can be planned by.")
+      .def("get_tuning", GetTuning, "Return the row in use.")
+      .def(
+          "set_tuning", [](nb::handle name) { SetTuning(FromText(name)); }, "name"_a,
+          "Plan kernels by one of list_tunings(). The default is 'host'.")
       .def("is_jit_enabled", IsJitEnabled, "Return whether matrix products run on generated code.")
       .def("set_jit_enabled", SetJitEnabled, "enabled"_a, "Allow or forbid generated code.")
       .def(

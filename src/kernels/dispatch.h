@@ -4,15 +4,9 @@
 // and its *.simd.cc file defines `For<simd::kIsa>()`.
 #pragma once
 
-#include "runtime/cpu.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops {
-
-// What a kernel is planned for, apart from its problem.
-struct Target {
-  Isa isa;
-  bool jit;
-};
 
 template <typename Table>
 const Table& KernelsFor([[maybe_unused]] Isa isa) {

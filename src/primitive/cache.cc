@@ -40,8 +40,8 @@ struct Entry {
   std::atomic<bool> evicted{false};
 
   bool Serves(uint64_t request_hash, const Request& request, Target wanted) const {
-    return hash == request_hash && list == request.list && target.isa == wanted.isa &&
-           target.jit == wanted.jit && !evicted.load(std::memory_order_relaxed) &&
+    return hash == request_hash && list == request.list && target == wanted &&
+           !evicted.load(std::memory_order_relaxed) &&
            std::memcmp(desc.data(), request.desc, request.desc_bytes) == 0;
   }
 };
@@ -163,7 +163,7 @@ std::shared_ptr<const Primitive> Use(const EntryPtr& entry) {
 }  // namespace
 
 std::shared_ptr<const Primitive> Fetch(const Request& request) {
-  const Target target{GetIsa(), IsJitEnabled()};
+  const Target target = CurrentTarget();
   const uint64_t hash = Hash(request, target);
   ThreadView& view = PerThread<ThreadView>();
   auto& set = view.sets[hash % ThreadView::kSets];

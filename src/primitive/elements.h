@@ -5,8 +5,8 @@
 
 #include "base/integer.h"
 #include "dnnl_ops/types.h"
-#include "runtime/cpu.h"
 #include "runtime/parallel.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops {
 
@@ -29,10 +29,6 @@ constexpr int64_t TrafficCycles(int64_t bytes) { return bytes / 32; }
 constexpr int64_t KernelCycles(int dtype, int64_t count, int64_t cycles_per_vector) {
   return dtype == kFloat32 ? count * cycles_per_vector / 8 : count * cycles_per_vector;
 }
-
-// Whether a call that touches so many bytes would push its own output out of the caches. The
-// share allows for what else lives there.
-inline bool OutgrowsCaches(int64_t bytes) { return bytes > HostCpu().l3_bytes / 4 * 3; }
 
 // ParallelFor over elements, cut where workers share no cache line.
 template <typename Body>

@@ -25,7 +25,7 @@ bool Streams(const SlabJob& job, const ChannelBox& box) {
     if (input == job.output) return false;
     arrays += input != nullptr ? 1 : 0;
   }
-  return OutgrowsCaches(arrays * job.samples * job.shape.size() * 4);
+  return CurrentTuning().OutgrowsCaches(arrays * job.samples * job.shape.size() * 4);
 }
 
 int64_t SlabChannels(const SlabJob& job) {

@@ -15,45 +15,48 @@
 
 #include "base/integer.h"
 #include "base/lasting.h"
+#include "runtime/tuning.h"
 
 namespace dnnl_ops {
 namespace {
 
-void DetectFeatures([[maybe_unused]] Cpu* cpu) {
+// Sets the instruction set and the features, and returns the row that suits the CPU.
+TuningRow DetectFeatures([[maybe_unused]] Cpu* cpu) {
 #if defined(__x86_64__) && !defined(DNNL_OPS_WITHOUT_AVX2)
   // Xbyak reports a feature only if the operating system also saves its registers.
   using Features = Xbyak::util::Cpu;
   const Features features;
   if (!features.has(Features::tAVX2) || !features.has(Features::tFMA) ||
       !features.has(Features::tF16C) || !features.has(Features::tBMI2)) {
-    return;
+    return TuningRow::kGeneric;
   }
   cpu->isa = Isa::kAvx2;
-  cpu->widens_on_fma_units = features.has(Features::tINTEL);
+  const bool intel = features.has(Features::tINTEL);
+  const bool amd = features.has(Features::tAMD);
 #if !defined(DNNL_OPS_WITHOUT_AVX512)
   if (features.has(Features::tAVX512F) && features.has(Features::tAVX512BW) &&
       features.has(Features::tAVX512DQ) && features.has(Features::tAVX512VL)) {
     cpu->isa = Isa::kAvx512;
-    cpu->avx512_vnni = features.has(Features::tAVX512_VNNI);
-    cpu->amx = features.has(Features::tAMX_INT8) && features.has(Features::tAMX_BF16) &&
-               cpu->avx512_vnni && features.has(Features::tAVX512_BF16);
-    // Zen 4 issues them at the rate of FMAs. Other makers' CPUs have not been timed.
-    const bool amd = features.has(Features::tAMD);
-    cpu->fast_bfloat16_pairs = amd && features.has(Features::tAVX512_BF16);
-    cpu->slow_handover = features.has(Features::tINTEL);
-    cpu->stalls_on_prefetch =
-        features.has(Features::tINTEL) && !features.has(Features::tAVX512_VBMI);
-    cpu->splits_wide_vectors = amd && features.displayFamily == 0x19;
+    if (features.has(Features::tAVX512_VNNI)) cpu->features |= kVnni;
+    if (features.has(Features::tAVX512_BF16)) cpu->features |= kBfloat16Dots;
+    if (features.has(Features::tAMX_INT8) && features.has(Features::tAMX_BF16))
+      cpu->features |= kAmx;
+    if (intel)
+      return features.has(Features::tAVX512_VBMI) ? TuningRow::kIceLake : TuningRow::kSkylake;
+    if (amd) return features.displayFamily == 0x19 ? TuningRow::kZen4 : TuningRow::kZen5;
   }
 #endif
+  if (intel) return TuningRow::kIntelAvx2;
+  if (amd) return TuningRow::kZen3;
 #endif
+  return TuningRow::kGeneric;
 }
 
 // Virtual machines report nothing, or a whole socket's cache, so the answers are bounded.
-void TakeCacheSize(int64_t level, int64_t bytes, Cpu* cpu) {
-  if (level == 1 && bytes >= 16 << 10) cpu->l1_bytes = Min(bytes, 128 << 10);
-  if (level == 2 && bytes >= 128 << 10) cpu->l2_bytes = Min(bytes, 2 << 20);
-  if (level == 3 && bytes >= 1 << 20) cpu->l3_bytes = Min(bytes, 32 << 20);
+void TakeCacheSize(int64_t level, int64_t bytes, Tuning* tuning) {
+  if (level == 1 && bytes >= 16 << 10) tuning->l1_bytes = Min(bytes, 128 << 10);
+  if (level == 2 && bytes >= 128 << 10) tuning->l2_bytes = Min(bytes, 2 << 20);
+  if (level == 3 && bytes >= 1 << 20) tuning->l3_bytes = Min(bytes, 32 << 20);
 }
 
 // The start of a file that describes one cache, or nothing if it cannot be read.
@@ -84,27 +87,28 @@ bool RequestAmx() {
 
 Cpu Detect() {
   Cpu cpu;
-  DetectFeatures(&cpu);
+  cpu.tuning = TuningRows()[static_cast<size_t>(DetectFeatures(&cpu))];
+  cpu.tuning.name = "host";
   // The C library knows the sizes only where an instruction tells them.
 #if defined(__x86_64__) && defined(_SC_LEVEL1_DCACHE_SIZE)
-  TakeCacheSize(1, sysconf(_SC_LEVEL1_DCACHE_SIZE), &cpu);
-  TakeCacheSize(2, sysconf(_SC_LEVEL2_CACHE_SIZE), &cpu);
-  TakeCacheSize(3, sysconf(_SC_LEVEL3_CACHE_SIZE), &cpu);
+  TakeCacheSize(1, sysconf(_SC_LEVEL1_DCACHE_SIZE), &cpu.tuning);
+  TakeCacheSize(2, sysconf(_SC_LEVEL2_CACHE_SIZE), &cpu.tuning);
+  TakeCacheSize(3, sysconf(_SC_LEVEL3_CACHE_SIZE), &cpu.tuning);
 #else
-  ReadCacheSizes("/sys/devices/system/cpu/cpu0/cache", &cpu);
+  ReadCacheSizes("/sys/devices/system/cpu/cpu0/cache", &cpu.tuning);
 #endif
   return cpu;
 }
 
 }  // namespace
 
-void ReadCacheSizes(const char* folder, Cpu* cpu) {
+void ReadCacheSizes(const char* folder, Tuning* tuning) {
   for (int index = 0;; ++index) {
     const int64_t level = CacheProperty(folder, index, "level").Number();
     if (level == 0) return;
     if (std::strcmp(CacheProperty(folder, index, "type").text, "Instruction") == 0) continue;
     const int64_t kibibytes = CacheProperty(folder, index, "size").Number();
-    TakeCacheSize(level, kibibytes * 1024, cpu);
+    TakeCacheSize(level, kibibytes * 1024, tuning);
   }
 }
 
@@ -118,15 +122,10 @@ Isa BestIsaUpTo(Isa limit) {
   return limit == Isa::kNeon ? Isa::kPortable : limit;
 }
 
-bool UsesAmx(Isa isa) {
-  return isa == Isa::kAvx512 && HostCpu().amx &&
+// Its kernels also use the other two features.
+bool Target::UsesAmx() const {
+  return Has(kAmx) && Has(kVnni) && Has(kBfloat16Dots) &&
          Lasting([] { return std::make_unique<bool>(RequestAmx()); });
-}
-
-int FmasPerCycle(Isa isa) { return isa == Isa::kAvx512 && HostCpu().splits_wide_vectors ? 1 : 2; }
-
-bool ComesFromMemory(int64_t floats) {
-  return floats * int64_t{sizeof(float)} > HostCpu().l3_bytes / 6;
 }
 
 }  // namespace dnnl_ops

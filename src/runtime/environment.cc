@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <stdexcept>
 #include <string>
 
 #include "base/text.h"
@@ -34,6 +35,15 @@ std::optional<int> ChoiceFromEnvironment(const char* name,
     expected += choice;
   }
   return Ignore(name, value, expected);
+}
+
+void SetFromEnvironment(const char* name, FunctionRef<void(const std::string&)> set) {
+  const std::string value = TrimmedValue(name);
+  try {
+    if (!value.empty()) set(value);
+  } catch (const std::runtime_error& error) {
+    std::fprintf(stderr, "dnnl_ops: ignoring %s=%s: %s\n", name, value.c_str(), error.what());
+  }
 }
 
 std::optional<int64_t> NumberFromEnvironment(const char* name, int64_t most) {

@@ -1,14 +1,17 @@
 // The settings that choose kernels. Those of the threads, the log and the cache live beside them.
 #include "dnnl_ops/settings.h"
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 
 #include "base/error.h"
 #include "base/lasting.h"
+#include "base/text.h"
 #include "runtime/cpu.h"
 #include "runtime/environment.h"
 #include "runtime/executable_memory.h"
+#include "runtime/tuning.h"
 
 namespace dnnl_ops {
 namespace {
@@ -20,7 +23,48 @@ Isa IsaFromEnvironment() {
   return choice ? BestIsaUpTo(kChoices[*choice]) : HostCpu().isa;
 }
 
+// By the bits of Feature.
+constexpr const char* kFeatureNames[] = {"vnni", "bf16", "amx"};
+
+std::string Joined(const std::vector<std::string>& names) {
+  std::string text;
+  for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
+  return text;
+}
+
+const Tuning* TuningNamed(const std::string& name) {
+  if (EqualInAnyCase(name, HostCpu().tuning.name)) return &HostCpu().tuning;
+  for (const Tuning& row : TuningRows()) {
+    if (EqualInAnyCase(name, row.name)) return &row;
+  }
+  Fail("unknown tuning '", name, "'; there are ", Joined(ListTunings()));
+}
+
+uint16_t HostFeaturesWithout(const std::string& names) {
+  unsigned features = HostCpu().features;
+  for (const std::string_view part : Split(names, ',')) {
+    const std::string_view name = Trim(part);
+    if (name.empty()) continue;
+    const auto* found =
+        std::find_if(std::begin(kFeatureNames), std::end(kFeatureNames),
+                     [&](const char* known) { return EqualInAnyCase(name, known); });
+    Require(found != std::end(kFeatureNames), "unknown feature '", name, "'; there are ",
+            Joined({std::begin(kFeatureNames), std::end(kFeatureNames)}));
+    features &= ~(1U << (found - kFeatureNames));
+  }
+  return static_cast<uint16_t>(features);
+}
+
 struct Settings {
+  Settings() {
+    SetFromEnvironment("DNNL_OPS_TUNING",
+                       [&](const std::string& name) { tuning = TuningNamed(name); });
+    SetFromEnvironment("DNNL_OPS_DISABLE_FEATURES",
+                       [&](const std::string& names) { features = HostFeaturesWithout(names); });
+  }
+
+  std::atomic<const Tuning*> tuning{&HostCpu().tuning};
+  std::atomic<uint16_t> features{HostCpu().features};
   std::atomic<Isa> isa{IsaFromEnvironment()};
   std::atomic<bool> jit{NumberFromEnvironment("DNNL_OPS_JIT", 1) != 0};
   std::atomic<MathMode> math{ChoiceFromEnvironment("DNNL_OPS_MATH", {"fast", "strict"}) == 1
@@ -54,6 +98,30 @@ void SetMaxIsa(Isa limit) {
   IsaName(limit);  // Throws for a value outside the enum.
   Current().isa = BestIsaUpTo(limit);
 }
+
+std::vector<std::string> GetFeatures() {
+  std::vector<std::string> names;
+  for (size_t bit = 0; bit < std::size(kFeatureNames); ++bit) {
+    if (CurrentTarget().Has(static_cast<Feature>(1 << bit))) names.emplace_back(kFeatureNames[bit]);
+  }
+  return names;
+}
+
+void DisableFeatures(const std::string& names) { Current().features = HostFeaturesWithout(names); }
+
+std::vector<std::string> ListTunings() {
+  std::vector<std::string> names{HostCpu().tuning.name};
+  for (const Tuning& row : TuningRows()) names.emplace_back(row.name);
+  return names;
+}
+
+const char* GetTuning() { return CurrentTuning().name; }
+
+void SetTuning(const std::string& name) { Current().tuning = TuningNamed(name); }
+
+const Tuning& CurrentTuning() { return *Current().tuning; }
+
+Target CurrentTarget() { return {GetIsa(), IsJitEnabled(), Current().features, Current().tuning}; }
 
 bool IsJitEnabled() {
   return Current().jit && GetIsa() >= Isa::kAvx2 && !ExecutableMemoryRefused();

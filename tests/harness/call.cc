@@ -25,7 +25,8 @@ class Trial {
       : call_(call),
         dtype_(random.dtype()),
         input_seed_(random.Bits()),
-        output_seed_(random.Bits()) {
+        output_seed_(random.Bits()),
+        tuning_(DrawTuning(random)) {
     if (call.function == nullptr || random.OneIn(3)) {
       entry_ = call.infers_outputs && random.OneIn(4) ? Entry::kAllocatingInvoke : Entry::kInvoke;
     }
@@ -72,10 +73,10 @@ class Trial {
   }
 
   std::string Report() const {
-    std::string text =
-        Text(Describe(call_), "\n  through ", kEntryNames[static_cast<int>(entry_)],
-             ctx_.is_train ? ", training" : ", inference",
-             math_ == MathMode::kFast ? ", fast" : ", strict", ", threads: ", threads_);
+    std::string text = Text(Describe(call_), "\n  through ", kEntryNames[static_cast<int>(entry_)],
+                            ctx_.is_train ? ", training" : ", inference",
+                            math_ == MathMode::kFast ? ", fast" : ", strict",
+                            ", threads: ", threads_, ", tuning: ", tuning_);
     for (size_t i = 0; i < inputs_.size(); ++i) {
       text += Text("\n  input ", i, ": ", inputs_[i].description());
     }
@@ -162,6 +163,7 @@ class Trial {
   void Execute(Coverage* coverage) {
     const SettingsGuard guard;
     SetNumThreads(threads_);
+    SetTuning(tuning_);
     if (threads_ >= kLeastHookedThreads && threads_ % 2 == 0) {
       SetParallelFor([coverage](int count, const std::function<void(int)>& task) {
         coverage->went_parallel |= count > 1;
@@ -222,6 +224,7 @@ class Trial {
   int dtype_;
   uint64_t input_seed_;
   uint64_t output_seed_;
+  std::string tuning_;
   Entry entry_ = Entry::kFunction;
   const Call* attributes_from_;
   OpContext ctx_;

@@ -9,8 +9,6 @@
 #include <cstdlib>
 #include <numeric>
 
-#include "harness/random.h"
-
 namespace dnnl_ops::test {
 namespace {
 
@@ -54,6 +52,7 @@ bool InstallCrashHandlers() {
 
 SettingsGuard::~SettingsGuard() {
   SetMaxIsa(isa_);
+  SetTuning(tuning_);
   // Below AVX2 no JIT is reported whatever the setting, which is on unless a test turns it off.
   SetJitEnabled(jit_ || isa_ < Isa::kAvx2);
   SetMathMode(math_);
@@ -92,10 +91,15 @@ void OnEachPath::SetUp() {
   if (IsJitEnabled() != path.jit) GTEST_SKIP() << "this system refuses executable memory";
 }
 
+[[maybe_unused]] static bool HasFeature(const char* name) {
+  const std::vector<std::string> features = GetFeatures();
+  return std::count(features.begin(), features.end(), name) > 0;
+}
+
 bool HasAmx() {
 #if defined(__x86_64__)
   constexpr long kRequestPermission = 0x1023, kTileData = 18;
-  return GetIsa() == Isa::kAvx512 && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return GetFeatures().size() == 3 && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 #else
   return false;
 #endif
@@ -104,11 +108,19 @@ bool HasAmx() {
 bool MultipliesPairs() {
 #if defined(__x86_64__)
   if (HasAmx()) return true;
-  return GetIsa() == Isa::kAvx512 && IsJitEnabled() && __builtin_cpu_is("amd") &&
-         __builtin_cpu_supports("avx512bf16");
+  const std::string row = GetTuning();
+  return HasFeature("bf16") && IsJitEnabled() &&
+         (row == "host" ? __builtin_cpu_is("amd") != 0 : row == "zen4" || row == "zen5");
 #else
   return false;
 #endif
+}
+
+std::string DrawTuning(Random& random) {
+  const std::vector<std::string> rows = ListTunings();
+  const dim_t row = random.Int(0, static_cast<dim_t>(rows.size()) - 1);
+  const std::string drawn = random.OneIn(2) ? rows.front() : random.OneIn(2) ? "tiny" : rows[row];
+  return GetTuning() == rows.front() ? drawn : GetTuning();
 }
 
 std::vector<int> CaseNumbers(int usual_count) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "dnnl_ops/registry.h"
+#include "harness/random.h"
 
 namespace dnnl_ops::test {
 
@@ -21,6 +22,7 @@ class SettingsGuard {
 
  private:
   Isa isa_ = GetIsa();
+  std::string tuning_ = GetTuning();
   bool jit_ = IsJitEnabled();
   MathMode math_ = GetMathMode();
   int threads_ = GetNumThreads();
@@ -61,6 +63,10 @@ class OnEachPath : public testing::TestWithParam<CodePath> {
 bool HasAmx();
 // Whether fast math multiplies bfloat16 in pairs, there or in vectors.
 bool MultipliesPairs();
+
+// A row of tuning for one trial: the one that is set, unless that is the host's. Then half are
+// drawn.
+std::string DrawTuning(Random& random);
 
 // The cases to run of a test that has `usual_count` at scale 1.
 std::vector<int> CaseNumbers(int usual_count);

@@ -195,6 +195,29 @@ TEST_F(Settings, IsaLimitMayBelongToAnotherArchitecture) {
   EXPECT_FALSE(IsJitEnabled());
 }
 
+TEST_F(Settings, TuningIsChosenByNameAndPlansAnew) {
+  SetTuning("host");
+  const Layer layer("Convolution", SquareKernel(3, 32), {{2, 32, 12, 12}});
+  RunForward(layer);
+  const uint64_t misses = GetCacheStats().misses;
+  SetTuning("Skylake");
+  EXPECT_ERROR(SetTuning("pentium"), "pentium", "zen3", "tiny");
+  EXPECT_STREQ(GetTuning(), "skylake");
+  RunForward(layer);
+  EXPECT_GT(GetCacheStats().misses, misses);
+}
+
+TEST_F(Settings, FeaturesCanBeDisabled) {
+  const std::vector<std::string> all = GetFeatures();
+  EXPECT_ERROR(DisableFeatures("vnni,sse"), "sse", "amx");
+  EXPECT_EQ(GetFeatures(), all);
+  DisableFeatures("amx, BF16,vnni");
+  EXPECT_TRUE(GetFeatures().empty());
+  const char* usual = std::getenv("DNNL_OPS_DISABLE_FEATURES");
+  DisableFeatures(usual != nullptr ? usual : "");
+  EXPECT_EQ(GetFeatures(), all);
+}
+
 TEST_F(Settings, ThreadCountHasLimits) {
   SetNumThreads(5);
   EXPECT_ERROR(SetNumThreads(0), "SetNumThreads", "1024");

@@ -12,7 +12,7 @@ struct Cache {
   const char* size;
 };
 
-Cpu CpuWith(std::initializer_list<Cache> caches) {
+Tuning CpuWith(std::initializer_list<Cache> caches) {
   const Folder folder;
   int count = 0;
   for (const Cache& cache : caches) {
@@ -21,27 +21,27 @@ Cpu CpuWith(std::initializer_list<Cache> caches) {
     folder.Write(index + "/type", cache.type);
     if (cache.size != nullptr) folder.Write(index + "/size", cache.size);
   }
-  Cpu cpu;
+  Tuning cpu;
   ReadCacheSizes(folder.Path("").c_str(), &cpu);
   return cpu;
 }
 
 TEST(CacheSizes, AreThoseOfTheDataCaches) {
-  const Cpu cpu = CpuWith({{"1\n", "Data\n", "64K\n"},
-                           {"1\n", "Instruction\n", "96K\n"},
-                           {"2\n", "Unified\n", "1024K\n"},
-                           {"3\n", "Unified\n", "16384K\n"}});
+  const Tuning cpu = CpuWith({{"1\n", "Data\n", "64K\n"},
+                              {"1\n", "Instruction\n", "96K\n"},
+                              {"2\n", "Unified\n", "1024K\n"},
+                              {"3\n", "Unified\n", "16384K\n"}});
   EXPECT_EQ(cpu.l1_bytes, 64 << 10);
   EXPECT_EQ(cpu.l2_bytes, 1 << 20);
   EXPECT_EQ(cpu.l3_bytes, 16 << 20);
 }
 
 TEST(CacheSizes, AreBoundedOrLeftAtTheDefaults) {
-  const Cpu cpu = CpuWith({{"1\n", "Data\n", nullptr}, {"2\n", "Unified\n", "12288K\n"}});
-  EXPECT_EQ(cpu.l1_bytes, Cpu().l1_bytes);
+  const Tuning cpu = CpuWith({{"1\n", "Data\n", nullptr}, {"2\n", "Unified\n", "12288K\n"}});
+  EXPECT_EQ(cpu.l1_bytes, Tuning().l1_bytes);
   EXPECT_EQ(cpu.l2_bytes, 2 << 20);
-  EXPECT_EQ(cpu.l3_bytes, Cpu().l3_bytes);
-  EXPECT_EQ(CpuWith({}).l2_bytes, Cpu().l2_bytes);
+  EXPECT_EQ(cpu.l3_bytes, Tuning().l3_bytes);
+  EXPECT_EQ(CpuWith({}).l2_bytes, Tuning().l2_bytes);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ SUITE_ON_EACH_ISA(LargeStreams);
 
 TEST_P(LargeStreams, WriteEveryElementOfAMisalignedArray) {
   dim_t count = 1021;
-  while (!OutgrowsCaches(2 * count * dim_t{sizeof(float)})) count += count / 32 * 2;
+  while (!CurrentTuning().OutgrowsCaches(2 * count * dim_t{sizeof(float)})) count += count / 32 * 2;
   const NDArray x = WrapGuarded(Layout::Plain({count}), kFloat32, true);
   const NDArray padded = WrapGuarded(Layout::Plain({count + 2}), kFloat32, false);
   const NDArray y = padded.Slice(1, count + 1);

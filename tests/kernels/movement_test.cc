@@ -7,7 +7,7 @@
 #include "primitive/elementwise/eltwise.h"
 #include "primitive/movement/reorder.h"
 #include "primitive/movement/sum.h"
-#include "runtime/cpu.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::test {
 namespace {
@@ -192,7 +192,7 @@ TEST_P(MovementKernels, SaturatesIntegers) {
 
 TEST_P(MovementKernels, StreamsArraysThatOutgrowTheCaches) {
   // The first count leaves the output aligned for streaming, and the second does not.
-  for (const dim_t count : {HostCpu().l3_bytes / 8, HostCpu().l3_bytes / 8 + 3}) {
+  for (const dim_t count : {CurrentTuning().l3_bytes / 8, CurrentTuning().l3_bytes / 8 + 3}) {
     const Guarded<float> a(count, 0), b(count, 0), c(count, 0);
     for (dim_t i = 0; i < count; ++i) a[i] = static_cast<float>(i % 1001 - 500);
     RunReorder(kFloat32, a.data(), Layout::Plain({count}), b.data(), Layout::Plain({count}));
@@ -208,7 +208,7 @@ TEST_P(MovementKernels, StreamsArraysThatOutgrowTheCaches) {
 
 TEST_P(MovementKernels, StreamsRunsAtEveryAlignment) {
   constexpr dim_t kRun = 4099;
-  const dim_t rows = HostCpu().l3_bytes / 2 / kRun + 1;
+  const dim_t rows = CurrentTuning().l3_bytes / 2 / kRun + 1;
   const Guarded<uint8_t> src(rows * kRun, 0), dst(rows * (kRun + 2), 255);
   for (dim_t i = 0; i < rows * kRun; ++i) src[i] = static_cast<uint8_t>(i % 251);
   RunReorder(kUint8, src.data(), Layout::Plain({rows, kRun}), dst.data(),

@@ -49,9 +49,12 @@ void Info() {
   std::ifstream cpuinfo("/proc/cpuinfo");
   std::string line;
   while (std::getline(cpuinfo, line) && line.rfind("model name", 0) != 0) line.clear();
+  std::string features;
+  for (const std::string& feature : GetFeatures()) features += " " + feature;
   std::cout << "dnnl_ops:        " << GetVersion() << "\nCPU:             "
             << (line.empty() ? "unknown" : Printable(line.substr(line.find(": ") + 2)))
-            << "\ninstruction set: " << IsaName(GetIsa())
+            << "\ninstruction set: " << IsaName(GetIsa()) << features
+            << "\ntuning:          " << GetTuning()
             << "\ngenerated code:  " << (IsJitEnabled() ? "on" : "off")
             << "\nthreads:         " << GetNumThreads()
             << "\nmath:            " << (GetMathMode() == MathMode::kFast ? "fast" : "strict")

@@ -4,7 +4,7 @@
 
 #include "graph/passes/layer.h"
 #include "graph/passes/passes.h"
-#include "runtime/cpu.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::graph {
 namespace {
@@ -35,7 +35,8 @@ Value* Fuse(Program& program, const Layer& project) {
       depthwise->geometry->num_filter != channels || expand->data->size() == 0)
     return nullptr;
   const size_t image_floats = (expanded->size() + project.data->size()) / expanded->shape[0];
-  if (static_cast<int64_t>(image_floats * sizeof(float)) <= 2 * HostCpu().l2_bytes) return nullptr;
+  if (static_cast<int64_t>(image_floats * sizeof(float)) <= 2 * CurrentTuning().l2_bytes)
+    return nullptr;
 
   Attributes attributes = depthwise->activation;
   for (const char* key : {"kernel", "stride", "dilate", "pad", "pad_end"}) {

@@ -14,7 +14,7 @@ bool RunsOn(const conv::Sweep& y, const conv::Sweep& x) {
 
 }  // namespace
 
-bool Band::Suits(const conv::Correlation& c, int64_t units) {
+bool Band::Suits(const Tuning& tuning, const conv::Correlation& c, int64_t units) {
   const auto& [z, y, x] = c.phases[0].axes;
   const bool planar = z.count == 1 && z.taps == 1 && z.in_first == 0 && c.in_size[0] == 1;
   if (!planar || units == 0 || units % kSide != 0) return false;
@@ -22,11 +22,11 @@ bool Band::Suits(const conv::Correlation& c, int64_t units) {
   if (8 * x.count < 5 * (RunsOn(y, x) ? Span(x, x.count) : kSide)) return false;
   // A line's band must stay in L2, and have few pixels that no tap reads.
   const int64_t pixels = Span(y, 1) * Span(x, x.count);
-  return pixels * units < HostCpu().l2_bytes / 16 && pixels < 2 * x.count * c.Taps() &&
+  return pixels * units < tuning.l2_bytes / 16 && pixels < 2 * x.count * c.Taps() &&
          y.in_stride * x.in_stride < c.Taps() && y.in_stride <= Span(y, 1);
 }
 
-Band::Band(const conv::Correlation& c, int64_t units, int64_t weight_units)
+Band::Band(const Tuning& tuning, const conv::Correlation& c, int64_t units, int64_t weight_units)
     : y_(c.phases[0].axes[1]),
       x_(c.phases[0].axes[2]),
       images_(c.batch),
@@ -36,7 +36,7 @@ Band::Band(const conv::Correlation& c, int64_t units, int64_t weight_units)
       pixel_stride_(brgemm::SpreadStride(units)),
       offsets_(c.Taps() * units / kSide) {
   const int64_t pixels =
-      BlockRows(y_.count * x_.count, y_.in_stride * x_.in_stride * units / 8, weight_units);
+      BlockRows(tuning, y_.count * x_.count, y_.in_stride * x_.in_stride * units / 8, weight_units);
   // An even number, since registers go in pairs.
   most_lines_ = Min(y_.count, RoundUp(EvenChunk(y_.count, CeilDiv(pixels, x_.count)), 2));
   blocks_per_image_ = CeilDiv(y_.count, most_lines_);

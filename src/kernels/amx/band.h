@@ -12,8 +12,9 @@ namespace dnnl_ops::amx {
 class Band {
  public:
   // `units` are the input channels of a group, and `weight_units` the size of its pack.
-  static bool Suits(const conv::Correlation& correlation, int64_t units);
-  Band(const conv::Correlation& correlation, int64_t units, int64_t weight_units);
+  static bool Suits(const Tuning& tuning, const conv::Correlation& correlation, int64_t units);
+  Band(const Tuning& tuning, const conv::Correlation& correlation, int64_t units,
+       int64_t weight_units);
 
   int64_t blocks() const { return images_ * blocks_per_image_; }
   // The output pixels of a block, counted through the batch.

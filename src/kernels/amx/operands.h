@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "base/integer.h"
-#include "runtime/cpu.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::amx {
 
@@ -31,8 +31,9 @@ struct Rows {
 
 // How many of `rows` to take at once, in whole pairs of registers. Weights that stay in L2 allow a
 // low block. Others are read once for each block, which is then as tall as L2 allows.
-inline int64_t BlockRows(int64_t rows, int64_t units_per_row, int64_t weight_units) {
-  const int64_t l2_units = HostCpu().l2_bytes / 4;
+inline int64_t BlockRows(const Tuning& tuning, int64_t rows, int64_t units_per_row,
+                         int64_t weight_units) {
+  const int64_t l2_units = tuning.l2_bytes / 4;
   const int64_t room = weight_units <= l2_units / 2 ? l2_units / 64 : l2_units / 2;
   const int64_t strips = Clamp(room / (units_per_row * kPanel), 1, 8);
   return Min(rows, EvenChunk(CeilDiv(rows, kPanel), strips) * kPanel);
@@ -40,13 +41,13 @@ inline int64_t BlockRows(int64_t rows, int64_t units_per_row, int64_t weight_uni
 
 // Whether weights are worth fetching ahead, given the number of blocks of rows. Where those are
 // few, each worker reads only its share, which may stay in its L2.
-inline bool FetchesWeights(int64_t bytes, int64_t blocks, int workers) {
-  return bytes * Min(blocks, workers) / workers > HostCpu().l2_bytes * 5 / 8;
+inline bool FetchesWeights(const Tuning& tuning, int64_t bytes, int64_t blocks, int workers) {
+  return bytes * Min(blocks, workers) / workers > tuning.l2_bytes * 5 / 8;
 }
 
 // How many columns of B to take at once: they stay in L2 while the next ones are fetched.
-inline int64_t BlockColumns(int64_t depth) {
-  return Clamp(HostCpu().l2_bytes / 4 / 16 / (depth * kPanel), 1, 8) * kPanel;
+inline int64_t BlockColumns(const Tuning& tuning, int64_t depth) {
+  return Clamp(tuning.l2_bytes / 4 / 16 / (depth * kPanel), 1, 8) * kPanel;
 }
 
 }  // namespace dnnl_ops::amx

@@ -206,7 +206,7 @@ void RunPanels(const Pass& pass) {
   const int64_t panels = CeilDiv(problem.rows(), width);
   // A block's queries and outputs stay in L2, beside a block of keys and values.
   const int64_t panel_bytes = width * (problem.key_size + problem.value_size + 1) * 4;
-  const int64_t most_panels = Min(panels, Max(4, HostCpu().l2_bytes / 3 / panel_bytes));
+  const int64_t most_panels = Min(panels, Max(4, pass.tools.tuning().l2_bytes / 3 / panel_bytes));
   const auto work = [&](int64_t begin, int64_t end) {
     Scratch scratch;
     PanelWorker worker(pass, scratch, most_panels * width);

@@ -15,7 +15,8 @@ Buffer TakeStage(Scratch& scratch, const Operand& array, int64_t keys, int64_t s
 }
 
 Toolkit::Toolkit(Target target)
-    : panel_(KernelsFor<PanelKernels>(target.isa)),
+    : tuning_(*target.tuning),
+      panel_(KernelsFor<PanelKernels>(target.isa)),
       decode_(KernelsFor<DecodeKernels>(target.isa)),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
       lanes_(VectorLanes(target.isa)),

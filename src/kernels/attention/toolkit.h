@@ -38,6 +38,7 @@ class Toolkit {
 
   const PanelKernels& panel() const { return panel_; }
   const DecodeKernels& decode() const { return decode_; }
+  const Tuning& tuning() const { return tuning_; }
   int64_t lanes() const { return lanes_; }
   // The queries in a panel: the usual width of a GEMM tile.
   int64_t panel_width() const { return panel_width_; }
@@ -53,6 +54,7 @@ class Toolkit {
   MatrixView Stage(const Rows& array, Range keys, int64_t size, Buffer room) const;
 
  private:
+  const Tuning& tuning_;
   const PanelKernels& panel_;
   const DecodeKernels& decode_;
   const brgemm::PackKernels& pack_;

@@ -53,6 +53,7 @@ struct Direct::Table {
 Direct::Direct(Correlation correlation, bool paired, Target target)
     : correlation_(paired ? InPairs(std::move(correlation)) : std::move(correlation)),
       paired_(paired),
+      tuning_(*target.tuning),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
       panels_(target, brgemm::Addressing::kTable, correlation_.out_per_group,
               paired ? brgemm::kBfloat16Pairs : int{kFloat32}),
@@ -183,7 +184,7 @@ void Direct::RunPixels(const CorrelationArgs& args, const Phase& phase, PixelRun
                        Range units) const {
   const Correlation& c = correlation_;
   const int64_t count = panels_.count();
-  const bool far_input = ComesFromMemory(c.InputFloats());
+  const bool far_input = tuning_.ComesFromMemory(c.InputFloats());
   Scratch scratch;
   const int64_t zeros_offset = OffsetOfZeros(args.in, c.InChannels(), scratch);
   const int64_t pixels = runs.Pixels();
@@ -252,7 +253,7 @@ int64_t Direct::MostBlockPixels() const {
   const auto& [depth, height, width] = correlation_.phases.front().axes;
   const int64_t bytes_per_pixel = correlation_.InChannels() * int64_t{sizeof(float)} *
                                   width.in_stride * Min(height.in_stride, Max(1, height.taps));
-  return Clamp(HostCpu().l2_bytes * 2 / 5 / bytes_per_pixel, kLeastBlockPixels, kMostBlockPixels);
+  return Clamp(tuning_.l2_bytes * 2 / 5 / bytes_per_pixel, kLeastBlockPixels, kMostBlockPixels);
 }
 
 void Direct::Run(const CorrelationArgs& args) const {

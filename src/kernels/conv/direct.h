@@ -46,6 +46,7 @@ class Direct {
   // Its input channels count pairs, if they are paired.
   Correlation correlation_;
   bool paired_;
+  const Tuning& tuning_;
   const brgemm::PackKernels& pack_;
   brgemm::Panels panels_;
   int64_t chunk_depth_;

@@ -38,6 +38,7 @@ Gather::Gather(const ConvShape& shape, bool plain_source, Target target)
     : shape_(shape),
       plain_(plain_source),
       windows_(KernelsFor<WindowKernels>(target.isa)),
+      tuning_(*target.tuning),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
       panels_(target, brgemm::Addressing::kGathered, shape.DstPerGroup()),
       depth_(shape.SrcPerGroup() * shape.Taps()) {
@@ -45,7 +46,7 @@ Gather::Gather(const ConvShape& shape, bool plain_source, Target target)
   const int64_t bytes_per_pixel =
       shape.src_channels * depth.taps * height.stride * width.stride * 4;
   const int64_t most_pixels =
-      Clamp(HostCpu().l2_bytes / 4 / bytes_per_pixel, kLeastBandPixels, kMostBandPixels);
+      Clamp(tuning_.l2_bytes / 4 / bytes_per_pixel, kLeastBandPixels, kMostBandPixels);
   band_width_ = EvenChunk(width.dst, most_pixels);
   band_rows_ = band_width_ < width.dst ? 1 : EvenChunk(height.dst, most_pixels / width.dst);
   band_grid_ = {depth.dst, CeilDiv(height.dst, band_rows_), CeilDiv(width.dst, band_width_)};
@@ -131,7 +132,7 @@ void Gather::ForEachBand(const float* src, Range bands, bool with_ones, const Vi
 
 void Gather::Run(const CorrelationArgs& args) const {
   const int64_t channels = shape_.dst_channels;
-  const bool streams_weights = PackedFloats() * int64_t{sizeof(float)} > HostCpu().l2_bytes / 2;
+  const bool streams_weights = PackedFloats() * int64_t{sizeof(float)} > tuning_.l2_bytes / 2;
   // Two threads may share a band, each with its own copy.
   constexpr int64_t kSlices = 4;
   BalancedFor(bands_ * kSlices, Cycles(), kSlices, [&](int64_t begin, int64_t end) {

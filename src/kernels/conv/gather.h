@@ -40,6 +40,7 @@ class Gather {
   ConvShape shape_;
   bool plain_;
   const WindowKernels& windows_;
+  const Tuning& tuning_;
   const brgemm::PackKernels& pack_;
   brgemm::Panels panels_;
   int64_t depth_;

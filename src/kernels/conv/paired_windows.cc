@@ -19,13 +19,14 @@ const char* PairedWindows::Declines(const Correlation& c) {
 
 PairedWindows::PairedWindows(Correlation correlation, Target target)
     : correlation_(InPairs(std::move(correlation))),
+      tuning_(*target.tuning),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
       amx_(KernelsFor<brgemm::AmxKernels>(target.isa)),
-      panels_(brgemm::Panels::ForAmx(correlation_.out_per_group)),
+      panels_(brgemm::Panels::ForAmx(target, correlation_.out_per_group)),
       depth_(correlation_.Taps() * correlation_.in_per_group),
       row_stride_(brgemm::SpreadStride(depth_)) {
-  if (amx::Band::Suits(correlation_, correlation_.in_per_group))
-    band_.emplace(correlation_, correlation_.in_per_group, PanelOffset(1, 0));
+  if (amx::Band::Suits(tuning_, correlation_, correlation_.in_per_group))
+    band_.emplace(tuning_, correlation_, correlation_.in_per_group, PanelOffset(1, 0));
 }
 
 void PairedWindows::Pack(const float* weights, float* packed) const {
@@ -94,8 +95,8 @@ amx::Rows PairedWindows::CopyBand(const float* in, Range pixels, float* to) cons
 void PairedWindows::Multiply(const CorrelationArgs& args, const amx::Rows& windows, Range pixels,
                              int64_t group, Range panels) const {
   const int64_t channels = correlation_.OutChannels();
-  const int64_t step = amx::BlockColumns(depth_) / amx::kPanel;
-  const bool cached = PackedFloats() * int64_t{sizeof(float)} < HostCpu().l2_bytes / 2;
+  const int64_t step = amx::BlockColumns(tuning_, depth_) / amx::kPanel;
+  const bool cached = PackedFloats() * int64_t{sizeof(float)} < tuning_.l2_bytes / 2;
   for (int64_t panel = panels.begin; panel < panels.end; panel += step) {
     const int64_t end = Min(panels.end, panel + step);
     const int64_t out = group * correlation_.out_per_group + panels_.Begin(panel);
@@ -122,7 +123,7 @@ void PairedWindows::Multiply(const CorrelationArgs& args, const amx::Rows& windo
 void PairedWindows::Run(const CorrelationArgs& args) const {
   const Correlation& c = correlation_;
   const int64_t pixels = c.batch * c.phases[0].Pixels();
-  const int64_t block_pixels = amx::BlockRows(pixels, row_stride_, PanelOffset(1, 0));
+  const int64_t block_pixels = amx::BlockRows(tuning_, pixels, row_stride_, PanelOffset(1, 0));
   const int64_t blocks = band_ ? band_->blocks() : CeilDiv(pixels, block_pixels);
   const int64_t cycles = (pixels + 16) * (PackedFloats() + 128) / 128;
   BalancedFor(blocks * c.groups * panels_.count(), cycles, Min(panels_.count(), 4),

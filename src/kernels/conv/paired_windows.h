@@ -38,6 +38,7 @@ class PairedWindows {
 
   // Its input channels count pairs.
   Correlation correlation_;
+  const Tuning& tuning_;
   const brgemm::PackKernels& pack_;
   const brgemm::AmxKernels& amx_;
   brgemm::Panels panels_;

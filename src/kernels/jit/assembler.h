@@ -3,9 +3,9 @@
 
 #include <xbyak/xbyak.h>
 
-#include "runtime/cpu.h"
 #include "runtime/executable_memory.h"
 #include "runtime/memory.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::jit {
 

@@ -18,11 +18,6 @@ constexpr int64_t kMostStagedSums = 1 << 20;
 // A copy of B does not pay if it is used only so many times.
 constexpr int64_t kFewRows = 16;
 
-// A share of L2, in floats.
-int64_t L2Share(int64_t percent) {
-  return HostCpu().l2_bytes / int64_t{sizeof(float)} * percent / 100;
-}
-
 int64_t ChooseSplits(const GemmShape& shape) {
   constexpr int64_t kLeastDepth = 256;
   // Threads that share the rows of a row-major A copy nothing twice, so a split pays much later.
@@ -40,9 +35,9 @@ int64_t ChooseChunkDepth(const GemmShape& shape, bool a_column_major, int64_t sp
 
 // The hardware follows long rows by itself, unless they come from memory. Short ones are worth
 // fetching even from L3, or from the core that has just written them.
-bool FetchesRows(const GemmShape& shape) {
-  return ComesFromMemory(shape.batch * shape.m * shape.k) ||
-         (shape.k < 1024 && shape.m * shape.k > L2Share(12));
+bool FetchesRows(const Tuning& tuning, const GemmShape& shape) {
+  return tuning.ComesFromMemory(shape.batch * shape.m * shape.k) ||
+         (shape.k < 1024 && shape.m * shape.k > tuning.L2Share(12));
 }
 
 Addressing AddressingOf(const GemmShape& shape) {
@@ -71,11 +66,12 @@ bool Gemm::GainsFrom(Products pairs, const GemmShape& shape, Target target) {
   constexpr int64_t kLeastDepth = 8;
   constexpr int64_t kLeastProducts = 16384;
   return shape.k >= kLeastDepth && shape.m * shape.n >= kLeastProducts / shape.k &&
-         UsesAmx(target.isa);
+         target.UsesAmx();
 }
 
 Gemm::Gemm(const GemmShape& shape, Target target, Products products)
     : shape_(products == Products::kFloats ? shape : InPairs(shape, products)),
+      tuning_(*target.tuning),
       elements_(shape.k),
       pairs_(products == Products::kFloats ? nullptr : &KernelsFor<PairKernels>(target.isa)),
       amx_(products == Products::kAmxPairs ? &KernelsFor<AmxKernels>(target.isa) : nullptr),
@@ -84,7 +80,7 @@ Gemm::Gemm(const GemmShape& shape, Target target, Products products)
       a_column_major_(shape.a.column != 1 && amx_ == nullptr),
       a_fits_(pairs_ != nullptr ? shape.a.column == 1 && shape.k % 2 == 0 && shape.a.row % 2 == 0
                                 : shape.a_dtype == kFloat32),
-      panels_(amx_ != nullptr ? Panels::ForAmx(shape.n)
+      panels_(amx_ != nullptr ? Panels::ForAmx(target, shape.n)
                               : Panels(target, AddressingOf(shape), shape.n,
                                        pairs_ != nullptr ? kBfloat16Pairs : int{kFloat32})),
       narrow_panels_(pairs_ != nullptr ? std::nullopt : NarrowPanels(shape, target)),
@@ -92,8 +88,9 @@ Gemm::Gemm(const GemmShape& shape, Target target, Products products)
       chunk_depth_(ChooseChunkDepth(shape_, a_column_major_, splits_)),
       chunks_(CeilDiv(shape_.k, chunk_depth_)),
       most_depth_(Min(shape_.k, chunk_depth_)),
-      most_rows_(Clamp(L2Share(45) / most_depth_, kBandRows, 480)),
-      cached_columns_(amx_ != nullptr ? amx::BlockColumns(most_depth_) : L2Share(25) / most_depth_),
+      most_rows_(Clamp(tuning_.L2Share(45) / most_depth_, kBandRows, 480)),
+      cached_columns_(amx_ != nullptr ? amx::BlockColumns(tuning_, most_depth_)
+                                      : tuning_.L2Share(25) / most_depth_),
       cycles_(shape.batch * (shape.m + 4) * panels_.padded_columns() * (shape_.k + 4) /
               (amx_ != nullptr ? 64 : 16)),
       reads_b_in_place_(shape.b.column == 1 && (shape.m <= kFewRows || shape.b.row <= kCloseRows) &&
@@ -101,10 +98,11 @@ Gemm::Gemm(const GemmShape& shape, Target target, Products products)
       tiny_(cycles_ < 2000 && shape.batch == 1 && chunks_ == 1 && !a_column_major_ &&
             shape.a_dtype == kFloat32),
       fetches_chunks_(a_column_major_ && shape.b.column == 1 &&
-                      ComesFromMemory(shape_.k * (shape.a.column + shape.b.row))),
-      fetches_matrices_(chunks_ == 1 && shape.a.batch + shape.b.batch <= L2Share(30) &&
-                        ComesFromMemory(shape.batch * (shape.a.batch + shape.b.batch))),
-      fetches_a_(!fetches_matrices_ && !a_column_major_ && a_fits_ && FetchesRows(shape_)) {}
+                      tuning_.ComesFromMemory(shape_.k * (shape.a.column + shape.b.row))),
+      fetches_matrices_(chunks_ == 1 && shape.a.batch + shape.b.batch <= tuning_.L2Share(30) &&
+                        tuning_.ComesFromMemory(shape.batch * (shape.a.batch + shape.b.batch))),
+      fetches_a_(!fetches_matrices_ && !a_column_major_ && a_fits_ &&
+                 FetchesRows(tuning_, shape_)) {}
 
 Range Gemm::Chunk(int64_t index) const {
   return {index * chunk_depth_, Min(shape_.k, (index + 1) * chunk_depth_)};
@@ -211,8 +209,8 @@ void Gemm::RunPart(const GemmArgs& args, int64_t product, Range rows, Range pane
 int64_t Gemm::RowParts(int64_t parts, const GemmArgs& args) const {
   // What a thread pays for each row of A and column of B that it reads, in multiply-adds.
   // Beside kept weights, A is what the layer before has just written, partly on other cores.
-  const bool far_rows = HostCpu().slow_handover && args.packed_b != nullptr && amx_ == nullptr;
-  const int64_t row_cost = far_rows ? 160 : StagesA(args) ? 16 : 8;
+  const bool far_rows = args.packed_b != nullptr && amx_ == nullptr;
+  const int64_t row_cost = Max(far_rows ? tuning_.handover_cost : 0, StagesA(args) ? 16 : 8);
   const int64_t column_cost = args.packed_b != nullptr ? 4 : 16;
   int64_t best = 1;
   int64_t best_cost = INT64_MAX;

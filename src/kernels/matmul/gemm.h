@@ -110,6 +110,7 @@ class Gemm {
   void RunOnWorkers(const GemmArgs& args, int workers, float* partial) const;
 
   GemmShape shape_;
+  const Tuning& tuning_;
   // Of the whole depth.
   int64_t elements_;
   // Null unless the operands are paired.

@@ -11,7 +11,7 @@
 #include "dnnl_ops/types.h"
 #include "kernels/jit/assembler.h"
 #include "kernels/matmul/tile.h"
-#include "runtime/cpu.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::brgemm {
 namespace {
@@ -26,8 +26,9 @@ using Xbyak::RegExp;
 
 class Generator : public Assembler {
  public:
-  Generator(Isa isa, Addressing addressing, int columns, int b_dtype)
-      : Assembler(isa),
+  Generator(Target target, Addressing addressing, int columns, int b_dtype)
+      : Assembler(target.isa),
+        prefetches_(!target.tuning->stalls_on_prefetch),
         listed_(addressing == Addressing::kTable),
         gathered_(addressing == Addressing::kGathered),
         column_major_(addressing == Addressing::kColumnMajor),
@@ -258,7 +259,7 @@ class Generator : public Assembler {
   }
 
   void AddSteps(int steps, Fetch fetch) {
-    const bool prefetch = fetch != Fetch::kNothing && !HostCpu().stalls_on_prefetch;
+    const bool prefetch = fetch != Fetch::kNothing && prefetches_;
     int prefetched = 0;
     for (int step = 0; step < steps; ++step) {
       for (int v = 0; v < vectors_; ++v) LoadB(v);
@@ -369,6 +370,7 @@ class Generator : public Assembler {
     if (listed_) mov(Slot(kTile), table_);
   }
 
+  const bool prefetches_;
   const bool listed_;
   const bool gathered_;
   const bool column_major_;
@@ -392,8 +394,10 @@ class Generator : public Assembler {
 
 }  // namespace
 
-bool GenerateTiles(Isa isa, Addressing addressing, int columns, int b_dtype, TileFamily* family) {
-  Generator generator(isa, addressing, columns, b_dtype);
+bool GenerateTiles(Target target, Addressing addressing, int columns, int b_dtype,
+                   TileFamily* family) {
+  const Isa isa = target.isa;
+  Generator generator(target, addressing, columns, b_dtype);
   const int most_rows = MostRows(isa, static_cast<int>(CeilDiv(columns, VectorLanes(isa))));
   size_t starts[kMostRows];
   for (int rows = 1; rows <= most_rows; ++rows) starts[rows - 1] = generator.EmitKernel(rows);

@@ -14,11 +14,13 @@ TileFamily FindTiles(Target target, Addressing addressing, int columns, int b_dt
 #if defined(__x86_64__)
   if (target.jit) {
     const std::lock_guard lock(LibraryMutex(LockName::kCode));
-    static auto& generated = *new std::map<std::tuple<Isa, Addressing, int, int>, TileFamily>();
-    const std::tuple key(target.isa, addressing, columns, b_dtype);
+    static auto& generated =
+        *new std::map<std::tuple<Isa, bool, Addressing, int, int>, TileFamily>();
+    const std::tuple key(target.isa, target.tuning->stalls_on_prefetch, addressing, columns,
+                         b_dtype);
     if (const auto found = generated.find(key); found != generated.end()) return found->second;
     TileFamily family{};
-    if (GenerateTiles(target.isa, addressing, columns, b_dtype, &family)) {
+    if (GenerateTiles(target, addressing, columns, b_dtype, &family)) {
       return generated[key] = family;
     }
   }
@@ -86,8 +88,9 @@ Panels::Panels(Target target, Addressing addressing, int64_t columns, int b_dtyp
              int64_t{UsualVectors(target.isa)} * VectorLanes(target.isa), VectorLanes(target.isa)) {
 }
 
-Panels Panels::ForAmx(int64_t columns) {
-  return {{Isa::kAvx512, false}, Addressing::kRowMajor, columns, kBfloat16Pairs, amx::kPanel, 0};
+Panels Panels::ForAmx(Target target, int64_t columns) {
+  target.jit = false;
+  return {target, Addressing::kRowMajor, columns, kBfloat16Pairs, amx::kPanel, 0};
 }
 
 Panels::Panels(Target target, Addressing addressing, int64_t columns, int b_dtype,
@@ -99,7 +102,7 @@ Panels::Panels(Target target, Addressing addressing, int64_t columns, int b_dtyp
       usual_(count_ == 1 ? last_ : PanelKernel(target, addressing, usual_width_, b_dtype)) {}
 
 bool MultipliesPairs(Target target, Addressing addressing, int64_t columns) {
-  return target.isa == Isa::kAvx512 && HostCpu().fast_bfloat16_pairs &&
+  return target.Has(kBfloat16Dots) && target.tuning->fast_bfloat16_pairs &&
          Panels(target, addressing, columns, kBfloat16Pairs).exist();
 }
 

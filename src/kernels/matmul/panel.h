@@ -75,7 +75,7 @@ class Panels {
  public:
   Panels(Target target, Addressing addressing, int64_t columns, int b_dtype = kFloat32);
   // Panels that give only their sizes, since AmxKernels does the work.
-  static Panels ForAmx(int64_t columns);
+  static Panels ForAmx(Target target, int64_t columns);
 
   bool exist() const { return usual_.exists() && last_.exists(); }
   // The room that an even number of B's elements take.

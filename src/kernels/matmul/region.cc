@@ -39,8 +39,8 @@ Region::Region(const Gemm& plan, const GemmArgs& args, const Extent& extent, con
       bias_(bias),
       width_(panels_.Width(extent.panels)),
       packs_b_(args.packed_b == nullptr && !plan.reads_b_in_place_),
-      widens_b_(args.packed_b != nullptr && plan.narrow_panels_ && HostCpu().widens_on_fma_units &&
-                extent.rows.size() >= kLeastRowsToWiden) {
+      widens_b_(args.packed_b != nullptr && plan.narrow_panels_ &&
+                plan.tuning_.widens_on_fma_units && extent.rows.size() >= kLeastRowsToWiden) {
   ChooseBlocks();
   TakeBuffers();
 }
@@ -49,7 +49,8 @@ void Region::ChooseBlocks() {
   const int64_t rows = extent_.rows.size();
   // A shallow product is bound by its stores, which should go along the rows. So should the
   // accesses of a tall one that is narrow, or that writes to memory.
-  const bool streams = width_ <= kCloseRows || ComesFromMemory(plan_.shape_.m * plan_.shape_.n);
+  const bool streams =
+      width_ <= kCloseRows || plan_.tuning_.ComesFromMemory(plan_.shape_.m * plan_.shape_.n);
   row_by_row_ = plan_.most_depth_ <= kShallowDepth || (streams && width_ <= plan_.cached_columns_ &&
                                                        rows > width_ && !plan_.fetches_chunks_);
   row_by_row_ &= plan_.amx_ == nullptr;
@@ -111,7 +112,7 @@ Upcoming Region::FindUpcoming(Range depth) const {
     if (b_.row_stride <= 2 * width_)
       Expect(b_, depth.end * b_.row_stride, depth.size() * b_.row_stride, &upcoming);
   } else if (shape.k <= kShallowDepth && c_.IsDirect() && width_ == c_.row_stride &&
-             shape.m * shape.n * int64_t{sizeof(float)} > HostCpu().l2_bytes) {
+             shape.m * shape.n * int64_t{sizeof(float)} > plan_.tuning_.l2_bytes) {
     // A tile is finished before its own prefetch of C has arrived.
     upcoming.Add(static_cast<const float*>(c_.From(extent_.rows.begin + kBandRows, 0).data),
                  extent_.rows.size() * width_);
@@ -192,7 +193,7 @@ void Region::RunOnKeptB(Block block, Range depth, bool last_rows) const {
     return args_.packed_b + plan_.PackedOffset(extent_.batch, depth, panel);
   };
   block.args.b = panel_at(block.panels.begin);
-  if (plan_.PackedFloats() * int64_t{sizeof(float)} > HostCpu().l1_bytes) {
+  if (plan_.PackedFloats() * int64_t{sizeof(float)} > plan_.tuning_.l1_bytes) {
     const int64_t next_chunk = panel_at(panels_.count()) - panel_at(0);
     block.next_b = block.panels.end < extent_.panels.end
                        ? panel_at(block.panels.end)
@@ -240,9 +241,9 @@ void Region::RunOnUnpackedB(Block block, Range depth) const {
     RunPanelByPanel(panels_, odd);
   }
   // Long rows are streamed a few at a time, since the hardware follows only so many.
-  const int64_t step = b.row_stride <= kCloseRows                       ? depth.size()
-                       : ComesFromMemory(plan_.shape_.k * b.row_stride) ? 8
-                                                                        : 32;
+  const int64_t step = b.row_stride <= kCloseRows                                     ? depth.size()
+                       : plan_.tuning_.ComesFromMemory(plan_.shape_.k * b.row_stride) ? 8
+                                                                                      : 32;
   block.panels = usual;
   block.args.b_stride = b.row_stride;
   const float* bounds = block.args.bounds;

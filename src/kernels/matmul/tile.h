@@ -10,7 +10,7 @@
 
 #include <cstdint>
 
-#include "runtime/cpu.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::brgemm {
 
@@ -94,6 +94,7 @@ struct PrecompiledTiles {
 };
 
 // False if the system refuses executable memory.
-bool GenerateTiles(Isa isa, Addressing addressing, int columns, int b_dtype, TileFamily* family);
+bool GenerateTiles(Target target, Addressing addressing, int columns, int b_dtype,
+                   TileFamily* family);
 
 }  // namespace dnnl_ops::brgemm

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "runtime/cpu.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::int8 {
 

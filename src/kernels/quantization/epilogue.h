@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "dnnl_ops/types.h"
-#include "runtime/cpu.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::int8 {
 

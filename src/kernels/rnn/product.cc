@@ -26,7 +26,7 @@ GateProduct::GateProduct(Target target, int64_t gates, int64_t units, int64_t de
       panels_(Columns(units) / width_),
       chunk_depth_(RoundUp(EvenChunk(Max(1, depth), kMostDepth), 16)),
       dtype_(ReadableType(target, dtype)),
-      stays_in_l2_(PackedFloats() * int64_t{sizeof(float)} <= HostCpu().l2_bytes / 2),
+      stays_in_l2_(PackedFloats() * int64_t{sizeof(float)} <= target.tuning->l2_bytes / 2),
       usual_(target, Addressing::kRowMajor, width_, dtype_),
       last_(target, Addressing::kRowMajor, LastColumns(), dtype_),
       low_(KernelsFor<LowTiles>(target.isa)),

@@ -15,7 +15,7 @@
 #endif
 
 #include "base/integer.h"
-#include "runtime/cpu.h"
+#include "runtime/target.h"
 
 #define DNNL_OPS_INLINE [[gnu::always_inline]] static inline
 // Loops over arrays of vectors must be unrolled for the arrays to live in registers.

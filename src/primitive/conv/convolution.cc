@@ -245,7 +245,7 @@ Attempt<Correlate> TryAmx(const Pass& pass, Target target) {
     return "not bfloat16 in fast math";
   Correlation correlation = pass.AsCorrelation();
   if (const char* reason = conv::PairedWindows::Declines(correlation)) return reason;
-  if (!UsesAmx(target.isa)) return "no AMX";
+  if (!target.UsesAmx()) return "no AMX";
   return std::make_unique<Paired<conv::PairedWindows, PackKind::kWindows>>(pass, target,
                                                                            std::move(correlation));
 }
@@ -254,7 +254,7 @@ Attempt<Correlate> TryWinograd(const Pass& pass, Target target) {
   using conv::winograd::Task;
   if (pass.math == MathMode::kStrict) return "strict math";
   const Task task = pass.keeps_packs != 0 ? Task::kKeptFilters : Task::kFreshFilters;
-  const auto tilings = ChooseTilings(pass.AsCorrelation(), task, target.isa, CanPair(pass, target));
+  const auto tilings = ChooseTilings(pass.AsCorrelation(), task, target, CanPair(pass, target));
   if (tilings.empty()) return "it would not be faster";
   return std::make_unique<Winograd>(pass, tilings, target);
 }

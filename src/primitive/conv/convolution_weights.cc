@@ -157,7 +157,7 @@ Attempt<WeightGradient> TryNarrowGroups(const ConvolutionDesc& desc, Target targ
 Attempt<WeightGradient> TryWinograd(const ConvolutionDesc& desc, Target target) {
   if (desc.math == MathMode::kStrict) return "strict math";
   const conv::Correlation forward = Forward(desc);
-  const auto tilings = ChooseTilings(forward, conv::winograd::Task::kWeightGradient, target.isa);
+  const auto tilings = ChooseTilings(forward, conv::winograd::Task::kWeightGradient, target);
   if (tilings.empty()) return "it would not be faster";
   return Accept(WithFallback<conv::winograd::WeightGradient>{{forward, tilings.front(), target},
                                                              {desc.shape, target}});

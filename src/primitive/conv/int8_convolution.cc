@@ -25,10 +25,11 @@ enum Packing : int64_t { kPanels = 0, kAmxPanels = 1, kPairs = -1, kSlidingPairs
 template <typename Plan>
 class Planned final : public Int8Convolution {
  public:
-  Planned(const Plan& plan, const Problem& problem, Isa isa, int64_t packing)
+  Planned(const Plan& plan, const Problem& problem, Target target, int64_t packing)
       : plan_(plan),
-        format_(MakePackFormat(PackKind::kInt8, isa, plan.PackedBytes() / int64_t{sizeof(float)},
-                               {packing, problem.shape.groups})),
+        format_(MakePackFormat(PackKind::kInt8, target.isa,
+                               plan.PackedBytes() / int64_t{sizeof(float)},
+                               {packing, problem.shape.groups, target.features})),
         keeps_pack_(packing >= kPanels || problem.has_weight_zeros == 0) {}
 
   void Run(const Operands& operands, PackStore* packs) const override {
@@ -48,44 +49,44 @@ class Planned final : public Int8Convolution {
 };
 
 template <typename Plan>
-Attempt<Int8Convolution> Accept(const Plan& plan, const Problem& problem, Isa isa,
+Attempt<Int8Convolution> Accept(const Plan& plan, const Problem& problem, Target target,
                                 int64_t packing) {
-  return std::make_unique<Planned<Plan>>(plan, problem, isa, packing);
+  return std::make_unique<Planned<Plan>>(plan, problem, target, packing);
 }
 
 Attempt<Int8Convolution> TrySliding(const Problem& problem, Target target) {
   if (const char* objection = int8::Sliding::Objection(problem, target.isa)) return objection;
-  return Accept(int8::Sliding(problem, target.isa), problem, target.isa, kSlidingPairs);
+  return Accept(int8::Sliding(problem, target.isa), problem, target, kSlidingPairs);
 }
 
 Attempt<Int8Convolution> TryDepthwise(const Problem& problem, Target target) {
   if (const char* objection = int8::Depthwise::Objection(problem)) return objection;
-  return Accept(int8::Depthwise(problem, target.isa), problem, target.isa, kPairs);
+  return Accept(int8::Depthwise(problem, target), problem, target, kPairs);
 }
 
 Attempt<Int8Convolution> TryDirect(const Problem& problem, Target target) {
-  return Accept(int8::Direct(problem, target.isa), problem, target.isa, kPanels);
+  return Accept(int8::Direct(problem, target), problem, target, kPanels);
 }
 
 Attempt<Int8Convolution> TryDots(const Problem& problem, Target target) {
-  if (!int8::Direct::SuitsDots(problem, target.isa)) return "a product with a pack is faster";
+  if (!int8::Direct::SuitsDots(problem, target)) return "a product with a pack is faster";
   return TryDirect(problem, target);
 }
 
 Attempt<Int8Convolution> TryAmx(const Problem& problem, Target target) {
-  if (!int8::Direct::SuitsAmx(problem, target.isa)) return "no gain from AMX";
-  return Accept(int8::Direct(problem, target.isa), problem, target.isa, kAmxPanels);
+  if (!int8::Direct::SuitsAmx(problem, target)) return "no gain from AMX";
+  return Accept(int8::Direct(problem, target), problem, target, kAmxPanels);
 }
 
 Attempt<Int8Convolution> TryVnni(const Problem& problem, Target target) {
-  if (!int8::UsesVnni(target.isa)) return "no VNNI";
+  if (!target.Has(kVnni)) return "no VNNI";
   return TryDirect(problem, target);
 }
 
 template <int64_t kTile>
 Attempt<Int8Convolution> TryTiles(const Problem& problem, Target target) {
-  if (int8::Winograd::ChooseTile(problem, target.isa) != kTile) return "not expected to be faster";
-  return Accept(int8::Winograd(problem, target.isa, kTile), problem, target.isa, kTile);
+  if (int8::Winograd::ChooseTile(problem, target) != kTile) return "not expected to be faster";
+  return Accept(int8::Winograd(problem, target, kTile), problem, target, kTile);
 }
 
 // "winograd" in a kernel's name says that it rounds differently, which these tiles do not.

@@ -23,7 +23,7 @@ class RowByRow final : public Block {
     constexpr int64_t kLeastRowPixels = 20;
     const ConvShape& shape = desc.depthwise;
     const auto& [depth, height, width] = shape.axes;
-    const int64_t l2_floats = HostCpu().l2_bytes / int64_t{sizeof(float)};
+    const int64_t l2_floats = target.tuning->L2Share(100);
     if (desc.dtype != kFloat32) return "not float32";
     if (const char* reason = conv::Depthwise::Declines(shape)) return reason;
     if (depth.src * depth.dst * depth.taps > 1 || depth.pad > 0) return "three dimensions";

@@ -24,7 +24,7 @@ inline bool MapStreams(const MapJob& job, int64_t traffic) {
   for (const MapInput& input : job.inputs) {
     if (input.data == job.output.data) return false;
   }
-  return OutgrowsCaches(traffic);
+  return CurrentTuning().OutgrowsCaches(traffic);
 }
 
 }  // namespace dnnl_ops

@@ -125,7 +125,7 @@ class Copier {
       traffic *= nest[at].size;
       tiles *= nest[at].size;
     }
-    const bool stream = run_bytes >= kLongRunBytes && OutgrowsCaches(traffic);
+    const bool stream = run_bytes >= kLongRunBytes && CurrentTuning().OutgrowsCaches(traffic);
     ParallelFor(tiles, TrafficCycles(traffic), [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
         RunTile(nest, whole, tile, index, src, dst, stream);

@@ -13,8 +13,8 @@ namespace dnnl_ops {
 void RunSum(int dtype, const void* const* sources, int64_t source_count, void* dst, int64_t count) {
   const SumKernels& kernels = GetKernels<SumKernels>();
   const int64_t bytes = (source_count + 1) * count * ElementBytes(dtype);
-  const bool stream =
-      OutgrowsCaches(bytes) && std::count(sources, sources + source_count, dst) == 0;
+  const bool stream = CurrentTuning().OutgrowsCaches(bytes) &&
+                      std::count(sources, sources + source_count, dst) == 0;
   ParallelForElements(count, TrafficCycles(bytes), [&](int64_t begin, int64_t end) {
     kernels.sum(dtype, sources, source_count, dst, begin, end, stream);
   });

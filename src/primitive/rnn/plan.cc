@@ -13,8 +13,8 @@ Attempt<Plan> TryFloat32(const Desc& desc, Target target) {
   return std::make_unique<Plan>(desc, target);
 }
 
-Attempt<Plan> TryFloat64(const Desc& desc, Target /*target*/) {
-  return std::make_unique<Plan>(desc, Target{Isa::kPortable, false});
+Attempt<Plan> TryFloat64(const Desc& desc, Target target) {
+  return std::make_unique<Plan>(desc, Target{Isa::kPortable, false, 0, target.tuning});
 }
 
 constexpr Implementation<Plan> kImplementations[] = {

@@ -12,7 +12,7 @@ constexpr int64_t kJoinCycles = 5000;
 // to a tenth slower on Zen 3: their rows are too short for the hardware to prefetch the cell's
 // arrays.
 int64_t PieceGrains(const GateProduct& product, int64_t rows) {
-  const int64_t floats = HostCpu().l2_bytes / 2 / int64_t{sizeof(float)};
+  const int64_t floats = CurrentTuning().L2Share(50);
   return Max(1, floats / (rows * product.gates() * product.grain()));
 }
 

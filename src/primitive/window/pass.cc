@@ -151,8 +151,8 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
       TrafficCycles(bytes) * (copier ? 3 : 1) + static_cast<int64_t>(std::min(arithmetic, 1e14));
   prefetches = !copies_source && !transposed && width.stride <= 2 && problem.axes[1].stride <= 2 &&
                width.output > 1 && width.kind == AxisMap::Kind::kSliding &&
-               bytes > HostCpu().l3_bytes / 3;
-  streams = !copies_target && target.channels_last && OutgrowsCaches(bytes) &&
+               bytes > CurrentTuning().l3_bytes / 3;
+  streams = !copies_target && target.channels_last && CurrentTuning().OutgrowsCaches(bytes) &&
             target.channels * ElementBytes(dtype) % 64 == 0 &&
             reinterpret_cast<uintptr_t>(target.data) % 64 == 0;
 }

@@ -18,6 +18,7 @@ ONES = np.ones((64, 64), "float32")
     [
         (dnnl_ops.get_num_threads, dnnl_ops.set_num_threads, 3, 0),
         (dnnl_ops.get_isa, dnnl_ops.set_max_isa, "portable", "sse"),
+        (dnnl_ops.get_tuning, dnnl_ops.set_tuning, "tiny", "pentium"),
         (dnnl_ops.get_math_mode, dnnl_ops.set_math_mode, "strict", "exact"),
         (dnnl_ops.is_jit_enabled, dnnl_ops.set_jit_enabled, False, "no"),
         (lambda: dnnl_ops.cache_stats().capacity_bytes, dnnl_ops.set_cache_capacity, 0, -1),

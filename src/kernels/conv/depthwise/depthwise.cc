@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "runtime/cpu.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::conv {
 namespace {
@@ -35,10 +35,10 @@ Depthwise::Depthwise(Correlation correlation, bool gradient, Target target)
   shape.gradient = gradient ? 1 : 0;
   // A short filter leaves the kernel waiting for its input, even from L3. One image decides that,
   // so that a new batch size seldom needs new code.
-  const bool from_memory = ComesFromMemory(pixels * channels / 2);
+  const bool from_memory = target.tuning->ComesFromMemory(pixels * channels / 2);
   const int64_t image_bytes = pixels / c.batch * channels * int64_t{sizeof(float)};
-  const bool waits =
-      c.Taps() * shape.group_size <= 9 && (from_memory || image_bytes > 2 * HostCpu().l2_bytes);
+  const bool waits = c.Taps() * shape.group_size <= 9 &&
+                     (from_memory || image_bytes > 2 * target.tuning->l2_bytes);
   shape.prefetches = waits || from_memory ? 1 : 0;
   // A slot of one vector visits too many lines where pixels share few cache sets. With AVX2 it is
   // half a line, which also wastes too much where the kernel waits.

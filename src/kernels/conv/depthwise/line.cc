@@ -1,7 +1,7 @@
 #include "kernels/conv/depthwise/line.h"
 
 #include "kernels/matmul/panel.h"
-#include "runtime/cpu.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::conv::depthwise {
 

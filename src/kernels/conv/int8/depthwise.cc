@@ -26,12 +26,12 @@ const char* Depthwise::Objection(const Problem& problem) {
   return shape.SrcPixels() == 0 ? "the source is empty" : nullptr;
 }
 
-Depthwise::Depthwise(const Problem& problem, Isa isa)
+Depthwise::Depthwise(const Problem& problem, Target target)
     : problem_(problem),
-      kernels_(KernelsFor<DepthwiseKernels>(isa)),
-      product_(KernelsFor<ProductKernels>(isa)),
-      epilogue_(KernelsFor<EpilogueKernels>(isa)),
-      block_(int64_t{kBlockVectors} * VectorLanes(isa)),
+      kernels_(KernelsFor<DepthwiseKernels>(target.isa)),
+      product_(KernelsFor<ProductKernels>(target.isa)),
+      epilogue_(KernelsFor<EpilogueKernels>(target.isa)),
+      block_(int64_t{kBlockVectors} * VectorLanes(target.isa)),
       blocks_(CeilDiv(problem.shape.dst_channels, block_)) {
   const auto& [z, y, x] = problem.shape.axes;
   lines_ = z.taps * y.taps;
@@ -44,7 +44,7 @@ Depthwise::Depthwise(const Problem& problem, Isa isa)
   tap_step_ = shares_pairs_ ? pair_distance_ / x.stride : strip_;
   // The source of a band of output lines stays in L2 from one block of channels to the next.
   const int64_t line_bytes = x.src * problem.src_stride;
-  band_ = EvenChunk(y.dst, Max(8, HostCpu().l2_bytes / 4 / line_bytes / y.stride));
+  band_ = EvenChunk(y.dst, Max(8, target.tuning->l2_bytes / 4 / line_bytes / y.stride));
 }
 
 // For each block of channels, each line of taps and each pair on it, a unit for each channel. Then

@@ -8,6 +8,7 @@
 #include "base/integer.h"
 #include "kernels/conv/int8/problem.h"
 #include "kernels/matmul/int8/product.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::int8 {
 
@@ -59,7 +60,7 @@ class Depthwise {
   // The reason for declining, or null.
   static const char* Objection(const Problem& problem);
 
-  Depthwise(const Problem& problem, Isa isa);
+  Depthwise(const Problem& problem, Target target);
 
   int64_t PackedBytes() const;
   // Subtracts the weights' zero points, so a pack made with any must not be kept.

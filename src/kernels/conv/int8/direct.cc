@@ -38,53 +38,54 @@ Range Inside(int64_t first, int64_t step, int64_t count, int64_t size) {
 
 }  // namespace
 
-bool UsesVnni(Isa isa) { return isa == Isa::kAvx512 && HostCpu().avx512_vnni; }
-
-bool Direct::SuitsDots(const Problem& problem, Isa isa) {
+bool Direct::SuitsDots(const Problem& problem, Target target) {
   constexpr int64_t kLeastDepth = 128;
   // VNNI's pack is no larger than the weights, and several times as quick to multiply.
-  if (UsesVnni(isa) && problem.keeps_packs != 0) return false;
+  if (target.Has(kVnni) && problem.keeps_packs != 0) return false;
   return problem.shape.batch * problem.shape.DstPixels() <= kMostDotRows &&
          problem.Depth() >= kLeastDepth;
 }
 
-bool Direct::SuitsAmx(const Problem& problem, Isa isa) {
+bool Direct::SuitsAmx(const Problem& problem, Target target) {
   constexpr int64_t kLeastDepth = 16;
   constexpr int64_t kLeastRows = 4;
-  return UsesVnni(isa) && !SuitsDots(problem, isa) && problem.Depth() >= kLeastDepth &&
-         problem.shape.batch * problem.shape.DstPixels() >= kLeastRows && UsesAmx(isa);
+  return target.Has(kVnni) && !SuitsDots(problem, target) && problem.Depth() >= kLeastDepth &&
+         problem.shape.batch * problem.shape.DstPixels() >= kLeastRows && target.UsesAmx();
 }
 
-Direct::Direct(const Problem& problem, Isa isa)
+Direct::Direct(const Problem& problem, Target target)
     : problem_(Flattened(problem)),
-      kernels_(KernelsFor<ProductKernels>(isa)),
-      epilogue_(KernelsFor<EpilogueKernels>(isa)),
-      dots_(SuitsDots(problem, isa)),
-      amx_(SuitsAmx(problem, isa) ? &KernelsFor<AmxKernels>(isa) : nullptr),
-      format_(UsesVnni(isa) && !dots_ ? kernels_.bytes : kernels_.words),
-      lanes_(VectorLanes(isa)),
-      panel_width_(amx_ != nullptr ? amx::kPanel : PanelVectors(isa) * lanes_),
+      tuning_(*target.tuning),
+      kernels_(KernelsFor<ProductKernels>(target.isa)),
+      epilogue_(KernelsFor<EpilogueKernels>(target.isa)),
+      dots_(SuitsDots(problem, target)),
+      amx_(SuitsAmx(problem, target) ? &KernelsFor<AmxKernels>(target.isa) : nullptr),
+      format_(target.Has(kVnni) && !dots_ ? kernels_.bytes : kernels_.words),
+      lanes_(VectorLanes(target.isa)),
+      panel_width_(amx_ != nullptr ? amx::kPanel : PanelVectors(target.isa) * lanes_),
       depth_(problem.Depth()),
       units_(format_.Units(depth_)),
       packed_units_(RoundUp(units_, amx_ != nullptr ? amx::kSide : 1)),
       row_stride_(RowStride(units_)),
       rows_(problem.shape.batch * problem.shape.DstPixels()),
       block_rows_(ChooseBlockRows()),
-      block_columns_(amx_ != nullptr ? amx::BlockColumns(units_) : kBlockColumns) {
+      block_columns_(amx_ != nullptr ? amx::BlockColumns(tuning_, units_) : kBlockColumns) {
   const int64_t channels = problem_.shape.SrcPerGroup();
   if (amx_ == nullptr || problem_.has_weight_zeros != 0 || channels % sizeof(Unit) != 0) return;
   const conv::Correlation correlation(problem_.shape, conv::Direction::kForward);
-  if (!amx::Band::Suits(correlation, format_.Units(channels))) return;
-  block_rows_ = band_.emplace(correlation, format_.Units(channels), GroupUnits()).most_pixels();
+  if (!amx::Band::Suits(tuning_, correlation, format_.Units(channels))) return;
+  block_rows_ =
+      band_.emplace(tuning_, correlation, format_.Units(channels), GroupUnits()).most_pixels();
 }
 
 // Weights that stay in L2 allow a block whose sums stay in L1. Others are read once for each
 // block, which is then as tall as L2 allows.
 int64_t Direct::ChooseBlockRows() const {
   if (amx_ != nullptr)
-    return amx::BlockRows(rows_, HasNoWindow(problem_.shape) ? CeilDiv(units_, 2) : row_stride_,
+    return amx::BlockRows(tuning_, rows_,
+                          HasNoWindow(problem_.shape) ? CeilDiv(units_, 2) : row_stride_,
                           GroupUnits());
-  const int64_t l2_units = HostCpu().l2_bytes / int64_t{sizeof(Unit)};
+  const int64_t l2_units = tuning_.l2_bytes / int64_t{sizeof(Unit)};
   const int64_t tiles =
       GroupUnits() <= l2_units / 4 ? 8 : Clamp(l2_units / 2 / (row_stride_ * kTileRows), 4, 24);
   return EvenChunk(CeilDiv(rows_, kTileRows), tiles) * kTileRows;
@@ -98,7 +99,7 @@ bool Direct::ReadsInPlace(const uint8_t* src) const {
 }
 
 bool Direct::FetchesWeights() const {
-  return amx::FetchesWeights(PackedBytes(), RowBlocks(), WorkersFor(Cycles()));
+  return amx::FetchesWeights(tuning_, PackedBytes(), RowBlocks(), WorkersFor(Cycles()));
 }
 
 int64_t Direct::Cycles() const {

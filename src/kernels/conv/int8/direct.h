@@ -10,16 +10,17 @@
 #include "kernels/conv/int8/problem.h"
 #include "kernels/matmul/int8/amx.h"
 #include "kernels/matmul/int8/product.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::int8 {
 
 class Direct {
  public:
   // Whether there are so few outputs that the weights are best read where they lie, as bytes.
-  static bool SuitsDots(const Problem& problem, Isa isa);
-  static bool SuitsAmx(const Problem& problem, Isa isa);
+  static bool SuitsDots(const Problem& problem, Target target);
+  static bool SuitsAmx(const Problem& problem, Target target);
 
-  Direct(const Problem& problem, Isa isa);
+  Direct(const Problem& problem, Target target);
 
   // 0 if nothing is packed.
   int64_t PackedBytes() const;
@@ -42,6 +43,7 @@ class Direct {
   bool ReadsInPlace(const uint8_t* src) const;
 
   Problem problem_;
+  const Tuning& tuning_;
   const ProductKernels& kernels_;
   const EpilogueKernels& epilogue_;
   bool dots_;

@@ -23,7 +23,7 @@ int64_t PointStride(int64_t units) { return (CeilDiv(units, kLineUnits) | 1) * k
 }  // namespace
 
 // Costs are in products of words, and were fitted on Zen 3 and Zen 4.
-int64_t Winograd::ChooseTile(const Problem& problem, Isa isa) {
+int64_t Winograd::ChooseTile(const Problem& problem, Target target) {
   const ConvShape& shape = problem.shape;
   const ConvAxis& y = shape.axes[1];
   const ConvAxis& x = shape.axes[2];
@@ -32,12 +32,12 @@ int64_t Winograd::ChooseTile(const Problem& problem, Isa isa) {
   };
   const int64_t channels = shape.src_channels;
   if (!problem.IsPlanar() || !suits(y) || !suits(x) || shape.groups > 1 ||
-      problem.has_weight_zeros != 0 || channels < int64_t{2} * VectorLanes(isa)) {
+      problem.has_weight_zeros != 0 || channels < int64_t{2} * VectorLanes(target.isa)) {
     return 0;
   }
 
   // VNNI doubles the rate of products of words, and the direct kernel's bytes double that again.
-  const int64_t speedup = UsesVnni(isa) ? 2 : 1;
+  const int64_t speedup = target.Has(kVnni) ? 2 : 1;
   const int64_t filters = shape.dst_channels;
   int64_t best = 0;
   int64_t least = shape.batch * shape.DstPixels() * 9 * channels * (filters + 3) / speedup;
@@ -46,7 +46,7 @@ int64_t Winograd::ChooseTile(const Problem& problem, Isa isa) {
     const int64_t tiles = shape.batch * CeilDiv(y.dst, tile) * CeilDiv(x.dst, tile);
     const int64_t weights = points * channels * filters;
     // Fetching the weights takes as long as so many tiles, and so does transforming them.
-    const int64_t fetch = (ComesFromMemory(weights / 2) ? 4 : 2) * (speedup + 1);
+    const int64_t fetch = (target.tuning->ComesFromMemory(weights / 2) ? 4 : 2) * (speedup + 1);
     const int64_t transform = problem.keeps_packs != 0 ? 0 : 16 * speedup;
     const int64_t cost = weights * (Max(tiles, fetch) + transform) +
                          tiles * points * (5 * channels + 8 * filters) * speedup;
@@ -57,15 +57,15 @@ int64_t Winograd::ChooseTile(const Problem& problem, Isa isa) {
   return best;
 }
 
-Winograd::Winograd(const Problem& problem, Isa isa, int64_t tile)
+Winograd::Winograd(const Problem& problem, Target target, int64_t tile)
     : problem_(problem),
-      product_(KernelsFor<ProductKernels>(isa)),
-      words_(UsesVnni(isa) ? product_.vnni_words : product_.words),
-      epilogue_(KernelsFor<EpilogueKernels>(isa)),
-      transforms_(tile == 4 ? KernelsFor<WinogradKernels>(isa).four
-                            : KernelsFor<WinogradKernels>(isa).two),
-      lanes_(VectorLanes(isa)),
-      panel_width_(PanelVectors(isa) * lanes_),
+      product_(KernelsFor<ProductKernels>(target.isa)),
+      words_(target.Has(kVnni) ? product_.vnni_words : product_.words),
+      epilogue_(KernelsFor<EpilogueKernels>(target.isa)),
+      transforms_(tile == 4 ? KernelsFor<WinogradKernels>(target.isa).four
+                            : KernelsFor<WinogradKernels>(target.isa).two),
+      lanes_(VectorLanes(target.isa)),
+      panel_width_(PanelVectors(target.isa) * lanes_),
       block_columns_(4 * lanes_),
       tile_(tile),
       points_((tile + 2) * (tile + 2)),
@@ -77,7 +77,7 @@ Winograd::Winograd(const Problem& problem, Isa isa, int64_t tile)
       tiles_(problem.shape.batch * tiles_down_ * tiles_across_) {
   // The transformed source and the products share L2 with the weights that stream through it.
   const int64_t tile_bytes = points_ * (row_stride_ + block_columns_) * int64_t{sizeof(Unit)};
-  const int64_t groups = Clamp(HostCpu().l2_bytes / 2 / (tile_bytes * kTileRows), 3, 8);
+  const int64_t groups = Clamp(target.tuning->l2_bytes / 2 / (tile_bytes * kTileRows), 3, 8);
   block_tiles_ = EvenChunk(CeilDiv(tiles_, kTileRows), groups) * kTileRows;
 }
 

@@ -10,6 +10,7 @@
 #include "base/integer.h"
 #include "kernels/conv/int8/problem.h"
 #include "kernels/matmul/int8/product.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::int8 {
 
@@ -36,9 +37,9 @@ struct WinogradKernels {
 class Winograd {
  public:
   // The side of the output tile that is expected to be fastest, or 0 if Direct is.
-  static int64_t ChooseTile(const Problem& problem, Isa isa);
+  static int64_t ChooseTile(const Problem& problem, Target target);
 
-  Winograd(const Problem& problem, Isa isa, int64_t tile);
+  Winograd(const Problem& problem, Target target, int64_t tile);
 
   int64_t PackedBytes() const;
   void Pack(const Operands& operands, void* packed) const;

@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "runtime/cpu.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::conv::winograd {
 namespace {
@@ -21,8 +21,12 @@ constexpr double kCallCycles = 500;
 
 class Costs {
  public:
-  Costs(const Correlation& correlation, Task task, Isa isa)
-      : c_(correlation), task_(task), lanes_(VectorLanes(isa)), fmas_(FmasPerCycle(isa)) {}
+  Costs(const Correlation& correlation, Task task, Target target)
+      : c_(correlation),
+        task_(task),
+        lanes_(VectorLanes(target.isa)),
+        fmas_(target.FmasPerCycle()),
+        l3_bytes_(target.tuning->l3_bytes) {}
 
   double Direct(const Phase& phase) const {
     double taps = 1;
@@ -76,7 +80,7 @@ class Costs {
     const double bytes = count * depth * out_vectors * Ratio(lanes_ * 4, 1);
     if (task_ != Task::kKeptFilters) return multiplying + bytes / 6;
     // In a network a layer can count on little of L3, and threads share the way to memory.
-    const double cached = std::min(bytes, Ratio(HostCpu().l3_bytes, 8 * c_.groups));
+    const double cached = std::min(bytes, Ratio(l3_bytes_, 8 * c_.groups));
     const double streaming = cached / 16 + (bytes - cached) / 4.5;
     return std::max(multiplying, streaming) + std::min(multiplying, streaming) / 4;
   }
@@ -85,14 +89,15 @@ class Costs {
   Task task_;
   int64_t lanes_;
   int fmas_;
+  int64_t l3_bytes_;
 };
 
 }  // namespace
 
-std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa isa,
+std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Target target,
                                   bool direct_pairs) {
   if (Min(correlation.in_per_group, correlation.out_per_group) < kLeastChannels) return {};
-  const Costs costs(correlation, task, isa);
+  const Costs costs(correlation, task, target);
   std::vector<Tiling> tilings;
   double direct = 0;
   double tiled = 0;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/conv/winograd/tiling.h"
+#include "runtime/target.h"
 
 namespace dnnl_ops::conv::winograd {
 
@@ -11,7 +12,7 @@ enum class Task { kKeptFilters, kFreshFilters, kWeightGradient };
 
 // The cheapest tiling of each phase, or nothing if computing directly should be about as fast.
 // With `direct_pairs`, that would multiply two bfloat16 at once.
-std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Isa isa,
+std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Target target,
                                   bool direct_pairs = false);
 
 }  // namespace dnnl_ops::conv::winograd

@@ -31,6 +31,7 @@ Correlate::Correlate(const Correlation& correlation, const Tiling& tiling, Targe
     : correlation_(correlation),
       tiling_(tiling),
       screen_(tiling, target.isa),
+      tuning_(*target.tuning),
       transforms_(KernelsFor<TransformKernels>(target.isa)),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
       panels_(target, brgemm::Addressing::kRowMajor, correlation.out_per_group),
@@ -231,9 +232,9 @@ bool Correlate::Run(CorrelationArgs args, const float* channel_weights, bool* un
   const int64_t units = c.groups * panels_.count();
   // A block's transformed inputs should stay in L2, but each block reads all the filters.
   const int64_t tile_bytes = tiling_.points() * groups_at_once_ * depth_ * int64_t{sizeof(float)};
-  const bool filters_cached = PackedFloats() * int64_t{sizeof(float)} <= HostCpu().l3_bytes / 4;
+  const bool filters_cached = PackedFloats() * int64_t{sizeof(float)} <= tuning_.l3_bytes / 4;
   int64_t most_tiles =
-      Clamp(HostCpu().l2_bytes / 4 / tile_bytes / 6 * 6, filters_cached ? 24 : 48, 96);
+      Clamp(tuning_.l2_bytes / 4 / tile_bytes / 6 * 6, filters_cached ? 24 : 48, 96);
 
   Scratch scratch;
   if (args.packed == nullptr) {

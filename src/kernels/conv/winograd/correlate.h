@@ -43,6 +43,7 @@ class Correlate {
   const Correlation& correlation_;
   Tiling tiling_;
   Screen screen_;
+  const Tuning& tuning_;
   const TransformKernels& transforms_;
   const brgemm::PackKernels& pack_;
   brgemm::Panels panels_;

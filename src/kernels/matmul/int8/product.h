@@ -14,8 +14,6 @@ namespace dnnl_ops::int8 {
 
 using Unit = uint32_t;
 
-bool UsesVnni(Isa isa);
-
 constexpr int kTileRows = 6;
 constexpr int kMostDotRows = 4;
 [[gnu::always_inline]] constexpr int PanelVectors(Isa isa) { return isa == Isa::kAvx512 ? 4 : 2; }
