@@ -9,6 +9,7 @@
 #include "ndarray/convert.h"
 #include "primitive/movement/reorder.h"
 #include "runtime/log.h"
+#include "runtime/thread_choice.h"
 
 namespace dnnl_ops {
 
@@ -36,6 +37,7 @@ void RunOperator(const Op& op, const NodeAttrs& attrs, const OpContext& ctx, Lis
   ForgetKernels();
   bool checked = false;
   try {
+    const ThreadsScope threads(ctx.threads);
     Call call(op, attrs, ctx, inputs, req, outputs);
     op.type_rule(call);
     op.shape_rule(call);

@@ -7,9 +7,15 @@
 #include "runtime/memory.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
+#include "runtime/thread_choice.h"
 
 namespace dnnl_ops {
 namespace {
+
+bool StealsWork() {
+  const Threads* chosen = ChosenThreads();
+  return chosen == nullptr || chosen->steal_work;
+}
 
 // What is left of one worker's part. Its owner takes from the front and others from the back, so
 // when the workers keep pace, each touches the memory that it touched in the call before.
@@ -54,7 +60,8 @@ class Parts {
   void Drain(int worker, const Body& body) const {
     for (int i = 0; i < workers_; ++i) {
       Part& part = parts_[(worker + i) % workers_];
-      // The first share is what a core at half speed gets through.
+      // A worker starts with two thirds of its own part. If it runs at half speed, it ends those
+      // just as another worker has done a whole part and the remaining third.
       const bool own = i == 0;
       for (Range next = part.Take(own, own ? 66 : 50, grain_); next.size() > 0;
            next = part.Take(own, 50, grain_)) {
@@ -74,7 +81,7 @@ class Parts {
 
 void BalanceErased(int64_t count, int workers, int64_t grain,
                    void (*call)(const void* body, int64_t begin, int64_t end), const void* body) {
-  if (count < 2 * grain * workers) {
+  if (count < 2 * grain * workers || !StealsWork()) {
     return RunWorkers(workers, [&](int worker) {
       const Range part = EvenPart(count, workers, worker);
       call(body, part.begin, part.end);
@@ -90,6 +97,14 @@ void BalancedWorkers(int64_t cycles, FunctionRef<void(TakeParts)> worker) {
   using Body = FunctionRef<void(int64_t, int64_t)>;
   const int workers = WorkersFor(cycles);
   if (workers == 1) return worker([](int64_t count, Body body) { body(0, count); });
+  if (!StealsWork()) {
+    return RunWorkers(workers, [&](int index) {
+      worker([&](int64_t count, Body body) {
+        const Range part = EvenPart(count, workers, index);
+        body(part.begin, part.end);
+      });
+    });
+  }
   // The count is not known yet, so the workers take shares of it.
   constexpr int64_t kLeastCyclesPerShare = 40000;
   const int64_t shares = workers * Clamp(cycles / workers / kLeastCyclesPerShare, 1, 64);

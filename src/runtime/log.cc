@@ -10,6 +10,7 @@
 #include "dnnl_ops/settings.h"
 #include "runtime/environment.h"
 #include "runtime/replaceable.h"
+#include "runtime/thread_choice.h"
 
 namespace dnnl_ops {
 namespace {
@@ -49,6 +50,7 @@ void SetVerbose(int level) {
 void SetLogSink(LogSink sink) { HostSink().Set(std::move(sink)); }
 
 void Log(const std::string& line) {
+  const ThreadsScope scope = ThreadsScope::ForHostCode();
   if (const auto sink = HostSink().Get()) return (*sink)(line);
   std::fprintf(stderr, "dnnl_ops: %s\n", line.c_str());
 }

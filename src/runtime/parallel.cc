@@ -1,9 +1,11 @@
 #include "runtime/parallel.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cfenv>
 #include <exception>
 #include <memory>
+#include <utility>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -14,27 +16,32 @@
 #include "dnnl_ops/settings.h"
 #include "runtime/replaceable.h"
 #include "runtime/team.h"
+#include "runtime/thread_choice.h"
 #include "runtime/thread_limit.h"
 
 namespace dnnl_ops {
 namespace {
 
-constexpr int kMostThreads = 1024;
 // Waking a spinning team and joining it again takes about this long on Zen 3.
 constexpr int64_t kLeastCyclesPerWorker = 4000;
 
 // What SetNumThreads was given, or 0. It is kept here and not in OpenMP, where the count is per
 // thread and the host's to change.
-std::atomic<int> chosen_threads{0};
+std::atomic<int> process_threads{0};
 
 Replaceable<ParallelForHook>& HostHook() {
   return Lasting([] { return std::make_unique<Replaceable<ParallelForHook>>(); });
 }
 
-int ThreadCount(AffinityMask mask) {
-  if (const int chosen = chosen_threads; chosen > 0) return chosen;
+bool HasPool(const Threads* chosen) {
+  return (chosen != nullptr && chosen->pool) || HostHook().present();
+}
+
+int ThreadCount(const Threads* chosen, AffinityMask mask) {
+  if (chosen != nullptr && chosen->count > 0) return chosen->count;
+  if (const int count = process_threads; count > 0) return count;
   // OpenMP's threads inherit the caller's mask, but those of a host's pool have their own.
-  if (HostHook().present()) mask = AffinityMask::kIgnored;
+  if (HasPool(chosen)) mask = AffinityMask::kIgnored;
   return static_cast<int>(Clamp(HostThreadLimit(mask), 1, kMostThreads));
 }
 
@@ -84,22 +91,40 @@ struct Job {
   }
 };
 
+// While a host's pool is being called, the count of the call that it serves. Pools size their teams
+// by GetNumThreads, and are promised no more tasks than that.
+thread_local int count_for_pool = 0;
+
+void RunOnPool(const ParallelForHook& pool, int threads, int workers, Job& job) {
+  struct Restore {
+    ~Restore() { count_for_pool = outer; }
+    int outer;
+  };
+  const Restore restore{std::exchange(count_for_pool, std::max(threads, workers))};
+  const ThreadsScope scope = ThreadsScope::ForHostCode();
+  pool(workers, [&job](int worker) { job.Work(worker); });
+}
+
 }  // namespace
 
-int GetNumThreads() { return ThreadCount(AffinityMask::kCurrent); }
+int GetNumThreads() {
+  return count_for_pool > 0 ? count_for_pool : ThreadCount(nullptr, AffinityMask::kCurrent);
+}
 
 void SetNumThreads(int count) {
   Require(count >= 1 && count <= kMostThreads, "SetNumThreads: the count must be from 1 to ",
           kMostThreads, ", not ", count);
-  chosen_threads = count;
+  process_threads = count;
 }
 
 void SetParallelFor(ParallelForHook hook) { HostHook().Set(std::move(hook)); }
 
 int WorkersFor(int64_t cycles) {
   if (cycles < 2 * kLeastCyclesPerWorker || inside_worker) return 1;
-  if (!HostHook().present() && !CanUseTeam()) return 1;
-  return static_cast<int>(Min(ThreadCount(AffinityMask::kRecent), cycles / kLeastCyclesPerWorker));
+  const Threads* chosen = ChosenThreads();
+  if (!HasPool(chosen) && !CanUseTeam()) return 1;
+  return static_cast<int>(
+      Min(ThreadCount(chosen, AffinityMask::kRecent), cycles / kLeastCyclesPerWorker));
 }
 
 int64_t SumParts(int64_t worthwhile_parts, int64_t floats_per_part) {
@@ -114,11 +139,14 @@ int64_t SumParts(int64_t worthwhile_parts, int64_t floats_per_part) {
 
 void RunWorkersErased(int workers, void (*call)(const void* body, int worker), const void* body) {
   Job job{call, body};
-  if (const auto hook = HostHook().Get()) {
-    (*hook)(workers, [&job](int worker) { job.Work(worker); });
+  const Threads* chosen = ChosenThreads();
+  const int threads = ThreadCount(chosen, AffinityMask::kRecent);
+  if (chosen != nullptr && chosen->pool) {
+    RunOnPool(chosen->pool, threads, workers, job);
+  } else if (const auto hook = HostHook().Get()) {
+    RunOnPool(*hook, threads, workers, job);
   } else {
-    RunOnTeam(ThreadCount(AffinityMask::kRecent), workers,
-              [&job](int worker) { job.Work(worker); });
+    RunOnTeam(threads, workers, [&job](int worker) { job.Work(worker); });
   }
   if (job.failure) std::rethrow_exception(job.failure);
 }

@@ -9,8 +9,10 @@
 #include <xmmintrin.h>
 #endif
 
+#include "dnnl_ops/graph.h"
 #include "harness/harness.h"
 #include "harness/layers.h"
+#include "harness/throws.h"
 
 namespace dnnl_ops::test {
 namespace {
@@ -124,6 +126,122 @@ TEST_F(Threads, EveryFamilyRunsOnTheHostsThreads) {
     SetParallelFor(nullptr);
     EXPECT_EQ(BitMismatch(ValuesOf(y), expected), "") << layer.name;
     EXPECT_TRUE(most_tasks == 2 || most_tasks == 3) << layer.name << ": " << most_tasks;
+  }
+}
+
+// Runs tasks in turn, and notes the most that it got at once.
+struct CountingPool {
+  void operator()(int count, const std::function<void(int)>& task) {
+    EXPECT_LE(count, GetNumThreads());
+    most_tasks = std::max(most_tasks, count);
+    for (int i = 0; i < count; ++i) task(i);
+  }
+  int most_tasks = 0;
+};
+
+// It has work for any count of threads in these tests.
+Layer WideLayer() { return Layer("sigmoid", {}, {{256, 1024}}); }
+
+Values InferOn(const dnnl_ops::Threads& threads, const Layer& layer) {
+  return ValuesOf(Invoke(layer.attrs, {false, false, std::nullopt, threads}, layer.inputs)[0]);
+}
+
+TEST_F(Threads, EveryFamilyFollowsTheChoiceOfItsCall) {
+  SetNumThreads(1);
+  for (const Layer& layer : AllLayers()) {
+    CountingPool pool;
+    EXPECT_EQ(BitMismatch(InferOn({3, std::ref(pool), false}, layer), layer.Infer()), "")
+        << layer.name;
+    EXPECT_TRUE(pool.most_tasks == 2 || pool.most_tasks == 3) << layer.name;
+  }
+}
+
+TEST_F(Threads, WhatACallLeavesOpenComesFromTheProcess) {
+  const Layer layer = WideLayer();
+  CountingPool process;
+  CountingPool own;
+  SetNumThreads(3);
+  SetParallelFor(std::ref(process));
+  const auto invoke = [&](const dnnl_ops::Threads& threads) {
+    process = own = {};
+    Invoke(layer.attrs, {false, false, std::nullopt, threads}, layer.inputs);
+    return std::pair(process.most_tasks, own.most_tasks);
+  };
+  EXPECT_EQ(invoke({5}), std::pair(5, 0));
+  EXPECT_EQ(invoke({1}), std::pair(0, 0));
+  EXPECT_EQ(invoke({0, std::ref(own)}), std::pair(0, 3));
+  EXPECT_EQ(invoke({}), std::pair(3, 0));
+}
+
+TEST_F(Threads, CallersAtOnceEachKeepTheirChoice) {
+  const Layer layer = WideLayer();
+  const Values expected = layer.Infer();
+  RunOnThreads(3, [&](int thread) {
+    for (int call = 0; call < 3; ++call) {
+      CountingPool pool;
+      EXPECT_EQ(BitMismatch(InferOn({thread + 2, std::ref(pool)}, layer), expected), "");
+      EXPECT_EQ(pool.most_tasks, thread + 2);
+      EXPECT_EQ(BitMismatch(InferOn({thread + call + 1}, layer), expected), "");
+    }
+  });
+}
+
+TEST_F(Threads, AChoiceReachesNeitherTheHostsCallbacksNorTheNextCall) {
+  const Layer layer = WideLayer();
+  CountingPool process;
+  SetNumThreads(3);
+  SetParallelFor(std::ref(process));
+  const auto expect_the_process = [&] {
+    process = {};
+    Invoke(layer.attrs, {}, layer.inputs);
+    EXPECT_EQ(process.most_tasks, 3);
+  };
+  int callbacks = 0;
+  const auto busy_pool = [&](int count, const std::function<void(int)>& task) {
+    ++callbacks;
+    expect_the_process();
+    EXPECT_EQ(GetNumThreads(), 5);
+    CountingPool()(count, task);
+  };
+  SetLogSink([&](const std::string& /*line*/) {
+    ++callbacks;
+    SetVerbose(0);
+    expect_the_process();
+  });
+  InferOn({5, busy_pool}, layer);
+  SetVerbose(1);
+  InferOn({2}, layer);
+  EXPECT_EQ(callbacks, 2);
+  const auto failing_pool = [](int /*count*/, const auto& /*task*/) { throw std::range_error(""); };
+  EXPECT_THROW(InferOn({5, failing_pool}, layer), std::range_error);
+  expect_the_process();
+  EXPECT_EQ(GetNumThreads(), 3);
+}
+
+TEST_F(Threads, AGraphFoldsAndRunsOnItsOwn) {
+  const Layer layer = WideLayer();
+  const Values expected = layer.Infer();
+  Graph graph;
+  graph.AddOutput("run", graph.AddNode(layer.attrs, {graph.AddInput("x")})[0]);
+  graph.AddOutput("folded", graph.AddNode(layer.attrs, {graph.AddConstant(layer.inputs[0])})[0]);
+  CountingPool process;
+  CountingPool own;
+  SetNumThreads(3);
+  SetParallelFor(std::ref(process));
+  const CompiledGraph model(graph, {false, std::nullopt, true, {5, std::ref(own)}});
+  const Arrays outputs = model.Run(layer.inputs);
+  EXPECT_EQ(process.most_tasks, 0);
+  EXPECT_EQ(own.most_tasks, 5);
+  for (const NDArray& output : outputs) EXPECT_EQ(BitMismatch(ValuesOf(output), expected), "");
+}
+
+TEST_F(Threads, ACountOutOfRangeIsRefused) {
+  const Layer layer("sigmoid", {}, {{2}});
+  for (const int count : {-1, 1025}) {
+    const std::string message =
+        "from 1 to 1024, or 0 for the process's, not " + std::to_string(count);
+    EXPECT_ERROR(InferOn({count}, layer), message);
+    EXPECT_ERROR(CompiledGraph(Graph(), {false, std::nullopt, true, {count}}), message);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "operator/node.h"
 #include "runtime/lock.h"
 #include "runtime/scratch.h"
+#include "runtime/thread_choice.h"
 
 namespace dnnl_ops {
 namespace graph {
@@ -88,8 +89,10 @@ struct KeptPlan {
 
 class Engine {
  public:
-  Engine(Graph graph, const CompileOptions& options)
-      : graph_(std::move(graph)), options_(options) {}
+  Engine(Graph graph, CompileOptions options)
+      : graph_(std::move(graph)), options_(std::move(options)) {
+    CheckThreads(options_.threads);
+  }
 
   const Graph& graph() const { return graph_; }
 
@@ -98,6 +101,7 @@ class Engine {
     Require(inputs.size() == infos.size(), "the graph takes ", infos.size(), " inputs, but got ",
             inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) CheckInput(infos[i], inputs[i]);
+    const ThreadsScope threads(options_.threads);
     std::shared_ptr<KeptPlan> kept = FindPlan(inputs);
     if (!kept) kept = AddPlan(inputs);
 

@@ -96,6 +96,7 @@ void Executor::RunSteps(const char* arena, RunReport* report) {
   const auto seconds = [start = std::chrono::steady_clock::now()] {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
+  // Each step gets its time as it ends, which tells the command's pool whose regions it is running.
   for (size_t index = 0; index < arguments_.size(); ++index) {
     RunReport::Step& step = report->steps[index];
     step.start_seconds = seconds();
