@@ -95,6 +95,12 @@ def distilgpt2(path: Path) -> None:
     export(FirstOutput(model, list(example)), example, path)
 
 
+def bert(path: Path) -> None:
+    model = transformers.AutoModel.from_pretrained("google-bert/bert-base-uncased")
+    example = tokens(2, 16, types=True)
+    export(FirstOutput(model, list(example)), example, path)
+
+
 def minilm(path: Path) -> None:
     published = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     shutil.copyfile(published, path)
@@ -111,6 +117,7 @@ MODELS = {
     "resnet50": (resnet("resnet50.a1_in1k"), IMAGE_CASES),
     "mobilenet-v2": (mobilenet, IMAGE_CASES),
     "minilm": (minilm, text_cases(types=True)),
+    "bert-base": (bert, text_cases(types=True)),
     "vit": (vit(traced=False), IMAGE_CASES),
     "vit-traced": (vit(traced=True), IMAGE_CASES),
     "distilgpt2": (distilgpt2, text_cases(types=False)),

@@ -54,6 +54,36 @@ TEST_F(Command, NamesStayText) {
   EXPECT_HAS(folder_.Read("trace.json"), R"("name": "a\"]; x -> y \\N &lt;\\x0a\\x1b[2J\\xff)");
 }
 
+TEST_F(Command, MeasuresEachCountOfThreads) {
+  const std::string table = Run("bench m.onnx -s z=1x2 --seconds 0 -t 4,2-3");
+  for (const char* row : {"speed-up", "\n      1 ", "\n      2 ", "\n      3 ", "\n      4 "})
+    EXPECT_HAS(table, row);
+  EXPECT_HAS(Run("bench m.onnx -s z=1x2 --seconds 0 -t 1,2 --json"), "},\n{\"threads\": 2, ");
+  EXPECT_HAS(Run("bench m.onnx -s z=1x2 --seconds 0 -t 3"), "5 runs, 3 threads");
+  for (const std::string counts : {"0", "1025", "4-2", "2,", "2-", "1x", "99999999999"})
+    EXPECT_HAS(Run("bench m.onnx -t " + counts, 1), "or 2-64, not '" + counts + "'");
+  EXPECT_HAS(Run("bench m.onnx -t 1,2 --trace t.json", 1), "--trace takes one number");
+}
+
+TEST_F(Command, APredictionGivesEachStepItsOwnRegions) {
+  folder_.Write("two.onnx",
+                Model(Input("x", {2}) + Input("z", {256, 1024}) + Node("Neg", {"x"}, {"small"}) +
+                      Node("Sigmoid", {"z"}, {"large"}) + Output("small") + Output("large")));
+  const std::string command = "bench two.onnx --predict --profile --seconds 0 -t 7";
+  const std::string json = Run(command + " --json");
+  const auto line_with = [&](const std::string& part) {
+    const size_t start = json.find(part, json.find(R"("workers": 7)"));
+    return json.substr(start, json.find('\n', start) - start);
+  };
+  EXPECT_HAS(json, R"("prediction": [)");
+  EXPECT_HAS(line_with("workers"), R"("regions": 1, "tasks": 7,)");
+  EXPECT_HAS(line_with(R"("shape": "2")"), R"("regions": 0, "tasks": 0,)");
+  EXPECT_HAS(line_with(R"("shape": "256x1024")"), R"("regions": 1, "tasks": 7,)");
+  const std::string table = Run(command);
+  EXPECT_HAS(table, "A prediction, not a measurement");
+  EXPECT_HAS(table, "        1      7 ");
+}
+
 TEST_F(Command, AFilesNameMayHaveAnEqualsSign) {
   SaveNpy(folder_.Path("seed=1.npy"), ToArray({{1, 2}, {10, 20}}));
   EXPECT_HAS(Run("run m.onnx -i seed=1.npy -i z.npy"), "= 9 18\n");

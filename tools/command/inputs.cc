@@ -93,11 +93,11 @@ NDArray Invent(const TShape& shape, int dtype) {
 
 }  // namespace
 
-CompiledGraph Compile(const Options& options) {
+CompiledGraph Compile(const Options& options, const Threads& threads) {
   if (options.threads > 0) SetNumThreads(options.threads);
   if (options.strict) SetMathMode(MathMode::kStrict);
   return CompiledGraph(LoadModel(options.model, options.params),
-                       {false, std::nullopt, !options.literal});
+                       {false, std::nullopt, !options.literal, threads});
 }
 
 std::vector<NDArray> GatherInputs(const std::vector<InputInfo>& infos, const Options& options,

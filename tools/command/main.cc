@@ -51,10 +51,12 @@ void Info() {
   while (std::getline(cpuinfo, line) && line.rfind("model name", 0) != 0) line.clear();
   std::string features;
   for (const std::string& feature : GetFeatures()) features += " " + feature;
+  std::string rows;
+  for (const std::string& row : ListTunings()) rows += " " + row;
   std::cout << "dnnl_ops:        " << GetVersion() << "\nCPU:             "
             << (line.empty() ? "unknown" : Printable(line.substr(line.find(": ") + 2)))
             << "\ninstruction set: " << IsaName(GetIsa()) << features
-            << "\ntuning:          " << GetTuning()
+            << "\ntuning:          " << GetTuning() << "\ntuning rows:    " << rows
             << "\ngenerated code:  " << (IsJitEnabled() ? "on" : "off")
             << "\nthreads:         " << GetNumThreads()
             << "\nmath:            " << (GetMathMode() == MathMode::kFast ? "fast" : "strict")
@@ -75,8 +77,13 @@ CLI::App* AddModelCommand(CLI::App& app, const char* name, const char* descripti
         ->add_option("-s,--shape", options.shapes,
                      "[NAME=]1x3x224x224, for an input of invented values")
         ->allow_extra_args(false);
-  command->add_option("-t,--threads", options.threads, "The number of threads")
-      ->check(CLI::Range(1, 1024));
+  if (action == Bench) {
+    command->add_option("-t,--threads", options.thread_counts,
+                        "The number of threads, or several such as 1,2,4 or 2-64 for a table");
+  } else {
+    command->add_option("-t,--threads", options.threads, "The number of threads")
+        ->check(CLI::Range(1, 1024));
+  }
   command->add_flag("--strict", options.strict,
                     "Keep the textbook sums, without Winograd's algorithm");
   command->add_flag("--no-optimize", options.literal, "Run every node as it was given");
@@ -97,9 +104,10 @@ int Main(int argc, char** argv) {
   bench->add_option("--seconds", options.seconds, "How long to run")
       ->check(CLI::Range(0.0, 86400.0))
       ->capture_default_str();
-  CLI::Option* profile =
-      bench->add_flag("--profile", options.profile, "Print the time of each node");
-  bench->add_flag("--json", options.json, "Print the figures as JSON")->excludes(profile);
+  bench->add_flag("--predict", options.predict,
+                  "Predict the speed-up on each number of threads, without needing the cores");
+  bench->add_flag("--profile", options.profile, "Print the time of each node");
+  bench->add_flag("--json", options.json, "Print the figures as JSON");
   bench->add_option("--trace", options.trace, "Write a Chrome trace to this file");
   AddModelCommand(app, "inspect", "Show the optimised graph, with layouts and kernels", options,
                   Inspect)

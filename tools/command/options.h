@@ -19,6 +19,9 @@ struct Options {
 
   std::string output_folder;
   double seconds = 2;
+  // "1,2,4" or "2-64".
+  std::string thread_counts;
+  bool predict = false;
   bool profile = false;
   bool json = false;
   std::string trace;
@@ -26,11 +29,13 @@ struct Options {
 };
 
 // Loads the model, and applies the settings.
-CompiledGraph Compile(const Options& options);
+CompiledGraph Compile(const Options& options, const Threads& threads = {});
 // If `invents`, an input without a file gets normal numbers, or ones if it is not floating.
 std::vector<NDArray> GatherInputs(const std::vector<InputInfo>& infos, const Options& options,
                                   bool invents);
 
 void Bench(const Options& options);
+// `counts` rise from 1.
+void Predict(const Options& options, const std::vector<int>& counts);
 
 }  // namespace dnnl_ops::command

@@ -80,6 +80,10 @@ std::string SourceText(const Operand& operand) {
                       : text;
 }
 
+std::string OutputShapeText(const Step& step) {
+  return step.outputs.empty() ? "" : ShapeText(step.outputs[0].layout.shape());
+}
+
 }  // namespace
 
 std::string Printable(const std::string& text) {
@@ -102,6 +106,19 @@ std::string ShapeText(const TShape& shape) {
   for (const dim_t size : shape)
     text += (text.empty() ? "" : "x") + (size < 0 ? "?" : std::to_string(size));
   return text.empty() ? "scalar" : text;
+}
+
+std::string StepLine(const RunReport& report, size_t index) {
+  const Step& step = report.steps[index];
+  return Format("#%-4zu %-32s %-16s ", index, Printable(OperatorText(step)).c_str(),
+                OutputShapeText(step).c_str()) +
+         KernelsText(step) + "  '" + Printable(step.name) + "'";
+}
+
+std::string StepFields(const Step& step) {
+  return R"("name": ")" + Escaped(step.name) + R"(", "op": ")" + Escaped(OperatorText(step)) +
+         R"(", "shape": ")" + OutputShapeText(step) + R"(", "kernels": ")" + KernelsText(step) +
+         '"';
 }
 
 std::string AsText(const RunReport& report, const std::vector<std::string>& output_names) {
@@ -162,10 +179,7 @@ std::string AsProfile(const RunReport& report) {
   std::map<std::string, std::pair<double, int>> sums;
   size_t index = 0;
   for (const Step& step : report.steps) {
-    const std::string shape = step.outputs.empty() ? "" : ShapeText(step.outputs[0].layout.shape());
-    steps.emplace(step.seconds, Format("#%-4zu %-32s %-16s ", index++,
-                                       Printable(OperatorText(step)).c_str(), shape.c_str()) +
-                                    KernelsText(step) + "  '" + Printable(step.name) + "'");
+    steps.emplace(step.seconds, StepLine(report, index++));
     auto& [seconds, count] = sums[step.is_reorder ? "reorder" : step.op];
     seconds += step.seconds;
     ++count;

@@ -17,6 +17,11 @@ const char* MessageOf(const std::exception& error);
 // "1x3x224x224", with "?" for any size.
 std::string ShapeText(const TShape& shape);
 
+// A step's number, operator, output shape, kernels and name: as a table's row, and (but for the
+// number) as fields of a JSON object.
+std::string StepLine(const RunReport& report, size_t index);
+std::string StepFields(const RunReport::Step& step);
+
 std::string AsText(const RunReport& report, const std::vector<std::string>& output_names);
 std::string AsGraphviz(const RunReport& report, const std::vector<std::string>& output_names);
 // The steps by falling time, then the totals of each operator.
