@@ -12,11 +12,6 @@
 namespace dnnl_ops {
 namespace {
 
-bool StealsWork() {
-  const Threads* chosen = ChosenThreads();
-  return chosen == nullptr || chosen->steal_work;
-}
-
 // What is left of one worker's part. Its owner takes from the front and others from the back, so
 // when the workers keep pace, each touches the memory that it touched in the call before.
 class alignas(kCacheLineBytes) Part {

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cfenv>
 #include <exception>
-#include <memory>
 #include <utility>
 
 #if defined(__x86_64__)
@@ -12,9 +11,7 @@
 #endif
 
 #include "base/error.h"
-#include "base/lasting.h"
 #include "dnnl_ops/settings.h"
-#include "runtime/replaceable.h"
 #include "runtime/team.h"
 #include "runtime/thread_choice.h"
 #include "runtime/thread_limit.h"
@@ -28,14 +25,6 @@ constexpr int64_t kLeastCyclesPerWorker = 4000;
 // What SetNumThreads was given, or 0. It is kept here and not in OpenMP, where the count is per
 // thread and the host's to change.
 std::atomic<int> process_threads{0};
-
-Replaceable<ParallelForHook>& HostHook() {
-  return Lasting([] { return std::make_unique<Replaceable<ParallelForHook>>(); });
-}
-
-bool HasPool(const Threads* chosen) {
-  return (chosen != nullptr && chosen->pool) || HostHook().present();
-}
 
 int ThreadCount(const Threads* chosen, AffinityMask mask) {
   if (chosen != nullptr && chosen->count > 0) return chosen->count;
@@ -117,8 +106,6 @@ void SetNumThreads(int count) {
   process_threads = count;
 }
 
-void SetParallelFor(ParallelForHook hook) { HostHook().Set(std::move(hook)); }
-
 int WorkersFor(int64_t cycles) {
   if (cycles < 2 * kLeastCyclesPerWorker || inside_worker) return 1;
   const Threads* chosen = ChosenThreads();
@@ -143,10 +130,12 @@ void RunWorkersErased(int workers, void (*call)(const void* body, int worker), c
   const int threads = ThreadCount(chosen, AffinityMask::kRecent);
   if (chosen != nullptr && chosen->pool) {
     RunOnPool(chosen->pool, threads, workers, job);
-  } else if (const auto hook = HostHook().Get()) {
+  } else if (const auto hook = ProcessPool()) {
     RunOnPool(*hook, threads, workers, job);
   } else {
-    RunOnTeam(threads, workers, [&job](int worker) { job.Work(worker); });
+    RunOnTeam(threads, [&job, workers](int member, int size) {
+      for (int worker = member; worker < workers; worker += size) job.Work(worker);
+    });
   }
   if (job.failure) std::rethrow_exception(job.failure);
 }

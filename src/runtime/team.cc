@@ -20,6 +20,7 @@ namespace {
 struct Team {
   int wanted = 1;
   int size = 1;
+  int64_t regions = 0;
 };
 thread_local Team own_team;
 
@@ -110,20 +111,18 @@ bool CanUseTeam() {
   return use.allowed() && omp_in_parallel() == 0;
 }
 
-void RunOnTeam(int threads, int workers, FunctionRef<void(int)> work) {
+void RunOnTeam(int threads, FunctionRef<void(int member, int size)> work) {
+  ++own_team.regions;
   const RuntimeUse use;
   // GNU OpenMP ends the spare threads whenever a team is smaller than the last, and starts them
   // again for the next large one, so the size stays the same whatever the job.
   const int size = use.allowed() ? SafeTeamSize(threads) : 1;
   // Even a team of one takes memory, and OpenMP ends the process where there is none.
-  if (size == 1) {
-    for (int worker = 0; worker < workers; ++worker) work(worker);
-    return;
-  }
+  if (size == 1) return work(0, 1);
 #pragma omp parallel num_threads(size)
-  for (int worker = omp_get_thread_num(); worker < workers; worker += omp_get_num_threads()) {
-    work(worker);
-  }
+  work(omp_get_thread_num(), omp_get_num_threads());
 }
+
+int64_t RegionsOfThisThread() { return own_team.regions; }
 
 }  // namespace dnnl_ops

@@ -1,6 +1,8 @@
 // OpenMP's teams, and the cases in which its runtimes would end the process.
 #pragma once
 
+#include <cstdint>
+
 #include "base/function_ref.h"
 
 namespace dnnl_ops {
@@ -24,8 +26,11 @@ class RuntimeUse {
 // False inside an OpenMP region, and once the process is exiting.
 bool CanUseTeam();
 
-// Calls work(0) ... work(workers - 1) on a team of `threads`, or on as many as can be had.
-// `work` must not throw.
-void RunOnTeam(int threads, int workers, FunctionRef<void(int)> work);
+// Calls work(member, size) once on each member of a team of `threads`, or of as many as can be had.
+// The caller is member 0. `work` must not throw.
+void RunOnTeam(int threads, FunctionRef<void(int member, int size)> work);
+
+// How often this thread has called RunOnTeam.
+int64_t RegionsOfThisThread();
 
 }  // namespace dnnl_ops

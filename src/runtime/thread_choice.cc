@@ -3,11 +3,17 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/lasting.h"
+#include "runtime/replaceable.h"
 
 namespace dnnl_ops {
 namespace {
 
-thread_local const Threads* chosen = nullptr;
+thread_local const Threads* chosen_here = nullptr;
+
+Replaceable<ParallelForHook>& HostHook() {
+  return Lasting([] { return std::make_unique<Replaceable<ParallelForHook>>(); });
+}
 
 }  // namespace
 
@@ -17,14 +23,24 @@ void CheckThreads(const Threads& threads) {
           threads.count);
 }
 
-const Threads* ChosenThreads() { return chosen; }
+const Threads* ChosenThreads() { return chosen_here; }
+
+void SetParallelFor(ParallelForHook hook) { HostHook().Set(std::move(hook)); }
+
+std::shared_ptr<const ParallelForHook> ProcessPool() { return HostHook().Get(); }
+
+bool HasPool(const Threads* chosen) {
+  return (chosen != nullptr && chosen->pool) || HostHook().present();
+}
+
+bool StealsWork() { return chosen_here == nullptr || chosen_here->steal_work; }
 
 void ThreadsScope::Enter(const Threads* threads) {
   if (threads != nullptr) CheckThreads(*threads);
-  outer_ = std::exchange(chosen, threads);
+  outer_ = std::exchange(chosen_here, threads);
   entered_ = true;
 }
 
-void ThreadsScope::Leave() const { chosen = outer_; }
+void ThreadsScope::Leave() const { chosen_here = outer_; }
 
 }  // namespace dnnl_ops

@@ -2,6 +2,8 @@
 // with the calling thread, so that kernels need not pass it along.
 #pragma once
 
+#include <memory>
+
 #include "dnnl_ops/settings.h"
 
 namespace dnnl_ops {
@@ -13,6 +15,12 @@ void CheckThreads(const Threads& threads);
 
 // That of the innermost ThreadsScope on this thread, or null for the process's settings.
 const Threads* ChosenThreads();
+
+// What SetParallelFor was given, or null.
+std::shared_ptr<const ParallelForHook> ProcessPool();
+// Whether regions go to a pool, the call's or the process's, and not to OpenMP.
+bool HasPool(const Threads* chosen);
+bool StealsWork();
 
 class ThreadsScope {
  public:

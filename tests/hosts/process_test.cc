@@ -14,11 +14,14 @@
 #include <csignal>
 #include <cstddef>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
+#include <map>
 #include <optional>
 #include <thread>
 
 #include "dnnl_ops/gemm.h"
+#include "dnnl_ops/graph.h"
 #include "harness/harness.h"
 #include "harness/layers.h"
 #include "harness/process.h"
@@ -225,6 +228,46 @@ TEST(ThreadCount, FollowsTheAffinityMask) {
       SetParallelFor(nullptr);
     }
     EXPECT_EQ(GetNumThreads(), usual);
+  });
+}
+
+// How often each thread of the process has gone to sleep.
+std::map<std::string, int64_t> SleepsOfEachThread() {
+  std::map<std::string, int64_t> sleeps;
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::ifstream status(thread.path() / "status");
+    for (std::string word; status >> word;) {
+      if (word == "voluntary_ctxt_switches:") status >> sleeps[thread.path()];
+    }
+  }
+  return sleeps;
+}
+
+TEST(Team, AGraphsStepsWakeOnlyTheWorkersThatTheyNeed) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer has threads and locks of its own";
+  const Variable passive("OMP_WAIT_POLICY", "passive");
+  ExpectInNewProcess({}, "", [] {
+    constexpr int kSteps = 100;
+    constexpr int kThreads = 16;
+    const Layer layer("softmax", {}, {{16, 1024}});
+    int tasks = 0;
+    const auto pool = [&](int count, const auto& /*task*/) { tasks = count; };
+    Invoke(layer.attrs, {false, false, std::nullopt, {kThreads, pool}}, layer.inputs);
+    ASSERT_TRUE(tasks > 1 && tasks < kThreads) << tasks;
+
+    Graph graph;
+    Graph::Value value = graph.AddInput("x");
+    for (int step = 0; step < kSteps; ++step) value = graph.AddNode(layer.attrs, {value})[0];
+    graph.AddOutput("y", value);
+    const CompiledGraph model(graph, {false, std::nullopt, true, {kThreads}});
+    model.Run(layer.inputs);
+    const std::map<std::string, int64_t> before = SleepsOfEachThread();
+    model.Run(layer.inputs);
+    std::map<std::string, int64_t> after = SleepsOfEachThread();
+    int unwoken = 0;
+    for (const auto& [thread, sleeps] : before)
+      unwoken += after.count(thread) > 0 && after[thread] - sleeps < kSteps / 4;
+    EXPECT_GE(unwoken, kThreads - tasks);
   });
 }
 

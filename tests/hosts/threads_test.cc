@@ -235,6 +235,37 @@ TEST_F(Threads, AGraphFoldsAndRunsOnItsOwn) {
   for (const NDArray& output : outputs) EXPECT_EQ(BitMismatch(ValuesOf(output), expected), "");
 }
 
+TEST_F(Threads, AGraphThatHoldsItsTeamGivesTheSameBitsAndSurvivesAnError) {
+  Graph graph;
+  Arrays inputs;
+  // Regions with few tasks follow those with many, and the other way round.
+  for (const dim_t rows : {256, 8, 64, 16, 128, 32}) {
+    const std::string name = std::to_string(rows);
+    inputs.push_back(Layer("sigmoid", {}, {{rows, 1024}}).inputs[0]);
+    graph.AddOutput(name, graph.AddNode(MakeAttrs("sigmoid", {}), {graph.AddInput(name)})[0]);
+  }
+  const NodeAttrs take = MakeAttrs("take", {{"mode", "raise"}});
+  graph.AddOutput("taken", graph.AddNode(take, {graph.AddInput("a"), graph.AddInput("i")})[0]);
+  inputs.insert(inputs.end(), {ToArray({{2}, {5, 7}}), ToArray({{1}, 1.0})});
+  Arrays bad_inputs = inputs;
+  bad_inputs.back() = ToArray({{1}, 9.0});
+
+  const Arrays expected = CompiledGraph(graph, {false, std::nullopt, true, {1}}).Run(inputs);
+  const CompiledGraph model(graph, {false, std::nullopt, true, {5}});
+  RunOnThreads(2, [&](int thread) {
+    // The second caller may get a smaller team than it asks for.
+    if (thread == 1) omp_set_dynamic(1);
+    for (int run = 0; run < 6; ++run) {
+      if (run == 3) {
+        EXPECT_ERROR(model.Run(bad_inputs), "take");
+      }
+      const Arrays outputs = model.Run(inputs);
+      for (size_t i = 0; i < outputs.size(); ++i)
+        EXPECT_EQ(BitMismatch(ValuesOf(outputs[i]), ValuesOf(expected[i])), "") << i;
+    }
+  });
+}
+
 TEST_F(Threads, ACountOutOfRangeIsRefused) {
   const Layer layer("sigmoid", {}, {{2}});
   for (const int count : {-1, 1025}) {

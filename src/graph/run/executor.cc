@@ -73,7 +73,7 @@ std::vector<NDArray> Executor::Run(const std::vector<NDArray>& inputs, char* are
     ArrayBridge::Find(*array)->storage().Repoint(start + place->offset_bytes);
   }
   for (const auto& [array, place] : lent_) *array = inputs[plan_.buffers[place->buffer].position];
-  RunSteps(arena, report);
+  team_.Run([&] { RunSteps(arena, report); });
   for (const auto& [array, place] : lent_) *array = NDArray();
   return outputs;
 }

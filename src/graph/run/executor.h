@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/plan/plan.h"
+#include "runtime/held_team.h"
 
 namespace dnnl_ops::graph {
 
@@ -35,6 +36,7 @@ class Executor {
   std::vector<Binding> wrapped_;
   // Arguments that are the caller's own arrays, whose packs and versions matter.
   std::vector<Binding> lent_;
+  TeamHolder team_;
   bool has_run_ = false;
 };
 
