@@ -43,6 +43,8 @@ struct OperatorInfo {
   std::vector<std::string> aliases;
   std::string description;
   std::vector<AttributeInfo> attributes;
+  /// Whether it computes another operator's gradients.
+  bool is_backward = false;
 };
 
 /// The main names of all operators, backward ones included, sorted.
@@ -53,6 +55,60 @@ DNNL_OPS_API std::vector<std::string> ListInputs(const NodeAttrs& attrs);
 DNNL_OPS_API std::vector<std::string> ListOutputs(const NodeAttrs& attrs);
 /// The inputs after so many may be left out, all together.
 DNNL_OPS_API size_t CountRequiredInputs(const NodeAttrs& attrs);
+
+/// The layouts in which an operator copies nothing. Any layout gives right results.
+enum class LayoutRule {
+  /// Every array is plain.
+  kPlain,
+  /// Weights are plain, and the other arrays of the highest rank channels-last.
+  kChannelsLast,
+  /// The arrays of the highest rank are all plain or all channels-last.
+  kInherit,
+  /// Inputs are read through their strides, and outputs are plain.
+  kStridedInputs,
+  /// The same, and the first output may have its leading axes in any order.
+  kStrided,
+};
+
+/// How an operator's outputs can be its first input's memory under other strides.
+enum class ViewKind { kNone, kReshape, kPermute, kBroadcast, kSlice };
+
+/// The part that an input or output plays. The gradient of a weight or a parameter has its role.
+enum class PortRole {
+  kData,
+  /// Filters, or a learned matrix or table.
+  kWeight,
+  /// Any other learned array: a bias, a scale or a slope.
+  kParameter,
+  /// An array that training may update in place.
+  kRunningStatistic,
+  /// What a fused layer adds to its product.
+  kSum,
+  /// An output that exists for the backward operator.
+  kHidden,
+};
+
+/// What an engine that schedules operators must know of one, given its attributes.
+struct OperatorTraits {
+  LayoutRule layout = LayoutRule::kPlain;
+  ViewKind view = ViewKind::kNone;
+  /// Whether the results follow from the inputs' shapes and types alone.
+  bool reads_only_shapes = false;
+  /// Whether it draws random numbers with OpContext::is_train, and without.
+  bool is_random_in_training = false;
+  bool is_random_in_inference = false;
+  /// In the order of ListInputs and ListOutputs.
+  std::vector<PortRole> input_roles;
+  std::vector<PortRole> output_roles;
+  /// The inputs that it changes in training.
+  std::vector<size_t> modified_inputs;
+  /// The inputs whose memory the first output can take without a copy, if the two are alike.
+  std::vector<size_t> overwritable_inputs;
+  /// The operator that computes this layer together with a sum and an activation, or "".
+  std::string fused_form;
+};
+
+DNNL_OPS_API OperatorTraits DescribeTraits(const NodeAttrs& attrs);
 
 /// Restarts the random numbers that rrelu and RNN's dropout draw in training.
 DNNL_OPS_API void SetRandomSeed(uint64_t seed);

@@ -5,12 +5,12 @@
 namespace dnnl_ops::affine {
 
 Signature ForwardSignature(bool no_bias) {
-  return {{"data weight bias", no_bias ? 2 : 3}, {"output", 1}};
+  return {{"data weight:w bias:p", no_bias ? 2 : 3}, {"output", 1}};
 }
 
 Signature BackwardSignature(bool no_bias, bool takes_bias) {
-  return {{"out_grad data weight bias", takes_bias && !no_bias ? 4 : 3},
-          {"data_grad weight_grad bias_grad", no_bias ? 2 : 3}};
+  return {{"out_grad data weight:w bias:p", takes_bias && !no_bias ? 4 : 3},
+          {"data_grad weight_grad:w bias_grad:p", no_bias ? 2 : 3}};
 }
 
 namespace {

@@ -7,6 +7,9 @@
 #include <string_view>
 #include <utility>
 
+#include <charconv>
+#include <iterator>
+#include <variant>
 #include "base/error.h"
 #include "base/text.h"
 
@@ -31,6 +34,16 @@ bool ParseNumber(std::string_view text, T& value) {
   return true;
 }
 
+template <typename T>
+std::string PrintNumber(T value) {
+  char text[32];
+  if constexpr (std::is_integral_v<T>) {
+    return {text, std::to_chars(text, std::end(text), value).ptr};
+  } else {
+    return {text, std::to_chars(text, std::end(text), value, std::chars_format::general).ptr};
+  }
+}
+
 // How each type of field is named, read and printed.
 template <typename T>
 struct Syntax {
@@ -40,7 +53,7 @@ struct Syntax {
   static bool Parse(std::string_view text, const Choices& /*choices*/, T& value) {
     return ParseNumber(text, value);
   }
-  static std::string Print(T value, const Choices& /*choices*/) { return StrCat(value); }
+  static std::string Print(T value, const Choices& /*choices*/) { return PrintNumber(value); }
 };
 
 template <>
@@ -64,7 +77,7 @@ struct Syntax<int> {
     for (const Choice& choice : choices) {
       if (choice.value == value) return choice.name;
     }
-    return StrCat(value);
+    return PrintNumber(value);
   }
 };
 
@@ -185,15 +198,27 @@ bool IsIgnored(std::string_view key) {
 
 }  // namespace
 
-Fields::Fields(const std::unordered_map<std::string, std::string>* dict)
+Fields::Fields(const AttributeTexts* dict)
     : dict_(dict), manager_(std::make_unique<dmlc::parameter::ParamManager>()) {}
+
+Fields::Fields(const std::any& given, AttributeTexts* texts) : given_(&given), texts_(texts) {}
 
 Fields::~Fields() = default;
 
 template <typename T>
 void Fields::Add(const char* key, T& field, const char* description, Choices choices,
                  bool required) {
-  manager_->AddEntry(key, new Entry<T>(key, field, description, std::move(choices), required));
+  if (given_ == nullptr) {
+    manager_->AddEntry(key, new Entry<T>(key, field, description, std::move(choices), required));
+    return;
+  }
+  // Texts are compared, since 0 and -0 are equal as numbers.
+  std::string usual = required ? "" : Syntax<T>::Print(field, choices);
+  writers_.emplace_back(
+      [this, key, &field, usual = std::move(usual), choices = std::move(choices)] {
+        std::string text = Syntax<T>::Print(field, choices);
+        if (text != usual) texts_->emplace(key, std::move(text));
+      });
 }
 
 template void Fields::Add(const char*, int&, const char*, Choices, bool);
@@ -222,7 +247,7 @@ Choices TypeChoices() {
   return choices;
 }
 
-void Fields::Fill() const {
+void Fields::Read() const {
   if (dict_ == nullptr) return;
   // First, because a misspelt key is the likeliest reason for a missing one.
   for (const auto& [key, text] : *dict_) {
@@ -244,9 +269,25 @@ std::vector<AttributeInfo> Fields::Describe() const {
 }
 
 std::any ParseNoAttributes(Fields& fields) {
-  fields.Fill();
+  std::monostate nothing;
+  fields.Fill(nothing);
   return {};
 }
+
+std::any DefaultAttributes(const Op& op) {
+  Fields fields(nullptr);
+  return op.parse(fields);
+}
+
+AttributeTexts TextsOf(const NodeAttrs& attrs) {
+  if (!attrs.dict.empty() || !attrs.parsed.has_value()) return attrs.dict;
+  AttributeTexts texts;
+  Fields fields(attrs.parsed, &texts);
+  attrs.op->parse(fields);
+  return texts;
+}
+
+std::string ExactText(double number) { return PrintNumber(number); }
 
 std::optional<int64_t> IntegerAttribute(const NodeAttrs& attrs, const char* key) {
   const auto entry = attrs.dict.find(key);

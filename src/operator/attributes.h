@@ -1,5 +1,5 @@
-// Attributes, from MXNet's strings to the fields of a struct. dmlc's parameter manager matches the
-// keys; it stays behind this class because its header is slow to compile.
+// Attributes, from MXNet's strings to the fields of a struct and back. dmlc's parameter manager
+// matches the keys; it stays behind this class because its header is slow to compile.
 #pragma once
 
 #include <any>
@@ -9,7 +9,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include <functional>
+#include <utility>
 #include "dnnl_ops/registry.h"
+#include "operator/op.h"
 
 namespace dmlc::parameter {
 class ParamManager;
@@ -25,10 +28,14 @@ struct Choice {
 // Every element type, by its name.
 std::vector<Choice> TypeChoices();
 
+using AttributeTexts = std::unordered_map<std::string, std::string>;
+
 class Fields {
  public:
   // Null only collects the declarations, for Describe.
-  explicit Fields(const std::unordered_map<std::string, std::string>* dict);
+  explicit Fields(const AttributeTexts* dict);
+  // The other way: spells out the struct that `given` holds.
+  Fields(const std::any& given, AttributeTexts* texts);
   ~Fields();
 
   // An optional field's default is the value that it holds now. attributes.cc lists the types that
@@ -44,8 +51,14 @@ class Fields {
     Add(key, field, description, std::move(choices), true);
   }
 
-  // Sets the declared fields from the dictionary.
-  void Fill() const;
+  // Ends the declarations. Sets `param`, the struct that Op::parse returns, from the dictionary or
+  // from the struct that is to be spelt out.
+  template <typename Param>
+  void Fill(Param& param) const {
+    if (given_ == nullptr) return Read();
+    param = std::any_cast<const Param&>(*given_);
+    for (const std::function<void()>& write : writers_) write();
+  }
   std::vector<AttributeInfo> Describe() const;
 
  private:
@@ -53,11 +66,26 @@ class Fields {
   void Add(const char* key, T& field, const char* description, std::vector<Choice> choices,
            bool required);
 
-  const std::unordered_map<std::string, std::string>* dict_;
+  void Read() const;
+
+  const AttributeTexts* dict_ = nullptr;
   std::unique_ptr<dmlc::parameter::ParamManager> manager_;
+  const std::any* given_ = nullptr;
+  AttributeTexts* texts_ = nullptr;
+  std::vector<std::function<void()>> writers_;
 };
 
 std::any ParseNoAttributes(Fields& fields);
+
+// The operator's struct with its defaults, which may differ from those of the struct's type.
+std::any DefaultAttributes(const Op& op);
+
+// The dictionary, if the attributes came as text. Otherwise the struct's required fields and those
+// that differ from their defaults, in text that reads back as the same values.
+AttributeTexts TextsOf(const NodeAttrs& attrs);
+
+// The shortest text that reads back as the same number.
+std::string ExactText(double number);
 
 // Nothing unless the dictionary has `key`, written as an integer that int64 holds.
 std::optional<int64_t> IntegerAttribute(const NodeAttrs& attrs, const char* key);

@@ -85,7 +85,7 @@ void CheckFusion(const FusionParam& param) {
 Signature FusedSignature(const FusionParam& param, bool no_bias) {
   CheckFusion(param);
   const int count = (no_bias ? 2 : 3) + (param.with_sum ? 1 : 0);
-  return {{no_bias ? "data weight sum" : "data weight bias sum", count}, {"output", 1}};
+  return {{no_bias ? "data weight:w sum:s" : "data weight:w bias:p sum:s", count}, {"output", 1}};
 }
 
 int SumInput(const FusionParam& param, const Node& node) {

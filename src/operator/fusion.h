@@ -18,13 +18,12 @@ void FusedTypes(const FusionParam& param, Node& node);
 int SumInput(const FusionParam& param, const Node& node);
 void FusedOnEmpty(Call& call, const FusionParam& param, int channel_axis);
 
-// Op::parse for a struct that extends Base.
-template <typename Param, typename Base, std::any (*kParseBase)(Fields&)>
+// Op::parse for a struct that extends that of Rules.
+template <typename Param, typename Rules>
 std::any ParseFused(Fields& fields) {
   Param param;
   DeclareFusion(fields, param);
-  static_cast<Base&>(param) = std::any_cast<Base>(kParseBase(fields));
-  return param;
+  return Rules::ParseInto(fields, param);
 }
 
 // Opens output 0 in `form`, and reads the bias and the sum.

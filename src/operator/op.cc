@@ -6,15 +6,49 @@
 
 namespace dnnl_ops {
 
-std::string Ports::Name(int index) const {
-  std::string_view rest = names;
-  for (; index > 0 && rest.find(' ') != std::string_view::npos; --index) {
-    rest.remove_prefix(rest.find(' ') + 1);
+namespace {
+
+struct Port {
+  // The name, with its mark.
+  std::string_view word;
+  // Its place in a series.
+  int number;
+};
+
+Port PortAt(std::string_view names, int index) {
+  for (; index > 0 && names.find(' ') != std::string_view::npos; --index) {
+    names.remove_prefix(names.find(' ') + 1);
   }
-  const std::string_view name = rest.substr(0, rest.find(' '));
-  const size_t mark = name.find('#');
-  if (mark == std::string_view::npos) return std::string(name);
-  return StrCat(name.substr(0, mark), index, name.substr(mark + 1));
+  return {names.substr(0, names.find(' ')), index};
+}
+
+}  // namespace
+
+PortRole Ports::Role(int index) const {
+  const std::string_view word = PortAt(names, index).word;
+  if (word.find(':') == std::string_view::npos) return PortRole::kData;
+  switch (word.back()) {
+    case 'w':
+      return PortRole::kWeight;
+    case 'p':
+      return PortRole::kParameter;
+    case 'r':
+      return PortRole::kRunningStatistic;
+    case 's':
+      return PortRole::kSum;
+    case 'h':
+      return PortRole::kHidden;
+    default:
+      Fail("the port ", word, " has an unknown mark");
+  }
+}
+
+std::string Ports::Name(int index) const {
+  const auto [word, number] = PortAt(names, index);
+  const std::string_view name = word.substr(0, word.find(':'));
+  const size_t series = name.find('#');
+  if (series == std::string_view::npos) return std::string(name);
+  return StrCat(name.substr(0, series), number, name.substr(series + 1));
 }
 
 void FailForeignAttributes(const NodeAttrs& attrs) {
@@ -29,6 +63,17 @@ int CheckedArgumentCount(int num_args) {
   Require(num_args >= 1 && num_args <= kMaxArguments, "num_args must be 1 to ", kMaxArguments,
           ", not ", num_args);
   return num_args;
+}
+
+std::vector<size_t> OverwritableInputs(const NodeAttrs& attrs) {
+  const Overwrites overwrites = attrs.op->traits.overwrites;
+  std::vector<size_t> inputs;
+  if (overwrites == Overwrites::kNothing) return inputs;
+  const Ports ports = attrs.op->signature(attrs).inputs;
+  for (int i = 0; i < ports.count; ++i) {
+    if (overwrites == Overwrites::kAnyInput || ports.Role(i) == PortRole::kSum) inputs.push_back(i);
+  }
+  return inputs;
 }
 
 std::string Title(const Op& op, const NodeAttrs& attrs) {

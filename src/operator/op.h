@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dnnl_ops/op_types.h"
+#include "operator/traits.h"
 
 namespace dnnl_ops {
 
@@ -17,13 +18,16 @@ class Node;
 struct Ports {
   static constexpr int kAnyCount = -1;
 
-  // Separated by spaces. A last name that ends in '#' stands for a numbered series.
+  // Separated by spaces. A last name with a '#' stands for a numbered series. A port that is not
+  // PortRole::kData has a mark after its name: ":w" for a weight, ":p" for a parameter, ":r" for a
+  // running statistic, ":s" for a sum and ":h" for a hidden output.
   const char* names;
   int count;
   // A second count that is accepted, with the last arrays left out.
   int short_count = count;
 
   std::string Name(int index) const;
+  PortRole Role(int index) const;
 };
 
 struct Signature {
@@ -38,6 +42,7 @@ struct Op {
   // Separated by spaces.
   const char* aliases;
   const char* description;
+  Traits traits;
   // Declares the attributes, fills them and returns the struct for NodeAttrs::parsed.
   std::any (*parse)(Fields& fields);
   // Also checks the attributes' ranges, since a caller may have filled the struct itself.
@@ -72,6 +77,9 @@ const Param& ParamOf(const NodeAttrs& attrs) {
 Signature UnarySignature(const NodeAttrs& attrs);
 // Checks `num_args` and returns it.
 int CheckedArgumentCount(int num_args);
+
+// The inputs over which the kernel can write its first output without a copy.
+std::vector<size_t> OverwritableInputs(const NodeAttrs& attrs);
 
 // The operator's name, and the caller's name for this use of it.
 std::string Title(const Op& op, const NodeAttrs& attrs);

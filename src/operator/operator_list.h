@@ -1,4 +1,4 @@
-// Every file under ops/ that defines operators. Name stands for its `OpList NameOperators()`.
+// Every file that defines operators. Name stands for its `OpList NameOperators()`.
 #pragma once
 
 #include "operator/op.h"

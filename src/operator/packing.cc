@@ -42,11 +42,11 @@ TShape CommonData(const NodeAttrs& attrs, const TShape& weight) {
 // A call on zeros leaves just the pack that later calls will ask for, whichever kernel takes them.
 NDArray PackWeights(const NodeAttrs& attrs, const NDArray& weight, const TShape& data_shape) {
   const size_t input_count = ListInputs(attrs).size();
-  const std::string name = attrs.op->name;
-  Require(name == "Convolution" || name == "Deconvolution" || name == "FullyConnected",
+  const LayerForms* forms = attrs.op->traits.layer;
+  Require(forms != nullptr && forms->plain == attrs.op,
           "PackWeights takes the attributes of Convolution, Deconvolution or FullyConnected, not "
           "those of ",
-          name);
+          attrs.op->name);
   Require(!weight.is_none(), "PackWeights: weight holds no array (is_none() is true)");
   std::vector<TShape> shapes{data_shape.ndim() < 0 ? CommonData(attrs, weight.shape()) : data_shape,
                              weight.shape()};

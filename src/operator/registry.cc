@@ -78,6 +78,13 @@ std::vector<std::string> NamesOf(const Ports& ports) {
   return names;
 }
 
+std::vector<PortRole> RolesOf(const Ports& ports) {
+  std::vector<PortRole> roles;
+  roles.reserve(ports.count);
+  for (int i = 0; i < ports.count; ++i) roles.push_back(ports.Role(i));
+  return roles;
+}
+
 }  // namespace
 
 bool HasOperator(const std::string& name) { return OperatorsByName().count(name) > 0; }
@@ -89,8 +96,7 @@ const Op& FindOperator(const std::string& name) {
   const std::string start = LettersOf(name).substr(0, 4);
   std::string similar;
   for (const auto& [other, op] : table) {
-    if (!start.empty() && other.rfind("_backward", 0) != 0 &&
-        LettersOf(other).rfind(start, 0) == 0) {
+    if (!start.empty() && !op->traits.is_backward && LettersOf(other).rfind(start, 0) == 0) {
       similar += other + ", ";
     }
   }
@@ -195,7 +201,27 @@ OperatorInfo DescribeOperator(const std::string& op_name) {
   const Op& op = FindOperator(op_name);
   Fields fields(nullptr);
   op.parse(fields);
-  return {op.name, AliasesOf(op), op.description, fields.Describe()};
+  return {op.name, AliasesOf(op), op.description, fields.Describe(), op.traits.is_backward};
+}
+
+OperatorTraits DescribeTraits(const NodeAttrs& attrs) {
+  return InOperator(attrs, [&](const Op& op) {
+    const Signature signature = op.signature(attrs);
+    OperatorTraits described;
+    described.layout = op.traits.layout(attrs);
+    described.view = op.traits.view_kind;
+    described.reads_only_shapes = op.traits.reads_only_shapes;
+    described.is_random_in_training = op.traits.draws_random_numbers(attrs, true);
+    described.is_random_in_inference = op.traits.draws_random_numbers(attrs, false);
+    described.input_roles = RolesOf(signature.inputs);
+    described.output_roles = RolesOf(signature.outputs);
+    for (size_t input = 0; input < 32; ++input) {
+      if ((signature.modified_inputs >> input & 1) != 0) described.modified_inputs.push_back(input);
+    }
+    described.overwritable_inputs = OverwritableInputs(attrs);
+    if (op.traits.layer != nullptr) described.fused_form = op.traits.layer->fused->name;
+    return described;
+  });
 }
 
 std::vector<std::string> ListInputs(const NodeAttrs& attrs) {

@@ -1,4 +1,6 @@
 // Reading ONNX models. `make test-python` runs ONNX's own cases for the meaning of each operator.
+#include <cmath>
+
 #include "dnnl_ops/io.h"
 #include "harness/throws.h"
 #include "networks/builder.h"
@@ -127,6 +129,22 @@ TEST(Onnx, TakesAVeryLongChain) {
   std::string graph = Floats("0", {{1}, 1.0});
   for (int i = 0; i < kLength; ++i) graph += Node("Neg", {Text(i)}, {Text(i + 1)});
   EXPECT_EQ(RunModel(graph + Output(Text(kLength))), Values{1});
+}
+
+// Constants are shared by recipes, in which these attributes differ only in their last bit or sign.
+TEST(Onnx, FoldedConstantsTellAttributesApart) {
+  const float slopes[] = {0.1f, std::nextafter(0.1f, 1.0f), 0.0f, -0.0f};
+  std::string graph = Floats("w", {{1}, -1.0});
+  for (size_t i = 0; i < std::size(slopes); ++i) {
+    const std::string name = "y" + std::to_string(i);
+    graph += Node("LeakyRelu", {"w"}, {name}, Float("alpha", slopes[i])) + Output(name);
+  }
+  const Arrays results = CompiledGraph(ParseOnnx(Model(graph))).Run({});
+  for (size_t i = 0; i < std::size(slopes); ++i) {
+    const double result = ValuesOf(results[i])[0];
+    EXPECT_EQ(result, -slopes[i]);
+    EXPECT_EQ(std::signbit(result), !std::signbit(slopes[i]));
+  }
 }
 
 }  // namespace

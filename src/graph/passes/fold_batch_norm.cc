@@ -5,6 +5,7 @@
 
 #include "base/axes.h"
 #include "base/element_type.h"
+#include "dnnl_ops/ops/elementwise.h"
 #include "dnnl_ops/ops/normalization.h"
 #include "graph/passes/layer.h"
 #include "graph/passes/match.h"
@@ -46,13 +47,16 @@ Value* FoldBatchNorm(Program& program, const Node& node) {
 
   const auto input = [&](size_t index) { return program.Cast(node.inputs[index], kFloat64); };
   const size_t mean = node.inputs.size() - 2;
-  Value* factors = program.Add("rsqrt", {program.Add("_plus_scalar", {input(mean + 1)},
-                                                     {{"scalar", ExactText(param.eps)}})});
+  BinaryParam plus_eps;
+  plus_eps.scalar = param.eps;
+  Value* factors =
+      program.Add(Ops().rsqrt, {program.Add(Ops().plus_scalar, {input(mean + 1)}, plus_eps)});
   if (!param.no_gamma && !param.fix_gamma)
-    factors = program.Add("broadcast_mul", {factors, input(1)});
+    factors = program.Add(Ops().broadcast_mul, {factors, input(1)});
   if (!CanScale(program, *layer, factors)) return nullptr;
-  Value* offsets = program.Add("negative", {program.Add("broadcast_mul", {input(mean), factors})});
-  if (!param.no_beta) offsets = program.Add("broadcast_add", {offsets, input(mean - 1)});
+  Value* offsets =
+      program.Add(Ops().negative, {program.Add(Ops().broadcast_mul, {input(mean), factors})});
+  if (!param.no_beta) offsets = program.Add(Ops().broadcast_add, {offsets, input(mean - 1)});
   layer->Scale(program, factors);
   layer->Shift(program, offsets);
   return layer->AddTo(program);
@@ -60,7 +64,7 @@ Value* FoldBatchNorm(Program& program, const Node& node) {
 
 Value* FoldArithmetic(Program& program, const Node& node) {
   const bool adds = IsAddition(node);
-  if (!adds && !(node.Is("broadcast_mul") && node.inputs[0]->dtype == node.inputs[1]->dtype))
+  if (!adds && !(node.Is(Ops().broadcast_mul) && node.inputs[0]->dtype == node.inputs[1]->dtype))
     return nullptr;
   for (const auto& [product, operand] : EitherOrder(node)) {
     std::optional<Layer> layer = Layer::Of(product);
@@ -77,7 +81,7 @@ Value* FoldArithmetic(Program& program, const Node& node) {
 
 void FoldBatchNorms(Program& program) {
   program.Rewrite([&](const Node& node) {
-    return node.Is("BatchNorm") ? FoldBatchNorm(program, node) : FoldArithmetic(program, node);
+    return node.Is(Ops().batch_norm) ? FoldBatchNorm(program, node) : FoldArithmetic(program, node);
   });
 }
 

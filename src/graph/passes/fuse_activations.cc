@@ -21,14 +21,14 @@ std::optional<Cubic> AsCubicOf(Program& program, Value* value, const Value* x, i
   if (const auto scalar = ScalarOf(program, value)) return Cubic{*scalar};
   const Node* node = value->producer;
   if (node == nullptr || depth == kMostDepth || value->dtype != x->dtype ||
-      !(IsAddition(*node) || node->IsAny({"broadcast_mul", "broadcast_div"})))
+      !(IsAddition(*node) || node->IsAny({Ops().broadcast_mul, Ops().broadcast_div})))
     return std::nullopt;
   const auto a = AsCubicOf(program, node->inputs[0], x, depth + 1);
   auto b = a ? AsCubicOf(program, node->inputs[1], x, depth + 1) : std::nullopt;
-  if (!b || (node->Is("broadcast_div") && *b != Cubic{(*b)[0]})) return std::nullopt;
+  if (!b || (node->Is(Ops().broadcast_div) && *b != Cubic{(*b)[0]})) return std::nullopt;
   if (IsAddition(*node))
     return Cubic{(*a)[0] + (*b)[0], (*a)[1] + (*b)[1], (*a)[2] + (*b)[2], (*a)[3] + (*b)[3]};
-  if (node->Is("broadcast_div")) b = Cubic{1 / (*b)[0]};
+  if (node->Is(Ops().broadcast_div)) b = Cubic{1 / (*b)[0]};
   std::array<double, 7> product{};
   for (size_t i = 0; i < 16; ++i) product[i / 4 + i % 4] += (*a)[i / 4] * (*b)[i % 4];
   if (product[4] != 0 || product[5] != 0 || product[6] != 0) return std::nullopt;
@@ -36,7 +36,7 @@ std::optional<Cubic> AsCubicOf(Program& program, Value* value, const Value* x, i
 }
 
 // Whether `gate` is 1 + function(the cubic of x).
-bool IsOnePlus(Program& program, const Value* gate, const char* function, const Value* x,
+bool IsOnePlus(Program& program, const Value* gate, const Op* function, const Value* x,
                const Cubic& wanted) {
   if (gate->producer == nullptr || !IsAddition(*gate->producer)) return false;
   const auto is_close = [&](double number, double exact) {
@@ -54,24 +54,27 @@ bool IsOnePlus(Program& program, const Value* gate, const char* function, const 
 Value* Fuse(Program& program, double scale, Value* x, const Value* gate) {
   if (scale == 0.5) {
     const double slope = std::sqrt(2 / M_PI);
-    if (IsOnePlus(program, gate, "erf", x, {0, M_SQRT1_2})) return program.Add("gelu", {x});
-    if (IsOnePlus(program, gate, "tanh", x, {0, slope, 0, 0.044715 * slope}))
-      return program.Add("gelu", {x}, {{"approximate", "tanh"}});
+    if (IsOnePlus(program, gate, Ops().erf, x, {0, M_SQRT1_2})) return program.Add(Ops().gelu, {x});
+    if (IsOnePlus(program, gate, Ops().tanh, x, {0, slope, 0, 0.044715 * slope})) {
+      UnaryParam by_tanh;
+      by_tanh.approximate = 1;
+      return program.Add(Ops().gelu, {x}, by_tanh);
+    }
   }
   if (scale != 1 || gate->producer == nullptr || gate->producer->inputs != Values{x})
     return nullptr;
-  Attributes function = ActivationOf(*gate->producer);
-  if (function["activation"] == "sigmoid") return program.Add("silu", {x});
-  const bool is_hard = function["activation"] == "hard_sigmoid" &&
+  const int function = ActivationOf(*gate->producer).activation;
+  if (function == fused_enum::kSigmoid) return program.Add(Ops().silu, {x});
+  const bool is_hard = function == fused_enum::kHardSigmoid &&
                        IsClose(gate->producer->param<UnaryParam>().alpha, 1.0 / 6, x->dtype);
-  return is_hard ? program.Add("hard_swish", {x}) : nullptr;
+  return is_hard ? program.Add(Ops().hard_swish, {x}) : nullptr;
 }
 
 }  // namespace
 
 void FuseActivations(Program& program) {
   program.Rewrite([&](const Node& node) -> Value* {
-    if (!node.IsAny({"broadcast_mul", "broadcast_div"})) return nullptr;
+    if (!node.IsAny({Ops().broadcast_mul, Ops().broadcast_div})) return nullptr;
     const auto [scale, factors] = ProductOf(program, node.outputs[0]);
     for (size_t i = 0; i < 2 && factors.size() == 2; ++i) {
       Value* fused = factors[i]->shape == node.outputs[0]->shape

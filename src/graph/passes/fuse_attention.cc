@@ -10,6 +10,7 @@
 #include "dnnl_ops/ops/softmax.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
+#include "operator/attention/fused_attention.h"
 
 namespace dnnl_ops::graph {
 namespace {
@@ -18,7 +19,7 @@ namespace {
 constexpr double kHidden = -1e30;
 
 bool IsProduct(const Node* node) {
-  return node != nullptr && node->IsAny({"matmul", "batch_dot"}) &&
+  return node != nullptr && node->IsAny({Ops().matmul, Ops().batch_dot}) &&
          !node->param<DotParam>().transpose_a;
 }
 
@@ -33,16 +34,16 @@ Value* SwapLastAxes(Program& program, Value* value) {
 // into zeros.
 const Node* SoftmaxOf(Program& program, const Value* weights) {
   const Node* node = SoleProducer(weights);
-  if (node != nullptr && node->IsAny({"where", "_npi_where"}) &&
+  if (node != nullptr && node->IsAny({Ops().where, Ops().numpy_where}) &&
       ScalarOf(program, node->inputs[1]) == 0.0) {
-    const Node* test = ProducerOf(node->inputs[0], "isnan");
+    const Node* test = ProducerOf(node->inputs[0], Ops().isnan);
     const Value* raw = node->inputs[2];
     node =
         test != nullptr && test->inputs[0] == raw && raw->uses == 2 && raw->shape == weights->shape
             ? raw->producer
             : nullptr;
   }
-  if (node == nullptr || !node->Is("softmax") || node->inputs.size() != 1 ||
+  if (node == nullptr || !node->Is(Ops().softmax) || node->inputs.size() != 1 ||
       node->inputs[0]->dtype != weights->dtype)
     return nullptr;
   return CheckedAxis(node->param<SoftmaxParam>().axis, weights->shape) == weights->rank() - 1
@@ -65,7 +66,7 @@ std::optional<Scores> ScoresOf(Program& program, Value* value, int masks_left) {
   if (factors.size() == 1 && factors[0]->shape == value->shape &&
       IsProduct(SoleProducer(factors[0])))
     return Scores{factors[0]->producer, scale, {}};
-  const bool selects = node->IsAny({"where", "_npi_where"}) && node->inputs[0]->rank() > 1;
+  const bool selects = node->IsAny({Ops().where, Ops().numpy_where}) && node->inputs[0]->rank() > 1;
   if (masks_left == 0 || (!selects && !IsAddition(*node))) return std::nullopt;
   for (const size_t i : {node->inputs.size() - 2, node->inputs.size() - 1}) {
     Value* inner = node->inputs[i];
@@ -96,7 +97,7 @@ Value* Kept(Program& program, const Node& selection, size_t position, Value* kep
   Value* dropped = program.Numbers({}, {0}, kBool);
   Values inputs{condition, dropped, dropped};
   inputs[position] = kept_before != nullptr ? kept_before : program.Numbers({}, {1}, kBool);
-  return program.Add("_npi_where", inputs);
+  return program.Add(Ops().numpy_where, inputs);
 }
 
 Masks MasksOf(Program& program, const Scores& scores) {
@@ -110,7 +111,7 @@ Masks MasksOf(Program& program, const Scores& scores) {
     }
     inputs[position] =
         masks.addend != nullptr ? masks.addend : program.Numbers({}, {0}, inputs[position]->dtype);
-    masks.addend = program.Add(adds ? "broadcast_add" : "_npi_where", inputs);
+    masks.addend = program.Add(adds ? Ops().broadcast_add : Ops().numpy_where, inputs);
     if (!adds) masks.keep = Kept(program, *node, position, masks.keep);
   }
   return masks;
@@ -142,11 +143,12 @@ class ConstantMask {
   double fill() const { return fill_; }
   bool HidesNothing() const { return fill_ == 0; }
 
-  // The value of Attention's `causal` that hides the same keys, all by one fill, or else "".
-  std::string Corner() const {
-    if (!is_whole_ || !(fill_ <= kHidden)) return "";
-    if (IsTriangle(0)) return "top_left";
-    return keys_ > queries_ && IsTriangle(keys_ - queries_) ? "bottom_right" : "";
+  // The value of Attention's `causal` that hides the same keys, all by one fill, if there is one.
+  int Corner() const {
+    if (!is_whole_ || !(fill_ <= kHidden)) return attention_enum::kNotCausal;
+    if (IsTriangle(0)) return attention_enum::kTopLeft;
+    return keys_ > queries_ && IsTriangle(keys_ - queries_) ? attention_enum::kBottomRight
+                                                            : attention_enum::kNotCausal;
   }
 
  private:
@@ -170,23 +172,26 @@ class ConstantMask {
 };
 
 // The attributes of FusedAttention that do the work of the masks, if there are such.
-std::optional<Attributes> AsAttributes(Program& program, const Masks& masks, dim_t queries,
-                                       dim_t keys) {
-  if (masks.addend == nullptr) return Attributes();
+std::optional<FusedAttentionParam> AsAttributes(Program& program, const Masks& masks, dim_t queries,
+                                                dim_t keys) {
+  if (masks.addend == nullptr) return FusedAttentionParam();
   if (!ConstantMask::Suits(masks.addend)) return std::nullopt;
   const ConstantMask addend(program, masks.addend, queries, keys);
-  const std::string corner = addend.Corner();
-  if (corner.empty() && !addend.HidesNothing()) return std::nullopt;
+  const int corner = addend.Corner();
+  const bool is_causal = corner != attention_enum::kNotCausal;
+  if (!is_causal && !addend.HidesNothing()) return std::nullopt;
   bool adds = true;
   if (masks.keep != nullptr) {
     const ConstantMask keep(program, masks.keep, queries, keys);
     adds = keep.HidesNothing();
-    if (!adds && (corner.empty() || keep.Corner() != corner)) return std::nullopt;
+    if (!adds && (!is_causal || keep.Corner() != corner)) return std::nullopt;
   }
-  if (corner.empty()) return Attributes();
-  Attributes attributes = {{"causal", corner}, {"causal_adds", adds ? "True" : "False"}};
-  if (std::isfinite(addend.fill())) attributes["causal_fill"] = ExactText(addend.fill());
-  return attributes;
+  if (!is_causal) return FusedAttentionParam();
+  FusedAttentionParam causal;
+  causal.causal = corner;
+  causal.causal_adds = adds;
+  if (std::isfinite(addend.fill())) causal.causal_fill = addend.fill();
+  return causal;
 }
 
 Value* Unscaled(Program& program, Value* value, double* scale) {
@@ -221,40 +226,41 @@ Value* Fuse(Program& program, const Node& node) {
 
   const Masks masks = MasksOf(program, *scores);
   const int rank = shape.ndim();
-  const std::optional<Attributes> implied =
+  const std::optional<FusedAttentionParam> implied =
       AsAttributes(program, masks, shape[rank - 2], shape[rank - 1]);
-  Attributes attributes = implied.value_or(Attributes{{"use_mask", "True"}});
-  if (!implied) inputs.push_back(masks.addend);
-  if (!implied && masks.keep != nullptr) {
-    attributes["use_keep"] = "True";
-    inputs.push_back(masks.keep);
-  }
+  FusedAttentionParam fused = implied.value_or(FusedAttentionParam());
+  fused.use_mask = !implied;
+  fused.use_keep = !implied && masks.keep != nullptr;
+  if (fused.use_mask) inputs.push_back(masks.addend);
+  if (fused.use_keep) inputs.push_back(masks.keep);
   const bool is_guarded = softmax != node.inputs[0]->producer;
-  attributes["zero_rows"] = is_guarded ? "nan" : param.zero_masked_rows ? "hidden" : "none";
-  attributes["scale"] = ExactText(scale);
-  return program.Add("FusedAttention", inputs, attributes);
+  fused.zero_rows = is_guarded               ? kZeroNanRows
+                    : param.zero_masked_rows ? kZeroHiddenRows
+                                             : kNoZeroRows;
+  fused.scale = scale;
+  return program.Add(Ops().fused_attention, inputs, fused);
 }
 
 // For the operator Attention.
 Value* DropMask(Program& program, const Node& node) {
   if (node.inputs.size() < 4 || node.outputs[0]->size() == 0) return nullptr;
   const int rank = node.outputs[0]->rank();
-  const std::optional<Attributes> implied = AsAttributes(
+  const std::optional<FusedAttentionParam> implied = AsAttributes(
       program, {node.inputs[3]}, node.inputs[0]->shape[rank - 2], node.inputs[1]->shape[rank - 2]);
-  if (!implied ||
-      (!implied->empty() && node.param<AttentionParam>().causal != attention_enum::kNotCausal))
-    return nullptr;
-  Attributes attributes = *implied;
-  attributes["use_mask"] = "False";
-  attributes.insert(node.attrs.dict.begin(), node.attrs.dict.end());
+  if (!implied) return nullptr;
+  AttentionParam param = node.param<AttentionParam>();
+  param.use_mask = false;
+  if (implied->causal != attention_enum::kNotCausal) {
+    if (param.causal != attention_enum::kNotCausal) return nullptr;
+    param.causal = implied->causal;
+  }
   const Values inputs(node.inputs.begin(), node.inputs.end() - 1);
   // Attention's own causal stands for -inf. A finite number does not hide a score of NaN.
-  if (attributes.count("causal_fill") > 0) {
-    attributes["zero_rows"] = "hidden";
-    return program.Add("FusedAttention", inputs, attributes);
-  }
-  attributes.erase("causal_adds");
-  return program.Add("Attention", inputs, attributes);
+  if (!implied->causal_fill) return program.Add(Ops().attention, inputs, param);
+  FusedAttentionParam fused = *implied;
+  static_cast<AttentionParam&>(fused) = param;
+  fused.zero_rows = kZeroHiddenRows;
+  return program.Add(Ops().fused_attention, inputs, fused);
 }
 
 }  // namespace
@@ -262,8 +268,9 @@ Value* DropMask(Program& program, const Node& node) {
 void FuseAttention(Program& program) {
   program.Rewrite(
       [&](const Node& node) { return IsProduct(&node) ? Fuse(program, node) : nullptr; });
-  program.Rewrite(
-      [&](const Node& node) { return node.Is("Attention") ? DropMask(program, node) : nullptr; });
+  program.Rewrite([&](const Node& node) {
+    return node.Is(Ops().attention) ? DropMask(program, node) : nullptr;
+  });
 }
 
 }  // namespace dnnl_ops::graph

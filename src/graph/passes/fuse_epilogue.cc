@@ -21,9 +21,10 @@ Value* FuseSum(Program& program, const Node& node) {
 void FuseEpilogues(Program& program) {
   program.Rewrite([&](const Node& node) -> Value* {
     if (IsAddition(node)) return FuseSum(program, node);
-    const Attributes activation = ActivationOf(node);
-    std::optional<Layer> layer = activation.empty() ? std::nullopt : Layer::Of(node.inputs[0]);
-    if (!layer || !layer->activation.empty()) return nullptr;
+    const FusionParam activation = ActivationOf(node);
+    std::optional<Layer> layer =
+        activation.activation == fused_enum::kNone ? std::nullopt : Layer::Of(node.inputs[0]);
+    if (!layer || layer->Activates()) return nullptr;
     layer->activation = activation;
     return layer->AddTo(program);
   });

@@ -1,4 +1,5 @@
 // Finds down(activation(gate(x)) * up(x)), where all three are FullyConnected.
+#include "dnnl_ops/ops/attention.h"
 #include "graph/passes/layer.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
@@ -6,19 +7,29 @@
 namespace dnnl_ops::graph {
 namespace {
 
-// One that acts on the last axis alone, with nothing fused.
-bool IsProjection(const std::optional<Layer>& layer) {
-  return layer && layer->op == "FullyConnected" && layer->IsLinear() &&
-         layer->data->rank() == layer->output_shape.ndim() && layer->data->size() > 0;
+std::optional<int> GateActivationOf(const Node& node) {
+  switch (ActivationOf(node).activation) {
+    case fused_enum::kSiLU:
+      return gated_mlp_enum::kSiLU;
+    case fused_enum::kGELU:
+      return gated_mlp_enum::kGELU;
+    case fused_enum::kGELUTanh:
+      return gated_mlp_enum::kGELUTanh;
+    case fused_enum::kReLU:
+      return gated_mlp_enum::kReLU;
+    default:
+      return std::nullopt;
+  }
 }
 
 Value* Fuse(Program& program, const Layer& down) {
   const Node* product = SoleProducer(down.data);
-  if (product == nullptr || !product->Is("broadcast_mul")) return nullptr;
+  if (product == nullptr || !product->Is(Ops().broadcast_mul)) return nullptr;
   for (const auto& [gated, raised] : EitherOrder(*product)) {
     const Node* function = SoleProducer(gated);
-    const std::string kind = function != nullptr ? ActivationOf(*function)["activation"] : "";
-    if (kind != "silu" && kind != "gelu" && kind != "gelu_tanh" && kind != "relu") continue;
+    const std::optional<int> kind =
+        function != nullptr ? GateActivationOf(*function) : std::nullopt;
+    if (!kind) continue;
     const std::optional<Layer> gate = Layer::Of(function->inputs[0]);
     const std::optional<Layer> up = Layer::Of(raised);
     if (!IsProjection(gate) || !IsProjection(up) || gate->data != up->data ||
@@ -30,8 +41,7 @@ Value* Fuse(Program& program, const Layer& down) {
     }
     const bool no_bias = gate->bias == nullptr && up->bias == nullptr && down.bias == nullptr;
     if (no_bias || inputs.size() == 7)
-      return program.Add("GatedMLP", inputs,
-                         {{"act_type", kind}, {"no_bias", no_bias ? "True" : "False"}});
+      return program.Add(Ops().gated_mlp, inputs, GatedMLPParam{*kind, no_bias});
   }
   return nullptr;
 }

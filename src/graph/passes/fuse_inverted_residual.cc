@@ -2,6 +2,8 @@
 // they run a few rows at a time.
 #include <algorithm>
 
+#include <tuple>
+#include "dnnl_ops/ops/inverted_residual.h"
 #include "graph/passes/layer.h"
 #include "graph/passes/passes.h"
 #include "runtime/target.h"
@@ -10,8 +12,8 @@ namespace dnnl_ops::graph {
 namespace {
 
 bool IsPlainConvolution(const std::optional<Layer>& layer) {
-  return layer && layer->op == "Convolution" && layer->channel_axis == 1 &&
-         layer->bias != nullptr && layer->geometry->auto_pad == kNoAutoPad;
+  return layer && layer->As<ConvolutionParam>() != nullptr && layer->channel_axis == 1 &&
+         layer->bias != nullptr && layer->As<ConvolutionParam>()->auto_pad == kNoAutoPad;
 }
 
 bool IsPointwise(const std::optional<Layer>& layer) {
@@ -19,39 +21,44 @@ bool IsPointwise(const std::optional<Layer>& layer) {
     return std::count(tuple.begin(), tuple.end(), entry) == tuple.ndim();
   };
   if (!IsPlainConvolution(layer)) return false;
-  const ConvolutionParam& param = *layer->geometry;
+  const ConvolutionParam& param = *layer->As<ConvolutionParam>();
   return param.num_group == 1 && all_are(param.kernel, 1) && all_are(param.stride, 1) &&
          all_are(param.pad, 0) && all_are(param.pad_end, 0);
 }
 
+bool AreAlike(const FusionParam& a, const FusionParam& b) {
+  return std::tie(a.activation, a.activation_min, a.activation_max, a.activation_slope) ==
+         std::tie(b.activation, b.activation_min, b.activation_max, b.activation_slope);
+}
+
 Value* Fuse(Program& program, const Layer& project) {
   const std::optional<Layer> depthwise = Layer::Of(project.data);
-  if (!IsPlainConvolution(depthwise) || !project.activation.empty()) return nullptr;
+  if (!IsPlainConvolution(depthwise) || project.Activates()) return nullptr;
   const std::optional<Layer> expand = Layer::Of(depthwise->data);
+  const ConvolutionParam& window = *depthwise->As<ConvolutionParam>();
   const Value* expanded = depthwise->data;
   const dim_t channels = expanded->shape[1];
   if (!IsPointwise(expand) || expand->sum != nullptr || depthwise->sum != nullptr ||
-      expand->activation != depthwise->activation || depthwise->geometry->num_group != channels ||
-      depthwise->geometry->num_filter != channels || expand->data->size() == 0)
+      !AreAlike(expand->activation, depthwise->activation) || window.num_group != channels ||
+      window.num_filter != channels || expand->data->size() == 0)
     return nullptr;
   const size_t image_floats = (expanded->size() + project.data->size()) / expanded->shape[0];
   if (static_cast<int64_t>(image_floats * sizeof(float)) <= 2 * CurrentTuning().l2_bytes)
     return nullptr;
 
-  Attributes attributes = depthwise->activation;
-  for (const char* key : {"kernel", "stride", "dilate", "pad", "pad_end"}) {
-    if (const auto entry = depthwise->attributes.find(key); entry != depthwise->attributes.end())
-      attributes.insert(*entry);
-  }
-  attributes.insert({{"num_expanded", std::to_string(channels)},
-                     {"num_filter", std::to_string(project.output_shape[1])}});
+  FusedInvertedResidualParam block{depthwise->activation,
+                                   window.kernel,
+                                   window.stride,
+                                   window.dilate,
+                                   window.pad,
+                                   window.pad_end,
+                                   window.num_filter,
+                                   project.As<ConvolutionParam>()->num_filter};
   Values inputs{expand->data,    expand->weight, expand->bias, depthwise->weight,
                 depthwise->bias, project.weight, project.bias};
-  if (project.sum != nullptr) {
-    attributes["with_sum"] = "True";
-    inputs.push_back(project.sum);
-  }
-  return program.Add("FusedInvertedResidual", inputs, attributes);
+  block.with_sum = project.sum != nullptr;
+  if (block.with_sum) inputs.push_back(project.sum);
+  return program.Add(Ops().fused_inverted_residual, inputs, block);
 }
 
 }  // namespace

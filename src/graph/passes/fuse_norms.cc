@@ -13,7 +13,7 @@ namespace {
 
 // The one axis over which `value` is a mean that keeps it, or -1.
 int AxisOfMean(const Value* value) {
-  const Node* mean = ProducerOf(value, "mean");
+  const Node* mean = ProducerOf(value, Ops().mean);
   if (mean == nullptr || mean->inputs[0]->dtype != value->dtype) return -1;
   const auto& param = mean->param<ReduceParam>();
   if (!param.keepdims || param.exclude || !param.axis || param.axis->ndim() != 1 ||
@@ -24,7 +24,7 @@ int AxisOfMean(const Value* value) {
 
 // x if `value` is x - mean(x) along the axis, or null.
 Value* Uncentered(const Value* value, int axis) {
-  const Node* difference = ProducerOf(value, "broadcast_sub");
+  const Node* difference = ProducerOf(value, Ops().broadcast_sub);
   if (difference == nullptr || difference->param<BinaryParam>().alpha != 1) return nullptr;
   const Value* mean = difference->inputs[1];
   return AxisOfMean(mean) == axis && mean->producer->inputs[0] == difference->inputs[0]
@@ -40,70 +40,79 @@ Value* AsNorm(Program& program, Value* values, const Value* radicand) {
   for (const auto& [mean, small] : EitherOrder(*radicand->producer)) {
     const int axis = AxisOfMean(mean);
     const Node* square =
-        axis >= 0 ? ProducerOf(mean->producer->inputs[0], "broadcast_mul") : nullptr;
+        axis >= 0 ? ProducerOf(mean->producer->inputs[0], Ops().broadcast_mul) : nullptr;
     const double eps = ScalarOf(program, small).value_or(-1);
     if (square == nullptr || square->inputs[0] != square->inputs[1] || !(eps >= 0 && eps <= 1))
       continue;
-    Attributes attributes = {
-        {"axis", std::to_string(axis)}, {"eps", ExactText(eps)}, {"no_gamma", "True"}};
+    const auto unscaled = [&](auto param) {
+      param.axis = axis;
+      param.eps = eps;
+      param.no_gamma = true;
+      return param;
+    };
     // Exporters may subtract the mean twice, in two nodes.
     if (Value* x = Uncentered(values, axis);
         x != nullptr && x == Uncentered(square->inputs[0], axis)) {
-      attributes["no_beta"] = "True";
-      return program.Add("LayerNorm", {x}, attributes);
+      LayerNormParam param = unscaled(LayerNormParam());
+      param.no_beta = true;
+      return program.Add(Ops().layer_norm, {x}, param);
     }
-    if (square->inputs[0] == values) return program.Add("RMSNorm", {values}, attributes);
+    if (square->inputs[0] == values)
+      return program.Add(Ops().rms_norm, {values}, unscaled(RMSNormParam()));
   }
   return nullptr;
 }
 
 // What `factor` is one over the root of, or null.
 const Value* InverseRootOf(Program& program, const Value* factor) {
-  if (const Node* inverse = ProducerOf(factor, "rsqrt")) return inverse->inputs[0];
-  const Node* quotient = ProducerOf(factor, "broadcast_div");
+  if (const Node* inverse = ProducerOf(factor, Ops().rsqrt)) return inverse->inputs[0];
+  const Node* quotient = ProducerOf(factor, Ops().broadcast_div);
   if (quotient == nullptr || ScalarOf(program, quotient->inputs[0]) != 1.0)
-    quotient = ProducerOf(factor, "reciprocal");
-  const Node* root = quotient != nullptr ? ProducerOf(quotient->inputs.back(), "sqrt") : nullptr;
+    quotient = ProducerOf(factor, Ops().reciprocal);
+  const Node* root =
+      quotient != nullptr ? ProducerOf(quotient->inputs.back(), Ops().sqrt) : nullptr;
   return root != nullptr ? root->inputs[0] : nullptr;
 }
 
-// `flag` is no_gamma or no_beta. A scale cannot follow a shift.
-Value* WithParameter(Program& program, const Value* normed, Value* parameter,
-                     const std::string& flag) {
+// Gives a norm its scale or its shift. A scale cannot follow a shift.
+Value* WithParameter(Program& program, const Value* normed, Value* parameter, bool is_scale) {
   const Node* node = SoleProducer(normed);
-  if (node == nullptr || !node->IsAny({"LayerNorm", "RMSNorm"}) ||
+  if (node == nullptr || !node->IsAny({Ops().layer_norm, Ops().rms_norm}) ||
       parameter->dtype != normed->dtype)
     return nullptr;
-  const bool is_layer = node->Is("LayerNorm");
+  const bool is_layer = node->Is(Ops().layer_norm);
   const auto last_axis_of = [&](const auto& param) {
     const int axis = CheckedAxis(param.axis, normed->shape);
     return param.trailing_axes && axis + 1 < normed->rank() ? -1 : axis;
   };
   const int axis = is_layer ? last_axis_of(node->param<LayerNormParam>())
                             : last_axis_of(node->param<RMSNormParam>());
-  const bool has_room = flag == "no_gamma" ? node->inputs.size() == 1
-                                           : is_layer && node->param<LayerNormParam>().no_beta;
+  const bool has_room =
+      is_scale ? node->inputs.size() == 1 : is_layer && node->param<LayerNormParam>().no_beta;
   if (!has_room || axis < 0 || !LiesAlong(parameter, normed->shape, axis)) return nullptr;
-  Attributes attributes = node->attrs.dict;
-  attributes[flag] = "False";
+  std::any param = node->attrs.parsed;
+  if (auto* layer = std::any_cast<LayerNormParam>(&param)) {
+    (is_scale ? layer->no_gamma : layer->no_beta) = false;
+  } else {
+    std::any_cast<RMSNormParam&>(param).no_gamma = false;
+  }
   Values inputs = node->inputs;
   inputs.push_back(program.Reshape(parameter, {normed->shape[axis]}));
   program.NameNextNodes(node->attrs.name);
-  return program.Add(node->attrs.op->name, inputs, attributes);
+  return program.Add(node->attrs.op, inputs, param);
 }
 
 Value* Fuse(Program& program, const Node& node) {
-  if (node.Is("broadcast_div")) {
-    const Node* root = ProducerOf(node.inputs[1], "sqrt");
+  if (node.Is(Ops().broadcast_div)) {
+    const Node* root = ProducerOf(node.inputs[1], Ops().sqrt);
     return root != nullptr ? AsNorm(program, node.inputs[0], root->inputs[0]) : nullptr;
   }
-  const bool multiplies = node.Is("broadcast_mul");
+  const bool multiplies = node.Is(Ops().broadcast_mul);
   if (!multiplies && !IsAddition(node)) return nullptr;
   for (const auto& [values, other] : EitherOrder(node)) {
     const Value* radicand = multiplies ? InverseRootOf(program, other) : nullptr;
-    Value* fused = radicand != nullptr
-                       ? AsNorm(program, values, radicand)
-                       : WithParameter(program, values, other, multiplies ? "no_gamma" : "no_beta");
+    Value* fused = radicand != nullptr ? AsNorm(program, values, radicand)
+                                       : WithParameter(program, values, other, multiplies);
     // The 1 over the root may have more axes than the data, or a wider type.
     if (fused != nullptr && fused->dtype == node.outputs[0]->dtype)
       return program.Reshape(fused, node.outputs[0]->shape);

@@ -10,7 +10,7 @@
 #include "graph/passes/layer.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
-#include "graph/program/operator_kinds.h"
+#include "graph/program/views.h"
 
 namespace dnnl_ops::graph {
 namespace {
@@ -24,7 +24,7 @@ struct Quantization {
 // For either direction, between 8 bits and float32.
 std::optional<Quantization> QuantizationOf(Program& program, const Node* node) {
   if (node == nullptr) return std::nullopt;
-  const bool quantizes = node->Is("QuantizeLinear");
+  const bool quantizes = node->Is(Ops().quantize_linear);
   Value* integers = quantizes ? node->outputs[0] : node->inputs[0];
   const Value* reals = quantizes ? node->inputs[0] : node->outputs[0];
   if (TypeSize(integers->dtype) != 1 || reals->dtype != kFloat32 ||
@@ -53,7 +53,7 @@ bool IsModerate(Program& program, Value* value, double least = 0x1p-40) {
 std::optional<Quantization> QuantizedWeight(Program& program, const Value* weight) {
   const auto axes = weight->producer != nullptr ? PermutationOf(*weight->producer) : std::nullopt;
   if (axes) weight = weight->producer->inputs[0];
-  const Node* node = ProducerOf(weight, "DequantizeLinear");
+  const Node* node = ProducerOf(weight, Ops().dequantize_linear);
   std::optional<Quantization> form = QuantizationOf(program, node);
   if (!form || (!IsPerTensor(form) && CheckedAxis(node->param<DequantizeLinearParam>().axis,
                                                   weight->shape) != (axes ? (*axes)[0] : 0)))
@@ -63,8 +63,8 @@ std::optional<Quantization> QuantizedWeight(Program& program, const Value* weigh
 }
 
 Value* QuantizeLayer(Program& program, const Layer& layer) {
-  if (layer.op == "Deconvolution" || !layer.IsLinear()) return nullptr;
-  const auto data = QuantizationOf(program, ProducerOf(layer.data, "DequantizeLinear"));
+  if (layer.forms->quantized == nullptr || !layer.IsLinear()) return nullptr;
+  const auto data = QuantizationOf(program, ProducerOf(layer.data, Ops().dequantize_linear));
   const auto weight = IsPerTensor(data) ? QuantizedWeight(program, layer.weight) : std::nullopt;
   if (!weight) return nullptr;
   for (Value* scale : {data->scale, weight->scale}) {
@@ -74,15 +74,18 @@ Value* QuantizeLayer(Program& program, const Layer& layer) {
   if (layer.bias != nullptr)
     inputs.push_back(program.Reshape(layer.bias, {layer.weight->shape[0]}));
   inputs.insert(inputs.end(), {data->zero_point, weight->zero_point, data->scale, weight->scale});
-  Attributes attributes = layer.attributes;
-  attributes["out_type"] = "float32";
-  return program.Add("Quantized" + layer.op, inputs, attributes);
+  const QuantizedOutputParam output{kFloat32};
+  if (const auto* param = layer.As<ConvolutionParam>())
+    return program.Add(layer.forms->quantized, inputs, QuantizedConvolutionParam{*param, output});
+  return program.Add(layer.forms->quantized, inputs,
+                     QuantizedFullyConnectedParam{*layer.As<FullyConnectedParam>(), output});
 }
 
 // The 8-bit layer whose float32 output this is, if nothing else reads that.
 const Node* QuantizedLayerOf(const Value* reals) {
   const Node* layer = SoleProducer(reals);
-  return layer != nullptr && layer->IsAny({"QuantizedConvolution", "QuantizedFullyConnected"}) &&
+  return layer != nullptr &&
+                 layer->IsAny({Ops().quantized_convolution, Ops().quantized_fully_connected}) &&
                  reals->dtype == kFloat32
              ? layer
              : nullptr;
@@ -97,25 +100,31 @@ bool CanQuantizeOutput(Program& program, const Node& layer, Value* scale) {
   });
 }
 
-Value* ExtendLayer(Program& program, const Node* layer, const Attributes& changes,
-                   const Values& more_inputs) {
-  Attributes attributes = changes;
-  attributes.insert(layer->attrs.dict.begin(), layer->attrs.dict.end());
+// Adds the layer anew, after change(QuantizedOutputParam&).
+template <typename Change>
+Value* ExtendLayer(Program& program, const Node* layer, const Values& more_inputs,
+                   const Change& change) {
+  std::any param = layer->attrs.parsed;
+  if (auto* convolution = std::any_cast<QuantizedConvolutionParam>(&param)) {
+    change(*convolution);
+  } else {
+    change(std::any_cast<QuantizedFullyConnectedParam&>(param));
+  }
   Values inputs = layer->inputs;
   inputs.insert(inputs.end(), more_inputs.begin(), more_inputs.end());
   program.NameNextNodes(layer->attrs.name);
-  return program.Add(layer->attrs.op->name, inputs, attributes);
+  return program.Add(layer->attrs.op, inputs, param);
 }
 
 Value* CancelPair(Program& program, const Value* reals, const Quantization& after) {
   const Node* between = reals->producer;
   if (between == nullptr) return nullptr;
-  const bool pools = between->Is("Pooling") &&
+  const bool pools = between->Is(Ops().pooling) &&
                      between->param<PoolingParam>().pool_type == pool_enum::kMaxPooling &&
                      reals->index == 0;
   const bool moves = pools || KeepsPlainOrder(*between) || PermutationOf(*between);
-  const auto before =
-      QuantizationOf(program, ProducerOf(moves ? between->inputs[0] : reals, "DequantizeLinear"));
+  const auto before = QuantizationOf(
+      program, ProducerOf(moves ? between->inputs[0] : reals, Ops().dequantize_linear));
   if (!IsPerTensor(before) || before->integers->dtype != after.integers->dtype) return nullptr;
   const double scale = ScalarOf(program, after.scale).value_or(0);
   const auto zero_point = ScalarOf(program, after.zero_point);
@@ -129,14 +138,17 @@ Value* CancelPair(Program& program, const Value* reals, const Quantization& afte
 Value* Fuse(Program& program, const Node& node) {
   if (const std::optional<Layer> layer = Layer::Of(node)) return QuantizeLayer(program, *layer);
   const Node* before = node.inputs.empty() ? nullptr : QuantizedLayerOf(node.inputs[0]);
-  if (before != nullptr && ActivationOf(node)["activation"] == "relu")
-    return ExtendLayer(program, before, {{"with_relu", "True"}}, {});
-  const auto output = node.Is("QuantizeLinear") ? QuantizationOf(program, &node) : std::nullopt;
+  if (before != nullptr && ActivationOf(node).activation == fused_enum::kReLU)
+    return ExtendLayer(program, before, {},
+                       [](QuantizedOutputParam& param) { param.with_relu = true; });
+  const auto output =
+      node.Is(Ops().quantize_linear) ? QuantizationOf(program, &node) : std::nullopt;
   if (!IsPerTensor(output)) return nullptr;
   if (before == nullptr) return CancelPair(program, node.inputs[0], *output);
   if (!CanQuantizeOutput(program, *before, output->scale)) return nullptr;
-  return ExtendLayer(program, before, {{"out_type", TypeName(output->integers->dtype)}},
-                     {output->scale, output->zero_point});
+  return ExtendLayer(
+      program, before, {output->scale, output->zero_point},
+      [&](QuantizedOutputParam& param) { param.out_type = output->integers->dtype; });
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
 #include "graph/passes/layer.h"
 
 #include "base/element_type.h"
-#include "dnnl_ops/ops/fused.h"
-#include "dnnl_ops/registry.h"
+#include "dnnl_ops/ops/elementwise.h"
+#include "dnnl_ops/ops/reduction.h"
 #include "graph/passes/match.h"
+#include "operator/conv/convolution_rules.h"
 
 namespace dnnl_ops::graph {
 namespace {
@@ -14,19 +15,48 @@ Value* AsChannels(Program& program, Value* operand, dim_t channels, int dtype) {
                                   {static_cast<dim_t>(operand->size())});
   return vector->shape[0] == channels
              ? vector
-             : program.Add("broadcast_to", {vector}, {{"shape", std::to_string(channels)}});
+             : program.Add(Ops().broadcast_to, {vector}, BroadcastToParam{{channels}});
 }
 
 // The weight's shape as (groups, outer, channels of a group, inner).
 TShape PartsOfWeight(const Layer& layer) {
   const TShape& shape = layer.weight->shape;
   const dim_t channels = layer.output_shape[layer.channel_axis];
-  if (layer.op != "Deconvolution")
+  if (layer.As<DeconvolutionParam>() == nullptr)
     return {1, 1, channels, static_cast<dim_t>(shape.Size()) / channels};
   const int axis = layer.channel_axis == 1 ? 1 : shape.ndim() - 1;
   const dim_t groups = channels / shape[axis];
   return {groups, static_cast<dim_t>(shape.ProdShape(0, axis)) / groups, shape[axis],
           static_cast<dim_t>(shape.ProdShape(axis + 1, shape.ndim()))};
+}
+
+FusedConvolutionParam Fused(const ConvolutionParam& plain, const FusionParam& fusion) {
+  return {plain, fusion};
+}
+FusedDeconvolutionParam Fused(const DeconvolutionParam& plain, const FusionParam& fusion) {
+  return {plain, fusion};
+}
+FusedFullyConnectedParam Fused(const FullyConnectedParam& plain, const FusionParam& fusion) {
+  return {plain, fusion};
+}
+
+// Takes the node's struct, if that is Param or its fused form.
+template <typename Param>
+void TakeAttributes(const Node& node, Layer* layer) {
+  using FusedParam = decltype(Fused(Param(), FusionParam()));
+  if (const auto* plain = std::any_cast<Param>(&node.attrs.parsed)) layer->param = *plain;
+  if (const auto* fused = std::any_cast<FusedParam>(&node.attrs.parsed)) {
+    layer->param = static_cast<const Param&>(*fused);
+    layer->activation = static_cast<const FusionParam&>(*fused);
+  }
+}
+
+int ChannelAxisOf(const Layer& layer) {
+  if (const auto* param = layer.As<ConvolutionParam>())
+    return ConvolutionRules<ConvolutionParam>::ChannelAxis(*param);
+  if (const auto* param = layer.As<DeconvolutionParam>())
+    return ConvolutionRules<DeconvolutionParam>::ChannelAxis(*param);
+  return layer.output_shape.ndim() - 1;
 }
 
 }  // namespace
@@ -37,26 +67,21 @@ std::optional<Layer> Layer::Of(const Value* value) {
 }
 
 std::optional<Layer> Layer::Of(const Node& node) {
-  constexpr std::string_view kFused = "Fused";
-  std::string op = node.attrs.op->name;
-  if (op.rfind(kFused, 0) == 0) op.erase(0, kFused.size());
-  if (op != "Convolution" && op != "Deconvolution" && op != "FullyConnected") return std::nullopt;
-
-  Layer layer{op,      node.attrs.name,        {}, {}, node.inputs[0], node.inputs[1], nullptr,
-              nullptr, node.outputs[0]->shape, 1};
-  const std::vector<std::string> ports = ListInputs(node.attrs);
-  for (size_t i = 2; i < ports.size(); ++i)
-    (ports[i] == "bias" ? layer.bias : layer.sum) = node.inputs[i];
-  for (const auto& entry : node.attrs.dict) {
-    if (entry.first != "with_sum")
-      (entry.first.rfind("activation", 0) == 0 ? layer.activation : layer.attributes).insert(entry);
-  }
-  if (node.Is("Convolution")) layer.geometry = &node.param<ConvolutionParam>();
-  if (node.Is("FusedConvolution")) layer.geometry = &node.param<FusedConvolutionParam>();
-  const auto layout = layer.attributes.find("layout");
-  if (op == "FullyConnected" ||
-      (layout != layer.attributes.end() && layout->second.find("WC") != std::string::npos))
-    layer.channel_axis = node.outputs[0]->rank() - 1;
+  if (node.traits().layer == nullptr) return std::nullopt;
+  Layer layer{node.traits().layer,
+              node.attrs.name,
+              {},
+              {},
+              node.InputWith(PortRole::kData),
+              node.InputWith(PortRole::kWeight),
+              node.InputWith(PortRole::kParameter),
+              node.InputWith(PortRole::kSum),
+              node.outputs[0]->shape,
+              0};
+  TakeAttributes<ConvolutionParam>(node, &layer);
+  TakeAttributes<DeconvolutionParam>(node, &layer);
+  TakeAttributes<FullyConnectedParam>(node, &layer);
+  layer.channel_axis = ChannelAxisOf(layer);
   return layer;
 }
 
@@ -67,10 +92,13 @@ bool Layer::IsPerChannel(const Value* operand) const {
 
 Value* Layer::LargestWeights(Program& program) const {
   Value* parts = program.Reshape(weight, PartsOfWeight(*this));
-  const Attributes others = {{"axis", "(1,3)"}};
-  return program.Add("broadcast_maximum",
-                     {program.Add("max", {parts}, others),
-                      program.Add("negative", {program.Add("min", {parts}, others)})});
+  const auto reduced = [&](const Op* op) {
+    auto reduction = std::any_cast<ReduceParam>(DefaultAttributes(*op));
+    reduction.axis = TShape{1, 3};
+    return program.Add(op, {parts}, reduction);
+  };
+  return program.Add(Ops().broadcast_maximum,
+                     {reduced(Ops().max), program.Add(Ops().negative, {reduced(Ops().min)})});
 }
 
 void Layer::Scale(Program& program, Value* factors) {
@@ -78,12 +106,13 @@ void Layer::Scale(Program& program, Value* factors) {
   const dim_t channels = output_shape[channel_axis];
   factors = AsChannels(program, factors, channels, dtype);
   if (bias != nullptr)
-    bias = program.Add("broadcast_mul", {AsChannels(program, bias, channels, dtype), factors});
+    bias = program.Add(Ops().broadcast_mul, {AsChannels(program, bias, channels, dtype), factors});
 
   const TShape shape = weight->shape;
   const TShape parts = PartsOfWeight(*this);
   Value* wide = program.Reshape(program.Cast(weight, ComputeType(dtype)), parts);
-  wide = program.Add("broadcast_mul", {wide, program.Reshape(factors, {parts[0], 1, parts[2], 1})});
+  wide = program.Add(Ops().broadcast_mul,
+                     {wide, program.Reshape(factors, {parts[0], 1, parts[2], 1})});
   weight = program.Cast(program.Reshape(wide, shape), dtype);
 }
 
@@ -92,22 +121,30 @@ void Layer::Shift(Program& program, Value* offsets) {
   offsets = AsChannels(program, offsets, channels, weight->dtype);
   bias = bias == nullptr
              ? offsets
-             : program.Add("broadcast_add",
+             : program.Add(Ops().broadcast_add,
                            {AsChannels(program, bias, channels, weight->dtype), offsets});
 }
 
 Value* Layer::AddTo(Program& program) const {
-  Attributes all = attributes;
-  all.insert(activation.begin(), activation.end());
-  all["no_bias"] = bias == nullptr ? "True" : "False";
-  if (sum != nullptr) all["with_sum"] = "True";
   Values inputs{data, weight};
   for (Value* optional : {bias, sum}) {
     if (optional != nullptr) inputs.push_back(optional);
   }
-  NodeAttrs attrs = MakeAttrs(IsLinear() ? op : "Fused" + op, all);
+  FusionParam fusion = activation;
+  fusion.with_sum = sum != nullptr;
+  const auto attrs_for = [&](auto plain) {
+    plain.no_bias = bias == nullptr;
+    return IsLinear() ? TypedAttrs(forms->plain, plain)
+                      : TypedAttrs(forms->fused, Fused(plain, fusion));
+  };
+  NodeAttrs attrs = std::visit(attrs_for, param);
   attrs.name = name;
   return program.Add(attrs, inputs)[0];
+}
+
+bool IsProjection(const std::optional<Layer>& layer) {
+  return layer && layer->As<FullyConnectedParam>() != nullptr && layer->IsLinear() &&
+         layer->data->rank() == layer->output_shape.ndim() && layer->data->size() > 0;
 }
 
 }  // namespace dnnl_ops::graph

@@ -5,7 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "dnnl_ops/ops/convolution.h"
+#include <variant>
+#include "dnnl_ops/ops/fused.h"
 #include "graph/program/program.h"
 
 namespace dnnl_ops::graph {
@@ -16,7 +17,8 @@ struct Layer {
   static std::optional<Layer> Of(const Value* value);
 
   // Whether its output is still linear in the weight and the bias.
-  bool IsLinear() const { return sum == nullptr && activation.empty(); }
+  bool IsLinear() const { return sum == nullptr && !Activates(); }
+  bool Activates() const { return activation.activation != fused_enum::kNone; }
   // Whether `operand` is a constant that broadcasts to the output along all axes but the channels.
   bool IsPerChannel(const Value* operand) const;
   // For each channel, the largest magnitude among its weights.
@@ -26,13 +28,18 @@ struct Layer {
   void Shift(Program& program, Value* offsets);
   Value* AddTo(Program& program) const;
 
-  // Without "Fused".
-  std::string op;
+  // Null for a layer of another kind.
+  template <typename Param>
+  const Param* As() const {
+    return std::get_if<Param>(&param);
+  }
+
+  const LayerForms* forms;
   std::string name;
-  // Those of the plain operator.
-  Attributes attributes;
-  // The fused operator's, or empty.
-  Attributes activation;
+  // The plain operator's struct. AddTo sets its no_bias.
+  std::variant<ConvolutionParam, DeconvolutionParam, FullyConnectedParam> param;
+  // AddTo sets its with_sum.
+  FusionParam activation;
   Value* data;
   Value* weight;
   // These two may be null.
@@ -40,8 +47,9 @@ struct Layer {
   Value* sum;
   TShape output_shape;
   int channel_axis;
-  // Only for a Convolution.
-  const ConvolutionParam* geometry = nullptr;
 };
+
+// Whether it is a FullyConnected that acts on the last axis alone, with nothing fused.
+bool IsProjection(const std::optional<Layer>& layer);
 
 }  // namespace dnnl_ops::graph

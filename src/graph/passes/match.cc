@@ -10,7 +10,12 @@
 namespace dnnl_ops::graph {
 namespace {
 
-Attributes Named(const std::string& activation) { return {{"activation", activation}}; }
+FusionParam Fusing(int kind, std::optional<double> slope = std::nullopt) {
+  FusionParam fusion;
+  fusion.activation = kind;
+  fusion.activation_slope = slope;
+  return fusion;
+}
 
 void Multiply(Program& program, Value* value, int depth, Product* product) {
   constexpr int kMostDepth = 4;
@@ -24,12 +29,12 @@ void Multiply(Program& program, Value* value, int depth, Product* product) {
   const auto has_its_type = [&](const Value* input) { return input->dtype == value->dtype; };
   if (node != nullptr && IsFloat(value->dtype) &&
       std::all_of(node->inputs.begin(), node->inputs.end(), has_its_type)) {
-    if (node->Is("broadcast_mul")) {
+    if (node->Is(Ops().broadcast_mul)) {
       for (Value* input : node->inputs) Multiply(program, input, depth + 1, product);
       return;
     }
     if (const auto divisor =
-            node->Is("broadcast_div") ? ScalarOf(program, node->inputs[1]) : std::nullopt) {
+            node->Is(Ops().broadcast_div) ? ScalarOf(program, node->inputs[1]) : std::nullopt) {
       product->scale /= *divisor;
       return Multiply(program, node->inputs[0], depth + 1, product);
     }
@@ -48,9 +53,16 @@ Node* SoleProducer(const Value* value) {
   return uses == 1 ? node : nullptr;
 }
 
-Node* ProducerOf(const Value* value, std::string_view op) {
+Node* ProducerOf(const Value* value, const Op* op) {
   Node* node = value->producer;
   return node != nullptr && value->index == 0 && node->Is(op) ? node : nullptr;
+}
+
+Value* Unreshaped(Value* value) {
+  return value->producer != nullptr && KeepsPlainOrder(*value->producer) &&
+                 !value->producer->inputs[0]->is_modified
+             ? value->producer->inputs[0]
+             : value;
 }
 
 std::optional<double> ScalarOf(Program& program, Value* value) {
@@ -79,44 +91,43 @@ Product ProductOf(Program& program, Value* value) {
   return product;
 }
 
-Attributes ActivationOf(const Node& node) {
-  if (node.IsAny({"relu", "sigmoid", "tanh", "silu", "hard_swish"}))
-    return Named(node.attrs.op->name);
-  if (node.Is("gelu"))
-    return Named(node.param<UnaryParam>().approximate == 0 ? "gelu" : "gelu_tanh");
-  if (node.Is("clip")) {
+FusionParam ActivationOf(const Node& node) {
+  using namespace fused_enum;
+  if (node.Is(Ops().relu)) return Fusing(kReLU);
+  if (node.Is(Ops().sigmoid)) return Fusing(kSigmoid);
+  if (node.Is(Ops().tanh)) return Fusing(kTanh);
+  if (node.Is(Ops().silu)) return Fusing(kSiLU);
+  if (node.Is(Ops().hard_swish)) return Fusing(kHardSwish);
+  if (node.Is(Ops().gelu))
+    return Fusing(node.param<UnaryParam>().approximate == 0 ? kGELU : kGELUTanh);
+  if (node.Is(Ops().clip)) {
     const auto& param = node.param<UnaryParam>();
     if (!(param.a_min.value_or(-HUGE_VAL) <= param.a_max.value_or(HUGE_VAL))) return {};
-    const auto text = [](std::optional<double> bound) {
-      return bound ? ExactText(*bound) : "None";
-    };
-    return {{"activation", "clip"},
-            {"activation_min", text(param.a_min)},
-            {"activation_max", text(param.a_max)}};
+    FusionParam clip = Fusing(kClip);
+    clip.activation_min = param.a_min;
+    clip.activation_max = param.a_max;
+    return clip;
   }
-  if (node.Is("hard_sigmoid") && node.param<UnaryParam>().beta == 0.5) {
-    return {{"activation", "hard_sigmoid"},
-            {"activation_slope", ExactText(node.param<UnaryParam>().alpha)}};
-  }
-  if (node.Is("Activation")) {
+  if (node.Is(Ops().hard_sigmoid) && node.param<UnaryParam>().beta == 0.5)
+    return Fusing(kHardSigmoid, node.param<UnaryParam>().alpha);
+  if (node.Is(Ops().activation)) {
     const int type = node.param<ActivationParam>().act_type;
-    if (type == activation::kReLU) return Named("relu");
-    if (type == activation::kSigmoid) return Named("sigmoid");
-    if (type == activation::kTanh) return Named("tanh");
+    if (type == activation::kReLU) return Fusing(kReLU);
+    if (type == activation::kSigmoid) return Fusing(kSigmoid);
+    if (type == activation::kTanh) return Fusing(kTanh);
   }
-  if (node.Is("LeakyReLU")) {
+  if (node.Is(Ops().leaky_relu)) {
     const auto& param = node.param<LeakyReLUParam>();
-    if (param.act_type == leakyrelu::kGELU) return Named("gelu");
-    if (param.act_type == leakyrelu::kLeakyReLU)
-      return {{"activation", "leaky"}, {"activation_slope", ExactText(param.slope)}};
+    if (param.act_type == leakyrelu::kGELU) return Fusing(kGELU);
+    if (param.act_type == leakyrelu::kLeakyReLU) return Fusing(kLeaky, param.slope);
   }
   return {};
 }
 
 bool IsAddition(const Node& node) {
-  const bool adds = node.Is("broadcast_add")
+  const bool adds = node.Is(Ops().broadcast_add)
                         ? node.param<BinaryParam>().alpha == 1
-                        : node.IsAny({"elemwise_add", "add_n"}) && node.inputs.size() == 2;
+                        : node.IsAny({Ops().elemwise_add, Ops().add_n}) && node.inputs.size() == 2;
   return adds && node.inputs[0]->dtype == node.inputs[1]->dtype;
 }
 

@@ -5,7 +5,9 @@
 #include <optional>
 #include <utility>
 
+#include "dnnl_ops/ops/fused.h"
 #include "graph/program/program.h"
+#include "graph/program/views.h"
 
 namespace dnnl_ops::graph {
 
@@ -13,7 +15,10 @@ namespace dnnl_ops::graph {
 Node* SoleProducer(const Value* value);
 
 // The node of this operator whose first output it is, or null.
-Node* ProducerOf(const Value* value, std::string_view op);
+Node* ProducerOf(const Value* value, const Op* op);
+
+// What a reshape or a copy reads, or else the value itself.
+Value* Unreshaped(Value* value);
 
 // For a constant of one element.
 std::optional<double> ScalarOf(Program& program, Value* value);
@@ -29,8 +34,8 @@ struct Product {
 };
 Product ProductOf(Program& program, Value* value);
 
-// The fused layers' attributes for an activation, or none if they lack it.
-Attributes ActivationOf(const Node& node);
+// An activation in the fused layers' terms. It is fused_enum::kNone if they lack it.
+FusionParam ActivationOf(const Node& node);
 
 // For an addition of two arrays, of their own type and without a factor, whatever its spelling.
 bool IsAddition(const Node& node);

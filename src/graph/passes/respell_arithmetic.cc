@@ -11,23 +11,15 @@ namespace dnnl_ops::graph {
 namespace {
 
 struct ScalarForm {
-  const char* op;
-  const char* array_op;
+  const Op* op;
+  const Op* array_op;
   bool scalar_first;
 };
 
-constexpr ScalarForm kScalarForms[] = {{"_plus_scalar", "broadcast_add", false},
-                                       {"_minus_scalar", "broadcast_sub", false},
-                                       {"_rminus_scalar", "broadcast_sub", true},
-                                       {"_mul_scalar", "broadcast_mul", false},
-                                       {"_div_scalar", "broadcast_div", false},
-                                       {"_rdiv_scalar", "broadcast_div", true},
-                                       {"_npi_true_divide_scalar", "broadcast_div", false}};
-
 Value* SmallPower(Program& program, Value* x, std::optional<double> exponent) {
   if (exponent != 2.0 && exponent != 3.0) return nullptr;
-  Value* square = program.Add("broadcast_mul", {x, x});
-  return exponent == 2.0 ? square : program.Add("broadcast_mul", {square, x});
+  Value* square = program.Add(Ops().broadcast_mul, {x, x});
+  return exponent == 2.0 ? square : program.Add(Ops().broadcast_mul, {square, x});
 }
 
 Value* Respell(Program& program, const Node& node) {
@@ -36,14 +28,21 @@ Value* Respell(Program& program, const Node& node) {
   if (node.inputs.empty() || !std::all_of(node.inputs.begin(), node.inputs.end(), has_its_type))
     return nullptr;
   Value* x = node.inputs[0];
-  if (node.Is("square")) return SmallPower(program, x, 2);
-  if (node.Is("_npi_true_divide")) return program.Add("broadcast_div", node.inputs);
-  if (node.Is("broadcast_power") && x->shape == output->shape)
+  if (node.Is(Ops().square)) return SmallPower(program, x, 2);
+  if (node.Is(Ops().true_divide)) return program.Add(Ops().broadcast_div, node.inputs);
+  if (node.Is(Ops().broadcast_power) && x->shape == output->shape)
     return SmallPower(program, x, ScalarOf(program, node.inputs[1]));
-  if (node.Is("_power_scalar")) return SmallPower(program, x, node.param<BinaryParam>().scalar);
+  if (node.Is(Ops().power_scalar)) return SmallPower(program, x, node.param<BinaryParam>().scalar);
   // As an array of a narrow type, the scalar would be rounded.
   if (x->dtype != kFloat32 && x->dtype != kFloat64) return nullptr;
-  for (const ScalarForm& form : kScalarForms) {
+  const ScalarForm forms[] = {{Ops().plus_scalar, Ops().broadcast_add, false},
+                              {Ops().minus_scalar, Ops().broadcast_sub, false},
+                              {Ops().rminus_scalar, Ops().broadcast_sub, true},
+                              {Ops().mul_scalar, Ops().broadcast_mul, false},
+                              {Ops().div_scalar, Ops().broadcast_div, false},
+                              {Ops().rdiv_scalar, Ops().broadcast_div, true},
+                              {Ops().true_divide_scalar, Ops().broadcast_div, false}};
+  for (const ScalarForm& form : forms) {
     if (!node.Is(form.op) || node.param<BinaryParam>().alpha != 1) continue;
     Value* scalar = program.Numbers({}, {node.param<BinaryParam>().scalar}, x->dtype);
     return program.Add(form.array_op, form.scalar_first ? Values{scalar, x} : Values{x, scalar});

@@ -6,25 +6,19 @@
 #include "graph/passes/layer.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
-#include "graph/program/operator_kinds.h"
+#include "graph/program/views.h"
 
 namespace dnnl_ops::graph {
 namespace {
 
 bool DoesNothing(const Program& program, const Node& node) {
-  if (node.Is("Dropout")) return !DrawsRandomNumbers(node, program.options().is_train);
-  if (node.Is("Cast") && node.param<CastParam>().saturate && IsFloat8(node.outputs[0]->dtype))
+  if (node.Is(Ops().dropout))
+    return !node.traits().draws_random_numbers(node.attrs, program.options().is_train);
+  if (node.Is(Ops().cast) && node.param<CastParam>().saturate && IsFloat8(node.outputs[0]->dtype))
     return false;
-  if (!node.IsAny({"Cast", "broadcast_to", "slice_axis"})) return false;
+  if (!node.IsAny({Ops().cast, Ops().broadcast_to, Ops().slice_axis})) return false;
   return node.inputs[0]->shape == node.outputs[0]->shape &&
          node.inputs[0]->dtype == node.outputs[0]->dtype;
-}
-
-Value* Unreshaped(Value* value) {
-  return value->producer != nullptr && KeepsPlainOrder(*value->producer) &&
-                 !value->producer->inputs[0]->is_modified
-             ? value->producer->inputs[0]
-             : value;
 }
 
 // A reshape of the rows of a FullyConnected moves to its data, which lets the layer meet what
@@ -32,13 +26,13 @@ Value* Unreshaped(Value* value) {
 Value* SimplifyReshape(Program& program, Value* input, const TShape& shape) {
   std::optional<Layer> layer = shape == input->shape ? std::nullopt : Layer::Of(input);
   const int last = shape.ndim() - 1;
-  if (!layer || layer->op != "FullyConnected" || layer->sum != nullptr || last < 1 ||
+  if (!layer || layer->As<FullyConnectedParam>() == nullptr || layer->sum != nullptr || last < 1 ||
       shape[last] != layer->weight->shape[0])
     return program.Reshape(Unreshaped(input), shape);
   TShape rows = shape;
   rows[last] = layer->weight->shape[1];
   layer->data = program.Reshape(Unreshaped(layer->data), rows);
-  layer->attributes["flatten"] = "False";
+  std::get<FullyConnectedParam>(layer->param).flatten = false;
   return layer->AddTo(program);
 }
 
@@ -58,19 +52,21 @@ Value* AsFullyConnected(Program& program, const Node& node) {
   const auto& param = node.param<DotParam>();
   Value* weight = node.inputs[1];
   if (!weight->is_constant || weight->rank() != 2 || weight->size() == 0 ||
-      node.inputs[0]->rank() < 2 || param.transpose_a || !IsFloat(weight->dtype))
+      node.inputs[0]->rank() < 2 || param.transpose_a || !IsFloat(weight->dtype) ||
+      weight->shape[param.transpose_b ? 0 : 1] > INT32_MAX)
     return nullptr;
   if (!param.transpose_b) weight = program.Transpose(weight, {1, 0});
-  return program.Add("FullyConnected", {node.inputs[0], weight},
-                     {{"num_hidden", std::to_string(weight->shape[0])},
-                      {"no_bias", "True"},
-                      {"flatten", "False"}});
+  FullyConnectedParam layer;
+  layer.num_hidden = static_cast<int>(weight->shape[0]);
+  layer.no_bias = true;
+  layer.flatten = false;
+  return program.Add(Ops().fully_connected, {node.inputs[0], weight}, layer);
 }
 
 // The gradient of a mean scales a broadcast array. Scaled first, it stays a view, which takes no
 // memory and suits a reader in any layout.
 Value* ScaleBeforeBroadcast(Program& program, const Node& node) {
-  const Node* broadcast = ProducerOf(node.inputs[0], "broadcast_to");
+  const Node* broadcast = ProducerOf(node.inputs[0], Ops().broadcast_to);
   Value* factor = node.inputs[1];
   if (broadcast == nullptr || broadcast->inputs[0]->is_modified || factor->rank() != 0 ||
       broadcast->inputs[0]->rank() == 0)
@@ -89,8 +85,9 @@ void Simplify(Program& program) {
       return SimplifyReshape(program, node.inputs[0], node.outputs[0]->shape);
     if (const auto axes = PermutationOf(node))
       return SimplifyTranspose(program, node.inputs[0], *axes);
-    if (node.IsAny({"broadcast_mul", "broadcast_div"})) return ScaleBeforeBroadcast(program, node);
-    return node.Is("matmul") ? AsFullyConnected(program, node) : nullptr;
+    if (node.IsAny({Ops().broadcast_mul, Ops().broadcast_div}))
+      return ScaleBeforeBroadcast(program, node);
+    return node.Is(Ops().matmul) ? AsFullyConnected(program, node) : nullptr;
   });
 }
 

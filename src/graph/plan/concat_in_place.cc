@@ -30,7 +30,7 @@ void WriteConcatsInPlace(Plan& plan) {
   // Where each buffer has moved to.
   std::vector<std::optional<Place>> homes(plan.buffers.size());
   for (Step& step : std::exchange(plan.steps, {})) {
-    const bool is_concat = std::string_view(step.attrs.op->name) == "Concat" && step.outputs[0];
+    const bool is_concat = step.attrs.op == Ops().concat && step.outputs[0];
     const std::vector<Place> shares = is_concat ? SharesOf(step) : std::vector<Place>();
     std::vector<Step> copies;
     for (size_t i = 0; i < shares.size(); ++i) {

@@ -27,18 +27,6 @@ std::vector<Lifetime> LifetimesOf(Plan& plan) {
   return lifetimes;
 }
 
-// The inputs over which the step's kernel can write its first output without a copy.
-Range OverwritableInputs(const Step& step) {
-  const auto count = static_cast<int64_t>(step.inputs.size());
-  if (LayoutRuleOf(*step.attrs.op) == LayoutRule::kElementwise) return {0, count};
-  const Ports ports = step.attrs.op->signature(step.attrs).inputs;
-  // A block reads the rows round those that it writes, and its sum is most often its data.
-  const bool has_sum = count > 0 &&
-                       std::string_view(step.attrs.op->name) != "FusedInvertedResidual" &&
-                       ports.Name(static_cast<int>(count) - 1) == "sum";
-  return {has_sum ? count - 1 : count, count};
-}
-
 }  // namespace
 
 void OverwriteDyingInputs(Plan& plan) {
@@ -50,8 +38,7 @@ void OverwriteDyingInputs(Plan& plan) {
     for (Place& input : step.inputs) input.buffer = homes[input.buffer];
     const std::optional<Place>& output = step.outputs[0];
     if (!output || !plan.FillsBuffer(*output) || lifetimes[output->buffer].first != index) continue;
-    const Range candidates = OverwritableInputs(step);
-    for (int64_t i = candidates.begin; i < candidates.end; ++i) {
+    for (const size_t i : OverwritableInputs(step.attrs)) {
       const Place& input = step.inputs[i];
       const auto shares = [&](const Place& other) { return other.buffer == input.buffer; };
       if (plan.FillsBuffer(input) && lifetimes[input.buffer].last == index &&

@@ -1,6 +1,5 @@
 #include "graph/plan/plan.h"
 
-#include "dnnl_ops/registry.h"
 #include "graph/program/size_limit.h"
 
 namespace dnnl_ops::graph {
@@ -11,7 +10,7 @@ Place Plan::NewPlace(const Layout& layout, int dtype, const std::string& name) {
 }
 
 Step Plan::CopyStep(const Place& from, const Place& to) const {
-  Step step{MakeAttrs("_copy"), {from}, {to}};
+  Step step{TypedAttrs(Ops().copy, {}), {from}, {to}};
   step.attrs.name = buffers[to.buffer].name;
   return step;
 }

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "graph/program/program.h"
-#include "operator/layout_rule.h"
 
 namespace dnnl_ops::graph {
 

@@ -39,6 +39,8 @@ Plan PlanProgram(Program& program, const std::vector<NDArray>& inputs) {
   }
   GiveOutputsTheirOwnMemory(plan);
   PlanArena(plan, optimize);
+  // For reports.
+  for (Step& step : plan.steps) step.attrs.dict = TextsOf(step.attrs);
   return plan;
 }
 

@@ -6,8 +6,7 @@
 
 #include "base/axes.h"
 #include "graph/plan/plan.h"
-#include "graph/plan/views.h"
-#include "graph/program/operator_kinds.h"
+#include "graph/program/views.h"
 
 namespace dnnl_ops::graph {
 namespace {
@@ -33,15 +32,15 @@ bool Follows(const Layout& layout, Order order) {
   return true;
 }
 
-// Under NHWC and its kin, the channels are last in a plain array.
-Order OrderOfActivations(const Node& node) {
-  const auto layout = node.attrs.dict.find("layout");
-  const bool is_last =
-      layout != node.attrs.dict.end() && layout->second.find("WC") != std::string::npos;
-  return is_last ? Order::kPlain : Order::kChannelsLast;
+std::vector<Place> ViewsAt(const Node& node, const Place& input) {
+  std::vector<Place> places;
+  for (const StridedView& view : ViewsOf(node, {0, input.layout.shape(), input.layout.strides()})) {
+    const int64_t offset = view.offset * static_cast<int64_t>(TypeSize(input.dtype));
+    places.push_back({input.buffer, input.offset_bytes + offset,
+                      Layout::Strided(view.shape, view.strides), input.dtype});
+  }
+  return places;
 }
-
-bool IsWeight(const std::string& port) { return port.find("weight") != std::string::npos; }
 
 class Propagation {
  public:
@@ -102,12 +101,12 @@ class Propagation {
   }
 
   bool AddViews(const Node& node) {
-    if (node.inputs.empty()) return false;
+    if (node.traits().view == nullptr) return false;
     Value* input = node.inputs[0];
     if (IsArray(input) || input->is_modified || opaque_.count(input) > 0) return false;
-    std::vector<Place> views = ViewsOf(node, PlaceOf(input));
+    std::vector<Place> views = ViewsAt(node, PlaceOf(input));
     if (views.empty() && KeepsPlainOrder(node) && input->size() > 0)
-      views = ViewsOf(node, PlaceIn(input, Order::kPlain));
+      views = ViewsAt(node, PlaceIn(input, Order::kPlain));
     for (size_t i = 0; i < views.size(); ++i) places_.emplace(node.outputs[i], views[i]);
     return !views.empty();
   }
@@ -126,15 +125,15 @@ class Propagation {
     return lead > 0 || (any && lead == 0 && rank > 3) ? Order::kChannelsLast : Order::kPlain;
   }
 
-  Place InputPlace(Value* input, LayoutRule rule, Order order, const std::string& port) {
+  Place InputPlace(Value* input, LayoutRule rule, Order order, bool is_image) {
     const Layout& own = PlaceOf(input).layout;
     switch (rule) {
       case LayoutRule::kChannelsLast:
         // A first layer reads an image as it comes.
-        if (port == "data" && own.IsPlain() && input->shape[1] <= 4) return PlaceOf(input);
-        return PlaceIn(input, IsWeight(port) ? Order::kPlain : order);
+        if (is_image && own.IsPlain() && input->shape[1] <= 4) return PlaceOf(input);
+        return PlaceIn(input, order);
       case LayoutRule::kInherit:
-      case LayoutRule::kElementwise:
+
         return Follows(own, order) ? PlaceOf(input) : PlaceIn(input, order);
       case LayoutRule::kPlain:
         return PlaceIn(input, Order::kPlain);
@@ -155,22 +154,24 @@ class Propagation {
   }
 
   void AddStep(const Node& node) {
-    const LayoutRule rule = LayoutRuleOf(*node.attrs.op);
+    const LayoutRule rule = node.traits().layout(node.attrs);
     const Signature ports = node.attrs.op->signature(node.attrs);
     int rank = 0;
     for (const Value* input : node.inputs) rank = std::max(rank, input->rank());
-    const bool inherits = rule == LayoutRule::kInherit || rule == LayoutRule::kElementwise;
-    const Order order = inherits                            ? InheritedOrder(node, rank)
-                        : rule == LayoutRule::kChannelsLast ? OrderOfActivations(node)
+    const Order order = rule == LayoutRule::kInherit        ? InheritedOrder(node, rank)
+                        : rule == LayoutRule::kChannelsLast ? Order::kChannelsLast
                                                             : Order::kPlain;
-    const auto order_of = [&](const Value* value) {
-      return value->rank() == rank ? order : Order::kPlain;
+    const auto order_of = [&](const Value* value, PortRole role) {
+      return value->rank() == rank && role != PortRole::kWeight ? order : Order::kPlain;
     };
 
     Step step{node.attrs, {}, {}};
+    // A backward operator takes the output's gradient first, and then the data.
+    const int image = node.traits().is_backward ? 1 : 0;
     for (Value* input : node.inputs) {
-      step.inputs.push_back(InputPlace(input, rule, order_of(input),
-                                       ports.inputs.Name(static_cast<int>(step.inputs.size()))));
+      const auto port = static_cast<int>(step.inputs.size());
+      step.inputs.push_back(
+          InputPlace(input, rule, order_of(input, ports.inputs.Role(port)), port == image));
     }
     for (const Value* output : node.outputs) {
       step.outputs.emplace_back();
@@ -178,9 +179,7 @@ class Propagation {
       const Layout layout =
           rule == LayoutRule::kStrided && output->index == 0
               ? LayoutForReader(output)
-              : LayoutIn(
-                    IsWeight(ports.outputs.Name(output->index)) ? Order::kPlain : order_of(output),
-                    output->shape);
+              : LayoutIn(order_of(output, ports.outputs.Role(output->index)), output->shape);
       step.outputs.back() = plan_.NewPlace(layout, output->dtype, output->name);
       places_.emplace(output, *step.outputs.back());
     }

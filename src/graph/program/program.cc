@@ -2,13 +2,13 @@
 #include "graph/program/program.h"
 
 #include <algorithm>
-#include <charconv>
 #include <numeric>
 #include <utility>
 
 #include "base/error.h"
+#include "dnnl_ops/ops/elementwise.h"
+#include "dnnl_ops/ops/movement.h"
 #include "dnnl_ops/registry.h"
-#include "graph/program/operator_kinds.h"
 #include "operator/lookup.h"
 
 namespace dnnl_ops::graph {
@@ -31,9 +31,12 @@ bool ReadsAnotherState(const Node& added, const Node& replaced) {
 
 }  // namespace
 
-std::string ExactText(double number) {
-  char text[32];
-  return {text, std::to_chars(text, text + sizeof(text), number).ptr};
+Value* Node::InputWith(PortRole role) const {
+  const Ports ports = attrs.op->signature(attrs).inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (ports.Role(static_cast<int>(i)) == role) return inputs[i];
+  }
+  return nullptr;
 }
 
 Value* Program::NewValue(const TShape& shape, int dtype) {
@@ -68,7 +71,7 @@ Values Program::Add(NodeAttrs attrs, const Values& inputs) {
   const std::vector<TShape> output_shapes = InferShape(attrs, &shapes);
 
   Node& node = nodes_.emplace_back(Node{std::move(attrs), inputs, {}});
-  if (ReadsOnlyShapes(node)) {
+  if (node.traits().reads_only_shapes) {
     for (Value*& input : node.inputs) input = Placeholder(*input);
   }
   if (options_.is_train)
@@ -92,24 +95,27 @@ Values Program::Add(NodeAttrs attrs, const Values& inputs) {
   return node.outputs;
 }
 
-Value* Program::Add(const std::string& op, const Values& inputs, const Attributes& attributes) {
-  return Add(MakeAttrs(op, attributes), inputs)[0];
+Value* Program::Add(const Op* op, const Values& inputs, std::any param) {
+  return Add(TypedAttrs(op, std::move(param)), inputs)[0];
 }
 
 Value* Program::Reshape(Value* value, const TShape& shape) {
   if (shape == value->shape) return value;
-  return Add("Reshape", {value}, {{"shape", StrCat(shape)}, {"allow_zero", "True"}});
+  ReshapeParam param;
+  param.shape = shape;
+  param.allow_zero = true;
+  return Add(Ops().reshape, {value}, param);
 }
 
 Value* Program::Transpose(Value* value, const TShape& axes) {
   TShape unmoved(value->rank(), 0);
   std::iota(unmoved.begin(), unmoved.end(), 0);
   if (axes == unmoved) return value;
-  return Add("transpose", {value}, {{"axes", StrCat(axes)}});
+  return Add(Ops().transpose, {value}, TransposeParam{axes});
 }
 
 Value* Program::Cast(Value* value, int dtype) {
-  return dtype == value->dtype ? value : Add("Cast", {value}, {{"dtype", TypeName(dtype)}});
+  return dtype == value->dtype ? value : Add(Ops().cast, {value}, CastParam{dtype});
 }
 
 void Program::RemoveIfUnused(Node* node) {

@@ -7,18 +7,18 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <string_view>
-#include <unordered_map>
 #include <vector>
 
+#include <any>
 #include "dnnl_ops/graph.h"
 #include "graph/program/constant_pool.h"
+#include "graph/program/known_operators.h"
+#include "operator/attributes.h"
 #include "operator/op.h"
 
 namespace dnnl_ops::graph {
 
 struct Node;
-using Attributes = std::unordered_map<std::string, std::string>;
 
 struct Value {
   TShape shape;
@@ -56,11 +56,13 @@ struct Node {
   uint32_t modified_inputs = 0;
   bool is_dead = false;
 
-  // By the operator's main name.
-  bool Is(std::string_view op) const { return op == attrs.op->name; }
-  bool IsAny(std::initializer_list<std::string_view> ops) const {
-    return std::find(ops.begin(), ops.end(), attrs.op->name) != ops.end();
+  bool Is(const Op* op) const { return attrs.op == op; }
+  bool IsAny(std::initializer_list<const Op*> ops) const {
+    return std::find(ops.begin(), ops.end(), attrs.op) != ops.end();
   }
+  const Traits& traits() const { return attrs.op->traits; }
+  // The first input of this role, or null.
+  Value* InputWith(PortRole role) const;
   template <typename Param>
   const Param& param() const {
     return ParamOf<Param>(attrs);
@@ -74,8 +76,8 @@ struct NeedsInputs {
   std::vector<int> inputs;
 };
 
-// An attribute's text that reads back as the same number.
-std::string ExactText(double number);
+// Attributes that were never text. `param` is the operator's struct.
+inline NodeAttrs TypedAttrs(const Op* op, std::any param) { return {op, "", {}, std::move(param)}; }
 
 class Program {
  public:
@@ -95,8 +97,9 @@ class Program {
   void AddOutput(Value* value);
   // Throws if the shapes or types do not suit the operator.
   Values Add(NodeAttrs attrs, const Values& inputs);
-  // The same, returning the first output.
-  Value* Add(const std::string& op, const Values& inputs, const Attributes& attributes = {});
+  // The same, returning the first output. Without a struct the attributes are the defaults.
+  Value* Add(const Op* op, const Values& inputs, std::any param);
+  Value* Add(const Op* op, const Values& inputs) { return Add(op, inputs, DefaultAttributes(*op)); }
   // Each returns `value` itself if there is nothing to do. The sizes are the real ones.
   Value* Reshape(Value* value, const TShape& shape);
   Value* Transpose(Value* value, const TShape& axes);

@@ -7,9 +7,9 @@
 #include "base/error.h"
 #include "dnnl_ops/registry.h"
 #include "dnnl_ops/settings.h"
-#include "graph/program/operator_kinds.h"
 #include "graph/program/program.h"
 #include "graph/program/size_limit.h"
+#include "graph/program/views.h"
 #include "ndarray/array.h"
 
 namespace dnnl_ops::graph {
@@ -23,7 +23,8 @@ std::string RecipeOf(const Node& node, const CompileOptions& options) {
   const bool strict = options.math_mode.value_or(GetMathMode()) == MathMode::kStrict;
   std::string recipe =
       StrCat(node.attrs.op->name, options.is_train ? " training" : "", strict ? " strict" : "");
-  for (const auto& [key, text] : std::map(node.attrs.dict.begin(), node.attrs.dict.end()))
+  const AttributeTexts texts = TextsOf(node.attrs);
+  for (const auto& [key, text] : std::map(texts.begin(), texts.end()))
     recipe += StrCat(" ", key, "=", text.size(), ":", text);
   for (const Value* input : node.inputs) {
     if (input->recipe.empty()) return "";
@@ -128,7 +129,7 @@ Value* Program::Placeholder(const Value& like) {
 void Program::MarkConstant(Node& node) {
   const auto is_constant = [](const Value* value) { return value->is_constant; };
   if (!std::all_of(node.inputs.begin(), node.inputs.end(), is_constant) ||
-      DrawsRandomNumbers(node, options_.is_train))
+      node.traits().draws_random_numbers(node.attrs, options_.is_train))
     return;
   const std::string recipe = RecipeOf(node, options_);
   for (Value* output : node.outputs) {

@@ -50,7 +50,7 @@ size_t Source::AddConstant(const std::string& name, const NDArray& array) {
 
 size_t Source::AddNode(const NodeAttrs& given, std::vector<size_t> arguments) {
   Require(given.op != nullptr, "the attributes name no operator; build them with MakeAttrs");
-  // Passes read the dictionary as well as the struct, so the two must agree.
+  // Reports and the recipes of constants read the dictionary, so the struct must agree with it.
   NodeAttrs attrs = MakeAttrs(given.op->name, given.dict);
   attrs.name = given.name.empty() ? StrCat(given.op->name, definitions.size()) : given.name;
   const size_t output_count = ListOutputs(attrs).size();

@@ -4,7 +4,9 @@
 #include <memory>
 #include <set>
 
+#include <cmath>
 #include "base/lasting.h"
+#include "dnnl_ops/ops/indexing.h"
 #include "dnnl_ops/ops/pooling.h"
 #include "dnnl_ops/ops/softmax.h"
 #include "dnnl_ops/registry.h"
@@ -73,19 +75,19 @@ graph::Expansion OldSoftmax(const SymbolNode& node) {
         flattens ? program.Reshape(inputs[0],
                                    {shape[0], static_cast<dim_t>(shape.ProdShape(1, shape.ndim()))})
                  : inputs[0];
-    return Values{program.Reshape(
-        program.Add("softmax", {rows}, {{"axis", param.multi_output ? "1" : "-1"}}), shape)};
+    SoftmaxParam softmax;
+    softmax.axis = param.multi_output ? 1 : -1;
+    return Values{program.Reshape(program.Add(graph::Ops().softmax, {rows}, softmax), shape)};
   };
 }
 
 // Zeros or -inf round the last two of four axes, by {top, bottom, left, right}.
-Value* Padded(Program& program, Value* x, const TShape& widths, const char* fill) {
+Value* Padded(Program& program, Value* x, const TShape& widths, double fill) {
   if (std::count(widths.begin(), widths.end(), 0) == widths.ndim()) return x;
   return program.Add(
-      "Pad", {x},
-      {{"mode", "constant"},
-       {"pad_width", StrCat(TShape{0, 0, 0, 0, widths[0], widths[1], widths[2], widths[3]})},
-       {"constant_value", fill}});
+      &FindOperator("Pad"), {x},
+      PadParam{
+          pad_enum::kConstant, {0, 0, 0, 0, widths[0], widths[1], widths[2], widths[3]}, fill});
 }
 
 // Pooling_v1 pads with zeros, which count in a maximum, and always divides by the whole window.
@@ -99,21 +101,23 @@ graph::Expansion OldPooling(const SymbolNode& node) {
     const TShape output = InferShape(attrs, &shapes)[0];
     if (param.global_pool) return program.Add(attrs, {x});
     Require(x->rank() == 4, "Pooling_v1 takes data of rank 4, not ", x->shape);
-    graph::Attributes attributes = attrs.dict;
-    if (param.pool_type == pool_enum::kAvgPooling)
-      attributes["divisor_override"] = StrCat(param.kernel.Size());
+    PoolingParam modern = param;
+    if (param.pool_type == pool_enum::kAvgPooling) {
+      Require(param.kernel.Size() <= INT32_MAX, "kernel ", param.kernel, " is too large");
+      modern.divisor_override = static_cast<int>(param.kernel.Size());
+    }
     if (param.pool_type == pool_enum::kMaxPooling) {
       const TShape pad = param.pad.ndim() > 0 ? param.pad : TShape{0, 0};
-      x = Padded(program, x, {pad[0], pad[0], pad[1], pad[1]}, "0");
+      x = Padded(program, x, {pad[0], pad[0], pad[1], pad[1]}, 0);
       const auto overhang = [&](int axis) -> dim_t {
         const dim_t last =
             (output[axis + 2] - 1) * (param.stride.ndim() > 0 ? param.stride[axis] : 1);
         return last < x->shape[axis + 2] ? 0 : last + param.kernel[axis] - x->shape[axis + 2];
       };
-      x = Padded(program, x, {0, overhang(0), 0, overhang(1)}, "-inf");
-      attributes.erase("pad");
+      x = Padded(program, x, {0, overhang(0), 0, overhang(1)}, -HUGE_VAL);
+      modern.pad = TShape();
     }
-    return Values{program.Add("Pooling", {x}, attributes)};
+    return Values{program.Add(attrs.op, {x}, modern)};
   };
 }
 
@@ -199,7 +203,7 @@ class Importer {
       Require(arguments.size() == 1, "it has ", arguments.size(), " inputs, but takes one");
       return source_.AddNode(node.name, arguments, 1, OldPooling(node));
     }
-    graph::Attributes attributes = node.attributes;
+    AttributeTexts attributes = node.attributes;
     if (symbol_.version < 905 && (node.op == "argmax" || node.op == "argmin") &&
         attributes.count("axis") > 0 && attributes["axis"] == "-1")
       attributes["axis"] = "None";

@@ -19,7 +19,7 @@ struct SymbolNode {
   // "null" for a variable.
   std::string op;
   std::string name;
-  graph::Attributes attributes;
+  AttributeTexts attributes;
   // Of earlier nodes.
   std::vector<Entry> inputs;
 };

@@ -65,7 +65,7 @@ Values Binary(const Lowering& l) {
 }
 
 // The first input of the operator `op`, if that is what gives `value`. Otherwise null.
-Value* ArgumentOf(const char* op, const Value* value) {
+Value* ArgumentOf(const Op* op, const Value* value) {
   const graph::Node* node = value != nullptr ? value->producer : nullptr;
   return node != nullptr && node->Is(op) ? node->inputs[0] : nullptr;
 }
@@ -73,16 +73,16 @@ Value* ArgumentOf(const char* op, const Value* value) {
 // Null unless these are x - max(x) and the log of the sum of its exponentials, along one axis. ONNX
 // expands LogSoftmax so, although that sum rounds away every result near 0.
 Value* AsLogSoftmax(const Lowering& l, Value* shifted, const Value* logarithm) {
-  Value* x = ArgumentOf("broadcast_sub", shifted);
+  Value* x = ArgumentOf(Ops().broadcast_sub, shifted);
   if (x == nullptr || !IsFloat(x->dtype) ||
-      ArgumentOf("exp", ArgumentOf("sum", ArgumentOf("log", logarithm))) != shifted)
+      ArgumentOf(Ops().exp, ArgumentOf(Ops().sum, ArgumentOf(Ops().log, logarithm))) != shifted)
     return nullptr;
   const Value* top = shifted->producer->inputs[1];
-  if (ArgumentOf("max", top) != x || top->shape != logarithm->shape) return nullptr;
+  if (ArgumentOf(Ops().max, top) != x || top->shape != logarithm->shape) return nullptr;
   for (int axis = 0; axis < x->rank(); ++axis) {
     TShape reduced = x->shape;
     reduced[axis] = 1;
-    if (reduced == top->shape) return l.Add("log_softmax", {x}, {{"axis", StrCat(axis)}});
+    if (reduced == top->shape) return l.Add("log_softmax", {x}, SoftmaxAlong(axis));
   }
   return nullptr;
 }
@@ -138,7 +138,9 @@ Values Pow(const Lowering& l) {
     return {power(exponent, base->dtype)};
   if (IsFloat(base->dtype) && exponent->dtype == kInt64) {
     // From 2^53 on a double is even, so the last bit, which gives the sign, is a factor of its own.
-    Value* odd = l.Add("broadcast_mod", {exponent, l.Scalar(2, kInt64)}, {{"truncated", "True"}});
+    BinaryParam remainder;
+    remainder.truncated = true;
+    Value* odd = l.Add("broadcast_mod", {exponent, l.Scalar(2, kInt64)}, remainder);
     Value* even = l.Add("broadcast_sub", {exponent, odd});
     return {l.program.Cast(l.Add("broadcast_mul", {power(even, kFloat64), power(odd, kFloat64)}),
                            base->dtype)};
@@ -148,10 +150,11 @@ Values Pow(const Lowering& l) {
 }
 
 Values Mod(const Lowering& l) {
-  const bool truncated = l.Int("fmod", 0) != 0;
-  Value* rest = l.Add("broadcast_mod", {l.Input(0), l.Input(1)},
-                      {{"truncated", FlagText(truncated)}, {"zero_divisor_gives_nan", "True"}});
-  if (truncated || !IsFloat(rest->dtype)) return {rest};
+  BinaryParam param;
+  param.truncated = l.Flag("fmod");
+  param.zero_divisor_gives_nan = true;
+  Value* rest = l.Add("broadcast_mod", {l.Input(0), l.Input(1)}, param);
+  if (param.truncated || !IsFloat(rest->dtype)) return {rest};
   // A zero has the divisor's sign too.
   return {l.Add("_npi_where", {rest, rest, l.Scaled(l.Add("sign", {l.Input(1)}), 0)})};
 }
@@ -165,17 +168,20 @@ Values Clip(const Lowering& l) {
   if (is_fixed(1) && is_fixed(2)) {
     // Before opset 11, a bound that is left out is the end of float32's range.
     const auto bound = [&](const char* name, size_t input, double end) {
-      return l.NumberTextFrom(name, input).value_or(l.opset < 11 ? ExactText(end) : "None");
+      const std::optional<double> given = l.FloatFrom(name, input);
+      return given || l.opset >= 11 ? given : end;
     };
-    return {l.Add("clip", {x},
-                  {{"a_min", bound("min", 1, -FLT_MAX)}, {"a_max", bound("max", 2, FLT_MAX)}})};
+    UnaryParam param;
+    param.a_min = bound("min", 1, -FLT_MAX);
+    param.a_max = bound("max", 2, FLT_MAX);
+    return {l.Add("clip", {x}, param)};
   }
   if (l.Optional(1) != nullptr) x = l.Add("broadcast_maximum", {x, l.Input(1)});
   return {l.Optional(2) != nullptr ? l.Add("broadcast_minimum", {x, l.Input(2)}) : x};
 }
 
-Value* Rectified(const Lowering& l, Value* x, const char* kind, double slope) {
-  return l.Add("LeakyReLU", {x}, {{"act_type", kind}, {"slope", ExactText(slope)}});
+Value* Rectified(const Lowering& l, Value* x, int kind, double slope) {
+  return l.Add("LeakyReLU", {x}, LeakyReLUParam{kind, slope});
 }
 
 // Before opset 7, a vector of slopes lies along the channels.
@@ -189,7 +195,7 @@ Values PRelu(const Lowering& l) {
 Values Celu(const Lowering& l) {
   const double alpha = l.Float("alpha", 1);
   Require(alpha != 0, "its alpha must not be 0");
-  if (alpha == 1) return {Rectified(l, l.Input(0), "elu", 1)};
+  if (alpha == 1) return {Rectified(l, l.Input(0), leakyrelu::kELU, 1)};
   Value* x = l.Widened(l.Input(0));
   Value* below =
       l.Scaled(l.Add("expm1", {l.Add("broadcast_div", {x, l.Scalar(alpha, x->dtype)})}), alpha);
@@ -198,8 +204,8 @@ Values Celu(const Lowering& l) {
 }
 
 Values Selu(const Lowering& l) {
-  Value* elu =
-      Rectified(l, l.Widened(l.Input(0)), "elu", l.Float("alpha", 1.67326319217681884765625));
+  Value* elu = Rectified(l, l.Widened(l.Input(0)), leakyrelu::kELU,
+                         l.Float("alpha", 1.67326319217681884765625));
   return {l.program.Cast(l.Scaled(elu, l.Float("gamma", 1.05070102214813232421875)),
                          l.Input(0)->dtype)};
 }
@@ -237,8 +243,7 @@ Values Sign(const Lowering& l) {
 
 Values CastTo(const Lowering& l, int dtype) {
   if (!IsFloat8(dtype)) return {l.program.Cast(l.Input(0), dtype)};
-  return {l.Add("Cast", {l.Input(0)},
-                {{"dtype", TypeName(dtype)}, {"saturate", FlagText(l.Int("saturate", 1) != 0)}})};
+  return {l.Add("Cast", {l.Input(0)}, CastParam{dtype, l.Flag("saturate", true)})};
 }
 
 Values Dropout(const Lowering& l) {
@@ -247,7 +252,9 @@ Values Dropout(const Lowering& l) {
       l.FloatFrom("training_mode", 2).value_or(0) != 0 ? l.FloatFrom("ratio", 1).value_or(0.5) : 0;
   Require(ratio == 0, "training_mode is not supported");
   if (!l.Wants(1)) return {x};
-  return {x, l.Add("ones_like", {x}, {{"dtype", TypeName(l.opset >= 10 ? kBool : x->dtype)}})};
+  auto mask = std::any_cast<FillParam>(DefaultAttributes(FindOperator("ones_like")));
+  mask.dtype = l.opset >= 10 ? kBool : x->dtype;
+  return {x, l.Add("ones_like", {x}, mask)};
 }
 
 }  // namespace
@@ -262,40 +269,40 @@ LoweringRules ElementwiseRules() {
       {"Clip", 3, "min max", Clip},
       {"Dropout", 3, "ratio seed is_test", Dropout},
       {"Elu", 1, "alpha",
-       [](L l) { return Values{Rectified(l, l.Input(0), "elu", l.Float("alpha", 1))}; }},
+       [](L l) { return Values{Rectified(l, l.Input(0), leakyrelu::kELU, l.Float("alpha", 1))}; }},
       {"Erf", 1, "",
        [](L l) { return Values{l.program.Cast(l.Add("erf", {l.Input(0)}), l.Input(0)->dtype)}; }},
       {"Gelu", 1, "approximate",
        [](L l) {
          return Values{
-             l.Add("gelu", {l.Input(0)}, {{"approximate", l.Text("approximate", "none")}})};
+             l.AddFromText("gelu", {l.Input(0)}, {{"approximate", l.Text("approximate", "none")}})};
        }},
       {"HardSigmoid", 1, "alpha beta",
        [](L l) {
-         return Values{l.Add("hard_sigmoid", {l.Input(0)},
-                             {{"alpha", ExactText(l.Float("alpha", 0.2))},
-                              {"beta", ExactText(l.Float("beta", 0.5))}})};
+         UnaryParam param;
+         param.alpha = l.Float("alpha", 0.2);
+         param.beta = l.Float("beta", 0.5);
+         return Values{l.Add("hard_sigmoid", {l.Input(0)}, param)};
        }},
       {"Identity", 1, "", [](L l) { return Values{l.Input(0)}; }},
       {"IsInf", 1, "detect_negative detect_positive", IsInf},
       {"LeakyRelu", 1, "alpha",
-       [](L l) { return Values{Rectified(l, l.Input(0), "leaky", l.Float("alpha", 0.01))}; }},
+       [](L l) {
+         return Values{Rectified(l, l.Input(0), leakyrelu::kLeakyReLU, l.Float("alpha", 0.01))};
+       }},
       {"Mish", 1, "",
        [](L l) {
-         return Values{l.Add("Activation", {l.Input(0)}, {{"act_type", "mish"}})};
+         return Values{l.Add("Activation", {l.Input(0)}, ActivationParam{activation::kMish})};
        }},
       {"Mod", 2, "fmod", Mod},
       {"Pow", 2, "broadcast axis", Pow},
       {"PRelu", 2, "", PRelu},
-      {"Round", 1, "",
-       [](L l) {
-         return Values{l.Add("round", {l.Input(0)}, {{"ties_to_even", "True"}})};
-       }},
+      {"Round", 1, "", [](L l) { return Values{l.Rounded(l.Input(0))}; }},
       {"Selu", 1, "alpha gamma", Selu},
       {"Sign", 1, "", Sign},
       {"Softplus", 1, "",
        [](L l) {
-         return Values{l.Add("Activation", {l.Input(0)}, {{"act_type", "softrelu"}})};
+         return Values{l.Add("Activation", {l.Input(0)}, ActivationParam{activation::kSoftReLU})};
        }},
       {"Sub", 2, "broadcast axis", Sub},
       {"Swish", 1, "alpha", Swish},

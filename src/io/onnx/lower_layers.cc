@@ -4,49 +4,84 @@
 namespace dnnl_ops::io::onnx {
 namespace {
 
-Values Convolution(const Lowering& l, const char* op, Attributes attributes) {
+// The fields of a window that convolution and pooling share, for `rank` spatial axes.
+template <typename Param>
+Param WindowOf(const Lowering& l, int rank) {
+  Param param;
+  param.stride = TupleOf(l.Ints("strides"));
+  param.dilate = TupleOf(l.Ints("dilations"));
+  const std::string automatic = l.Text("auto_pad", "NOTSET");
+  const Integers pads = l.Ints("pads");
+  if (automatic == "SAME_UPPER" || automatic == "SAME_LOWER") {
+    param.auto_pad = automatic == "SAME_UPPER" ? kSameUpper : kSameLower;
+  } else if (automatic != "VALID") {
+    Require(automatic == "NOTSET" || automatic.empty(), "auto_pad '", automatic,
+            "' is not one of ONNX's");
+    if (pads.empty()) return param;
+    Require(static_cast<int64_t>(pads.size()) == int64_t{2} * rank, "it has ", pads.size(),
+            " pads for ", rank, " spatial axes");
+    param.pad = TShape(pads.begin(), pads.begin() + rank);
+    param.pad_end = TShape(pads.begin() + rank, pads.end());
+  }
+  return param;
+}
+
+// All but num_filter and no_bias.
+template <typename Param>
+Param FiltersOf(const Lowering& l, const TShape& weight) {
+  Require(weight.ndim() >= 3, "its weight ", weight, " must have at least three axes");
+  const Integers kernel(weight.begin() + 2, weight.end());
+  Require(l.Ints("kernel_shape").empty() || l.Ints("kernel_shape") == kernel, "its kernel_shape ",
+          TupleText(l.Ints("kernel_shape")), " is not that of its weight ", weight);
+  auto param = WindowOf<Param>(l, weight.ndim() - 2);
+  param.kernel = TupleOf(kernel);
+  param.num_group = l.SmallInt("group", 1);
+  return param;
+}
+
+template <typename Param>
+Values Convolution(const Lowering& l, const char* op, Param param) {
   Values arguments{l.Input(0), l.Input(1)};
-  if (l.Optional(2) != nullptr) arguments.push_back(l.Input(2));
-  attributes["no_bias"] = FlagText(arguments.size() == 2);
-  return {l.Add(op, arguments, attributes)};
+  param.no_bias = l.Optional(2) == nullptr;
+  if (!param.no_bias) arguments.push_back(l.Input(2));
+  return {l.Add(op, arguments, param)};
 }
 
 Values ConvTranspose(const Lowering& l) {
   const TShape& weight = l.Input(1)->shape;
-  Attributes attributes = ConvolutionOf(l, l.Input(1));
-  const int64_t groups = l.Int("group", 1);
-  Require(groups >= 1 && groups <= INT32_MAX && weight[1] <= INT32_MAX, "group ", groups,
+  auto param = FiltersOf<DeconvolutionParam>(l, weight);
+  Require(param.num_group >= 1 && weight[1] <= INT32_MAX, "group ", param.num_group,
           " does not suit the weight ", weight);
-  attributes["num_filter"] = StrCat(weight[1] * groups);
-  attributes["adj"] = TupleText(l.Ints("output_padding"));
+  param.num_filter = Narrowed(weight[1] * param.num_group, "number of filters");
+  param.adj = TupleOf(l.Ints("output_padding"));
   if (Integers sizes = l.Ints("output_shape"); !sizes.empty()) {
     if (static_cast<int>(sizes.size()) == weight.ndim())
       sizes.erase(sizes.begin(), sizes.begin() + 2);
-    attributes["target_shape"] = TupleText(sizes);
-    attributes["pad"] = attributes["pad_end"] = "()";
-    attributes.emplace("auto_pad", "same_lower");
+    param.target_shape = TupleOf(sizes);
+    param.pad = param.pad_end = TShape();
+    if (param.auto_pad == kNoAutoPad) param.auto_pad = kSameLower;
   }
-  return Convolution(l, "Deconvolution", attributes);
+  return Convolution(l, "Deconvolution", param);
 }
 
-Values Pool(const Lowering& l, const char* kind) {
-  Attributes attributes = {{"global_pool", "True"}};
-  if (l.node.op.rfind("Global", 0) != 0) {
-    attributes = WindowOf(l, l.Input(0)->rank() - 2);
-    attributes["kernel"] = TupleText(l.Get("kernel_shape").integers);
-    // Under VALID, the size that ceil_mode gives is the one without it.
-    attributes["pooling_convention"] =
-        l.Int("ceil_mode", 0) != 0 && l.Text("auto_pad", "") != "VALID" ? "ceil" : "valid";
+Values Pool(const Lowering& l, int kind) {
+  const bool is_global = l.node.op.rfind("Global", 0) == 0;
+  PoolingParam param =
+      is_global ? PoolingParam() : WindowOf<PoolingParam>(l, l.Input(0)->rank() - 2);
+  param.global_pool = is_global;
+  if (!is_global) param.kernel = TupleOf(l.Get("kernel_shape").integers);
+  // Under VALID, the size that ceil_mode gives is the one without it.
+  if (l.Flag("ceil_mode") && l.Text("auto_pad", "") != "VALID")
+    param.pooling_convention = pool_enum::kCeil;
+  param.pool_type = kind;
+  param.count_include_pad = l.Flag("count_include_pad");
+  if (kind == pool_enum::kLpPooling) {
+    param.p_value = l.opset == 1 ? l.Float("p", 2) : static_cast<double>(l.Int("p", 2));
+    param.absolute = true;
   }
-  attributes["pool_type"] = kind;
-  attributes["count_include_pad"] = FlagText(l.Int("count_include_pad", 0) != 0);
-  if (attributes["pool_type"] == "lp")
-    attributes.insert(
-        {{"p_value", l.opset == 1 ? ExactText(l.Float("p", 2)) : StrCat(l.Int("p", 2))},
-         {"absolute", "True"}});
   if (l.Wants(1))
-    attributes["indices"] = l.Int("storage_order", 0) == 0 ? "array" : "array_column_major";
-  return l.AddAll("Pooling", {l.Input(0)}, attributes);
+    param.indices = l.Flag("storage_order") ? pool_enum::kArrayColumnMajor : pool_enum::kArray;
+  return l.AddAll("Pooling", {l.Input(0)}, param);
 }
 
 // A 16-bit product with one C for each column, which FullyConnected adds before it rounds.
@@ -55,7 +90,7 @@ Value* GemmAsLayer(const Lowering& l, Value* c) {
   Value* weight = l.Int("transB", 0) != 0 ? l.Input(1) : l.program.Transpose(l.Input(1), {1, 0});
   const dim_t columns = weight->shape[0];
   return l.Add("FullyConnected", {data, weight, l.program.Reshape(c, {columns})},
-               {{"num_hidden", StrCat(columns)}, {"flatten", "False"}});
+               LastAxisLayer(weight));
 }
 
 Values Gemm(const Lowering& l) {
@@ -78,53 +113,31 @@ Values Gemm(const Lowering& l) {
     a = l.Widened(a);
     b = l.Widened(b);
   }
-  Value* y = l.Scaled(l.Add("matmul", {a, b},
-                            {{"transpose_a", FlagText(l.Int("transA", 0) != 0)},
-                             {"transpose_b", FlagText(transposes_b)}}),
-                      alpha);
+  Value* y = l.Scaled(l.Add("matmul", {a, b}, DotParam{l.Flag("transA"), transposes_b}), alpha);
   if (c != nullptr) y = l.Add("broadcast_add", {y, c});
   return {l.program.Cast(y, l.Input(0)->dtype)};
 }
 
 }  // namespace
 
-Attributes WindowOf(const Lowering& l, int rank) {
-  Attributes attributes = {{"stride", TupleText(l.Ints("strides"))},
-                           {"dilate", TupleText(l.Ints("dilations"))}};
-  const std::string automatic = l.Text("auto_pad", "NOTSET");
-  const Integers pads = l.Ints("pads");
-  if (automatic == "SAME_UPPER" || automatic == "SAME_LOWER") {
-    attributes["auto_pad"] = automatic == "SAME_UPPER" ? "same_upper" : "same_lower";
-  } else if (automatic != "VALID") {
-    Require(automatic == "NOTSET" || automatic.empty(), "auto_pad '", automatic,
-            "' is not one of ONNX's");
-    if (pads.empty()) return attributes;
-    Require(static_cast<int64_t>(pads.size()) == int64_t{2} * rank, "it has ", pads.size(),
-            " pads for ", rank, " spatial axes");
-    attributes["pad"] = TupleText({pads.begin(), pads.begin() + rank});
-    attributes["pad_end"] = TupleText({pads.begin() + rank, pads.end()});
-  }
-  return attributes;
+ConvolutionParam ConvolutionOf(const Lowering& l, const Value* weight) {
+  auto param = FiltersOf<ConvolutionParam>(l, weight->shape);
+  param.num_filter = Narrowed(weight->shape[0], "number of filters");
+  return param;
 }
 
-Attributes ConvolutionOf(const Lowering& l, const Value* weight) {
-  const TShape& shape = weight->shape;
-  Require(shape.ndim() >= 3, "its weight ", shape, " must have at least three axes");
-  const Integers kernel(shape.begin() + 2, shape.end());
-  Require(l.Ints("kernel_shape").empty() || l.Ints("kernel_shape") == kernel, "its kernel_shape ",
-          TupleText(l.Ints("kernel_shape")), " is not that of its weight ", shape);
-  Attributes attributes = WindowOf(l, shape.ndim() - 2);
-  attributes.insert({{"kernel", TupleText(kernel)},
-                     {"num_filter", StrCat(shape[0])},
-                     {"num_group", StrCat(l.Int("group", 1))}});
-  return attributes;
+FullyConnectedParam LastAxisLayer(const Value* weight) {
+  FullyConnectedParam param;
+  param.num_hidden = Narrowed(weight->shape[0], "number of columns");
+  param.flatten = false;
+  return param;
 }
 
 LoweringRules LayerRules() {
   using L = const Lowering&;
-  const auto average = [](L l) { return Pool(l, "avg"); };
-  const auto largest = [](L l) { return Pool(l, "max"); };
-  const auto norm = [](L l) { return Pool(l, "lp"); };
+  const auto average = [](L l) { return Pool(l, pool_enum::kAvgPooling); };
+  const auto largest = [](L l) { return Pool(l, pool_enum::kMaxPooling); };
+  const auto norm = [](L l) { return Pool(l, pool_enum::kLpPooling); };
   return {
       {"AveragePool", 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
        average},

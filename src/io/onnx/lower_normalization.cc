@@ -3,7 +3,12 @@
 namespace dnnl_ops::io::onnx {
 namespace {
 
-std::string Epsilon(const Lowering& l) { return ExactText(l.Float("epsilon", 1e-5)); }
+template <typename Param>
+Param WithEpsilon(const Lowering& l) {
+  Param param;
+  param.eps = l.Float("epsilon", 1e-5);
+  return param;
+}
 
 // The data, then its parameters in the type that it is computed in.
 Values WithParameters(const Lowering& l, size_t count) {
@@ -16,10 +21,13 @@ Values WithParameters(const Lowering& l, size_t count) {
 // ONNX returns the new running statistics, where our operator would change its inputs.
 Values TrainedBatchNorm(const Lowering& l) {
   const Values in = WithParameters(l, 4);
-  const Values out =
-      l.AddAll("BatchNorm", {in[0], in[1], in[2]},
-               {{"eps", Epsilon(l)}, {"fix_gamma", "False"}, {"no_moving_stats", "True"}});
-  const Attributes across = {{"axis", "1"}, {"exclude", "True"}};
+  auto param = WithEpsilon<BatchNormParam>(l);
+  param.fix_gamma = false;
+  param.no_moving_stats = true;
+  const Values out = l.AddAll("BatchNorm", {in[0], in[1], in[2]}, param);
+  ReduceParam across = ReductionFor("mean");
+  across.axis = TShape{1};
+  across.exclude = true;
   TShape channels(in[0]->rank(), 1);
   channels[1] = in[0]->shape[1];
   Value* deviations = l.Add(
@@ -39,8 +47,10 @@ Values BatchNorm(const Lowering& l) {
   Require(l.Input(0)->rank() >= 2, "its input ", l.Input(0)->shape, " must have a channel axis");
   if (l.Int("training_mode", 0) != 0) return TrainedBatchNorm(l);
   Require(l.node.outputs.size() <= 1, "the training form of opsets before 14 is not supported");
-  return {l.Add("BatchNorm", WithParameters(l, 4),
-                {{"eps", Epsilon(l)}, {"fix_gamma", "False"}, {"use_global_stats", "True"}})};
+  auto param = WithEpsilon<BatchNormParam>(l);
+  param.fix_gamma = false;
+  param.use_global_stats = true;
+  return {l.Add("BatchNorm", WithParameters(l, 4), param)};
 }
 
 // LayerNormalization and RMSNormalization, whose scale and bias may have any shape that broadcasts.
@@ -53,14 +63,20 @@ Values TrailingNorm(const Lowering& l, bool centers) {
   };
   const bool fused = l.Input(1)->dtype == x->dtype && fits(1) && fits(2);
   const bool takes_bias = fused && l.Optional(2) != nullptr;
-  Attributes attributes = {{"axis", StrCat(axis)},    {"eps", Epsilon(l)},
-                           {"trailing_axes", "True"}, {"save_inverse", "True"},
-                           {"float32_stats", "True"}, {"no_gamma", FlagText(!fused)}};
-  if (centers) attributes["no_beta"] = FlagText(!takes_bias);
+  const auto over_trailing_axes = [&](auto param) {
+    param.axis = axis;
+    param.trailing_axes = param.save_inverse = param.float32_stats = true;
+    param.no_gamma = !fused;
+    return param;
+  };
+  LayerNormParam layer = over_trailing_axes(WithEpsilon<LayerNormParam>(l));
+  layer.no_beta = !takes_bias;
   Values arguments{fused ? x : l.Widened(x)};
   if (fused) arguments.push_back(l.Input(1));
   if (takes_bias) arguments.push_back(l.Input(2));
-  Values outputs = l.AddAll(centers ? "LayerNorm" : "RMSNorm", arguments, attributes);
+  Values outputs =
+      centers ? l.AddAll("LayerNorm", arguments, layer)
+              : l.AddAll("RMSNorm", arguments, over_trailing_axes(WithEpsilon<RMSNormParam>(l)));
   if (!fused) {
     Value* scale = l.Widened(l.Input(1));
     Value* y = l.Add("broadcast_mul", {l.program.Cast(outputs[0], scale->dtype), scale});
@@ -82,17 +98,17 @@ Values Softmax(const Lowering& l, const char* op) {
     rows = TShape(x->shape.begin(), x->shape.begin() + axis);
     rows.push_back(static_cast<dim_t>(x->shape.ProdShape(axis, x->rank())));
   }
-  return {l.program.Reshape(l.Add(op, {l.program.Reshape(x, rows)}, {{"axis", StrCat(axis)}}),
-                            x->shape)};
+  return {l.program.Reshape(l.Add(op, {l.program.Reshape(x, rows)}, SoftmaxAlong(axis)), x->shape)};
 }
 
 Values Lrn(const Lowering& l) {
-  return {l.Add("LRN", {l.Input(0)},
-                {{"nsize", StrCat(l.Int("size"))},
-                 {"alpha", ExactText(l.Float("alpha", 1e-4))},
-                 {"beta", ExactText(l.Float("beta", 0.75))},
-                 {"knorm", ExactText(l.Float("bias", 1))},
-                 {"extra_channel", "after"}})};
+  LRNParam param;
+  param.nsize = l.SmallInt("size");
+  param.alpha = static_cast<float>(l.Float("alpha", 1e-4));
+  param.beta = static_cast<float>(l.Float("beta", 0.75));
+  param.knorm = static_cast<float>(l.Float("bias", 1));
+  param.extra_channel = lrn_enum::kAfter;
+  return {l.Add("LRN", {l.Input(0)}, param)};
 }
 
 }  // namespace
@@ -103,12 +119,14 @@ LoweringRules NormalizationRules() {
       {"BatchNormalization", 5, "epsilon momentum training_mode spatial is_test", BatchNorm},
       {"GroupNormalization", 3, "epsilon num_groups stash_type",
        [](L l) {
-         return Values{l.Add("GroupNorm", WithParameters(l, 2),
-                             {{"eps", Epsilon(l)}, {"num_groups", StrCat(l.Int("num_groups"))}})};
+         auto param = WithEpsilon<GroupNormParam>(l);
+         param.num_groups = l.SmallInt("num_groups");
+         return Values{l.Add("GroupNorm", WithParameters(l, 2), param)};
        }},
       {"InstanceNormalization", 3, "epsilon",
        [](L l) {
-         return Values{l.Add("InstanceNorm", WithParameters(l, 2), {{"eps", Epsilon(l)}})};
+         return Values{
+             l.Add("InstanceNorm", WithParameters(l, 2), WithEpsilon<InstanceNormParam>(l))};
        }},
       {"LayerNormalization", 3, "axis epsilon stash_type",
        [](L l) { return TrailingNorm(l, true); }},

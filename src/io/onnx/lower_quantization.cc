@@ -24,16 +24,14 @@ Value* Spread(const Lowering& l, size_t input) {
   graph::CheckedBytes({data[axis]}, kInt64, l.node.op);
   Integers block_of(data[axis]);
   for (dim_t i = 0; i < data[axis]; ++i) block_of[i] = i / block;
-  return l.Add("take", {value, l.program.Integers({data[axis]}, block_of)},
-               {{"axis", StrCat(axis)}});
+  return l.Add("take", {value, l.program.Integers({data[axis]}, block_of)}, TakeParam{axis});
 }
 
 // Rounds, adds the zero point unless it is null, and saturates.
 Value* Quantized(const Lowering& l, Value* x, Value* zero_point, int dtype) {
-  if (!IsFloat8(dtype)) x = l.Add("round", {x}, {{"ties_to_even", "True"}});
+  if (!IsFloat8(dtype)) x = l.Rounded(x);
   if (zero_point != nullptr) x = l.Add("broadcast_add", {x, zero_point});
-  return l.Add("Cast", {x},
-               {{"dtype", TypeName(dtype)}, {"saturate", FlagText(l.Int("saturate", 1) != 0)}});
+  return l.Add("Cast", {x}, CastParam{dtype, l.Flag("saturate", true)});
 }
 
 // For blocks and float8, which our operators lack.
@@ -59,9 +57,12 @@ Values Linear(const Lowering& l) {
     return {LinearByArithmetic(l, output_type)};
   Values arguments{l.Input(0), l.Input(1)};
   if (l.Optional(2) != nullptr) arguments.push_back(l.Input(2));
-  Attributes attributes = {{"axis", StrCat(l.Int("axis", 1))}};
-  if (l.Int("output_dtype", 0) != 0) attributes["out_type"] = TypeName(output_type);
-  return {l.Add(l.node.op, arguments, attributes)};
+  const int axis = l.SmallInt("axis", 1);
+  const std::optional<int> out_type =
+      l.Flag("output_dtype") ? std::optional(output_type) : std::nullopt;
+  return {l.node.op == "QuantizeLinear"
+              ? l.Add("QuantizeLinear", arguments, QuantizeLinearParam{axis, out_type})
+              : l.Add("DequantizeLinear", arguments, DequantizeLinearParam{axis, out_type})};
 }
 
 // The arrays of a quantized layer, in our operators' order.
@@ -88,19 +89,20 @@ Operands OperandsOf(const Lowering& l) {
   return {l.Input(0), l.Input(1), {zero_point(0), zero_point(1)}, kInt32};
 }
 
-Value* AddLayer(const Lowering& l, const char* op, const Operands& operands,
-                Attributes attributes) {
+template <typename Param>
+Value* AddLayer(const Lowering& l, const char* op, const Operands& operands, Param param) {
   Values arguments{operands.data, operands.weight};
   if (l.Optional(8) != nullptr) arguments.push_back(l.Input(8));
-  attributes.insert(
-      {{"no_bias", FlagText(arguments.size() == 2)}, {"out_type", TypeName(operands.output_type)}});
+  param.no_bias = arguments.size() == 2;
+  param.out_type = operands.output_type;
   arguments.insert(arguments.end(), operands.rest.begin(), operands.rest.end());
-  return l.Add(op, arguments, attributes);
+  return l.Add(op, arguments, param);
 }
 
 Values Convolution(const Lowering& l) {
   const Operands operands = OperandsOf(l);
-  return {AddLayer(l, "QuantizedConvolution", operands, ConvolutionOf(l, operands.weight))};
+  return {AddLayer(l, "QuantizedConvolution", operands,
+                   QuantizedConvolutionParam{ConvolutionOf(l, operands.weight), {}})};
 }
 
 // For a B with leading axes. Sums of 8-bit products are exact in float64.
@@ -128,14 +130,19 @@ Values MatMul(const Lowering& l) {
   if (operands.weight->rank() != 2) return {BatchedProduct(l, operands)};
   operands.weight = l.program.Transpose(operands.weight, {1, 0});
   return {AddLayer(l, "QuantizedFullyConnected", operands,
-                   {{"num_hidden", StrCat(operands.weight->shape[0])}, {"flatten", "False"}})};
+                   QuantizedFullyConnectedParam{LastAxisLayer(operands.weight), {}})};
 }
 
 Values DynamicQuantize(const Lowering& l) {
   Value* x = l.Input(0);
   Value* zero = l.Scalar(0, x->dtype);
-  Value* low = l.Add("broadcast_minimum", {l.Add("min", {x}, {{"allow_scalar", "True"}}), zero});
-  Value* high = l.Add("broadcast_maximum", {l.Add("max", {x}, {{"allow_scalar", "True"}}), zero});
+  const auto extreme = [&](const char* op) {
+    ReduceParam param = ReductionFor(op);
+    param.allow_scalar = true;
+    return l.Add(op, {x}, param);
+  };
+  Value* low = l.Add("broadcast_minimum", {extreme("min"), zero});
+  Value* high = l.Add("broadcast_maximum", {extreme("max"), zero});
   Value* span = l.Add("broadcast_sub", {high, low});
   Value* scale = l.Add("_npi_where", {span, l.Add("broadcast_div", {span, l.Scalar(255, x->dtype)}),
                                       l.Scalar(1, x->dtype)});

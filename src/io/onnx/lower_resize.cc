@@ -34,7 +34,7 @@ std::string SpatialText(const std::vector<double>& numbers) {
 }
 
 // Sets `sizes`, and `scales` too where one scale serves all listed axes.
-void AddSizes(const Lowering& l, Attributes* attributes) {
+void AddSizes(const Lowering& l, AttributeTexts* attributes) {
   const TShape& shape = l.Input(0)->shape;
   const std::vector<double> old_sizes(shape.begin(), shape.end());
   const std::vector<double> listed = ListIn(l, 3);
@@ -81,7 +81,7 @@ std::vector<double> ScalesOf(const Lowering& l, size_t input) {
 }
 
 // Before opset 11, nearest rounds up along the axes that shrink, and down along those that grow.
-Value* OldNearest(const Lowering& l, Attributes attributes) {
+Value* OldNearest(const Lowering& l, AttributeTexts attributes) {
   const std::vector<double> scales = ScalesOf(l, 1);
   Value* x = l.Input(0);
   for (const bool shrinks : {true, false}) {
@@ -91,12 +91,12 @@ Value* OldNearest(const Lowering& l, Attributes attributes) {
     if (std::all_of(some.begin(), some.end(), [](double scale) { return scale == 1; })) continue;
     attributes["scales"] = SpatialText(some);
     attributes["rounding"] = shrinks ? "ceil" : "floor";
-    x = l.Add("Resize", {x}, attributes);
+    x = l.AddFromText("Resize", {x}, attributes);
   }
   return x;
 }
 
-Value* CropAndResize(const Lowering& l, Attributes attributes) {
+Value* CropAndResize(const Lowering& l, AttributeTexts attributes) {
   // With scales, ONNX's text and its reference code disagree on the output's size.
   Require(IsGiven(l, 3) && l.Text("keep_aspect_ratio_policy", "stretch") == "stretch" &&
               attributes["mode"] == "linear",
@@ -122,7 +122,7 @@ Values Resize(const Lowering& l) {
   const std::string coordinates =
       l.Text("coordinate_transformation_mode", is_old ? "asymmetric" : "half_pixel");
   const std::string mode = l.Text("mode", "nearest");
-  Attributes attributes = {
+  AttributeTexts attributes = {
       {"mode", mode == "bilinear" || mode == "cubic" ? "linear" : mode},
       {"coordinates", coordinates == "pytorch_half_pixel" ? "half_pixel_or_zero" : coordinates},
       {"rounding", l.Text("nearest_mode", "round_prefer_floor")}};
@@ -135,7 +135,7 @@ Values Resize(const Lowering& l) {
   if (coordinates == "tf_crop_and_resize") return {CropAndResize(l, attributes)};
   if (mode == "cubic" || (mode == "linear" && l.Int("antialias", 0) != 0))
     return {ResizeByFilter(l, attributes, {}, {})};
-  return {l.Add("Resize", {x}, attributes)};
+  return {l.AddFromText("Resize", {x}, attributes)};
 }
 
 }  // namespace

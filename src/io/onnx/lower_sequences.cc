@@ -9,7 +9,7 @@
 namespace dnnl_ops::io::onnx {
 namespace {
 
-std::string CellOf(const Lowering& l) {
+int CellOf(const Lowering& l) {
   const std::string& op = l.node.op;
   const std::vector<std::string> given =
       l.Has("activations") ? l.Get("activations").texts : std::vector<std::string>();
@@ -19,12 +19,12 @@ std::string CellOf(const Lowering& l) {
     }
     return true;
   };
-  if (op == "LSTM" && repeats({"Sigmoid", "Tanh", "Tanh"})) return "lstm";
-  if (op == "GRU" && repeats({"Sigmoid", "Tanh"})) return "gru";
-  if (op == "RNN" && repeats({"Tanh"})) return "rnn_tanh";
+  if (op == "LSTM" && repeats({"Sigmoid", "Tanh", "Tanh"})) return rnn_enum::kLstm;
+  if (op == "GRU" && repeats({"Sigmoid", "Tanh"})) return rnn_enum::kGru;
+  if (op == "RNN" && repeats({"Tanh"})) return rnn_enum::kRnnTanh;
   Require(op == "RNN" && repeats({"Relu"}),
           "only the default activations are supported, and Relu in RNN");
-  return "rnn_relu";
+  return rnn_enum::kRnnRelu;
 }
 
 Values Recurrent(const Lowering& l) {
@@ -37,31 +37,31 @@ Values Recurrent(const Lowering& l) {
   const bool batch_first = l.Int("layout", 0) != 0;
   const TShape& recurrent = l.Input(2)->shape;
   const TShape states{recurrent[0], l.Input(0)->shape[batch_first ? 0 : 1], recurrent[2]};
-  Attributes attributes = {{"mode", CellOf(l)},
-                           {"state_size", StrCat(l.Int("hidden_size", recurrent[2]))},
-                           {"num_layers", "1"},
-                           {"separate_parameters", "True"},
-                           {"state_outputs", "True"},
-                           {"bidirectional", FlagText(direction == "bidirectional")},
-                           {"reverse", FlagText(direction == "reverse")},
-                           {"batch_first", FlagText(batch_first)},
-                           {"no_bias", FlagText(l.Optional(3) == nullptr)},
-                           {"use_sequence_length", FlagText(l.Optional(4) != nullptr)}};
-  if (l.node.op == "LSTM")
-    attributes.insert(
-        {{"gate_order", "iofc"}, {"use_peepholes", FlagText(l.Optional(7) != nullptr)}});
-  if (l.node.op == "GRU")
-    attributes.insert({{"gate_order", "zrh"},
-                       {"linear_before_reset", FlagText(l.Int("linear_before_reset", 0) != 0)}});
+  RNNParam param;
+  param.mode = CellOf(l);
+  param.state_size = l.SmallInt("hidden_size", recurrent[2]);
+  param.num_layers = 1;
+  param.separate_parameters = param.state_outputs = true;
+  param.bidirectional = direction == "bidirectional";
+  param.reverse = direction == "reverse";
+  param.batch_first = batch_first;
+  param.no_bias = l.Optional(3) == nullptr;
+  param.use_sequence_length = l.Optional(4) != nullptr;
+  if (param.mode == rnn_enum::kLstm) {
+    param.gate_order = rnn_enum::kIOFC;
+    param.use_peepholes = l.Optional(7) != nullptr;
+  }
+  if (param.mode == rnn_enum::kGru) {
+    param.gate_order = rnn_enum::kZRH;
+    param.linear_before_reset = l.Flag("linear_before_reset");
+  }
 
   const auto swap_batch = [&](Value* state) {
     return batch_first ? l.program.Transpose(state, {1, 0, 2}) : state;
   };
   const auto state = [&](size_t input) {
-    return l.Optional(input) != nullptr
-               ? swap_batch(l.Input(input))
-               : l.Add("_zeros", {},
-                       {{"shape", StrCat(states)}, {"dtype", TypeName(l.Input(0)->dtype)}});
+    return l.Optional(input) != nullptr ? swap_batch(l.Input(input))
+                                        : l.Add("_zeros", {}, FillParam{states, l.Input(0)->dtype});
   };
   std::map<std::string, Value*> named = {{"data", l.Input(0)},
                                          {"input_weight", l.Input(1)},
@@ -71,11 +71,10 @@ Values Recurrent(const Lowering& l) {
                                          {"state_cell", state(6)},
                                          {"peephole_weight", l.Optional(7)}};
   if (l.Optional(3) != nullptr) {
-    const Values halves =
-        l.AddAll("SliceChannel", {l.Input(3)}, {{"num_outputs", "2"}, {"axis", "1"}});
+    const Values halves = l.AddAll("SliceChannel", {l.Input(3)}, SliceChannelParam{2, 1});
     named.insert({{"input_bias", halves[0]}, {"state_bias", halves[1]}});
   }
-  const NodeAttrs attrs = MakeAttrs("RNN", attributes);
+  const NodeAttrs attrs = graph::TypedAttrs(&FindOperator("RNN"), param);
   Values arguments;
   for (const std::string& name : ListInputs(attrs)) arguments.push_back(named[name]);
   Values outputs = l.program.Add(attrs, arguments);
@@ -128,10 +127,7 @@ class Attention {
       arguments.push_back(suits ? mask_ : l_.program.Cast(mask_, ComputeType(dtype)));
     }
     Value* y = l_.Add("Attention", arguments,
-                      {{"scale", ExactText(Scale())},
-                       {"causal", causal_},
-                       {"use_mask", FlagText(mask_ != nullptr)},
-                       {"softcap", ExactText(l_.Float("softcap", 0))}});
+                      AttentionParam{Scale(), causal_, mask_ != nullptr, l_.Float("softcap", 0)});
     y = l_.program.Cast(y, query_->dtype);
     if (l_.Input(0)->rank() == 3)
       y = l_.program.Reshape(l_.program.Transpose(y, {0, 2, 1, 3}),
@@ -158,9 +154,7 @@ class Attention {
   }
 
   Value* Positions(const Value* heads, dim_t first = 0) const {
-    return l_.Add(
-        "_arange", {},
-        {{"start", StrCat(first)}, {"stop", StrCat(first + heads->shape[2])}, {"dtype", "int64"}});
+    return l_.Positions(first, heads->shape[2]);
   }
 
   // Keys past the mask's end are hidden. Opset 23 has no such rule, and broadcasts a length of 1.
@@ -172,9 +166,7 @@ class Attention {
     Integers widths(size_t{2} * mask->rank(), 0);
     widths.back() = missing;
     return l_.Add("Pad", {mask},
-                  {{"mode", "constant"},
-                   {"pad_width", TupleText(widths)},
-                   {"constant_value", mask->dtype == kBool ? "0" : "-inf"}});
+                  PadParam{pad_enum::kConstant, widths, mask->dtype == kBool ? 0 : -HUGE_VAL});
   }
 
   // Hides the scores for which `seen` is false.
@@ -200,7 +192,7 @@ class Attention {
   // A query sees the past keys, and the new ones up to its own position.
   void MakeCausal() {
     if (!l_.Wants(3) && (past_ == 0 || past_ + query_->shape[2] == key_->shape[2])) {
-      causal_ = past_ == 0 ? "top_left" : "bottom_right";
+      causal_ = past_ == 0 ? attention_enum::kTopLeft : attention_enum::kBottomRight;
       return;
     }
     Hide(l_.Add("_npi_less_equal", {Positions(key_), l_.program.Reshape(Positions(query_, past_),
@@ -214,7 +206,7 @@ class Attention {
     Value* grouped = l_.program.Reshape(
         l_.Widened(query_),
         {q[0], key_->shape[1], q[1] / std::max<dim_t>(key_->shape[1], 1) * q[2], q[3]});
-    Value* scores = l_.Add("matmul", {grouped, l_.Widened(key_)}, {{"transpose_b", "True"}});
+    Value* scores = l_.Add("matmul", {grouped, l_.Widened(key_)}, DotParam{false, true});
     scores = l_.Scaled(l_.program.Reshape(scores, {q[0], q[1], q[2], key_->shape[2]}), Scale());
     if (const double cap = l_.Float("softcap", 0); stage >= 1 && cap != 0)
       scores = l_.Scaled(l_.Add("tanh", {l_.Scaled(scores, 1 / cap)}), cap);
@@ -228,7 +220,9 @@ class Attention {
       }
       scores = l_.Add("_npi_where", {seen, scores, hidden});
     }
-    if (stage >= 3) scores = l_.Add("softmax", {scores}, {{"zero_masked_rows", "True"}});
+    SoftmaxParam softmax;
+    softmax.zero_masked_rows = true;
+    if (stage >= 3) scores = l_.Add("softmax", {scores}, softmax);
     return l_.program.Cast(scores, query_->dtype);
   }
 
@@ -238,7 +232,7 @@ class Attention {
   Value* value_;
   Value* mask_ = nullptr;
   dim_t past_ = 0;
-  const char* causal_ = "none";
+  int causal_ = attention_enum::kNotCausal;
 };
 
 }  // namespace

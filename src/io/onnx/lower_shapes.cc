@@ -57,8 +57,10 @@ Values Flatten(const Lowering& l) {
 
 Values Squeeze(const Lowering& l) {
   const Integers axes = l.IntsFrom("axes", 1).value_or(Integers());
-  return {l.Add("squeeze", {l.Input(0)},
-                {{"axis", axes.empty() ? "None" : TupleText(axes)}, {"allow_scalar", "True"}})};
+  SqueezeParam param;
+  if (!axes.empty()) param.axis = TupleOf(axes);
+  param.allow_scalar = true;
+  return {l.Add("squeeze", {l.Input(0)}, param)};
 }
 
 Values Split(const Lowering& l) {
@@ -74,7 +76,10 @@ Values Split(const Lowering& l) {
     for (int64_t part = 0; part < count; ++part)
       sizes.push_back(Clamp(x->shape[axis] - part * size, 0, size));
   }
-  return l.AddAll("_split_v2", {x}, {{"axis", StrCat(axis)}, {"sizes", TupleText(sizes)}});
+  SplitParam param;
+  param.axis = axis;
+  param.sizes = sizes;
+  return l.AddAll("_split_v2", {x}, param);
 }
 
 Values Slice(const Lowering& l) {
@@ -95,8 +100,10 @@ Values Slice(const Lowering& l) {
     end[axes[i]] = Clamp(ends[i], -size - 1, size);
     step[axes[i]] = Clamp(steps[i], -size - 1, size + 1);
   }
-  return {l.Add("slice", {x},
-                {{"begin", TupleText(begin)}, {"end", TupleText(end)}, {"step", TupleText(step)}})};
+  return {l.Add(
+      "slice", {x},
+      SliceParam{
+          {begin.begin(), begin.end()}, {end.begin(), end.end()}, {step.begin(), step.end()}})};
 }
 
 Values Expand(const Lowering& l) {
@@ -109,8 +116,7 @@ Values Expand(const Lowering& l) {
     if (size == 1) size = own[axis];
   }
   TupleOf(sizes).Size();
-  return {
-      l.Add("broadcast_to", {l.Input(0)}, {{"shape", TupleText(sizes)}, {"allow_zero", "True"}})};
+  return {l.Add("broadcast_to", {l.Input(0)}, BroadcastToParam{TupleOf(sizes), true})};
 }
 
 Values ConstantOfShape(const Lowering& l) {
@@ -119,19 +125,18 @@ Values ConstantOfShape(const Lowering& l) {
                        : l.Scalar(0, kFloat32);
   const TShape shape = TupleOf(Required(l.IntsFrom("shape", 0), "shape"));
   shape.Size();
-  return {l.Add("broadcast_to", {l.program.Reshape(element, {})},
-                {{"shape", StrCat(shape)}, {"allow_zero", "True"}})};
+  return {l.Add("broadcast_to", {l.program.Reshape(element, {})}, BroadcastToParam{shape, true})};
 }
 
 Values Range(const Lowering& l) {
   const auto number = [&](const char* name, size_t input) {
     return Required(l.NumberTextFrom(name, input), name);
   };
-  return {l.Add("_arange", {},
-                {{"start", number("start", 0)},
-                 {"stop", number("limit", 1)},
-                 {"step", number("delta", 2)},
-                 {"dtype", TypeName(l.Input(0)->dtype)}})};
+  return {l.AddFromText("_arange", {},
+                        {{"start", number("start", 0)},
+                         {"stop", number("limit", 1)},
+                         {"step", number("delta", 2)},
+                         {"dtype", TypeName(l.Input(0)->dtype)}})};
 }
 
 Values Pad(const Lowering& l) {
@@ -148,22 +153,19 @@ Values Pad(const Lowering& l) {
     widths[2 * axis + 1] = pads[count + i++];
   }
   const bool has_value = l.Optional(2) == nullptr || l.Input(2)->size() > 0;
-  return {
-      l.Add("Pad", {x},
-            {{"mode", l.Text("mode", "constant")},
-             {"pad_width", TupleText(widths)},
-             {"constant_value", has_value ? l.NumberTextFrom("value", 2).value_or("0") : "0"}})};
+  return {l.AddFromText(
+      "Pad", {x},
+      {{"mode", l.Text("mode", "constant")},
+       {"pad_width", TupleText(widths)},
+       {"constant_value", has_value ? l.NumberTextFrom("value", 2).value_or("0") : "0"}})};
 }
 
 Values Trilu(const Lowering& l) {
   Value* x = l.Input(0);
   Require(x->rank() >= 2, "its input ", x->shape, " must have at least two axes");
-  const auto indices = [&](dim_t count) {
-    return l.Add("_arange", {}, {{"start", "0"}, {"stop", StrCat(count)}, {"dtype", "int64"}});
-  };
   const dim_t rows = x->shape[x->rank() - 2];
-  Value* diagonals = l.Add("broadcast_sub", {indices(x->shape[x->rank() - 1]),
-                                             l.program.Reshape(indices(rows), {rows, 1})});
+  Value* diagonals = l.Add("broadcast_sub", {l.Positions(0, x->shape[x->rank() - 1]),
+                                             l.program.Reshape(l.Positions(0, rows), {rows, 1})});
   Value* first = l.Optional(1) != nullptr ? l.program.Reshape(l.Input(1), {}) : l.Scalar(0, kInt64);
   Value* kept =
       l.Add(l.Int("upper", 1) != 0 ? "_npi_greater_equal" : "_npi_less_equal", {diagonals, first});
@@ -193,9 +195,10 @@ Values MoveBlocks(const Lowering& l) {
                        : move({n, c / area, block, block, h, w}, {0, 1, 4, 2, 5, 3}, result);
 }
 
+template <typename Param>
 Values Gather(const Lowering& l, const char* op) {
   return {l.Add(op, {l.Input(0), l.Input(1)},
-                {{"axis", StrCat(l.Axis("axis", 0, l.Input(0)->rank()))}, {"mode", "from_end"}})};
+                Param{l.Axis("axis", 0, l.Input(0)->rank()), index_enum::kFromEnd})};
 }
 
 }  // namespace
@@ -209,13 +212,13 @@ LoweringRules ShapeRules() {
       {"DepthToSpace", 1, "blocksize mode", MoveBlocks},
       {"Expand", 2, "", Expand},
       {"Flatten", 1, "axis", Flatten},
-      {"Gather", 2, "axis", [](L l) { return Gather(l, "take"); }},
-      {"GatherElements", 2, "axis", [](L l) { return Gather(l, "gather_elements"); }},
+      {"Gather", 2, "axis", [](L l) { return Gather<TakeParam>(l, "take"); }},
+      {"GatherElements", 2, "axis",
+       [](L l) { return Gather<GatherElementsParam>(l, "gather_elements"); }},
       {"GatherND", 2, "batch_dims",
        [](L l) {
-         return Values{
-             l.Add("gather_nd", {l.Input(0), l.Input(1)},
-                   {{"tuples_last", "True"}, {"batch_dims", StrCat(l.Int("batch_dims", 0))}})};
+         return Values{l.Add("gather_nd", {l.Input(0), l.Input(1)},
+                             GatherNDParam{true, l.SmallInt("batch_dims", 0)})};
        }},
       {"Pad", 4, "mode pads paddings value", Pad},
       {"Range", 3, "stash_type", Range},
@@ -232,17 +235,17 @@ LoweringRules ShapeRules() {
       {"Tile", 2, "",
        [](L l) {
          return Values{l.Add("tile", {l.Input(0)},
-                             {{"reps", TupleText(Required(l.IntsFrom("repeats", 1), "repeats"))}})};
+                             TileParam{TupleOf(Required(l.IntsFrom("repeats", 1), "repeats"))})};
        }},
       {"Transpose", 1, "perm",
        [](L l) {
-         return Values{l.Add("transpose", {l.Input(0)}, {{"axes", TupleText(l.Ints("perm"))}})};
+         return Values{l.Add("transpose", {l.Input(0)}, TransposeParam{TupleOf(l.Ints("perm"))})};
        }},
       {"Trilu", 2, "upper", Trilu},
       {"Unsqueeze", 2, "axes",
        [](L l) {
          return Values{l.Add("unsqueeze", {l.Input(0)},
-                             {{"axes", TupleText(Required(l.IntsFrom("axes", 1), "axes"))}})};
+                             UnsqueezeParam{TupleOf(Required(l.IntsFrom("axes", 1), "axes"))})};
        }},
   };
 }

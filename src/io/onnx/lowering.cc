@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "base/lasting.h"
-#include "dnnl_ops/registry.h"
 
 namespace dnnl_ops::io::onnx {
 namespace {
@@ -32,6 +31,9 @@ const Attribute& Lowering::Get(const char* name) const {
 
 int64_t Lowering::Int(const char* name, std::optional<int64_t> usual) const {
   return !Has(name) && usual ? *usual : Single(Get(name).integers, name, "integer");
+}
+int Lowering::SmallInt(const char* name, std::optional<int64_t> usual) const {
+  return Narrowed(Int(name, usual), name);
 }
 double Lowering::Float(const char* name, double usual) const {
   return Has(name) ? Single(Get(name).floats, name, "float") : usual;
@@ -67,28 +69,47 @@ std::optional<std::string> Lowering::NumberTextFrom(const char* name, size_t inp
              : ExactText(*number);
 }
 
-Values Lowering::AddAll(const std::string& op, const Values& arguments,
-                        const Attributes& attributes) const {
-  return program.Add(MakeAttrs(op, attributes), arguments);
-}
-
 Value* Lowering::Scaled(Value* value, double factor) const {
   return factor == 1 ? value : Add("broadcast_mul", {value, Scalar(factor, value->dtype)});
 }
 
-Value* Lowering::SliceAxis(Value* value, int axis, dim_t begin, dim_t end) const {
-  return Add(
-      "slice_axis", {value},
-      {{"axis", StrCat(axis)}, {"begin", StrCat(begin)}, {"end", StrCat(end)}, {"clamp", "True"}});
+Value* Lowering::Rounded(Value* value) const {
+  UnaryParam param;
+  param.ties_to_even = true;
+  return Add("round", {value}, param);
+}
+
+Value* Lowering::Positions(dim_t first, dim_t count) const {
+  RangeParam range;
+  range.start = static_cast<double>(first);
+  range.stop = static_cast<double>(first + count);
+  range.dtype = kInt64;
+  return Add("_arange", {}, range);
 }
 
 Value* Lowering::Concat(const Values& parts, int axis) const {
-  return Add("Concat", parts, {{"num_args", StrCat(parts.size())}, {"dim", StrCat(axis)}});
+  return Add("Concat", parts, ConcatParam{static_cast<int>(parts.size()), axis});
 }
 
 int CheckedOnnxAxis(int64_t axis, int rank) {
   Require(axis >= -rank && axis < rank, "axis ", axis, " is out of range for rank ", rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+int Narrowed(int64_t number, const char* name) {
+  Require(number >= INT32_MIN && number <= INT32_MAX, "its ", name,
+          " must be a 32-bit integer, not ", number);
+  return static_cast<int>(number);
+}
+
+SoftmaxParam SoftmaxAlong(int axis) {
+  SoftmaxParam param;
+  param.axis = axis;
+  return param;
+}
+
+ReduceParam ReductionFor(const char* op) {
+  return std::any_cast<ReduceParam>(DefaultAttributes(FindOperator(op)));
 }
 
 std::string TupleText(const Integers& integers) {

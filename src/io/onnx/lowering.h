@@ -8,13 +8,13 @@
 #include "base/axes.h"
 #include "base/element_type.h"
 #include "base/error.h"
+#include "dnnl_ops/operators.h"
 #include "graph/program/program.h"
 #include "io/onnx/model.h"
 
 namespace dnnl_ops::io::onnx {
 
-using graph::Attributes;
-using graph::ExactText;
+using graph::Ops;
 using graph::Value;
 using graph::Values;
 using Integers = std::vector<int64_t>;
@@ -36,6 +36,9 @@ class Lowering {
   bool Has(const char* name) const { return node.attributes.count(name) > 0; }
   const Attribute& Get(const char* name) const;
   int64_t Int(const char* name, std::optional<int64_t> usual = std::nullopt) const;
+  // The same for a field of 32 bits.
+  int SmallInt(const char* name, std::optional<int64_t> usual = std::nullopt) const;
+  bool Flag(const char* name, bool usual = false) const { return Int(name, usual ? 1 : 0) != 0; }
   double Float(const char* name, double usual) const;
   std::string Text(const char* name, const char* usual) const;
   Integers Ints(const char* name) const { return Has(name) ? Get(name).integers : Integers(); }
@@ -47,18 +50,31 @@ class Lowering {
   // The same as the text of an attribute, which is exact for an int64 too.
   std::optional<std::string> NumberTextFrom(const char* name, size_t input) const;
 
-  Value* Add(const std::string& op, const Values& arguments,
-             const Attributes& attributes = {}) const {
-    return program.Add(op, arguments, attributes);
+  // `param` is the operator's struct. Add returns the first output.
+  Values AddAll(const std::string& op, const Values& arguments, std::any param) const {
+    return program.Add(graph::TypedAttrs(&FindOperator(op), std::move(param)), arguments);
   }
-  Values AddAll(const std::string& op, const Values& arguments, const Attributes& attributes) const;
+  Value* Add(const std::string& op, const Values& arguments, std::any param) const {
+    return AddAll(op, arguments, std::move(param))[0];
+  }
+  Value* Add(const std::string& op, const Values& arguments) const {
+    return program.Add(&FindOperator(op), arguments);
+  }
+  // For words of the file that are also the operator's, and for an int64 that no double holds.
+  Value* AddFromText(const std::string& op, const Values& arguments,
+                     const AttributeTexts& texts) const {
+    return program.Add(MakeAttrs(op, texts), arguments)[0];
+  }
   Value* Scalar(double number, int dtype) const { return program.Numbers({}, {number}, dtype); }
   // In the type of its arithmetic. A formula of several operators starts with this and casts its
   // result back, since 16 bits would round every step, or overflow in one.
   Value* Widened(Value* value) const { return program.Cast(value, ComputeType(value->dtype)); }
   // `value` itself if the factor is 1. The factor is rounded to its type, so widen it first.
   Value* Scaled(Value* value, double factor) const;
-  Value* SliceAxis(Value* value, int axis, dim_t begin, dim_t end) const;
+  // To whole numbers, with ties to even.
+  Value* Rounded(Value* value) const;
+  // The int64 numbers from `first` on.
+  Value* Positions(dim_t first, dim_t count) const;
   Value* Concat(const Values& parts, int axis) const;
 
   graph::Program& program;
@@ -68,9 +84,13 @@ class Lowering {
 };
 
 int CheckedOnnxAxis(int64_t axis, int rank);
+// For a field of 32 bits.
+int Narrowed(int64_t number, const char* name);
+SoftmaxParam SoftmaxAlong(int axis);
+// The struct of one of the reductions, over all axes.
+ReduceParam ReductionFor(const char* op);
 inline TShape TupleOf(const Integers& integers) { return {integers.begin(), integers.end()}; }
 std::string TupleText(const Integers& integers);
-inline const char* FlagText(bool value) { return value ? "True" : "False"; }
 
 struct LoweringRule {
   const char* op;
@@ -98,9 +118,9 @@ LoweringRules ResizeRules();
 LoweringRules SequenceRules();
 LoweringRules ShapeRules();
 
-// The attributes of a window that convolution and pooling share, for `rank` spatial axes.
-Attributes WindowOf(const Lowering& l, int rank);
-// Those of a Conv or its kin, but for no_bias.
-Attributes ConvolutionOf(const Lowering& l, const Value* weight);
+// The attributes of a Conv or its kin, but for no_bias.
+ConvolutionParam ConvolutionOf(const Lowering& l, const Value* weight);
+// Those of a FullyConnected with this weight that acts on the last axis, likewise.
+FullyConnectedParam LastAxisLayer(const Value* weight);
 
 }  // namespace dnnl_ops::io::onnx

@@ -52,11 +52,11 @@ Value* FilterAxis(const Lowering& l, Value* x, int axis, const std::vector<doubl
     std::for_each(weights.end() - 2 * reach, weights.end(), [&](double& each) { each /= total; });
   }
   const TShape taps = {static_cast<dim_t>(centres.size()), 2 * reach};
-  Value* neighbours =
-      l.Add("take", {x, l.program.Integers(taps, indices)}, {{"axis", StrCat(axis)}});
+  Value* neighbours = l.Add("take", {x, l.program.Integers(taps, indices)}, TakeParam{axis});
   Value* factors = l.program.Numbers(AlongAxis(taps, x, axis), weights, x->dtype);
-  return l.Add("sum", {l.Add("broadcast_mul", {neighbours, factors})},
-               {{"axis", StrCat(axis + 1)}});
+  ReduceParam over_taps = ReductionFor("sum");
+  over_taps.axis = TShape{axis + 1};
+  return l.Add("sum", {l.Add("broadcast_mul", {neighbours, factors})}, over_taps);
 }
 
 std::vector<double> CentresOf(const AxisMap& map) {
@@ -80,7 +80,7 @@ std::vector<double> Crop(double start, double end, double last, std::vector<doub
 
 }  // namespace
 
-Value* ResizeByFilter(const Lowering& l, const Attributes& attributes,
+Value* ResizeByFilter(const Lowering& l, const AttributeTexts& attributes,
                       const std::vector<double>& starts, const std::vector<double>& ends) {
   const TShape shape = l.Input(0)->shape;
   const int dtype = l.Input(0)->dtype;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "operator/attention/fused_attention.h"
 #include "operator/prelude.h"
 #include "primitive/attention/attention.h"
 #include "primitive/attention/spelled_attention.h"
@@ -28,13 +29,6 @@ constexpr Inputs kBackwardInputs{1, 2, 3, 6};
 
 constexpr int kKeep = 4;
 
-struct FusedAttentionParam : AttentionParam {
-  bool use_keep = false;
-  std::optional<double> causal_fill;
-  bool causal_adds = false;
-  int zero_rows = kNoZeroRows;
-};
-
 void Declare(Fields& fields, AttentionParam& param) {
   fields.Optional("scale", param.scale,
                   "Multiplies the products of queries and keys. None is 1 / sqrt(size).");
@@ -53,7 +47,7 @@ void Declare(Fields& fields, AttentionParam& param) {
 std::any Parse(Fields& fields) {
   AttentionParam param;
   Declare(fields, param);
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -69,7 +63,7 @@ std::any ParseFused(Fields& fields) {
                   "Which rows of the softmax are zeros instead of NaN: none, those whose scores "
                   "are all -inf, or all that would be NaN.",
                   {{"none", kNoZeroRows}, {"hidden", kZeroHiddenRows}, {"nan", kZeroNanRows}});
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -319,11 +313,12 @@ constexpr Op kAttentionOp = {
     "keys may be skipped, so NaN or infinity in them or their values need not reach the output. "
     "The hidden output log_sum_exp (..., heads, queries) is float32, or float64 for float64 data. "
     "The scores are never held whole, and arrays whose last axis is contiguous are used in place.",
+    traits::kStrided,
     Parse,
     [](const NodeAttrs& attrs) {
       return Signature{
           {"query key value mask", 3 + CheckedMaskCount(ParamOf<AttentionParam>(attrs))},
-          {"output log_sum_exp", 2}};
+          {"output log_sum_exp:h", 2}};
     },
     ForwardShapes,
     ForwardTypes,
@@ -338,10 +333,11 @@ constexpr Op kAttentionBackwardOp = {
     "provided that its scores were hidden by causal, false or -inf: a huge finite number in their "
     "place leaves log_sum_exp too few digits. mask_grad is summed over the axes along which the "
     "mask is broadcast, and is all false for a bool mask; kNullOp spares its cost.",
+    traits::kStrided.Backward(),
     Parse,
     [](const NodeAttrs& attrs) {
       const int masks = CheckedMaskCount(ParamOf<AttentionParam>(attrs));
-      return Signature{{"out_grad query key value output log_sum_exp mask", 6 + masks},
+      return Signature{{"out_grad query key value output log_sum_exp:h mask", 6 + masks},
                        {"query_grad key_grad value_grad mask_grad", 3 + masks}};
     },
     BackwardShapes,
@@ -356,6 +352,7 @@ constexpr Op kFusedAttentionOp = {
     "score is scale * query key^T + mask, or the mask's entry alone where the bool array keep is "
     "false; such entries must be at most -1e30. keep is broadcast like the mask. Every value is "
     "multiplied by its weight, even by 0. There is no backward operator.",
+    traits::kStrided,
     ParseFused,
     FusedSignature,
     [](Node& node) { node.OutputShapeIs(kOutput, OutputShape(node, kForwardInputs)); },

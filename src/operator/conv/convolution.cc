@@ -6,6 +6,7 @@
 #include "operator/conv/convolution_rules.h"
 #include "operator/fusion.h"
 #include "operator/prelude.h"
+#include "operator/quantization/operators.h"
 #include "primitive/matmul/matmul.h"
 
 namespace dnnl_ops {
@@ -149,11 +150,13 @@ void DeconvolutionBackward(Call& call) {
 }
 
 template <typename Param>
-constexpr Op ForwardOp(const char* name, const char* aliases, const char* description) {
+constexpr Op ForwardOp(const char* name, const char* aliases, const LayerForms& forms,
+                       const char* description) {
   using Rules = ConvolutionRules<Param>;
   return {name,
           aliases,
           description,
+          Rules::template TraitsOf<Param>().AsLayer(forms),
           Rules::Parse,
           Rules::ForwardSignature,
           Rules::ForwardShapes,
@@ -163,12 +166,13 @@ constexpr Op ForwardOp(const char* name, const char* aliases, const char* descri
 }
 
 template <typename Param, typename Base>
-constexpr Op FusedOp(const char* name, const char* description) {
+constexpr Op FusedOp(const char* name, const LayerForms& forms, const char* description) {
   using Rules = ConvolutionRules<Base>;
   return {name,
           "",
           description,
-          ParseFused<Param, Base, Rules::Parse>,
+          Rules::template TraitsOf<Param>().AsFusedLayer(forms),
+          ParseFused<Param, Rules>,
           [](const NodeAttrs& attrs) {
             const auto& param = ParamOf<Param>(attrs);
             Rules::Check(param);
@@ -192,6 +196,7 @@ constexpr Op BackwardOp(const char* name, const char* description, void (*run)(C
   return {name,
           "",
           description,
+          Rules::template TraitsOf<Param>().Backward(),
           Rules::Parse,
           Rules::BackwardSignature,
           Rules::BackwardShapes,
@@ -202,26 +207,31 @@ constexpr Op BackwardOp(const char* name, const char* description, void (*run)(C
 
 }  // namespace
 
+extern const Op kConvolutionOp, kFusedConvolutionOp, kDeconvolutionOp, kFusedDeconvolutionOp;
+constexpr LayerForms kConvolutionForms = {&kConvolutionOp, &kFusedConvolutionOp,
+                                          &quantization::kConvolutionLinear};
+constexpr LayerForms kDeconvolutionForms = {&kDeconvolutionOp, &kFusedDeconvolutionOp, nullptr};
+
 constexpr Op kConvolutionOp = ForwardOp<ConvolutionParam>(
-    "Convolution", "_npx_convolution",
+    "Convolution", "_npx_convolution", kConvolutionForms,
     "Cross-correlation in 1, 2 or 3 dimensions, plus a bias. For C channels the weight is "
     "(num_filter, C / num_group, kernel...). With e = dilate * (kernel - 1) + 1, the output's size "
     "is floor((in + padding - e) / stride) + 1, where padding is that of both ends together.");
 constexpr Op kConvolutionBackwardOp = BackwardOp<ConvolutionParam>(
     "_backward_Convolution", "The gradients of Convolution.", ConvolutionBackward);
 constexpr Op kDeconvolutionOp = ForwardOp<DeconvolutionParam>(
-    "Deconvolution", "_npx_deconvolution",
+    "Deconvolution", "_npx_deconvolution", kDeconvolutionForms,
     "Transposed convolution in 1, 2 or 3 dimensions. For C channels the weight is (C, num_filter / "
     "num_group, kernel...). With e and padding as for Convolution, the output's size is stride * "
     "(in - 1) + e - padding + adj.");
 constexpr Op kDeconvolutionBackwardOp = BackwardOp<DeconvolutionParam>(
     "_backward_Deconvolution", "The gradients of Deconvolution.", Widened<DeconvolutionBackward>);
 constexpr Op kFusedConvolutionOp = FusedOp<FusedConvolutionParam, ConvolutionParam>(
-    "FusedConvolution",
+    "FusedConvolution", kConvolutionForms,
     "activation(Convolution(data, weight, bias) + sum) in one pass, without a gradient. 16-bit "
     "results are rounded once, at the end.");
 constexpr Op kFusedDeconvolutionOp = FusedOp<FusedDeconvolutionParam, DeconvolutionParam>(
-    "FusedDeconvolution",
+    "FusedDeconvolution", kDeconvolutionForms,
     "activation(Deconvolution(data, weight, bias) + sum) in one pass, without a gradient. 16-bit "
     "results are rounded once, at the end.");
 

@@ -167,8 +167,7 @@ Sizes OutputShape(const Param& param, Node& node, int data, dim_t (&output)[kMax
 }  // namespace
 
 template <typename Param>
-std::any ConvolutionRules<Param>::Parse(Fields& fields) {
-  Param param;
+void ConvolutionRules<Param>::Declare(Fields& fields, Param& param) {
   fields.Required("kernel", param.kernel, "The window's size along each of 1 to 3 spatial axes.");
   fields.Optional("stride", param.stride, "The window's step. Empty means ones.");
   fields.Optional("dilate", param.dilate, "The distance between taps. Empty means ones.");
@@ -199,9 +198,11 @@ std::any ConvolutionRules<Param>::Parse(Fields& fields) {
                    {"NWC", kNWC},
                    {"NHWC", kNHWC},
                    {"NDHWC", kNDHWC}});
-  fields.Fill();
+}
 
-  // As in MXNet, readers of the struct find these spelt out.
+// As in MXNet, readers of the struct find these spelt out.
+template <typename Param>
+void ConvolutionRules<Param>::SpellOutTuples(Param& param) {
   const auto spell_out = [&](TShape& tuple, dim_t entry) {
     if (tuple.ndim() == 0) tuple = TShape(param.kernel.ndim(), entry);
   };
@@ -209,7 +210,6 @@ std::any ConvolutionRules<Param>::Parse(Fields& fields) {
   spell_out(param.dilate, 1);
   spell_out(param.pad, 0);
   if constexpr (kTransposed) spell_out(param.adj, 0);
-  return param;
 }
 
 template <typename Param>

@@ -6,6 +6,7 @@
 #include "dnnl_ops/ops/convolution.h"
 #include "kernels/conv/shape.h"
 #include "operator/affine.h"
+#include "operator/attributes.h"
 
 namespace dnnl_ops {
 
@@ -13,7 +14,27 @@ template <typename Param>
 struct ConvolutionRules {
   static constexpr bool kTransposed = std::is_same_v<Param, DeconvolutionParam>;
 
-  static std::any Parse(Fields& fields);
+  static std::any Parse(Fields& fields) {
+    Param param;
+    return ParseInto(fields, param);
+  }
+  // For a struct that is or extends Param, and whose other fields have been declared.
+  template <typename Whole>
+  static std::any ParseInto(Fields& fields, Whole& param) {
+    Declare(fields, param);
+    fields.Fill(param);
+    SpellOutTuples(param);
+    return param;
+  }
+  // Under NHWC and its kin, the channels are last in a plain array.
+  template <typename Whole>
+  static LayoutRule LayoutOf(const NodeAttrs& attrs) {
+    return ChannelAxis(ParamOf<Whole>(attrs)) == 1 ? LayoutRule::kChannelsLast : LayoutRule::kPlain;
+  }
+  template <typename Whole>
+  static constexpr Traits TraitsOf() {
+    return {LayoutOf<Whole>, Overwrites::kNothing};
+  }
   static Signature ForwardSignature(const NodeAttrs& attrs);
   static Signature BackwardSignature(const NodeAttrs& attrs);
   static void ForwardShapes(Node& node);
@@ -31,6 +52,10 @@ struct ConvolutionRules {
   // The problem for the primitives, given shapes that have passed the rules. The source of a
   // deconvolution's is its output.
   static ConvShape Geometry(const Param& param, const TShape& data, const TShape& output);
+
+ private:
+  static void Declare(Fields& fields, Param& param);
+  static void SpellOutTuples(Param& param);
 };
 
 // Along a spatial axis of data whose channels come first.

@@ -29,7 +29,7 @@ std::any Parse(Fields& fields) {
   fields.Required("num_expanded", param.num_expanded, "The channels of the depthwise convolution.");
   fields.Required("num_filter", param.num_filter, "The number of output channels.");
   affine::DeclareFusion(fields, param);
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -44,10 +44,11 @@ Signature SignatureOf(const NodeAttrs& attrs) {
   Require(param.num_filter >= 1, "num_filter must be at least 1, not ", param.num_filter);
   Rules::Check(DepthwiseOf(param));
   affine::CheckFusion(param);
-  return {{"data expand_weight expand_bias depthwise_weight depthwise_bias project_weight "
-           "project_bias sum",
-           kSum + (param.with_sum ? 1 : 0)},
-          {"output", 1}};
+  return {
+      {"data expand_weight:w expand_bias:p depthwise_weight:w depthwise_bias:p project_weight:w "
+       "project_bias:p sum:s",
+       kSum + (param.with_sum ? 1 : 0)},
+      {"output", 1}};
 }
 
 void Shapes(Node& node) {
@@ -111,6 +112,8 @@ void Forward(Call& call) {
 
 }  // namespace
 
+// Its output does not take the sum's memory: a block reads the rows around those that it writes,
+// and the sum is most often its data.
 constexpr Op kInvertedResidualOp = {
     "FusedInvertedResidual",
     "",
@@ -118,6 +121,7 @@ constexpr Op kInvertedResidualOp = {
     "and project are convolutions of one tap, and all three have a bias. Large images go row by "
     "row, so that the expanded arrays never leave the cache. An output that overlaps an input "
     "costs a copy. 16-bit results are rounded once, at the end.",
+    traits::kChannelsLast,
     Parse,
     SignatureOf,
     Shapes,

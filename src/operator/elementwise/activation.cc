@@ -22,7 +22,7 @@ std::any ParseActivation(Fields& fields) {
                    {"tanh", kTanh},
                    {"softrelu", kSoftReLU},
                    {"softsign", kSoftSign}});
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -79,7 +79,7 @@ std::any ParseLeakyRelu(Fields& fields) {
   fields.Optional("slope", param.slope, "The factor below zero, for leaky and elu.");
   fields.Optional("lower_bound", param.lower_bound, "The least slope of rrelu.");
   fields.Optional("upper_bound", param.upper_bound, "The greatest slope of rrelu.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -105,14 +105,14 @@ EltwiseKind KindOf(const LeakyReLUParam& param) {
 
 Signature LeakySignature(const NodeAttrs& attrs) {
   const int type = CheckedLeakyType(attrs);
-  return {{"data gamma", type == leakyrelu::kPReLU ? 2 : 1},
+  return {{"data gamma:p", type == leakyrelu::kPReLU ? 2 : 1},
           {"output mask", type == leakyrelu::kRReLU ? 2 : 1}};
 }
 
 Signature LeakyBackwardSignature(const NodeAttrs& attrs) {
   const int type = CheckedLeakyType(attrs);
   if (type == leakyrelu::kPReLU) {
-    return {{"out_grad data gamma output", 4}, {"data_grad gamma_grad", 2}};
+    return {{"out_grad data gamma:p output", 4}, {"data_grad gamma_grad:p", 2}};
   }
   if (type == leakyrelu::kRReLU) {
     return {{"out_grad mask_grad data output mask", 5}, {"data_grad", 1}};
@@ -210,6 +210,10 @@ void LeakyBackward(Call& call) {
   ApplyEltwiseBackward(call, {KindOf(param), param.slope}, 1);
 }
 
+bool DrawsSlopes(const NodeAttrs& attrs, bool is_train) {
+  return is_train && ParamOf<LeakyReLUParam>(attrs).act_type == leakyrelu::kRReLU;
+}
+
 }  // namespace
 
 constexpr Op kActivationOp = {"Activation",
@@ -217,6 +221,7 @@ constexpr Op kActivationOp = {"Activation",
                               "Applies a function to each element: relu max(x, 0), sigmoid, tanh, "
                               "softrelu ln(1 + e^x), log_sigmoid, softsign x / (1 + |x|) or mish x "
                               "* tanh(softrelu(x)). NaN stays, and relu keeps -0.",
+                              traits::kElementwise,
                               ParseActivation,
                               ActivationSignature,
                               SameShapes,
@@ -226,6 +231,7 @@ constexpr Op kActivationOp = {"Activation",
 constexpr Op kActivationBackwardOp = {"_backward_Activation",
                                       "",
                                       "The gradient of Activation.",
+                                      traits::kElementwise.Backward(),
                                       ParseActivation,
                                       ActivationBackwardSignature,
                                       SameShapes,
@@ -240,6 +246,7 @@ constexpr Op kLeakyReluOp = {
     "one for each index of axis 1. rrelu draws them into mask in training, and otherwise takes "
     "their mean. gelu and gelu_erf are x * (1 + erf(x / sqrt(2))) / 2, and gelu_tanh is its "
     "approximation by tanh.",
+    traits::kElementwise.Drawing(DrawsSlopes),
     ParseLeakyRelu,
     LeakySignature,
     LeakyShapes,
@@ -249,6 +256,7 @@ constexpr Op kLeakyReluOp = {
 constexpr Op kLeakyReluBackwardOp = {"_backward_LeakyReLU",
                                      "",
                                      "The gradients of LeakyReLU.",
+                                     traits::kElementwise.Backward(),
                                      ParseLeakyRelu,
                                      LeakyBackwardSignature,
                                      LeakyBackwardShapes,

@@ -2,7 +2,6 @@
 #include "primitive/elementwise/binary.h"
 
 #include <cmath>
-#include <cstring>
 #include <memory>
 #include <utility>
 
@@ -12,6 +11,7 @@
 #include "operator/elementwise/binary_rows.h"
 #include "operator/elementwise/rules.h"
 #include "operator/elementwise/table.h"
+#include "operator/movement/sum.h"
 #include "operator/prelude.h"
 #include "operator/whole_attribute.h"
 
@@ -68,7 +68,7 @@ std::string Description(const Row& row) {
     fields.Optional("bool_output", param.bool_output,
                     "The output is bool, and not of the operands' type.");
   }
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -219,6 +219,7 @@ struct Functions {
   static constexpr Op kForward = {kRow.name,
                                   kRow.aliases,
                                   nullptr,
+                                  traits::kElementwise,
                                   [](Fields& fields) { return Parse(kRow, fields); },
                                   [](const NodeAttrs&) { return ForwardSignature(kRow); },
                                   Shapes,
@@ -227,6 +228,7 @@ struct Functions {
   static constexpr Op kBackward = {nullptr,
                                    kRow.backward_aliases,
                                    nullptr,
+                                   traits::kElementwise.Backward(),
                                    nullptr,
                                    [](const NodeAttrs&) { return BackwardSignature(kRow); },
                                    BackwardShapes,
@@ -243,7 +245,8 @@ std::unique_ptr<OpTable> MakeTable(std::index_sequence<kIndices...>) {
     Op forward = kForward[i], backward = kBackward[i];
     forward.description = table->Keep(Description(kRows[i]));
     backward.description = table->Keep(StrCat("The gradients of ", forward.name, "."));
-    table->Add(forward, IsPredicate(kRows[i].kind) ? Op{} : backward);
+    if (IsPredicate(kRows[i].kind)) backward.run = nullptr;
+    table->Add(forward, backward);
   }
   return table;
 }
@@ -254,9 +257,7 @@ const OpTable& Table() {
 
 // elemwise_add belongs with the sums, and has no attributes.
 const NodeAttrs& AsBinary(const NodeAttrs& attrs) {
-  if (Table().Find(attrs) || !attrs.op) return attrs;
-  const auto is = [&](const char* name) { return std::strcmp(attrs.op->name, name) == 0; };
-  if (!is("elemwise_add") && !is("_backward_add")) return attrs;
+  if (attrs.op != &kElemwiseAddOp && attrs.op != &kElemwiseAddBackwardOp) return attrs;
   return Lasting([] { return std::make_unique<NodeAttrs>(MakeAttrs("broadcast_add")); });
 }
 

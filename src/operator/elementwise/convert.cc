@@ -31,6 +31,7 @@ constexpr Op kBackward = {
     nullptr,
     "",
     "Sums the gradient over the axes that were broadcast, in the data's type.",
+    traits::kInherit.Backward(),
     nullptr,
     BackwardSignature,
     [](Node& node) { GradientShapes(node, 1); },
@@ -43,7 +44,7 @@ std::any ParseCast(Fields& fields) {
   fields.Optional("saturate", param.saturate,
                   "For a float8 output: what is too large for it, infinity too, becomes its "
                   "largest finite value.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -66,6 +67,7 @@ std::unique_ptr<OpTable> MakeCastTable() {
       "Converts between any two types. A floating output is rounded once, to nearest with ties to "
       "even. An integer output wraps an integer; of a float it drops the fraction and saturates, "
       "with NaN as 0. A bool output is whether the value is not 0.",
+      traits::kElementwise,
       ParseCast,
       CastSignature,
       SameShapes,
@@ -76,6 +78,7 @@ std::unique_ptr<OpTable> MakeCastTable() {
       Cast};
   Op backward = kBackward;
   backward.description = "Converts the gradient to the data's type.";
+  backward.traits = traits::kElementwise.Backward();
   backward.shape_rule = SameShapes;
   backward.aliases = "_backward_cast";
   auto table = std::make_unique<OpTable>("Cast or amp_cast");
@@ -98,7 +101,7 @@ std::any ParseBroadcastTo(Fields& fields) {
                   "The shape of the output. -1 keeps the data's size, with axes counted from the "
                   "last.");
   fields.Optional("allow_zero", param.allow_zero, "Whether 0 is a size. Otherwise it is as -1.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -117,12 +120,22 @@ void BroadcastToShapes(Node& node) {
   node.OutputShapeIs(0, shape);
 }
 
+StridedViews BroadcastView(const NodeAttrs& /*attrs*/, const StridedView& input,
+                           const std::vector<TShape>& outputs) {
+  const int added = outputs[0].ndim() - input.shape.ndim();
+  TShape strides(outputs[0].ndim(), 0);
+  for (int axis = 0; axis < input.shape.ndim(); ++axis) {
+    if (input.shape[axis] > 1) strides[added + axis] = input.strides[axis];
+  }
+  return {{input.offset, outputs[0], strides}};
+}
+
 std::any ParseBroadcastLike(Fields& fields) {
   BroadcastLikeParam param;
   fields.Optional("lhs_axes", param.lhs_axes,
                   "The axes of lhs that take sizes from rhs. None gives the whole shape of rhs.");
   fields.Optional("rhs_axes", param.rhs_axes, "For each of those, the axis of rhs.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -167,6 +180,7 @@ std::unique_ptr<OpTable> MakeBroadcastTable() {
   Op forward = {"broadcast_to",
                 "",
                 "Repeats the data along its axes of size 1, and along new leading axes.",
+                traits::kInherit.Viewing(ViewKind::kBroadcast, BroadcastView),
                 ParseBroadcastTo<false>,
                 UnarySignature,
                 BroadcastToShapes,
@@ -186,15 +200,15 @@ std::unique_ptr<OpTable> MakeBroadcastTable() {
     return Signature{{"out_grad lhs", 2, 1}, {"lhs_grad", 1}};
   };
   table->Add({"broadcast_like", "", "Broadcasts lhs to the shape of rhs, which is not read.",
-              ParseBroadcastLike, BroadcastLikeSignature, BroadcastLikeShapes, BroadcastLikeTypes,
-              Copy, Copy},
+              traits::kInherit, ParseBroadcastLike, BroadcastLikeSignature, BroadcastLikeShapes,
+              BroadcastLikeTypes, Copy, Copy},
              backward);
 
   table->Add(
       {"_copyto", "_npi_copyto",
        "Copies the data into a given output of any type, and of any shape that it broadcasts to. "
        "It converts as Cast does.",
-       ParseNoAttributes, UnarySignature, CopyToShapes,
+       traits::kInherit, ParseNoAttributes, UnarySignature, CopyToShapes,
        [](Node& node) { node.OutputTypeIs(0, node.FindOutputType(0).value_or(node.Type(0))); },
        Copy},
       kBackward);

@@ -18,7 +18,7 @@ std::any Parse(Fields& fields) {
   fields.Optional("bool_mask", param.bool_mask,
                   "The mask is bool and leaves out the factor 1 / (1 - p). The backward call then "
                   "needs the forward call's is_train.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -43,10 +43,12 @@ int MaskType(const Node& node) {
   return node.param<DropoutParam>().bool_mask ? kBool : dtype;
 }
 
-bool Drops(const Call& call) {
-  const auto& param = call.param<DropoutParam>();
-  return param.p > 0 && (call.ctx().is_train || param.mode == dropout::kAlways);
+bool DrawsMask(const NodeAttrs& attrs, bool is_train) {
+  const auto& param = ParamOf<DropoutParam>(attrs);
+  return param.p > 0 && (is_train || param.mode == dropout::kAlways);
 }
+
+bool Drops(const Call& call) { return DrawsMask(call.attrs(), call.ctx().is_train); }
 
 double Scale(const Call& call) {
   const double p = call.param<DropoutParam>().p;
@@ -84,10 +86,11 @@ constexpr Op kDropoutOp = {
     "_npx_dropout",
     "data * mask. In training the mask is 0 with chance p and otherwise 1 / (1 - p), drawn from "
     "the sequence that SetRandomSeed restarts. In inference it is 1.",
+    traits::kInherit.Drawing(DrawsMask),
     Parse,
     [](const NodeAttrs& attrs) {
       CheckAttributes(attrs);
-      return Signature{{"data", 1}, {"output mask", 2}};
+      return Signature{{"data", 1}, {"output mask:h", 2}};
     },
     [](Node& node) {
       node.OutputShapeIs(0, node.Shape(0));
@@ -103,10 +106,11 @@ constexpr Op kDropoutBackwardOp = {
     "_backward_Dropout",
     "",
     "Applies the mask of Dropout to the gradient.",
+    traits::kInherit.Backward(),
     Parse,
     [](const NodeAttrs& attrs) {
       CheckAttributes(attrs);
-      return Signature{{"out_grad mask", 2}, {"data_grad", 1}};
+      return Signature{{"out_grad mask:h", 2}, {"data_grad", 1}};
     },
     [](Node& node) {
       node.InputShapeIs(1, MaskShape(node));

@@ -27,7 +27,7 @@ std::any Parse(Fields& fields) {
     fields.Required(kLike ? "fill_value" : "value", param.value,
                     "It is converted as Cast converts a float64, but every int64 is exact.");
   }
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -63,6 +63,7 @@ constexpr Op Row(const char* name, const char* aliases, const char* description)
   return {name,
           aliases,
           description,
+          kLike ? traits::kPlain.ReadingOnlyShapes() : traits::kPlain,
           Parse<kLike, kValue>,
           SignatureOf<kLike>,
           kLike ? SameShapes : Shapes,

@@ -18,6 +18,12 @@ void OpTable::Add(const Op& forward, Op backward) {
   ops_.push_back(backward);
 }
 
+void OpTable::Add(const Op& forward) {
+  Op absent = forward;
+  absent.run = nullptr;
+  Add(forward, absent);
+}
+
 const char* OpTable::Keep(std::string text) { return texts_.emplace_back(std::move(text)).c_str(); }
 
 OpList OpTable::List() const {

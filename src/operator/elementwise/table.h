@@ -16,7 +16,8 @@ class OpTable {
   explicit OpTable(const char* group) : group_(group) {}
 
   // The backward operator is named after the forward one. Without a `run` there is none.
-  void Add(const Op& forward, Op backward = {});
+  void Add(const Op& forward, Op backward);
+  void Add(const Op& forward);
   // For a name or description that is put together.
   const char* Keep(std::string text);
 

@@ -94,7 +94,7 @@ bool RoundsTies(Kind kind) { return kind == Kind::kRoundTiesAway || kind == Kind
     fields.Optional("bool_output", param.bool_output,
                     "The output is bool, and not of the data's type.");
   }
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -174,6 +174,7 @@ struct Functions {
   static constexpr Op kForward = {kRow.name,
                                   kRow.aliases,
                                   nullptr,
+                                  traits::kElementwise,
                                   [](Fields& fields) { return Parse(kRow, fields); },
                                   ForwardSignature,
                                   SameShapes,
@@ -183,6 +184,7 @@ struct Functions {
       nullptr,
       "",
       nullptr,
+      traits::kElementwise.Backward(),
       nullptr,
       [](const NodeAttrs& attrs) { return BackwardSignature(kRow.kind, attrs); },
       SameShapes,
@@ -203,7 +205,8 @@ std::unique_ptr<OpTable> MakeTable(std::index_sequence<kIndices...>) {
         table->Keep(StrCat(kRows[i].description, takes_integers ? "" : " Integers give float32."));
     backward.description = table->Keep(
         StrCat("The gradient of ", forward.name, IsStep(kind) ? ", which is zero." : "."));
-    table->Add(forward, IsPredicate(kind) ? Op{} : backward);
+    if (IsPredicate(kind)) backward.run = nullptr;
+    table->Add(forward, backward);
   }
   return table;
 }

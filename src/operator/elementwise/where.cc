@@ -17,7 +17,7 @@ std::any Parse(Fields& fields) {
   fields.Optional("vector_selects_rows", param.vector_selects_rows,
                   "A condition of rank 1 that is as long as the first axis of x and y lies along "
                   "that axis, and not along the last.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -94,6 +94,7 @@ std::unique_ptr<OpTable> MakeTable() {
                 "",
                 "x where the condition, of any type, is not 0, and y elsewhere. All three "
                 "broadcast, and the types of x and y promote.",
+                traits::kInherit,
                 Parse<true>,
                 [](const NodeAttrs&) {
                   return Signature{{"condition x y", 3}, {"output", 1}};
@@ -104,6 +105,7 @@ std::unique_ptr<OpTable> MakeTable() {
   Op backward = {nullptr,
                  "",
                  "Passes the gradient to whichever of x and y was chosen.",
+                 traits::kInherit.Backward(),
                  nullptr,
                  [](const NodeAttrs&) {
                    return Signature{{"out_grad condition x y", 4, 2}, {"x_grad y_grad", 2}};

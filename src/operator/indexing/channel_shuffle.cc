@@ -12,7 +12,7 @@ std::any Parse(Fields& fields) {
   ChannelShuffleParam param;
   fields.Required("num_group", param.num_group, "The number of groups, G, which divides the axis.");
   fields.Optional("axis", param.axis, "The axis to shuffle.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -50,6 +50,7 @@ constexpr Op kChannelShuffleOp = {"channel_shuffle",
                                   "",
                                   "Interleaves G consecutive groups of an axis, for any type: "
                                   "member m of group g goes to index m * G + g.",
+                                  traits::kInherit,
                                   Parse,
                                   UnarySignature,
                                   Shapes,
@@ -59,6 +60,7 @@ constexpr Op kChannelShuffleOp = {"channel_shuffle",
 constexpr Op kChannelShuffleBackwardOp = {"_backward_channel_shuffle",
                                           "",
                                           "Applies the inverse shuffle.",
+                                          traits::kInherit.Backward(),
                                           Parse,
                                           GradientOnlySignature,
                                           Shapes,

@@ -149,7 +149,7 @@ std::any ParseAlongAxis(Fields& fields) {
   Param param;
   fields.Optional("axis", param.axis, "The axis that the indices are on.");
   DeclareIndexMode(fields, param.mode);
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -160,7 +160,7 @@ std::any ParseGatherND(Fields& fields) {
   fields.Optional(
       "batch_dims", param.batch_dims,
       "So many leading axes of the data go with those of Y, and the tuples index the next.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -212,7 +212,7 @@ struct Gathering {
   // An empty table is run too, so that the indices into it are refused.
   static constexpr Op ForwardOp(const char* name, const char* aliases, const char* description,
                                 decltype(Op::parse) parse) {
-    return {name,          aliases,      description, parse,  ForwardSignature,
+    return {name,          aliases,      description, traits::kPlain, parse, ForwardSignature,
             ForwardShapes, ForwardTypes, Forward,     Forward};
   }
   static constexpr Op BackwardOp(const char* name, decltype(Op::parse) parse) {
@@ -220,6 +220,7 @@ struct Gathering {
             "",
             "Adds up the gradients of each element's copies, in the order of the indices. "
             "indices_grad is zero.",
+            traits::kPlain.Backward(),
             parse,
             BackwardSignature,
             BackwardShapes,
@@ -238,7 +239,7 @@ std::any ParseEmbedding(Fields& fields) {
   DeclareIndexMode(fields, param.mode);
   fields.Optional("padding_idx", param.padding_idx,
                   "A row that gets no gradient. A negative one counts from the end.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -252,8 +253,8 @@ Signature EmbeddingSignature(const NodeAttrs& attrs) {
   const dim_t padding = param.padding_idx.value_or(0);
   Require(padding >= -param.input_dim && padding < param.input_dim, "padding_idx ", padding,
           " is out of range for input_dim=", param.input_dim);
-  if (kBackward) return {{"out_grad data", 2}, {"data_grad weight_grad", 2}};
-  return {{"data weight", 2}, {"output", 1}};
+  if (kBackward) return {{"out_grad data", 2}, {"data_grad weight_grad:w", 2}};
+  return {{"data weight:w", 2}, {"output", 1}};
 }
 
 void EmbeddingShapes(Node& node) {
@@ -330,6 +331,7 @@ constexpr Op kEmbeddingOp = {
     "Embedding",
     "_npx_embedding",
     "output[i..., k] = weight[data[i...], k]. Types are as for take.",
+    traits::kPlain,
     ParseEmbedding,
     EmbeddingSignature<false>,
     EmbeddingShapes,
@@ -340,6 +342,7 @@ constexpr Op kEmbeddingBackwardOp = {
     "_backward_Embedding",
     "",
     "Adds up the gradients of each row's copies, in the order of the indices. data_grad is zero.",
+    traits::kPlain.Backward(),
     ParseEmbedding,
     EmbeddingSignature<true>,
     EmbeddingBackwardShapes,

@@ -28,7 +28,7 @@ std::any Parse(Fields& fields) {
                   "The widths before and after axis 0, then axis 1, and so on for all axes. A "
                   "negative one crops.");
   fields.Optional("constant_value", param.constant_value, "The constant, cast to the data's type.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -127,6 +127,7 @@ constexpr Op kPadOp = {
     "Pads or crops any axes of an array of any type. edge repeats the outermost element, reflect "
     "mirrors about it, and wrap repeats the axis; a width may exceed the axis. edge and reflect "
     "read the data before cropping, and wrap after it.",
+    traits::kInherit,
     Parse,
     CheckedSignature<UnarySignature>,
     ForwardShapes,
@@ -137,6 +138,7 @@ constexpr Op kPadOp = {
 constexpr Op kPadBackwardOp = {"_backward_Pad",
                                "",
                                "Adds up the gradients of each element's copies.",
+                               traits::kInherit.Backward(),
                                Parse,
                                CheckedSignature<GradientOnlySignature>,
                                BackwardShapes,

@@ -75,7 +75,7 @@ std::any ParseRange(Fields& fields) {
   fields.Optional("infer_range", param.infer_range,
                   "Without stop, goes from start until the caller's output is full.");
   fields.Optional("dtype", param.dtype, "The output's type.", TypeChoices());
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -135,7 +135,7 @@ std::any ParseRangeLike(Fields& fields) {
   fields.Optional("start", param.start, "The first value.");
   DeclareSteps(fields, param);
   fields.Optional("axis", param.axis, "If set, the output is a vector as long as this axis.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -159,7 +159,7 @@ std::any ParseGenIndex(Fields& fields) {
   GenIndexParam param;
   fields.Required("axis", param.axis, "The axis to count along.");
   fields.Optional("dtype", param.dtype, "The output's type.", TypeChoices());
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -190,6 +190,7 @@ constexpr Op kRangeOp = {"_arange",
                          "start, start + step, ... short of stop, worked out in float64, or "
                          "exactly for int64. It may be empty. An integer type first drops the "
                          "fractions of start and step.",
+                         traits::kPlain,
                          ParseRange,
                          RangeSignature,
                          RangeShapes,
@@ -200,6 +201,7 @@ constexpr Op kRangeLikeOp = {
     "_contrib_arange_like",
     "_npx_arange_like",
     "start, start + step, ... as for _arange, in the data's type and shape, in plain order.",
+    traits::kPlain.ReadingOnlyShapes(),
     ParseRangeLike,
     RangeLikeSignature,
     RangeLikeShapes,
@@ -210,6 +212,7 @@ constexpr Op kRangeLikeOp = {
 constexpr Op kGenIndexOp = {"gen_index",
                             "",
                             "Each element's index along an axis, in the data's shape.",
+                            traits::kPlain.ReadingOnlyShapes(),
                             ParseGenIndex,
                             UnarySignature,
                             GenIndexShapes,
@@ -219,6 +222,7 @@ constexpr Op kGenIndexOp = {"gen_index",
 constexpr Op kShapeArrayOp = {"shape_array",
                               "_npx_shape_array",
                               "The data's sizes, as a vector of int64.",
+                              traits::kPlain.ReadingOnlyShapes(),
                               ParseNoAttributes,
                               UnarySignature,
                               [](Node& node) { node.OutputShapeIs(0, {node.Shape(0).ndim()}); },

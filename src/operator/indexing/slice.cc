@@ -17,7 +17,7 @@ std::any ParseSlice(Fields& fields) {
   fields.Required("begin", param.begin, "The first index on each leading axis.");
   fields.Required("end", param.end, "The index to stop before, on the same axes.");
   fields.Optional("step", param.step, "The steps, which may be negative. None or () means 1.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -29,7 +29,7 @@ std::any ParseSliceAxis(Fields& fields) {
   fields.Optional(
       "clamp", param.clamp,
       "Clamps the bounds to the axis, and allows an empty range. Otherwise they are refused.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -100,6 +100,20 @@ Window WindowOf(const SliceAxisParam& param, const TShape& data) {
   return window;
 }
 
+template <typename Param>
+StridedViews AsView(const NodeAttrs& attrs, const StridedView& input,
+                    const std::vector<TShape>& /*outputs*/) {
+  const Window window = WindowOf(ParamOf<Param>(attrs), input.shape);
+  StridedView part{input.offset, window.shape, input.strides};
+  for (int axis = 0; axis < window.shape.ndim(); ++axis) {
+    // A layout has no negative strides.
+    if (window.step[axis] < 0) return {};
+    part.offset += window.first[axis] * input.strides[axis];
+    part.strides[axis] *= window.step[axis];
+  }
+  return {part};
+}
+
 void Gather(Call& call, const Window& window) {
   const Source data = ReadStrided(call);
   const Sink part = WriteStrided(call);
@@ -138,6 +152,7 @@ constexpr Op ForwardOp(const char* name, const char* aliases, const char* descri
       name,
       aliases,
       description,
+      traits::kInherit.Viewing(ViewKind::kSlice, AsView<Param>),
       parse,
       CheckedSignature<Param, UnarySignature>,
       [](Node& node) { node.OutputShapeIs(0, WindowOf(node.param<Param>(), node.Shape(0)).shape); },
@@ -151,6 +166,7 @@ constexpr Op BackwardOp(const char* name, decltype(Op::parse) parse) {
       name,
       "",
       "Puts the gradient in its place among zeros.",
+      traits::kInherit.Backward(),
       parse,
       CheckedSignature<Param, ReshapeBackwardSignature>,
       [](Node& node) {

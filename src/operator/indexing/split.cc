@@ -23,7 +23,7 @@ std::any ParseEven(Fields& fields) {
   SliceChannelParam param;
   fields.Required("num_outputs", param.num_outputs, "The number of parts, up to 2^20.");
   DeclareAxis(fields, param);
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -34,7 +34,7 @@ std::any ParseUneven(Fields& fields) {
   fields.Optional("sections", param.sections,
                   "If not 0, the number of parts. The first ones are longer by one if need be.");
   fields.Optional("sizes", param.sizes, "The size of each part.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -110,6 +110,20 @@ struct Split {
     }
   }
 
+  static StridedViews AsView(const NodeAttrs& attrs, const StridedView& input,
+                             const std::vector<TShape>& outputs) {
+    const auto& param = ParamOf<Param>(attrs);
+    const int axis = CheckedAxis(param.axis, input.shape);
+    const TShape strides = param.squeeze_axis ? WithoutAxis(input.strides, axis) : input.strides;
+    StridedViews parts;
+    dim_t offset = input.offset;
+    for (const TShape& shape : outputs) {
+      parts.push_back({offset, shape, strides});
+      offset += (param.squeeze_axis ? 1 : shape[axis]) * input.strides[axis];
+    }
+    return parts;
+  }
+
   static int JoinedAxis(const Node& node) {
     const auto& param = node.param<Param>();
     return param.squeeze_axis ? CheckedNewAxis(param.axis, node.Shape(0))
@@ -146,12 +160,22 @@ struct Split {
 
   static constexpr Op ForwardOp(const char* name, const char* aliases, const char* description,
                                 decltype(Op::parse) parse) {
-    return {name, aliases, description, parse, ForwardSignature, ForwardShapes, SameTypes, Forward};
+    return {
+        name,   aliases,          description,   traits::kInherit.Viewing(ViewKind::kSlice, AsView),
+        parse,  ForwardSignature, ForwardShapes, SameTypes,
+        Forward};
   }
   static constexpr Op BackwardOp(const char* name, const char* aliases, decltype(Op::parse) parse) {
-    return {name,      aliases,           "Joins the parts' gradients.",
-            parse,     BackwardSignature, BackwardShapes,
-            SameTypes, Backward,          Backward};
+    return {name,
+            aliases,
+            "Joins the parts' gradients.",
+            traits::kInherit.Backward(),
+            parse,
+            BackwardSignature,
+            BackwardShapes,
+            SameTypes,
+            Backward,
+            Backward};
   }
 };
 

@@ -11,7 +11,7 @@ namespace {
 std::any Parse(Fields& fields) {
   TileParam param;
   fields.Required("reps", param.reps, "How often each axis is repeated, which may be 0 times.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -68,6 +68,7 @@ constexpr Op kTileOp = {"tile",
                         "_npi_tile",
                         "Repeats a whole array of any type along each axis. The shorter of its "
                         "shape and reps gets ones in front.",
+                        traits::kPlain,
                         Parse,
                         UnarySignature,
                         [](Node& node) { node.OutputShapeIs(0, Tiled(node, node.Shape(0))); },
@@ -77,6 +78,7 @@ constexpr Op kTileOp = {"tile",
 constexpr Op kTileBackwardOp = {"_backward_tile",
                                 "",
                                 "Adds up the gradients of each element's copies.",
+                                traits::kPlain.Backward(),
                                 Parse,
                                 ReshapeBackwardSignature,
                                 BackwardShapes,

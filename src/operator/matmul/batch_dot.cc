@@ -11,7 +11,7 @@ std::any Parse(Fields& fields) {
   fields.Optional("transpose_a", param.transpose_a, "Swaps the last two axes of lhs.");
   fields.Optional("transpose_b", param.transpose_b, "Swaps the last two axes of rhs.");
   fields.Optional("forward_stype", storage_type, "The output is always dense.", {{"default", 0}});
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 

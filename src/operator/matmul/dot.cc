@@ -11,7 +11,7 @@ std::any Parse(Fields& fields) {
   fields.Optional("transpose_a", param.transpose_a, "Sums over the first axis of lhs instead.");
   fields.Optional("transpose_b", param.transpose_b, "Sums over the last axis of rhs instead.");
   fields.Optional("forward_stype", storage_type, "The output is always dense.", {{"default", 0}});
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 

@@ -4,6 +4,7 @@
 #include "operator/matmul/fully_connected_rules.h"
 #include "operator/matmul/matrices.h"
 #include "operator/prelude.h"
+#include "operator/quantization/operators.h"
 
 namespace dnnl_ops {
 namespace {
@@ -52,11 +53,16 @@ void Backward(Call& call) {
 
 }  // namespace
 
+extern const Op kFullyConnectedOp, kFusedFullyConnectedOp;
+constexpr LayerForms kForms = {&kFullyConnectedOp, &kFusedFullyConnectedOp,
+                               &quantization::kFullyConnectedLinear};
+
 constexpr Op kFullyConnectedOp = {
     "FullyConnected",
     "_npx_fully_connected",
     "data weight^T + bias. The weight is (num_hidden, features), and the bias (num_hidden) or "
     "(num_hidden, 1).",
+    traits::kStridedInputs.AsLayer(kForms),
     Rules::Parse,
     [](const NodeAttrs& attrs) { return ForwardSignature(HasNoBias(attrs)); },
     [](Node& node) { Rules::ForwardShapesOf(node.param<FullyConnectedParam>(), node); },
@@ -68,6 +74,7 @@ constexpr Op kFullyConnectedBackwardOp = {
     "_backward_FullyConnected",
     "",
     "The gradients of FullyConnected.",
+    traits::kStridedInputs.Backward(),
     Rules::Parse,
     [](const NodeAttrs& attrs) { return BackwardSignature(HasNoBias(attrs), false); },
     Rules::BackwardShapes,
@@ -80,7 +87,8 @@ constexpr Op kFusedFullyConnectedOp = {
     "",
     "activation(FullyConnected(data, weight, bias) + sum) in one pass, without a gradient. 16-bit "
     "results are rounded once, at the end.",
-    ParseFused<FusedParam, FullyConnectedParam, Rules::Parse>,
+    traits::kStridedInputs.AsFusedLayer(kForms),
+    ParseFused<FusedParam, Rules>,
     [](const NodeAttrs& attrs) {
       const auto& param = ParamOf<FusedParam>(attrs);
       Rules::Check(param);

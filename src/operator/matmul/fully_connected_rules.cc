@@ -31,14 +31,11 @@ Sizes BiasShape(const TShape* given, const dim_t (&column)[2]) {
 
 }  // namespace
 
-std::any FullyConnectedRules::Parse(Fields& fields) {
-  FullyConnectedParam param;
+void FullyConnectedRules::Declare(Fields& fields, FullyConnectedParam& param) {
   fields.Required("num_hidden", param.num_hidden, "The number of output features.");
   fields.Optional("no_bias", param.no_bias, "Leaves out the bias.");
   fields.Optional("flatten", param.flatten,
                   "Takes all axes after the first as the features, instead of the last.");
-  fields.Fill();
-  return param;
 }
 
 void FullyConnectedRules::Check(const FullyConnectedParam& param) {

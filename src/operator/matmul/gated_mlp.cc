@@ -25,7 +25,7 @@ std::any Parse(Fields& fields) {
                    {"gelu_tanh", gated_mlp_enum::kGELUTanh},
                    {"relu", gated_mlp_enum::kReLU}});
   fields.Optional("no_bias", param.no_bias, "Leaves out the three biases.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -33,7 +33,7 @@ Signature Arrays(const NodeAttrs& attrs) {
   const auto& param = ParamOf<GatedMLPParam>(attrs);
   Require(param.act_type >= gated_mlp_enum::kSiLU && param.act_type <= gated_mlp_enum::kReLU,
           "act_type must be silu, gelu, gelu_tanh or relu, not ", param.act_type);
-  return {{"data gate_weight up_weight down_weight gate_bias up_bias down_bias",
+  return {{"data gate_weight:w up_weight:w down_weight:w gate_bias:p up_bias:p down_bias:p",
            1 + (param.no_bias ? 1 : 2) * kLayers},
           {"output", 1}};
 }
@@ -166,6 +166,7 @@ constexpr Op kGatedMLPOp = {
     "weight and adds its bias. gate_weight and up_weight are (hidden, features), and down_weight "
     "is (outputs, hidden). The hidden values exist only for a block of rows at a time, and are "
     "float32 for 16-bit data, whose biases may be float32 too. There is no backward operator.",
+    traits::kStridedInputs,
     Parse,
     Arrays,
     Shapes,

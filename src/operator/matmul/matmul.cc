@@ -14,7 +14,7 @@ std::any Parse(Fields& fields) {
                   "Swaps the last two axes of lhs, if it has two.");
   fields.Optional("transpose_b", param.transpose_b,
                   "Swaps the last two axes of rhs, if it has two.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 

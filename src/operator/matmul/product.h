@@ -14,6 +14,7 @@ constexpr Op ProductOp(const char* name, const char* aliases, const char* descri
   return {name,
           aliases,
           description,
+          traits::kStridedInputs,
           parse,
           [](const NodeAttrs&) {
             return Signature{{"lhs rhs", 2}, {"output", 1}};
@@ -27,6 +28,7 @@ template <ProductShapeRule kShape>
 constexpr Op ProductBackwardOp(const char* name, const char* aliases, const char* description,
                                std::any (*parse)(Fields&), void (*run)(Call&)) {
   Op op = ProductOp<kShape>(name, aliases, description, parse, run);
+  op.traits = op.traits.Backward();
   op.signature = [](const NodeAttrs&) {
     return Signature{{"out_grad lhs rhs", 3}, {"lhs_grad rhs_grad", 2}};
   };

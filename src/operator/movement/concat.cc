@@ -15,7 +15,7 @@ std::any Parse(Fields& fields) {
   fields.Optional("dim", param.dim, "The axis to join along.");
   int axis = param.dim;
   fields.Optional("axis", axis, "The name that _npi_concatenate has for dim.");
-  fields.Fill();
+  fields.Fill(param);
   if (axis != ConcatParam().dim) param.dim = axis;
   return param;
 }
@@ -103,7 +103,7 @@ std::any ParseStack(Fields& fields) {
   StackParam param;
   fields.Required("num_args", param.num_args, "The number of arrays to join, up to 2^20.");
   fields.Optional("axis", param.axis, "The new axis's place in the output.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -135,6 +135,7 @@ void StackBackwardShapes(Node& node) {
 constexpr Op kConcatOp = {"Concat",
                           "concat _npi_concatenate",
                           "Joins arrays of any one type along an axis. They may be empty.",
+                          traits::kInherit,
                           Parse,
                           ForwardSignature,
                           ForwardShapes,
@@ -145,6 +146,7 @@ constexpr Op kConcatOp = {"Concat",
 constexpr Op kConcatBackwardOp = {"_backward_Concat",
                                   "",
                                   "Splits the gradient. The forward's inputs give only the shapes.",
+                                  traits::kInherit.Backward(),
                                   Parse,
                                   BackwardSignature,
                                   BackwardShapes,
@@ -155,6 +157,7 @@ constexpr Op kConcatBackwardOp = {"_backward_Concat",
 constexpr Op kStackOp = {"stack",
                          "_npi_stack",
                          "Joins arrays of one shape and any one type along a new axis.",
+                         traits::kInherit,
                          ParseStack,
                          [](const NodeAttrs& attrs) {
                            return Signature{{"arg#", LayerCount(attrs)}, {"output", 1}};
@@ -167,6 +170,7 @@ constexpr Op kStackBackwardOp = {
     "_backward_stack",
     "",
     "Splits the gradient.",
+    traits::kInherit.Backward(),
     ParseStack,
     [](const NodeAttrs& attrs) {
       return Signature{{"out_grad", 1}, {"arg#_grad", LayerCount(attrs)}};

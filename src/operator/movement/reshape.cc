@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "dnnl_ops/ops/movement.h"
+#include "ndarray/view.h"
 #include "operator/indexing/shapes.h"
 #include "operator/prelude.h"
 
@@ -39,7 +40,7 @@ void DeclareReshape(Fields& fields, ReshapeParam& param) {
 std::any ParseReshape(Fields& fields) {
   ReshapeParam param;
   DeclareReshape(fields, param);
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -49,21 +50,21 @@ std::any ParseNumpyReshape(Fields& fields) {
   fields.Required("newshape", param.newshape, "The new sizes and codes.");
   fields.Optional("reverse", param.reverse, "Reads the shapes from right to left.");
   fields.Optional("order", order, "The last axis changes fastest.", {{"C", 0}});
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
 std::any ParseExpandDims(Fields& fields) {
   ExpandDimParam param;
   fields.Required("axis", param.axis, "The new axis's place in the output.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
 std::any ParseUnsqueeze(Fields& fields) {
   UnsqueezeParam param;
   fields.Required("axes", param.axes, "The new axes' places in the output, in any order.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -74,7 +75,7 @@ std::any ParseSqueeze(Fields& fields) {
                   "If no axis is left, the shape is () and not (1).");
   fields.Optional("strict", param.strict,
                   "Refuses a named axis whose size is not 1. Otherwise it stays.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -84,7 +85,7 @@ std::any ParseBackward(Fields& fields) {
   ExpandDimParam expand;
   DeclareReshape(fields, param);
   fields.Optional("axis", expand.axis, "Ignored, so that it also serves expand_dims.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -253,6 +254,14 @@ void CopyInPlainOrder(Call& call) {
   call.ReadInto(0, sink.data, Layout::Plain(call.Shape(0)), sink.accumulate);
 }
 
+StridedViews ReshapedView(const NodeAttrs& /*attrs*/, const StridedView& input,
+                          const std::vector<TShape>& outputs) {
+  TShape strides;
+  if (!FindReshapedStrides(Layout::Strided(input.shape, input.strides), outputs[0], &strides))
+    return {};
+  return {{input.offset, outputs[0], strides}};
+}
+
 Signature ReshapeBackwardSignature(const NodeAttrs& /*attrs*/) {
   return {{"out_grad data", 2, 1}, {"data_grad", 1}};
 }
@@ -263,14 +272,22 @@ void ReshapeBackwardShapes(Node& node) {
 
 constexpr Op ShapeOp(const char* name, const char* aliases, const char* description,
                      decltype(Op::parse) parse, decltype(Op::shape_rule) shape_rule) {
-  return {name,           aliases,    description, parse,
-          UnarySignature, shape_rule, SameTypes,   CopyInPlainOrder};
+  return {name,
+          aliases,
+          description,
+          traits::kStridedInputs.Viewing(ViewKind::kReshape, ReshapedView),
+          parse,
+          UnarySignature,
+          shape_rule,
+          SameTypes,
+          CopyInPlainOrder};
 }
 
 constexpr Op GradientOp(const char* name, const char* aliases, decltype(Op::parse) parse) {
-  return ShapeOp(name, aliases, "Copies the gradient into the shape of the forward's input.", parse,
-                 ReshapeBackwardShapes)
-      .With(ReshapeBackwardSignature);
+  Op op = ShapeOp(name, aliases, "Copies the gradient into the shape of the forward's input.",
+                  parse, ReshapeBackwardShapes);
+  op.traits = op.traits.Backward();
+  return op.With(ReshapeBackwardSignature);
 }
 
 constexpr Op kReshapeOp =

@@ -3,6 +3,7 @@
 
 #include "dnnl_ops/ops/movement.h"
 #include "operator/movement/reshape.h"
+#include "operator/movement/sum.h"
 #include "operator/prelude.h"
 
 namespace dnnl_ops {
@@ -11,7 +12,7 @@ namespace {
 std::any ParseAddN(Fields& fields) {
   ElementWiseSumParam param;
   fields.Required("num_args", param.num_args, "The number of arrays to add, up to 2^20.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -58,6 +59,7 @@ void CopyBackwardShapes(Node& node) {
 constexpr Op kAddNOp = {"add_n",
                         "ElementWiseSum _npx_add_n",
                         "Adds arrays of one shape and any one type, from left to right.",
+                        traits::kElementwise,
                         ParseAddN,
                         [](const NodeAttrs& attrs) {
                           return Signature{{"arg#", ArgumentCount(attrs)}, {"output", 1}};
@@ -70,6 +72,7 @@ constexpr Op kAddNBackwardOp = {
     "_backward_add_n",
     "",
     "Passes the gradient to each input of add_n.",
+    traits::kElementwise.Backward(),
     ParseAddN,
     [](const NodeAttrs& attrs) {
       return Signature{{"out_grad", 1}, {"arg#_grad", ArgumentCount(attrs)}};
@@ -81,6 +84,7 @@ constexpr Op kAddNBackwardOp = {
 constexpr Op kElemwiseAddOp = {"elemwise_add",
                                "_add _plus _Plus",
                                "Adds two arrays of one shape and any one type.",
+                               traits::kElementwise,
                                ParseNoAttributes,
                                [](const NodeAttrs&) {
                                  return Signature{{"lhs rhs", 2}, {"output", 1}};
@@ -93,6 +97,7 @@ constexpr Op kElemwiseAddBackwardOp = {
     "_backward_add",
     "_backward_elemwise_add",
     "Passes the gradient to both inputs of elemwise_add.",
+    traits::kElementwise.Backward(),
     ParseNoAttributes,
     [](const NodeAttrs&) {
       return Signature{{"out_grad", 1}, {"lhs_grad rhs_grad", 2}};
@@ -104,20 +109,23 @@ constexpr Op kElemwiseAddBackwardOp = {
 constexpr Op kCopyOp = {"_copy",
                         "identity",
                         "Copies an array of any type. The output keeps its layout.",
+                        traits::kElementwise.Viewing(ViewKind::kReshape, ReshapedView),
                         ParseNoAttributes,
                         UnarySignature,
                         SameShapes,
                         SameTypes,
                         Copy};
 
-constexpr Op kCopyBackwardOp = {"_backward_copy",
-                                "_backward__copy",
-                                "Copies the gradient, into another shape if it serves Flatten.",
-                                ParseNoAttributes,
-                                ReshapeBackwardSignature,
-                                CopyBackwardShapes,
-                                SameTypes,
-                                CopyBackward};
+constexpr Op kCopyBackwardOp = {
+    "_backward_copy",
+    "_backward__copy",
+    "Copies the gradient, into another shape if it serves Flatten.",
+    traits::kElementwise.Backward().Viewing(ViewKind::kReshape, ReshapedView),
+    ParseNoAttributes,
+    ReshapeBackwardSignature,
+    CopyBackwardShapes,
+    SameTypes,
+    CopyBackward};
 
 OpList SumOperators() {
   return {&kAddNOp, &kAddNBackwardOp, &kElemwiseAddOp, &kElemwiseAddBackwardOp,

@@ -13,7 +13,7 @@ std::any Parse(Fields& fields) {
   TransposeParam param;
   fields.Optional("axes", param.axes,
                   "The data's axis for each axis of the output. Empty reverses them.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -21,15 +21,15 @@ std::any ParseSwap(Fields& fields) {
   SwapAxisParam param;
   fields.Optional("dim1", param.dim1, "One axis.");
   fields.Optional("dim2", param.dim2, "The other axis.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
 // These give the input's axis for each axis of the output.
-using Permutation = TShape (*)(const Node& node);
+using Permutation = TShape (*)(const NodeAttrs& attrs, const TShape& shape);
 
-TShape Transposed(const Node& node) {
-  return CheckedPermutation(node.param<TransposeParam>().axes, node.Shape(0));
+TShape Transposed(const NodeAttrs& attrs, const TShape& shape) {
+  return CheckedPermutation(ParamOf<TransposeParam>(attrs).axes, shape);
 }
 
 TShape Inverse(const TShape& axes) {
@@ -38,11 +38,12 @@ TShape Inverse(const TShape& axes) {
   return inverse;
 }
 
-TShape TransposedBack(const Node& node) { return Inverse(Transposed(node)); }
+TShape TransposedBack(const NodeAttrs& attrs, const TShape& shape) {
+  return Inverse(Transposed(attrs, shape));
+}
 
-TShape Swapped(const Node& node) {
-  const auto& param = node.param<SwapAxisParam>();
-  const TShape& shape = node.Shape(0);
+TShape Swapped(const NodeAttrs& attrs, const TShape& shape) {
+  const auto& param = ParamOf<SwapAxisParam>(attrs);
   TShape axes = shape;
   std::iota(axes.begin(), axes.end(), 0);
   std::swap(axes[CheckedAxis(param.dim1, shape)], axes[CheckedAxis(param.dim2, shape)]);
@@ -51,14 +52,21 @@ TShape Swapped(const Node& node) {
 
 template <Permutation kAxes>
 void Shapes(Node& node) {
-  node.OutputShapeIs(0, Permute(node.Shape(0), kAxes(node)));
+  node.OutputShapeIs(0, Permute(node.Shape(0), kAxes(node.attrs(), node.Shape(0))));
+}
+
+template <Permutation kAxes>
+StridedViews AsView(const NodeAttrs& attrs, const StridedView& input,
+                    const std::vector<TShape>& outputs) {
+  return {{input.offset, outputs[0], Permute(input.strides, kAxes(attrs, input.shape))}};
 }
 
 // A copy into the output's memory, seen with the input's axes.
 template <Permutation kAxes>
 void Run(Call& call) {
   const Sink sink = call.WriteOrAdd(0, call.OutputForm(0, Form::Plain()).Unblocked());
-  const TShape strides = Permute(sink.layout->strides(), Inverse(kAxes(call)));
+  const TShape strides =
+      Permute(sink.layout->strides(), Inverse(kAxes(call.attrs(), call.Shape(0))));
   call.ReadInto(0, sink.data, Layout::Strided(call.Shape(0), strides), sink.accumulate);
 }
 
@@ -67,6 +75,7 @@ void Run(Call& call) {
 constexpr Op kTransposeOp = {"transpose",
                              "",
                              "Permutes the axes of an array of any type.",
+                             traits::kStridedInputs.Viewing(ViewKind::kPermute, AsView<Transposed>),
                              Parse,
                              UnarySignature,
                              Shapes<Transposed>,
@@ -76,6 +85,7 @@ constexpr Op kTransposeOp = {"transpose",
 constexpr Op kTransposeBackwardOp = {"_backward_transpose",
                                      "",
                                      "Applies the inverse permutation.",
+                                     traits::kStridedInputs.Backward(),
                                      Parse,
                                      GradientOnlySignature,
                                      Shapes<TransposedBack>,
@@ -85,6 +95,7 @@ constexpr Op kTransposeBackwardOp = {"_backward_transpose",
 constexpr Op kSwapAxisOp = {"SwapAxis",
                             "swapaxes _npi_swapaxes",
                             "Exchanges two axes of an array of any type.",
+                            traits::kStridedInputs.Viewing(ViewKind::kPermute, AsView<Swapped>),
                             ParseSwap,
                             UnarySignature,
                             Shapes<Swapped>,
@@ -94,6 +105,7 @@ constexpr Op kSwapAxisOp = {"SwapAxis",
 constexpr Op kSwapAxisBackwardOp = {"_backward_SwapAxis",
                                     "",
                                     "Exchanges them back.",
+                                    traits::kStridedInputs.Backward(),
                                     ParseSwap,
                                     GradientOnlySignature,
                                     Shapes<Swapped>,

@@ -32,12 +32,12 @@ std::any Parse(Fields& fields) {
   DeclareNoBeta(fields, param.no_beta);
   fields.Optional("no_moving_stats", param.no_moving_stats,
                   "Leaves out moving_mean and moving_var, and always uses the batch's statistics.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
-constexpr PortTable::Port kMovingMeanPort = {kMovingMean, "moving_mean"},
-                          kMovingVarPort = {kMovingVar, "moving_var"};
+constexpr PortTable::Port kMovingMeanPort = {kMovingMean, "moving_mean:r"},
+                          kMovingVarPort = {kMovingVar, "moving_var:r"};
 constexpr PortTable kPorts({kDataPort, kGammaPort, kBetaPort, kMovingMeanPort, kMovingVarPort},
                            {kOutputPort, kMeanPort, kVarPort});
 constexpr PortTable kBackwardPorts({kOutGradPort, kMeanPort, kVarPort, kDataPort, kGammaPort,
@@ -204,6 +204,7 @@ constexpr Op kOp = {
     "the biased variance are the batch's, over all other axes; otherwise they are the moving ones. "
     "The output var holds 1 / sqrt(variance + eps). An empty batch has statistics of 0 and updates "
     "nothing. Floating types; beside 16-bit data the vectors are float32, or have the data's type.",
+    traits::kElementwise,
     Parse,
     SignatureOf<false>,
     Shapes<false>,
@@ -216,6 +217,7 @@ constexpr Op kBackwardOp = {
     "",
     "The gradients of BatchNorm, with is_train as it was in the forward pass. In training it also "
     "updates the moving statistics, whatever req is, unless update_in_forward is set.",
+    traits::kElementwise.Backward(),
     Parse,
     SignatureOf<true>,
     Shapes<true>,

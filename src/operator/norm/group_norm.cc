@@ -19,7 +19,7 @@ std::any ParseGroup(Fields& fields) {
   DeclareSaveInverse(fields, param.save_inverse);
   DeclareNoGamma(fields, param.no_gamma);
   DeclareNoBeta(fields, param.no_beta);
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -28,7 +28,7 @@ std::any ParseInstance(Fields& fields) {
   DeclareEps(fields, param.eps);
   DeclareNoGamma(fields, param.no_gamma);
   DeclareNoBeta(fields, param.no_beta);
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -168,6 +168,7 @@ constexpr Op MakeOp(const char* name, const char* aliases, const char* descripti
   return {name,
           aliases,
           description,
+          kBackward ? traits::kInherit.Backward() : traits::kInherit,
           std::is_same_v<Param, GroupNormParam> ? ParseGroup : ParseInstance,
           [](const NodeAttrs& attrs) {
             const Rule rule(ParamOf<Param>(attrs), kBackward);

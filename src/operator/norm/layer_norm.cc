@@ -24,11 +24,11 @@ std::any Parse(Fields& fields) {
                   "Beside 16-bit data, infers float32 for the statistics instead of gamma's type.");
   DeclareNoGamma(fields, param.no_gamma);
   if constexpr (kCentred<Param>) DeclareNoBeta(fields, param.no_beta);
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
-constexpr PortTable::Port kRmsPort = {kSpread, "rms"};
+constexpr PortTable::Port kRmsPort = {kSpread, "rms:h"};
 constexpr PortTable kRmsPorts({kDataPort, kGammaPort}, {kOutputPort, kRmsPort});
 constexpr PortTable kRmsBackwardPorts({kOutGradPort, kDataPort, kGammaPort, kRmsPort},
                                       {kDataGradPort, kGammaGradPort});
@@ -111,6 +111,7 @@ constexpr Op MakeOp(const char* name, const char* aliases, const char* descripti
   return {name,
           aliases,
           description,
+          kBackward ? traits::kElementwise.Backward() : traits::kElementwise,
           Parse<Param>,
           SignatureOf<Param, kBackward>,
           Shapes<Param, kBackward>,

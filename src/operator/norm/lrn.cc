@@ -18,7 +18,7 @@ std::any Parse(Fields& fields) {
                   "The side on which a window of even size reaches further: before as in PyTorch, "
                   "or after as in ONNX.",
                   {{"before", lrn_enum::kBefore}, {"after", lrn_enum::kAfter}});
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -63,14 +63,22 @@ constexpr Op kLrnOp = {"LRN",
                        "Local response normalisation: x / (knorm + alpha / nsize * s)^beta, where "
                        "s is the sum of x^2 over a window of nsize channels round x. Channels are "
                        "axis 1, and those past either end count as 0.",
+                       traits::kInherit,
                        Parse,
                        ForwardSignature,
                        Shapes,
                        SameFloatTypes,
                        Run};
 
-constexpr Op kLrnBackwardOp = {"_backward_LRN",   "",     "The gradient of LRN.", Parse,
-                               BackwardSignature, Shapes, SameFloatTypes,         Run};
+constexpr Op kLrnBackwardOp = {"_backward_LRN",
+                               "",
+                               "The gradient of LRN.",
+                               traits::kInherit.Backward(),
+                               Parse,
+                               BackwardSignature,
+                               Shapes,
+                               SameFloatTypes,
+                               Run};
 
 }  // namespace
 

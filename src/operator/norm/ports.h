@@ -79,12 +79,12 @@ class PortTable {
 };
 
 constexpr PortTable::Port kOutGradPort = {kOutGrad, "out_grad"}, kDataPort = {kData, "data"},
-                          kGammaPort = {kGamma, "gamma"}, kBetaPort = {kBeta, "beta"},
-                          kMeanPort = {kMean, "mean"}, kStdPort = {kSpread, "std"},
-                          kVarPort = {kSpread, "var"}, kOutputPort = {kData, "output"},
+                          kGammaPort = {kGamma, "gamma:p"}, kBetaPort = {kBeta, "beta:p"},
+                          kMeanPort = {kMean, "mean:h"}, kStdPort = {kSpread, "std:h"},
+                          kVarPort = {kSpread, "var:h"}, kOutputPort = {kData, "output"},
                           kDataGradPort = {kData, "data_grad"},
-                          kGammaGradPort = {kGamma, "gamma_grad"},
-                          kBetaGradPort = {kBeta, "beta_grad"};
+                          kGammaGradPort = {kGamma, "gamma_grad:p"},
+                          kBetaGradPort = {kBeta, "beta_grad:p"};
 
 // Those of LayerNorm and GroupNorm.
 inline constexpr PortTable kUsualPorts({kDataPort, kGammaPort, kBetaPort},

@@ -104,9 +104,7 @@ std::any ParseLinear(Fields& fields) {
   typename Layer::QuantizedParam param;
   fields.Required("out_type", param.out_type, "The output's type.", ChoicesOf(kOutputTypes));
   fields.Optional("with_relu", param.with_relu, "Raises negative real results to 0.");
-  using Base = typename Layer::Param;
-  static_cast<Base&>(param) = std::any_cast<Base>(Layer::Rules::Parse(fields));
-  return param;
+  return Layer::Rules::ParseInto(fields, param);
 }
 
 template <typename Layer>
@@ -117,10 +115,11 @@ Signature LinearSignature(const NodeAttrs& attrs) {
   const int extras = param.out_type == kInt32     ? kDataScale
                      : param.out_type == kFloat32 ? kOutputScale
                                                   : kOutputZero + 1;
-  const char* names = param.no_bias ? "data weight data_zero_point weight_zero_point data_scale "
-                                      "weight_scale output_scale output_zero_point"
-                                    : "data weight bias data_zero_point weight_zero_point "
-                                      "data_scale weight_scale output_scale output_zero_point";
+  const char* names = param.no_bias
+                          ? "data weight:w data_zero_point weight_zero_point:p data_scale "
+                            "weight_scale:p output_scale output_zero_point"
+                          : "data weight:w bias:p data_zero_point weight_zero_point:p "
+                            "data_scale weight_scale:p output_scale output_zero_point";
   return {{names, FirstExtra(param.no_bias) + extras}, {"output", 1}};
 }
 
@@ -213,6 +212,7 @@ constexpr Op LinearOp(const char* name, const char* description) {
   return {name,
           "",
           description,
+          Layer::Rules::template TraitsOf<typename Layer::QuantizedParam>(),
           ParseLinear<Layer>,
           LinearSignature<Layer>,
           LinearShapes<Layer>,
@@ -226,9 +226,9 @@ template <typename Layer>
 Signature RangeSignature(const NodeAttrs& attrs) {
   const auto& param = ParamOf<typename Layer::Param>(attrs);
   Layer::Rules::Check(param);
-  const char* names =
-      param.no_bias ? "data weight min_data max_data min_weight max_weight"
-                    : "data weight bias min_data max_data min_weight max_weight min_bias max_bias";
+  const char* names = param.no_bias ? "data weight:w min_data max_data min_weight:p max_weight:p"
+                                    : "data weight:w bias:p min_data max_data min_weight:p "
+                                      "max_weight:p min_bias:p max_bias:p";
   return {{names, 3 * FirstExtra(param.no_bias)}, {"output min_output max_output", 3}};
 }
 
@@ -275,6 +275,7 @@ constexpr Op RangeOp(const char* name, const char* description) {
   return {name,
           "",
           description,
+          Layer::Rules::template TraitsOf<typename Layer::Param>(),
           Layer::Rules::Parse,
           RangeSignature<Layer>,
           RangeLayerShapes<Layer>,

@@ -23,7 +23,7 @@ std::any ParseQuantize(Fields& fields) {
                   ChoicesOf(kByteTypes));
   fields.Optional("use_reciprocal", param.use_reciprocal,
                   "Multiplies by the rounded 1 / scale, as PyTorch does, instead of dividing.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -32,14 +32,14 @@ std::any ParseDequantize(Fields& fields) {
   DeclareAxis(fields, param.axis);
   fields.Optional("out_type", param.out_type, "The output's type. None means the scale's.",
                   ChoicesOf(kRealTypes));
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
 std::any ParseRequantize(Fields& fields) {
   RequantizeLinearParam param;
   DeclareAxis(fields, param.axis);
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -165,6 +165,7 @@ const Op kQuantizeLinear = {
     "the zero point. Data and scale are float32, float16 or bfloat16, and the division is in "
     "float32. The scale and the optional zero point, which has the output's type, each have one "
     "element or one for each position on `axis`.",
+    traits::kInherit,
     ParseQuantize,
     [](const NodeAttrs& attrs) {
       return SignatureOf(ParamOf<QuantizeLinearParam>(attrs).out_type, kByteTypes);
@@ -179,6 +180,7 @@ const Op kDequantizeLinear = {
     "(data - zero_point) * scale, from int8, uint8 or int32 to float32, float16 or bfloat16. The "
     "difference is taken in int32 and the product in float32. The scale and the optional zero "
     "point, which has the data's type, each have one element or one for each position on `axis`.",
+    traits::kInherit,
     ParseDequantize,
     [](const NodeAttrs& attrs) {
       return SignatureOf(ParamOf<DequantizeLinearParam>(attrs).out_type, kRealTypes);
@@ -193,6 +195,7 @@ const Op kRequantizeLinear = {
     "round((data - zero_point) * (scale / output_scale)) + output_zero_point in float32, from "
     "int8, uint8 or int32, saturated to the type of output_zero_point: int8 or uint8. Ties go to "
     "even. Each scale and zero point has one element or one for each position on `axis`.",
+    traits::kInherit,
     ParseRequantize,
     [](const NodeAttrs& attrs) {
       ParamOf<RequantizeLinearParam>(attrs);

@@ -24,14 +24,14 @@ std::any ParseCalibrated(Fields& fields) {
   fields.Optional("min_calib_range", param.min_calib_range,
                   "With max_calib_range, the range to use in place of the data's own extremes.");
   fields.Optional("max_calib_range", param.max_calib_range, "The upper bound of that range.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
 std::any ParseDequantize(Fields& fields) {
   DequantizeParam param;
   fields.Optional("out_type", param.out_type, "The output's type.", ChoicesOf(kRealTypes));
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -150,6 +150,7 @@ const Op kQuantizeRange = {
     "magnitude of the bounds; its range is -M to M. uint8 is (data - min) * (255 / (max - min)), "
     "saturated. Ties go away from zero, and NaN gives 0. 8-bit data is copied in its own type, "
     "with the calibrated range, or else -127 to 127 or 0 to 255.",
+    traits::kInherit,
     ParseCalibrated<QuantizeV2Param>,
     [](const NodeAttrs& attrs) {
       return CalibratedSignature(ParamOf<QuantizeV2Param>(attrs), {"data", 1});
@@ -165,6 +166,7 @@ const Op kDequantizeRange = {
     "The real values of quantized data. With M the larger magnitude of the bounds, int8 gives "
     "data * (M / 127) and int32 data * (M / (2^31 - 1)). uint8 gives data * ((max - min) / 255) + "
     "min.",
+    traits::kInherit,
     ParseDequantize,
     [](const NodeAttrs& attrs) {
       CheckOutType(ParamOf<DequantizeParam>(attrs).out_type, kRealTypes);
@@ -181,6 +183,7 @@ const Op kRequantizeRange = {
     "of its bounds. With N that of the calibrated bounds, or else of the real values, int8 is "
     "real * (127 / N) within -127 to 127, for the range -N to N, and uint8 is real * (255 / N), "
     "saturated, for 0 to N. Ties go away from zero.",
+    traits::kInherit,
     ParseCalibrated<RequantizeParam>,
     [](const NodeAttrs& attrs) {
       return CalibratedSignature(ParamOf<RequantizeParam>(attrs), kWithRange);

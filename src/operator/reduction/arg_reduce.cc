@@ -15,7 +15,7 @@ std::any Parse(Fields& fields) {
                   "The output's type, such as int64. None means the data's.", TypeChoices());
   fields.Optional("select_last_index", param.select_last_index,
                   "A tie goes to the last position instead of the first.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -79,20 +79,17 @@ constexpr Op kArgMaxOp = {
     "",
     "The position of the largest element along an axis, which must not be empty. NaN counts as the "
     "largest. Any type but float8. An output type that cannot hold every position is refused.",
+    traits::kInherit,
     Parse,
     UnarySignature,
     Shapes,
     Types,
     Forward<Reduction::kMax>};
 
-constexpr Op kArgMinOp = {"argmin",
-                          "",
-                          "As argmax, for the smallest element. NaN counts as the smallest.",
-                          Parse,
-                          UnarySignature,
-                          Shapes,
-                          Types,
-                          Forward<Reduction::kMin>};
+constexpr Op kArgMinOp = {
+    "argmin",         "",    "As argmax, for the smallest element. NaN counts as the smallest.",
+    traits::kInherit, Parse, UnarySignature,
+    Shapes,           Types, Forward<Reduction::kMin>};
 
 }  // namespace
 

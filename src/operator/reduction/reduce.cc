@@ -19,7 +19,7 @@ std::any ParseAs(int kind, Fields& fields) {
   fields.Optional("out_dtype", param.out_dtype,
                   "The output's type, to which the result is converted. None means the data's.",
                   TypeChoices());
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -146,10 +146,10 @@ template <int kKind>
 constexpr Pair MakePair(const char* name, const char* aliases, const char* description,
                         const char* backward_name, const char* backward_description) {
   constexpr auto kParse = [](Fields& fields) { return ParseAs(kKind, fields); };
-  return {{name, aliases, description, kParse, ForwardSignature, ForwardShapes, ForwardTypes,
-           Forward, Forward},
-          {backward_name, "", backward_description, kParse, BackwardSignature, BackwardShapes,
-           BackwardTypes, Backward}};
+  return {{name, aliases, description, traits::kInherit, kParse, ForwardSignature, ForwardShapes,
+           ForwardTypes, Forward, Forward},
+          {backward_name, "", backward_description, traits::kInherit.Backward(), kParse,
+           BackwardSignature, BackwardShapes, BackwardTypes, Backward}};
 }
 
 // By reduce_enum::ReduceKind.

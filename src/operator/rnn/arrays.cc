@@ -26,23 +26,25 @@ struct RoleInfo {
   const char* name;
   // The array is there if all these options are.
   unsigned needs;
+  // As in Ports::names.
+  const char* mark = "";
 };
 
-constexpr RoleInfo kRoles[kRoleCount] = {{"input_weight", kSeparate},
-                                         {"state_weight", kSeparate},
-                                         {"projection_weight", kSeparate | kProjects},
-                                         {"peephole_weight", kSeparate | kPeeps},
-                                         {"input_bias", kSeparate | kBiased},
-                                         {"state_bias", kSeparate | kBiased},
+constexpr RoleInfo kRoles[kRoleCount] = {{"input_weight", kSeparate, ":w"},
+                                         {"state_weight", kSeparate, ":w"},
+                                         {"projection_weight", kSeparate | kProjects, ":w"},
+                                         {"peephole_weight", kSeparate | kPeeps, ":w"},
+                                         {"input_bias", kSeparate | kBiased, ":p"},
+                                         {"state_bias", kSeparate | kBiased, ":p"},
                                          {"data", 0},
-                                         {"parameters", kFlat},
+                                         {"parameters", kFlat, ":w"},
                                          {"state", 0},
                                          {"state_cell", kHasCell},
                                          {"sequence_length", kHasLengths},
                                          {"output", 0},
                                          {"state_output", kGivesStates},
                                          {"statecell_output", kGivesStates | kHasCell},
-                                         {"workspace", kGivesWorkspace},
+                                         {"workspace", kGivesWorkspace, ":h"},
                                          {"out_grad", 0},
                                          {"state_output_grad", kGivesStates},
                                          {"statecell_output_grad", kGivesStates | kHasCell}};
@@ -92,6 +94,7 @@ Ports Side::ports() const {
       text += i > 0 ? " " : "";
       text += kRoles[roles_[i]].name;
       text += kind_ == kBackwardOutputs ? "_grad" : "";
+      text += kRoles[roles_[i]].mark;
     }
     names = InternName(text);
   }

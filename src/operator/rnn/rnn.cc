@@ -142,11 +142,16 @@ void Backward(Call& call) {
   RunBackward(problem, arrays.Read(kWorkspace), gradients);
 }
 
+bool DrawsMasks(const NodeAttrs& attrs, bool is_train) {
+  return is_train && ParamOf<RNNParam>(attrs).p > 0;
+}
+
 template <Side::Kind kInputs, Side::Kind kOutputs, void (*kRun)(Call&)>
 constexpr Op MakeOp(const char* name, const char* aliases, const char* description) {
   return {name,
           aliases,
           description,
+          kInputs == Side::kInputs ? traits::kPlain.Drawing(DrawsMasks) : traits::kPlain.Backward(),
           Parse,
           [](const NodeAttrs& attrs) {
             const auto& param = ParamOf<RNNParam>(attrs);

@@ -128,7 +128,7 @@ std::any Parse(Fields& fields) {
                   "Adds a last output, which spares the backward operator a second forward pass.");
   fields.Optional("dropout_seed", param.dropout_seed,
                   "Fixes which elements are dropped. None draws a seed for each call.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 

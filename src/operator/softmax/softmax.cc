@@ -24,7 +24,7 @@ std::any Parse(Fields& fields) {
                   "the data's shape less the axis. Its gradient is zero.");
   fields.Optional("zero_masked_rows", param.zero_masked_rows,
                   "A row that is all -inf gives zeros instead of NaN (softmax only).");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -164,6 +164,7 @@ constexpr Op kSoftmaxOp = {
     "exp(x / temperature) over its sum along an axis, for floating types. With use_length, "
     "positions at or past a row's length take no part and give 0. A row that holds NaN or +inf, "
     "or only -inf, gives NaN.",
+    traits::kElementwise,
     Parse,
     ForwardSignature<false>,
     Shapes<0>,
@@ -173,6 +174,7 @@ constexpr Op kSoftmaxOp = {
 constexpr Op kSoftmaxBackwardOp = {"_backward_softmax",
                                    "",
                                    "The gradient of softmax.",
+                                   traits::kElementwise.Backward(),
                                    Parse,
                                    BackwardSignature<false>,
                                    Shapes<1>,
@@ -183,6 +185,7 @@ constexpr Op kLogSoftmaxOp = {
     "log_softmax",
     "_npx_log_softmax",
     "(x - max) / temperature less the logarithm of the sum of its exponentials along an axis.",
+    traits::kElementwise,
     Parse,
     ForwardSignature<true>,
     Shapes<0>,
@@ -192,6 +195,7 @@ constexpr Op kLogSoftmaxOp = {
 constexpr Op kLogSoftmaxBackwardOp = {"_backward_log_softmax",
                                       "",
                                       "The gradient of log_softmax.",
+                                      traits::kElementwise.Backward(),
                                       Parse,
                                       BackwardSignature<true>,
                                       Shapes<1>,

@@ -30,7 +30,7 @@ std::any Parse(Fields& fields) {
   fields.Optional("smooth_alpha", param.smooth_alpha,
                   "The share of the target spread over the other classes. It has no effect under "
                   "multi_output.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -141,6 +141,7 @@ constexpr Op kSoftmaxOutputOp = {
     "Softmax",
     "Softmax, with the gradient of the cross-entropy loss. The label has the data's type, and "
     "holds a class for each row or has the data's shape.",
+    traits::kPlain,
     Parse,
     ForwardSignature,
     [](Node& node) { Shapes(node, false); },
@@ -152,6 +153,7 @@ constexpr Op kSoftmaxOutputBackwardOp = {
     "",
     "(output - target) * grad_scale; label_grad is zero. normalization, use_ignore and "
     "smooth_alpha apply only to labels that are classes.",
+    traits::kPlain.Backward(),
     Parse,
     BackwardSignature,
     BackwardShapes,

@@ -15,7 +15,7 @@ std::any Parse(Fields& fields) {
   fields.Optional("pool_type", param.pool_type, "How a window is combined.",
                   {{"max", kMaxPooling}, {"avg", kAvgPooling}});
   DeclareIndices(fields, param.indices);
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -100,6 +100,7 @@ constexpr Op kAdaptivePoolingOp = {
     "_contrib_AdaptiveAvgPooling2D",
     "Pools 1 to 3 spatial axes to a given size. Along an axis, output i combines inputs floor(i * "
     "in / out) to ceil((i + 1) * in / out) - 1. Types, NaN and ties are as for Pooling.",
+    traits::kInherit,
     Parse,
     ForwardSignature,
     ForwardShapes,
@@ -111,6 +112,7 @@ constexpr Op kAdaptivePoolingBackwardOp = {
     "_backward_contrib_AdaptiveAvgPooling2D _backward__contrib_AdaptiveAvgPooling2D",
     "The gradient of AdaptivePooling, by the rules of _backward_Pooling. An average needs only the "
     "shape of data, which may be left out if data_grad is given.",
+    traits::kInherit.Backward(),
     Parse,
     BackwardSignature,
     BackwardShapes,

@@ -29,7 +29,7 @@ std::any Parse(Fields& fields) {
                    {"to_odd_up", kToOddUp}});
   fields.Optional("align_corners", param.align_corners,
                   "Resize's align_corners if set, and else its half_pixel_or_zero.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -121,6 +121,7 @@ void Backward(Call& call) {
 constexpr Op kBilinearResizeOp = {"_contrib_BilinearResize2D",
                                   "",
                                   "A linear Resize of height and width, with scales of out / in.",
+                                  traits::kInherit,
                                   Parse,
                                   ForwardSignature,
                                   ForwardShapes,
@@ -133,6 +134,7 @@ constexpr Op kBilinearResizeBackwardOp = {
     "_backward_contrib_BilinearResize2D",
     "The gradient of _contrib_BilinearResize2D; that of like is zero. The forward's inputs give "
     "only their shapes, and may be left out if the outputs are given.",
+    traits::kInherit.Backward(),
     Parse,
     BackwardSignature,
     BackwardShapes,

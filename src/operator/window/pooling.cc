@@ -57,7 +57,7 @@ std::any Parse(Fields& fields) {
                    {"NWC", kNWC},
                    {"NHWC", kNHWC},
                    {"NDHWC", kNDHWC}});
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -224,6 +224,7 @@ constexpr Op kPoolingOp = {
     "window that holds no data gives the type's lowest finite value for max, and else 0. Takes "
     "every floating type and, but for lp, int8 and uint8, whose results round to nearest even and "
     "saturate.",
+    traits::kInherit,
     Parse,
     ForwardSignature,
     ForwardShapes,
@@ -237,6 +238,7 @@ constexpr Op kPoolingBackwardOp = {
     "or window that is read from indices, where an offset outside the plane is an error and one "
     "outside its own window credits nothing; otherwise it is found again from data. For lp it is "
     "out_grad * (x / output)^(p - 1), and 0 where output is 0 and p > 1.",
+    traits::kInherit.Backward(),
     Parse,
     BackwardSignature,
     BackwardShapes,

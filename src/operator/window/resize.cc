@@ -39,7 +39,7 @@ std::any Parse(Fields& fields) {
   fields.Optional("float32_coordinates", param.float32_coordinates,
                   "Rounds 1 / scale, and its product with i or i + 0.5, to float32. For some sizes "
                   "this moves a nearest neighbour, as it does in PyTorch.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -126,6 +126,7 @@ constexpr Op kResizeOp = {
     "of weight 0 is not read. There is no antialiasing. nearest also takes float8, int8 and uint8. "
     "PyTorch's nearest is asymmetric with floor, its nearest-exact is half_pixel with "
     "round_prefer_ceil, and ONNX's pytorch_half_pixel is half_pixel_or_zero.",
+    traits::kInherit,
     Parse,
     ForwardSignature,
     ForwardShapes,
@@ -135,6 +136,7 @@ constexpr Op kResizeOp = {
 constexpr Op kResizeBackwardOp = {"_backward_Resize",
                                   "",
                                   "The gradient of Resize. Only the shape of data counts.",
+                                  traits::kInherit.Backward(),
                                   Parse,
                                   BackwardSignature,
                                   BackwardShapes,

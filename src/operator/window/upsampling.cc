@@ -22,7 +22,7 @@ std::any Parse(Fields& fields) {
                   "Whether several results are joined along the channels, or added.",
                   {{"concat", kConcat}, {"sum", kSum}});
   fields.Optional("num_filter", param.num_filter, "Has no effect.");
-  fields.Fill();
+  fields.Fill(param);
   return param;
 }
 
@@ -160,6 +160,7 @@ constexpr Op kUpSamplingOp = {
     "Repeats each pixel of the first input scale times along height and width, and those of other "
     "inputs as often as brings them to the same size. Takes float8, int8 and uint8 too, unless it "
     "adds.",
+    traits::kInherit,
     Parse,
     ForwardSignature,
     ForwardShapes,
@@ -172,6 +173,7 @@ constexpr Op kUpSamplingBackwardOp = {
     "",
     "The gradients of UpSampling. The forward's inputs give only their shapes, and may be left out "
     "if all outputs are given.",
+    traits::kInherit.Backward(),
     Parse,
     BackwardSignature,
     BackwardShapes,

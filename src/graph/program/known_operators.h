@@ -1,0 +1,86 @@
+// The operators that passes look for or add. Each is looked up once, and from then on a pass
+// compares addresses.
+#pragma once
+
+#include <memory>
+
+#include "base/lasting.h"
+#include "operator/lookup.h"
+
+namespace dnnl_ops::graph {
+
+struct KnownOperators {
+  const Op* activation = &FindOperator("Activation");
+  const Op* add_n = &FindOperator("add_n");
+  const Op* attention = &FindOperator("Attention");
+  const Op* batch_dot = &FindOperator("batch_dot");
+  const Op* batch_norm = &FindOperator("BatchNorm");
+  const Op* broadcast_add = &FindOperator("broadcast_add");
+  const Op* broadcast_div = &FindOperator("broadcast_div");
+  const Op* broadcast_maximum = &FindOperator("broadcast_maximum");
+  const Op* broadcast_mul = &FindOperator("broadcast_mul");
+  const Op* broadcast_power = &FindOperator("broadcast_power");
+  const Op* broadcast_sub = &FindOperator("broadcast_sub");
+  const Op* broadcast_to = &FindOperator("broadcast_to");
+  const Op* cast = &FindOperator("Cast");
+  const Op* clip = &FindOperator("clip");
+  const Op* concat = &FindOperator("Concat");
+  const Op* copy = &FindOperator("_copy");
+  const Op* dequantize_linear = &FindOperator("DequantizeLinear");
+  const Op* div_scalar = &FindOperator("_div_scalar");
+  const Op* dropout = &FindOperator("Dropout");
+  const Op* elemwise_add = &FindOperator("elemwise_add");
+  const Op* erf = &FindOperator("erf");
+  const Op* exp = &FindOperator("exp");
+  const Op* fully_connected = &FindOperator("FullyConnected");
+  const Op* fused_attention = &FindOperator("FusedAttention");
+  const Op* fused_inverted_residual = &FindOperator("FusedInvertedResidual");
+  const Op* gated_mlp = &FindOperator("GatedMLP");
+  const Op* gelu = &FindOperator("gelu");
+  const Op* hard_sigmoid = &FindOperator("hard_sigmoid");
+  const Op* hard_swish = &FindOperator("hard_swish");
+  const Op* isnan = &FindOperator("isnan");
+  const Op* layer_norm = &FindOperator("LayerNorm");
+  const Op* leaky_relu = &FindOperator("LeakyReLU");
+  const Op* log = &FindOperator("log");
+  const Op* matmul = &FindOperator("matmul");
+  const Op* max = &FindOperator("max");
+  const Op* mean = &FindOperator("mean");
+  const Op* min = &FindOperator("min");
+  const Op* minus_scalar = &FindOperator("_minus_scalar");
+  const Op* mul_scalar = &FindOperator("_mul_scalar");
+  const Op* negative = &FindOperator("negative");
+  const Op* numpy_where = &FindOperator("_npi_where");
+  const Op* plus_scalar = &FindOperator("_plus_scalar");
+  const Op* pooling = &FindOperator("Pooling");
+  const Op* power_scalar = &FindOperator("_power_scalar");
+  const Op* quantize_linear = &FindOperator("QuantizeLinear");
+  const Op* quantized_convolution = &FindOperator("QuantizedConvolution");
+  const Op* quantized_fully_connected = &FindOperator("QuantizedFullyConnected");
+  const Op* rdiv_scalar = &FindOperator("_rdiv_scalar");
+  const Op* reciprocal = &FindOperator("reciprocal");
+  const Op* relu = &FindOperator("relu");
+  const Op* reshape = &FindOperator("Reshape");
+  const Op* rminus_scalar = &FindOperator("_rminus_scalar");
+  const Op* rms_norm = &FindOperator("RMSNorm");
+  const Op* rsqrt = &FindOperator("rsqrt");
+  const Op* sigmoid = &FindOperator("sigmoid");
+  const Op* silu = &FindOperator("silu");
+  const Op* slice_axis = &FindOperator("slice_axis");
+  const Op* softmax = &FindOperator("softmax");
+  const Op* split = &FindOperator("_split_v2");
+  const Op* sqrt = &FindOperator("sqrt");
+  const Op* square = &FindOperator("square");
+  const Op* sum = &FindOperator("sum");
+  const Op* tanh = &FindOperator("tanh");
+  const Op* transpose = &FindOperator("transpose");
+  const Op* true_divide = &FindOperator("_npi_true_divide");
+  const Op* true_divide_scalar = &FindOperator("_npi_true_divide_scalar");
+  const Op* where = &FindOperator("where");
+};
+
+inline const KnownOperators& Ops() {
+  return Lasting([] { return std::make_unique<KnownOperators>(); });
+}
+
+}  // namespace dnnl_ops::graph
