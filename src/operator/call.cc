@@ -240,6 +240,16 @@ Weights Call::ReadWeightsAs(int input, Form form, int dtype, int reading) {
   return {loans->converted.Get(format, std::cref(convert)), &loans->packs};
 }
 
+void Call::AppendIdentity(int input, std::vector<int64_t>* words) const {
+  const Array& array = InputArray(input);
+  const Storage& storage = array.storage();
+  words->insert(words->end(),
+                {static_cast<int64_t>(storage.id()), static_cast<int64_t>(storage.stamp()),
+                 array.data() - storage.data()});
+  words->insert(words->end(), array.shape().begin(), array.shape().end());
+  words->insert(words->end(), array.layout()->strides().begin(), array.layout()->strides().end());
+}
+
 bool Call::CollidesWithInput(const Array& array, InPlace in_place) const {
   for (int i = 0; i < input_count(); ++i) {
     const Array& input = InputArray(i);

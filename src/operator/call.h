@@ -80,6 +80,9 @@ class Call : public Node {
     return ReadWeightsAs(input, form, SeenType(InputArray(input)), reading);
   }
   Weights ReadWeightsAs(int input, Form form, int dtype, int reading = 0);
+  // Adds words that differ whenever the values of a strided input may, for the key of a pack that
+  // is kept with another input.
+  void AppendIdentity(int input, std::vector<int64_t>* words) const;
   // A plain copy of one of the signature's modified inputs, which is stored back at the end. Call
   // it before writing any output, since it refuses an array that can only be read.
   void* Modify(int input, int dtype);

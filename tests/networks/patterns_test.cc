@@ -130,6 +130,72 @@ TEST_F(Patterns, GatedMlp) {
   EXPECT_FALSE(Has(mlp(Input({2, 7, 16})), "GatedMLP"));
 }
 
+TEST_F(Patterns, SiblingProductsBeforeAttention) {
+  for (const dim_t tokens : {1, 2, 37}) {
+    const Symbol x = Input({1, tokens, 48});
+    const auto heads = [&](const Symbol& projected) {
+      const Symbol split = Add("Reshape", {projected}, {{"shape", "(0,0,-1,8)"}});
+      return Add("transpose", {split}, {{"axes", "(0,2,1,3)"}});
+    };
+    // The keys have no bias, and there are more queries than keys and values.
+    const Symbol query = heads(Plus(Linear(x, 48), Weight({48})));
+    const Symbol key = heads(Linear(x, 24));
+    const Symbol value =
+        heads(Add("FullyConnected", {x}, {{"num_hidden", "24"}, {"flatten", "False"}}));
+    const RunReport report = Report(Add("Attention", {query, key, value}));
+    ASSERT_EQ(OperatorsOf(report), (Names{"JoinedFullyConnected", "Attention"}));
+    // The plan holds the three weights, and no joined copy of them.
+    ASSERT_EQ(report.steps[0].inputs.size(), 5);
+    EXPECT_EQ(report.steps[0].inputs[2].layout.shape(), (TShape{48, 48}));
+  }
+}
+
+TEST_F(Patterns, SiblingProductsJoinOnlyWhereTheirViewsAreRead) {
+  const Symbol x = Input({5, 32});
+  const Symbol a = Linear(x, 16);
+  const Symbol b = Linear(x, 16);
+  EXPECT_EQ(Steps(Times(a, b)), (Names{"JoinedFullyConnected", "broadcast_mul"}));
+  EXPECT_FALSE(Has(Times(a, Linear(Input({5, 32}), 16)), "JoinedFullyConnected"));
+  EXPECT_FALSE(Has(Times(a, Add("matmul", {x, Input({32, 16})})), "JoinedFullyConnected"));
+  EXPECT_FALSE(Has(Times(a, Add("relu", {b})), "JoinedFullyConnected"));
+  const auto flat = [&](const Symbol& matrix) {
+    return Add("Reshape", {matrix}, {{"shape", "(-1)"}});
+  };
+  EXPECT_FALSE(Has(Times(flat(a), flat(b)), "JoinedFullyConnected"));
+  Output(a);
+  EXPECT_FALSE(Has(Times(a, b), "JoinedFullyConnected"));
+}
+
+// The joined pack is kept with the first weight, which here has two different siblings.
+TEST_F(Patterns, SiblingProductsShareNoPackWithOtherSiblings) {
+  const Symbol shared = Weight({32, 16});
+  const auto pair = [&](const Symbol& x) {
+    const Symbol first = Add("matmul", {x, shared});
+    return Times(first, Linear(x, 16));
+  };
+  const Symbol one = pair(Input({5, 32}));
+  const Symbol other = pair(Input({5, 32}));
+  const Names steps = Steps(Times(one, other));
+  EXPECT_EQ(std::count(steps.begin(), steps.end(), "JoinedFullyConnected"), 2);
+}
+
+TEST(GatedMlpPack, FollowsAChangeOfEitherWeight) {
+  Random random(1);
+  const Arrays given = {ToArray(random.Normal({4, 16})), ToArray(random.Normal({24, 16})),
+                        ToArray(random.Normal({24, 16})), ToArray(random.Normal({8, 24}))};
+  const NodeAttrs attrs = MakeAttrs("GatedMLP");
+  for (const size_t weight : {1, 2}) {
+    const Values before = ValuesOf(Invoke(attrs, {}, given)[0]);
+    Invoke(MakeAttrs("negative"), {}, {given[weight]}, {kWriteTo}, {given[weight]});
+    Arrays copies;
+    for (const NDArray& array : given)
+      copies.push_back(array.Reorder(Layout::Plain(array.shape())));
+    const Values after = ValuesOf(Invoke(attrs, {}, given)[0]);
+    EXPECT_NE(after, before);
+    EXPECT_EQ(after, ValuesOf(Invoke(attrs, {}, copies)[0]));
+  }
+}
+
 TEST_F(Patterns, InvertedResidual) {
   // Large enough to outgrow any L2.
   const Symbol x = Input(Layout::ChannelsLast({1, 8, 128, 128}));

@@ -17,6 +17,8 @@ void Optimize(Program& program) {
   FuseGatedMlps(program);
   FuseEpilogues(program);
   FuseInvertedResiduals(program);
+  // Layers that have taken an epilogue stay apart.
+  JoinSiblingProducts(program);
   FoldConstants(program);
 }
 

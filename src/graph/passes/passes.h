@@ -19,6 +19,7 @@ void FuseQuantized(Program& program);
 void FuseGatedMlps(Program& program);
 void FuseEpilogues(Program& program);
 void FuseInvertedResiduals(Program& program);
+void JoinSiblingProducts(Program& program);
 void FoldConstants(Program& program);
 
 }  // namespace dnnl_ops::graph

@@ -1,5 +1,7 @@
+#include <cstring>
+
 #include "dnnl_ops/ops/attention.h"
-#include "operator/matmul/matrices.h"
+#include "operator/matmul/joined_weights.h"
 #include "operator/prelude.h"
 #include "primitive/elements.h"
 #include "primitive/elementwise/binary.h"
@@ -79,26 +81,38 @@ struct Block {
   }
 };
 
-class Layer {
+// One layer, or several on the same data with their outputs side by side.
+class Layers {
  public:
-  Layer(Call& call, int weight)
-      : dtype_(call.dtype()),
-        math_(call.math_mode()),
-        weights_(ReadWeightMatrix(call, weight).Transposed()),
-        bias_(HasBiases(call) ? call.ReadAs(weight + kLayers, Form::Plain(), ComputeType(dtype_))
-                              : nullptr) {}
+  Layers(Call& call, int first_weight, int count)
+      : dtype_(call.dtype()), math_(call.math_mode()), weights_(call, first_weight, count) {
+    if (!HasBiases(call)) return;
+    const int bias_type = ComputeType(dtype_);
+    const auto read = [&](int weight) {
+      return call.ReadAs(weight + kLayers, Form::Plain(), bias_type);
+    };
+    if (count == 1) {
+      bias_ = read(first_weight);
+      return;
+    }
+    void* next = call.scratch().TakeBytes(width() * ElementBytes(bias_type));
+    bias_ = next;
+    for (int weight = first_weight; weight < first_weight + count && width() > 0; ++weight) {
+      const int64_t bytes = call.Size(weight + kLayers) * ElementBytes(bias_type);
+      next = Advance(std::memcpy(next, read(weight), bytes), bytes);
+    }
+  }
 
-  int64_t width() const { return weights_.columns; }
+  int64_t width() const { return weights_.outputs(); }
 
   // `to` is dense.
   void Run(int64_t rows, const Block<const void*>& from, const Block<void*>& to) const {
-    if (weights_.rows == 0) return WriteBias(rows, to);
-    MatmulDesc desc{1,          rows,   width(), weights_.rows, from.strides, weights_.strides,
-                    to.strides, dtype_, 0};
+    if (weights_.features() == 0) return WriteBias(rows, to);
+    MatmulDesc desc{1, rows, 0, 0, from.strides, {}, to.strides, dtype_, 0};
     desc.c_dtype = to.dtype;
     desc.math = math_;
     desc.float32_a = from.dtype != dtype_ ? 1 : 0;
-    RunMatmul(desc, from.data, weights_.elements, bias_, to.data);
+    weights_.Multiply(desc, from.data, bias_, to.data);
   }
 
  private:
@@ -112,8 +126,8 @@ class Layer {
 
   int dtype_;
   MathMode math_;
-  Matrices weights_;
-  const void* bias_;
+  JoinedWeights weights_;
+  const void* bias_ = nullptr;
 };
 
 // Enough rows to pay for reading the weights again, and more while they are small.
@@ -124,34 +138,34 @@ int64_t BlockRows(int64_t rows, int64_t hidden_size) {
 
 void Forward(Call& call) {
   const Matrices data = ReadMatrices(call, kData, 0, call.Shape(kData).ndim() - 1);
-  const Layer gate(call, kGate);
-  const Layer up(call, kUp);
-  const Layer down(call, kDown);
+  const Layers gate_and_up(call, kGate, 2);
+  const Layers down(call, kDown, 1);
+  const int64_t width = gate_and_up.width() / 2;
   const int dtype = ComputeType(call.dtype());
   const int output_dtype = call.Adds(0) ? dtype : call.dtype();
   const Block<const void*> x{data.elements.data, call.dtype(), data.strides};
   const Block<void*> y{
       call.WriteAs(0, Form::Plain(), output_dtype), output_dtype, {0, down.width(), 1}};
 
-  const int64_t block_rows = BlockRows(data.rows, gate.width());
-  const auto take_block = [&] {
-    return Block<void*>{call.scratch().TakeBytes(block_rows * gate.width() * ElementBytes(dtype)),
+  const int64_t block_rows = BlockRows(data.rows, width);
+  const auto take_block = [&](int64_t columns) {
+    return Block<void*>{call.scratch().TakeBytes(block_rows * columns * ElementBytes(dtype)),
                         dtype,
-                        {0, gate.width(), 1}};
+                        {0, columns, 1}};
   };
-  const Block<void*> hidden = take_block();
-  const Block<void*> factors = take_block();
+  const Block<void*> products = take_block(2 * width);
+  const Block<void*> hidden = take_block(width);
   const Eltwise activation{kActivations[call.param<GatedMLPParam>().act_type]};
   for (int64_t row = 0; row < data.rows; row += block_rows) {
     const int64_t rows = Min(block_rows, data.rows - row);
-    if (gate.width() > 0) {
-      const Layout layout = Layout::Plain({rows * gate.width()});
-      const MapInput gates{hidden.data, dtype, &layout};
-      const MapOutput in_place{hidden.data, dtype, &layout};
-      gate.Run(rows, x.From(row), hidden);
-      RunEltwise(activation, gates, in_place);
-      up.Run(rows, x.From(row), factors);
-      RunBinary(BinaryKind::kMul, 0, dtype, gates, {factors.data, dtype, &layout}, in_place);
+    if (width > 0) {
+      const Layout half = Layout::Strided({rows, width}, {2 * width, 1});
+      const Layout dense = Layout::Plain({rows, width});
+      const MapInput raised{Advance(products.data, width * ElementBytes(dtype)), dtype, &half};
+      const MapOutput gated{hidden.data, dtype, &dense};
+      gate_and_up.Run(rows, x.From(row), products);
+      RunEltwise(activation, {products.data, dtype, &half}, gated);
+      RunBinary(BinaryKind::kMul, 0, dtype, {hidden.data, dtype, &dense}, raised, gated);
     }
     down.Run(rows, {hidden.data, dtype, hidden.strides}, y.From(row));
   }
