@@ -24,6 +24,12 @@ inline constexpr DLPackType kDLPackTypes[] = {
     {kInt8, kDLInt},      {kUint8, kDLUInt},    {kInt32, kDLInt},     {kInt64, kDLInt},
     {kBool, 6},           {kFloat8E4M3, 10},    {kFloat8E5M2, 12}};
 
+/// Memory that is pinned for a GPU is ordinary memory to the CPU.
+inline bool IsHostMemory(DLDevice device) {
+  return device.device_type == kDLCPU || device.device_type == kDLCUDAHost ||
+         device.device_type == kDLROCMHost;
+}
+
 /// Gives -1 for a type that the library does not hold.
 inline int FindDLPackType(DLDataType type) {
   for (const DLPackType& known : kDLPackTypes) {
@@ -72,7 +78,7 @@ Managed* NewDLPack(const ReadAccess& access) {
 
 /// As NDArray::Wrap. Throws for another device, an unknown type or a negative stride.
 inline NDArray FromDLPack(const DLTensor& tensor, std::shared_ptr<void> owner = nullptr) {
-  if (tensor.device.device_type != kDLCPU) {
+  if (!detail::IsHostMemory(tensor.device)) {
     throw std::runtime_error("DLPack: the tensor is not in CPU memory, but on a device of type " +
                              std::to_string(tensor.device.device_type));
   }

@@ -92,7 +92,7 @@ std::optional<Foreign> FromBuffer(nb::handle object) {
 template <typename Managed>
 Foreign TakeTensor(nb::handle capsule, Managed* managed, const char* used_name, bool read_only) {
   const DLTensor& tensor = managed->dl_tensor;
-  if (tensor.device.device_type != kDLCPU) RefuseToShare("it is not on the CPU");
+  if (!detail::IsHostMemory(tensor.device)) RefuseToShare("it is not on the CPU");
   Foreign foreign;
   foreign.dtype = detail::FindDLPackType(tensor.dtype);
   if (foreign.dtype < 0) {

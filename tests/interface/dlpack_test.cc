@@ -50,6 +50,16 @@ TEST(DLPack, AnExportPinsTheLayoutAndCountsAsAWrite) {
   EXPECT_GT(array.version(), version);
 }
 
+TEST(DLPack, TakesPinnedHostMemory) {
+  for (const DLDeviceType device : {kDLCUDAHost, kDLROCMHost}) {
+    Foreign foreign;
+    DLTensor& tensor = foreign.managed.dl_tensor;
+    const NDArray usual = FromDLPack(tensor);
+    tensor.device.device_type = device;
+    EXPECT_EQ(FromDLPack(tensor).Read().raw(), usual.Read().raw());
+  }
+}
+
 TEST(DLPack, RefusesWhatItCannotHoldAndStillDeletes) {
   Foreign foreign;
   DLTensor& tensor = foreign.managed.dl_tensor;

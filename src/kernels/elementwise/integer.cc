@@ -5,6 +5,7 @@
 #include "base/element_type.h"
 #include "base/integer.h"
 #include "kernels/elementwise/kernels.h"
+#include "kernels/load_element.h"
 
 namespace dnnl_ops {
 namespace {
@@ -127,7 +128,8 @@ void ConvertIntegers(int src_dtype, const void* src, int dst_dtype, void* dst, i
       auto* to = static_cast<decltype(to_type)*>(dst);
 #pragma omp simd
       for (int64_t at = 0; at < count; ++at) {
-        to[at] = static_cast<decltype(to_type)>(from[at]);  // NOLINT(bugprone-signed-char-misuse)
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse)
+        to[at] = static_cast<decltype(to_type)>(LoadElement(from + at));
       }
     });
   });

@@ -2,6 +2,7 @@
 
 #include "base/element_type.h"
 #include "base/integer.h"
+#include "kernels/load_element.h"
 #include "kernels/reduction/kernels.h"
 
 namespace dnnl_ops {
@@ -16,7 +17,7 @@ void FoldWith(const ChannelBox& box, int64_t identity, const Step& step) {
                      channel * box.channel_stride;
       int64_t total = row == 0 ? identity : totals[channel];
       for (int64_t at = 0; at < box.inner; ++at) {
-        total = static_cast<int64_t>(step(total, int64_t{run[at]}));
+        total = static_cast<int64_t>(step(total, int64_t{LoadElement(run + at)}));
       }
       totals[channel] = total;
     }
@@ -47,9 +48,7 @@ void FoldAs(Fold fold, const ChannelBox& box) {
 void FoldIntegers(Fold fold, const ChannelBox& box) {
   WithElementType(box.dtype, [&](auto type) {
     using T = decltype(type);
-    if constexpr (std::is_integral_v<T>) {
-      FoldAs<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>>(fold, box);
-    }
+    if constexpr (std::is_integral_v<T>) FoldAs<T>(fold, box);
   });
 }
 

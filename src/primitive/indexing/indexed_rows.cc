@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/element_type.h"
+#include "kernels/load_element.h"
 #include "kernels/movement/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
@@ -51,7 +52,8 @@ void ScatterShortRows(const IndexedRows& rows, const T* list, T* table, bool acc
       for (int64_t j = 0; j < rows.count; ++j, from += inner) {
         if (rows.indices[j] < 0) continue;
         T* row = to + rows.indices[j] * inner;
-        for (int64_t i = 0; i < inner; ++i) row[i] = Add(row[i], from[i]);
+        for (int64_t i = 0; i < inner; ++i)
+          row[i] = Add(LoadElement(row + i), LoadElement(from + i));
       }
     }
   });

@@ -1,7 +1,9 @@
 """Memory that is shared with other libraries."""
 
+import ctypes
 import gc
 import io
+import itertools
 import weakref
 
 import numpy as np
@@ -138,6 +140,61 @@ def test_a_producer_from_before_versions():
             return matrix().__dlpack__()
 
     assert_array_equal(dnnl_ops.from_dlpack(Old()), matrix())
+
+
+@pytest.mark.parametrize(("device", "is_host"), [(3, True), (11, True), (2, False)])
+def test_memory_that_is_pinned_for_a_gpu_is_shared(device, is_host):
+    values = matrix()
+    capsule = values.__dlpack__()
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    ctypes.c_int.from_address(tensor + ctypes.sizeof(ctypes.c_void_p)).value = device
+    if is_host:
+        assert np.shares_memory(np.asarray(dnnl_ops.from_dlpack(capsule)), values)
+    else:
+        with pytest.raises(BufferError, match="not on the CPU"):
+            dnnl_ops.from_dlpack(capsule)
+
+
+def odd_bools(seed, shape=(3, 37)):
+    """NumPy takes any byte but 0 for True."""
+    return np.random.default_rng(seed).choice(np.uint8([0, 0, 1, 2, 128, 255]), shape).view(bool)
+
+
+def proper(values):
+    return values.view("uint8") != 0 if values.dtype == bool else values
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64", "float16", "float64"])
+def test_a_bool_whose_byte_is_2_casts_to_1(dtype):
+    for values in odd_bools(0), odd_bools(0)[:, ::2]:
+        expected = proper(values).astype(dtype)
+        assert_array_equal(dnnl_ops.invoke("Cast", [values], dtype=dtype)[0], expected)
+        assert_array_equal(dnnl_ops.from_dlpack(values).astype(dtype), expected)
+
+
+def test_every_operator_takes_any_byte_but_0_for_true():
+    a, b = odd_bools(0), odd_bools(1)
+    others = [b, b[0], *(np.full(a.shape, 2, dtype) for dtype in ("int8", "int64", "float32"))]
+    indices = np.arange(a.size).reshape(a.shape) % 3
+    operands = [[a], *([a, x] for x in others), *([x, a] for x in others), [a, indices]]
+    operands += [[a, b, a], [a, *others[-1:] * 2], [a, indices, b], [a, indices[:, 0]]]
+    attributes = [{}, {"axis": 0}, {"axis": 1}, {"scalar": 1}, {"num_args": 2}, {"dtype": "int32"}]
+    tested = set()
+    for name, attrs in itertools.product(dnnl_ops.list_operators(), attributes):
+        try:
+            operator = dnnl_ops.Operator(name, **attrs)
+        except dnnl_ops.Error:
+            continue
+        for inputs in operands:
+            try:
+                expected = operator([*map(proper, inputs)])
+            except dnnl_ops.Error:
+                continue
+            tested.add(name)
+            for y, z in zip(operator(inputs), expected, strict=True):
+                assert_array_equal(proper(y.numpy()), z.numpy(), f"{name} {attrs}")
+    assert tested >= {"Cast", "broadcast_add", "_npi_equal", "where", "sum", "max"}
 
 
 def test_export_options():
