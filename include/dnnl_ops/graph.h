@@ -113,6 +113,11 @@ class DNNL_OPS_API CompiledGraph {
 
   /// Takes the inputs in the order of inputs(), and returns new arrays in that of output_names().
   std::vector<NDArray> Run(const std::vector<NDArray>& inputs, RunReport* report = nullptr) const;
+  /// As Run, but writes each output into its entry of `outputs`, unless that is none. An entry has
+  /// the output's shape and type, and shares no memory with an input or with another entry. It
+  /// costs a copy only if it has another layout than Run would give.
+  std::vector<NDArray> RunInto(const std::vector<NDArray>& inputs,
+                               const std::vector<NDArray>& outputs) const;
   std::vector<NDArray> RunNamed(const std::map<std::string, NDArray>& inputs,
                                 RunReport* report = nullptr) const;
 

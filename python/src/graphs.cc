@@ -24,6 +24,16 @@ std::vector<NDArray> Run(const Compiled& self, nb::handle input_list, RunReport*
   return outputs;
 }
 
+nb::list RunInto(const Compiled& self, nb::handle input_list, nb::handle out) {
+  const Inputs inputs(input_list, self.is_train);
+  std::vector<NDArray> outputs;
+  for (const nb::handle item : ItemsOf(out, "out"))
+    outputs.push_back(item.is_none() ? NDArray() : ShareForWriting(item));
+  outputs = Compute([&] { return self.graph.RunInto(inputs.arrays(), outputs); });
+  inputs.CheckNoWriteWasLost();
+  return ToPython(std::move(outputs));
+}
+
 std::string ToString(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 Graph::Value ToValue(nb::handle value) {
@@ -151,6 +161,7 @@ void BindGraphs(nb::module_& module) {
           [](const Compiled& self, nb::handle inputs) { return ToPython(Run(self, inputs)); },
           "inputs"_a,
           "Run on the inputs, in order, and return NDArrays in their producers' layouts.")
+      .def("_run_into", RunInto, "inputs"_a, "out"_a)
       .def("_describe_inputs", DescribeInputs)
       .def("_profile", Profile, "inputs"_a)
       .def_prop_ro(

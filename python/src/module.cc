@@ -1,4 +1,6 @@
 // dnnl_ops._core. The package around it is what users see.
+#include <omp.h>
+
 #include <cstring>
 #include <new>
 #include <stdexcept>
@@ -52,6 +54,9 @@ NB_MODULE(_core, module) {
   BindGemm(module);
   BindBernoulli(module);
   BindSettings(module);
+  // For the calling thread, in the runtime that the library is bound to.
+  module.def(
+      "set_openmp_limit", [](int count) { omp_set_num_threads(count); }, nb::arg("count"));
   PrepareThreads();
 }
 

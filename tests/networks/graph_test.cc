@@ -62,6 +62,26 @@ TEST(Graph, OutputsAreArraysOfTheirOwn) {
   }
 }
 
+TEST(Graph, RunsIntoTheCallersArrays) {
+  Graph graph;
+  const Graph::Value y = graph.AddNode(MakeAttrs("relu"), {graph.AddInput("x")})[0];
+  for (const char* name : {"a", "b", "c"}) graph.AddOutput(name, y);
+  const CompiledGraph compiled(graph);
+  const NDArray x = ToArray({{2, 2}, {1, -2, 3, 4}});
+  const NDArray plain(x.shape());
+  const NDArray transposed = NDArray(x.shape()).Transpose();
+  const uint64_t version = plain.version();
+  const Arrays results = compiled.RunInto({x}, {plain, transposed, NDArray()});
+  for (const NDArray& y_values : {plain, transposed, results[0], results[1], results[2]})
+    EXPECT_EQ(ValuesOf(y_values), (Values{1, 0, 3, 4}));
+  EXPECT_GT(plain.version(), version);
+
+  EXPECT_ERROR(compiled.RunInto({x}, {plain}), "has 3 outputs");
+  EXPECT_ERROR(compiled.RunInto({x}, {plain, NDArray(TShape{4}), NDArray()}), "output 'b' is");
+  EXPECT_ERROR(compiled.RunInto({x}, {x, NDArray(), NDArray()}), "shares memory");
+  EXPECT_ERROR(compiled.RunInto({x}, {plain, plain, NDArray()}), "shares memory");
+}
+
 TEST(Graph, TakesInputsInAnyLayoutAndShape) {
   const Builder b = ResidualBlock();
   const CompiledGraph compiled(b.graph);

@@ -7,6 +7,7 @@
 #include "graph/plan/planner.h"
 #include "graph/run/executor.h"
 #include "graph/run/run_memory.h"
+#include "ndarray/array.h"
 #include "operator/node.h"
 #include "runtime/lock.h"
 #include "runtime/scratch.h"
@@ -29,6 +30,18 @@ void CheckInput(const InputInfo& info, const NDArray& array) {
               std::equal(info.shape.begin(), info.shape.end(), shape.begin(), shape.end(), allows),
           "input '", info.name, "' has shape ", shape, ", but must have shape ", info.shape,
           ", where -1 is any size");
+}
+
+void CheckOutput(const std::string& name, const Place& planned, const NDArray& array,
+                 const std::vector<NDArray>& others) {
+  Require(array.shape() == planned.layout.shape() && array.dtype() == planned.dtype, "output '",
+          name, "' is ", planned.layout.shape(), " ", TypeName(planned.dtype),
+          ", but the array for it is ", array.shape(), " ", TypeName(array.dtype()));
+  for (const NDArray& other : others) {
+    Require(!detail::ShareElements(*detail::ArrayBridge::Find(array),
+                                   *detail::ArrayBridge::Find(other)),
+            "the array for output '", name, "' shares memory with an input or another output");
+  }
 }
 
 // All that a plan depends on in one input.
@@ -97,24 +110,59 @@ class Engine {
   const Graph& graph() const { return graph_; }
 
   std::vector<NDArray> Run(const std::vector<NDArray>& inputs, RunReport* report) {
+    const ThreadsScope threads(options_.threads);
+    return Execute(*PlanFor(inputs), inputs, {}, report);
+  }
+
+  std::vector<NDArray> RunInto(const std::vector<NDArray>& inputs,
+                               const std::vector<NDArray>& outputs) {
+    const std::vector<std::string>& names = graph_.output_names();
+    Require(outputs.size() == names.size(), "the graph has ", names.size(), " outputs, but got ",
+            outputs.size(), " arrays for them");
+    const ThreadsScope threads(options_.threads);
+    const std::shared_ptr<KeptPlan> kept = PlanFor(inputs);
+    std::vector<NDArray> in_use = inputs;
+    std::vector<NDArray> direct(outputs.size());
+    std::vector<WriteAccess> writes;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].is_none()) continue;
+      CheckOutput(names[i], kept->plan.outputs[i], outputs[i], in_use);
+      in_use.push_back(outputs[i]);
+      const Layout* layout = StridedLayoutOf(outputs[i]);
+      if (layout == nullptr || *layout != kept->plan.outputs[i].layout) continue;
+      writes.push_back(outputs[i].Write());
+      direct[i] = outputs[i];
+    }
+    std::vector<NDArray> results = Execute(*kept, inputs, direct, nullptr);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].is_none() || !direct[i].is_none()) continue;
+      outputs[i].CopyFrom(*results[i].GetDNNLData());
+      results[i] = outputs[i];
+    }
+    return results;
+  }
+
+ private:
+  std::shared_ptr<KeptPlan> PlanFor(const std::vector<NDArray>& inputs) {
     const std::vector<InputInfo>& infos = graph_.inputs();
     Require(inputs.size() == infos.size(), "the graph takes ", infos.size(), " inputs, but got ",
             inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) CheckInput(infos[i], inputs[i]);
-    const ThreadsScope threads(options_.threads);
-    std::shared_ptr<KeptPlan> kept = FindPlan(inputs);
-    if (!kept) kept = AddPlan(inputs);
+    const std::shared_ptr<KeptPlan> kept = FindPlan(inputs);
+    return kept ? kept : AddPlan(inputs);
+  }
 
+  static std::vector<NDArray> Execute(KeptPlan& kept, const std::vector<NDArray>& inputs,
+                                      std::vector<NDArray> outputs, RunReport* report) {
     // A run that throws drops the executor, and with it the caller's arrays.
-    std::list<Executor> executor = kept->executors.Take();
-    if (executor.empty()) executor.emplace_back(kept->plan);
-    const ArenaLoan arena(static_cast<size_t>(kept->plan.arena_bytes));
-    std::vector<NDArray> outputs = executor.front().Run(inputs, arena.data(), report);
-    kept->executors.Return(executor);
+    std::list<Executor> executor = kept.executors.Take();
+    if (executor.empty()) executor.emplace_back(kept.plan);
+    const ArenaLoan arena(static_cast<size_t>(kept.plan.arena_bytes));
+    outputs = executor.front().Run(inputs, std::move(outputs), arena.data(), report);
+    kept.executors.Return(executor);
     return outputs;
   }
 
- private:
   // Compares outside the lock, since reading an input's content may run a kernel.
   std::shared_ptr<KeptPlan> FindPlan(const std::vector<NDArray>& inputs) {
     const auto matches = [](const InputKey& key, const NDArray& array) {
@@ -164,6 +212,11 @@ CompiledGraph::CompiledGraph(const Graph& graph, const CompileOptions& options)
 std::vector<NDArray> CompiledGraph::Run(const std::vector<NDArray>& inputs,
                                         RunReport* report) const {
   return engine_->Run(inputs, report);
+}
+
+std::vector<NDArray> CompiledGraph::RunInto(const std::vector<NDArray>& inputs,
+                                            const std::vector<NDArray>& outputs) const {
+  return engine_->RunInto(inputs, outputs);
 }
 
 std::vector<NDArray> CompiledGraph::RunNamed(const std::map<std::string, NDArray>& inputs,

@@ -58,12 +58,13 @@ void Executor::Bind(const Place& place, NDArray* array) {
   }
 }
 
-std::vector<NDArray> Executor::Run(const std::vector<NDArray>& inputs, char* arena,
-                                   RunReport* report) {
-  std::vector<NDArray> outputs;
-  outputs.reserve(plan_.outputs.size());
-  for (const Place& output : plan_.outputs)
-    outputs.push_back(NewResult(output.layout, output.dtype));
+std::vector<NDArray> Executor::Run(const std::vector<NDArray>& inputs, std::vector<NDArray> outputs,
+                                   char* arena, RunReport* report) {
+  outputs.resize(plan_.outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].is_none())
+      outputs[i] = NewResult(plan_.outputs[i].layout, plan_.outputs[i].dtype);
+  }
   for (const auto& [array, place] : wrapped_) {
     const PlanBuffer& buffer = plan_.buffers[place->buffer];
     const std::vector<NDArray>& owners = buffer.kind == PlanBuffer::Kind::kInput ? inputs : outputs;

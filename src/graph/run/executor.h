@@ -14,7 +14,9 @@ class Executor {
   explicit Executor(const Plan& plan);
 
   // `arena` has plan.arena_bytes. Nothing is allocated but the results, unless there is a report.
-  std::vector<NDArray> Run(const std::vector<NDArray>& inputs, char* arena, RunReport* report);
+  // `outputs` is empty, or has for each result an array of its planned layout or none.
+  std::vector<NDArray> Run(const std::vector<NDArray>& inputs, std::vector<NDArray> outputs,
+                           char* arena, RunReport* report);
 
  private:
   struct Arguments {
