@@ -28,3 +28,23 @@ def run_python(tmp_path):
         return result.stdout.strip()
 
     return run
+
+
+@pytest.fixture
+def quota_of_one_cpu(tmp_path, monkeypatch):
+    """The environment in which `run_python` sees control groups of our making."""
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    (tmp_path / "cgroup").write_text("0::/\n")
+    (tmp_path / "mountinfo").write_text("30 22 0:26 / . rw shared:4 - cgroup2 cgroup2 rw\n")
+    (tmp_path / "cpu.max").write_text("100000 100000\n")
+    (tmp_path / "groups.cc").write_text("""
+        #include <cstdio>
+        #include <cstring>
+        extern "C" FILE* fopen(const char* path, const char* mode) {
+          if (!strcmp(path, "/proc/self/cgroup")) path = "cgroup";
+          if (!strcmp(path, "/proc/self/mountinfo")) path = "mountinfo";
+          return fopen64(path, mode);
+        }""")
+    command = ["g++", "-shared", "-fPIC", "groups.cc", "-o", "groups.so"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    return {"LD_PRELOAD": "./groups.so"}

@@ -2,15 +2,13 @@
 
 import torch
 
-import dnnl_ops
-
-_followed = 0
+from dnnl_ops import _core
 
 
 def follow_torch_threads() -> None:
-    """Acts only when PyTorch's number has changed, so a later dnnl_ops.set_num_threads holds."""
-    global _followed
-    count = torch.get_num_threads()
-    if count != _followed:
-        dnnl_ops.set_num_threads(min(count, 1024))
-        _followed = count
+    """PyTorch may have an OpenMP runtime of its own, whose limit the library cannot see.
+
+    The number is only a limit. A container's CPU quota, which PyTorch ignores, still lowers it, and
+    dnnl_ops.set_num_threads overrules it.
+    """
+    _core.set_openmp_limit(torch.get_num_threads())

@@ -20,6 +20,12 @@ def convert(tree):
     )
 
 
+def unaligned(x):
+    """A contiguous copy that starts at an odd address."""
+    memory = bytearray(1 + x.numel() * x.element_size())
+    return torch.frombuffer(memory, dtype=x.dtype, offset=1).view(x.shape).copy_(x)
+
+
 def largest_finite(x):
     return x.double().nan_to_num(0, 0, 0).abs().max().item() if x.numel() else 0.0
 
@@ -35,6 +41,8 @@ def assert_matches(ours, expected, precise=None, precision=None):
     bound = tolerance * max(largest_finite(expected), 1.0)
     if precise is not None:
         precise = precise.detach().to(expected.dtype)
+        # PyTorch 2.8's remainder of bfloat16 is NaN where the quotient overflows.
+        expected = precise.where(expected.isnan() & ~ours.isnan(), expected)
         bound += 2 * largest_finite(expected.double() - precise.double())
     torch.testing.assert_close(ours, expected, rtol=0, atol=bound, equal_nan=True)
 

@@ -27,12 +27,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWa
 
 ALL_SAMPLES = os.environ.get("DNNL_OPS_TEST_ALL_SAMPLES") == "1"
 ENTRIES = {entry.full_name: entry for entry in op_db}
+FOR_FLOATS = [name for name in CLAIMED if torch.float32 in ENTRIES[name].supported_dtypes("cpu")]
 
 # Every reason for which a float32 sample may go to PyTorch.
 DECLINED = re.compile(
     "an empty tensor|eps must be finite and not negative|more cropped than there is"
     "|another order than 1, 2 or infinity|indices that are not integers|a rounded quotient"
-    "|(bernoulli_|lerp.Tensor).*no rule|(index_select|scatter_add).*a wrong rank"
+    "|(bernoulli_|lerp_?.Tensor).*no rule|(index_select|scatter_add).*a wrong rank"
     "|a window that may step over"
 )
 # These and the above, for the other types.
@@ -40,17 +41,26 @@ DECLINED_TYPES = re.compile(
     "a type that is not floating|a float64 fraction|the bits of integers|a bool tensor"
     "|a scalar that the type does not hold|integers, whose divisor must not be 0"
 )
+# The entries that PyTorch serves for permuted operands, with the reason.
+DECLINED_PERMUTED = dict.fromkeys(["__getitem__", "stack"], "permuted operands")
+# The entries whose `out=` form PyTorch serves, with the reason.
+DECLINED_OUT = {
+    **dict.fromkeys(["softmax", "softmax.with_dtype", "nn.functional.linear"], "no rule"),
+    **dict.fromkeys(["log_softmax", "log_softmax.with_dtype"], "no rule"),
+    **dict.fromkeys(["split_with_sizes_copy", "unbind_copy"], "outputs that are no single tensors"),
+}
 # What autograd's formulas use, and we lack.
 DECLINED_GRADIENTS = re.compile(r"aten.(index_add|index_put|scatter|cumprod)\..*no rule")
 
 
-def samples_of(name, dtype, count):
+def samples_of(name, dtype, count, in_place=False):
     entry = ENTRIES[name]
     has_grad = entry.supports_autograd and dtype in entry.supported_backward_dtypes("cpu")
     has_grad = has_grad and dtype.is_floating_point
     torch.manual_seed(0)
     # entry.sample_inputs would spend most of the tests' time on inspecting the call stack.
     samples = list(entry.sample_inputs_func(entry, "cpu", dtype, requires_grad=has_grad))
+    samples = [sample for sample in samples if not (in_place and sample.broadcasts_input)]
     if ALL_SAMPLES or len(samples) <= count:
         return samples
     return random.Random(name).sample(samples, count)
@@ -70,18 +80,26 @@ def cases(dtypes):
     ]
 
 
+def assert_served(results, known_gap=None):
+    """Takes what check_call gave. Without this, a test might compare PyTorch with itself."""
+    results = [result for result in results if result is not None]
+    assert results
+    gaps = [re.compile(known_gap)] if known_gap else []
+    for forward, backward in results:
+        assert_declined_by(forward, DECLINED, *gaps)
+        assert_declined_by(backward, DECLINED, DECLINED_GRADIENTS, *gaps)
+    if known_gap:
+        assert any(known_gap in reason for forward, _ in results for _, reason in forward)
+    else:
+        assert sum(not forward for forward, _ in results) >= len(results) / 4
+
+
 @pytest.mark.parametrize(("name", "dtype"), cases([torch.float32]))
 def test_float32_runs_on_our_kernels(name, dtype):
-    samples = samples_of(name, dtype, 60)
-    served = 0
-    for sample in samples:
-        forward, backward = check_call(
-            ENTRIES[name].op, sample.input, *sample.args, **sample.kwargs
-        )
-        assert_declined_by(forward, DECLINED)
-        assert_declined_by(backward, DECLINED, DECLINED_GRADIENTS)
-        served += not forward
-    assert served >= len(samples) / 4
+    assert_served(
+        check_call(ENTRIES[name].op, sample.input, *sample.args, **sample.kwargs)
+        for sample in samples_of(name, dtype, 60)
+    )
 
 
 OTHER_TYPES = [torch.bfloat16, torch.float64, torch.float16, torch.int64, torch.bool]
@@ -107,13 +125,15 @@ def channels_last(x):
 
 @pytest.mark.parametrize(("name", "dtype"), cases([torch.float32]))
 def test_permuted_operands(name, dtype):
+    results = []
     for sample in samples_of(name, dtype, 8):
         args = tree_map_only(torch.Tensor, channels_last, (sample.input, *sample.args))
-        check_call(ENTRIES[name].op, *args, may_refuse=True, **sample.kwargs)
+        results.append(check_call(ENTRIES[name].op, *args, may_refuse=True, **sample.kwargs))
+    assert_served(results, DECLINED_PERMUTED.get(name))
 
 
 def as_convolved(x):
-    """The same values, in the hidden channels-last memory that a convolution gives its result."""
+    """The same values, as the result of a convolution."""
     if x.ndim not in (3, 4, 5) or not x.is_floating_point() or not x.numel():
         return x
     ones, zeros = [1] * (x.ndim - 2), [0] * (x.ndim - 2)
@@ -128,12 +148,25 @@ def test_operands_from_a_convolution(name, dtype):
     def function(*args, **kwargs):
         return ENTRIES[name].op(*tree_map_only(torch.Tensor, as_convolved, args), **kwargs)
 
-    for sample in samples_of(name, dtype, 8):
+    assert_served(
         check_call(function, sample.input, *sample.args, **sample.kwargs)
+        for sample in samples_of(name, dtype, 8)
+    )
 
 
-@pytest.mark.parametrize(("name", "dtype"), cases([torch.float32]))
-def test_in_place_and_out_forms(name, dtype):
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        *((name, "in place") for name in FOR_FLOATS if ENTRIES[name].inplace_variant),
+        # That one takes an argument for each output, in place of `out`.
+        *(
+            (name, "out")
+            for name in FOR_FLOATS
+            if ENTRIES[name].supports_out and name != "_batch_norm_with_update"
+        ),
+    ],
+)
+def test_in_place_and_out_forms(name, form):
     entry = ENTRIES[name]
 
     def into_out(*args, **kwargs):
@@ -141,14 +174,14 @@ def test_in_place_and_out_forms(name, dtype):
         entry.op(*args, **kwargs, out=out)
         return out
 
-    for sample in samples_of(name, dtype, 5):
+    results = []
+    for sample in samples_of(name, torch.float32, 5, in_place=form == "in place"):
         args, kwargs = tree_map_only(
             torch.Tensor, torch.detach, ((sample.input, *sample.args), sample.kwargs)
         )
-        if entry.inplace_variant and not sample.broadcasts_input:
-            check_call(entry.inplace_variant, *args, may_refuse=True, **kwargs)
-        if entry.supports_out:
-            check_call(into_out, *args, may_refuse=True, **kwargs)
+        function = into_out if form == "out" else entry.inplace_variant
+        results.append(check_call(function, *args, may_refuse=True, **kwargs))
+    assert_served(results, DECLINED_OUT.get(name) if form == "out" else None)
 
 
 # Of the error inputs of these two, PyTorch itself accepts some.

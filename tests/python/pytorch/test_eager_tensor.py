@@ -1,6 +1,7 @@
 """What a to_dnnl tensor shares with a dense one beside its values: aliasing, exports and errors."""
 
 import copy
+import ctypes
 import io
 import random
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from aten_checks import assert_matches, check_call
+from aten_checks import assert_matches, check_call, unaligned
 from torch import nn
 
 import dnnl_ops
@@ -21,15 +22,15 @@ FEATURES = F.conv2d(IMAGE, WEIGHT)
 
 
 def features():
-    """A result whose memory is channels-last."""
     return F.conv2d(dt.to_dnnl(IMAGE), WEIGHT)
 
 
-def test_results_stay_channels_last_until_a_view():
-    y = F.max_pool2d(features().relu_() + 1, 2, 1)
-    assert y.is_contiguous()
-    assert y._contents.memory.is_contiguous(memory_format=torch.channels_last)
-    assert_matches(y.view(2, -1), F.max_pool2d(FEATURES.relu() + 1, 2, 1).view(2, -1))
+@pytest.mark.parametrize("form", [torch.contiguous_format, torch.channels_last])
+def test_results_keep_the_format_of_the_data(form):
+    x = dt.to_dnnl(IMAGE.contiguous(memory_format=form))
+    y = F.max_pool2d(F.conv2d(x, WEIGHT).relu_() + 1, 2, 1)
+    assert y.is_contiguous(memory_format=form)
+    assert_matches(y, F.max_pool2d(FEATURES.relu() + 1, 2, 1))
 
 
 STEPS = [
@@ -188,9 +189,33 @@ def test_our_tensor_as_the_data_of_a_dense_one():
     assert (p + 1).tolist() == [3, 3, 3]
 
 
-def test_channels_last_memory_is_never_read_as_plain():
-    with pytest.raises(RuntimeError, match="data"):
-        torch.utils.dlpack.to_dlpack(features())
+def test_code_that_goes_round_the_dispatcher_finds_the_dense_result():
+    """These reach the pointer in C++, as an extension does."""
+    y = features().relu()
+    with torch._C.DisableTorchFunctionSubclass():
+        address = torch._C.TensorBase.data_ptr(y)
+    assert address
+    memory = (ctypes.c_float * y.numel()).from_address(address)
+    assert_matches(torch.tensor(list(memory)).view(y.shape), FEATURES.relu())
+    assert_matches(torch.from_dlpack(torch.utils.dlpack.to_dlpack(features())), FEATURES)
+
+
+def test_a_moving_average_of_a_convolution_as_the_data_of_a_dense_tensor():
+    ema = nn.Parameter(torch.ones(FEATURES.shape))
+    for _ in range(2):
+        ema.data = 0.9 * ema.data + 0.1 * features()
+        assert ema.data_ptr()
+    assert_matches(ema, 0.81 + 0.19 * FEATURES)
+
+
+def test_unaligned_dense_operands_are_read_and_written():
+    total = unaligned(FEATURES)
+    total += F.conv2d(dt.to_dnnl(IMAGE), unaligned(WEIGHT))
+    assert_matches(total, 2 * FEATURES)
+    ours, expected = [torch.zeros(4), unaligned(torch.ones(4))], [torch.zeros(4), torch.ones(4)]
+    F.batch_norm(features(), *ours, training=True)
+    F.batch_norm(FEATURES, *expected, training=True)
+    torch.testing.assert_close(ours, expected)
 
 
 def test_the_compiler_leaves_our_code_alone():
@@ -207,14 +232,25 @@ def test_the_compiler_leaves_our_code_alone():
 
 
 def test_threads_follow_pytorchs():
-    before = torch.get_num_threads()
+    before, usual = torch.get_num_threads(), dnnl_ops.get_num_threads()
     try:
-        for count in (3, 1):
+        for count in (1, usual, 1):
             torch.set_num_threads(count)
             features()
             assert dnnl_ops.get_num_threads() == count
     finally:
         torch.set_num_threads(before)
+
+
+def test_a_quota_holds_whatever_pytorchs_number_of_threads(run_python, quota_of_one_cpu):
+    code = """
+        import torch, dnnl_ops.torch
+        for count in 4, 1, 3:
+            torch.set_num_threads(count)
+            dnnl_ops.torch.to_dnnl(torch.ones(2))
+            print(dnnl_ops.get_num_threads())
+    """
+    assert run_python(code, **quota_of_one_cpu).split() == ["1"] * 3
 
 
 SPECIAL = torch.tensor([-torch.inf, -30, -3, -1, -0.0, 0, 0.5, 1, 3, 6, 30, torch.inf, torch.nan])

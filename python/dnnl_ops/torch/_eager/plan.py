@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import torch
 
 from .._builder import Builder, Step, Unsupported, Value, require
+from .._memory import is_aligned
 from .._rules import RULES, translate
-from .strides import Geometry, Sizes, channels_last, result_strides, strides_in
+from .strides import Geometry, Sizes, channels_last, looks_channels_last, result_strides, strides_in
 
 NO_RESULT = -1
 
@@ -27,6 +28,7 @@ _VIEWS: dict[str, Callable[[Step, torch.Tensor], torch.Tensor]] = {
 _WRITES_PLAIN = {*_VIEWS, "matmul", "FullyConnected", "Attention", "RNN", "gather_elements"}
 # The operators that PyTorch lets write into a tensor of another type.
 _CONVERTING = {"add", "sub", "mul", "div", "eq", "ne", "lt", "le", "gt", "ge"}
+_CONVERTING |= {"logical_and", "logical_not", "logical_or", "logical_xor"}
 
 
 @functools.cache
@@ -105,21 +107,22 @@ class Plan:
 
         fresh = [] if destinations else _separate(b, results, operands)
         visible = {new: strides[old] for old, new in zip(results, fresh, strict=False) if new}
-        reordered = {value for value, x in operands.items() if x.is_reordered}
-        self._calls = self._schedule(b, visible, reordered)
+        images = {value for value, x in operands.items() if looks_channels_last(x)}
+        self._calls = self._schedule(b, visible, images)
+        self._written = [self._slots[destination] for destination, _ in b.writes]
         self._spare = [None] * (len(self._slots) - len(operands))
         # The slot of each result, with its geometry unless it is an argument.
         self.results: list[tuple[int, Geometry | None]] = [
             (self._slots[destination], None) for destination in destinations
         ]
         for y in fresh:
-            geometry = Geometry(y.shape, visible[y], y.dtype, y in reordered) if y else None
+            geometry = Geometry(y.shape, visible[y], y.dtype) if y else None
             self.results.append((self._slots[y] if y else NO_RESULT, geometry))
 
     def _schedule(
-        self, b: Builder, visible: Mapping[Value, Sizes], reordered: set[Value]
+        self, b: Builder, visible: Mapping[Value, Sizes], images: set[Value]
     ) -> list[_Call]:
-        """Also adds to `reordered` the values that it keeps channels-last."""
+        """`images` are the channels-last operands. Values between two steps follow them."""
         steps, needed = _live_steps(b.steps, {*visible, *(value for _, value in b.writes)})
         in_place = {}
         for destination, value in b.writes:
@@ -138,12 +141,10 @@ class Plan:
                 if y in in_place:
                     outputs.append(_Output(in_place[y], None, y))
                 elif y in needed:
-                    strides = visible.get(y) or strides_in(y.shape, range(y.ndim))
-                    if _prefers_channels_last(step, y, reordered):
-                        preferred = strides_in(y.shape, channels_last(y.ndim))
-                        if y not in visible or preferred != strides:
-                            reordered.add(y)
-                        strides = preferred
+                    if y not in visible and _prefers_channels_last(step, y, images):
+                        images.add(y)
+                    order = channels_last(y.ndim) if y in images else range(y.ndim)
+                    strides = visible.get(y) or strides_in(y.shape, order)
                     outputs.append(_Output(self._slots.setdefault(y, len(self._slots)), strides, y))
                 else:
                     outputs.append(None)
@@ -157,6 +158,8 @@ class Plan:
 
     def run(self, operands: list[torch.Tensor]) -> list[torch.Tensor]:
         """Returns all slots."""
+        for slot in self._written:
+            require(is_aligned(operands[slot]), "an output whose memory is not aligned")
         slots = operands + self._spare
         for step, view, inputs, outputs, requests in self._calls:
             if view and outputs[0]:
@@ -213,11 +216,11 @@ def _live_steps(steps: Sequence[Step], wanted: set[Value]) -> tuple[list[Step], 
     return live[::-1], needed
 
 
-def _prefers_channels_last(step: Step, y: Value, reordered: set[Value]) -> bool:
+def _prefers_channels_last(step: Step, y: Value, images: set[Value]) -> bool:
     if y is not step.outputs[0] and y.shape != step.outputs[0].shape:
         return False
     if y.ndim < 3 or step.name.removeprefix("_backward_") in _WRITES_PLAIN:
         return False
     if step.name.endswith("onvolution"):
         return y is step.outputs[0]
-    return any(x in reordered and x.ndim == y.ndim for x in step.inputs)
+    return any(x in images and x.ndim == y.ndim for x in step.inputs)

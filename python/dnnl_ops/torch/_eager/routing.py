@@ -15,10 +15,10 @@ from .tensor import (
     Tensor,
     keep_gradients_dense,
     map_tensors,
+    memory_of,
     new_tensor,
     rebind,
     run,
-    stand_in,
     wrap,
     wrap_if_held,
 )
@@ -37,7 +37,7 @@ def _run_in_pytorch(target: Any, args: _Args, kwargs: _Kwargs) -> Any:
 
     def unwrap(x: torch.Tensor) -> torch.Tensor:
         keep_gradients_dense([x])
-        dense = x._contents.settled() if isinstance(x, Tensor) else x
+        dense = memory_of(x)
         if is_mutable:
             dense = x if dense is x else dense.detach()  # Its aliases must keep their shape.
             originals[id(dense)] = (x, dense)
@@ -49,7 +49,7 @@ def _run_in_pytorch(target: Any, args: _Args, kwargs: _Kwargs) -> Any:
     dense_kwargs = {name: map_tensors(unwrap, x) for name, x in kwargs.items()}
     results = target(*map_tensors(unwrap, args), **dense_kwargs)
     for x, dense in originals.values():
-        if isinstance(x, Tensor) and not dense.is_set_to(x._contents.memory):
+        if isinstance(x, Tensor) and not dense.is_set_to(x._memory):
             rebind(x, wrap(dense))
     return map_tensors(restore, results)
 
@@ -58,20 +58,16 @@ def _view(target: Any, args: _Args, kwargs: _Kwargs) -> Any:
     base = args[0]
     if not isinstance(base, Tensor) or any(isinstance(x, torch.Tensor) for x in args[1:]):
         return _run_in_pytorch(target, args, kwargs)
-    views = target(base._contents.settled(), *args[1:], **kwargs)
+    views = target(base._memory, *args[1:], **kwargs)
     return map_tensors(wrap_if_held, views)
 
 
 def _alias(_target: Any, args: _Args, _kwargs: _Kwargs) -> Tensor:
-    contents = args[0]._contents
-    if not contents.geometry.is_reordered:
-        return new_tensor(contents)
-    with torch.inference_mode(args[0].is_inference()):  # An alias is of its base's kind.
-        return new_tensor(contents)
+    return new_tensor(args[0]._memory, args[0]._geometry)
 
 
 def _without_values(target: Any, args: _Args, kwargs: _Kwargs) -> Any:
-    return map_tensors(wrap_if_held, target(*map(stand_in, args), **kwargs))
+    return map_tensors(wrap_if_held, target(*map(memory_of, args), **kwargs))
 
 
 def _compute(target: Any, args: _Args, kwargs: _Kwargs) -> Any:

@@ -27,12 +27,9 @@ _ALWAYS_PLAIN = (
 
 
 class Geometry(NamedTuple):
-    """A tensor as its user sees it, and whether its memory is in fact channels-last."""
-
     shape: Sizes
     strides: Sizes
     dtype: torch.dtype
-    is_reordered: bool
 
 
 def strides_in(shape: Sequence[int], order: Sequence[int]) -> Sizes:
@@ -53,7 +50,7 @@ def _descends(x: Geometry, order: Sequence[int]) -> bool:
     return steps == sorted(steps, reverse=True)
 
 
-def _looks_channels_last(x: Geometry) -> bool:
+def looks_channels_last(x: Geometry) -> bool:
     rank = len(x.shape)
     is_image = rank in (4, 5) and x.strides[1] > 0
     return is_image and _descends(x, channels_last(rank)) and not _descends(x, range(rank))
@@ -79,7 +76,7 @@ def _elementwise_order(operands: Sequence[Geometry], rank: int) -> Sequence[int]
 def _convolution_is_channels_last(x: Geometry, weight: Geometry, args: Sequence[Any]) -> bool:
     if len(x.shape) == 3:  # PyTorch makes the data of a 1-D convolution contiguous.
         return _descends(weight, channels_last(3)) and not _descends(weight, range(3))
-    if not (_looks_channels_last(x) or _looks_channels_last(weight)):
+    if not (looks_channels_last(x) or looks_channels_last(weight)):
         return False
     # It depends on which of PyTorch's kernels would run.
     blanks = [torch.empty_strided(v.shape, v.strides, dtype=v.dtype) for v in (x, weight)]
@@ -115,11 +112,11 @@ def _order(
     if name == "convolution":
         is_image = _convolution_is_channels_last(operands[0], operands[1], args)
     elif name == "cat":
-        is_image = all(map(_looks_channels_last, peers))
+        is_image = all(map(looks_channels_last, peers))
     elif family in _IMAGE_FAMILIES or "pad" in name or name == "channel_shuffle":
         # A gradient follows the forward input, which comes after the output's gradient.
         sources = peers[1:] if "backward" in name else peers
-        is_image = any(map(_looks_channels_last, sources or peers))
+        is_image = any(map(looks_channels_last, sources or peers))
     else:
         is_image = False
     return channels_last(rank) if is_image else plain

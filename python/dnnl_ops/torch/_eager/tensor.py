@@ -1,15 +1,15 @@
 """The tensor subclass, and how a rule runs on it. routing.py gives it its __torch_dispatch__.
 
-A tensor shows the strides that a dense one would have. Its memory has those too, or else is
-channels-last, as a convolution left it. Before a view is taken, or PyTorch or the user gets at the
-memory, it is "settled": reordered once and for all to the strides shown. So views need no care.
+A tensor is an ordinary one in all but its class: its memory has the strides that it shows, which
+are those that dense PyTorch would give it. C++ extensions and `dense.data = tensor` read the memory
+without any call that we could answer, so no other layout can be hidden behind those strides.
 """
 
 from __future__ import annotations
 
 import copy
-import threading
 from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -32,34 +32,15 @@ _STARTS_AUTOGRAD = (torch.Tensor.backward, torch.autograd.backward, torch.autogr
 
 _MAX_PLANS = 4096
 _plans: dict[object, Plan | str] = {}
-_settling = threading.Lock()
-
-
-class _Contents:
-    """What a tensor shares with those detached from it."""
-
-    __slots__ = ("geometry", "memory")
-
-    def __init__(self, memory: torch.Tensor, geometry: Geometry) -> None:
-        self.memory = memory
-        self.geometry = geometry
-
-    def settled(self) -> torch.Tensor:
-        if self.geometry.is_reordered:
-            with _settling, torch.inference_mode(self.memory.is_inference()):
-                shape, strides, dtype, is_reordered = self.geometry
-                if is_reordered:
-                    memory = torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
-                    self.memory = run(aten.copy_.default, (memory, self.memory), {})
-                    self.geometry = Geometry(shape, strides, dtype, False)
-        return self.memory
 
 
 class Tensor(torch.Tensor):  # type: ignore[misc]
     """A tensor whose operators run on dnnl_ops. `to_dnnl` makes one."""
 
     __module__ = "dnnl_ops.torch"
-    _contents: _Contents
+    # An ordinary tensor on the same memory, and its geometry, which every call reads.
+    _memory: torch.Tensor
+    _geometry: Geometry
 
     def __new__(cls, *_args: object, **_kwargs: object) -> Tensor:
         raise TypeError("dnnl_ops.torch.to_dnnl() makes these tensors")
@@ -71,7 +52,7 @@ class Tensor(torch.Tensor):  # type: ignore[misc]
 
     def _as_dense(self) -> torch.Tensor:
         """An ordinary tensor on the same memory, without the history."""
-        dense = self._contents.settled().detach()
+        dense = self._memory.detach()
         return dense.requires_grad_() if self.requires_grad else dense
 
     def numpy(self, *, force: bool = False) -> Any:
@@ -79,12 +60,6 @@ class Tensor(torch.Tensor):  # type: ignore[misc]
 
     def tolist(self) -> Any:
         return self._as_dense().tolist()
-
-    def data_ptr(self) -> int:
-        return int(self._as_dense().data_ptr())
-
-    def untyped_storage(self) -> torch.UntypedStorage:
-        return self._as_dense().untyped_storage()
 
     def __dlpack__(self, **options: object) -> object:
         return self._as_dense().__dlpack__(**options)
@@ -99,9 +74,9 @@ class Tensor(torch.Tensor):  # type: ignore[misc]
     def __deepcopy__(self, memo: dict[int, object]) -> Tensor:
         if not self.is_leaf:
             raise RuntimeError("only a leaf of the autograd graph can be deep-copied")
-        result = memo[id(self)] = wrap(copy.deepcopy(self._contents.settled(), memo))
+        result = memo[id(self)] = wrap(copy.deepcopy(self._memory, memo))
         result.requires_grad_(self.requires_grad).grad = copy.deepcopy(self.grad, memo)
-        attributes = {key: value for key, value in vars(self).items() if key != "_contents"}
+        attributes = {key: value for key, value in vars(self).items() if key not in vars(result)}
         result.__dict__.update(copy.deepcopy(attributes, memo))
         return result
 
@@ -125,29 +100,28 @@ class Tensor(torch.Tensor):  # type: ignore[misc]
     def __torch_function__(
         cls, function: Any, types: Sequence[type], args: _Args = (), kwargs: _Kwargs | None = None
     ) -> Any:
-        if function in _STARTS_AUTOGRAD and hasattr(torch.overrides, "redispatch_function"):
-            # A checkpoint that runs its layers again must find the same overrides.
-            return torch.overrides.redispatch_function(function, types, args, kwargs or {})
+        if function in _STARTS_AUTOGRAD:
+            # A checkpoint that runs its layers again must find the same overrides, so they stay on.
+            return _without_redirection(function)(*args, **(kwargs or {}))
         with torch._C.DisableTorchFunctionSubclass():
             return OVERRIDES.get(function, function)(*args, **(kwargs or {}))
 
 
+def _without_redirection(function: Any) -> Any:
+    """A copy of one of PyTorch's Python functions that does not hand its call back to us."""
+    checks = dict.fromkeys(("has_torch_function", "has_torch_function_unary"), lambda _: False)
+    return FunctionType(
+        function.__code__, function.__globals__ | checks, None, function.__defaults__
+    )
+
+
 def _geometry_of(dense: torch.Tensor) -> Geometry:
-    return Geometry(tuple(dense.shape), dense.stride(), dense.dtype, False)
+    return Geometry(tuple(dense.shape), dense.stride(), dense.dtype)
 
 
-def new_tensor(contents: _Contents) -> Tensor:
-    """C++ code that goes round the dispatcher finds the right values, or else no memory."""
-    shape, strides, dtype, is_reordered = contents.geometry
-    tensor: Tensor
-    if is_reordered:
-        tensor = torch.Tensor._make_wrapper_subclass(
-            Tensor, shape, strides, dtype=dtype, device=contents.memory.device
-        )
-        torch._C._set_throw_on_mutable_data_ptr(tensor)
-    else:
-        tensor = torch.Tensor._make_subclass(Tensor, contents.memory)
-    tensor._contents = contents
+def new_tensor(memory: torch.Tensor, geometry: Geometry) -> Tensor:
+    tensor: Tensor = torch.Tensor._make_subclass(Tensor, memory)
+    tensor._memory, tensor._geometry = memory, geometry
     return tensor
 
 
@@ -163,7 +137,7 @@ def wrap(dense: torch.Tensor) -> Tensor:
             f"dnnl_ops holds ordinary strided CPU tensors of {', '.join(TYPE_NAMES.values())}, "
             f"not a {type(dense).__name__} of {dense.dtype} with {dense.layout} on {dense.device}"
         )
-    return new_tensor(_Contents(dense, _geometry_of(dense)))
+    return new_tensor(dense, _geometry_of(dense))
 
 
 def wrap_if_held(dense: torch.Tensor) -> torch.Tensor:
@@ -172,7 +146,7 @@ def wrap_if_held(dense: torch.Tensor) -> torch.Tensor:
 
 def rebind(tensor: Tensor, source: Tensor) -> None:
     torch.Tensor.data.__set__(tensor, source)
-    tensor._contents = source._contents
+    tensor._memory, tensor._geometry = source._memory, source._geometry
 
 
 class ToDnnl(torch.autograd.Function):  # type: ignore[misc]
@@ -191,7 +165,7 @@ class _ToDense(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     @untraced
     def forward(_context: object, tensor: Tensor) -> torch.Tensor:
-        dense = torch.empty_like(stand_in(tensor))
+        dense = torch.empty_like(tensor._memory)
         return dense.copy_(tensor)
 
     @staticmethod
@@ -203,8 +177,8 @@ class _ToDense(torch.autograd.Function):  # type: ignore[misc]
 def _dense_gradient(grad: torch.Tensor | None) -> torch.Tensor | None:
     if not isinstance(grad, Tensor):
         return grad
-    # Autograd copies a gradient before it keeps one that others hold, as `_contents` may.
-    return grad.to_dense() if grad.requires_grad else grad._contents.settled()
+    # Autograd copies a gradient before it keeps one that others hold, as its `Tensor` may.
+    return grad.to_dense() if grad.requires_grad else grad._memory
 
 
 def keep_gradients_dense(operands: Sequence[object]) -> None:
@@ -221,7 +195,7 @@ def _describe(argument: Any, tensors: list[torch.Tensor]) -> object:
     kind = type(argument)
     if kind is Tensor:
         tensors.append(argument)
-        return argument._contents.geometry
+        return argument._geometry
     if kind is int:
         return argument
     if kind is list or kind is tuple:
@@ -237,7 +211,7 @@ def _make_plan(target: Any, args: _Args, kwargs: _Kwargs) -> Plan | str:
     operands: dict[Value, Geometry] = {}
 
     def convert(x: torch.Tensor) -> Value:
-        geometry = x._contents.geometry if isinstance(x, Tensor) else _geometry_of(x)
+        geometry = x._geometry if isinstance(x, Tensor) else _geometry_of(x)
         value = Value(geometry.shape, geometry.dtype)
         operands[value] = geometry
         return value
@@ -270,13 +244,13 @@ def run(target: Any, args: _Args, kwargs: _Kwargs) -> Any:
     keep_gradients_dense(tensors)
     follow_torch_threads()
     try:
-        slots = plan.run([x._contents.memory if type(x) is Tensor else x for x in tensors])
+        slots = plan.run(list(map(memory_of, tensors)))
     except Error as error:  # Such as an index out of range, for which PyTorch has its own error.
         raise Unsupported(str(error)) from None
     results: list[torch.Tensor | None] = []
     for slot, geometry in plan.results:
         if geometry:
-            results.append(new_tensor(_Contents(slots[slot], geometry)))
+            results.append(new_tensor(slots[slot], geometry))
         else:
             results.append(None if slot == NO_RESULT else tensors[slot])
     return plan.container(results) if plan.container else results[0]
@@ -288,9 +262,5 @@ def map_tensors(function: Callable[[torch.Tensor], object], x: Any) -> Any:
     return function(x) if isinstance(x, torch.Tensor) else x
 
 
-def stand_in(x: object) -> object:
-    """A tensor of the geometry shown, with any values."""
-    if not isinstance(x, Tensor):
-        return x
-    geometry = x._contents.geometry
-    return x._contents.memory.as_strided(geometry.shape, geometry.strides)
+def memory_of(x: Any) -> Any:
+    return x._memory if type(x) is Tensor else x
