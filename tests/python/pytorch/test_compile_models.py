@@ -4,11 +4,37 @@ import copy
 
 import pytest
 import torch
-import torchvision
 import transformers
 from compile_checks import check, compiled, fresh_compiler, left_to_pytorch, step  # noqa: F401
+from torch import nn
 
 import dnnl_ops.torch
+
+
+def normalized_convolution(inputs, outputs, side, stride=1):
+    layer = nn.Conv2d(inputs, outputs, side, stride, side // 2, bias=False)
+    nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs))
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        stride = outputs // inputs
+        self.first = normalized_convolution(inputs, outputs, 3, stride)
+        self.second = normalized_convolution(outputs, outputs, 3)
+        self.skip = normalized_convolution(inputs, outputs, 1, 2) if stride > 1 else nn.Identity()
+
+    def forward(self, x):
+        return self.second(self.first(x).relu_()).add_(self.skip(x)).relu_()
+
+
+def resnet18():
+    """Written out, since builds of torchvision lag behind new releases of PyTorch."""
+    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+    stem = normalized_convolution(3, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10)
+    return nn.Sequential(*stem, *map(Residual, widths, widths[1:]), *head)
 
 
 def errors(results, exact):
@@ -22,7 +48,7 @@ def test_resnet18_trains_about_as_accurately_as_eager():
     On about one batch in five, rounding flips a ReLU or a maximum, in eager code as in ours, which
     moves gradients by 1e-3 instead of 1e-5. So each result is judged on its best batch.
     """
-    model = torchvision.models.resnet18(num_classes=10)
+    model = resnet18()
     eager, wide, fast = copy.deepcopy(model), copy.deepcopy(model).double(), compiled(model)
     ours, theirs = [], []
     for _ in range(4):
@@ -37,7 +63,7 @@ def test_resnet18_trains_about_as_accurately_as_eager():
 
 
 def test_resnet18_infers_as_eager_frozen_or_not():
-    model = torchvision.models.resnet18(num_classes=10)
+    model = resnet18()
     x = torch.randn(2, 3, 64, 64)
     with torch.no_grad():
         model(x)  # Gives batch norm statistics to fold.
@@ -78,6 +104,46 @@ def test_bert_infers_as_eager_at_any_length():
             report = check(model, *padded_tokens(batch, length), fast=fast)
             assert left_to_pytorch(report) == set()
             assert report.pieces == 1
+
+
+def small_gpt2():
+    config = transformers.GPT2Config(
+        vocab_size=200, n_embd=32, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0
+    )
+    return transformers.GPT2LMHeadModel(config).eval()
+
+
+def test_a_checkpoint_compiles_as_it_is_loaded(tmp_path):
+    """Old safetensors files, GPT-2's among them, do not pad their header to whole elements."""
+    original = small_gpt2()
+    original.save_pretrained(tmp_path)
+    file = tmp_path / "model.safetensors"
+    content = file.read_bytes()
+    size = int.from_bytes(content[:8], "little")
+    header, weights = content[8 : 8 + size] + b" ", content[8 + size :]
+    file.write_bytes(len(header).to_bytes(8, "little") + header + weights)
+    model = transformers.GPT2LMHeadModel.from_pretrained(tmp_path)
+    assert all(parameter.data_ptr() % 4 for parameter in model.parameters())
+
+    tokens = torch.randint(1, 200, (2, 7))
+    results = []
+    for candidate in original, compiled(model):
+        with dnnl_ops.torch.profile() as report:
+            logits = candidate(tokens, use_cache=False).logits
+            results.append((logits, torch.autograd.grad(logits.sum(), [*candidate.parameters()])))
+    torch.testing.assert_close(results[1], results[0], rtol=1e-4, atol=1e-4)
+    assert not {"aten.addmm.default", "aten.mm.default"} & left_to_pytorch(report)
+
+
+def test_a_frozen_model_generates_on_our_kernels():
+    model = small_gpt2()
+    tokens = torch.randint(1, 200, (2, 5))
+    options = {"max_new_tokens": 4, "output_logits": True, "return_dict_in_generate": True}
+    with dnnl_ops.torch.profile() as report:
+        result = dnnl_ops.torch.freeze(model).generate(tokens, **options)
+    torch.testing.assert_close(result.logits, model.generate(tokens, **options).logits)
+    assert "aten.addmm.default" not in left_to_pytorch(report)
+    assert sum(node.operator == "aten.addmm.default" for node in report.nodes) == 4 * 4
 
 
 @pytest.mark.parametrize("norm_first", [False, True])

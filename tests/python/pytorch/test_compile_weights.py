@@ -1,12 +1,16 @@
 """Weights are never stale, and frozen ones are a copy."""
 
+import copy
 import gc
+import io
+import pickle
 import weakref
 
 import pytest
 import torch
-from compile_checks import compiled, fresh_compiler  # noqa: F401
+from compile_checks import compiled, fresh_compiler, left_to_pytorch  # noqa: F401
 from torch import nn
+from torch.nn.utils import prune
 
 import dnnl_ops
 import dnnl_ops.torch
@@ -83,13 +87,156 @@ def test_a_frozen_model_is_a_copy():
     agree(frozen, before)
 
 
-def test_changes_to_a_frozen_model_that_pytorch_tracks_are_seen():
+def write_one_element(model):
+    model[0].weight.data[7, 5, 1, 2] = 30
+    model[4].weight.data[11, 333] = 30
+
+
+def transpose_data(model):
+    model[0].weight.data = model[0].weight.data.transpose(0, 1)
+
+
+def write_to_shared_memory(model):
+    write_through_data(model.share_memory())
+
+
+def slice_data(model):
+    for tensor in model[4].parameters():
+        tensor.data = tensor.data[:5]
+
+
+@pytest.mark.parametrize(
+    "change", [*CHANGES, write_one_element, write_to_shared_memory, transpose_data, slice_data]
+)
+def test_a_change_to_a_frozen_model_is_seen_at_every_batch_size(change):
+    model = network()
     with torch.inference_mode():
-        frozen = dnnl_ops.torch.freeze(network())
-    for change in load, replace_data, assign:
-        agree(frozen, frozen._orig_mod)
-        change(frozen._orig_mod)
-    agree(frozen, frozen._orig_mod)
+        frozen = dnnl_ops.torch.freeze(model, dynamic=True)
+    for is_changed in False, True:
+        for changed in (model, frozen) if is_changed else ():
+            torch.manual_seed(1)
+            change(changed)
+        for batch in 1, 32:
+            agree(frozen, model, batch)
+
+
+@pytest.mark.parametrize("export", [torch.Tensor.numpy, torch.from_dlpack, torch.Tensor.detach])
+def test_a_frozen_model_sees_each_write_through_an_alias_that_is_kept(export):
+    model = network()
+    frozen = dnnl_ops.torch.freeze(model)
+    agree(frozen, model)
+    aliases = [export(x[4].weight.detach()) for x in (model, frozen)]
+    for step in range(5):
+        for alias in aliases:
+            alias[step, 100] += 10
+        agree(frozen, model)
+
+
+def test_frozen_weights_are_packed_again_only_after_a_change(capfd):
+    def count_packs():
+        dnnl_ops.set_verbose(1)
+        try:
+            agree(frozen, model)
+        finally:
+            dnnl_ops.set_verbose(0)
+        log = capfd.readouterr().err
+        assert "dnnl_ops: BatchNorm" not in log
+        return log.count("packed weight")
+
+    model = network()
+    frozen = dnnl_ops.torch.freeze(model)
+    assert count_packs() == 2
+    torch.save(frozen.state_dict(), io.BytesIO())
+    assert count_packs() == 0
+    model = network()
+    frozen.load_state_dict(model.state_dict())
+    assert [count_packs(), count_packs()] == [2, 0]
+
+
+class Autoencoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder = nn.Sequential(nn.Linear(6, 4), nn.Tanh())
+        self.heads = nn.ModuleList(nn.Linear(6, 1 + i) for i in range(10))
+
+    def encode(self, x):
+        return self.encoder(x)
+
+    def decode(self, z):
+        return z @ self.encoder[0].weight
+
+    def classify(self, x):
+        return [head(x) for head in self.heads]
+
+    def forward(self, x):
+        return self.decode(self.encode(x))
+
+
+@pytest.mark.parametrize(
+    ("method", "width", "pieces"),
+    [
+        ("__call__", 6, 1),
+        ("forward", 6, 1),
+        ("encode", 6, 1),
+        ("decode", 4, 1),
+        ("classify", 6, 10),
+    ],
+)
+def test_every_method_of_a_frozen_model_runs_here(method, width, pieces):
+    model, x = Autoencoder(), torch.randn(3, width)
+    with dnnl_ops.torch.profile() as report:
+        result = getattr(dnnl_ops.torch.freeze(model), method)(x)
+    torch.testing.assert_close(result, getattr(model, method)(x))
+    assert report.pieces == pieces
+
+
+def test_a_frozen_model_has_the_models_class_and_keys():
+    model = network()
+    frozen = dnnl_ops.torch.freeze(torch.compile(network()))
+    assert type(frozen) is nn.Sequential
+    assert list(frozen.state_dict()) == list(model.state_dict())
+    for source in model, torch.compile(model):
+        load(model)
+        frozen.load_state_dict(source.state_dict())
+        agree(frozen, model)
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x)), dnnl_ops.torch.freeze]
+)
+def test_a_copy_of_a_frozen_model_runs_here_on_its_own_weights(duplicate):
+    model = network()
+    frozen = dnnl_ops.torch.freeze(model)
+    agree(frozen, model)
+    second = duplicate(frozen)
+    write_through_data(frozen)
+    with dnnl_ops.torch.profile() as report:
+        agree(second, model)
+    assert report.pieces == 1
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "reparametrize",
+    [
+        nn.utils.weight_norm,
+        nn.utils.parametrizations.weight_norm,
+        nn.utils.spectral_norm,
+        lambda layer: prune.l1_unstructured(layer, "weight", 0.5),
+    ],
+)
+def test_weights_that_are_computed_freeze(reparametrize):
+    model = network()
+    reparametrize(model[0])
+    model.train()(torch.randn(8, 16, 8, 8))
+    frozen = dnnl_ops.torch.freeze(model)
+    assert frozen.state_dict().keys() == model.state_dict().keys()
+    with dnnl_ops.torch.profile() as report:
+        agree(frozen, model.eval())
+    assert left_to_pytorch(report) == set()
+    for changed in model, frozen:
+        write_through_data(changed)
+    agree(frozen, model)
 
 
 def test_frozen_weights_are_folded_and_packed_once_for_all_sizes(capfd):
@@ -119,18 +266,20 @@ def test_a_frozen_buffer_that_the_model_changes_is_no_constant():
             return x * self.count
 
     frozen = dnnl_ops.torch.freeze(Counter())
-    assert [frozen(torch.ones(1)).item() for _ in range(3)] == [1, 2, 3]
+    assert [frozen(torch.ones(1)).item() for _ in range(6)] == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_dropped_frozen_model_frees_its_weights():
     model = network()
     frozen = dnnl_ops.torch.freeze(model)
     agree(frozen, model)
-    memory = weakref.ref(next(frozen.parameters()).untyped_storage())
-    del frozen
+    parameter = next(frozen.parameters())
+    snapshot = dnnl_ops.torch._compile.frozen._BY_ID[id(parameter)].weight._snapshot
+    memory = [weakref.ref(x.untyped_storage()) for x in (parameter, snapshot)]
+    del frozen, parameter, snapshot
     for _ in range(3):  # The model, then the graphs that it alone kept.
         gc.collect()
-    assert memory() is None
+    assert [reference() for reference in memory] == [None, None]
 
 
 def test_only_modules_freeze():

@@ -3,10 +3,12 @@
 AOTAutograd hands over functional graphs of aten operators (`backend`). For each set of sizes, a
 graph is made concrete (`concrete`), translated node by node (`translation`) and cut into stages
 (`stages`). Our stages become compiled graphs (`piece`), which run in turn with the nodes that are
-left to PyTorch (`schedule`).
+left to PyTorch (`schedule`). `freezing` makes copies of models, whose weights are constants of
+those graphs (`frozen`).
 """
 
-from .backend import compile_backend, freeze
+from .backend import compile_backend
+from .freezing import freeze
 from .report import Report, profile
 
 __all__ = ["Report", "compile_backend", "freeze", "profile"]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import copy
 import functools
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +18,14 @@ aten = torch.ops.aten
 
 # For each traced graph. A schedule holds no activations, and shares its folded weights.
 _MOST_SCHEDULES = 64
+
+_DECOMPOSED = [
+    # These read only a type, yet would wait for their argument and so cut a piece.
+    aten.new_empty,
+    aten.new_empty_strided,
+    # In our operators, a frozen model's weight norm is folded.
+    aten._weight_norm_interface,
+]
 
 _SUBSTITUTES = {
     torch.nn.functional.interpolate: resizing.interpolate,
@@ -107,23 +113,7 @@ def compile_backend(
             fw_compiler=compiler("forward"),
             bw_compiler=compiler("backward"),
             partition_fn=partition,
-            # These read only a type, yet would wait for their argument and so cut a piece.
-            decompositions=get_decompositions([aten.new_empty, aten.new_empty_strided]),
+            decompositions=get_decompositions(_DECOMPOSED),
             keep_inference_input_mutations=True,
         )(module, example_inputs)
     return compiled
-
-
-def freeze(model: torch.nn.Module, **compile_arguments: Any) -> torch.nn.Module:
-    """Returns a compiled copy of `model` for inference, whose weights are folded and packed once.
-
-    The copy is in eval mode, and its parameters need no gradients. Later changes to `model` do not
-    reach it. Further arguments, such as `dynamic` and `options`, go to torch.compile.
-    """
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"freeze takes a torch.nn.Module, but got {type(model).__name__}")
-    # Tensors that are made in inference mode do not count their changes.
-    with torch.inference_mode(False):
-        twin = copy.deepcopy(getattr(model, "_orig_mod", model)).eval().requires_grad_(False)
-        frozen.add(itertools.chain(twin.parameters(), twin.buffers()))
-    return torch.compile(twin, backend=compile_backend, **compile_arguments)

@@ -32,7 +32,8 @@ def _draw(mask: torch.Tensor, keep: float, generator: torch.Generator) -> None:
         state = generator.get_state()
         (fields,) = state.numpy()[: _STATE.itemsize].view(_STATE)
         words = fields["words"].astype(np.uint32)
-        memory = mask.as_strided([mask.numel()], [1]).numpy().view(np.uint8)
+        # After `numpy()`, the mask could never be resized.
+        memory = np.asarray(_core.from_dlpack(mask.as_strided([mask.numel()], [1]))).view(np.uint8)
         used = _core.draw_bernoulli(words, _WORDS + 1 - int(fields["left"]), keep, memory)
         fields["left"], fields["next"], fields["words"] = _WORDS + 1 - used, used, words
         generator.set_state(state)

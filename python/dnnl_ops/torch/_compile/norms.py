@@ -1,7 +1,8 @@
 """Corrects the traced type of the statistics that norms save for their gradients.
 
 Beside 16-bit data and float32 parameters, as under autocast, PyTorch's kernels give float32
-statistics and so do we. Tracing gives them the data's type.
+statistics and so do we. Tracing gives them the data's type, and in some releases gives that to the
+parameters' gradients too.
 """
 
 from __future__ import annotations
@@ -21,7 +22,8 @@ _FORWARD = {
     aten.native_layer_norm.default: (2,),
     aten.native_group_norm.default: (1,),
 }
-# The positions of the parameters, and those of the statistics.
+# The positions of the parameters, and those of the statistics. Results 1 and 2 are the
+# parameters' gradients.
 _BACKWARD = {
     aten.native_batch_norm_backward.default: ((2, 3, 4), (5, 6)),
     aten.native_layer_norm_backward.default: ((5,), (3, 4)),
@@ -46,14 +48,15 @@ def _retype(node: fx.Node, dtype: torch.dtype) -> None:
 
 def correct_statistics(graph: fx.Graph) -> None:
     for node in graph.nodes:
+        positions: tuple[int, ...]
         if node.target in _FORWARD:
-            parameters = _FORWARD[node.target]
-            statistics = [item for item in node.users if item.args[1] in (1, 2)]
+            parameters, positions = _FORWARD[node.target], ()
         elif node.target in _BACKWARD:
             parameters, positions = _BACKWARD[node.target]
-            statistics = [node.args[position] for position in positions]
         else:
             continue
+        statistics = [item for item in node.users if item.args[1] in (1, 2)]
+        statistics += [node.args[position] for position in positions]
         for parameter in _tensors([node.args[position] for position in parameters]):
             dtype = parameter.meta["spec"].dtype
             for statistic in _tensors(statistics):

@@ -16,7 +16,7 @@ from torch import fx
 from . import report
 from .concrete import SymbolicGraph
 from .frozen import Weight
-from .piece import Piece
+from .piece import Export, Piece
 from .stages import cut_into_stages
 from .tensors import Spec, restride
 from .translation import Translations
@@ -40,28 +40,30 @@ _RESHAPES = {aten.view.default: torch.reshape, aten._unsafe_view.default: _resha
 
 def _exports(
     graph: fx.Graph, translations: Translations, stages: list[list[fx.Node]], role: Role
-) -> dict[fx.Node, bool]:
-    """The tensors that are needed outside their own stage, and whether with eager's strides."""
-    exports: dict[fx.Node, bool] = {}
+) -> dict[fx.Node, Export]:
+    """The tensors that are needed outside their own stage, and in which form."""
+    exports: dict[fx.Node, Export] = {}
 
-    def export(nodes: Iterable[object], strict: bool) -> None:
+    def export(nodes: Iterable[object], need: Export) -> None:
         for node in nodes:
             if isinstance(node, fx.Node):
                 base, views = translations.chain(node)
                 reshaped = any(view.target in _RESHAPES for view in views)
-                exports[base] = exports.get(base, False) or strict or reshaped
+                least = Export.EAGER_STRIDES if reshaped else Export.ANY_LAYOUT
+                exports[base] = max(exports.get(base, least), least, need)
 
     for stage in stages:
         members = set(stage)
         for node in stage:
             sources = translations.sources(node)
             if node in translations.ours:
-                export((s for s in sources if translations.producer(s) not in members), False)
+                foreign = (s for s in sources if translations.producer(s) not in members)
+                export(foreign, Export.ANY_LAYOUT)
             else:
-                export(sources, True)
+                export(sources, Export.PYTORCH_MEMORY)
     outputs = graph.output_node().args[0]
-    export(outputs, False)
-    export(outputs[: role.first_saved], True)
+    export(outputs, Export.ANY_LAYOUT)
+    export(outputs[: role.first_saved], Export.PYTORCH_MEMORY)
     return exports
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-from dnnl_ops import NDArray, from_dlpack
+from dnnl_ops import NDArray
 
 
 class Spec(NamedTuple):
@@ -39,8 +39,7 @@ class Spec(NamedTuple):
 
 
 # The capsules are taken directly, since the Python around them costs more than they do.
-def share(tensor: torch.Tensor) -> NDArray:
-    return from_dlpack(torch._C._to_dlpack(tensor))
+capsule_of = torch._C._to_dlpack
 
 
 def as_tensor(array: NDArray) -> torch.Tensor:
