@@ -29,6 +29,7 @@ ARGS="..."                Options for the training program, ctest, pytest or the
 CMAKE_ARGS="..."          Options for CMake, such as -DBUILD_SHARED_LIBS=OFF
 MODELS=dir                Where the exported networks and their Python packages go (now $(MODELS))
 PYTHON=command            The interpreter that the wheel is for (now $(PYTHON))
+TORCH_VERSION=2.8.0       The PyTorch that test-torch fetches, in place of the usual one
 TORCH_PYTHON=command      A ready one with PyTorch, ONNX and pytest, and likewise MXNET_PYTHON
 BUILD=dir                 The build folder (now $(BUILD))
 INSTALL_PACKAGES=0        Neither look for packages nor install any
@@ -38,7 +39,7 @@ BUILD ?= build
 MODELS ?= $(BUILD)/models
 PREFIX ?= /usr/local
 export PYTHON ?= python3
-TORCH_PYTHON ?= $(BUILD)/env-torch/bin/python
+TORCH_PYTHON ?= $(BUILD)/env-torch$(TORCH_VERSION)/bin/python
 MXNET_PYTHON ?= $(BUILD)/env-mxnet/bin/python
 export CMAKE_GENERATOR ?= Ninja
 
@@ -56,7 +57,7 @@ python_tools = $(BUILD)/python-tools
 site = $(abspath $(BUILD))/wheel/site
 # $(call pytest,TORCH or MXNET,environment,folders) tests the wheel's files under that interpreter,
 # which is made unless the caller has named one.
-pytest = $(if $(filter file,$(origin $1_PYTHON)),scripts/python_environment.sh $2 "$(BUILD)/env-$2" &&) \
+pytest = $(if $(filter file,$(origin $1_PYTHON)),scripts/python_environment.sh $2 "$($1_PYTHON:/bin/python=)" &&) \
   PYTHONPATH="$(site)" "$($1_PYTHON)" -m pytest $(addprefix tests/python/,$3) $(value ARGS)
 
 .PHONY: help run test bench command test-models bench-models fuzz install docs lint format clean

@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
 # Usage: python_environment.sh torch|exporters|mxnet FOLDER
 # Makes a Python environment in FOLDER unless it is ready, with the version of $PYTHON (python3).
+# $TORCH_VERSION names another PyTorch than the usual one, for the tests of the backend alone.
 set -euo pipefail
 
 folder=$(realpath -m "$2")
 python=${PYTHON:-python3}
+usual_torch=2.13.0
 [[ ! -e $folder/ready ]] || exit 0
 version=$("$python" -c 'import sys; print(*sys.version_info[:2], sep=".")')
 
@@ -15,19 +17,25 @@ fail() {
 from_pypi() { "$folder/bin/python" -m pip install --quiet --disable-pip-version-check "$@"; }
 # PyPI's PyTorch would bring several GB of GPU libraries.
 with_torch() {
-  "$(dirname "$0")/from_conda_forge.sh" "$folder" "python=$version" pip pytorch-cpu torchvision transformers onnx "$@" ||
-    fail "This needs a working micromamba, mamba or conda on the PATH, for a PyTorch without GPU libraries."
+  "$(dirname "$0")/from_conda_forge.sh" "$folder" "python=$version" pip transformers "$@" ||
+    fail "This needs micromamba, mamba or conda on the PATH, and conda-forge's $1 for Python $version."
 }
 
 echo "Making the Python environment $folder"
 export PIP_ROOT_USER_ACTION=ignore
 case $1 in
   torch)
-    with_torch
+    if [[ -n ${TORCH_VERSION:-} ]]; then
+      with_torch "pytorch-cpu==$TORCH_VERSION"
+    else
+      with_torch "pytorch-cpu==$usual_torch" torchvision
+      # The conformance test lists this release's cases by name.
+      from_pypi 'onnx==1.24.*'
+    fi
     from_pypi expecttest pytest
     ;;
   exporters)
-    with_torch timm python-flatbuffers
+    with_torch "pytorch-cpu==$usual_torch" torchvision onnx timm python-flatbuffers
     # Without its dependencies, OpenVINO lacks the package that would send telemetry.
     from_pypi --no-deps onnx-ir onnxscript onnxruntime openvino
     ;;
