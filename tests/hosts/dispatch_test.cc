@@ -117,14 +117,13 @@ TEST_P(Dispatch, SquareProductsOfEverySize) {
 }
 
 TEST_P(Dispatch, FewRowsUseAPackOnlyIfItIsKept) {
-  const Layer one("FullyConnected", {{"num_hidden", "96"}}, {{1, 128}});
-  RunForward(one);
-  EXPECT_TRUE(LastCallRan("dots")) << Kernels();
-  const Layer four("FullyConnected", {{"num_hidden", "96"}}, {{4, 128}});
-  RunForward(four);
-  ExpectKernels({"gemm"});
-  Invoke(four.attrs, {true, true}, four.inputs);
-  EXPECT_TRUE(LastCallRan("dots")) << Kernels();
+  for (const dim_t rows : {1, 4}) {
+    const Layer layer("FullyConnected", {{"num_hidden", "96"}}, {{rows, 128}});
+    RunForward(layer);
+    ExpectKernels({"gemm"});
+    Invoke(layer.attrs, {true, true}, layer.inputs);
+    ExpectKernels({"dots"});
+  }
 }
 
 TEST_P(Dispatch, WinogradServesFastModeOnly) {

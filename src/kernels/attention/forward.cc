@@ -207,16 +207,16 @@ void RunPanels(const Pass& pass) {
   // A block's queries and outputs stay in L2, beside a block of keys and values.
   const int64_t panel_bytes = width * (problem.key_size + problem.value_size + 1) * 4;
   const int64_t most_panels = Min(panels, Max(4, pass.tools.tuning().l2_bytes / 3 / panel_bytes));
-  const auto work = [&](int64_t begin, int64_t end) {
+  // Each task reads all the keys and values of its part.
+  Work work{problem.groups * pass.parts, panels, 1, problem.Cycles()};
+  work.column_cost = 0.3;
+  ParallelGrid(work, [&](int64_t task, Range own, Range /*columns*/) {
     Scratch scratch;
     PanelWorker worker(pass, scratch, most_panels * width);
-    ForEachOuter(begin, end, panels, [&](int64_t task, Range own) {
-      ForEachPiece({own.begin * width, Min(problem.rows(), own.end * width)},
-                   EvenChunk(own.size(), most_panels) * width,
-                   [&](Range rows) { worker.Run(task / pass.parts, task % pass.parts, rows); });
-    });
-  };
-  BalancedFor(problem.groups * pass.parts * panels, problem.Cycles(), Min(panels, 4), work);
+    ForEachPiece({own.begin * width, Min(problem.rows(), own.end * width)},
+                 EvenChunk(own.size(), most_panels) * width,
+                 [&](Range rows) { worker.Run(task / pass.parts, task % pass.parts, rows); });
+  });
 }
 
 void Decode(const Pass& pass, int64_t group, int64_t part) {

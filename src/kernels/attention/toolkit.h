@@ -7,6 +7,7 @@
 #include "kernels/attention/lookahead.h"
 #include "kernels/matmul/pack.h"
 #include "kernels/matmul/panel.h"
+#include "runtime/partition.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::attention {
@@ -22,14 +23,6 @@ Buffer TakeBuffer(Scratch& scratch, int64_t rows, int64_t columns);
 enum class Walk { kRows, kColumns };
 // The room for Toolkit::Stage, which has no data if the block is best read where it lies.
 Buffer TakeStage(Scratch& scratch, const Operand& array, int64_t keys, int64_t size, Walk walk);
-
-// Calls body(piece) for pieces of `whole` that have `size` elements, but for the last.
-template <typename Body>
-void ForEachPiece(Range whole, int64_t size, const Body& body) {
-  for (int64_t begin = whole.begin; begin < whole.end; begin += size) {
-    body(Range{begin, Min(whole.end, begin + size)});
-  }
-}
 
 // It depends on no shape, so a cache of keys that grows with every call needs nothing new.
 class Toolkit {

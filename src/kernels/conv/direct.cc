@@ -1,7 +1,10 @@
 #include "kernels/conv/direct.h"
 
+#include <optional>
+
 #include "kernels/conv/pairs.h"
-#include "runtime/parallel.h"
+#include "kernels/matmul/sinks.h"
+#include "runtime/partition.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::conv {
@@ -31,6 +34,7 @@ int64_t ChooseChunkDepth(const Correlation& c) {
 }
 
 PixelRuns RunsOf(const Phase& phase, Range pixels, Scratch& scratch) {
+  if (pixels.size() == 0) return {};
   const int64_t width = phase.axes[2].count;
   auto* runs = scratch.Take<PixelRun>(pixels.size() / width + 2);
   int64_t count = 0;
@@ -46,8 +50,9 @@ PixelRuns RunsOf(const Phase& phase, Range pixels, Scratch& scratch) {
 }  // namespace
 
 struct Direct::Table {
+  brgemm::RowTiles tiles;
   int64_t* words;
-  const int64_t* low_tiles;
+  const int64_t* low_tiles = nullptr;
 };
 
 Direct::Direct(Correlation correlation, bool paired, Target target)
@@ -86,19 +91,21 @@ void Direct::Pack(const float* weights, float* packed) const {
   });
 }
 
-void Direct::FillTable(const Phase& phase, PixelRuns runs, const brgemm::PanelKernel& kernel,
-                       int64_t zeros_offset, Table* table) const {
+Direct::Table Direct::MakeTable(const Phase& phase, PixelRuns runs, int64_t tile_rows,
+                                int64_t panel_width, int64_t zeros_offset, Scratch& room) const {
   const Correlation& c = correlation_;
   const auto& [depth, height, width] = phase.axes;
   const int64_t channels = c.InChannels();
   const int64_t taps = phase.Taps();
+  const int64_t pixels = runs.Pixels();
+  Table table{{pixels, tile_rows}, room.Take<int64_t>(2 * pixels * (taps + 1))};
   Scratch scratch;
   // For each tap, its offset in the weights and in the input.
   auto* shifts = scratch.Take<std::array<int64_t, 2>>(taps);
   for (int64_t d = 0, tap = 0; d < depth.taps; ++d) {
     for (int64_t h = 0; h < height.taps; ++h) {
       for (int64_t w = 0; w < width.taps; ++w) {
-        shifts[tap++] = {c.FilterTap(phase, d, h, w) * RowsPerTap() * kernel.width(),
+        shifts[tap++] = {c.FilterTap(phase, d, h, w) * RowsPerTap() * panel_width,
                          channels * FlatIndex(c.in_size, 0, d * depth.dilation, h * height.dilation,
                                               w * width.dilation)};
       }
@@ -106,7 +113,6 @@ void Direct::FillTable(const Phase& phase, PixelRuns runs, const brgemm::PanelKe
   }
 
   // First each pixel's place, row by row.
-  const int64_t pixels = runs.Pixels();
   Place* places = scratch.Take<Place>(pixels);
   const auto clear_of_padding = [&](int axis, int64_t corner) {
     return corner >= 0 &&
@@ -135,10 +141,10 @@ void Direct::FillTable(const Phase& phase, PixelRuns runs, const brgemm::PanelKe
     }
   }
 
-  const brgemm::RowTiles tiles(pixels, kernel.most_rows());
-  int64_t* next = table->words;
+  const brgemm::RowTiles tiles = table.tiles;
+  int64_t* next = table.words;
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
-    if (tile == tiles.taller) table->low_tiles = next;
+    if (tile == tiles.taller) table.low_tiles = next;
     const int64_t rows = tiles[tile].size();
     bool clear = true;
     for (int64_t row = 0; row < rows; ++row) {
@@ -178,69 +184,83 @@ void Direct::FillTable(const Phase& phase, PixelRuns runs, const brgemm::PanelKe
     }
     places += rows;
   }
+  return table;
 }
 
-void Direct::RunPixels(const CorrelationArgs& args, const Phase& phase, PixelRuns runs,
-                       Range units) const {
+// The source of A and the format of B, which the table ties together.
+struct Direct::Windows {
+  brgemm::Block Load(const brgemm::Step& step) const {
+    const int64_t channels = plan.correlation_.in_per_group;
+    const int64_t in = step.chunk * plan.chunk_depth_;
+    return {{0, 0}, args.in + step.batch * channels + in, 0, Min(plan.chunk_depth_, channels - in)};
+  }
+
+  void Multiply(const brgemm::Step& step, const brgemm::Block& block) {
+    const Correlation& c = plan.correlation_;
+    const brgemm::PanelKernel& kernel = plan.panels_[step.panels.begin];
+    const bool wraps = step.next_chunk == plan.chunks_;
+    const int64_t next_panel = !wraps ? step.next_panel : step.panels.end % plan.panels_.count();
+    const float* next =
+        args.packed + plan.ChunkOffset(step.batch, next_panel, wraps ? 0 : step.next_chunk);
+    const int64_t ahead = c.Taps() * plan.RowsPerTap() * kernel.width() / Max(1, phase.Taps());
+    int64_t done = 0;
+    for (int piece = 0; piece < 2; ++piece) {
+      if (pixels[piece] == 0) continue;
+      const Table& table = TableFor(piece, kernel);
+      brgemm::TileArgs tile = block.args;
+      tile.b = args.packed + plan.ChunkOffset(step.batch, step.panels.begin, step.chunk);
+      tile.b_stride = kernel.width();
+      tile.table = table.words;
+      tile.prefetch = next + done * phase.Taps();
+      if (step.first_panels && far_input)
+        tile.a_ahead = kernel.most_rows() * phase.axes[2].in_stride * c.InChannels();
+      const int64_t share = ahead * pixels[piece] / (pixels[0] + pixels[1]);
+      kernel.RunRows(tile, table.tiles, share, table.low_tiles);
+      done += share;
+    }
+  }
+
+  // The last panel needs tables of its own if its width differs.
+  const Table& TableFor(int piece, const brgemm::PanelKernel& kernel) {
+    std::optional<Table>& table =
+        tables[piece][kernel.width() == plan.panels_.usual_width() ? 0 : 1];
+    int64_t tile_rows = kernel.most_rows();
+    while (piece == 0 && brgemm::kBandRows % tile_rows != 0) --tile_rows;
+    if (!table)
+      table = plan.MakeTable(phase, runs[piece], tile_rows, kernel.width(), zeros_offset, scratch);
+    return *table;
+  }
+
+  const Direct& plan;
+  const CorrelationArgs& args;
+  const Phase& phase;
+  Scratch& scratch;
+  // Whole bands, and the other pixels.
+  PixelRuns runs[2];
+  int64_t pixels[2] = {runs[0].Pixels(), runs[1].Pixels()};
+  int64_t zeros_offset = OffsetOfZeros(args.in, plan.correlation_.InChannels(), scratch);
+  bool far_input = plan.tuning_.ComesFromMemory(plan.correlation_.InputFloats());
+  std::optional<Table> tables[2][2] = {};
+};
+
+void Direct::RunPixels(const CorrelationArgs& args, const Phase& phase, PixelRuns runs, Range units,
+                       PixelRuns whole_bands) const {
   const Correlation& c = correlation_;
   const int64_t count = panels_.count();
-  const bool far_input = tuning_.ComesFromMemory(c.InputFloats());
   Scratch scratch;
-  const int64_t zeros_offset = OffsetOfZeros(args.in, c.InChannels(), scratch);
-  const int64_t pixels = runs.Pixels();
-  // The last panel needs a table of its own if its width differs.
-  Table tables[2] = {};
-  const auto table_for = [&](const brgemm::PanelKernel& kernel) -> const Table& {
-    Table& table = tables[kernel.width() == panels_.usual_width() ? 0 : 1];
-    if (table.words == nullptr) {
-      table.words = scratch.Take<int64_t>(2 * pixels * (phase.Taps() + 1));
-      FillTable(phase, runs, kernel, zeros_offset, &table);
-    }
-    return table;
+  Windows windows{*this, args, phase, scratch, {whole_bands, runs}};
+  const brgemm::Destination out{args.out, 0, kFloat32};
+  Drive(
+      {{0, 1}, units, {0, chunks_}}, {count, 1, 1}, windows, windows,
+      brgemm::DirectSink{panels_, out.WithoutFunction(args.epilogue), args.bias, c.out_per_group});
+  const Activation* function = args.epilogue.function();
+  if (function == nullptr) return;
+  const auto channel = [&](int64_t unit) {
+    return unit / count * c.out_per_group + panels_.Begin(unit % count);
   };
-
-  ForEachOuter(units.begin, units.end, count, [&](int64_t group, Range panels) {
-    const auto weights = [&](int64_t panel, int64_t chunk) {
-      return args.packed + ChunkOffset(group, panel, chunk);
-    };
-    for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
-      const int64_t in = chunk * chunk_depth_;
-      const bool last_chunk = chunk + 1 == chunks_;
-      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-        const brgemm::PanelKernel& kernel = panels_[panel];
-        const Table& table = table_for(kernel);
-        const int64_t out = group * c.out_per_group + panels_.Begin(panel);
-        brgemm::TileArgs tile{args.in + group * c.in_per_group + in,
-                              0,
-                              weights(panel, chunk),
-                              kernel.width(),
-                              args.out + out,
-                              0,
-                              Min(chunk_depth_, c.in_per_group - in)};
-        tile.bias = in == 0 && args.bias != nullptr ? args.bias + out : nullptr;
-        tile.accumulate = in > 0 || args.epilogue.sum != nullptr ? 1 : 0;
-        tile.addend_distance = in == 0 ? args.epilogue.SumDistance(args.out) : 0;
-        tile.bounds = last_chunk ? args.epilogue.bounds() : nullptr;
-        tile.table = table.words;
-        tile.prefetch = panel + 1 < panels.end ? weights(panel + 1, chunk)
-                        : !last_chunk          ? weights(panels.begin, chunk + 1)
-                                               : weights(panels.end < count ? panels.end : 0, 0);
-        if (panel == panels.begin && far_input) {
-          tile.a_ahead = kernel.most_rows() * phase.axes[2].in_stride * c.InChannels();
-        }
-
-        kernel.RunRows(tile, brgemm::RowTiles(pixels, kernel.most_rows()),
-                       c.Taps() * RowsPerTap() * kernel.width() / Max(1, phase.Taps()),
-                       table.low_tiles);
-      }
-    }
-  });
-  if (const Activation* function = args.epilogue.function()) {
-    const auto channel = [&](int64_t unit) {
-      return unit / count * c.out_per_group + panels_.Begin(unit % count);
-    };
-    const Range channels{channel(units.begin), channel(units.end)};
-    for (const PixelRun& run : runs) {
+  const Range channels{channel(units.begin), channel(units.end)};
+  for (const PixelRuns& piece : windows.runs) {
+    for (const PixelRun& run : piece) {
       function->Apply(
           args.out + c.OutChannels() * c.OutputPixel(phase, run.image, run.at) + channels.begin,
           run.count, channels.size(), phase.axes[2].out_step * c.OutChannels());
@@ -256,23 +276,38 @@ int64_t Direct::MostBlockPixels() const {
   return Clamp(tuning_.l2_bytes * 2 / 5 / bytes_per_pixel, kLeastBlockPixels, kMostBlockPixels);
 }
 
+// A tile's rows decide which taps it skips, so tiles must follow from the shape alone. Threads
+// therefore share bands of whole tiles, of which the last also takes the pixels that are left over.
 void Direct::Run(const CorrelationArgs& args) const {
+  using brgemm::kBandRows;
   const Correlation& c = correlation_;
-  const int64_t pixels = c.batch * c.phases.front().Pixels();
-  const int64_t units = c.groups * panels_.count();
-  // The blocks depend on the shape alone, since a tile's rows decide which taps it skips. With few
-  // panels, threads need an even number of blocks to share.
-  const int64_t least_blocks = CeilDiv(pixels, MostBlockPixels());
-  const int64_t blocks = units < 4 && pixels >= 16 ? RoundUp(least_blocks, 2) : least_blocks;
-  const auto run_block = [&](int64_t block, Range own) {
+  const auto bands_of = [&](const Phase& phase) {
+    return Max(1, (c.batch * phase.Pixels() + kBandRows / 2) / kBandRows);
+  };
+  const int64_t bands = bands_of(c.phases.front());
+  const auto run_block = [&](Range block, Range units) {
     for (const Phase& phase : c.phases) {
-      const Range part = EvenPart(c.batch * phase.Pixels(), blocks, block);
+      const int64_t count = bands_of(phase);
+      const Range own = count == bands ? block
+                                       : Range{ShareOf(count, block.begin, bands),
+                                               ShareOf(count, block.end, bands)};
+      if (own.size() == 0) continue;
+      const int64_t end = own.end == count ? c.batch * phase.Pixels() : own.end * kBandRows;
+      const int64_t cut = end == own.end * kBandRows ? end : (own.end - 1) * kBandRows;
       Scratch scratch;
-      if (part.size() > 0) RunPixels(args, phase, RunsOf(phase, part, scratch), own);
+      RunPixels(args, phase, RunsOf(phase, {cut, end}, scratch), units,
+                RunsOf(phase, {own.begin * kBandRows, cut}, scratch));
     }
   };
-  BalancedFor(blocks * units, (pixels + 4) * (PackedFloats() + 128) / 16, Min(units, 4),
-              [&](int64_t begin, int64_t end) { ForEachOuter(begin, end, units, run_block); });
+  const int64_t pixels = c.batch * c.phases.front().Pixels();
+  Work work{1, bands, c.groups * panels_.count(), (pixels + 4) * (PackedFloats() + 128) / 16};
+  work.shared_row_cost = 0.02;
+  work.row_cost = 16 / static_cast<double>(panels_.usual_width());
+  work.column_cost = 4.0 / kBandRows;
+  ParallelGrid(work, [&](int64_t /*batch*/, Range own, Range units) {
+    ForEachPiece(own, EvenChunk(own.size(), CeilDiv(MostBlockPixels(), kBandRows)),
+                 [&](Range block) { run_block(block, units); });
+  });
 }
 
 }  // namespace dnnl_ops::conv

@@ -2,7 +2,10 @@
 // A table tells the microkernel where each row's inputs lie, so nothing is copied, tiles cross the
 // ends of rows and images, and a tap that meets only padding is skipped.
 //
-// Loops, outermost first: blocks of pixels, phases, groups, chunks of input channels, panels.
+// It is an indirect convolution, on the loops of matmul/driver.h:
+//
+//   for each block of pixels, for each phase      the table, which is the source of A
+//     for each group, chunk of input channels and panel
 #pragma once
 
 #include "kernels/conv/correlation.h"
@@ -27,8 +30,8 @@ class Direct {
 
   // For callers that need only some outputs, and divide the work themselves. They give blocks of
   // about MostBlockPixels(), and `units` that count the panels of one group after another.
-  void RunPixels(const CorrelationArgs& args, const Phase& phase, PixelRuns runs,
-                 Range units) const;
+  void RunPixels(const CorrelationArgs& args, const Phase& phase, PixelRuns runs, Range units,
+                 PixelRuns whole_bands = {}) const;
   int64_t MostBlockPixels() const;
   int64_t panels_per_group() const { return panels_.count(); }
 
@@ -36,9 +39,10 @@ class Direct {
 
  private:
   struct Table;
+  struct Windows;
 
-  void FillTable(const Phase& phase, PixelRuns runs, const brgemm::PanelKernel& kernel,
-                 int64_t zeros_offset, Table* table) const;
+  Table MakeTable(const Phase& phase, PixelRuns runs, int64_t tile_rows, int64_t panel_width,
+                  int64_t zeros_offset, Scratch& room) const;
   // One more row keeps the taps from sharing cache sets while they are packed.
   int64_t RowsPerTap() const { return chunk_depth_ | 1; }
   int64_t ChunkOffset(int64_t group, int64_t panel, int64_t chunk) const;

@@ -2,12 +2,12 @@
 // be too shallow a product. The source of a band of pixels is copied with its padding, from either
 // layout. Element k of pixel p then lies at pixel_offset[p] + element_offset[k], so with these two
 // lists the microkernel multiplies by the band's patches, or by their transpose, without their
-// being formed.
+// being formed. The forward pass runs on the loops of matmul/driver.h, with a band as its source.
 #pragma once
 
 #include "kernels/conv/correlation.h"
 #include "kernels/conv/windows.h"
-#include "kernels/matmul/panel.h"
+#include "kernels/matmul/format.h"
 
 namespace dnnl_ops::conv {
 
@@ -20,8 +20,8 @@ class Gather {
   static const char* Declines(const ConvShape& shape);
   Gather(const ConvShape& shape, bool plain_source, Target target);
 
-  // [group][panel][channel][tap][width]
-  int64_t PackedFloats() const { return shape_.groups * panels_.padded_columns() * depth_; }
+  // The depth is [channel][tap].
+  int64_t PackedFloats() const { return format_.PackedFloats(); }
   void Pack(const float* weights, float* packed) const;
   // Needs args.packed.
   void Run(const CorrelationArgs& args) const;
@@ -30,25 +30,23 @@ class Gather {
   static size_t bytes() { return 0; }
 
  private:
-  struct Band;
+  class Band;
 
-  template <typename Visit>
-  void ForEachBand(const float* src, Range bands, bool with_ones, const Visit& visit) const;
-  void Stage(const float* src, const GridCursor& band, float* copy) const;
+  // Lines are counted by image, depth, segment of the width and row. No band crosses a plane of
+  // them.
+  int64_t Planes() const { return shape_.batch * shape_.axes[0].dst * segments_; }
   int64_t Cycles() const { return shape_.batch * shape_.DstPixels() * (PackedFloats() + 64) / 16; }
 
   ConvShape shape_;
   bool plain_;
   const WindowKernels& windows_;
-  const Tuning& tuning_;
   const brgemm::PackKernels& pack_;
-  brgemm::Panels panels_;
   int64_t depth_;
+  brgemm::Format format_;
   // A band is some whole rows of one destination plane, or a part of one row.
   int64_t band_rows_;
   int64_t band_width_;
-  Triple band_grid_;
-  int64_t bands_;
+  int64_t segments_;
   // The copy is [channel, if plain][depth tap][row][pixel][channel, if not].
   int64_t copy_rows_;
   int64_t copy_row_stride_;

@@ -4,7 +4,8 @@
 #include <cstring>
 
 #include "kernels/conv/pairs.h"
-#include "runtime/parallel.h"
+#include "kernels/matmul/sinks.h"
+#include "runtime/partition.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::conv {
@@ -19,31 +20,31 @@ const char* PairedWindows::Declines(const Correlation& c) {
 
 PairedWindows::PairedWindows(Correlation correlation, Target target)
     : correlation_(InPairs(std::move(correlation))),
-      tuning_(*target.tuning),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
-      amx_(KernelsFor<brgemm::AmxKernels>(target.isa)),
-      panels_(brgemm::Panels::ForAmx(target, correlation_.out_per_group)),
-      depth_(correlation_.Taps() * correlation_.in_per_group),
+      format_(target, brgemm::kAmxPairs, brgemm::Addressing::kRowMajor,
+              {correlation_.groups, 2 * correlation_.Taps() * correlation_.in_per_group,
+               correlation_.out_per_group}),
+      depth_(format_.FilledDepth(0)),
       row_stride_(brgemm::SpreadStride(depth_)) {
-  if (amx::Band::Suits(tuning_, correlation_, correlation_.in_per_group))
-    band_.emplace(tuning_, correlation_, correlation_.in_per_group, PanelOffset(1, 0));
+  if (amx::Band::Suits(*target.tuning, correlation_, correlation_.in_per_group))
+    band_.emplace(*target.tuning, correlation_, correlation_.in_per_group,
+                  PackedFloats() / correlation_.groups);
 }
 
 void PairedWindows::Pack(const float* weights, float* packed) const {
   const Correlation& c = correlation_;
   Scratch scratch;
   weights = PairWeights(c, weights, scratch);
-  ParallelFor(c.groups * panels_.count(), PackedFloats() / 2, [&](int64_t begin, int64_t end) {
-    for (int64_t unit = begin; unit < end; ++unit) {
-      const int64_t group = unit / panels_.count();
-      const int64_t panel = unit % panels_.count();
-      const int64_t width = panels_[panel].width();
-      pack_.pack_filters(c.Filters(weights, group, {0, c.in_per_group}, panels_.Columns(panel)),
-                         packed + PanelOffset(group, panel), width, c.in_per_group * width);
-      std::fill(packed + PanelOffset(group, panel) + depth_ * width,
-                packed + PanelOffset(group, panel + 1), 0.0f);
+  const auto write = [&](int64_t group, int64_t /*chunk*/, Range panels, float* to) {
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      const int64_t width = format_.panels()[panel].width();
+      pack_.pack_filters(
+          c.Filters(weights, group, {0, c.in_per_group}, format_.panels().Columns(panel)), to,
+          width, c.in_per_group * width);
+      to = std::fill_n(to + depth_ * width, (format_.depth() - depth_) * width, 0.0f);
     }
-  });
+  };
+  format_.Pack(write, 1, packed);
 }
 
 // A row of the image at a time, and within it a tap at a time.
@@ -92,56 +93,39 @@ amx::Rows PairedWindows::CopyBand(const float* in, Range pixels, float* to) cons
       });
 }
 
-void PairedWindows::Multiply(const CorrelationArgs& args, const amx::Rows& windows, Range pixels,
-                             int64_t group, Range panels) const {
-  const int64_t channels = correlation_.OutChannels();
-  const int64_t step = amx::BlockColumns(tuning_, depth_) / amx::kPanel;
-  const bool cached = PackedFloats() * int64_t{sizeof(float)} < tuning_.l2_bytes / 2;
-  for (int64_t panel = panels.begin; panel < panels.end; panel += step) {
-    const int64_t end = Min(panels.end, panel + step);
-    const int64_t out = group * correlation_.out_per_group + panels_.Begin(panel);
-    brgemm::TileArgs tile{nullptr,
-                          0,
-                          args.packed + PanelOffset(group, panel),
-                          0,
-                          args.out + pixels.begin * channels + out,
-                          channels,
-                          depth_};
-    tile.columns = panels_.Columns(end - 1).end - panels_.Begin(panel);
-    tile.bias = args.bias != nullptr ? args.bias + out : nullptr;
-    tile.accumulate = args.epilogue.sum != nullptr ? 1 : 0;
-    tile.addend_distance = args.epilogue.SumDistance(args.out);
-    tile.bounds = args.epilogue.bounds();
-    tile.prefetch = args.packed + PanelOffset(group, end) % PackedFloats();
-    amx_.run(tile, windows, cached ? 0 : tile.columns * depth_);
-    if (const Activation* function = args.epilogue.function()) {
-      function->Apply(tile.c, pixels.size(), tile.columns, channels);
-    }
-  }
-}
-
+// Rows are counted in blocks of the band, or else in pairs of registers.
 void PairedWindows::Run(const CorrelationArgs& args) const {
   const Correlation& c = correlation_;
+  const Tuning& tuning = *format_.target().tuning;
+  const brgemm::Panels& panels = format_.panels();
   const int64_t pixels = c.batch * c.phases[0].Pixels();
-  const int64_t block_pixels = amx::BlockRows(tuning_, pixels, row_stride_, PanelOffset(1, 0));
-  const int64_t blocks = band_ ? band_->blocks() : CeilDiv(pixels, block_pixels);
-  const int64_t cycles = (pixels + 16) * (PackedFloats() + 128) / 128;
-  BalancedFor(blocks * c.groups * panels_.count(), cycles, Min(panels_.count(), 4),
-              [&](int64_t begin, int64_t end) {
-                Scratch scratch;
-                float* room =
-                    scratch.Take<float>(band_ ? band_->Units() : block_pixels * row_stride_);
-                ForEachOuter(begin, end, panels_.count(), [&](int64_t copy, Range panels) {
-                  const int64_t group = copy % c.groups;
-                  const int64_t block = copy / c.groups;
-                  const Range own =
-                      band_ ? band_->Pixels(block)
-                            : Range{block * block_pixels, Min(pixels, (block + 1) * block_pixels)};
-                  const float* in = args.in + group * c.in_per_group;
-                  Multiply(args, band_ ? CopyBand(in, own, room) : CopyWindows(in, own, room), own,
-                           group, panels);
-                });
-              });
+  const int64_t block_pixels =
+      amx::BlockRows(tuning, pixels, row_stride_, PackedFloats() / c.groups);
+  const brgemm::KeptB weights{format_, args.packed, format_.PackedBytes() >= tuning.l2_bytes / 2};
+  const brgemm::Destination out{args.out, c.OutChannels(), kFloat32};
+  const brgemm::DirectSink sink{panels, out.With(args.epilogue), args.bias, c.out_per_group};
+  Work work{1, band_ ? band_->blocks() : CeilDiv(pixels, amx::kPanel), c.groups * panels.count(),
+            (pixels + 16) * (PackedFloats() + 128) / 128};
+  work.row_cost = c.groups == 1 ? 1 : 0;
+  work.column_cost = 0.5;
+  ParallelGrid(work, [&](int64_t /*batch*/, Range rows, Range units) {
+    Scratch scratch;
+    float* room = scratch.Take<float>(band_ ? band_->Units() : block_pixels * row_stride_);
+    amx::Rows windows{};
+    const brgemm::SourceOf source([&](const brgemm::Step& step) {
+      const float* in = args.in + step.batch * c.in_per_group;
+      const Range own =
+          band_ ? band_->Pixels(step.rows.begin)
+                : Range{step.rows.begin * amx::kPanel, Min(pixels, step.rows.end * amx::kPanel)};
+      windows = band_ ? CopyBand(in, own, room) : CopyWindows(in, own, room);
+      brgemm::Block block(own, nullptr, 0, depth_);
+      block.lines = &windows;
+      return block;
+    });
+    const int64_t strip = band_ ? 1 : EvenChunk(rows.size(), CeilDiv(block_pixels, amx::kPanel));
+    Drive({rows, units}, {panels.count(), amx::BlockColumns(tuning, depth_) / amx::kPanel, strip},
+          source, weights, sink);
+  });
 }
 
 }  // namespace dnnl_ops::conv

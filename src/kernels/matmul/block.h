@@ -1,6 +1,8 @@
 // The loops over tiles for one block of a product, in the order that suits the block.
 #pragma once
 
+#include "kernels/amx/operands.h"
+#include "kernels/matmul/driver.h"
 #include "kernels/matmul/panel.h"
 
 namespace dnnl_ops::brgemm {
@@ -26,20 +28,37 @@ class Upcoming {
   int64_t work_left_;
 };
 
+// What the driver's three parts pass one another, where sums are float32.
 struct Block {
+  Block(Range rows_of_c, const float* a, int64_t a_stride, int64_t depth)
+      : args{a, a_stride, nullptr, 0, nullptr, 0, depth},
+        first_row(rows_of_c.begin),
+        rows(rows_of_c.size()),
+        a_row_stride(a_stride) {}
+
+  void Select(const Step& step) {
+    panels = step.panels;
+    fetches_a &= step.first_panels;
+  }
+  // Moves on by a number of panels of the usual width.
+  void SkipPanels(const Panels& kernels, int64_t count);
+
   // Points at the first row and the first panel. `b_stride` is set only for an unpacked B.
   TileArgs args;
+  int64_t first_row;
   int64_t rows;
-  Range panels;
   int64_t a_row_stride;
+  Range panels{};
+  // Unless null, it stands in for A on the matrix unit.
+  const amx::Rows* lines = nullptr;
   // The packed panel that follows the last one, or null if B is in the cache already.
   const float* next_b = nullptr;
   Upcoming* upcoming = nullptr;
   // Whether the first panel has to bring A in from memory.
   bool fetches_a = false;
-
-  // Moves on by a number of panels of the usual width.
-  void SkipPanels(const Panels& kernels, int64_t count);
+  // Which of the two orders below suits it.
+  bool row_by_row = false;
+  int c_dtype = kFloat32;
 };
 
 // A stays in L2 while a packed B streams past it, each panel fetched during the one before.

@@ -1,20 +1,14 @@
-// Batched matrix products, blocked for the caches and divided among threads.
-//
-// Loops, outermost first: chunks of the depth, blocks of rows, blocks of panels, then tiles.
-// The depth's chunks and splits follow from the shape alone, so threads do not change the sums.
+// Batched matrix products (GEMM), on the loops of driver.h. This class plans the depth's chunks and
+// its split-K, which follow from the shape alone, so that threads do not change the sums. With a
+// constant B they do not follow from the number of rows either.
 //
 // Sums are float32. A 16-bit A is widened a block at a time, and so is a 16-bit B that is packed on
 // the way; one that is packed beforehand or read in place is widened by the microkernel.
-// Where bfloat16 is multiplied in pairs instead, all depths count pairs.
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
-#include "kernels/matmul/amx.h"
-#include "kernels/matmul/block.h"
-#include "kernels/matmul/pairs.h"
-#include "kernels/matmul/widen.h"
+#include "kernels/matmul/format.h"
 
 namespace dnnl_ops::brgemm {
 
@@ -33,6 +27,8 @@ struct GemmShape {
   int a_dtype = kFloat32;
   int b_dtype = kFloat32;
   int c_dtype = kFloat32;
+  // B will be packed once and kept.
+  bool constant_b = false;
 };
 
 // An A that exists only a block at a time, such as the patches of a convolution.
@@ -71,64 +67,45 @@ constexpr int64_t kCloseRows = 64;
 // operands to another core costs up to as much again as the product.
 constexpr int64_t CyclesToShare(int64_t cycles) { return cycles < 12000 ? 0 : cycles; }
 
-enum class Products { kFloats, kPairs, kAmxPairs };
-
 class Gemm {
  public:
-  // Whether a kind of pairs can be used, and beats floats.
-  static bool GainsFrom(Products pairs, const GemmShape& shape, Target target);
+  // Whether kPairs or kAmxPairs can be used, and beats floats.
+  static bool GainsFrom(const Multiplier& pairs, const GemmShape& shape, Target target);
 
-  Gemm(const GemmShape& shape, Target target, Products products = Products::kFloats);
+  Gemm(const GemmShape& shape, Target target, const Multiplier& multiplier = kFloats);
 
-  // The packed form depends on the ISA, on batch, n and k, on pairing, on chunk_depth() and on its
-  // size.
-  int64_t chunk_depth() const { return chunk_depth_; }
-  int64_t PackedFloats() const { return PackedOffset(shape_.batch, {0, 0}, 0); }
-  void PackB(const void* b, float* packed) const;
+  // The packed form depends on the ISA, on batch, n and k, on the multiplier, on chunk_depth() and
+  // on its size.
+  int64_t chunk_depth() const { return format_.chunk_depth(); }
+  int64_t PackedFloats() const { return format_.PackedFloats(); }
+  void PackB(const void* b, float* packed) const {
+    format_.Pack(MatrixB(b), shape_.b.batch, packed);
+  }
   void Run(const GemmArgs& args) const;
 
  private:
-  friend class Region;
+  class Worker;
 
-  // The kernels for a B that is in its own type, if they can read it so.
-  const Panels& OwnPanels() const { return narrow_panels_ ? *narrow_panels_ : panels_; }
-  Range Chunk(int64_t index) const;
-  Range Elements(Range depth) const {
-    return pairs_ != nullptr ? Range{2 * depth.begin, Min(2 * depth.end, elements_)} : depth;
+  TypedMatrix MatrixB(const void* b) const {
+    return {b, shape_.b.row, shape_.b.column, shape_.b_dtype};
   }
-  int64_t PackedOffset(int64_t batch, Range depth, int64_t panel) const;
-  void PackBlock(const TypedMatrix& b, Range depth, Range panels, float* packed) const;
-  // Of a matrix whose rows are the depth.
-  void PackRows(const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
-                int64_t to_stride) const;
   bool StagesA(const GemmArgs& args) const;
   Destination DestinationOf(const GemmArgs& args, int64_t batch) const;
   void AddSplits(const GemmArgs& args, float* partial) const;
   void RunPart(const GemmArgs& args, int64_t product, Range rows, Range panels,
                float* partial) const;
-  int64_t RowParts(int64_t parts, const GemmArgs& args) const;
-  void RunOnWorkers(const GemmArgs& args, int workers, float* partial) const;
+  void RunProducts(const GemmArgs& args, float* partial) const;
 
   GemmShape shape_;
-  const Tuning& tuning_;
-  // Of the whole depth.
-  int64_t elements_;
-  // Null unless the operands are paired.
-  const PairKernels* pairs_;
-  // Null unless the matrix unit multiplies them.
-  const AmxKernels* amx_;
   const PackKernels& pack_;
   const WidenKernels& widen_;
   // As the microkernel reads it.
   bool a_column_major_;
   // Whether the microkernel can read A's elements as they are.
   bool a_fits_;
-  Panels panels_;
-  std::optional<Panels> narrow_panels_;
   // A small result of a deep product is summed in this many parts, which threads can share.
   int64_t splits_;
-  int64_t chunk_depth_;
-  int64_t chunks_;
+  Format format_;
   int64_t most_depth_;
   // As much of a chunk of A, and of B, as stays in L2.
   int64_t most_rows_;

@@ -83,10 +83,10 @@ void PanelKernel::RunRows(TileArgs& args, const RowTiles& tiles, int64_t prefetc
   run(tiles.count - tiles.taller, tiles.low);
 }
 
-Panels::Panels(Target target, Addressing addressing, int64_t columns, int b_dtype)
+Panels::Panels(Target target, Addressing addressing, int64_t columns, int b_dtype, Last last)
     : Panels(target, addressing, columns, b_dtype,
-             int64_t{UsualVectors(target.isa)} * VectorLanes(target.isa), VectorLanes(target.isa)) {
-}
+             int64_t{UsualVectors(target.isa)} * VectorLanes(target.isa),
+             last == Last::kMayBeWider ? VectorLanes(target.isa) : 0) {}
 
 Panels Panels::ForAmx(Target target, int64_t columns) {
   target.jit = false;

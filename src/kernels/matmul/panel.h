@@ -73,7 +73,10 @@ class PanelKernel {
 // The panels of a matrix with `columns` columns. All but the last have the usual width.
 class Panels {
  public:
-  Panels(Target target, Addressing addressing, int64_t columns, int b_dtype = kFloat32);
+  // One more vector in the last panel spares a panel of a single vector, which runs slowly.
+  enum class Last { kMayBeWider, kNoWider };
+  Panels(Target target, Addressing addressing, int64_t columns, int b_dtype = kFloat32,
+         Last last = Last::kMayBeWider);
   // Panels that give only their sizes, since AmxKernels does the work.
   static Panels ForAmx(Target target, int64_t columns);
 
@@ -96,6 +99,7 @@ class Panels {
   Range Columns(int64_t panel) const {
     return {Begin(panel), Begin(panel) + (*this)[panel].columns()};
   }
+  Range Columns(Range panels) const { return {Begin(panels.begin), Columns(panels.end - 1).end}; }
   int64_t Width(Range panels) const { return Begin(panels.end) - Begin(panels.begin); }
   const PanelKernel& operator[](int64_t panel) const { return panel + 1 < count_ ? usual_ : last_; }
 

@@ -20,8 +20,11 @@ struct TypedMatrix {
   [[gnu::always_inline]] const void* Advance(int64_t elements) const {
     return static_cast<const char*>(data) + elements * element_bytes();
   }
+  [[gnu::always_inline]] TypedMatrix Shifted(int64_t elements) const {
+    return {Advance(elements), row_stride, column_stride, dtype};
+  }
   [[gnu::always_inline]] TypedMatrix From(int64_t row, int64_t column) const {
-    return {Advance(row * row_stride + column * column_stride), row_stride, column_stride, dtype};
+    return Shifted(row * row_stride + column * column_stride);
   }
   [[gnu::always_inline]] TypedMatrix Transposed() const {
     return {data, column_stride, row_stride, dtype};
@@ -54,15 +57,15 @@ struct Destination {
             epilogue.SumDistance(data),
             epilogue.activation};
   }
+  // The same, where the caller applies an activation that is not a clamp.
+  [[gnu::always_inline]] Destination WithoutFunction(const Epilogue& epilogue) const {
+    return With({epilogue.sum, epilogue.function() == nullptr ? epilogue.activation : nullptr});
+  }
   [[gnu::always_inline]] Destination From(int64_t row, int64_t column) const {
-    const int64_t bytes = (row * row_stride + column) * (dtype == kFloat32 ? 4 : 2);
-    return {static_cast<char*>(data) + bytes,
-            row_stride,
-            dtype,
-            alpha,
-            beta,
-            addend_distance,
-            activation};
+    Destination moved = *this;
+    moved.data =
+        static_cast<char*>(data) + (row * row_stride + column) * (dtype == kFloat32 ? 4 : 2);
+    return moved;
   }
   // Whether a microkernel's own epilogue can write it.
   [[gnu::always_inline]] bool IsDirect() const {

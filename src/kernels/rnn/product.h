@@ -1,15 +1,11 @@
 // The product of a few rows with packed weights whose columns are gates of hidden units.
 //
 // Columns are ordered [group of kGroup units][gate][unit], so that a run of panels holds all that a
-// cell needs, and are packed [panel][depth][width]. Neither the pack nor the order of any sum
-// depends on the number of rows, so one pack serves every batch size and sequence length.
+// cell needs. The pack and the loops are those of any product with a kept B (matmul/format.h).
 #pragma once
 
-#include "kernels/matmul/pack.h"
-#include "kernels/matmul/panel.h"
-#include "kernels/movement/kernels.h"
+#include "kernels/matmul/format.h"
 #include "kernels/rnn/cells.h"
-#include "kernels/rnn/low_tile.h"
 
 namespace dnnl_ops::rnn {
 
@@ -46,7 +42,7 @@ class GateProduct {
   }
   // How many floats a row of the result takes for so many units.
   int64_t Columns(int64_t units) const { return RoundUp(RoundUp(units, kGroup) * gates_, width_); }
-  int64_t PackedFloats() const { return FloatsOf(Columns(units_) * depth_); }
+  int64_t PackedFloats() const { return format_.PackedFloats(); }
   // About what it costs to multiply so many rows.
   int64_t Cycles(int64_t rows) const;
 
@@ -56,29 +52,16 @@ class GateProduct {
   void Run(const ProductArgs& args, Range units) const;
 
  private:
-  int64_t FloatsOf(int64_t weights) const { return dtype_ == kFloat32 ? weights : weights / 2; }
-  int64_t LastColumns() const { return RoundUp(units_, kGroup) * gates_ - (panels_ - 1) * width_; }
-  int ReadableType(Target target, int dtype) const;
-  Range PanelsOf(Range units) const;
-  void PackUnits(const brgemm::MatrixView& weights, Range units, float* packed) const;
-  brgemm::TileArgs TileAt(const ProductArgs& args, Range panels, int64_t panel, int64_t k) const;
-  const brgemm::PanelKernel& KernelOf(int64_t panel) const {
-    return panel + 1 < panels_ ? usual_ : last_;
+  Range PanelsOf(Range units) const {
+    return {units.begin * gates_ / width_, Columns(units.end) / width_};
   }
-  void RunLow(const ProductArgs& args, const LowTile& low, Range panels) const;
-  void RunBlock(const ProductArgs& args, Range panels) const;
+  void PackPanels(const brgemm::MatrixView& weights, int64_t depth, Range panels, float* to) const;
 
   int64_t gates_, units_, depth_;
+  brgemm::Format format_;
   int64_t width_;
-  int64_t panels_;
-  int64_t chunk_depth_;
-  int dtype_;
   bool stays_in_l2_;
-  brgemm::PanelKernel usual_;
-  brgemm::PanelKernel last_;
-  const LowTiles& low_;
   const brgemm::PackKernels& pack_;
-  const CastKernels& cast_;
 };
 
 }  // namespace dnnl_ops::rnn

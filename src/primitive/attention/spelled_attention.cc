@@ -8,6 +8,7 @@
 #include <cfloat>
 #include <cmath>
 #include <functional>
+#include <numeric>
 
 #include "base/element_type.h"
 #include "kernels/attention/kernels.h"
@@ -37,26 +38,25 @@ bool GainsFromCheck(const Problem& problem, const attention::Spelling& spelling)
          problem.query.rows.dtype != kFloat64;
 }
 
-bool IsOrdinary(const attention::PanelKernels& kernels, const Problem& problem, int64_t group) {
-  const auto largest = [&](const Operand& operand, int64_t rows, int64_t size) -> double {
-    return kernels.largest_magnitude(problem.RowsOf(operand, group), rows, size);
-  };
-  const double score = std::abs(problem.scale) * static_cast<double>(problem.key_size) *
-                       largest(problem.query, problem.rows(), problem.key_size) *
-                       largest(problem.key, problem.keys, problem.key_size);
-  return score <= kLargestOrdinaryScore &&
-         largest(problem.value, problem.keys, problem.value_size) <= FLT_MAX;
-}
-
 void FindOrdinaryGroups(const Problem& problem, bool* is_ordinary) {
   const auto& kernels = KernelsFor<attention::PanelKernels>(GetIsa());
-  const int64_t elements = problem.groups * ((problem.rows() + problem.keys) * problem.key_size +
-                                             problem.keys * problem.value_size);
-  ParallelFor(problem.groups, elements / 4, [&](int64_t begin, int64_t end) {
-    for (int64_t group = begin; group < end; ++group) {
-      is_ordinary[group] = IsOrdinary(kernels, problem, group);
+  const Operand* const arrays[] = {&problem.query, &problem.key, &problem.value};
+  const int64_t rows[] = {problem.rows(), problem.keys, problem.keys};
+  const int64_t sizes[] = {problem.key_size, problem.key_size, problem.value_size};
+  const int64_t elements = problem.groups * std::inner_product(rows, rows + 3, sizes, int64_t{0});
+  Scratch scratch;
+  auto* largest = scratch.Take<double>(3 * problem.groups);
+  ParallelFor(3 * problem.groups, elements / 2, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      largest[i] = kernels.largest_magnitude(problem.RowsOf(*arrays[i % 3], i / 3), rows[i % 3],
+                                             sizes[i % 3]);
     }
   });
+  for (int64_t group = 0; group < problem.groups; ++group, largest += 3) {
+    const double score =
+        std::abs(problem.scale) * static_cast<double>(problem.key_size) * largest[0] * largest[1];
+    is_ordinary[group] = score <= kLargestOrdinaryScore && largest[2] <= FLT_MAX;
+  }
 }
 
 Operand TakeLogSums(const Problem& problem, Scratch& scratch) {

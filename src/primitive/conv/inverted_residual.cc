@@ -4,6 +4,7 @@
 #include "kernels/matmul/gemm.h"
 #include "primitive/cache.h"
 #include "primitive/elements.h"
+#include "runtime/partition.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops {
@@ -15,12 +16,48 @@ class Block : public Primitive {
   virtual void Run(const InvertedResidualArgs& args) const = 0;
 };
 
+class LayerByLayer final : public Block {
+ public:
+  static Attempt<Block> TryCreate(const Desc& desc, Target /*target*/) {
+    return std::make_unique<LayerByLayer>(desc);
+  }
+
+  explicit LayerByLayer(const Desc& desc) : desc_(desc) {}
+
+  void Run(const InvertedResidualArgs& args) const override {
+    const ConvShape& shape = desc_.depthwise;
+    const auto dtype = static_cast<int32_t>(desc_.dtype);
+    const auto run = [&](int layer, const ConvShape& of, const void* from, void* to,
+                         const Epilogue& epilogue) {
+      const Weights& weights = args.weights[layer];
+      RunConvolutionForward({of, dtype, MathMode::kStrict, 0, weights.packs != nullptr ? 1 : 0},
+                            from, weights, args.biases[layer], to, epilogue);
+    };
+    const auto pointwise = [&](int64_t pixels, int64_t ins, int64_t outs) {
+      return ConvShape{shape.batch, 1, ins, outs, {{}, {}, {pixels, pixels}}};
+    };
+    const int64_t bytes = shape.batch * shape.groups * ElementBytes(dtype);
+    Scratch scratch;
+    void* expanded = scratch.TakeBytes(bytes * shape.SrcPixels());
+    void* filtered = scratch.TakeBytes(bytes * shape.DstPixels());
+    run(kExpandLayer, pointwise(shape.SrcPixels(), desc_.src_channels, shape.groups), args.src,
+        expanded, {nullptr, args.activation});
+    run(kDepthwiseLayer, shape, expanded, filtered, {nullptr, args.activation});
+    run(kProjectLayer, pointwise(shape.DstPixels(), shape.groups, desc_.dst_channels), filtered,
+        args.dst, {args.sum});
+  }
+
+ private:
+  Desc desc_;
+};
+
 // A thread goes down the rows of the output. It keeps the expanded rows under the window in a ring,
 // and projects each depthwise row at once.
 class RowByRow final : public Block {
  public:
   static Attempt<Block> TryCreate(const Desc& desc, Target target) {
     constexpr int64_t kLeastRowPixels = 20;
+    constexpr int64_t kLeastColumns = 7;
     const ConvShape& shape = desc.depthwise;
     const auto& [depth, height, width] = shape.axes;
     const int64_t l2_floats = target.tuning->L2Share(100);
@@ -28,6 +65,8 @@ class RowByRow final : public Block {
     if (const char* reason = conv::Depthwise::Declines(shape)) return reason;
     if (depth.src * depth.dst * depth.taps > 1 || depth.pad > 0) return "three dimensions";
     if (width.src < kLeastRowPixels) return "the rows are too short for a product each";
+    if (Min(shape.groups, desc.dst_channels) < kLeastColumns)
+      return "too few channels to fill a tile";
     if (height.dst < 2 * WindowRows(height)) return "too few rows";
     if ((desc.src_channels + desc.dst_channels) * shape.groups > l2_floats / 2) {
       return "the weights would not stay in the cache";
@@ -49,6 +88,19 @@ class RowByRow final : public Block {
             Format(kProjectLayer, target, project_.PackedFloats(), project_.chunk_depth())} {}
 
   void Run(const InvertedResidualArgs& args) const override {
+    const ConvShape& shape = desc_.depthwise;
+    const int64_t products = shape.SrcPixels() * desc_.src_channels +
+                             shape.DstPixels() * (2 * shape.Taps() + desc_.dst_channels);
+    // Both sides of a cut expand the rows that reach across it.
+    Work work{shape.batch, height_.dst, 1, shape.batch * products * channels_ / 16};
+    work.column_cost = 0.4 * static_cast<double>(Max(0, WindowRows(height_) - height_.stride));
+    // With under two rows each, workers do better to share whole layers. Kept packs give the same
+    // sums.
+    if (shape.batch * height_.dst < 2 * int64_t{WorkersFor(work.cycles)} &&
+        args.weights[kExpandLayer].packs != nullptr &&
+        args.weights[kProjectLayer].packs != nullptr) {
+      return LayerByLayer(desc_).Run(args);
+    }
     Scratch scratch;
     const float* packs[kBlockLayers];
     for (int layer = 0; layer < kBlockLayers; ++layer) {
@@ -64,16 +116,9 @@ class RowByRow final : public Block {
       pack(own);
       packs[layer] = own;
     }
-    const ConvShape& shape = desc_.depthwise;
-    const int64_t products = shape.SrcPixels() * desc_.src_channels +
-                             shape.DstPixels() * (2 * shape.Taps() + desc_.dst_channels);
-    // Both sides of a cut expand the rows that reach across it.
-    BalancedFor(shape.batch * height_.dst, shape.batch * products * channels_ / 16,
-                8 * WindowRows(height_), [&](int64_t begin, int64_t end) {
-                  ForEachOuter(begin, end, height_.dst, [&](int64_t image, Range rows) {
-                    RunRows(args, packs, image, rows);
-                  });
-                });
+    ParallelGrid(work, [&](int64_t image, Range rows, Range /*columns*/) {
+      RunRows(args, packs, image, rows);
+    });
   }
 
   size_t bytes() const override { return sizeof(*this) + depthwise_.bytes(); }
@@ -84,7 +129,8 @@ class RowByRow final : public Block {
   }
 
   static brgemm::GemmShape RowProduct(int64_t pixels, int64_t outs, int64_t ins) {
-    return {1, pixels, outs, ins, {0, ins, 1}, {0, 1, ins}, {0, outs, 1}};
+    return {1,        pixels,   outs,     ins, {0, ins, 1}, {0, 1, ins}, {0, outs, 1},
+            kFloat32, kFloat32, kFloat32, true};
   }
 
   static ConvShape OneRow(ConvShape shape) {
@@ -144,41 +190,6 @@ class RowByRow final : public Block {
   conv::Depthwise depthwise_;
   brgemm::Gemm project_;
   PackFormat formats_[kBlockLayers];
-};
-
-class LayerByLayer final : public Block {
- public:
-  static Attempt<Block> TryCreate(const Desc& desc, Target /*target*/) {
-    return std::make_unique<LayerByLayer>(desc);
-  }
-
-  explicit LayerByLayer(const Desc& desc) : desc_(desc) {}
-
-  void Run(const InvertedResidualArgs& args) const override {
-    const ConvShape& shape = desc_.depthwise;
-    const auto dtype = static_cast<int32_t>(desc_.dtype);
-    const auto run = [&](int layer, const ConvShape& of, const void* from, void* to,
-                         const Epilogue& epilogue) {
-      const Weights& weights = args.weights[layer];
-      RunConvolutionForward({of, dtype, MathMode::kStrict, 0, weights.packs != nullptr ? 1 : 0},
-                            from, weights, args.biases[layer], to, epilogue);
-    };
-    const auto pointwise = [&](int64_t pixels, int64_t ins, int64_t outs) {
-      return ConvShape{shape.batch, 1, ins, outs, {{}, {}, {pixels, pixels}}};
-    };
-    const int64_t bytes = shape.batch * shape.groups * ElementBytes(dtype);
-    Scratch scratch;
-    void* expanded = scratch.TakeBytes(bytes * shape.SrcPixels());
-    void* filtered = scratch.TakeBytes(bytes * shape.DstPixels());
-    run(kExpandLayer, pointwise(shape.SrcPixels(), desc_.src_channels, shape.groups), args.src,
-        expanded, {nullptr, args.activation});
-    run(kDepthwiseLayer, shape, expanded, filtered, {nullptr, args.activation});
-    run(kProjectLayer, pointwise(shape.DstPixels(), shape.groups, desc_.dst_channels), filtered,
-        args.dst, {args.sum});
-  }
-
- private:
-  Desc desc_;
 };
 
 constexpr Implementation<Block> kImplementations[] = {

@@ -14,8 +14,6 @@
 namespace dnnl_ops {
 namespace {
 
-using brgemm::Products;
-
 class Matmul : public Primitive {
  public:
   using Desc = MatmulDesc;
@@ -25,11 +23,17 @@ class Matmul : public Primitive {
 
 // The stride of an axis of size 1 means nothing, so it becomes whatever suits the kernels best.
 brgemm::GemmShape ShapeOf(const MatmulDesc& desc) {
-  brgemm::GemmShape shape{desc.batch, desc.m,
-                          desc.n,     desc.k,
-                          desc.a,     desc.b,
-                          desc.c,     desc.float32_a != 0 ? kFloat32 : desc.dtype,
-                          desc.dtype, desc.dtype == kFloat32 ? kFloat32 : desc.c_dtype};
+  brgemm::GemmShape shape{desc.batch,
+                          desc.m,
+                          desc.n,
+                          desc.k,
+                          desc.a,
+                          desc.b,
+                          desc.c,
+                          desc.float32_a != 0 ? kFloat32 : desc.dtype,
+                          desc.dtype,
+                          desc.dtype == kFloat32 ? kFloat32 : desc.c_dtype,
+                          desc.keeps_packs != 0};
   if (desc.k == 1) shape.a.column = 1;
   if (desc.m == 1) shape.a.row = 1;
   return shape;
@@ -55,12 +59,10 @@ class DotsMatmul final : public UnpackedMatmul {
  public:
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
     if (desc.dtype == kFloat64) return "float64";
-    if ((desc.m <= desc.n ? desc.b.row : desc.a.column) != 1)
+    if ((HasFewRows(ShapeOf(desc)) ? desc.b.row : desc.a.column) != 1)
       return "the depth is not contiguous in the larger operand";
     if (desc.k < 4 * VectorLanes(target.isa)) return "the depth is too short";
-    if (Min(desc.m, desc.n) > kMostRows) return "too many rows and columns";
-    // One row is bound by memory either way, and so need not pay for a second copy of the weights.
-    if (desc.keeps_packs != 0 && desc.m > 1 && desc.n > kMostRows) return "a kept pack is faster";
+    if (Few(ShapeOf(desc)) > kMostRows) return "too many rows and columns";
     return std::make_unique<DotsMatmul>(desc, target);
   }
 
@@ -73,14 +75,13 @@ class DotsMatmul final : public UnpackedMatmul {
     const brgemm::TypedMatrix columns{b.data, s.b.column, s.b.row, s.b_dtype};
     const brgemm::Destination first{c, s.c.row, s.c_dtype, static_cast<float>(scales.alpha),
                                     accumulate_ ? static_cast<float>(scales.beta) : 0};
-    const int64_t many = Max(s.m, s.n);
-    const int64_t cycles = brgemm::CyclesToShare(s.batch * many * (Min(s.m, s.n) + 1) * s.k / 16);
+    const int64_t many = HasFewRows(s) ? s.n : s.m;
+    const int64_t cycles = brgemm::CyclesToShare(s.batch * many * (Few(s) + 1) * s.k / 16);
     BalancedFor(s.batch * many, cycles, 8, [&](int64_t begin, int64_t end) {
       ForEachOuter(begin, end, many, [&](int64_t batch, Range own) {
-        brgemm::TypedMatrix operands[] = {rows, columns};
-        operands[0].data = rows.Advance(batch * s.a.batch);
-        operands[1].data = columns.Advance(batch * s.b.batch);
-        const int few = s.m <= s.n ? 0 : 1;
+        const brgemm::TypedMatrix operands[] = {rows.Shifted(batch * s.a.batch),
+                                                columns.Shifted(batch * s.b.batch)};
+        const int few = HasFewRows(s) ? 0 : 1;
         RunPart(operands[few], operands[1 - few], own, static_cast<const float*>(bias),
                 first.With(epilogue).From(0, batch * s.c.batch));
       });
@@ -90,11 +91,19 @@ class DotsMatmul final : public UnpackedMatmul {
  private:
   static constexpr int64_t kMostRows = 6;
 
+  // With constant weights the number of rows must not choose the order of a sum.
+  static bool HasFewRows(const brgemm::GemmShape& shape) {
+    return !shape.constant_b && shape.m <= shape.n;
+  }
+  static int64_t Few(const brgemm::GemmShape& shape) {
+    return HasFewRows(shape) ? shape.m : shape.n;
+  }
+
   // Both operands have the depth along their rows.
   void RunPart(brgemm::TypedMatrix few, const brgemm::TypedMatrix& many, Range own,
                const float* bias, brgemm::Destination c) const {
-    const bool few_rows = shape_.m <= shape_.n;
-    const int64_t count = Min(shape_.m, shape_.n);
+    const bool few_rows = HasFewRows(shape_);
+    const int64_t count = Few(shape_);
     Scratch scratch;
     if (few.dtype != kFloat32 || few.column_stride != 1) {
       const int64_t stride = brgemm::SpreadStride(shape_.k);
@@ -122,6 +131,7 @@ class RowSumMatmul final : public UnpackedMatmul {
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
     if (desc.dtype == kFloat64) return "float64";
     if (desc.m != 1 || desc.b.column != 1) return "not one row times a row-major matrix";
+    if (desc.keeps_packs != 0) return "one row reads the same pack as many";
     if (desc.n < kLeastColumns) return "the rows are too short";
     return std::make_unique<RowSumMatmul>(desc, target);
   }
@@ -165,22 +175,20 @@ class GemmMatmul final : public Matmul {
  public:
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
     if (desc.dtype == kFloat64) return "float64";
-    return std::make_unique<GemmMatmul>(desc, target, Products::kFloats);
+    return std::make_unique<GemmMatmul>(desc, target, brgemm::kFloats);
   }
-  template <Products kPairs>
+  template <const brgemm::Multiplier& kPairs>
   static Attempt<Matmul> TryPaired(const Desc& desc, Target target) {
     if (desc.math == MathMode::kStrict) return "strict math";
     if (!brgemm::Gemm::GainsFrom(kPairs, ShapeOf(desc), target)) return "no gain from pairs";
     return std::make_unique<GemmMatmul>(desc, target, kPairs);
   }
 
-  GemmMatmul(const Desc& desc, Target target, Products products)
-      : gemm_(ShapeOf(desc), target, products),
-        format_(MakePackFormat(
-            PackKind::kMatmul, target.isa, gemm_.PackedFloats(),
-            {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column,
-             gemm_.chunk_depth(),
-             products == Products::kFloats ? desc.dtype : -static_cast<int>(products)})),
+  GemmMatmul(const Desc& desc, Target target, const brgemm::Multiplier& multiplier)
+      : gemm_(ShapeOf(desc), target, multiplier),
+        format_(MakePackFormat(PackKind::kMatmul, target.isa, gemm_.PackedFloats(),
+                               {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column,
+                                gemm_.chunk_depth(), desc.dtype, multiplier.key})),
         accumulate_(desc.accumulate != 0) {}
 
   void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
@@ -241,8 +249,8 @@ class EigenMatmul final : public Matmul {
 constexpr Implementation<Matmul> kImplementations[] = {
     {"dots", Engine::kVector, &DotsMatmul::TryCreate},
     {"row-sum", Engine::kVector, &RowSumMatmul::TryCreate},
-    {"gemm-amx", Engine::kVector, &GemmMatmul::TryPaired<Products::kAmxPairs>},
-    {"gemm-pairs", Engine::kGenerated, &GemmMatmul::TryPaired<Products::kPairs>},
+    {"gemm-amx", Engine::kVector, &GemmMatmul::TryPaired<brgemm::kAmxPairs>},
+    {"gemm-pairs", Engine::kGenerated, &GemmMatmul::TryPaired<brgemm::kPairs>},
     {"gemm", Engine::kGenerated, &GemmMatmul::TryCreate},
     {"matmul:float64", Engine::kScalar, &EigenMatmul::TryCreate},
 };
@@ -253,7 +261,7 @@ void RunMatmul(const MatmulDesc& desc, const void* a, const Weights& b, const vo
                const MatmulScales& scales, const Epilogue& epilogue) {
   // A column-major matrix times a column is a row times a row-major matrix, which fills the lanes.
   if (desc.n == 1 && desc.m > 1 && desc.a.column != 1 && desc.c.row == 1 && bias == nullptr &&
-      desc.float32_a == 0) {
+      desc.float32_a == 0 && b.packs == nullptr) {
     MatmulDesc swapped = desc;
     std::swap(swapped.m, swapped.n);
     swapped.a = {desc.b.batch, 1, desc.b.row};

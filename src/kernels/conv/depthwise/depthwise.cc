@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "runtime/parallel.h"
+#include "runtime/partition.h"
 #include "runtime/scratch.h"
 #include "runtime/target.h"
 
@@ -98,7 +98,7 @@ Range Depthwise::SlotChannels(int64_t slot) const {
   return {Max(0, end - slot_channels_), end};
 }
 
-// `args` has the whole arrays.
+// `args` has the whole arrays, from the first of its channels on.
 void Depthwise::RunPieces(depthwise::StripArgs args, Range pieces) const {
   const Correlation& c = correlation_;
   Scratch scratch;
@@ -116,7 +116,7 @@ void Depthwise::RunPieces(depthwise::StripArgs args, Range pieces) const {
           const int64_t z = depth.Input(piece.at[0], d);
           const int64_t y = height.Input(piece.at[1], h);
           if (!Inside(z, c.in_size[0]) || !Inside(y, c.in_size[1])) continue;
-          *next++ = {FlatIndex(c.in_size, piece.image, z, y, 0) * args.channels,
+          *next++ = {FlatIndex(c.in_size, piece.image, z, y, 0) * c.InChannels(),
                      c.FilterTap(phase, d, h, 0) * c.in_per_group * slot_channels_};
         }
       }
@@ -127,7 +127,7 @@ void Depthwise::RunPieces(depthwise::StripArgs args, Range pieces) const {
       }
       args.out = out + FlatIndex(c.out_size, piece.image, depth.Output(piece.at[0]),
                                  height.Output(piece.at[1]), 0) *
-                           args.channels;
+                           c.InChannels();
       lines_[width.out_first].Run(args, piece.at[2], piece_grid_[2]);
     }
   }
@@ -171,9 +171,22 @@ void Depthwise::Run(const CorrelationArgs& args) const {
     const size_t bytes = correlation_.OutputFloats() * sizeof(float);
     safe.epilogue.sum = std::memcpy(scratch.TakeBytes(bytes), args.out, bytes);
   }
-  const depthwise::StripArgs whole = ArgsOf(safe);
-  BalancedFor(pieces_, Cycles(), 1, [&](int64_t begin, int64_t end) {
-    RunPieces(whole, {begin, end});
+  // Threads share whole cache lines of channels. The last share takes a slot that overlaps.
+  const int64_t channels = correlation_.InChannels();
+  const int64_t step = Max(16, slot_channels_);
+  Work work{1, pieces_, Max(1, channels / step), Cycles()};
+  work.row_cost = 0.5;
+  work.column_cost = 0.1;
+  work.shared_row_cost = 0.15;
+  ParallelGrid(work, [&](int64_t /*batch*/, Range pieces, Range columns) {
+    const int64_t first = columns.begin * step;
+    depthwise::StripArgs own = ArgsOf(safe);
+    own.in += first;
+    own.out += first;
+    own.slots += first / slot_channels_ * slot_floats_;
+    if (own.bias != nullptr) own.bias += first;
+    own.channels = (columns.end == work.columns ? channels : columns.end * step) - first;
+    RunPieces(own, pieces);
   });
 }
 

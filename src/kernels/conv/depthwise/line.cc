@@ -6,7 +6,9 @@
 namespace dnnl_ops::conv::depthwise {
 
 Line::Line(const Correlation& correlation, const Sweep& sweep, StripShape shape, Target target)
-    : sweep_(sweep), spacing_(sweep.in_stride == 1 ? sweep.dilation : 1) {
+    : sweep_(sweep),
+      pixel_floats_(correlation.InChannels()),
+      spacing_(sweep.in_stride == 1 ? sweep.dilation : 1) {
   shape.taps = sweep.taps;
   shape.stride = sweep.in_stride;
   shape.dilation = sweep.dilation / spacing_;
@@ -61,8 +63,8 @@ void Line::Run(StripArgs args, int64_t part, int64_t parts) const {
   const float* in = args.in;
   float* out = args.out;
   const int64_t rows[2] = {args.prefetch[0], args.prefetch[1]};
-  args.column_step = spacing_ * args.channels;
-  args.out_step = spacing_ * sweep_.out_step * args.channels;
+  args.column_step = spacing_ * pixel_floats_;
+  args.out_step = spacing_ * sweep_.out_step * pixel_floats_;
   Range strips = parts == 1 ? Range{0, strips_} : EvenPart(strips_, parts, part);
   for (const Stretch& stretch : stretches_) {
     const StripShape& shape = stretch.shape;
@@ -72,8 +74,8 @@ void Line::Run(StripArgs args, int64_t part, int64_t parts) const {
     args.prefetch[1] = rows[1] + ahead;
     for (int64_t i = Max(0, strips.begin); i < Min(stretch.count, strips.end); ++i) {
       const int64_t output = stretch.first_output + i * shape.width * spacing_;
-      args.in = in + sweep_.Input(output) * args.channels;
-      args.out = out + sweep_.Output(output) * args.channels;
+      args.in = in + sweep_.Input(output) * pixel_floats_;
+      args.out = out + sweep_.Output(output) * pixel_floats_;
       stretch.kernel(&args);
       if (args.function != nullptr)
         args.function->Apply(args.out, shape.width, args.channels, args.out_step);

@@ -16,7 +16,7 @@ class Line {
   bool generated() const { return generated_; }
 
   // Runs part `part` of `parts` of the strips. `args.in` and `args.out` are the starts of rows, and
-  // `args.prefetch` the offsets of rows.
+  // `args.prefetch` the offsets of rows. `args.channels` may be only some of a pixel's.
   void Run(StripArgs args, int64_t part, int64_t parts) const;
   size_t bytes() const { return sizeof(*this) + stretches_.capacity() * sizeof(Stretch); }
 
@@ -33,6 +33,7 @@ class Line {
   bool Plan(StripShape shape, int64_t most_width, int64_t in_size, const Find& find);
 
   Sweep sweep_;
+  int64_t pixel_floats_;
   bool generated_ = false;
   // Between the outputs of a strip. Those a dilation apart share inputs, as neighbours do without.
   int64_t spacing_;

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "kernels/dispatch.h"
-#include "runtime/parallel.h"
+#include "kernels/matmul/driver.h"
+#include "runtime/partition.h"
 
 namespace dnnl_ops::int8 {
 namespace {
@@ -28,13 +29,6 @@ Problem Flattened(Problem problem) {
 
 // Room for a vector past the row's end, in an odd number of lines so that rows share no cache set.
 int64_t RowStride(int64_t units) { return ((CeilDiv(units, kLineUnits) + 1) | 1) * kLineUnits; }
-
-// The indices i below `count` for which first + i * step is in [0, size).
-Range Inside(int64_t first, int64_t step, int64_t count, int64_t size) {
-  const int64_t begin = first >= 0 ? 0 : Min(count, CeilDiv(-first, step));
-  if (first + (count - 1) * step < size) return {begin, count};
-  return {begin, Max(begin, CeilDiv(Max(0, size - first), step))};
-}
 
 }  // namespace
 
@@ -147,100 +141,129 @@ void Direct::Pack(const Operands& operands, void* packed) const {
   });
 }
 
-class Direct::Worker {
+struct Direct::Block {
+  amx::Rows a;
+  Range rows;
+  // Of each row of A. Only for weights with zero points.
+  const Sum* row_sums;
+  SumBlock sums{};
+  // Unless null, the product requantises each tile and stores it there, and fills no sums.
+  uint8_t* bytes = nullptr;
+};
+
+struct Direct::Sink {
+  void Aim(const brgemm::Step& step, Block* block) const {
+    const Problem& problem = plan.problem_;
+    const int64_t columns = problem.shape.DstPerGroup();
+    const int64_t column = step.panels.begin * plan.block_columns_;
+    block->sums = {sums, plan.block_columns_, block->rows.size(), step.batch * columns + column,
+                   Min(plan.block_columns_, columns - column)};
+    if (plan.KeepsZero() && (problem.dst_dtype == kInt8 || problem.dst_dtype == kUint8)) {
+      block->bytes = static_cast<uint8_t*>(operands.dst) + block->rows.begin * problem.dst_stride +
+                     block->sums.first_column;
+    }
+  }
+  void Finish(const brgemm::Step& /*step*/, const Block& block) const {
+    if (block.bytes != nullptr) return;
+    plan.epilogue_.finish(operands.epilogue, block.sums, operands.dst, block.rows.begin,
+                          plan.problem_.dst_stride);
+  }
+
+  const Direct& plan;
+  const Operands& operands;
+  Sum* sums;
+};
+
+struct Direct::Format {
+  void Multiply(const brgemm::Step& step, const Block& block) const {
+    const Problem& problem = plan.problem_;
+    const auto* a = static_cast<const Unit*>(block.a.first);
+    const int64_t first = block.sums.first_column;
+    const int64_t rows = block.rows.size();
+    const int32_t* zeros =
+        operands.weight_zeros != nullptr ? operands.weight_zeros + first : nullptr;
+    if (plan.dots_) {
+      return plan.kernels_.dots(
+          {a, block.a.stride, rows, operands.weights + first * problem.weight_stride,
+           problem.weight_stride, FlipOf(problem.weight_dtype), zeros, block.sums.columns,
+           plan.depth_, bias + first, sums, plan.block_columns_});
+    }
+    const Unit* b = panels + step.batch * plan.GroupUnits() +
+                    step.panels.begin * plan.block_columns_ * plan.packed_units_;
+    ProductArgs args{a,
+                     block.a.stride,
+                     b,
+                     rows,
+                     block.sums.columns,
+                     plan.units_,
+                     bias + first,
+                     0,
+                     sums,
+                     plan.block_columns_,
+                     block.bytes != nullptr ? &operands.epilogue : nullptr,
+                     first,
+                     block.bytes,
+                     problem.dst_stride};
+    if (zeros != nullptr) {
+      plan.kernels_.subtract_zeros(args, block.row_sums, zeros);
+      args.start = sums;
+      args.start_stride = plan.block_columns_;
+    }
+    plan.amx_ != nullptr ? plan.amx_->multiply(args, block.a, plan.FetchesWeights())
+                         : plan.format_.multiply(args);
+  }
+
+  const Direct& plan;
+  const Operands& operands;
+  const Unit* panels;
+  const Sum* bias;
+  Sum* sums;
+};
+
+class Direct::Source {
  public:
-  Worker(const Direct& plan, const Operands& operands, const Unit* panels, const Sum* bias,
-         int32_t shift)
+  Source(const Direct& plan, const Operands& operands, Scratch& scratch)
       : plan_(plan),
         problem_(plan.problem_),
         operands_(operands),
-        panels_(panels),
-        bias_(bias),
         channels_(problem_.shape.SrcPerGroup()),
-        padding_(operands.src_zero - shift),
-        in_place_(plan.ReadsInPlace(operands.src)),
-        finishes_tiles_(plan.KeepsZero() &&
-                        (problem_.dst_dtype == kInt8 || problem_.dst_dtype == kUint8)),
-        a_stride_(in_place_ ? problem_.src_stride / int64_t{sizeof(Unit)} : plan.row_stride_),
+        padding_(plan.KeepsZero() ? operands.src_zero : 0),
         stage_{nullptr,
                problem_.shape.axes[2].stride * problem_.src_stride,
                operands.src + problem_.SrcBytes(),
                FlipOf(problem_.src_dtype),
-               shift,
+               operands.src_zero - padding_,
                plan.row_stride_},
-        windows_(scratch_.Take<Unit>(plan.band_ ? plan.band_->Units()
-                                                : plan.block_rows_ * plan.row_stride_)),
-        sums_(scratch_.Take<Sum>(plan.block_rows_ * plan.block_columns_)),
-        window_sums_(scratch_.Take<Sum>(plan.block_rows_)) {}
+        windows_(scratch.Take<Unit>(plan.band_ ? plan.band_->Units()
+                                               : plan.block_rows_ * plan.row_stride_)),
+        window_sums_(scratch.Take<Sum>(plan.block_rows_)) {}
 
-  void Run(int64_t group, Range rows, Range column_blocks) {
+  Block Load(const brgemm::Step& step) {
+    if (plan_.band_) {
+      const Range rows = plan_.band_->Pixels(step.rows.begin);
+      return {CopyBand(step.batch, rows), rows, nullptr};
+    }
+    const Range rows{step.rows.begin * plan_.TileRows(),
+                     Min(plan_.rows_, step.rows.end * plan_.TileRows())};
     const Unit* a = windows_;
-    if (in_place_) {
-      a = reinterpret_cast<const Unit*>(operands_.src) + rows.begin * a_stride_ +
-          group * plan_.units_;
-    } else if (channels_ > 0 && !plan_.band_) {
-      CopyWindows(group, rows);
+    int64_t stride = plan_.row_stride_;
+    if (plan_.ReadsInPlace(operands_.src)) {
+      stride = problem_.src_stride / int64_t{sizeof(Unit)};
+      a = reinterpret_cast<const Unit*>(operands_.src) + rows.begin * stride +
+          step.batch * plan_.units_;
+    } else if (channels_ > 0) {
+      CopyWindows(step.batch, rows);
     }
-    const amx::Rows windows =
-        plan_.band_ ? CopyBand(group, rows) : amx::Rows{a, a_stride_, rows.size()};
     if (plan_.dots_) {
-      plan_.format_.fill(0, plan_.row_stride_, windows_, plan_.depth_, rows.size(), 1);
+      plan_.format_.fill(0, stride, windows_, plan_.depth_, rows.size(), 1);
     } else if (operands_.weight_zeros != nullptr) {
-      for (int64_t i = 0; i < rows.size(); ++i) {
-        window_sums_[i] = plan_.format_.sum(a + i * a_stride_, plan_.depth_);
-      }
+      for (int64_t i = 0; i < rows.size(); ++i)
+        window_sums_[i] = plan_.format_.sum(a + i * stride, plan_.depth_);
     }
-    const int64_t group_columns = problem_.shape.DstPerGroup();
-    for (int64_t block = column_blocks.begin; block < column_blocks.end; ++block) {
-      const int64_t column = block * plan_.block_columns_;
-      const SumBlock sums{sums_, plan_.block_columns_, rows.size(), group * group_columns + column,
-                          Min(plan_.block_columns_, group_columns - column)};
-      const int64_t panel = group * plan_.GroupUnits() + column * plan_.packed_units_;
-      plan_.dots_ ? Dots(sums) : Multiply(windows, panel, sums, rows.begin);
-      if (finishes_tiles_) continue;
-      plan_.epilogue_.finish(operands_.epilogue, sums, operands_.dst, rows.begin,
-                             problem_.dst_stride);
-    }
+    return {{a, stride, rows.size()}, rows, window_sums_};
   }
 
  private:
-  void Multiply(const amx::Rows& a, int64_t panel, const SumBlock& block, int64_t first_row) const {
-    ProductArgs args{static_cast<const Unit*>(a.first),
-                     a_stride_,
-                     panels_ + panel,
-                     block.rows,
-                     block.columns,
-                     plan_.units_,
-                     bias_ + block.first_column,
-                     0,
-                     sums_,
-                     block.stride};
-    if (operands_.weight_zeros != nullptr) {
-      plan_.kernels_.subtract_zeros(args, window_sums_,
-                                    operands_.weight_zeros + block.first_column);
-      args.start = sums_;
-      args.start_stride = block.stride;
-    }
-    if (finishes_tiles_) {
-      args.epilogue = &operands_.epilogue;
-      args.first_column = block.first_column;
-      args.dst = static_cast<uint8_t*>(operands_.dst) + first_row * problem_.dst_stride +
-                 block.first_column;
-      args.dst_stride = problem_.dst_stride;
-    }
-    if (plan_.amx_ == nullptr) return plan_.format_.multiply(args);
-    plan_.amx_->multiply(args, a, plan_.FetchesWeights());
-  }
-
-  void Dots(const SumBlock& block) const {
-    const int64_t first = block.first_column;
-    plan_.kernels_.dots({windows_, plan_.row_stride_, block.rows,
-                         operands_.weights + first * problem_.weight_stride, problem_.weight_stride,
-                         FlipOf(problem_.weight_dtype),
-                         operands_.weight_zeros ? operands_.weight_zeros + first : nullptr,
-                         block.columns, plan_.depth_, bias_ + first, sums_, block.stride});
-  }
-
   amx::Rows CopyBand(int64_t group, Range rows) {
     stage_.from_stride = problem_.src_stride;
     stage_.to_stride = plan_.band_->pixel_stride();
@@ -291,11 +314,11 @@ class Direct::Worker {
         plan_.format_.stage(stage_, to + pixel * plan_.row_stride_, at + taps.begin * channels_,
                             count, taps.size() * channels_);
       };
-      const Range whole = Inside(first, x.stride, pixels.size(), x.src - run + 1);
+      const Range whole = conv::StepsInside(first, x.stride, pixels.size(), x.src - run + 1);
       if (whole.size() > 0) copy(whole.begin, whole.size(), {0, run});
       for (const Range border : {Range{0, whole.begin}, Range{whole.end, pixels.size()}}) {
         for (int64_t pixel = border.begin; pixel < border.end; ++pixel) {
-          const Range taps = Inside(first + pixel * x.stride, 1, run, x.src);
+          const Range taps = conv::StepsInside(first + pixel * x.stride, 1, run, x.src);
           Unit* row = to + pixel * plan_.row_stride_;
           Pad(row, at, 1, taps.begin);
           if (taps.size() > 0) copy(pixel, 1, taps);
@@ -312,42 +335,33 @@ class Direct::Worker {
   const Direct& plan_;
   const Problem& problem_;
   const Operands& operands_;
-  const Unit* panels_;
-  const Sum* bias_;
   int64_t channels_;
   int32_t padding_;
-  bool in_place_;
-  bool finishes_tiles_;
-  int64_t a_stride_;
   StageArgs stage_;
-  Scratch scratch_;
   Unit* windows_;
-  Sum* sums_;
   Sum* window_sums_;
 };
 
 void Direct::Run(const Operands& operands, const void* packed) const {
   const ConvShape& shape = problem_.shape;
   const auto* panels = static_cast<const Unit*>(packed);
-  const int32_t shift = KeepsZero() ? 0 : operands.src_zero;
   Scratch scratch;
   const Sum* bias = KeepsZero() ? BiasWithoutZero(scratch, problem_, operands, operands.src_zero,
                                                   panels + shape.groups * GroupUnits())
                                 : operands.bias;
 
   const int64_t column_blocks = CeilDiv(shape.DstPerGroup(), block_columns_);
-  const int64_t grain = Min(column_blocks, 4);
-  BalancedFor(RowBlocks() * shape.groups * column_blocks, Cycles(), grain,
-              [&](int64_t begin, int64_t end) {
-                Worker worker(*this, operands, panels, bias, shift);
-                ForEachOuter(begin, end, column_blocks, [&](int64_t copy, Range blocks) {
-                  const int64_t block = copy / shape.groups;
-                  const Range rows =
-                      band_ ? band_->Pixels(block)
-                            : Range{block * block_rows_, Min(rows_, (block + 1) * block_rows_)};
-                  worker.Run(copy % shape.groups, rows, blocks);
-                });
-              });
+  Work work{1, band_ ? band_->blocks() : CeilDiv(rows_, TileRows()), shape.groups * column_blocks,
+            Cycles()};
+  work.row_cost = shape.groups == 1 ? 0.3 : 0;
+  work.column_cost = 0.5;
+  ParallelGrid(work, [&](int64_t /*batch*/, Range rows, Range columns) {
+    Scratch own;
+    Sum* sums = own.Take<Sum>(block_rows_ * block_columns_);
+    const int64_t strip = band_ ? 1 : EvenChunk(rows.size(), CeilDiv(block_rows_, TileRows()));
+    brgemm::Drive({rows, columns}, {column_blocks, 1, strip}, Source(*this, operands, own),
+                  Format{*this, operands, panels, bias, sums}, Sink{*this, operands, sums});
+  });
 }
 
 }  // namespace dnnl_ops::int8

@@ -1,6 +1,7 @@
 // Any 8-bit convolution as a matrix product. The windows of a block of outputs are copied into
 // rows, which is also when they are widened, and every filter is a column. With VNNI, a uint8
-// source without windows is not copied. With AMX, a Band may stand in for the rows.
+// source without windows is not copied. With AMX, a Band may stand in for the rows. The loops
+// are those of matmul/driver.h, with one chunk, and with blocks of columns as panels.
 #pragma once
 
 #include <optional>
@@ -28,7 +29,10 @@ class Direct {
   void Run(const Operands& operands, const void* packed) const;
 
  private:
-  class Worker;
+  class Source;
+  struct Block;
+  struct Format;
+  struct Sink;
 
   int64_t GroupUnits() const {
     return RoundUp(problem_.shape.DstPerGroup(), lanes_) * packed_units_;
@@ -37,6 +41,8 @@ class Direct {
   bool KeepsZero() const { return format_.element_bytes == 1; }
   int64_t ChooseBlockRows() const;
   int64_t RowBlocks() const { return band_ ? band_->blocks() : CeilDiv(rows_, block_rows_); }
+  // The driver counts rows in blocks of the band, or else in tiles.
+  int64_t TileRows() const { return amx_ != nullptr ? amx::kPanel : kTileRows; }
   int64_t Cycles() const;
   bool FetchesWeights() const;
   // Whether the source already has the form of the rows.

@@ -1,9 +1,8 @@
 #include "kernels/conv/winograd/correlate.h"
 
 #include <algorithm>
-#include <atomic>
 
-#include "runtime/parallel.h"
+#include "runtime/partition.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::conv::winograd {
@@ -18,6 +17,14 @@ constexpr int64_t kColumnsAtOnce = 128;
 constexpr int64_t kMostTilesInOneBlock = 128;
 
 struct Correlate::Block {
+  Block Part(Range own, int64_t column) const {
+    Block part = *this;
+    part.tiles = own.size();
+    part.inputs += own.begin * input_stride;
+    part.products += own.begin * product_stride + column;
+    return part;
+  }
+
   int64_t tiles;
   float* inputs;
   int64_t input_stride;
@@ -78,7 +85,7 @@ void Correlate::Pack(const float* weights, float* packed) const {
 
 // `filters` is where the first of `panels` starts. Each product fetches the next one's filters, and
 // the last panel's also fetches the next inputs.
-void Correlate::Multiply(const Block& block, Range panels, const float* filters,
+void Correlate::Multiply(const Block& block, Range own_points, Range panels, const float* filters,
                          const float* next_filters) const {
   const int64_t chunk = EvenChunk(depth_, kMostChunkDepth);
   const int64_t points = tiling_.points();
@@ -96,15 +103,18 @@ void Correlate::Multiply(const Block& block, Range panels, const float* filters,
           block.inputs,   block.input_stride,      filters + column * points * rows_per_point,
           kernel.width(), block.products + column, block.product_stride,
           depth_};
-      tile.repeats = points;
+      tile.repeats = own_points.size();
       tile.a_step = block.input_point_stride;
       tile.b_step = rows_per_point * kernel.width();
       tile.c_step = block.product_point_stride;
+      tile.a += own_points.begin * tile.a_step;
+      tile.b += own_points.begin * tile.b_step;
+      tile.c += own_points.begin * tile.c_step;
       kernel.RunEachTile(tile, tiles, tile.a_stride);
     }
     return;
   }
-  for (int64_t point = 0; point < points; ++point) {
+  for (int64_t point = own_points.begin; point < own_points.end; ++point) {
     for (int64_t k = 0; k < depth_; k += chunk) {
       const int64_t depth = Min(chunk, depth_ - k);
       const auto locate = [&](int64_t panel) {
@@ -135,69 +145,135 @@ void Correlate::Multiply(const Block& block, Range panels, const float* filters,
   }
 }
 
+Correlate::Block Correlate::TakeBlock(int64_t tiles, int64_t groups, int64_t columns,
+                                      Scratch& scratch) const {
+  const int64_t stride = depth_ % 256 == 0 ? SpreadStride(depth_) : RoundUp(groups * depth_, 16);
+  Block block{tiles,
+              nullptr,
+              stride,
+              SpreadStride(tiles * stride),
+              nullptr,
+              columns,
+              SpreadStride(tiles * columns)};
+  block.inputs = scratch.Take<float>(tiling_.points() * block.input_point_stride);
+  block.products = scratch.Take<float>(tiling_.points() * block.product_point_stride);
+  return block;
+}
+
+void Correlate::TransformInputs(const float* in, const TilePlaces& tiles, Range channels,
+                                const Block& block) const {
+  for (int64_t piece = 0; piece < tiling_.pieces(); ++piece) {
+    transforms_.run({Transform::kInput, tiling_.row_form(), tiling_.column_form(), tiles.count,
+                     channels.size(), in + channels.begin, tiles.inputs[piece],
+                     block.inputs + piece * correlation_.in_per_group + channels.begin,
+                     tiling_.Points(block.input_point_stride, block.input_stride)});
+  }
+}
+
+// The block's products start with the first of `channels`.
+void Correlate::TransformOutputs(const CorrelationArgs& args, const TilePlaces& tiles,
+                                 Range channels, const Block& block) const {
+  Epilogue epilogue = args.epilogue;
+  if (epilogue.sum != nullptr)
+    epilogue.sum = static_cast<const float*>(epilogue.sum) + channels.begin;
+  transforms_.run({Transform::kOutput, tiling_.row_form(), tiling_.column_form(), tiles.count,
+                   channels.size(), block.products,
+                   tiling_.Points(block.product_point_stride, block.product_stride),
+                   args.out + channels.begin, tiles.outputs,
+                   args.bias == nullptr ? nullptr : args.bias + channels.begin, false, epilogue});
+}
+
 // Several groups have one panel each.
 void Correlate::RunGroups(const CorrelationArgs& args, const TilePlaces& tiles, Range groups,
                           Range all_panels) const {
   const Correlation& c = correlation_;
+  const Range points{0, tiling_.points()};
   const int64_t most_panels = args.packed == nullptr ? 1 : kColumnsAtOnce / panels_.usual_width();
   const int64_t most_columns =
       groups.size() * Min(panels_.padded_columns(), (most_panels + 1) * panels_.usual_width());
   Scratch scratch;
-  Block block{};
-  block.tiles = tiles.count;
-  block.input_stride =
-      depth_ % 256 == 0 ? SpreadStride(depth_) : RoundUp(groups.size() * depth_, 16);
-  block.input_point_stride = SpreadStride(block.tiles * block.input_stride);
-  block.inputs = scratch.Take<float>(tiling_.points() * block.input_point_stride);
-  block.products = scratch.Take<float>(tiling_.points() * SpreadStride(block.tiles * most_columns));
+  Block block = TakeBlock(tiles.count, groups.size(), most_columns, scratch);
   float* own_filters = args.packed == nullptr
-                           ? scratch.Take<float>(tiling_.points() * (depth_ | 1) * most_columns)
+                           ? scratch.Take<float>(points.end * (depth_ | 1) * most_columns)
                            : nullptr;
-  for (int64_t piece = 0; piece < tiling_.pieces(); ++piece) {
-    transforms_.run({Transform::kInput, tiling_.row_form(), tiling_.column_form(), block.tiles,
-                     groups.size() * c.in_per_group, args.in + groups.begin * c.in_per_group,
-                     tiles.inputs[piece], block.inputs + piece * c.in_per_group,
-                     tiling_.Points(block.input_point_stride, block.input_stride)});
-  }
-  for (int64_t first = all_panels.begin; first < all_panels.end; first += most_panels) {
-    const Range panels{first, Min(all_panels.end, first + most_panels)};
+  TransformInputs(args.in + groups.begin * c.in_per_group, tiles,
+                  {0, groups.size() * c.in_per_group}, block);
+  ForEachPiece(all_panels, most_panels, [&](Range panels) {
     block.product_stride = groups.size() * panels_.Width(panels);
     block.product_point_stride = SpreadStride(block.tiles * block.product_stride);
     Block part = block;
     for (int64_t group = groups.begin; group < groups.end; ++group) {
       if (args.packed != nullptr) {
-        Multiply(part, panels, args.packed + PanelOffset(group, first),
+        Multiply(part, points, panels, args.packed + PanelOffset(group, panels.begin),
                  args.packed + PanelOffset(group, panels.end));
       } else {
-        for (int64_t panel = first; panel < panels.end; ++panel) {
-          PackPanel(args.weights, group, panel, own_filters + PanelOffset(0, panel - first));
-        }
-        Multiply(part, panels, own_filters, nullptr);
+        PackPanel(args.weights, group, panels.begin, own_filters);
+        Multiply(part, points, panels, own_filters, nullptr);
       }
       part.inputs += c.in_per_group;
       part.products += c.out_per_group;
     }
-    const int64_t out = groups.begin * c.out_per_group + panels_.Begin(first);
-    Epilogue epilogue = args.epilogue;
-    if (epilogue.sum != nullptr) epilogue.sum = static_cast<const float*>(epilogue.sum) + out;
-    transforms_.run({Transform::kOutput, tiling_.row_form(), tiling_.column_form(), block.tiles,
-                     groups.size() * (panels_.Columns(panels.end - 1).end - panels_.Begin(first)),
-                     block.products,
-                     tiling_.Points(block.product_point_stride, block.product_stride),
-                     args.out + out, tiles.outputs,
-                     args.bias == nullptr ? nullptr : args.bias + out, false, epilogue});
-  }
+    const int64_t out = groups.begin * c.out_per_group + panels_.Begin(panels.begin);
+    TransformOutputs(args, tiles, {out, out + groups.size() * panels_.Columns(panels).size()},
+                     block);
+  });
+}
+
+// For one group and a whole pack. Uneven tiles are multiplied with the rest, and not stored.
+void Correlate::RunStepByStep(const CorrelationArgs& args, const float* channel_weights,
+                              int64_t cycles, bool* uneven) const {
+  constexpr int64_t kChannels = 64;
+  constexpr int64_t kMostTiles = 48;
+  const Correlation& c = correlation_;
+  const int64_t tiles = TileCount();
+  Scratch shared;
+  const Block block = TakeBlock(tiles, 1, SpreadStride(panels_.padded_columns()), shared);
+  // The columns are runs of channels, after `screens` of them whose owner screens the tiles.
+  const auto transform = [&](int64_t channels, int64_t pieces, int64_t screens, const auto& body) {
+    const Work work{1, tiles, screens + CeilDiv(channels, kChannels),
+                    2 * tiles * tiling_.points() * pieces * channels};
+    ParallelGrid(work, [&](int64_t /*batch*/, Range own, Range columns) {
+      Scratch scratch;
+      const TilePlaces places = tiling_.Places(c, own, scratch);
+      if (columns.begin == 0 && screens > 0)
+        screen_.MarkForOutputs(places, args.in, channel_weights, channels, uneven + own.begin);
+      if (columns.end <= screens) return;
+      body(own, places,
+           Range{Max(0, columns.begin - screens) * kChannels,
+                 Min(channels, (columns.end - screens) * kChannels)});
+    });
+  };
+  transform(c.in_per_group, tiling_.pieces(), Max(1, c.in_per_group / (4 * kChannels)),
+            [&](Range own, const TilePlaces& places, Range channels) {
+              TransformInputs(args.in, places, channels, block.Part(own, 0));
+            });
+  if (std::count(uneven, uneven + tiles, false) == 0) return;
+
+  Work products{CeilDiv(tiles, kMostTiles), tiling_.points(), panels_.count(), cycles};
+  products.row_cost = 0.25;
+  ParallelGrid(products, [&](int64_t part, Range points, Range panels) {
+    Multiply(block.Part(EvenPart(tiles, products.batches, part), panels_.Begin(panels.begin)),
+             points, panels, args.packed + PanelOffset(0, panels.begin), nullptr);
+  });
+
+  transform(c.out_per_group, 1, 0, [&](Range own, TilePlaces places, Range channels) {
+    Scratch scratch;
+    Spot* spots = scratch.Take<Spot>(own.size());
+    for (int64_t i = 0; i < own.size(); ++i)
+      spots[i] = uneven[own.begin + i] ? Spot{} : places.outputs.spots[i];
+    places.outputs.spots = spots;
+    TransformOutputs(args, places, channels, block.Part(own, channels.begin));
+  });
 }
 
 // A unit is one panel of one group.
-bool Correlate::RunBlock(const CorrelationArgs& args, const float* channel_weights, Range tiles,
+void Correlate::RunBlock(const CorrelationArgs& args, const float* channel_weights, Range tiles,
                          Range units, bool* uneven) const {
   const Correlation& c = correlation_;
   const int64_t count = panels_.count();
   Scratch scratch;
   const TilePlaces places = tiling_.Places(c, tiles, scratch);
   bool* flags = scratch.Take<bool>(groups_at_once_ * places.count);
-  bool any_uneven = false;
   for (int64_t first = units.begin / count; first * count < units.end; first += groups_at_once_) {
     const Range groups{first, Min(first + groups_at_once_, CeilDiv(units.end, count))};
     const Range panels{Max(0, units.begin - first * count), Min(count, units.end - first * count)};
@@ -216,20 +292,17 @@ bool Correlate::RunBlock(const CorrelationArgs& args, const float* channel_weigh
       RunGroups(args, places, groups, panels);
       continue;
     }
-    any_uneven = true;
     for (int64_t group = first; group < groups.end; ++group) {
       Scratch group_scratch;
       const TilePlaces even = tiling_.Without(places, flags_of(group), group_scratch);
       if (even.count > 0) RunGroups(args, even, {group, group + 1}, panels);
     }
   }
-  return any_uneven;
 }
 
 bool Correlate::Run(CorrelationArgs args, const float* channel_weights, bool* uneven) const {
   const Correlation& c = correlation_;
   const int64_t tiles = TileCount();
-  const int64_t units = c.groups * panels_.count();
   // A block's transformed inputs should stay in L2, but each block reads all the filters.
   const int64_t tile_bytes = tiling_.points() * groups_at_once_ * depth_ * int64_t{sizeof(float)};
   const bool filters_cached = PackedFloats() * int64_t{sizeof(float)} <= tuning_.l3_bytes / 4;
@@ -246,25 +319,37 @@ bool Correlate::Run(CorrelationArgs args, const float* channel_weights, bool* un
       args.packed = packed;
     }
   }
-  const int64_t cycles = (tiles + 4) * PackedFloats() / 12;
-  const int workers = WorkersFor(cycles);
-  int64_t blocks = Max(1, (tiles + most_tiles * 3 / 4) / most_tiles);
-  if (units < 4 && args.packed != nullptr) {
-    blocks = Max(blocks, Min(RoundUp(blocks, workers), tiles / 2));
-  }
-  std::atomic<bool> any_uneven{false};
-  // Each part of a block transforms all of the block's inputs again.
-  const int64_t grain = c.groups > 1 ? panels_.count() * groups_at_once_
-                        : blocks > 2 ? units
-                                     : Min(units, kColumnsAtOnce / panels_.usual_width());
-  BalancedFor(blocks * units, cycles, grain, [&](int64_t begin, int64_t end) {
-    ForEachOuter(begin, end, units, [&](int64_t block, Range own) {
-      if (RunBlock(args, channel_weights, EvenPart(tiles, blocks, block), own, uneven)) {
-        any_uneven = true;
+  // Workers share the panels of one group, or else bundles of groups.
+  const int64_t units = c.groups * panels_.count();
+  const int64_t step = c.groups == 1 ? 1 : groups_at_once_ * panels_.count();
+  Work work{1, tiles, CeilDiv(units, step), (tiles + 4) * PackedFloats() / 12};
+  work.row_cost = c.groups == 1 ? 8 / static_cast<double>(panels_.usual_width()) : 0;
+  work.column_cost = args.packed == nullptr ? 24 : 2;
+  work.shared_row_cost = 0.02;
+  work.least_rows = 4;
+  const int workers = WorkersFor(work.cycles);
+  const Partition fused = Divide(work, workers);
+  // The steps hand their tiles from core to core, and take two more regions.
+  constexpr double kCostOfHandover = 1.3;
+  constexpr double kCyclesOfRegions = 6000;
+  constexpr int64_t kMostTilesPerWorker = 16;
+  const double in_steps =
+      Divide(work, 1).cost *
+      (kCostOfHandover / workers + kCyclesOfRegions / static_cast<double>(work.cycles));
+  if (c.groups == 1 && args.packed != nullptr && tiles <= kMostTilesPerWorker * workers &&
+      in_steps < fused.cost) {
+    RunStepByStep(args, channel_weights, work.cycles, uneven);
+  } else {
+    RunPartition(work, fused, [&](int64_t /*batch*/, Range own, Range columns) {
+      const int64_t blocks = Max(1, (own.size() + most_tiles * 3 / 4) / most_tiles);
+      for (int64_t index = 0; index < blocks; ++index) {
+        const Range block = EvenPart(own.size(), blocks, index);
+        RunBlock(args, channel_weights, {own.begin + block.begin, own.begin + block.end},
+                 {columns.begin * step, Min(units, columns.end * step)}, uneven);
       }
     });
-  });
-  return any_uneven;
+  }
+  return std::find(uneven, uneven + FlagCount(), true) != uneven + FlagCount();
 }
 
 void Correlate::RunUneven(const Direct& direct, const CorrelationArgs& args,

@@ -1,9 +1,17 @@
 // One phase of a correlation by Winograd's algorithm.
 //
-// A thread takes a block of tiles and transforms their inputs. Then, for a few panels of output
-// channels at a time, it multiplies at every point and transforms the products into the output.
+// With many tiles, a worker takes its own through all three steps, a block at a time:
+//
+//   for each block of tiles                 screen them, and transform their inputs
+//     for each few panels of output channels
+//       for each point                      a GEMM of tiles x input channels x panels
+//       transform the products into the output
+//
+// With few tiles for each worker, that would repeat the first step or read all filters for a tile
+// or two. Each step is then a parallel region of its own, and the products are divided by points.
+//
 // Inputs lie as [point][tile][piece][channel], and products as [point][tile][channel].
-// Uneven tiles (screen.h) are left out of their block, and go to the direct kernel afterwards.
+// Uneven tiles (screen.h) are left out, and go to the direct kernel afterwards.
 #pragma once
 
 #include "kernels/conv/direct.h"
@@ -33,11 +41,18 @@ class Correlate {
   int64_t TileCount() const { return correlation_.batch * tiling_.tiles_per_image(); }
   int64_t PanelOffset(int64_t group, int64_t panel) const;
   void PackPanel(const float* weights, int64_t group, int64_t panel, float* to) const;
-  void Multiply(const Block& block, Range panels, const float* filters,
+  void Multiply(const Block& block, Range own_points, Range panels, const float* filters,
                 const float* next_filters) const;
+  Block TakeBlock(int64_t tiles, int64_t groups, int64_t columns, Scratch& scratch) const;
+  void TransformInputs(const float* in, const TilePlaces& tiles, Range channels,
+                       const Block& block) const;
+  void TransformOutputs(const CorrelationArgs& args, const TilePlaces& tiles, Range channels,
+                        const Block& block) const;
+  void RunStepByStep(const CorrelationArgs& args, const float* channel_weights, int64_t cycles,
+                     bool* uneven) const;
   void RunGroups(const CorrelationArgs& args, const TilePlaces& tiles, Range groups,
                  Range panels) const;
-  bool RunBlock(const CorrelationArgs& args, const float* channel_weights, Range tiles, Range units,
+  void RunBlock(const CorrelationArgs& args, const float* channel_weights, Range tiles, Range units,
                 bool* uneven) const;
 
   const Correlation& correlation_;

@@ -1,21 +1,21 @@
-#include "kernels/rnn/low_tile.h"
+#include "kernels/matmul/low_tile.h"
 
 #include "kernels/simd/convert.h"
+#include "kernels/simd/epilogue.h"
 
-namespace dnnl_ops::rnn {
+namespace dnnl_ops::brgemm {
 namespace {
 
 using namespace simd;
 
-constexpr int kVectors = brgemm::UsualVectors(kIsa);
-constexpr int kMostRows = 3;
+constexpr int kVectors = UsualVectors(kIsa);
 // Two multiply-adds start in a cycle, and each takes four.
 constexpr int kSumsInFlight = 8;
 
 template <typename B, int kRows, int kPanels>
-void Run(const brgemm::TileArgs* shared) {
+void Run(const TileArgs* shared) {
   constexpr int kAcross = kPanels * kVectors;
-  const brgemm::TileArgs args = *shared;
+  const TileArgs args = *shared;
   const auto* b = reinterpret_cast<const B*>(args.b);
   Vec sums[kRows][kAcross];
   DNNL_OPS_UNROLL
@@ -43,37 +43,47 @@ void Run(const brgemm::TileArgs* shared) {
     for (int v = 0; v < kAcross; ++v) {
       float* c = args.c + row * args.c_stride + v * kLanes;
       Vec value = sums[row][v];
-      if (args.accumulate != 0) value += Load(c);
-      Store(c, value);
+      if (args.accumulate != 0) value += Load(AtDistance(c, args.addend_distance));
+      Store(c, args.bounds != nullptr ? Clamped(value, args.bounds) : value);
     }
   }
 }
 
-template <typename B, int kRows = kMostRows>
-LowTile FindOfType(int64_t rows) {
-  constexpr int kPanels = CeilDiv(kSumsInFlight, kRows * kVectors);
-  if constexpr (kPanels > 1) {
-    if (rows == kRows) return {&Run<B, kRows, kPanels>, kPanels};
-  }
-  if constexpr (kRows > 1) return FindOfType<B, kRows - 1>(rows);
-  return {nullptr, 1};
+template <typename B, int kRows, int kPanels>
+void Fill(LowTiles* tiles) {
+  tiles->by_panels[kPanels - 1] = &Run<B, kRows, kPanels>;
+  if constexpr (kPanels > 1) Fill<B, kRows, kPanels - 1>(tiles);
 }
 
-LowTile Find(int64_t rows, int b_dtype) {
+template <typename B, int kRows = kMostLowRows>
+void FindOfType(int64_t rows, LowTiles* tiles) {
+  constexpr int kPanels = CeilDiv(kSumsInFlight, kRows * kVectors);
+  if constexpr (kPanels > 1) {
+    if (rows == kRows) {
+      tiles->most_panels = kPanels;
+      Fill<B, kRows, kPanels>(tiles);
+    }
+  }
+  if constexpr (kRows > 1) FindOfType<B, kRows - 1>(rows, tiles);
+}
+
+LowTiles Find(int64_t rows, int b_dtype) {
+  LowTiles tiles{{}, 1};
   // Only generated tiles read 16-bit weights, and the baseline has none.
   if constexpr (kIsa != kBaselineIsa) {
-    if (b_dtype == kBfloat16) return FindOfType<Bfloat16>(rows);
-    if (b_dtype == kFloat16) return FindOfType<Float16>(rows);
+    if (b_dtype == kBfloat16) FindOfType<Bfloat16>(rows, &tiles);
+    if (b_dtype == kFloat16) FindOfType<Float16>(rows, &tiles);
   }
-  return b_dtype == kFloat32 ? FindOfType<float>(rows) : LowTile{nullptr, 1};
+  if (b_dtype == kFloat32) FindOfType<float>(rows, &tiles);
+  return tiles;
 }
 
 }  // namespace
 
 template <>
-const LowTiles& LowTiles::For<kIsa>() {
-  static constexpr LowTiles kTiles{&Find};
-  return kTiles;
+const LowTileKernels& LowTileKernels::For<kIsa>() {
+  static constexpr LowTileKernels kKernels{&Find};
+  return kKernels;
 }
 
-}  // namespace dnnl_ops::rnn
+}  // namespace dnnl_ops::brgemm
