@@ -58,37 +58,28 @@ struct Direct::Table {
 Direct::Direct(Correlation correlation, bool paired, Target target)
     : correlation_(paired ? InPairs(std::move(correlation)) : std::move(correlation)),
       paired_(paired),
-      tuning_(*target.tuning),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
-      panels_(target, brgemm::Addressing::kTable, correlation_.out_per_group,
-              paired ? brgemm::kBfloat16Pairs : int{kFloat32}),
       chunk_depth_(ChooseChunkDepth(correlation_)),
-      chunks_(CeilDiv(correlation_.in_per_group, chunk_depth_)) {}
-
-int64_t Direct::ChunkOffset(int64_t group, int64_t panel, int64_t chunk) const {
-  return ((group * panels_.padded_columns() + panels_.Begin(panel)) * chunks_ +
-          chunk * panels_[panel].width()) *
-         correlation_.Taps() * RowsPerTap();
-}
-
-int64_t Direct::PackedFloats() const { return ChunkOffset(correlation_.groups, 0, 0); }
+      format_(target, paired ? brgemm::kPairs : brgemm::kFloats, brgemm::Addressing::kTable,
+              {correlation_.groups,
+               (paired ? 2 : 1) * CeilDiv(correlation_.in_per_group, chunk_depth_) *
+                   correlation_.Taps() * RowsPerTap(),
+               correlation_.out_per_group, correlation_.Taps() * RowsPerTap()}) {}
 
 void Direct::Pack(const float* weights, float* packed) const {
   const Correlation& c = correlation_;
   Scratch scratch;
   if (paired_) weights = PairWeights(c, weights, scratch);
-  ParallelFor(c.groups * panels_.count(), PackedFloats() / 2, [&](int64_t begin, int64_t end) {
-    for (int64_t unit = begin; unit < end; ++unit) {
-      const int64_t group = unit / panels_.count();
-      const int64_t panel = unit % panels_.count();
-      const int64_t width = panels_[panel].width();
-      for (int64_t chunk = 0; chunk < chunks_; ++chunk) {
-        const Range ins{chunk * chunk_depth_, Min(c.in_per_group, (chunk + 1) * chunk_depth_)};
-        pack_.pack_filters(c.Filters(weights, group, ins, panels_.Columns(panel)),
-                           packed + ChunkOffset(group, panel, chunk), width, RowsPerTap() * width);
-      }
+  const auto write = [&](int64_t group, int64_t chunk, Range panels, float* to) {
+    const Range ins{chunk * chunk_depth_, Min(c.in_per_group, (chunk + 1) * chunk_depth_)};
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      const int64_t width = format_.panels()[panel].width();
+      pack_.pack_filters(c.Filters(weights, group, ins, format_.panels().Columns(panel)), to, width,
+                         RowsPerTap() * width);
+      to += format_.chunk_depth() * width;
     }
-  });
+  };
+  format_.Pack(write, 1, packed);
 }
 
 Direct::Table Direct::MakeTable(const Phase& phase, PixelRuns runs, int64_t tile_rows,
@@ -197,21 +188,18 @@ struct Direct::Windows {
 
   void Multiply(const brgemm::Step& step, const brgemm::Block& block) {
     const Correlation& c = plan.correlation_;
-    const brgemm::PanelKernel& kernel = plan.panels_[step.panels.begin];
-    const bool wraps = step.next_chunk == plan.chunks_;
-    const int64_t next_panel = !wraps ? step.next_panel : step.panels.end % plan.panels_.count();
-    const float* next =
-        args.packed + plan.ChunkOffset(step.batch, next_panel, wraps ? 0 : step.next_chunk);
-    const int64_t ahead = c.Taps() * plan.RowsPerTap() * kernel.width() / Max(1, phase.Taps());
+    const brgemm::PanelKernel& kernel = plan.format_.panels()[step.panels.begin];
+    const brgemm::Block located =
+        brgemm::KeptB{plan.format_, args.packed, true}.Locate(step, block);
+    const int64_t ahead = plan.format_.chunk_depth() * kernel.width() / Max(1, phase.Taps());
     int64_t done = 0;
     for (int piece = 0; piece < 2; ++piece) {
       if (pixels[piece] == 0) continue;
       const Table& table = TableFor(piece, kernel);
-      brgemm::TileArgs tile = block.args;
-      tile.b = args.packed + plan.ChunkOffset(step.batch, step.panels.begin, step.chunk);
+      brgemm::TileArgs tile = located.args;
       tile.b_stride = kernel.width();
       tile.table = table.words;
-      tile.prefetch = next + done * phase.Taps();
+      tile.prefetch = located.next_b + done * phase.Taps();
       if (step.first_panels && far_input)
         tile.a_ahead = kernel.most_rows() * phase.axes[2].in_stride * c.InChannels();
       const int64_t share = ahead * pixels[piece] / (pixels[0] + pixels[1]);
@@ -223,7 +211,7 @@ struct Direct::Windows {
   // The last panel needs tables of its own if its width differs.
   const Table& TableFor(int piece, const brgemm::PanelKernel& kernel) {
     std::optional<Table>& table =
-        tables[piece][kernel.width() == plan.panels_.usual_width() ? 0 : 1];
+        tables[piece][kernel.width() == plan.format_.panels().usual_width() ? 0 : 1];
     int64_t tile_rows = kernel.most_rows();
     while (piece == 0 && brgemm::kBandRows % tile_rows != 0) --tile_rows;
     if (!table)
@@ -239,24 +227,24 @@ struct Direct::Windows {
   PixelRuns runs[2];
   int64_t pixels[2] = {runs[0].Pixels(), runs[1].Pixels()};
   int64_t zeros_offset = OffsetOfZeros(args.in, plan.correlation_.InChannels(), scratch);
-  bool far_input = plan.tuning_.ComesFromMemory(plan.correlation_.InputFloats());
+  bool far_input = plan.format_.target().tuning->ComesFromMemory(plan.correlation_.InputFloats());
   std::optional<Table> tables[2][2] = {};
 };
 
 void Direct::RunPixels(const CorrelationArgs& args, const Phase& phase, PixelRuns runs, Range units,
                        PixelRuns whole_bands) const {
   const Correlation& c = correlation_;
-  const int64_t count = panels_.count();
+  const int64_t count = format_.panels().count();
   Scratch scratch;
   Windows windows{*this, args, phase, scratch, {whole_bands, runs}};
   const brgemm::Destination out{args.out, 0, kFloat32};
-  Drive(
-      {{0, 1}, units, {0, chunks_}}, {count, 1, 1}, windows, windows,
-      brgemm::DirectSink{panels_, out.WithoutFunction(args.epilogue), args.bias, c.out_per_group});
+  Drive({{0, 1}, units, {0, format_.chunks()}}, {count, 1, 1}, windows, windows,
+        brgemm::DirectSink{format_.panels(), out.WithoutFunction(args.epilogue), args.bias,
+                           c.out_per_group});
   const Activation* function = args.epilogue.function();
   if (function == nullptr) return;
   const auto channel = [&](int64_t unit) {
-    return unit / count * c.out_per_group + panels_.Begin(unit % count);
+    return unit / count * c.out_per_group + format_.panels().Begin(unit % count);
   };
   const Range channels{channel(units.begin), channel(units.end)};
   for (const PixelRuns& piece : windows.runs) {
@@ -273,7 +261,8 @@ int64_t Direct::MostBlockPixels() const {
   const auto& [depth, height, width] = correlation_.phases.front().axes;
   const int64_t bytes_per_pixel = correlation_.InChannels() * int64_t{sizeof(float)} *
                                   width.in_stride * Min(height.in_stride, Max(1, height.taps));
-  return Clamp(tuning_.l2_bytes * 2 / 5 / bytes_per_pixel, kLeastBlockPixels, kMostBlockPixels);
+  return Clamp(format_.target().tuning->l2_bytes * 2 / 5 / bytes_per_pixel, kLeastBlockPixels,
+               kMostBlockPixels);
 }
 
 // A tile's rows decide which taps it skips, so tiles must follow from the shape alone. Threads
@@ -300,9 +289,10 @@ void Direct::Run(const CorrelationArgs& args) const {
     }
   };
   const int64_t pixels = c.batch * c.phases.front().Pixels();
-  Work work{1, bands, c.groups * panels_.count(), (pixels + 4) * (PackedFloats() + 128) / 16};
+  Work work{1, bands, c.groups * format_.panels().count(),
+            (pixels + 4) * (PackedFloats() + 128) / 16};
   work.shared_row_cost = 0.02;
-  work.row_cost = 16 / static_cast<double>(panels_.usual_width());
+  work.row_cost = 16 / static_cast<double>(format_.panels().usual_width());
   work.column_cost = 4.0 / kBandRows;
   ParallelGrid(work, [&](int64_t /*batch*/, Range own, Range units) {
     ForEachPiece(own, EvenChunk(own.size(), CeilDiv(MostBlockPixels(), kBandRows)),

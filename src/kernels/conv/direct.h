@@ -9,19 +9,19 @@
 #pragma once
 
 #include "kernels/conv/correlation.h"
-#include "kernels/matmul/panel.h"
+#include "kernels/matmul/format.h"
 
 namespace dnnl_ops::conv {
 
 class Direct {
  public:
   // If `paired`, the input is bfloat16 with an even number of channels a group, which are
-  // multiplied in pairs (matmul/pairs.h). The weights are still given as float32, and must hold
+  // multiplied in pairs (matmul/widen.h). The weights are still given as float32, and must hold
   // bfloat16 values.
   Direct(Correlation correlation, bool paired, Target target);
 
-  // [group][panel][chunk][tap][input channel][width], which is the order in which it is read.
-  int64_t PackedFloats() const;
+  // The depth of each chunk is [tap][input channel].
+  int64_t PackedFloats() const { return format_.PackedFloats(); }
   int64_t chunk_depth() const { return chunk_depth_; }
   bool paired() const { return paired_; }
   void Pack(const float* weights, float* packed) const;
@@ -33,7 +33,7 @@ class Direct {
   void RunPixels(const CorrelationArgs& args, const Phase& phase, PixelRuns runs, Range units,
                  PixelRuns whole_bands = {}) const;
   int64_t MostBlockPixels() const;
-  int64_t panels_per_group() const { return panels_.count(); }
+  int64_t panels_per_group() const { return format_.panels().count(); }
 
   size_t bytes() const { return correlation_.bytes(); }
 
@@ -45,16 +45,13 @@ class Direct {
                   int64_t zeros_offset, Scratch& room) const;
   // One more row keeps the taps from sharing cache sets while they are packed.
   int64_t RowsPerTap() const { return chunk_depth_ | 1; }
-  int64_t ChunkOffset(int64_t group, int64_t panel, int64_t chunk) const;
 
   // Its input channels count pairs, if they are paired.
   Correlation correlation_;
   bool paired_;
-  const Tuning& tuning_;
   const brgemm::PackKernels& pack_;
-  brgemm::Panels panels_;
   int64_t chunk_depth_;
-  int64_t chunks_;
+  brgemm::Format format_;
 };
 
 }  // namespace dnnl_ops::conv

@@ -1,4 +1,4 @@
-// A bfloat16 correlation as one of half the input channels, each a pair (matmul/pairs.h).
+// A bfloat16 correlation as one of half the input channels, each a pair (matmul/widen.h).
 #pragma once
 
 #include "kernels/conv/correlation.h"

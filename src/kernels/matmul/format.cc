@@ -4,7 +4,6 @@
 
 #include "base/element_type.h"
 #include "kernels/matmul/amx.h"
-#include "kernels/matmul/pairs.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::brgemm {
@@ -20,25 +19,6 @@ Panels AmxPanels(Target target, Addressing /*addressing*/, int64_t columns, Pane
 }
 
 int64_t QuarterOfL2(const Tuning& tuning, int64_t depth) { return tuning.L2Share(25) / depth; }
-
-// Several runs are panels of the usual width.
-void WidenRows(Isa isa, const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
-               int64_t to_stride, int64_t count, int64_t run_stride) {
-  const auto& kernels = KernelsFor<WidenKernels>(isa);
-  run_stride > 0 ? kernels.pack_panels(from, rows, count, to, run_stride)
-                 : kernels.pack(from, rows, columns, to, to_stride);
-}
-
-void PairRows(Isa isa, const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
-              int64_t to_stride, int64_t count, int64_t run_stride) {
-  KernelsFor<PairKernels>(isa).pair_rows(from, rows, columns, to, to_stride, count, run_stride);
-}
-
-template <typename Table, auto kMember>
-void PackWith(Isa isa, const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
-              int64_t to_stride) {
-  (KernelsFor<Table>(isa).*kMember)(from, rows, columns, to, to_stride);
-}
 
 void MultiplyInVectors(Isa /*isa*/, const Panels& panels, const Block& block) {
   block.row_by_row ? RunRowByRow(panels, block) : RunPanelByPanel(panels, block);
@@ -63,19 +43,20 @@ void MultiplyOnAmx(Isa isa, const Panels& panels, const Block& block) {
 // clang-format off
 const Multiplier kFloats = {
     0, kFloat32, 1, 1, kBandRows, 16, true, -1, &VectorPanels<kFloat32>, &QuarterOfL2,
-    &WidenRows, &PackWith<WidenKernels, &WidenKernels::pack>, &MultiplyInVectors};
+    &WidenKernels::floats, &MultiplyInVectors};
 const Multiplier kPairs = {
     1, kBfloat16, 2, 1, kBandRows, 16, true, -1, &VectorPanels<kBfloat16Pairs>, &QuarterOfL2,
-    &PairRows, &PackWith<PairKernels, &PairKernels::pair_columns>, &MultiplyInVectors};
+    &WidenKernels::pairs, &MultiplyInVectors};
 const Multiplier kAmxPairs = {
     2, kBfloat16, 2, amx::kSide, amx::kPanel, 64, false, kBfloat16, &AmxPanels, &amx::BlockColumns,
-    &PairRows, &PackWith<PairKernels, &PairKernels::pair_columns>, &MultiplyOnAmx};
+    &WidenKernels::pairs, &MultiplyOnAmx};
 // clang-format on
 
 Format::Format(Target target, const Multiplier& multiplier, Addressing addressing,
                const ShapeOfB& shape)
     : target_(target),
       multiplier_(&multiplier),
+      widen_(&KernelsFor<WidenKernels>(target.isa)),
       shape_(shape),
       depth_(multiplier.Units(shape.elements)),
       chunk_depth_(shape.chunk_depth > 0 ? shape.chunk_depth : Max(1, depth_)),
@@ -106,13 +87,13 @@ void Format::PackBlock(const TypedMatrix& b, int64_t chunk, Range panels, float*
   const int64_t width = panels_.usual_width();
   const int64_t depth = Chunk(chunk).size();
   if (usual.size() > 0) {
-    multiplier_->pack_rows(target_.isa, b.From(rows.begin, panels_.Begin(usual.begin)), rows.size(),
-                           width, to, width, usual.size(), depth * width);
+    packer().rows(b.From(rows.begin, panels_.Begin(usual.begin)), rows.size(), width, to, width,
+                  usual.size(), depth * width);
   }
   if (usual.end < panels.end) {
     const PanelKernel& last = panels_[usual.end];
-    multiplier_->pack_rows(target_.isa, b.From(rows.begin, panels_.Begin(usual.end)), rows.size(),
-                           last.columns(), to + usual.size() * depth * width, last.width(), 1, 0);
+    packer().rows(b.From(rows.begin, panels_.Begin(usual.end)), rows.size(), last.columns(),
+                  to + usual.size() * depth * width, last.width(), 1, 0);
   }
   const int64_t filled = FilledDepth(chunk);
   for (int64_t panel = panels.begin; filled < depth && panel < panels.end;
@@ -139,8 +120,8 @@ void Format::Pack(BlockWriter write, int64_t panel_multiple, float* pack) const 
         auto* to = const_cast<float*>(At(pack, batch, chunk, first));
         write(batch, chunk, panels, wide == nullptr ? to : wide);
         if (wide == nullptr) continue;
-        KernelsFor<WidenKernels>(target_.isa)
-            .deliver(wide, 0, 1, Chunk(chunk).size() * panels_.Width(panels), {to, 0, kept_dtype_});
+        widen_->deliver(wide, 0, 1, Chunk(chunk).size() * panels_.Width(panels),
+                        {to, 0, kept_dtype_});
       }
     }
   });

@@ -35,17 +35,12 @@ struct Multiplier {
   Panels (*panels)(Target target, Addressing addressing, int64_t columns, Panels::Last last);
   // How many columns of B to keep in L2.
   int64_t (*cached_columns)(const Tuning& tuning, int64_t depth);
-  // For a matrix whose rows are the depth: `count` runs of `columns`, `run_stride` apart in `to`.
-  void (*pack_rows)(Isa isa, const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
-                    int64_t to_stride, int64_t count, int64_t run_stride);
-  // For one whose columns are.
-  void (*pack_columns)(Isa isa, const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
-                       int64_t to_stride);
+  Packer WidenKernels::*packer;
   void (*multiply)(Isa isa, const Panels& panels, const Block& block);
 };
 
 extern const Multiplier kFloats;
-// bfloat16 in pairs (pairs.h), in vectors and on the matrix unit.
+// bfloat16 in pairs, in vectors and on the matrix unit.
 extern const Multiplier kPairs;
 extern const Multiplier kAmxPairs;
 
@@ -67,6 +62,8 @@ class Format {
 
   Target target() const { return target_; }
   const Multiplier& multiplier() const { return *multiplier_; }
+  const WidenKernels& widen() const { return *widen_; }
+  const Packer& packer() const { return widen_->*multiplier_->packer; }
   // The microkernels for what PackBlock writes, and those for a kept pack or B's own type.
   const Panels& panels() const { return panels_; }
   const Panels& kept_panels() const { return kept_panels_; }
@@ -116,6 +113,7 @@ class Format {
 
   Target target_;
   const Multiplier* multiplier_;
+  const WidenKernels* widen_;
   ShapeOfB shape_;
   int64_t depth_;
   int64_t chunk_depth_;

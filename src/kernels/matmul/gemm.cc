@@ -53,7 +53,6 @@ bool Gemm::GainsFrom(const Multiplier& pairs, const GemmShape& shape, Target tar
 Gemm::Gemm(const GemmShape& shape, Target target, const Multiplier& multiplier)
     : shape_(shape),
       pack_(KernelsFor<PackKernels>(target.isa)),
-      widen_(KernelsFor<WidenKernels>(target.isa)),
       a_column_major_(shape.a.column != 1 && multiplier.has_vector_tiles),
       a_fits_(shape.a_dtype == multiplier.dtype &&
               (multiplier.unit_elements == 1 ||
@@ -121,8 +120,8 @@ void Gemm::AddSplits(const GemmArgs& args, float* partial) const {
                     pack_.add_parts(sums + at, result, splits_, shape_.n, args.bias, false,
                                     sums + at);
                   }
-                  widen_.deliver(sums, shape_.n, rows.size(), shape_.n,
-                                 DestinationOf(args, batch).From(rows.begin, 0));
+                  format_.widen().deliver(sums, shape_.n, rows.size(), shape_.n,
+                                          DestinationOf(args, batch).From(rows.begin, 0));
                 });
               });
 }

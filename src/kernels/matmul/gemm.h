@@ -98,7 +98,6 @@ class Gemm {
 
   GemmShape shape_;
   const PackKernels& pack_;
-  const WidenKernels& widen_;
   // As the microkernel reads it.
   bool a_column_major_;
   // Whether the microkernel can read A's elements as they are.

@@ -26,7 +26,7 @@ struct WidenedB {
          block.SkipPanels(format.kept_panels(), 1)) {
       const int64_t width = format.panels()[block.panels.begin].width();
       const int64_t elements = block.args.depth * width;
-      kernels.pack({block.args.b, 0, 1, format.kept_dtype()}, 1, elements, room, 0);
+      format.packer().columns({block.args.b, 0, 1, format.kept_dtype()}, 1, elements, room, 0);
       Upcoming next(block.rows * width);
       if (block.next_b != nullptr)
         next.Add(block.panels.size() > 1 ? block.args.b + elements / 2 : block.next_b,
@@ -41,7 +41,6 @@ struct WidenedB {
   }
 
   KeptB kept;
-  const WidenKernels& kernels;
   float* room;
 };
 
@@ -134,7 +133,7 @@ class Gemm::Worker {
     const int64_t stride = SpreadStride(whole ? width_ : WidthOf(blocking_.block_panels));
     float* sums =
         scratch_.Take<float>((whole ? blocking_.strip_rows : blocking_.block_rows) * stride);
-    RunInto(task, StagedSink{format_.panels(), c_, bias, plan_.widen_, sums, stride, whole});
+    RunInto(task, StagedSink{format_.panels(), c_, bias, format_.widen(), sums, stride, whole});
   }
 
   Block Load(const Step& step) {
@@ -142,7 +141,6 @@ class Gemm::Worker {
     if (step.first_rows()) upcoming_ = FindUpcoming(step.strip, elements);
     const TypedMatrix a = a_.From(step.rows.begin, elements.begin);
     const int64_t rows = step.rows.size();
-    const Multiplier& multiplier = format_.multiplier();
     Block block(step.rows, staged_a_, staged_a_stride_, format_.FilledDepth(step.chunk));
     if (args_.computed_a != nullptr) {
       args_.computed_a->Fill(step.batch, step.rows, elements, staged_a_, staged_a_stride_);
@@ -151,11 +149,10 @@ class Gemm::Worker {
       block.args.a_stride =
           (plan_.a_column_major_ ? a.column_stride : a.row_stride) * a.element_bytes() / 4;
     } else if (plan_.a_column_major_) {
-      multiplier.pack_rows(format_.target().isa, a.Transposed(), elements.size(), rows, staged_a_,
-                           staged_a_stride_, 1, 0);
+      format_.packer().rows(a.Transposed(), elements.size(), rows, staged_a_, staged_a_stride_, 1,
+                            0);
     } else {
-      multiplier.pack_columns(format_.target().isa, a, rows, elements.size(), staged_a_,
-                              staged_a_stride_);
+      format_.packer().columns(a, rows, elements.size(), staged_a_, staged_a_stride_);
     }
     block.a_row_stride = plan_.a_column_major_ ? 1 : block.args.a_stride;
     block.upcoming = &upcoming_;
@@ -218,7 +215,7 @@ class Gemm::Worker {
       const KeptB kept{format_, args_.packed_b, format_.PackedBytes() > tuning_.l1_bytes};
       const bool widens = format_.kept_dtype() != kFloat32 && tuning_.widens_on_fma_units &&
                           rows_.size() >= kLeastRowsToWiden;
-      return widens ? drive(WidenedB{kept, plan_.widen_, room(WidthOf(1))}) : drive(kept);
+      return widens ? drive(WidenedB{kept, room(WidthOf(1))}) : drive(kept);
     }
     if (packs_b_) {
       const bool keeps = blocking_.strip_rows > blocking_.block_rows;

@@ -33,10 +33,6 @@ struct PackKernels {
                                 int64_t to_stride);
   CopyFunction pack;
   CopyFunction copy;
-  // The same for `panels` whole panels of the usual width, `panel_stride` apart in `to`. It reads
-  // a row-major source row by row, which the hardware prefetches well.
-  void (*pack_panels)(const MatrixView& from, int64_t rows, int64_t panels, float* to,
-                      int64_t panel_stride);
   // Writes a row of output channels, padded as by `pack`, for each input channel and tap.
   void (*pack_filters)(const FilterView& from, float* to, int64_t in_stride, int64_t tap_stride);
   // to = (bias or nothing) + from[0] + from[stride] + ... (+ to), over `count` floats.

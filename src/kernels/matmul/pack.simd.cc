@@ -1,6 +1,5 @@
 #include "kernels/matmul/pack.h"
 
-#include "kernels/matmul/tile.h"
 #include "kernels/simd/transpose.h"
 
 namespace dnnl_ops::brgemm {
@@ -72,34 +71,6 @@ void Copy(const MatrixView& from, int64_t rows, int64_t columns, float* to, int6
   }
 }
 
-void PackPanels(const MatrixView& from, int64_t rows, int64_t panels, float* to,
-                int64_t panel_stride) {
-  constexpr int64_t kWidth = UsualVectors(kIsa) * kLanes;
-  if (from.column_stride != 1) {
-    for (int64_t panel = 0; panel < panels; ++panel) {
-      Copy<true>(from.From(0, panel * kWidth), rows, kWidth, to + panel * panel_stride, kWidth);
-    }
-    return;
-  }
-  // Several rows at a time give each panel whole runs of cache lines.
-  constexpr int64_t kRowsAtOnce = 4;
-  const int64_t stride = from.row_stride;
-  for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
-    const int64_t last = Min(rows, first + kRowsAtOnce);
-    for (int64_t panel = 0; panel < panels; ++panel) {
-      for (int64_t row = first; row < last; ++row) {
-        const float* source = from.data + row * stride + panel * kWidth;
-        float* target = to + panel * panel_stride + row * kWidth;
-        DNNL_OPS_UNROLL
-        for (int64_t at = 0; at < kWidth; at += kLanes) {
-          if (at % 16 == 0) __builtin_prefetch(source + 2 * kRowsAtOnce * stride + at);
-          Store(target + at, Load(source + at));
-        }
-      }
-    }
-  }
-}
-
 void PackFilters(const FilterView& shared, float* to, int64_t in_stride, int64_t tap_stride) {
   const FilterView from = shared;  // Stores of vectors could alias the original.
   if (from.taps == 1) {
@@ -158,8 +129,7 @@ void AddParts(const float* from, int64_t stride, int64_t parts, int64_t count, c
 
 template <>
 const PackKernels& PackKernels::For<kIsa>() {
-  static constexpr PackKernels kKernels{&Copy<true>, &Copy<false>, &PackPanels, &PackFilters,
-                                        &AddParts};
+  static constexpr PackKernels kKernels{&Copy<true>, &Copy<false>, &PackFilters, &AddParts};
   return kKernels;
 }
 

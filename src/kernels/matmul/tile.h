@@ -5,7 +5,7 @@
 //
 // Only the tile is fixed in a kernel. All sizes and strides are arguments, counted in elements.
 // A generated kernel can also read a B of float16 or bfloat16, which it widens in registers, or
-// take both operands as pairs of bfloat16 (pairs.h).
+// take both operands as pairs of bfloat16 (widen.h).
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The way from 16-bit matrices to the float32 that microkernels compute in, and back.
+// The way from matrices of any type to the 32-bit units that microkernels read, and back.
 #pragma once
 
 #include <cstdint>
@@ -73,12 +73,25 @@ struct Destination {
   }
 };
 
+// Copies into the units that microkernels read. Sizes count elements of `from`, and zeros fill the
+// last vector of each row.
+struct Packer {
+  // For a matrix whose rows are the depth: `panels` runs of `columns`, `panel_stride` apart in
+  // `to`.
+  void (*rows)(const TypedMatrix& from, int64_t rows, int64_t columns, float* to, int64_t to_stride,
+               int64_t panels, int64_t panel_stride);
+  // For one whose columns are.
+  void (*columns)(const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
+                  int64_t to_stride);
+};
+
 struct WidenKernels {
-  // As PackKernels::pack and pack_panels, for any of the three types.
-  void (*pack)(const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
-               int64_t to_stride);
-  void (*pack_panels)(const TypedMatrix& from, int64_t rows, int64_t panels, float* to,
-                      int64_t panel_stride);
+  // From any of the three types.
+  Packer floats;
+  // Two bfloat16 that adjoin in the depth take the place of a float, and an odd one out is paired
+  // with zero. The instructions that multiply those take subnormal numbers as zero and always round
+  // to nearest, which is why strict math does not use them.
+  Packer pairs;
   void (*deliver)(const float* sums, int64_t stride, int64_t rows, int64_t columns,
                   const Destination& to);
 

@@ -10,6 +10,25 @@ using namespace simd;
 
 constexpr int64_t kWidth = UsualVectors(kIsa) * kLanes;
 
+// Writes a matrix of 32-bit units a piece at a time, which is transposed while it is in L1.
+// fill(rows, columns, to, stride) writes each of the columns as a row.
+template <typename Fill>
+void PackTransposed(int64_t rows, int64_t columns, float* to, int64_t to_stride, const Fill& fill) {
+  constexpr int64_t kRows = 256;
+  constexpr int64_t kColumns = 16;
+  constexpr int64_t kStride = SpreadStride(kRows);
+  alignas(64) float piece[kColumns * kStride];
+  for (int64_t column = 0; column < columns; column += kColumns) {
+    const Range across{column, Min(columns, column + kColumns)};
+    for (int64_t row = 0; row < rows; row += kRows) {
+      const Range down{row, Min(rows, row + kRows)};
+      fill(down, across, piece, kStride);
+      PackKernels::For<kIsa>().pack({piece, 1, kStride}, down.size(), across.size(),
+                                    to + row * to_stride + column, to_stride);
+    }
+  }
+}
+
 template <typename T>
 void WidenRows(const T* from, int64_t stride, int64_t rows, int64_t columns, float* to,
                int64_t to_stride) {
@@ -42,21 +61,11 @@ void PackHalves(const TypedMatrix& from, int64_t rows, int64_t columns, float* t
     }
     return;
   }
-  // Columns are widened a piece at a time, which is transposed while it is in L1.
-  constexpr int64_t kPieceRows = 256;
-  constexpr int64_t kPieceColumns = 16;
-  constexpr int64_t kStride = SpreadStride(kPieceRows);
-  alignas(64) float piece[kPieceColumns * kStride];
-  for (int64_t column = 0; column < columns; column += kPieceColumns) {
-    const int64_t width = Min(kPieceColumns, columns - column);
-    for (int64_t row = 0; row < rows; row += kPieceRows) {
-      const int64_t height = Min(kPieceRows, rows - row);
-      WidenRows(first + column * from.column_stride + row, from.column_stride, width, height, piece,
-                kStride);
-      PackKernels::For<kIsa>().pack({piece, 1, kStride}, height, width,
-                                    to + row * to_stride + column, to_stride);
-    }
-  }
+  PackTransposed(rows, columns, to, to_stride,
+                 [&](Range down, Range across, float* piece, int64_t stride) {
+                   WidenRows(first + across.begin * from.column_stride + down.begin,
+                             from.column_stride, across.size(), down.size(), piece, stride);
+                 });
 }
 
 void Pack(const TypedMatrix& from, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
@@ -68,9 +77,12 @@ void Pack(const TypedMatrix& from, int64_t rows, int64_t columns, float* to, int
 
 // Row by row, so that a source whose rows are far apart is read in long runs.
 template <typename T>
-void WidenPanels(const T* from, int64_t stride, int64_t rows, int64_t panels, float* to,
-                 int64_t panel_stride) {
+void PackPanels(const TypedMatrix& matrix, int64_t rows, int64_t panels, float* to,
+                int64_t panel_stride) {
+  const auto* from = static_cast<const T*>(matrix.data);
+  const int64_t stride = matrix.row_stride;
   constexpr int64_t kRowsAtOnce = 4;
+  constexpr int64_t kRowsAhead = 32 / sizeof(T);
   for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
     const int64_t last = Min(rows, first + kRowsAtOnce);
     for (int64_t panel = 0; panel < panels; ++panel) {
@@ -78,7 +90,7 @@ void WidenPanels(const T* from, int64_t stride, int64_t rows, int64_t panels, fl
         const T* source = from + row * stride + panel * kWidth;
         DNNL_OPS_UNROLL
         for (int64_t at = 0; at < kWidth; at += kLanes) {
-          if (at % 32 == 0) __builtin_prefetch(source + 4 * kRowsAtOnce * stride + at);
+          if (at * sizeof(T) % 64 == 0) __builtin_prefetch(source + kRowsAhead * stride + at);
           Store(to + panel * panel_stride + row * kWidth + at, LoadAsFloats(source + at));
         }
       }
@@ -86,20 +98,78 @@ void WidenPanels(const T* from, int64_t stride, int64_t rows, int64_t panels, fl
   }
 }
 
-void PackPanels(const TypedMatrix& from, int64_t rows, int64_t panels, float* to,
-                int64_t panel_stride) {
-  if (from.dtype == kFloat32) {
-    PackKernels::For<kIsa>().pack_panels(from.Floats(), rows, panels, to, panel_stride);
-  } else if (from.column_stride != 1) {
-    for (int64_t panel = 0; panel < panels; ++panel)
-      Pack(from.From(0, panel * kWidth), rows, kWidth, to + panel * panel_stride, kWidth);
-  } else if (from.dtype == kFloat16) {
-    WidenPanels(static_cast<const Float16*>(from.data), from.row_stride, rows, panels, to,
-                panel_stride);
-  } else {
-    WidenPanels(static_cast<const Bfloat16*>(from.data), from.row_stride, rows, panels, to,
-                panel_stride);
+void PackRuns(const TypedMatrix& from, int64_t rows, int64_t columns, float* to, int64_t to_stride,
+              int64_t panels, int64_t panel_stride) {
+  if (from.column_stride == 1 && columns == kWidth && to_stride == kWidth) {
+    const auto pack = from.dtype == kFloat32   ? PackPanels<float>
+                      : from.dtype == kFloat16 ? PackPanels<Float16>
+                                               : PackPanels<Bfloat16>;
+    return pack(from, rows, panels, to, panel_stride);
   }
+  for (int64_t panel = 0; panel < panels; ++panel)
+    Pack(from.From(0, panel * columns), rows, columns, to + panel * panel_stride, to_stride);
+}
+
+void PairColumnsOfRows(const TypedMatrix& shared, int64_t rows, int64_t columns, float* to,
+                       int64_t to_stride) {
+  const TypedMatrix from = shared;  // Stores of vectors could alias the original.
+  for (int64_t row = 0; row < rows; ++row, to += to_stride) {
+    const auto* source = static_cast<const uint16_t*>(from.From(row, 0).data);
+    int64_t at = 0;
+    for (; at + 2 * kLanes <= columns; at += 2 * kLanes) {
+      __builtin_prefetch(source + 2 * from.row_stride + at);
+      Store(to + at / 2, FromBits(LoadLanes<uint32_t>(source + at, kLanes)));
+    }
+    if (at == columns) continue;
+    Store(to + at / 2, Vec{});
+    CopyFew<sizeof(Vec)>(to + at / 2, source + at, 2 * (columns - at));
+  }
+}
+
+void PairRows(const TypedMatrix& shared, int64_t rows, int64_t columns, float* to,
+              int64_t to_stride, int64_t panels, int64_t panel_stride) {
+  const TypedMatrix from = shared;
+  if (from.column_stride != 1) {
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      const auto fill = [&](Range down, Range across, float* piece, int64_t stride) {
+        PairColumnsOfRows(from.From(2 * down.begin, panel * columns + across.begin).Transposed(),
+                          across.size(), Min(rows, 2 * down.end) - 2 * down.begin, piece, stride);
+      };
+      PackTransposed(CeilDiv(rows, 2), columns, to + panel * panel_stride, to_stride, fill);
+    }
+    return;
+  }
+  constexpr int64_t kRowsAhead = 8;
+  for (int64_t row = 0; row < rows; row += 2, to += to_stride) {
+    const bool alone = row + 1 == rows;
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      const auto* upper = static_cast<const uint16_t*>(from.From(row, panel * columns).data);
+      const uint16_t* lower = alone ? upper : upper + from.row_stride;
+      const auto pair = [&](int64_t at, int64_t count) DNNL_OPS_ALWAYS {
+        const BitsVec second = LoadConverted<uint16_t, uint32_t>(lower + at, count) << 16;
+        Store(to + panel * panel_stride + at,
+              FromBits(LoadConverted<uint16_t, uint32_t>(upper + at, count) |
+                       (alone ? BitsVec{} : second)));
+      };
+      int64_t at = 0;
+      for (; at + kLanes <= columns; at += kLanes) {
+        __builtin_prefetch((at % 32 == 0 ? upper : lower) + kRowsAhead * from.row_stride + at);
+        pair(at, kLanes);
+      }
+      if (at < columns) pair(at, columns - at);
+    }
+  }
+}
+
+void PairColumns(const TypedMatrix& from, int64_t rows, int64_t columns, float* to,
+                 int64_t to_stride) {
+  if (from.column_stride == 1) return PairColumnsOfRows(from, rows, columns, to, to_stride);
+  PackTransposed(rows, CeilDiv(columns, 2), to, to_stride,
+                 [&](Range down, Range across, float* piece, int64_t stride) {
+                   PairRows(from.From(down.begin, 2 * across.begin).Transposed(),
+                            Min(columns, 2 * across.end) - 2 * across.begin, down.size(), piece,
+                            stride, 1, 0);
+                 });
 }
 
 template <typename T>
@@ -163,7 +233,7 @@ void Deliver(const float* sums, int64_t stride, int64_t rows, int64_t columns,
 
 template <>
 const WidenKernels& WidenKernels::For<kIsa>() {
-  static constexpr WidenKernels kKernels{&Pack, &PackPanels, &Deliver};
+  static constexpr WidenKernels kKernels{{&PackRuns, &Pack}, {&PairRows, &PairColumns}, &Deliver};
   return kKernels;
 }
 

@@ -38,7 +38,9 @@ void GateProduct::PackPanels(const MatrixView& weights, int64_t depth, Range pan
   std::fill(to + whole * gates_ * depth, to + format_.panels().Width(panels) * depth, 0.0f);
   const int64_t done = gates_ == 1 ? whole : 0;
   if (done > 0)
-    pack_.pack_panels(weights.From(0, units.begin), depth, done / width_, to, depth * width_);
+    format_.packer().rows(
+        {weights.From(0, units.begin).data, weights.row_stride, weights.column_stride, kFloat32},
+        depth, width_, to, width_, done / width_, depth * width_);
   const int64_t strip = Min(kGroup, width_);
   for (int64_t gate = 0; gate < gates_; ++gate) {
     for (int64_t unit = done; unit < units.size(); unit += strip) {

@@ -60,7 +60,7 @@ int64_t PackVariant(const conv::Direct& plan) {
 }
 
 // A plan that reads its weights from a whole pack.
-template <typename Plan, PackKind kKind>
+template <typename Plan, PackKind kKind, bool kPaired = false>
 class Packed : public Correlate {
  public:
   template <typename... PlanArgs>
@@ -88,17 +88,11 @@ class Packed : public Correlate {
     plan_.Run(args);
   }
   size_t bytes() const override { return sizeof(*this) + plan_.bytes(); }
+  bool takes_bfloat16() const override { return kPaired; }
 
  private:
   Plan plan_;
   PackFormat format_;
-};
-
-template <typename Plan, PackKind kKind>
-class Paired final : public Packed<Plan, kKind> {
- public:
-  using Packed<Plan, kKind>::Packed;
-  bool takes_bfloat16() const override { return true; }
 };
 
 // Winograd's algorithm where it is accurate (winograd/screen.h), and the direct kernel elsewhere.
@@ -246,8 +240,8 @@ Attempt<Correlate> TryAmx(const Pass& pass, Target target) {
   Correlation correlation = pass.AsCorrelation();
   if (const char* reason = conv::PairedWindows::Declines(correlation)) return reason;
   if (!target.UsesAmx()) return "no AMX";
-  return std::make_unique<Paired<conv::PairedWindows, PackKind::kWindows>>(pass, target,
-                                                                           std::move(correlation));
+  return std::make_unique<Packed<conv::PairedWindows, PackKind::kWindows, true>>(
+      pass, target, std::move(correlation));
 }
 
 Attempt<Correlate> TryWinograd(const Pass& pass, Target target) {
@@ -261,8 +255,8 @@ Attempt<Correlate> TryWinograd(const Pass& pass, Target target) {
 
 Attempt<Correlate> TryPairedDirect(const Pass& pass, Target target) {
   if (!CanPair(pass, target)) return "no gain from pairs";
-  return std::make_unique<Paired<conv::Direct, PackKind::kDirect>>(pass, target,
-                                                                   pass.AsCorrelation(), true);
+  return std::make_unique<Packed<conv::Direct, PackKind::kDirect, true>>(
+      pass, target, pass.AsCorrelation(), true);
 }
 
 Attempt<Correlate> TryDirect(const Pass& pass, Target target) {

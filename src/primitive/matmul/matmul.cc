@@ -108,7 +108,7 @@ class DotsMatmul final : public UnpackedMatmul {
     if (few.dtype != kFloat32 || few.column_stride != 1) {
       const int64_t stride = brgemm::SpreadStride(shape_.k);
       float* copy = scratch.Take<float>(count * stride);
-      widen_.pack(few, count, shape_.k, copy, stride);
+      widen_.floats.columns(few, count, shape_.k, copy, stride);
       few = {copy, stride, 1, kFloat32};
     }
     const int64_t rows = few_rows ? count : own.size();
@@ -149,8 +149,9 @@ class RowSumMatmul final : public UnpackedMatmul {
       float* factors = scratch.Take<float>(brgemm::SpreadStride(s.k));
       float* sums = scratch.Take<float>(kMostColumns);
       ForEachOuter(begin, end, strips, [&](int64_t batch, Range own) {
-        widen_.pack(brgemm::TypedMatrix{a, s.a.batch, s.a.column, s.a_dtype}.From(batch, 0), 1, s.k,
-                    factors, 0);
+        widen_.floats.columns(
+            brgemm::TypedMatrix{a, s.a.batch, s.a.column, s.a_dtype}.From(batch, 0), 1, s.k,
+            factors, 0);
         const int64_t last = Min(s.n, own.end * kLeastColumns);
         for (int64_t column = own.begin * kLeastColumns; column < last; column += kMostColumns) {
           const int64_t count = Min(kMostColumns, last - column);
