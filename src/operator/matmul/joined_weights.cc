@@ -55,9 +55,9 @@ bool JoinedWeights::HasOnePackFor(const MatmulDesc& desc) const {
   // The joined weight is formed in scratch, and must fit in what a thread keeps of that. Beside so
   // large a product, a region costs nothing.
   constexpr auto kMostBytes = static_cast<int64_t>(Scratch::kRetainedBytes / 2);
-  // float64, a single row and a few columns are multiplied by the weights where they lie.
+  // float64 and a few columns are multiplied by the weights where they lie.
   constexpr int64_t kLeastOutputs = 16;
-  if (count_ == 1 || desc.dtype == kFloat64 || desc.m == 1 || outputs_ < kLeastOutputs ||
+  if (count_ == 1 || desc.dtype == kFloat64 || outputs_ < kLeastOutputs ||
       outputs_ * features() * ElementBytes(desc.dtype) > kMostBytes)
     return false;
   for (int part = 0; part < count_; ++part) {
