@@ -1,7 +1,6 @@
 #include "operator.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 namespace dnnl_ops::plugin {
@@ -50,6 +49,7 @@ Operator::Operator(const std::string& host_op, Attributes attributes) : name_(ho
   // MXNet's engine takes a backward call for a mere reader of the running statistics.
   if (name_ == "BatchNorm") attributes["update_in_forward"] = "True";
   attrs_ = MakeAttrs(name_, attributes);
+  traits_ = DescribeTraits(attrs_);
   inputs_ = ListInputs(attrs_);
   outputs_ = ListOutputs(attrs_);
   if (!input_count || *input_count == inputs_.size()) return;
@@ -64,25 +64,18 @@ bool Operator::Has(const std::string& flag) const {
 }
 
 size_t Operator::CountVisibleOutputs() const {
-  static const auto& hidden =
-      *new std::set<std::string>{"log_sum_exp", "mean", "rms", "std", "var", "workspace"};
-  if (name_ == "Dropout") return 1;
   if (Has("output_mean_var")) return outputs_.size();
-  return std::count_if(outputs_.begin(), outputs_.end(),
-                       [](const std::string& port) { return hidden.count(port) == 0; });
+  const std::vector<PortRole>& roles = traits_.output_roles;
+  return roles.size() - std::count(roles.begin(), roles.end(), PortRole::kHidden);
 }
 
 std::vector<int> Operator::ModifiedInputs() const {
   std::vector<int> positions;
-  for (const char* port : {"moving_mean", "moving_var"}) {
-    if (const auto position = PositionOf(port, inputs_))
-      positions.push_back(static_cast<int>(*position));
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (traits_.input_roles[i] == PortRole::kRunningStatistic)
+      positions.push_back(static_cast<int>(i));
   }
   return positions;
-}
-
-bool Operator::MayDrawRandomNumbers() const {
-  return name_ == "RNN" || PositionOf("mask", outputs_).has_value();
 }
 
 Operator Operator::BeforeBackward() const {

@@ -1,4 +1,4 @@
-// An operator of the registry as MXNet must see it. Nearly all follows from its ports' names.
+// An operator of the registry as MXNet must see it. Nearly all follows from its traits and ports.
 #pragma once
 
 #include <optional>
@@ -36,6 +36,7 @@ class Operator {
   // The main name.
   const std::string& name() const { return name_; }
   const NodeAttrs& attrs() const { return attrs_; }
+  const OperatorTraits& traits() const { return traits_; }
   const std::vector<std::string>& inputs() const { return inputs_; }
   const std::vector<std::string>& outputs() const { return outputs_; }
 
@@ -43,8 +44,9 @@ class Operator {
   bool Has(const std::string& flag) const;
   // The rest are for the backward operator alone.
   size_t CountVisibleOutputs() const;
+  // The running statistics, which are auxiliary states to MXNet whether or not they change.
   std::vector<int> ModifiedInputs() const;
-  bool MayDrawRandomNumbers() const;
+  bool MayDrawRandomNumbers() const { return traits_.is_random_in_training; }
 
   // The form to run before a backward pass. It has the same outputs, and may add some.
   Operator BeforeBackward() const;
@@ -56,6 +58,7 @@ class Operator {
  private:
   std::string name_;
   NodeAttrs attrs_;
+  OperatorTraits traits_;
   std::vector<std::string> inputs_;
   std::vector<std::string> outputs_;
 };

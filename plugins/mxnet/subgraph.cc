@@ -11,10 +11,9 @@ namespace {
 
 using Kind = Gradient::Argument::Kind;
 
-bool IsParameter(const std::string& port) {
-  static const auto& ports = *new std::set<std::string>{
-      "beta", "bias", "gamma", "moving_mean", "moving_var", "parameters", "weight"};
-  return ports.count(port) > 0 || ports.count(port.substr(port.rfind('_') + 1)) > 0;
+bool IsParameter(PortRole role) {
+  return role == PortRole::kWeight || role == PortRole::kParameter ||
+         role == PortRole::kRunningStatistic;
 }
 
 // Checking a dense layer's weights costs what packing them saves, and up to 16 rows it costs more
@@ -95,7 +94,7 @@ void Subgraph::FindWeights() {
   for (const Step& step : steps_) {
     bool passes_on = true;
     for (size_t i = 0; i < step.inputs.size(); ++i) {
-      const bool is_parameter = IsParameter(step.op.inputs()[i]);
+      const bool is_parameter = IsParameter(step.op.traits().input_roles[i]);
       if (is_parameter && from_arguments[step.inputs[i]] && GainsFromFolding(step.op))
         is_weight_[step.inputs[i]] = true;
       passes_on &= !is_parameter && from_arguments[step.inputs[i]];
