@@ -160,7 +160,8 @@ def test_only_a_valid_count_overrules_a_quota(run_python, tmp_path):
     command = ["g++", "-shared", "-fPIC", "groups.cc", "-o", "groups.so"]
     subprocess.run(command, cwd=tmp_path, check=True)
     code = "import dnnl_ops; print(dnnl_ops.get_num_threads())"
-    for value, count in {"0": "1", "many": "1", "2,0": "1", "3,2": "3"}.items():
+    # No value is a word, on which LLVM 23's runtime can take all memory and end the process.
+    for value, count in {"0": "1", "2,0": "1", "3,2": "3"}.items():
         assert run_python(code, OMP_NUM_THREADS=value, LD_PRELOAD="./groups.so") == count, value
 
 
