@@ -47,6 +47,13 @@ struct Traits {
   constexpr Traits(LayoutRule (*layout_rule)(const NodeAttrs&), Overwrites overwritten)
       : layout(layout_rule), overwrites(overwritten) {}
 
+  // Clang evaluates a constant expression only if this is defined before its uses.
+  template <typename T>
+  constexpr Traits With(T Traits::*field, T value) const {
+    Traits traits = *this;
+    traits.*field = value;
+    return traits;
+  }
   constexpr Traits Backward() const { return With(&Traits::is_backward, true); }
   constexpr Traits ReadingOnlyShapes() const { return With(&Traits::reads_only_shapes, true); }
   constexpr Traits Drawing(bool (*when)(const NodeAttrs&, bool is_train)) const {
@@ -70,14 +77,6 @@ struct Traits {
   ViewKind view_kind = ViewKind::kNone;
   ViewFunction view = nullptr;
   const LayerForms* layer = nullptr;
-
- private:
-  template <typename T>
-  constexpr Traits With(T Traits::*field, T value) const {
-    Traits traits = *this;
-    traits.*field = value;
-    return traits;
-  }
 };
 
 // Each of these describes a function of the inputs' values alone, which writes new memory.

@@ -95,9 +95,9 @@ TEST_P(NearZero, LogSoftmaxAndLogSumExpKeepTheirDigits) {
     for (const TShape& shape : {TShape{5, 3, 1}, TShape{2, 1500, 1}, TShape{1, 3, 70}}) {
       const dim_t length = shape[1], inner = shape[2];
       Tensor x(shape, low);
-      std::vector<dim_t> tops;
+      std::vector<dim_t> tops(shape[0] * inner);
       for (dim_t row = 0; row < shape[0] * inner; ++row)
-        tops.push_back((row / inner * length + row % length) * inner + row % inner);
+        tops[row] = (row / inner * length + row % length) * inner + row % inner;
       for (const dim_t top : tops) x[top] = 0;
       const auto run = [&](const char* op) {
         return ValuesOf(Invoke(MakeAttrs(op, {{"axis", "1"}}), {}, {ToArray(x, dtype)})[0]);
