@@ -208,6 +208,8 @@ Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes], i
   if (!plan.source.channels_last) cut_channels(least_count);
   cut_axis(0, least_count);
   cut_axis(1, least_count);
+  // Where only the channels can be cut, as in global pooling, halving might leave the parts uneven.
+  if (Count() == 1) channel_parts_ = Min(workers, units);
   cut_channels(workers);
   cut_axis(2, workers);
 }
