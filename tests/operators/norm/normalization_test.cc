@@ -173,7 +173,7 @@ TEST_P(Normalization, Batch) { CheckNorm(DrawBatchNorm, 100); }
 TEST_P(Normalization, Group) { CheckNorm(DrawGroupNorm, 60); }
 TEST_P(Normalization, Instance) { CheckNorm(DrawInstanceNorm, 35); }
 
-constexpr OpContext kTraining = {true, true};
+const OpContext kTraining = {true, true};
 
 NDArray Vector(const Values& values) {
   return ToArray({{static_cast<dim_t>(values.size())}, values});
