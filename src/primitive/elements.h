@@ -14,6 +14,12 @@ inline int64_t ElementBytes(int dtype) {
   return dtype == kFloat32 ? 4 : static_cast<int64_t>(TypeSize(dtype));
 }
 
+// Calls body(float{}) or body(double{}).
+template <typename Body>
+void WithFloatType(int dtype, const Body& body) {
+  dtype == kFloat32 ? body(float{}) : body(double{});
+}
+
 // Null stays null.
 inline const void* Advance(const void* array, int64_t bytes) {
   return array != nullptr ? static_cast<const char*>(array) + bytes : nullptr;

@@ -34,11 +34,8 @@ Staging ChooseStaging(const RowJob& job) {
 
 class RowRunner {
  public:
-  using Call = void (*)(const void* kernel, const RowTask& task);
-
-  RowRunner(const RowJob& job, Call call, const void* kernel)
+  RowRunner(const RowJob& job, RowKernel kernel)
       : job_(job),
-        call_(call),
         kernel_(kernel),
         bytes_(ElementBytes(job.dtype)),
         computed_bytes_(ElementBytes(ComputeType(job.dtype))),
@@ -138,7 +135,7 @@ class RowRunner {
   }
 
   void RunBlock(const RowTask& task, float* stage) const {
-    stage == nullptr ? call_(kernel_, task) : RunStaged(task, stage);
+    stage == nullptr ? kernel_(task) : RunStaged(task, stage);
   }
 
   void RunStaged(RowTask task, float* stage) const {
@@ -156,13 +153,12 @@ class RowRunner {
       Transpose(count, height, width, original.inputs[input], stage + input * stage_size);
     }
     if (original.output != nullptr) staged.output = stage;
-    call_(kernel_, task);
+    kernel_(task);
     if (original.output != nullptr) Transpose(count, width, height, stage, original.output);
   }
 
   const RowJob& job_;
-  Call call_;
-  const void* kernel_;
+  RowKernel kernel_;
   int64_t bytes_;
   int64_t computed_bytes_;
   Staging staging_;
@@ -209,8 +205,7 @@ void RunWithTotals(const RowJob& job, const RowRunner& runner, int64_t cycles) {
 
 }  // namespace
 
-void RunRowsErased(const RowJob& job, void (*call)(const void* kernel, const RowTask& task),
-                   const void* kernel) {
+void RunRows(const RowJob& job, RowKernel kernel) {
   const int type = ComputeType(job.dtype);
   if (job.shape.size() == 0) {
     for (void* total : job.totals) {
@@ -222,10 +217,10 @@ void RunRowsErased(const RowJob& job, void (*call)(const void* kernel, const Row
   if (inner == 1 && type == job.dtype && job.total_count == 0 && outer * axis <= kBlockElements &&
       ChooseStaging(job) == Staging::kNone) {
     // One block that needs no scratch memory, where planning would cost as much as the kernel.
-    return call(kernel,
-                {{outer, axis, 1, 1, {job.inputs[0], job.inputs[1]}, job.output, nullptr}, 0, {}});
+    return kernel(
+        {{outer, axis, 1, 1, {job.inputs[0], job.inputs[1]}, job.output, nullptr}, 0, {}});
   }
-  const RowRunner runner(job, call, kernel);
+  const RowRunner runner(job, kernel);
   const int64_t cycles = KernelCycles(type, job.shape.size(), job.cycles_per_vector);
   if (job.total_count > 0) return RunWithTotals(job, runner, cycles);
   ParallelFor(runner.blocks(), cycles, [&](int64_t begin, int64_t end) {

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 
+#include "base/function_ref.h"
 #include "kernels/axis_shape.h"
 #include "kernels/rows/block.h"
 
@@ -37,16 +38,9 @@ struct RowTask {
   void* totals[2];
 };
 
-void RunRowsErased(const RowJob& job, void (*call)(const void* kernel, const RowTask& task),
-                   const void* kernel);
+using RowKernel = FunctionRef<void(const RowTask&)>;
 
 // Calls kernel(task) on blocks that cover the job. An empty array has none, and totals of zero.
-template <typename Kernel>
-void RunRows(const RowJob& job, const Kernel& kernel) {
-  RunRowsErased(
-      job,
-      [](const void* erased, const RowTask& task) { (*static_cast<const Kernel*>(erased))(task); },
-      &kernel);
-}
+void RunRows(const RowJob& job, RowKernel kernel);
 
 }  // namespace dnnl_ops

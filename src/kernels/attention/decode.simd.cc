@@ -104,12 +104,7 @@ void WeighRows(Buffer powers, const T* first, int64_t stride, int64_t count, int
   }
 }
 
-template <int kCount>
-struct RowCount {
-  static constexpr int kValue = kCount;
-};
-
-// Calls body(typed pointer to the first key, RowCount) with the rows rounded up to a power of two.
+// Calls body(typed pointer to the first key, rows rounded up to a power of two as a constant).
 template <int kRows = 1, typename Body>
 DNNL_OPS_INLINE void Specialise(int64_t rows, const Rows& array, int64_t key, const Body& body) {
   if constexpr (kRows < kLanes / 2) {
@@ -117,7 +112,7 @@ DNNL_OPS_INLINE void Specialise(int64_t rows, const Rows& array, int64_t key, co
   }
   WithStoredType(array.dtype, [&](auto type) DNNL_OPS_ALWAYS {
     body(static_cast<const decltype(type)*>(array.data) + key * array.position_stride,
-         RowCount<kRows>{});
+         std::integral_constant<int, kRows>{});
   });
 }
 
@@ -127,15 +122,15 @@ using Element = std::remove_const_t<std::remove_pointer_t<Pointer>>;
 void Score(Buffer queries, int64_t rows, const Rows& key, Range keys, int64_t key_size,
            Buffer scores) {
   Specialise(rows, key, keys.begin, [&](auto first, auto count) {
-    ScoreRows<Element<decltype(first)>, decltype(count)::kValue>(
-        queries, first, key.position_stride, keys.size(), key_size, scores);
+    ScoreRows<Element<decltype(first)>, decltype(count)::value>(queries, first, key.position_stride,
+                                                                keys.size(), key_size, scores);
   });
 }
 
 void Weigh(Buffer powers, int64_t rows, const Rows& value, Range keys, int64_t value_size,
            Buffer weighted) {
   Specialise(rows, value, keys.begin, [&](auto first, auto count) {
-    WeighRows<Element<decltype(first)>, decltype(count)::kValue>(
+    WeighRows<Element<decltype(first)>, decltype(count)::value>(
         powers, first, value.position_stride, keys.size(), value_size, weighted);
   });
 }

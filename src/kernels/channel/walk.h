@@ -5,7 +5,7 @@
 //
 //   MapChannels    writes formula.Map(inputs, terms) to the output
 //   FoldChannels   starts kTotals totals a channel at kIdentity, and calls
-//                  formula.Step(inputs, terms, totals) on every element; formula.Combine(a, b)
+//                  Formula::Step(inputs, terms, totals) on every element; Formula::Combine(a, b)
 //                  joins two partial totals
 //
 // The order of a fold follows from the box's outer, inner and strides, so channels may be shared
@@ -138,7 +138,7 @@ template <typename T, typename Formula>
 }
 
 template <typename T, typename Formula>
-[[gnu::noinline]] void FoldColumns(const ChannelBox box, const Formula formula) {
+[[gnu::noinline]] void FoldColumns(const ChannelBox box) {
   const int64_t rows = Clamp(1536 / box.outer_stride, 8 / Formula::kInputs, 64);
   for (int64_t row = 0; row < box.outer; row += rows) {
     const Band band(box, row, rows);
@@ -147,12 +147,12 @@ template <typename T, typename Formula>
       const auto terms = Get::TermsFrom(box, span, channel);
       auto totals = EmptyTotals<typename Get::Value, Formula>();
       band.ForEachRow(span, channel, [&](int64_t at, int64_t next) DNNL_OPS_ALWAYS {
-        formula.Step(Get::Inputs(box, span, at, next).at, terms.at, totals.at);
+        Formula::Step(Get::Inputs(box, span, at, next).at, terms.at, totals.at);
       });
       DNNL_OPS_UNROLL
       for (int i = 0; i < Formula::kTotals; ++i) {
         auto* total = static_cast<RealFor<T>*>(box.totals[i]) + channel;
-        if (row > 0) totals.at[i] = formula.Combine(span.Read(total), totals.at[i]);
+        if (row > 0) totals.at[i] = Formula::Combine(span.Read(total), totals.at[i]);
         span.Write(total, totals.at[i]);
       }
     });
@@ -164,20 +164,19 @@ DNNL_OPS_INLINE Vec SwapLanes(Vec value, std::integer_sequence<int, kLane...> /*
   return __builtin_shufflevector(value, value, (kLane ^ kDistance)...);
 }
 
-template <int kDistance = kLanes / 2, typename Formula>
-DNNL_OPS_INLINE float CombineLanes(const Formula& formula, Pack<1> value) {
+template <typename Formula, int kDistance = kLanes / 2>
+DNNL_OPS_INLINE float CombineLanes(Pack<1> value) {
   if constexpr (kDistance == 0) {
     return value[0][0];
   } else {
     const Vec other = SwapLanes<kDistance>(value[0], std::make_integer_sequence<int, kLanes>());
-    return CombineLanes<kDistance / 2>(formula, formula.Combine(value, Pack<1>(other)));
+    return CombineLanes<Formula, kDistance / 2>(Formula::Combine(value, Pack<1>(other)));
   }
 }
 
 // Adds some rows of one channel to a vector for each total.
 template <typename T, typename Formula>
-DNNL_OPS_INLINE void FoldRows(const ChannelBox& box, const Formula& formula, int64_t channel,
-                              Range rows, Vec* totals) {
+DNNL_OPS_INLINE void FoldRows(const ChannelBox& box, int64_t channel, Range rows, Vec* totals) {
   const auto terms = TermsOf<float, Formula::kTerms>(box, channel);
   auto wide = EmptyTotals<Pack<4>, Formula>();
   Values<Pack<1>, Formula::kTotals> narrow([&](int i) DNNL_OPS_ALWAYS {
@@ -189,15 +188,15 @@ DNNL_OPS_INLINE void FoldRows(const ChannelBox& box, const Formula& formula, int
       using Get = Operands<T, Formula, decltype(span)>;
       const auto inputs = Get::Inputs(box, span, start + at, start + at + kAhead<T>);
       if constexpr (std::is_same_v<typename Get::Value, Pack<4>>) {
-        formula.Step(inputs.at, Get::Spread(terms).at, wide.at);
+        Formula::Step(inputs.at, Get::Spread(terms).at, wide.at);
       } else {
         auto own = EmptyTotals<Pack<1>, Formula>();
-        formula.Step(inputs.at, Get::Spread(terms).at, own.at);
+        Formula::Step(inputs.at, Get::Spread(terms).at, own.at);
         const IntVec used = LaneIndices() < static_cast<int32_t>(span.count);
         DNNL_OPS_UNROLL
         for (int i = 0; i < Formula::kTotals; ++i) {
           if (!span.kWhole) own.at[i] = used ? own.at[i][0] : Splat(Formula::kIdentity);
-          narrow.at[i] = formula.Combine(narrow.at[i], own.at[i]);
+          narrow.at[i] = Formula::Combine(narrow.at[i], own.at[i]);
         }
       }
     });
@@ -205,15 +204,15 @@ DNNL_OPS_INLINE void FoldRows(const ChannelBox& box, const Formula& formula, int
   DNNL_OPS_UNROLL
   for (int i = 0; i < Formula::kTotals; ++i) {
     const auto pair = [&](int part) DNNL_OPS_ALWAYS {
-      return formula.Combine(Pack<1>(wide.at[i][part]), Pack<1>(wide.at[i][part + 1]));
+      return Formula::Combine(Pack<1>(wide.at[i][part]), Pack<1>(wide.at[i][part + 1]));
     };
-    totals[i] = formula.Combine(formula.Combine(pair(0), pair(2)), narrow.at[i])[0];
+    totals[i] = Formula::Combine(Formula::Combine(pair(0), pair(2)), narrow.at[i])[0];
   }
 }
 
 // Rows lie far apart, so a few at a time go through many channels.
 template <typename T, typename Formula>
-[[gnu::noinline]] void FoldRuns(const ChannelBox box, const Formula formula) {
+[[gnu::noinline]] void FoldRuns(const ChannelBox box) {
   constexpr int64_t kChannels = 32, kRows = 4;
   Vec totals[kChannels][Formula::kTotals];
   for (int64_t first = 0; first < box.channels; first += kChannels) {
@@ -221,12 +220,12 @@ template <typename T, typename Formula>
     for (int64_t row = 0; row < box.outer; row += kRows) {
       const int64_t end = Min(row + kRows, box.outer);
       for (int64_t i = 0; i < count; ++i) {
-        FoldRows<T>(box, formula, first + i, {row, end}, totals[i]);
+        FoldRows<T, Formula>(box, first + i, {row, end}, totals[i]);
         if (end < box.outer) continue;
         DNNL_OPS_UNROLL
         for (int total = 0; total < Formula::kTotals; ++total) {
           static_cast<float*>(box.totals[total])[first + i] =
-              CombineLanes(formula, totals[i][total]);
+              CombineLanes<Formula>(totals[i][total]);
         }
       }
     }
@@ -234,7 +233,7 @@ template <typename T, typename Formula>
 }
 
 template <typename Formula>
-void FoldDoubles(const ChannelBox& box, const Formula& formula) {
+void FoldDoubles(const ChannelBox& box) {
   using Get = Operands<double, Formula, ScalarSpan>;
   for (int64_t channel = 0; channel < box.channels; ++channel) {
     const auto terms = TermsOf<double, Formula::kTerms>(box, channel);
@@ -242,7 +241,7 @@ void FoldDoubles(const ChannelBox& box, const Formula& formula) {
     for (int64_t row = 0; row < box.outer; ++row) {
       const int64_t start = row * box.outer_stride + channel * box.channel_stride;
       for (int64_t at = start; at < start + box.inner; ++at) {
-        formula.Step(Get::Inputs(box, {}, at, at).at, terms.at, totals.at);
+        Formula::Step(Get::Inputs(box, {}, at, at).at, terms.at, totals.at);
       }
     }
     for (int i = 0; i < Formula::kTotals; ++i) {
@@ -261,14 +260,14 @@ DNNL_OPS_INLINE void MapChannels(const ChannelBox& box, const Formula& formula) 
 }
 
 template <typename Real, typename Formula>
-DNNL_OPS_INLINE void FoldChannels(const ChannelBox& box, const Formula& formula) {
+void FoldChannels(const ChannelBox& box) {
   WithStoredType<Real>(box.dtype, [&](auto type) DNNL_OPS_ALWAYS {
     using T = decltype(type);
-    if (box.channel_stride == 1) return FoldColumns<T>(box, formula);
+    if (box.channel_stride == 1) return FoldColumns<T, Formula>(box);
     if constexpr (std::is_same_v<T, double>) {
-      FoldDoubles(box, formula);
+      FoldDoubles<Formula>(box);
     } else {
-      FoldRuns<T>(box, formula);
+      FoldRuns<T, Formula>(box);
     }
   });
 }

@@ -36,11 +36,6 @@ struct Affine {
 };
 
 template <typename Real, typename Formula>
-void Fold(const ChannelBox& box) {
-  FoldChannels<Real>(box, Formula{});
-}
-
-template <typename Real, typename Formula>
 void Map(const ChannelBox& box) {
   MapChannels<Real>(box, Formula{});
 }
@@ -58,9 +53,9 @@ void Slopes(int64_t count, double eps, const void* variances, const void* gamma,
 }
 
 template <typename Real>
-constexpr ChannelNormKernels kKernels = {&Fold<Real, Sums<false>>, &Fold<Real, Sums<true>>,
-                                         &Map<Real, Affine<false>>, &Map<Real, Affine<true>>,
-                                         &Slopes<Real>};
+constexpr ChannelNormKernels kKernels = {&FoldChannels<Real, Sums<false>>,
+                                         &FoldChannels<Real, Sums<true>>, &Map<Real, Affine<false>>,
+                                         &Map<Real, Affine<true>>, &Slopes<Real>};
 
 }  // namespace
 }  // namespace simd

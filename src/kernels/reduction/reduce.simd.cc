@@ -1,20 +1,11 @@
 #include "kernels/channel/walk.h"
 #include "kernels/math/elementary.h"
+#include "kernels/math/exact.h"
 #include "kernels/reduction/kernels.h"
 
 namespace dnnl_ops {
 namespace simd {
 namespace {
-
-// a == b ? then : otherwise
-template <int N>
-DNNL_OPS_INLINE Pack<N> IfSame(const Pack<N>& a, const Pack<N>& b, const Pack<N>& then,
-                               const Pack<N>& otherwise) {
-  return Pack<N>::Of([&](int i) DNNL_OPS_ALWAYS { return a[i] == b[i] ? then[i] : otherwise[i]; });
-}
-[[maybe_unused]] DNNL_OPS_INLINE double IfSame(double a, double b, double then, double otherwise) {
-  return a == b ? then : otherwise;
-}
 
 // NaN where `a` is, and `b` elsewhere.
 template <int N>
@@ -53,7 +44,7 @@ struct Folder {
     } else if constexpr (kFold == Fold::kSumOfExponentials) {
       *total = *total + Exp(*x - terms[0]);
     } else if constexpr (kFold == Fold::kSumOfLesserExponentials) {
-      *total = *total + IfSame(*x, terms[0], Value(0.0f), Exp(*x - terms[0]));
+      *total = *total + IfEqual(*x, terms[0], Value(0.0f), Exp(*x - terms[0]));
     } else if constexpr (kFold == Fold::kSumOfMagnitudes) {
       *total = *total + Abs(*x);
     } else {
@@ -66,21 +57,21 @@ template <typename Real>
 void RunFold(Fold fold, const ChannelBox& box) {
   switch (fold) {
     case Fold::kSum:
-      return FoldChannels<Real>(box, Folder<Fold::kSum>{});
+      return FoldChannels<Real, Folder<Fold::kSum>>(box);
     case Fold::kSumOfMagnitudes:
-      return FoldChannels<Real>(box, Folder<Fold::kSumOfMagnitudes>{});
+      return FoldChannels<Real, Folder<Fold::kSumOfMagnitudes>>(box);
     case Fold::kSumOfSquares:
-      return FoldChannels<Real>(box, Folder<Fold::kSumOfSquares>{});
+      return FoldChannels<Real, Folder<Fold::kSumOfSquares>>(box);
     case Fold::kSumOfExponentials:
-      return FoldChannels<Real>(box, Folder<Fold::kSumOfExponentials>{});
+      return FoldChannels<Real, Folder<Fold::kSumOfExponentials>>(box);
     case Fold::kSumOfLesserExponentials:
-      return FoldChannels<Real>(box, Folder<Fold::kSumOfLesserExponentials>{});
+      return FoldChannels<Real, Folder<Fold::kSumOfLesserExponentials>>(box);
     case Fold::kProduct:
-      return FoldChannels<Real>(box, Folder<Fold::kProduct>{});
+      return FoldChannels<Real, Folder<Fold::kProduct>>(box);
     case Fold::kMax:
-      return FoldChannels<Real>(box, Folder<Fold::kMax>{});
+      return FoldChannels<Real, Folder<Fold::kMax>>(box);
     case Fold::kMin:
-      return FoldChannels<Real>(box, Folder<Fold::kMin>{});
+      return FoldChannels<Real, Folder<Fold::kMin>>(box);
   }
 }
 
@@ -103,9 +94,9 @@ struct VaryingSlope {
     const Value &x = inputs[0], &a = terms[0], &b = terms[1];
     const Value zero = 0.0f;
     if (slope == Slope::kLinear) return a * x;
-    if (slope == Slope::kMatch) return IfSame(x, b, a, zero);
+    if (slope == Slope::kMatch) return IfEqual(x, b, a, zero);
     if (slope == Slope::kExponential) return a * Exp(x - b);
-    if (slope == Slope::kReciprocal) return IfSame(x, zero, b, a / x);
+    if (slope == Slope::kReciprocal) return IfEqual(x, zero, b, a / x);
     return a * IfAbove(x, zero, 1.0f, IfAbove(zero, x, -1.0f, x));
   }
 };

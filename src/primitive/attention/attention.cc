@@ -1,5 +1,7 @@
 #include "primitive/attention/attention.h"
 
+#include <optional>
+
 #include "kernels/attention/attention.h"
 #include "kernels/attention/toolkit.h"
 #include "primitive/cache.h"
@@ -9,54 +11,41 @@ namespace {
 
 using attention::Problem;
 
-class Attention : public Primitive {
- public:
+struct Attention : Primitive {
   struct Desc {
     int32_t dtype;
   };
-  virtual void Forward(const Problem& problem) const = 0;
-  virtual void Backward(const Problem& problem) const = 0;
-};
 
-class BlockedAttention final : public Attention {
- public:
-  static Attempt<Attention> TryCreate(const Desc& desc, Target target) {
+  static Attempt<Attention> TryBlocked(const Desc& desc, Target target) {
     if (desc.dtype == kFloat64) return "float64 has no vector kernels";
-    return std::make_unique<BlockedAttention>(target);
+    auto blocked = std::make_unique<Attention>();
+    blocked->tools.emplace(target);
+    return blocked;
+  }
+  static Attempt<Attention> TryFloat64(const Desc& /*desc*/, Target /*target*/) {
+    return std::make_unique<Attention>();
   }
 
-  explicit BlockedAttention(Target target) : tools_(target) {}
-
-  void Forward(const Problem& problem) const override { attention::Forward(tools_, problem); }
-  void Backward(const Problem& problem) const override { attention::Backward(tools_, problem); }
-
- private:
-  attention::Toolkit tools_;
-};
-
-class Float64Attention final : public Attention {
- public:
-  static Attempt<Attention> TryCreate(const Desc& /*desc*/, Target /*target*/) {
-    return std::make_unique<Float64Attention>();
-  }
-
-  void Forward(const Problem& problem) const override { attention::ForwardFloat64(problem); }
-  void Backward(const Problem& problem) const override { attention::BackwardFloat64(problem); }
+  // Empty for float64.
+  std::optional<attention::Toolkit> tools;
 };
 
 constexpr Implementation<Attention> kImplementations[] = {
-    {"attention", Engine::kGenerated, &BlockedAttention::TryCreate},
-    {"attention:float64", Engine::kScalar, &Float64Attention::TryCreate},
+    {"attention", Engine::kGenerated, &Attention::TryBlocked},
+    {"attention:float64", Engine::kScalar, &Attention::TryFloat64},
 };
 
 }  // namespace
 
 void RunAttention(const Problem& problem) {
-  GetPrimitive<Attention>({problem.query.rows.dtype}, kImplementations)->Forward(problem);
+  const auto chosen = GetPrimitive<Attention>({problem.query.rows.dtype}, kImplementations);
+  chosen->tools ? attention::Forward(*chosen->tools, problem) : attention::ForwardFloat64(problem);
 }
 
 void RunAttentionBackward(const Problem& problem) {
-  GetPrimitive<Attention>({problem.query.rows.dtype}, kImplementations)->Backward(problem);
+  const auto chosen = GetPrimitive<Attention>({problem.query.rows.dtype}, kImplementations);
+  chosen->tools ? attention::Backward(*chosen->tools, problem)
+                : attention::BackwardFloat64(problem);
 }
 
 }  // namespace dnnl_ops

@@ -2,6 +2,7 @@
 
 #include "base/element_type.h"
 #include "kernels/reduction/kernels.h"
+#include "primitive/elements.h"
 #include "primitive/kernel_table.h"
 #include "primitive/movement/reorder.h"
 #include "primitive/reduction/reduce.h"
@@ -92,12 +93,11 @@ void Backward(Reduction reduction, const ReducedShape& shape, int dtype, const R
 void RunReduceBackward(Reduction reduction, const ReducedShape& shape, int dtype, const void* dy,
                        const void* x, const void* y, void* dx) {
   if (shape.results() == 0 || shape.terms() == 0) return;
-  if (dtype == kFloat64) {
-    return Backward(reduction, shape, dtype, static_cast<const double*>(dy), x,
-                    static_cast<const double*>(y), dx);
-  }
-  Backward(reduction, shape, dtype, static_cast<const float*>(dy), x, static_cast<const float*>(y),
-           dx);
+  WithFloatType(ComputeType(dtype), [&](auto type) {
+    using Real = decltype(type);
+    Backward(reduction, shape, dtype, static_cast<const Real*>(dy), x, static_cast<const Real*>(y),
+             dx);
+  });
 }
 
 }  // namespace dnnl_ops

@@ -116,20 +116,13 @@ class ForwardLayer final : public LayerPass {
 void DrawMask(const Problem& problem, int64_t layer, const Matrix& mask) {
   const int64_t count = problem.steps * problem.batch * mask.stride;
   const float rate = problem.dropout.active ? problem.dropout.rate : 0;
-  Scratch scratch;
-  auto* draws =
-      mask.dtype == kFloat32 ? static_cast<float*>(mask.data) : scratch.Take<float>(count);
   // Seeds that are close to one another should not share a mask between different layers.
   constexpr uint64_t kLayerStep = 0xf1357aea2e62a9c5;
-  RunUniform(kFloat32, problem.dropout.seed + layer * kLayerStep, 0, 1, draws, count);
   WithFloatType(mask.dtype, [&](auto type) {
     using T = decltype(type);
     const T kept = rate < 1 ? 1 / (1 - T{rate}) : 0;
-    ParallelForElements(count, count, [&](int64_t begin, int64_t end) {
-      auto* factors = static_cast<T*>(mask.data);
-#pragma omp simd
-      for (int64_t i = begin; i < end; ++i) factors[i] = draws[i] < rate ? 0 : kept;
-    });
+    RunBernoulli(mask.dtype, problem.dropout.seed + layer * kLayerStep, rate, kept, mask.data,
+                 count);
   });
 }
 

@@ -38,10 +38,4 @@ struct Matrix : Rows {
   int dtype = kFloat32;
 };
 
-// Calls body(float{}) or body(double{}).
-template <typename Body>
-void WithFloatType(int dtype, const Body& body) {
-  dtype == kFloat32 ? body(float{}) : body(double{});
-}
-
 }  // namespace dnnl_ops::rnn

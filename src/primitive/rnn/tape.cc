@@ -3,6 +3,8 @@
 
 #include <utility>
 
+#include "primitive/elementwise/binary.h"
+
 namespace dnnl_ops::rnn {
 namespace {
 
@@ -88,16 +90,9 @@ Matrix DropoutMask(const Problem& problem, const void* workspace, int64_t layer)
 }
 
 void ApplyMask(const Problem& problem, const Matrix& mask, const Matrix& values) {
-  const int64_t count = OutputSize(problem);
-  WithFloatType(values.dtype, [&](auto type) {
-    using T = decltype(type);
-    ParallelForElements(count, count, [&](int64_t begin, int64_t end) {
-      const auto* factors = static_cast<const T*>(mask.data);
-      auto* elements = static_cast<T*>(values.data);
-#pragma omp simd
-      for (int64_t i = begin; i < end; ++i) elements[i] *= factors[i];
-    });
-  });
+  const Layout flat = Layout::Plain({OutputSize(problem)});
+  RunBinary(BinaryKind::kMul, 0, values.dtype, {values.data, values.dtype, &flat},
+            {mask.data, mask.dtype, &flat}, {values.data, values.dtype, &flat});
 }
 
 }  // namespace dnnl_ops::rnn

@@ -47,31 +47,28 @@ void HardLabelGradient(const AxisShape& shape, const SoftmaxLoss& loss, const T*
   });
 }
 
-template <typename T>
-int64_t CountValid(const T* labels, int64_t count, double ignore_label) {
-  return std::count_if(labels, labels + count,
-                       [&](T label) { return !IsIgnored(label, ignore_label); });
-}
-
 }  // namespace
 
 void RunSoftmaxLossGradient(int dtype, const AxisShape& shape, const SoftmaxLoss& loss,
                             const void* y, const void* labels, void* dx) {
   if (shape.size() == 0) return;
-  if (loss.soft_labels) {
-    RunScaledDifference(dtype, y, labels, 0, loss.scale, dx, shape.size());
-  } else if (dtype == kFloat32) {
-    HardLabelGradient(shape, loss, static_cast<const float*>(y), static_cast<const float*>(labels),
-                      static_cast<float*>(dx));
-  } else {
-    HardLabelGradient(shape, loss, static_cast<const double*>(y),
-                      static_cast<const double*>(labels), static_cast<double*>(dx));
-  }
+  if (loss.soft_labels)
+    return RunScaledDifference(dtype, y, labels, 0, loss.scale, dx, shape.size());
+  WithFloatType(dtype, [&](auto type) {
+    using T = decltype(type);
+    HardLabelGradient(shape, loss, static_cast<const T*>(y), static_cast<const T*>(labels),
+                      static_cast<T*>(dx));
+  });
 }
 
 int64_t CountValidLabels(int dtype, const void* labels, int64_t count, double ignore_label) {
-  return dtype == kFloat32 ? CountValid(static_cast<const float*>(labels), count, ignore_label)
-                           : CountValid(static_cast<const double*>(labels), count, ignore_label);
+  int64_t valid = 0;
+  WithFloatType(dtype, [&](auto type) {
+    const auto* first = static_cast<const decltype(type)*>(labels);
+    valid = std::count_if(first, first + count,
+                          [&](auto label) { return !IsIgnored(label, ignore_label); });
+  });
+  return valid;
 }
 
 }  // namespace dnnl_ops

@@ -54,21 +54,19 @@ void Backward(const WindowProblem& problem, Norm norm, const T* dy, const T* x, 
 }  // namespace
 
 void RunLpPooling(const WindowProblem& problem, Norm norm, const void* x, void* y) {
-  const auto run = [&](auto zero) {
-    using T = decltype(zero);
+  WithFloatType(problem.dtype, [&](auto type) {
+    using T = decltype(type);
     Forward(problem, norm, static_cast<const T*>(x), static_cast<T*>(y));
-  };
-  problem.dtype == kFloat64 ? run(0.0) : run(0.0f);
+  });
 }
 
 void RunLpPoolingBackward(const WindowProblem& problem, Norm norm, const void* dy, const void* x,
                           const void* y, void* dx) {
-  const auto run = [&](auto zero) {
-    using T = decltype(zero);
+  WithFloatType(problem.dtype, [&](auto type) {
+    using T = decltype(type);
     Backward(problem, norm, static_cast<const T*>(dy), static_cast<const T*>(x),
              static_cast<const T*>(y), static_cast<T*>(dx));
-  };
-  problem.dtype == kFloat64 ? run(0.0) : run(0.0f);
+  });
 }
 
 }  // namespace dnnl_ops

@@ -1,11 +1,11 @@
 #include "primitive/window/tile.h"
 
-#include <cstring>
 #include <utility>
 
+#include "kernels/elementwise/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
-#include "primitive/movement/reorder.h"
+#include "primitive/movement/cast.h"
 
 namespace dnnl_ops {
 namespace {
@@ -50,21 +50,13 @@ TileCopier::TileCopier()
 
 void TileCopier::Convert(int from_dtype, const void* from, int to_dtype, void* to,
                          int64_t count) const {
-  if (from_dtype == to_dtype) {
-    std::memcpy(to, from, count * ElementBytes(to_dtype));
-  } else if (from_dtype == kInt32 || to_dtype == kInt32) {
+  if (from_dtype != to_dtype && (from_dtype == kInt32 || to_dtype == kInt32)) {
     plane_.convert_labels(from_dtype, from, to_dtype, to, count);
   } else if (from_dtype == kInt64 && to_dtype == kUint8) {
     // The label -1 must wrap, where a cast would saturate.
-    for (int64_t i = 0; i < count; ++i) {
-      static_cast<uint8_t*>(to)[i] = static_cast<uint8_t>(static_cast<const int64_t*>(from)[i]);
-    }
-  } else if (to_dtype == kFloat32) {
-    cast_.to_float(from_dtype, from, static_cast<float*>(to), count);
-  } else if (from_dtype == kFloat32) {
-    cast_.from_float(to_dtype, static_cast<const float*>(from), to, count);
+    ConvertIntegers(from_dtype, from, to_dtype, to, count);
   } else {
-    RunCast(from_dtype, from, to_dtype, to, count);
+    CastPart(cast_, from_dtype, from, to_dtype, to, count);
   }
 }
 
