@@ -3,7 +3,7 @@
 import functools
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,24 @@ def _attribute_text(value: object) -> str:
     raise TypeError(f"an attribute cannot be of type {type(value).__name__}")
 
 
+_Role = Literal["data", "weight", "parameter", "running_statistic", "sum", "hidden"]
+
+
+class Traits(NamedTuple):
+    """What an engine that schedules operators must know of one. docs/operators.md explains it."""
+
+    layout: Literal["plain", "channels_last", "inherit", "strided_inputs", "strided"]
+    view: Literal["none", "reshape", "permute", "broadcast", "slice"]
+    reads_only_shapes: bool
+    is_random_in_training: bool
+    is_random_in_inference: bool
+    input_roles: tuple[_Role, ...]
+    output_roles: tuple[_Role, ...]
+    modified_inputs: tuple[int, ...]
+    overwritable_inputs: tuple[int, ...]
+    fused_form: str
+
+
 class _RegistryDoc:
     """A docstring that is the class's own, or the registry's for an instance."""
 
@@ -33,7 +51,7 @@ class _RegistryDoc:
     def __get__(self, instance: "Operator | None", owner: type) -> str | None:
         if instance is None:
             return self._class_doc
-        name, aliases, description, attributes = _core.describe_operator(instance.name)
+        name, aliases, description, attributes, _ = _core.describe_operator(instance.name)
         lines = [f"{name}: {', '.join(instance.inputs)} -> {', '.join(instance.outputs)}", ""]
         lines += textwrap.wrap(description, 88)
         if aliases:
@@ -61,6 +79,11 @@ class Operator(_core.Operator):
     def name(self) -> str:
         """The name that it was made with."""
         return self._name
+
+    @functools.cached_property
+    def traits(self) -> Traits:
+        """Its layout rule, its purity, and the roles of its arrays."""
+        return Traits(*_core.describe_traits(self))
 
     def __repr__(self) -> str:
         attributes = "".join(f", {key}={value!r}" for key, value in self._attributes.items())

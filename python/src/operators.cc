@@ -109,7 +109,33 @@ nb::tuple Describe(nb::handle name) {
   for (const AttributeInfo& attribute : info.attributes)
     attributes.append(ToTexts({attribute.name, attribute.type, attribute.description}));
   return nb::make_tuple(ToText(info.name), ToTexts(info.aliases), ToText(info.description),
-                        attributes);
+                        attributes, info.is_backward);
+}
+
+template <typename T, typename Convert>
+nb::tuple TupleOf(const std::vector<T>& values, Convert convert) {
+  nb::list list;
+  for (const T& value : values) list.append(convert(value));
+  return nb::tuple(list);
+}
+
+// The fields of Python's Traits, in their order.
+nb::tuple Traits(const Operator& op) {
+  // Each follows the order of its enumeration.
+  static constexpr const char* kLayouts[] = {"plain", "channels_last", "inherit", "strided_inputs",
+                                             "strided"};
+  static constexpr const char* kViews[] = {"none", "reshape", "permute", "broadcast", "slice"};
+  static constexpr const char* kRoles[] = {"data", "weight", "parameter", "running_statistic",
+                                           "sum",  "hidden"};
+  const auto role = [](PortRole each) { return kRoles[static_cast<int>(each)]; };
+  const auto index = [](size_t each) { return each; };
+  const OperatorTraits traits = DescribeTraits(op.attrs);
+  return nb::make_tuple(kLayouts[static_cast<int>(traits.layout)],
+                        kViews[static_cast<int>(traits.view)], traits.reads_only_shapes,
+                        traits.is_random_in_training, traits.is_random_in_inference,
+                        TupleOf(traits.input_roles, role), TupleOf(traits.output_roles, role),
+                        TupleOf(traits.modified_inputs, index),
+                        TupleOf(traits.overwritable_inputs, index), ToText(traits.fused_form));
 }
 
 }  // namespace
@@ -152,6 +178,7 @@ void BindOperators(nb::module_& module) {
            "Copy a Convolution's, Deconvolution's or FullyConnected's weight, already packed.\n\n"
            "The best form depends on the data, so data_shape should be the usual one.");
   module.def("describe_operator", Describe, "name"_a);
+  module.def("describe_traits", Traits, "operator"_a);
   module.def(
       "list_operators", [] { return ToTexts(ListOperators()); },
       "Return the main names of all operators, backward ones included, sorted.");

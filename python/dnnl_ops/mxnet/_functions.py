@@ -12,7 +12,7 @@ from dnnl_ops.mxnet import _accumulation
 
 # Arrays or symbols, by the names of the operator's inputs. Those that are not given are None.
 Inputs = dict[str, Any]
-Call = Callable[[Inputs, dict[str, str], dict[str, Any]], object]
+Call = Callable[[dnnl_ops.Operator, Inputs, dict[str, str], dict[str, Any]], object]
 
 _HOST_OPTIONS = ("name", "out", "attr")
 _OPTIONAL_INPUT = "zero_point"
@@ -20,12 +20,12 @@ _OPTIONAL_INPUT = "zero_point"
 
 def install() -> None:
     for main_name in dnnl_ops.list_operators():
-        _, aliases, description, attributes = _core.describe_operator(main_name)
+        _, aliases, description, attributes, is_backward = _core.describe_operator(main_name)
+        if is_backward:
+            continue
         lines = [f"{key}: {kind}\n    {meaning}" for key, kind, meaning in attributes]
         counts_inputs = any(key == "num_args" for key, _, _ in attributes)
         for name in (main_name, *aliases):
-            if name.startswith("_backward") or main_name.startswith("_backward"):
-                continue
             for module, kind, call in (
                 (mx.nd, mx.nd.NDArray, _call_on_arrays),
                 (mx.sym, mx.sym.Symbol, _call_on_symbols),
@@ -48,10 +48,13 @@ def _make_function(name: str, counts_inputs: bool, kind: type, call: Call) -> Ca
         }
         if counts_inputs:
             attributes.setdefault("num_args", str(len(positional) + len(named)))
-        ports = dnnl_ops.Operator(name, **attributes).inputs
-        inputs = _match_inputs(name, ports, positional, named)
+        operator = dnnl_ops.Operator(name, **attributes)
+        inputs = _match_inputs(name, operator.inputs, positional, named)
         return call(
-            inputs, {**attributes, "operator": name, "num_inputs": str(len(inputs))}, options
+            operator,
+            inputs,
+            {**attributes, "operator": name, "num_inputs": str(len(inputs))},
+            options,
         )
 
     return function
@@ -74,22 +77,26 @@ def _match_inputs(
     return inputs
 
 
-def _call_on_arrays(inputs: Inputs, attributes: dict[str, str], options: dict[str, Any]) -> object:
+def _call_on_arrays(
+    operator: dnnl_ops.Operator, inputs: Inputs, attributes: dict[str, str], options: dict[str, Any]
+) -> object:
     for port, array in inputs.items():
         if not isinstance(array, mx.nd.NDArray):
             raise TypeError(
-                f"dnnl_{attributes['operator']} needs an NDArray as {port}, "
-                f"not {type(array).__name__}"
+                f"dnnl_{operator.name} needs an NDArray as {port}, not {type(array).__name__}"
             )
-    modified = [index for index, port in enumerate(inputs) if port.startswith("moving_")]
+    roles = operator.traits.input_roles
+    modified = [index for index, role in enumerate(roles) if role == "running_statistic"]
     arrays = _accumulation.shield(list(inputs.values()), modified)
     return mx.nd._internal._dnnl_operator(*arrays, **attributes, **options)
 
 
-def _call_on_symbols(inputs: Inputs, attributes: dict[str, str], options: dict[str, Any]) -> object:
+def _call_on_symbols(
+    operator: dnnl_ops.Operator, inputs: Inputs, attributes: dict[str, str], options: dict[str, Any]
+) -> object:
     """Like MXNet's functions, make a variable for each missing input."""
     namer = vars(mx.name.NameManager._current).setdefault("value", mx.name.NameManager())
-    name = namer.get(options.get("name"), f"dnnl_{attributes['operator'].lower()}")
+    name = namer.get(options.get("name"), f"dnnl_{operator.name.lower()}")
     symbols = [
         mx.sym.Variable(f"{name}_{port}") if symbol is None else symbol
         for port, symbol in inputs.items()

@@ -71,15 +71,12 @@ def _main_name(node: Json) -> str:
 
 
 def _depends_on_mode(node: Json) -> bool:
-    name, attributes = _main_name(node), node.get("attrs", {})
-    if name == "BatchNorm":
-        flags = (attributes.get(key, "").lower() for key in ("use_global_stats", "no_moving_stats"))
-        return not {"true", "1"}.intersection(flags)
-    if name == "Dropout":
-        return float(attributes.get("p", 0.5)) > 0 and attributes.get("mode") != "always"
-    if name == "RNN":
-        return float(attributes.get("p", 0)) > 0
-    return name == "LeakyReLU" and attributes.get("act_type") == "rrelu"
+    attributes = node.get("attrs", {})
+    own = {key: text for key, text in attributes.items() if key not in ("operator", "num_inputs")}
+    traits = dnnl_ops.Operator(_main_name(node), **own).traits
+    if "running_statistic" in traits.input_roles:
+        return attributes.get("use_global_stats", "").lower() not in ("true", "1")
+    return traits.is_random_in_training != traits.is_random_in_inference
 
 
 def complete_shapes(symbol: mx.sym.Symbol, given: Shapes, infer: Callable[..., Any]) -> Shapes:

@@ -143,3 +143,19 @@ def test_gemm_into_one_of_its_operands():
 def test_gemm_of_a_broadcast_row():
     a, b = np.broadcast_to(integers(5), (3, 5)), integers(5, 4)
     assert_array_equal(gemm(a, b[::-1]), a @ b[::-1])
+
+
+def test_traits_follow_the_attributes():
+    layer = dnnl_ops.Operator("FusedFullyConnected", num_hidden=2, with_sum=True).traits
+    assert (layer.layout, layer.view) == ("strided_inputs", "none")
+    assert layer.input_roles == ("data", "weight", "parameter", "sum")
+    assert (layer.overwritable_inputs, layer.fused_form) == (
+        (3,),
+        "FusedFullyConnected",
+    )
+    dropout = dnnl_ops.Operator("Dropout").traits
+    assert dropout.is_random_in_training
+    assert not dropout.is_random_in_inference
+    assert dropout.output_roles == ("data", "hidden")
+    assert dnnl_ops.Operator("BatchNorm", update_in_forward=True).traits.modified_inputs == (3, 4)
+    assert dnnl_ops.Operator("transpose").traits.view == "permute"

@@ -18,14 +18,12 @@ NO_RESULT = -1
 _export = torch._C._to_dlpack
 _CPU = torch.device("cpu")
 
-# Between two steps, these cost nothing as PyTorch's views.
+# By an operator's kind of view. Between two steps, these cost nothing as PyTorch's views.
 _VIEWS: dict[str, Callable[[Step, torch.Tensor], torch.Tensor]] = {
-    "Reshape": lambda step, x: x.reshape(step.outputs[0].shape),
-    "squeeze": lambda step, x: x.reshape(step.outputs[0].shape),
-    "broadcast_to": lambda step, x: x.expand(step.outputs[0].shape),
-    "transpose": lambda step, x: x.permute(step.attrs["axes"]),
+    "reshape": lambda step, x: x.reshape(step.outputs[0].shape),
+    "broadcast": lambda step, x: x.expand(step.outputs[0].shape),
+    "permute": lambda step, x: x.permute(step.attrs["axes"]),
 }
-_WRITES_PLAIN = {*_VIEWS, "matmul", "FullyConnected", "Attention", "RNN", "gather_elements"}
 # The operators that PyTorch lets write into a tensor of another type.
 _CONVERTING = {"add", "sub", "mul", "div", "eq", "ne", "lt", "le", "gt", "ge"}
 _CONVERTING |= {"logical_and", "logical_not", "logical_or", "logical_xor"}
@@ -149,7 +147,7 @@ class Plan:
                 else:
                     outputs.append(None)
             is_inner = step.outputs[0] not in visible and step.outputs[0] not in in_place
-            view = _VIEWS.get(step.name) if is_inner else None
+            view = _VIEWS.get(step.operator.traits.view) if is_inner else None
             requests = ["write" if output else "null" for output in outputs]
             calls.append(
                 _Call(step, view, [self._slots[x] for x in step.inputs], outputs, requests)
@@ -219,8 +217,9 @@ def _live_steps(steps: Sequence[Step], wanted: set[Value]) -> tuple[list[Step], 
 def _prefers_channels_last(step: Step, y: Value, images: set[Value]) -> bool:
     if y is not step.outputs[0] and y.shape != step.outputs[0].shape:
         return False
-    if y.ndim < 3 or step.name.removeprefix("_backward_") in _WRITES_PLAIN:
+    traits = step.operator.traits
+    if y.ndim < 3 or traits.view == "broadcast":
         return False
-    if step.name.endswith("onvolution"):
-        return y is step.outputs[0]
+    if traits.layout != "inherit":
+        return traits.layout == "channels_last" and y is step.outputs[0]
     return any(x in images and x.ndim == y.ndim for x in step.inputs)
