@@ -51,6 +51,7 @@ DNNL_OPS_API MathMode GetMathMode();
 /// DNNL_OPS_MATH: fast or strict.
 DNNL_OPS_API void SetMathMode(MathMode mode);
 
+/// Until SetNumThreads is called, it follows the calling thread's OpenMP limit and affinity mask.
 DNNL_OPS_API int GetNumThreads();
 /// OMP_NUM_THREADS: 1 to 1024. Results have the same bits at any count.
 DNNL_OPS_API void SetNumThreads(int count);
@@ -81,6 +82,12 @@ DNNL_OPS_API void SetLogSink(std::function<void(const std::string& line)> sink);
 /// The kernels that this thread's latest operator call ran, such as "winograd:jit:avx2", each once.
 /// The names are for people, and may change between releases.
 DNNL_OPS_API std::vector<std::string> LastKernels();
+
+/// How a kernel's sums may differ from the true ones: not at all, by the textbook's rounding, or by
+/// the coarser rounding of Winograd's algorithm.
+enum class Accuracy { kExact, kRounding, kWinograd };
+/// What the least accurate of LastKernels() promises.
+DNNL_OPS_API Accuracy LastAccuracy();
 
 struct CacheStats {
   uint64_t hits = 0;

@@ -156,7 +156,7 @@ EntryPtr FindOrBuild(ThreadView& view, uint64_t hash, const Request& request, Ta
 }
 
 std::shared_ptr<const Primitive> Use(const EntryPtr& entry) {
-  NoteKernel(entry->built.name);
+  NoteKernel(entry->built.name, entry->built.accuracy);
   return {entry, entry->built.primitive.get()};
 }
 

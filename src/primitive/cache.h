@@ -13,6 +13,7 @@ namespace cache {
 struct Built {
   std::unique_ptr<const Primitive> primitive;
   const char* name;
+  Accuracy accuracy;
 };
 
 struct Request {
@@ -34,7 +35,8 @@ Built BuildFirstAccepting(const Request& request, Target target) {
   for (size_t i = 0; i < kCount; ++i) {
     Attempt<Interface> attempt = list[i].try_create(desc, target);
     if (attempt.primitive) {
-      return {std::move(attempt.primitive), Accepted(list[i].name, list[i].engine, target)};
+      return {std::move(attempt.primitive), Accepted(list[i].name, list[i].engine, target),
+              list[i].accuracy};
     }
     Declined(list[i].name, attempt.reason);
   }

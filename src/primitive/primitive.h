@@ -43,6 +43,7 @@ struct Implementation {
   const char* name;
   Engine engine;
   Attempt<Interface> (*try_create)(const typename Interface::Desc& desc, Target target);
+  Accuracy accuracy = Accuracy::kRounding;
 };
 
 }  // namespace dnnl_ops

@@ -34,6 +34,7 @@ struct KernelRecord {
   static constexpr int kCapacity = 16;
   const char* names[kCapacity];
   int count;
+  Accuracy worst;
 };
 thread_local KernelRecord record;
 
@@ -61,15 +62,22 @@ const char* InternName(const std::string& name) {
   return names->insert(name).first->c_str();
 }
 
-void ForgetKernels() { record.count = 0; }
-
-void NoteKernel(const char* name) {
+void ForgetKernels() {
   KernelRecord& noted = record;
+  noted.count = 0;
+  noted.worst = Accuracy::kExact;
+}
+
+void NoteKernel(const char* name, Accuracy accuracy) {
+  KernelRecord& noted = record;
+  if (accuracy > noted.worst) noted.worst = accuracy;
   for (int i = 0; i < noted.count; ++i) {
     if (noted.names[i] == name) return;
   }
   if (noted.count < KernelRecord::kCapacity) noted.names[noted.count++] = name;
 }
+
+Accuracy LastAccuracy() { return record.worst; }
 
 std::vector<std::string> LastKernels() { return {record.names, record.names + record.count}; }
 

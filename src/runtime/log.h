@@ -3,6 +3,8 @@
 
 #include <string>
 
+#include "dnnl_ops/settings.h"
+
 namespace dnnl_ops {
 
 // Sends a line to the sink. Callers test GetVerbose() first, so as not to build it in vain.
@@ -14,6 +16,6 @@ const char* InternName(const std::string& name);
 // Starts this thread's record afresh; an operator call does so first.
 void ForgetKernels();
 // `name` must live for good: a literal, or the result of InternName.
-void NoteKernel(const char* name);
+void NoteKernel(const char* name, Accuracy accuracy = Accuracy::kRounding);
 
 }  // namespace dnnl_ops

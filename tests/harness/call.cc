@@ -54,7 +54,7 @@ class Trial {
 
     kernels_ = LastKernels();
     coverage->kernels.insert(kernels_.begin(), kernels_.end());
-    const bool winograd = Coverage{{kernels_.begin(), kernels_.end()}}.Ran("winograd");
+    const bool winograd = LastAccuracy() == Accuracy::kWinograd;
     if (winograd && (math_ == MathMode::kStrict || dtype_ == kFloat64)) {
       return "Winograd is only for sums in float32, in fast mode";
     }

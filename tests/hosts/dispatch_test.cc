@@ -135,6 +135,8 @@ TEST_P(Dispatch, WinogradServesFastModeOnly) {
       SetMathMode(mode);
       RunForward(layer);
       EXPECT_EQ(LastCallRan("winograd"), mode == MathMode::kFast) << layer.name << Kernels();
+      EXPECT_EQ(LastAccuracy(),
+                mode == MathMode::kFast ? Accuracy::kWinograd : Accuracy::kRounding);
       RunBackward(layer);
       EXPECT_EQ(LastCallRan("winograd"), mode == MathMode::kFast) << layer.name << Kernels();
     }

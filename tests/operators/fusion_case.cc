@@ -31,9 +31,9 @@ void ExpectRightOverSum(const Call& call, int dtype) {
     SetNumThreads(threads);
     inputs.back() = ToArray(call.inputs.back(), layout, dtype);
     Invoke(MakeAttrs(call.op, call.attributes), {}, inputs, {kWriteInplace}, {inputs.back()});
-    const Values values = ValuesOf(inputs.back());
     const Algorithm algorithm =
-        LastCallRan("winograd") ? Algorithm::kWinograd : Algorithm::kTextbook;
+        LastAccuracy() == Accuracy::kWinograd ? Algorithm::kWinograd : Algorithm::kTextbook;
+    const Values values = ValuesOf(inputs.back());
     EXPECT_EQ(
         threads == 1 ? Mismatch(values, expected, dtype, algorithm) : BitMismatch(values, first),
         "")

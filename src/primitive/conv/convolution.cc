@@ -270,7 +270,7 @@ constexpr Implementation<Correlate> kImplementations[] = {
     {"gather", Engine::kGenerated, &TryGather},
     {"scatter", Engine::kGenerated, &TryScatter},
     {"windows-amx", Engine::kVector, &TryAmx},
-    {"winograd", Engine::kGenerated, &TryWinograd},
+    {"winograd", Engine::kGenerated, &TryWinograd, Accuracy::kWinograd},
     {"direct-pairs", Engine::kGenerated, &TryPairedDirect},
     {"direct", Engine::kGenerated, &TryDirect},
 };

@@ -172,7 +172,7 @@ constexpr Implementation<WeightGradient> kImplementations[] = {
     {"depthwise-weights", Engine::kGenerated, &TryDepthwise},
     {"gather-weights", Engine::kGenerated, &TryFewSources},
     {"mirrored-gather-weights", Engine::kGenerated, &TryFewDestinations},
-    {"winograd-weights", Engine::kGenerated, &TryWinograd},
+    {"winograd-weights", Engine::kGenerated, &TryWinograd, Accuracy::kWinograd},
     {"gather-weights", Engine::kGenerated, &TryNarrowGroups},
     {"patches-weights", Engine::kGenerated, &TryPatches},
 };

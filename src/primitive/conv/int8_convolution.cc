@@ -89,16 +89,15 @@ Attempt<Int8Convolution> TryTiles(const Problem& problem, Target target) {
   return Accept(int8::Winograd(problem, target, kTile), problem, target, kTile);
 }
 
-// "winograd" in a kernel's name says that it rounds differently, which these tiles do not.
 constexpr Implementation<Int8Convolution> kImplementations[] = {
-    {"int8-sliding", Engine::kVector, &TrySliding},
-    {"int8-depthwise", Engine::kVector, &TryDepthwise},
-    {"int8-dots", Engine::kVector, &TryDots},
-    {"int8-amx", Engine::kVector, &TryAmx},
-    {"int8-tiles-4x4", Engine::kVector, &TryTiles<4>},
-    {"int8-tiles-2x2", Engine::kVector, &TryTiles<2>},
-    {"int8-vnni", Engine::kVector, &TryVnni},
-    {"int8-direct", Engine::kVector, &TryDirect},
+    {"int8-sliding", Engine::kVector, &TrySliding, Accuracy::kExact},
+    {"int8-depthwise", Engine::kVector, &TryDepthwise, Accuracy::kExact},
+    {"int8-dots", Engine::kVector, &TryDots, Accuracy::kExact},
+    {"int8-amx", Engine::kVector, &TryAmx, Accuracy::kExact},
+    {"int8-tiles-4x4", Engine::kVector, &TryTiles<4>, Accuracy::kExact},
+    {"int8-tiles-2x2", Engine::kVector, &TryTiles<2>, Accuracy::kExact},
+    {"int8-vnni", Engine::kVector, &TryVnni, Accuracy::kExact},
+    {"int8-direct", Engine::kVector, &TryDirect, Accuracy::kExact},
 };
 
 }  // namespace
