@@ -50,6 +50,7 @@ class Operator:
         req: Sequence[str] | str | None = None,
         is_train: bool = False,
         math_mode: str | None = None,
+        num_threads: int | None = None,
     ) -> list[NDArray]: ...
     @property
     def inputs(self) -> list[str]: ...
@@ -73,7 +74,12 @@ class Graph:
 
 class CompiledGraph:
     def __init__(
-        self, graph: Graph, is_train: bool, math_mode: str | None, optimize: bool
+        self,
+        graph: Graph,
+        is_train: bool,
+        math_mode: str | None,
+        optimize: bool,
+        num_threads: int | None = None,
     ) -> None: ...
     def __call__(self, inputs: Sequence[object]) -> list[NDArray]: ...
     @property

@@ -24,13 +24,15 @@ def load(
     *,
     math_mode: str | None = None,
     optimize: bool = True,
+    num_threads: int | None = None,
 ) -> CompiledGraph:
     """Read an MXNet symbol if the name ends in ".json", and otherwise an ONNX model.
 
     The parameters of "m-symbol.json" are in "m-0000.params", unless `params` names another file.
+    `math_mode` and `num_threads` replace the process's settings for this model.
     """
     graph = _core.load_model(_existing(path), b"" if params is None else _existing(params))
-    return CompiledGraph(graph, False, math_mode, optimize)
+    return CompiledGraph(graph, False, math_mode, optimize, num_threads)
 
 
 def load_params(path: FileName) -> dict[str, _core.NDArray] | list[_core.NDArray]:

@@ -112,7 +112,12 @@ class Graph:
         self._graph.add_output(name, value)
 
     def compile(
-        self, *, is_train: bool = False, math_mode: str | None = None, optimize: bool = True
+        self,
+        *,
+        is_train: bool = False,
+        math_mode: str | None = None,
+        optimize: bool = True,
+        num_threads: int | None = None,
     ) -> CompiledGraph:
         """Return the graph as it is now, ready to run. `optimize=False` runs no passes."""
-        return CompiledGraph(self._graph, is_train, math_mode, optimize)
+        return CompiledGraph(self._graph, is_train, math_mode, optimize, num_threads)

@@ -101,13 +101,17 @@ def invoke(
     req: Sequence[str] | str | None = None,
     is_train: bool = False,
     math_mode: str | None = None,
+    num_threads: int | None = None,
     **attributes: object,
 ) -> list[_core.NDArray]:
     """Run an operator on a list of arrays or tensors, and return its outputs, hidden ones last.
 
     `out` lists arrays to write into; one that is None or left out is made. `req` says "write",
     "add" or "null" for each output, or once for all of `out`. A "null" output without an array
-    comes back as None. `help(Operator(name, ...))` describes the attributes.
+    comes back as None. `math_mode` and `num_threads` replace the process's settings for this call.
+    `help(Operator(name, ...))` describes the attributes.
     """
     operator = Operator(name, **attributes)
-    return operator(inputs, out=out, req=req, is_train=is_train, math_mode=math_mode)
+    return operator(
+        inputs, out=out, req=req, is_train=is_train, math_mode=math_mode, num_threads=num_threads
+    )

@@ -81,6 +81,7 @@ class Backend(base.Backend):  # type: ignore[misc]
         *,
         math_mode: str | None = None,
         optimize: bool = True,
+        num_threads: int | None = None,
         **kwargs: object,
     ) -> BackendRep:
         """Compile a model. For one of 2 GiB or more, use dnnl_ops.load on its file."""
@@ -91,7 +92,7 @@ class Backend(base.Backend):  # type: ignore[misc]
         if not cls.supports_device(device):
             raise _core.Error(f"the device must be CPU, not {device}")
         graph = _core.parse_onnx(model.SerializeToString())
-        return BackendRep(CompiledGraph(graph, False, math_mode, optimize))
+        return BackendRep(CompiledGraph(graph, False, math_mode, optimize, num_threads))
 
     @classmethod
     def run_node(

@@ -1,4 +1,6 @@
 // Graphs, and the files that hold models and arrays.
+#include <nanobind/stl/optional.h>
+
 #include <utility>
 
 #include "dnnl_ops/graph.h"
@@ -150,12 +152,13 @@ void BindGraphs(nb::module_& module) {
   nb::class_<Compiled>(module, "CompiledGraph")
       .def(
           "__init__",
-          [](Compiled* self, const Graph& graph, bool is_train, nb::handle math_mode,
-             bool optimize) {
-            const CompileOptions options{is_train, ToOptionalMathMode(math_mode), optimize};
+          [](Compiled* self, const Graph& graph, bool is_train, nb::handle math_mode, bool optimize,
+             std::optional<int> num_threads) {
+            const CompileOptions options{
+                is_train, ToOptionalMathMode(math_mode), optimize, {num_threads.value_or(0)}};
             new (self) Compiled{CompiledGraph(graph, options), is_train};
           },
-          "graph"_a, "is_train"_a, "math_mode"_a.none(), "optimize"_a)
+          "graph"_a, "is_train"_a, "math_mode"_a.none(), "optimize"_a, "num_threads"_a = nb::none())
       .def(
           "__call__",
           [](const Compiled& self, nb::handle inputs) { return ToPython(Run(self, inputs)); },

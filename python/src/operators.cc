@@ -1,6 +1,8 @@
 // The registry: operators by name.
 #include "operators.h"
 
+#include <nanobind/stl/optional.h>
+
 #include <stdexcept>
 #include <utility>
 
@@ -64,8 +66,9 @@ void MakeMissingOutputs(const NodeAttrs& attrs, const std::vector<NDArray>& inpu
 }
 
 nb::list Call(const Operator& self, nb::handle input_list, nb::handle out, nb::handle req,
-              bool is_train, nb::handle math_mode) {
-  const OpContext context{is_train, is_train, ToOptionalMathMode(math_mode)};
+              bool is_train, nb::handle math_mode, std::optional<int> num_threads) {
+  const OpContext context{
+      is_train, is_train, ToOptionalMathMode(math_mode), {num_threads.value_or(0)}};
   const Inputs inputs(input_list, is_train);
   std::vector<NDArray> outputs;
   if (out.is_none() && req.is_none()) {
@@ -152,6 +155,7 @@ void BindOperators(nb::module_& module) {
           "name"_a.none(), "attributes"_a)
       .def("__call__", Call, "inputs"_a.none(), nb::kw_only(), "out"_a = nb::none(),
            "req"_a = nb::none(), "is_train"_a = false, "math_mode"_a = nb::none(),
+           "num_threads"_a = nb::none(),
            "Run the operator and return its outputs, hidden ones last. See invoke().")
       .def_prop_ro(
           "inputs", [](const Operator& self) { return ToTexts(ListInputs(self.attrs)); },

@@ -79,6 +79,56 @@ def test_threads_share_a_graph():
     assert all((result == n).all() for n, result in zip(sizes, results, strict=True))
 
 
+def test_a_call_or_a_model_has_its_own_count(run):
+    printed = run("""
+        import json, time, dnnl_ops
+        dnnl_ops.set_num_threads(1)
+        nodes = [{"op": "null", "name": "x", "inputs": []}]
+        nodes.append({"op": "sigmoid", "name": "y", "inputs": [[0, 0, 0]]})
+        with open("m-symbol.json", "w") as file:
+            json.dump({"nodes": nodes, "arg_nodes": [0], "heads": [[1, 0, 0]]}, file)
+        dnnl_ops.save_params("m-0000.params", {})
+        graph = dnnl_ops.Graph()
+        graph.add_output("y", graph.add_node("sigmoid", [graph.add_input("x")])[0])
+        calls = (
+            lambda: dnnl_ops.invoke("sigmoid", [ones]),
+            lambda: dnnl_ops.invoke("sigmoid", [ones], num_threads=2),
+            lambda: dnnl_ops.Operator("sigmoid")([ones], req="write", num_threads=3),
+            lambda: graph.compile(num_threads=4)([ones]),
+            lambda: dnnl_ops.load("m-symbol.json", num_threads=5)([ones]),
+        )
+        for count, call in enumerate(calls, 1):
+            call()
+            # Threads that have been joined may be listed for a moment longer.
+            any(threads() == count or time.sleep(0.05) for _ in range(100))
+            print(threads())
+        print(dnnl_ops.get_num_threads())
+    """)
+    assert printed.split() == ["1", "2", "3", "4", "5", "1"]
+
+
+def test_a_bad_count_is_refused():
+    with pytest.raises(dnnl_ops.Error, match=r"relu.* from 1 to 1024.* not 1025"):
+        dnnl_ops.invoke("relu", [ONES], num_threads=1025)
+    with pytest.raises(dnnl_ops.Error, match="not -1"):
+        dnnl_ops.Graph().compile(num_threads=-1)
+    with pytest.raises(TypeError):
+        dnnl_ops.invoke("relu", [ONES], num_threads=1.5)
+
+
+def test_the_onnx_backend_passes_its_count_on():
+    onnx = pytest.importorskip("onnx")
+    backend = importlib.import_module("dnnl_ops.onnx_backend")
+    with pytest.raises(dnnl_ops.Error, match="not 1025"):
+        backend.run_node(onnx.helper.make_node("Relu", ["x"], ["y"]), [ONES], num_threads=1025)
+
+
+def test_no_attribute_has_the_name_of_an_option():
+    for name in dnnl_ops.list_operators():
+        keys = {key for key, _, _ in dnnl_ops._core.describe_operator(name)[3]}
+        assert not keys & {"num_threads", "math_mode"}, name
+
+
 def test_exit_while_daemon_threads_compute(run):
     run("""
         import threading, time
