@@ -10,6 +10,8 @@ make test-python          Test it, with test-mxnet and test-torch (downloads bot
 make test-pip             Install it from a source archive and from git (compiles it twice)
 make test-models          Export well-known networks and compare results (downloads several GB)
 make bench-models         Time them beside ONNX Runtime and OpenVINO
+make bench-scaling        Predict the speed-up of three of them on up to 64 cores
+make test-tunings         Run the operator tests under each row of DNNL_OPS_TUNING
 make test-asan [QUICK=1]  Run the tests under Clang's AddressSanitizer and UBSan
 make test-tsan [QUICK=1]  Run the tests of concurrency under ThreadSanitizer
 make soak                 Make 100,000 random calls, fail allocations, and report resident memory
@@ -19,6 +21,7 @@ make test-arm             Cross-compile for AArch64 and run the tests under qemu
 make test-old-cpu         Run the tests on emulated x86 CPUs without AVX; SHARE=n runs every n-th
 make test-conda           Build and test with conda-forge's compiler and dependencies
 make test-subdirectory    Build the library inside a parent project, and run the parent's program
+make test-long            Run all the long checks that .ci/run leaves out (hours; docs/testing.md)
 make install PREFIX=dir   Install the library, the dnnl-ops command, the CMake package and the pkg-config file
 make docs                 Write docs/reference.md from the operators' descriptions
 make lint                 Check format, layers and static analysis; FILES=... narrows clang-tidy
@@ -60,9 +63,9 @@ site = $(abspath $(BUILD))/wheel/site
 pytest = $(if $(filter file,$(origin $1_PYTHON)),scripts/python_environment.sh $2 "$($1_PYTHON:/bin/python=)" &&) \
   PYTHONPATH="$(site)" "$($1_PYTHON)" -m pytest $(addprefix tests/python/,$3) $(value ARGS)
 
-.PHONY: help run test bench command test-models bench-models fuzz install docs lint format clean
+.PHONY: help run test bench command test-models bench-models bench-scaling fuzz install docs lint format clean
 .PHONY: wheel unpacked-wheel test-python test-mxnet test-torch test-pip
-.PHONY: test-asan test-tsan soak test-large
+.PHONY: test-asan test-tsan soak test-large test-tunings test-long
 .PHONY: test-arm test-old-cpu test-conda test-subdirectory
 .NOTPARALLEL:
 
@@ -140,9 +143,12 @@ test-pip: $(python_tools)/ready
 	@scripts/test_pip_install.sh "$(BUILD)"/sdist/*.tar.gz
 	@scripts/test_pip_install.sh "git+file://$(CURDIR)"
 
-test-models bench-models: command
+script_of_test-models = test.py
+script_of_bench-models = bench.py
+script_of_bench-scaling = scaling.py
+test-models bench-models bench-scaling: command
 	@benchmarks/models/prepare.sh "$(MODELS)"
-	@"$(MODELS)/python/bin/python" benchmarks/models/$(@:-models=).py "$(BUILD)/tools/dnnl-ops" "$(MODELS)/exported" $(value ARGS)
+	@"$(MODELS)/python/bin/python" benchmarks/models/$(script_of_$@) "$(BUILD)/tools/dnnl-ops" "$(MODELS)/exported" $(value ARGS)
 
 test-asan test-tsan:
 	@CXX=clang++ $(packages) library tests tools fuzz
@@ -161,6 +167,25 @@ test-large:
 	@$(call configure,TESTS)
 	@$(build) --target dnnl_ops_dense_tests
 	@"$(BUILD)/tests/stress/dnnl_ops_dense_tests" $(value ARGS)
+
+operator_suites = $(addsuffix .*,$(sort $(shell grep -rhoP '^TEST(_[FP])?\W\K\w+' tests/operators)))
+test-tunings:
+	@$(packages) library tests tools
+	@$(call configure,TESTS)
+	@$(build) --target dnnl_ops_tests
+	@rows=$$("$(BUILD)/tools/dnnl-ops" info | grep '^tuning rows:') && for row in $${rows#*:}; do \
+	  echo "DNNL_OPS_TUNING=$$row" && OMP_WAIT_POLICY=passive DNNL_OPS_TUNING=$$row \
+	  "$(BUILD)/tests/dnnl_ops_tests" --gtest_brief=1 --gtest_filter="$$(echo '$(operator_suites)' | tr ' ' :)" \
+	  $(value ARGS) || exit; done
+
+# One failure does not stop the other checks, and each is named again at the end.
+long_checks = test-tunings test-asan test-tsan soak test-large fuzz test-arm \
+  $(if $(filter x86_64,$(shell uname -m)),test-old-cpu) test-conda test-subdirectory test-pip test-models \
+  "test-torch TORCH_VERSION=2.8.0"
+test-long:
+	@failed=; for check in $(long_checks); do echo "== make $$check"; \
+	  $(MAKE) --no-print-directory $$check QUICK= ARGS= || failed="$$failed, $$check"; done; \
+	if [ -n "$$failed" ]; then echo "Failed: $${failed#, }" >&2; exit 1; fi
 
 fuzz:
 	@CXX=clang++ $(packages) library tests tools fuzz
