@@ -371,7 +371,9 @@ void Correlate::RunUneven(const Direct& direct, const CorrelationArgs& args,
   const Phase phase = tiling_.phase();
   const int64_t panels = direct.panels_per_group();
   const int64_t units = groups * panels;
-  const int64_t blocks = Min(count, CeilDiv(count * tiling_.outputs(), direct.MostBlockPixels()));
+  // Tiles at the edges are not full, so the pixels are those of an average one.
+  const int64_t pixels = ShareOf(phase.Pixels(), count, tiling_.tiles_per_image());
+  const int64_t blocks = Clamp(pixels / direct.MostBlockPixels(), 1, count);
   const auto run_block = [&](int64_t block, Range own) {
     const Range part = EvenPart(count, blocks, block);
     const int64_t* begin = listed + part.begin;
@@ -393,8 +395,11 @@ void Correlate::RunUneven(const Direct& direct, const CorrelationArgs& args,
                        {Max(own.begin, group * panels), Min(own.end, next * panels)});
     }
   };
-  BalancedFor(blocks * units, count * tiling_.outputs() * direct.PackedFloats() / 16, Min(units, 4),
-              [&](int64_t begin, int64_t end) { ForEachOuter(begin, end, units, run_block); });
+  ParallelGrid({1, blocks, units, (pixels + 4) * direct.PackedFloats() / 16, 0.5},
+               [&](int64_t /*batch*/, Range own, Range columns) {
+                 for (int64_t block = own.begin; block < own.end; ++block)
+                   run_block(block, columns);
+               });
 }
 
 }  // namespace dnnl_ops::conv::winograd
