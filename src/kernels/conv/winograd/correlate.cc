@@ -330,9 +330,9 @@ bool Correlate::Run(CorrelationArgs args, const float* channel_weights, bool* un
   const int workers = WorkersFor(work.cycles);
   const Partition fused = Divide(work, workers);
   // The steps hand their tiles from core to core, and take two more regions.
-  constexpr double kCostOfHandover = 1.3;
+  constexpr double kCostOfHandover = 1.2;
   constexpr double kCyclesOfRegions = 6000;
-  constexpr int64_t kMostTilesPerWorker = 16;
+  constexpr int64_t kMostTilesPerWorker = 8;
   const double in_steps =
       Divide(work, 1).cost *
       (kCostOfHandover / workers + kCyclesOfRegions / static_cast<double>(work.cycles));
