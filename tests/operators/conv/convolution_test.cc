@@ -37,6 +37,17 @@ Coverage CheckFused(int count, Geometry (*draw)(Random&),
   });
 }
 
+// Only fast math in float32 sums has tiles to leave out, so neither is left to chance.
+void CheckFusedUnevenTiles(ConvolutionData data) {
+  const auto generate = [&](Random& random) {
+    const Geometry geometry = AnyWinograd(random);
+    Case plain = ConvolutionCase(random, geometry, random.OneIn(2), data);
+    plain.forward.math = MathMode::kFast;
+    return FusedCase(random, plain.forward, data == ConvolutionData::kNonFinite);
+  };
+  ExpectReached(CheckCases(24, generate, {kFloat32, kFloat32, kFloat16}), {"uneven"});
+}
+
 SUITE_ON_EACH_PATH(Convolution);
 
 TEST_P(Convolution, Tiny) { Check(100, Tiny); }
@@ -146,10 +157,10 @@ TEST_P(Convolution, FusedWinograd) { ExpectReached(CheckFused(16, AnyWinograd), 
 TEST_P(Convolution, FusedWinogradNarrowGroups) { CheckFused(4, WinogradNarrowGroups); }
 TEST_P(Convolution, FusedNonFiniteData) { CheckFused(30, AnyKind, ConvolutionData::kNonFinite); }
 TEST_P(Convolution, FusedNonFiniteDataInWinograd) {
-  ExpectReached(CheckFused(14, AnyWinograd, ConvolutionData::kNonFinite), {"uneven"});
+  CheckFusedUnevenTiles(ConvolutionData::kNonFinite);
 }
 TEST_P(Convolution, FusedZeroRegionsInWinograd) {
-  ExpectReached(CheckFused(14, AnyWinograd, ConvolutionData::kZeroRegions), {"uneven"});
+  CheckFusedUnevenTiles(ConvolutionData::kZeroRegions);
 }
 TEST_P(Convolution, FusedEmptyBatch) { CheckFused(4, EmptyBatch); }
 
