@@ -95,20 +95,20 @@ TEST_F(Command, AFilesNameMayHaveAnEqualsSign) {
 }
 
 TEST_F(Command, ATraceLosesNothing) {
-  const std::string name = Field(3, std::string(2000, 'n'));
+  const std::string name = Field(3, std::string(8000, 'n'));
   folder_.Write("long.onnx",
                 Model(Input("x", {2}) + Node("Neg", {"x"}, {"y"}, name) + Output("y")));
   folder_.Write("printed", "");
   folder_.Write("trace.json", "old");
   const auto files = folder_.CountFiles();
-  // There is room for the message, but not for the trace.
-  EXPECT_HAS(Run("bench long.onnx --seconds 0 --trace trace.json", 1, "-f 1"),
+  // There is room for the message and for the 1 KiB file of LLVM's OpenMP, but not for the trace.
+  EXPECT_HAS(Run("bench long.onnx --seconds 0 --trace trace.json", 1, "-f 4"),
              "trace.json: cannot be written: File too large");
   EXPECT_EQ(folder_.Read("trace.json"), "old");
   EXPECT_EQ(folder_.CountFiles(), files);
   const std::string both = Run("bench long.onnx --seconds 0 --trace /dev/stdout");
   EXPECT_HAS(both, "ms a run");
-  EXPECT_HAS(both, std::string(2000, 'n'));
+  EXPECT_HAS(both, std::string(8000, 'n'));
 }
 
 TEST_F(Command, SaysHowMuchMemoryItLacksAndForWhat) {
