@@ -194,25 +194,11 @@ def test_binding_takes_no_thread_from_the_command(binding):
 
 
 @pytest.mark.usefixtures("several_cpus")
-def test_only_a_valid_count_overrules_a_quota(run_python, tmp_path):
-    """The process is shown control groups of our making, with a quota of one CPU."""
-    (tmp_path / "cgroup").write_text("0::/\n")
-    (tmp_path / "mountinfo").write_text("30 22 0:26 / . rw shared:4 - cgroup2 cgroup2 rw\n")
-    (tmp_path / "cpu.max").write_text("100000 100000\n")
-    (tmp_path / "groups.cc").write_text("""
-        #include <cstdio>
-        #include <cstring>
-        extern "C" FILE* fopen(const char* path, const char* mode) {
-          if (!strcmp(path, "/proc/self/cgroup")) path = "cgroup";
-          if (!strcmp(path, "/proc/self/mountinfo")) path = "mountinfo";
-          return fopen64(path, mode);
-        }""")
-    command = ["g++", "-shared", "-fPIC", "groups.cc", "-o", "groups.so"]
-    subprocess.run(command, cwd=tmp_path, check=True)
+def test_only_a_valid_count_overrules_a_quota(run_python, quota_of_one_cpu):
     code = "import dnnl_ops; print(dnnl_ops.get_num_threads())"
     # No value is a word, on which LLVM 23's runtime can take all memory and end the process.
     for value, count in {"0": "1", "2,0": "1", "3,2": "3"}.items():
-        assert run_python(code, OMP_NUM_THREADS=value, LD_PRELOAD="./groups.so") == count, value
+        assert run_python(code, OMP_NUM_THREADS=value, **quota_of_one_cpu) == count, value
 
 
 FRAMEWORKS = {
