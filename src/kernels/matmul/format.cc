@@ -4,6 +4,7 @@
 
 #include "base/element_type.h"
 #include "kernels/matmul/amx.h"
+#include "runtime/partition.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::brgemm {
@@ -115,14 +116,13 @@ void Format::Pack(BlockWriter write, int64_t panel_multiple, float* pack) const 
     for (int64_t index = 0; index < shape_.batch * chunks_; ++index) {
       const int64_t batch = index / chunks_;
       const int64_t chunk = index % chunks_;
-      for (int64_t first = own.begin; first < own.end; first += step) {
-        const Range panels{first, Min(own.end, first + step)};
-        auto* to = const_cast<float*>(At(pack, batch, chunk, first));
+      ForEachPiece(own, step, [&](Range panels) {
+        auto* to = const_cast<float*>(At(pack, batch, chunk, panels.begin));
         write(batch, chunk, panels, wide == nullptr ? to : wide);
-        if (wide == nullptr) continue;
+        if (wide == nullptr) return;
         widen_->deliver(wide, 0, 1, Chunk(chunk).size() * panels_.Width(panels),
                         {to, 0, kept_dtype_});
-      }
+      });
     }
   });
 }

@@ -8,6 +8,7 @@
 #include "base/element_type.h"
 #include "base/integer.h"
 #include "primitive/conv/int8_convolution.h"
+#include "runtime/partition.h"
 
 namespace dnnl_ops {
 namespace {
@@ -99,7 +100,7 @@ void RunInt8LongSums(const Problem& problem, const Operands& operands) {
   for (int64_t at = 0; at < count; at += filters)
     std::copy_n(SignedBias(operands), filters, sums + at);
 
-  for (int64_t first = 0; first < problem.Depth() && operands.src != nullptr; first += kPartDepth) {
+  ForEachPiece({0, operands.src != nullptr ? problem.Depth() : 0}, kPartDepth, [&](Range depth) {
     Problem part = problem;
     part.dst_dtype = kInt32;
     part.keeps_packs = 0;
@@ -107,10 +108,10 @@ void RunInt8LongSums(const Problem& problem, const Operands& operands) {
         operands.src, operands.src_zero, operands.weights, operands.weight_zeros, no_bias,
         {},           part_sums};
     Scratch room;
-    NarrowTo({first, Min(problem.Depth(), first + kPartDepth)}, room, part, arrays);
+    NarrowTo(depth, room, part, arrays);
     RunInt8Convolution(part, arrays, nullptr);
     for (int64_t at = 0; at < count; ++at) sums[at] += part_sums[at];
-  }
+  });
   for (int64_t at = 0; at < count; ++at)
     Finish(operands.epilogue, sums[at], at % filters, operands.dst, at);
 }
