@@ -43,14 +43,16 @@ def as_bits(source: object, may_copy: bool) -> tuple[NumpyArray[Any], str]:
 
 def to_numpy(array: _core.NDArray) -> NumpyArray[Any]:
     """Return a C-contiguous copy."""
-    return to_plain_numpy(array if array.dtype in _STAND_INS else _core.array(array))
+    # NumPy's allocator recycles memory. A new NDArray's pages would cost more than the copy.
+    copy = np.empty(array.shape, "float32" if array.dtype in _STAND_INS else array.dtype)
+    _core.copy_into(array, copy)
+    return copy
 
 
 def to_plain_numpy(array: _core.NDArray) -> NumpyArray[Any]:
     """Return a C-contiguous array, which shares the memory if it can."""
-    if array.dtype in _STAND_INS:
-        array = array.astype("float32")
-    return np.asarray(array if array.layout == "plain" else _core.array(array))
+    can_share = array.layout == "plain" and array.dtype not in _STAND_INS
+    return np.asarray(array) if can_share else to_numpy(array)
 
 
 def as_numpy(array: _core.NDArray, dtype: Any, copy: bool | None) -> NumpyArray[Any]:

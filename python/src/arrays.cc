@@ -40,6 +40,16 @@ Array AsType(const Array& self, nb::handle type_name) {
   return {Compute([&] { return self.array.AsType(dtype); })};
 }
 
+// `target` is a new NumPy array of the same shape.
+void CopyInto(const Array& source, nb::handle target) {
+  const NDArray to = ShareForWriting(target);
+  Compute([&] {
+    const bool converts = source.array.dtype() != to.dtype();
+    (converts ? source.array.AsType(to.dtype()) : source.array)
+        .SyncCopyToCPU(to.Write().raw(), to.shape().Size());
+  });
+}
+
 // Methods that are easier in Python are in _numpy.py.
 nb::object InPython(const char* function) {
   return nb::module_::import_("dnnl_ops._numpy").attr(function);
@@ -120,6 +130,7 @@ void BindArrays(nb::module_& module) {
              "Copy an array, a tensor or nested lists into a new NDArray, plain by default.");
   module.def("from_dlpack", Share, "source"_a.none(),
              "Share the memory of an array, a tensor or a DLPack capsule, or raise BufferError.");
+  module.def("copy_into", CopyInto, "source"_a, "target"_a);
   module.def(
       "reinterpret",
       [](const Array& source, nb::handle dtype) {

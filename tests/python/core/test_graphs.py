@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import resource
 import zipfile
 
 import numpy as np
@@ -42,6 +43,20 @@ def test_run_gives_plain_order():
     (result,) = graph.compile().run([dnnl_ops.array(values, "channels-last")])
     assert result.flags.c_contiguous
     assert_array_equal(result, values)
+
+
+@pytest.mark.parametrize("layout", ["plain", "channels-last"])
+def test_large_results_take_no_fresh_pages(layout):
+    graph = dnnl_ops.Graph()
+    graph.add_output("y", graph.add_node("relu", [graph.add_input("x")])[0])
+    model, data = graph.compile(), dnnl_ops.NDArray((1, 64, 64, 64), layout=layout)
+
+    def faults_of_a_run():
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        model.run([data])
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    assert min(faults_of_a_run() for _ in range(8)) < 16
 
 
 def test_the_profile_shows_what_the_passes_did():
