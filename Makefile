@@ -145,10 +145,12 @@ test-pip: $(python_tools)/ready
 
 script_of_test-models = test.py
 script_of_bench-models = bench.py
-script_of_bench-scaling = scaling.py
-test-models bench-models bench-scaling: command
+script_of_bench-scaling = scaling.py "$(BUILD)/tools/dnnl-ops"
+test-models bench-models: unpacked-wheel
+bench-scaling: command
+test-models bench-models bench-scaling:
 	@benchmarks/models/prepare.sh "$(MODELS)"
-	@"$(MODELS)/python/bin/python" benchmarks/models/$(script_of_$@) "$(BUILD)/tools/dnnl-ops" "$(MODELS)/exported" $(value ARGS)
+	@PYTHONPATH="$(site)" "$(MODELS)/python/bin/python" benchmarks/models/$(script_of_$@) "$(MODELS)/exported" $(value ARGS)
 
 test-asan test-tsan:
 	@CXX=clang++ $(packages) library tests tools fuzz

@@ -37,7 +37,10 @@ case $1 in
   exporters)
     with_torch "pytorch-cpu==$usual_torch" torchvision onnx timm python-flatbuffers
     # Without its dependencies, OpenVINO lacks the package that would send telemetry.
-    from_pypi --no-deps onnx-ir onnxscript onnxruntime openvino
+    from_pypi --no-deps onnx-ir onnxscript onnxruntime openvino silero-vad
+    # Optimum needs an older transformers, so it gets an environment on top of this one.
+    "$folder/bin/python" -m venv --system-site-packages "$folder/optimum"
+    folder=$folder/optimum from_pypi 'optimum-onnx==0.1.*'
     ;;
   mxnet)
     ((${version#3.} <= 11)) ||

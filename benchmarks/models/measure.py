@@ -1,8 +1,9 @@
-"""Times one model on one peer, and prints what `dnnl-ops bench --json` would.
+"""Times one runtime on one case or stream, in a process of its own, and prints JSON.
 
-Usage: peer.py onnxruntime|openvino MODEL CASE_FOLDER THREADS SECONDS
+Usage: measure.py RUNTIME MODEL CASE_FOLDER THREADS SECONDS
 """
 
+import contextlib
 import json
 import statistics
 import sys
@@ -11,47 +12,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-Inputs = dict[str, Any]
-Loader = Callable[[str, Inputs, int], Callable[[], Any]]
-
-
-def onnxruntime_loader() -> Loader:
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-
-    def load(model: str, inputs: Inputs, threads: int) -> Callable[[], Any]:
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-        options.intra_op_num_threads = threads
-        options.inter_op_num_threads = 1
-        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        return lambda: session.run(None, inputs)
-
-    return load
-
-
-def openvino_loader() -> Loader:
-    import openvino
-
-    core = openvino.Core()
-    core.get_versions("CPU")
-
-    def load(model: str, inputs: Inputs, threads: int) -> Callable[[], Any]:
-        network = core.read_model(model)
-        network.reshape({name: list(value.shape) for name, value in inputs.items()})
-        settings = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",
-            "INFERENCE_NUM_THREADS": threads,
-            "ENABLE_HYPER_THREADING": True,
-        }
-        request = core.compile_model(network, "CPU", settings).create_infer_request()
-        return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)
-
-    return load
+from cases import Inputs, inputs_of
+from runtimes import RUNTIMES, Run
+from streams import STREAMS, WARM_UPS, Stream
 
 
 def status_mebibytes(key: str) -> float:
@@ -59,28 +22,52 @@ def status_mebibytes(key: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(key)) / 1024
 
 
-def milliseconds(work: Callable[[], Any]) -> float:
+def timed(work: Callable[..., Any], *arguments: object) -> tuple[float, Any]:
+    """The milliseconds, and the result."""
     start = time.perf_counter()
-    work()
-    return 1e3 * (time.perf_counter() - start)
+    result = work(*arguments)
+    return 1e3 * (time.perf_counter() - start), result
+
+
+def repeat(run: Run, inputs: Inputs, seconds: float) -> dict[str, float]:
+    first = timed(run, inputs)[0]
+    run(inputs)
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < 1e3 * seconds:
+        times.append(timed(run, inputs)[0])
+    return {"run ms": statistics.median(times), "first ms": first}
+
+
+def follow(run: Run, stream: Stream) -> dict[str, float]:
+    """Each request is run a second time, which tells what its new shape cost."""
+    times, costs = [], []
+    inputs = next(stream)
+    with contextlib.suppress(StopIteration):
+        while True:
+            times.append(timed(run, inputs)[0])
+            again, outputs = timed(run, inputs)
+            costs.append(times[-1] - again)
+            inputs = stream.send(outputs)
+    return {
+        "run ms": statistics.mean(times[WARM_UPS:]),
+        "new shape": statistics.median(costs[WARM_UPS:]),
+        "first ms": times[0],
+    }
 
 
 def main() -> None:
-    peer, model, case, threads, seconds = sys.argv[1:]
-    load = onnxruntime_loader() if peer == "onnxruntime" else openvino_loader()
-    paths = Path(case).glob("input-*.npy")
-    inputs = {path.stem.removeprefix("input-"): np.load(path) for path in paths}
-    # Python and the peer's own code count for nothing.
-    resident = status_mebibytes("VmRSS:")
-    start = time.perf_counter()
-    run = load(model, inputs, int(threads))
-    figures = {"load_ms": 1e3 * (time.perf_counter() - start), "first_run_ms": milliseconds(run)}
-    run()
-    times: list[float] = []
-    while len(times) < 5 or sum(times) < 1e3 * float(seconds):
-        times.append(milliseconds(run))
-    figures["median_ms"] = statistics.median(times)
-    figures["peak_mib"] = status_mebibytes("VmHWM:") - resident
+    runtime, model, folder, threads, seconds = sys.argv[1:]
+    case = Path(folder)
+    stream = STREAMS.get(f"{case.parent.name}/{case.name}")
+    inputs = {} if stream else inputs_of(case)
+    load = RUNTIMES[runtime]()
+    # Python and the runtime's own code count for nothing.
+    before = status_mebibytes("VmRSS:")
+    loading, run = timed(load, model, int(threads), inputs or None)
+    figures = follow(run, stream()) if stream else repeat(run, inputs, float(seconds))
+    figures["load ms"] = loading
+    figures["held MiB"] = status_mebibytes("VmRSS:") - before
+    figures["peak MiB"] = status_mebibytes("VmHWM:") - before
     print(json.dumps(figures))
 
 

@@ -1,50 +1,76 @@
-"""Compares the dnnl-ops command's results with those that were exported beside each model.
+"""Compares our results with those that were exported beside each model.
 
-Usage: test.py COMMAND FOLDER [PATTERN], where the pattern selects models by name.
+Usage: test.py FOLDER [PATTERN...], where patterns select models by name. Each model is loaded once
+and runs all its cases, and then the first again, which must give the same bits.
 """
 
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from cases import arguments_of
+from cases import inputs_of, model_in, outputs_of
+
+import dnnl_ops
 
 TOLERANCE = 1e-4
+# No two runtimes agree on the phases of Kokoro's source signal, so the whole model is judged by its
+# loudness over time. kokoro-open, which takes that signal as an input, is judged as the others are.
+LOUDNESS_TOLERANCE = 0.1
 
 
-def error_of(command: str, case: Path) -> float:
-    """The largest difference, over the largest value."""
-    errors = []
-    with tempfile.TemporaryDirectory() as folder:
-        run = [command, "run", *arguments_of(case), "--output", folder]
-        subprocess.run(run, check=True, stdout=subprocess.DEVNULL)
-        for path in case.glob("output-*.npy"):
-            expected, actual = np.load(path), np.load(Path(folder) / path.name)
-            if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-                return float("inf")
-            errors.append(np.abs(actual - expected).max() / np.abs(expected).max())
-    return float(np.max(errors))
+def loudness(sound: Any) -> Any:
+    """For each 25 ms."""
+    return np.sqrt(np.square(sound.reshape(-1, 600)).mean(1))
+
+
+def error_of(actual: Any, expected: Any) -> float:
+    """The largest difference, over the largest value. Integers must be equal."""
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        return float("inf")
+    if np.array_equal(actual, expected):
+        return 0
+    if expected.dtype.kind != "f":
+        return float("inf")
+    return float(np.abs(actual - expected).max() / np.abs(expected).max())
+
+
+def check(model: dnnl_ops.CompiledGraph, case: Path) -> tuple[bool, str]:
+    inputs = inputs_of(case)
+    actual, expected, tolerance = model.run(inputs), outputs_of(case), TOLERANCE
+    if case.parent.name == "kokoro":
+        actual, expected = [loudness(actual[0])], [loudness(expected[0])]
+        tolerance = LOUDNESS_TOLERANCE
+    error = np.max([error_of(*pair) for pair in zip(actual, expected, strict=True)])
+    steps = model.profile(inputs)
+    reorders = sum(step.is_reorder for step in steps)
+    passed = error <= tolerance and not (reorders and "resnet" in case.parent.name)
+    return passed, f"error {error:.1e}; {len(steps)} steps, {reorders} reorders"
+
+
+def count_failures(folder: Path) -> int:
+    def tell(name: str, passed: bool, remark: str) -> int:
+        print(f"{'ok' if passed else 'FAILED':6} {f'{folder.name} {name}':30} {remark}", flush=True)
+        return int(not passed)
+
+    cases = sorted(path.parent for path in folder.glob("*/output-0.npy"))
+    try:
+        model = dnnl_ops.load(model_in(folder))
+        first = model.run(inputs_of(cases[0]))
+        failures = sum(tell(case.name, *check(model, case)) for case in cases)
+        if not all(map(np.array_equal, first, model.run(inputs_of(cases[0])))):
+            failures += tell(cases[0].name, False, "other bits after the other cases")
+    except dnnl_ops.Error as error:
+        return tell("", False, str(error))
+    return failures
 
 
 def main() -> int:
-    command, folder, *pattern = sys.argv[1:]
-    cases = sorted(Path(folder).glob(f"{pattern[0] if pattern else '[!.]*'}/*/output-0.npy"))
-    failures = 0 if cases else 1
-    for case in (path.parent for path in cases):
-        error = error_of(command, case)
-        plan = subprocess.check_output([command, "inspect", *arguments_of(case)], text=True)
-        summary = plan.splitlines()[-1]
-        has_reorders = "resnet" in case.parent.name and "reorders: 0," not in summary
-        passed = error <= TOLERANCE and not has_reorders
-        failures += 0 if passed else 1
-        name = f"{case.parent.name} {case.name}"
-        print(
-            f"{'ok' if passed else 'FAILED':6} {name:26} error {error:.1e}; {summary}", flush=True
-        )
-    print(f"{len(cases)} cases, {failures} failed")
-    return 1 if failures else 0
+    root, patterns = Path(sys.argv[1]), sys.argv[2:] or ["[!.]*"]
+    folders = [folder for pattern in patterns for folder in sorted(root.glob(pattern))]
+    failed = [folder.name for folder in folders if count_failures(folder)]
+    print(f"{len(folders)} models, {len(failed)} failed", *failed)
+    return 1 if failed or not folders else 0
 
 
 if __name__ == "__main__":

@@ -1,0 +1,66 @@
+"""dnnl_ops and its peers behind one interface. Each function imports its library."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cases import Inputs
+
+Run = Callable[[Inputs], list[Any]]
+# It takes the model's file, the number of threads, and the inputs if their shapes never change.
+Loader = Callable[[str, int, Inputs | None], Run]
+
+
+def import_dnnl_ops() -> Loader:
+    import dnnl_ops
+
+    def load(model: str, threads: int, _: Inputs | None) -> Run:
+        dnnl_ops.set_num_threads(threads)
+        return dnnl_ops.load(model).run
+
+    return load
+
+
+def import_onnxruntime() -> Loader:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+
+    def load(model: str, threads: int, _: Inputs | None) -> Run:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.intra_op_num_threads = threads
+        options.inter_op_num_threads = 1
+        options.log_severity_level = 3
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        return lambda inputs: session.run(None, inputs)
+
+    return load
+
+
+def import_openvino() -> Loader:
+    import openvino
+
+    core = openvino.Core()
+    core.get_versions("CPU")
+
+    def load(model: str, threads: int, fixed: Inputs | None) -> Run:
+        network = core.read_model(model)
+        if fixed:
+            network.reshape({name: list(value.shape) for name, value in fixed.items()})
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_HYPER_THREADING": True,
+        }
+        request = core.compile_model(network, "CPU", settings).create_infer_request()
+        return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True)
+
+    return load
+
+
+RUNTIMES = {
+    "dnnl_ops": import_dnnl_ops,
+    "ONNX Runtime": import_onnxruntime,
+    "OpenVINO": import_openvino,
+}

@@ -1,0 +1,1 @@
+"""The networks that export.py writes, by field."""
