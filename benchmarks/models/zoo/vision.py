@@ -90,14 +90,22 @@ def ssdlite(path: Path) -> None:
     """The weights are seeded. As in a trained detector, most anchors are surely background."""
     torch.manual_seed(0)
     model = torchvision.models.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None)
-    features = torch.nn.Sequential(model.backbone)
-    features.register_forward_hook(lambda _, __, maps: model.head.train()(list(maps.values())))
-    fit_batch_norms(features, torch.cat([2 * scene(320, 320, seed) - 1 for seed in range(16)]))
+    network = torch.nn.Sequential(model.backbone, model.head)
+    model.head.register_forward_pre_hook(
+        lambda _, inputs: (list(inputs[0].values()),) if isinstance(inputs[0], dict) else None
+    )
+    scenes = torch.cat([2 * scene(320, 320, seed) - 1 for seed in range(16)])
+    fit_batch_norms(network, scenes)
     with torch.no_grad():
-        for block in model.head.classification_head.module_list:
-            block[1].weight *= 3
-            # About one score in twenty then passes the threshold.
-            block[1].bias.view(-1, 91)[:, 0] = 9.5
+        layers = [block[1] for block in model.head.classification_head.module_list]
+        for layer in layers:
+            layer.weight *= 4
+        # One score in twenty is to pass the threshold.
+        logits = network.eval()(scenes[:2])["cls_logits"]
+        background = logits.flatten().quantile(0.95) - np.log(model.score_thresh)
+        for layer in layers:
+            layer.weight.view(-1, 91, layer.in_channels)[:, 0] = 0
+            layer.bias.view(-1, 91)[:, 0] = background
     example = {"images": scene(320, 320).numpy()}
     axes = {"images": {2: "height", 3: "width"}}
     from_pytorch(model, example, axes, path, traced=True, outputs=["boxes", "scores", "labels"])
