@@ -1,7 +1,7 @@
 // How baseline code reaches kernels that are compiled once per ISA.
 //
 // A family declares a table of function pointers with `template <Isa> static const Table& For();`,
-// and its *.simd.cc file defines `For<simd::kIsa>()`.
+// and its *.simd.cc file defines `For<simd::kIsa>()` with DNNL_OPS_EXPORT_KERNELS.
 #pragma once
 
 #include "runtime/target.h"

@@ -7,7 +7,6 @@
 #include <atomic>
 #include <cstring>
 #include <list>
-#include <memory>
 #include <unordered_map>
 #include <vector>
 

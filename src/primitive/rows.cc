@@ -182,12 +182,10 @@ void RunWithTotals(const RowJob& job, const RowRunner& runner, int64_t cycles) {
   const int64_t run_bytes = job.total_count * total_bytes;
   Scratch scratch;
   void* partial = scratch.TakeBytes(runs * run_bytes);
-  ParallelFor(runs, cycles, [&](int64_t begin, int64_t end) {
-    for (int64_t run = begin; run < end; ++run) {
-      void* totals = Advance(partial, run * run_bytes);
-      std::memset(totals, 0, run_bytes);
-      runner.Run(EvenPart(runner.blocks(), runs, run), totals, total_bytes);
-    }
+  ParallelForEach(runs, cycles, [&](int64_t run) {
+    void* totals = Advance(partial, run * run_bytes);
+    std::memset(totals, 0, run_bytes);
+    runner.Run(EvenPart(runner.blocks(), runs, run), totals, total_bytes);
   });
   for (int total = 0; total < job.total_count; ++total) {
     if (job.totals[total] == nullptr) continue;

@@ -51,17 +51,9 @@ Slab::Slab(const SlabJob& job, int64_t sample, Range channels)
       part_run_(job.shape.inner) {
   const auto [outer, all_channels, inner] = job.shape;
   const int64_t offset = sample * sample_bytes_ + channels.begin * inner * ElementBytes(job.dtype);
-  box = {job.dtype,
-         outer,
-         channels.size(),
-         inner,
-         all_channels * inner,
-         inner,
-         {Advance(job.inputs[0], offset), Advance(job.inputs[1], offset)},
-         Advance(job.output, offset),
-         false,
-         {},
-         {}};
+  box = {job.dtype, outer, channels.size(), inner, all_channels * inner, inner};
+  for (int i = 0; i < 2; ++i) box.inputs[i] = Advance(job.inputs[i], offset);
+  box.output = Advance(job.output, offset);
   box.stream = Streams(job, box);
   if (inner > kPartElements) {
     part_run_ = RoundUp(EvenChunk(inner, kPartElements), kGrain);

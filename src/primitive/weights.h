@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "dnnl_ops/settings.h"
+#include "runtime/scratch.h"
 
 namespace dnnl_ops {
 
@@ -64,6 +65,16 @@ const float* KeptPack(const Weights& weights, const PackFormat& format, const Pa
   if (weights.packs == nullptr) return nullptr;
   return static_cast<const float*>(
       weights.packs->Get(format, [&pack](void* to) { pack(static_cast<float*>(to)); }));
+}
+
+// The kept pack, or else a new one in `scratch`.
+template <typename Pack>
+const float* WholePack(const Weights& weights, const PackFormat& format, Scratch& scratch,
+                       const Pack& pack) {
+  if (const float* kept = KeptPack(weights, format, pack)) return kept;
+  auto* fresh = static_cast<float*>(scratch.TakeBytes(format.bytes));
+  pack(fresh);
+  return fresh;
 }
 
 }  // namespace dnnl_ops

@@ -67,4 +67,39 @@ void ForEachOuter(int64_t begin, int64_t end, int64_t inner, const Body& body) {
   }
 }
 
+// Calls body(piece) for pieces of `whole` that have `size` elements, but for the last.
+template <typename Body>
+void ForEachPiece(Range whole, int64_t size, const Body& body) {
+  for (int64_t begin = whole.begin; begin < whole.end; begin += size) {
+    body(Range{begin, Min(whole.end, begin + size)});
+  }
+}
+
+// ParallelFor and BalancedFor for a body that takes one index.
+template <typename Body>
+void ParallelForEach(int64_t count, int64_t cycles, const Body& body) {
+  ParallelFor(count, cycles, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) body(index);
+  });
+}
+template <typename Body>
+void BalancedForEach(int64_t count, int64_t cycles, int64_t grain, const Body& body) {
+  BalancedFor(count, cycles, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) body(index);
+  });
+}
+
+// The same over an (outer, inner) grid, for a body that takes what ForEachOuter gives.
+template <typename Body>
+void ParallelForOuter(int64_t outer, int64_t inner, int64_t cycles, const Body& body) {
+  ParallelFor(outer * inner, cycles,
+              [&](int64_t begin, int64_t end) { ForEachOuter(begin, end, inner, body); });
+}
+template <typename Body>
+void BalancedForOuter(int64_t outer, int64_t inner, int64_t cycles, int64_t grain,
+                      const Body& body) {
+  BalancedFor(outer * inner, cycles, grain,
+              [&](int64_t begin, int64_t end) { ForEachOuter(begin, end, inner, body); });
+}
+
 }  // namespace dnnl_ops

@@ -29,14 +29,6 @@ inline int64_t ShareOf(int64_t total, int64_t part, int64_t parts) {
   return static_cast<int64_t>(static_cast<__int128_t>(total) * part / parts);
 }
 
-// Calls body(piece) for pieces of `whole` that have `size` elements, but for the last.
-template <typename Body>
-void ForEachPiece(Range whole, int64_t size, const Body& body) {
-  for (int64_t begin = whole.begin; begin < whole.end; begin += size) {
-    body(Range{begin, Min(whole.end, begin + size)});
-  }
-}
-
 // Costs count cells.
 struct Work {
   int64_t batches;

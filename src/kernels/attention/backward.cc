@@ -314,12 +314,10 @@ void Backward(const Toolkit& tools, const Problem& problem) {
       worker.Run(group, part, parts, sums[0].Of(group, part), sums[1].Of(group, part));
     }
   });
-  const int64_t keys = problem.groups * problem.keys;
-  const int64_t floats = keys * parts * (problem.key_size + problem.value_size);
-  ParallelFor(keys, floats / 4, [&](int64_t begin, int64_t end) {
-    ForEachOuter(begin, end, problem.keys, [&](int64_t group, Range own) {
-      for (const KeySums& each : sums) each.Finish(group, own);
-    });
+  const int64_t floats =
+      problem.groups * problem.keys * parts * (problem.key_size + problem.value_size);
+  ParallelForOuter(problem.groups, problem.keys, floats / 4, [&](int64_t group, Range own) {
+    for (const KeySums& each : sums) each.Finish(group, own);
   });
 }
 

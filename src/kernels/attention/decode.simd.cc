@@ -154,10 +154,6 @@ void Soften(Buffer scores, int64_t rows, int64_t keys, const Running& running, i
 
 }  // namespace
 
-template <>
-const DecodeKernels& DecodeKernels::For<kIsa>() {
-  static constexpr DecodeKernels kKernels{&Score, &Soften, &Weigh};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(DecodeKernels, &Score, &Soften, &Weigh)
 
 }  // namespace dnnl_ops::attention

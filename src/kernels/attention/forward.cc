@@ -11,7 +11,7 @@
 
 #include "kernels/attention/attention.h"
 #include "kernels/attention/scorer.h"
-#include "runtime/parallel.h"
+#include "runtime/partition.h"
 
 namespace dnnl_ops::attention {
 namespace {
@@ -47,9 +47,8 @@ class Results {
   void Merge() const {
     if (parts_ == 1) return;
     const int64_t rows = problem_.groups * problem_.rows();
-    ParallelFor(rows, rows * parts_ * (problem_.value_size + 20), [&](int64_t begin, int64_t end) {
-      for (int64_t at = begin; at < end; ++at) MergeRow(at / problem_.rows(), at % problem_.rows());
-    });
+    ParallelForEach(rows, rows * parts_ * (problem_.value_size + 20),
+                    [&](int64_t at) { MergeRow(at / problem_.rows(), at % problem_.rows()); });
   }
 
  private:
@@ -269,9 +268,8 @@ void Forward(const Toolkit& tools, const Problem& problem) {
   const Pass pass{tools, problem, results, parts,
                   EvenChunk(Max(1, CeilDiv(problem.keys, parts)), most_keys)};
   if (decodes) {
-    BalancedFor(problem.groups * parts, problem.Cycles(), 1, [&](int64_t begin, int64_t end) {
-      for (int64_t task = begin; task < end; ++task) Decode(pass, task / parts, task % parts);
-    });
+    BalancedForEach(problem.groups * parts, problem.Cycles(), 1,
+                    [&](int64_t task) { Decode(pass, task / parts, task % parts); });
   } else {
     RunPanels(pass);
   }

@@ -216,20 +216,7 @@ float LargestMagnitude(const Rows& from, int64_t rows, int64_t columns) {
 
 }  // namespace
 
-template <>
-const PanelKernels& PanelKernels::For<kIsa>() {
-  static constexpr PanelKernels kKernels{&Read,
-                                         &Write,
-                                         &Trim,
-                                         &Cap,
-                                         &Add,
-                                         &AddToEachKey,
-                                         &Soften,
-                                         &Finish,
-                                         &Differentiate,
-                                         &DotRows,
-                                         &LargestMagnitude};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(PanelKernels, &Read, &Write, &Trim, &Cap, &Add, &AddToEachKey, &Soften,
+                        &Finish, &Differentiate, &DotRows, &LargestMagnitude)
 
 }  // namespace dnnl_ops::attention

@@ -7,7 +7,7 @@
 #include "kernels/attention/lookahead.h"
 #include "kernels/matmul/pack.h"
 #include "kernels/matmul/panel.h"
-#include "runtime/partition.h"
+#include "runtime/parallel.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::attention {

@@ -18,13 +18,13 @@ struct ChannelBox {
   int64_t outer_stride;
   int64_t channel_stride;
 
-  const void* inputs[2];
-  void* output;  // May be exactly one of the inputs.
+  const void* inputs[2] = {};
+  void* output = nullptr;  // May be exactly one of the inputs.
   // Whether the output goes past the caches. It is then float32, in whole cache lines.
-  bool stream;
+  bool stream = false;
 
-  const void* terms[kMostTerms];  // What a kernel reads for each channel.
-  void* totals[2];                // What a fold overwrites for each channel.
+  const void* terms[kMostTerms] = {};  // What a kernel reads for each channel.
+  void* totals[2] = {};                // What a fold overwrites for each channel.
 };
 
 }  // namespace dnnl_ops

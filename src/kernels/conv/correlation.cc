@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "runtime/parallel.h"
+
 namespace dnnl_ops::conv {
 namespace {
 
@@ -63,6 +65,21 @@ int64_t OffsetOfZeros(const float* in, int64_t floats, Scratch& scratch) {
   return static_cast<int64_t>(reinterpret_cast<uintptr_t>(zeros + 1) -
                               reinterpret_cast<uintptr_t>(in)) /
          int64_t{sizeof(float)};
+}
+
+const float* PairWeights(const Correlation& c, const float* weights, Scratch& scratch) {
+  const int64_t count = c.InChannels() * c.out_per_group * c.Taps();
+  const int64_t run = c.WeightOffset(0, 1, 0);
+  float* pairs = scratch.Take<float>(count);
+  ParallelForEach(count / run, count, [&](int64_t index) {
+    const float* even = weights + 2 * index * run;
+    for (int64_t at = 0; at < run; ++at) {
+      const uint32_t pair = __builtin_bit_cast(uint32_t, even[at]) >> 16 |
+                            (__builtin_bit_cast(uint32_t, even[at + run]) & 0xffff0000);
+      pairs[index * run + at] = __builtin_bit_cast(float, pair);
+    }
+  });
+  return pairs;
 }
 
 }  // namespace dnnl_ops::conv

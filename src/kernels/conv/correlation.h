@@ -129,12 +129,8 @@ struct Correlation {
                               : (group * out_per_group + out) * in_per_group + in);
   }
   brgemm::FilterView Filters(const float* weights, int64_t group, Range ins, Range outs) const {
-    return {weights + WeightOffset(group, ins.begin, outs.begin),
-            ins.size(),
-            outs.size(),
-            Taps(),
-            WeightOffset(0, 1, 0),
-            WeightOffset(0, 0, 1)};
+    const float* first = weights + WeightOffset(group, ins.begin, outs.begin);
+    return {first, ins.size(), outs.size(), Taps(), WeightOffset(0, 1, 0), WeightOffset(0, 0, 1)};
   }
 
   int64_t batch;
@@ -151,6 +147,15 @@ struct Correlation {
 // Takes `floats` zeros for kernels to read in place of padding, and says how far they lie from
 // `in`.
 int64_t OffsetOfZeros(const float* in, int64_t floats, Scratch& scratch);
+
+// A bfloat16 correlation as one of half the input channels, each a pair (matmul/widen.h).
+inline Correlation InPairs(Correlation correlation) {
+  correlation.in_per_group /= 2;
+  return correlation;
+}
+
+// The plain weights of a correlation in pairs, from float32 ones that hold bfloat16 values.
+const float* PairWeights(const Correlation& c, const float* weights, Scratch& scratch);
 
 // `packed` is what the plan's Pack made, or null. `bias` may be null.
 struct CorrelationArgs {

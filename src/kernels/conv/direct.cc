@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "kernels/conv/pairs.h"
 #include "kernels/matmul/sinks.h"
 #include "runtime/partition.h"
 #include "runtime/scratch.h"

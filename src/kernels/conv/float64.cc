@@ -64,27 +64,23 @@ void WeightGradientFloat64(const Correlation& c, const double* src, const double
   const Phase& phase = c.phases.front();
   const int64_t pixels = c.batch * phase.Pixels();
   const int64_t filter_size = c.in_per_group * c.Taps();
-  ParallelFor(c.OutChannels(), pixels * c.OutChannels() * filter_size,
-              [&](int64_t begin, int64_t end) {
-                for (int64_t o = begin; o < end; ++o) {
-                  double* filter = weights_grad + o * filter_size;
-                  std::fill_n(filter, filter_size, 0.0);
-                  double total = 0;
-                  GridCursor pixel(phase.Counts(), 0);
-                  for (int64_t i = 0; i < pixels; ++i, pixel.Advance()) {
-                    const double gradient = dst_grad[i * c.OutChannels() + o];
-                    total += gradient;
-                    ForEachTap(c, phase, pixel, [&](int64_t input, int64_t tap) {
-                      const double* values =
-                          src + input * c.InChannels() + o / c.out_per_group * c.in_per_group;
-                      for (int64_t k = 0; k < c.in_per_group; ++k) {
-                        filter[k * c.Taps() + tap] += gradient * values[k];
-                      }
-                    });
-                  }
-                  if (bias_grad != nullptr) bias_grad[o] = total;
-                }
-              });
+  ParallelForEach(c.OutChannels(), pixels * c.OutChannels() * filter_size, [&](int64_t o) {
+    double* filter = weights_grad + o * filter_size;
+    std::fill_n(filter, filter_size, 0.0);
+    double total = 0;
+    GridCursor pixel(phase.Counts(), 0);
+    for (int64_t i = 0; i < pixels; ++i, pixel.Advance()) {
+      const double gradient = dst_grad[i * c.OutChannels() + o];
+      total += gradient;
+      ForEachTap(c, phase, pixel, [&](int64_t input, int64_t tap) {
+        const double* values = src + input * c.InChannels() + o / c.out_per_group * c.in_per_group;
+        for (int64_t k = 0; k < c.in_per_group; ++k) {
+          filter[k * c.Taps() + tap] += gradient * values[k];
+        }
+      });
+    }
+    if (bias_grad != nullptr) bias_grad[o] = total;
+  });
 }
 
 }  // namespace dnnl_ops::conv

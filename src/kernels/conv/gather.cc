@@ -219,10 +219,9 @@ void Gather::Run(const WeightGradientArgs& args) const {
     }
   });
   pack_.add_parts(sums, part_floats, parts, (depth_ + 1) * channels, nullptr, false, sums);
-  for (int64_t filter = 0; filter < channels; filter += kStripFilters) {
-    StoreFilterSums(pack_, {sums + filter, channels, 1, depth_},
-                    {filter, Min(channels, filter + kStripFilters)}, args);
-  }
+  ForEachPiece({0, channels}, kStripFilters, [&](Range filters) {
+    StoreFilterSums(pack_, {sums + filters.begin, channels, 1, depth_}, filters, args);
+  });
 }
 
 }  // namespace dnnl_ops::conv

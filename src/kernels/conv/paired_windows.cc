@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/conv/pairs.h"
 #include "kernels/matmul/sinks.h"
 #include "runtime/partition.h"
 #include "runtime/scratch.h"

@@ -92,17 +92,14 @@ void PatchWeightGradient::Run(const WeightGradientArgs& args) const {
   gemm_.Run(product);
 
   const int64_t strips = CeilDiv(outs, kStripFilters);
-  ParallelFor(
-      shape_.groups * strips, rows * shape_.dst_channels / 2, [&](int64_t begin, int64_t end) {
-        for (int64_t unit = begin; unit < end; ++unit) {
-          const int64_t group = unit / strips;
-          const int64_t out = unit % strips * kStripFilters;
-          const int64_t filter = group * outs + out;
-          StoreFilterSums(
-              pack_, {sums + group * rows * outs + out, outs, shape_.Taps(), shape_.SrcPerGroup()},
-              {filter, filter + Min(kStripFilters, outs - out)}, args);
-        }
-      });
+  ParallelForEach(shape_.groups * strips, rows * shape_.dst_channels / 2, [&](int64_t unit) {
+    const int64_t group = unit / strips;
+    const int64_t out = unit % strips * kStripFilters;
+    const int64_t filter = group * outs + out;
+    StoreFilterSums(pack_,
+                    {sums + group * rows * outs + out, outs, shape_.Taps(), shape_.SrcPerGroup()},
+                    {filter, filter + Min(kStripFilters, outs - out)}, args);
+  });
 }
 
 }  // namespace dnnl_ops::conv

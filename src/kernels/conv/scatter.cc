@@ -131,21 +131,19 @@ void Scatter::Run(const CorrelationArgs& args) const {
   const int64_t cycles = c.batch * depth.dst * in_pixels * PackedFloats() / 16;
   // Both sides of a cut compute the input rows that reach across it.
   const int64_t grain = 4 * axes_[1].taps * axes_[1].dilation;
-  BalancedFor(c.batch * depth.src * rows, cycles, grain, [&](int64_t begin, int64_t end) {
-    ForEachOuter(begin, end, rows, [&](int64_t plane, Range out_rows) {
-      float* out = args.out + plane * rows * row_floats;
-      float* first = out + out_rows.begin * row_floats;
-      const int64_t floats = out_rows.size() * row_floats;
-      StartSums(args, c.out_per_group, first, floats);
-      for (int64_t d = 0; d < depth.taps; ++d) {
-        const int64_t distance = plane % depth.src + depth.pad - d * depth.dilation;
-        if (distance % depth.stride != 0 || !Inside(distance / depth.stride, depth.dst)) continue;
-        const int64_t in_plane = plane / depth.src * depth.dst + distance / depth.stride;
-        AddPlane(args.in + in_plane * in_pixels * c.in_per_group,
-                 args.packed + d * PackedFloats() / depth.taps, out_rows, out);
-      }
-      if (args.epilogue.activation != nullptr) args.epilogue.activation->Apply(first, 1, floats, 0);
-    });
+  BalancedForOuter(c.batch * depth.src, rows, cycles, grain, [&](int64_t plane, Range out_rows) {
+    float* out = args.out + plane * rows * row_floats;
+    float* first = out + out_rows.begin * row_floats;
+    const int64_t floats = out_rows.size() * row_floats;
+    StartSums(args, c.out_per_group, first, floats);
+    for (int64_t d = 0; d < depth.taps; ++d) {
+      const int64_t distance = plane % depth.src + depth.pad - d * depth.dilation;
+      if (distance % depth.stride != 0 || !Inside(distance / depth.stride, depth.dst)) continue;
+      const int64_t in_plane = plane / depth.src * depth.dst + distance / depth.stride;
+      AddPlane(args.in + in_plane * in_pixels * c.in_per_group,
+               args.packed + d * PackedFloats() / depth.taps, out_rows, out);
+    }
+    if (args.epilogue.activation != nullptr) args.epilogue.activation->Apply(first, 1, floats, 0);
   });
 }
 

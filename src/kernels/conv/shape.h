@@ -14,6 +14,7 @@ struct ConvAxis {
   int64_t dilation = 1;
   int64_t pad = 0;
 
+  bool IsPointwise() const { return taps == 1 && stride == 1 && pad == 0 && src == dst; }
   // At stride 1, the same pairs of positions with the two sides exchanged and the taps reversed.
   ConvAxis Mirrored() const { return {dst, src, taps, 1, dilation, (taps - 1) * dilation - pad}; }
 };
@@ -28,6 +29,9 @@ struct ConvShape {
   ConvAxis axes[3];
 
   bool HasStride() const { return axes[0].stride > 1 || axes[1].stride > 1 || axes[2].stride > 1; }
+  bool IsPointwise() const {
+    return axes[0].IsPointwise() && axes[1].IsPointwise() && axes[2].IsPointwise();
+  }
   int64_t Taps() const { return axes[0].taps * axes[1].taps * axes[2].taps; }
   // Of one image.
   int64_t SrcPixels() const { return axes[0].src * axes[1].src * axes[2].src; }

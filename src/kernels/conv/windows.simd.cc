@@ -92,10 +92,6 @@ void ScatterAdd(const Windows& shared, const float* lines, int64_t rows, int64_t
 
 }  // namespace
 
-template <>
-const WindowKernels& WindowKernels::For<kIsa>() {
-  static constexpr WindowKernels kKernels{&Gather, &CopyRows, &ScatterAdd};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(WindowKernels, &Gather, &CopyRows, &ScatterAdd)
 
 }  // namespace dnnl_ops::conv

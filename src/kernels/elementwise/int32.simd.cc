@@ -29,13 +29,8 @@ void Binary(const MapBlock& block) {
 }  // namespace
 }  // namespace simd
 
-template <>
-const Int32Kernels& Int32Kernels::For<simd::kIsa>() {
-  using Kind = BinaryKind;
-  static constexpr Int32Kernels kKernels = {{&simd::Binary<Kind::kAdd>, &simd::Binary<Kind::kMul>,
-                                             nullptr, &simd::Binary<Kind::kMaximum>,
-                                             &simd::Binary<Kind::kMinimum>}};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(Int32Kernels,
+                        {&simd::Binary<BinaryKind::kAdd>, &simd::Binary<BinaryKind::kMul>, nullptr,
+                         &simd::Binary<BinaryKind::kMaximum>, &simd::Binary<BinaryKind::kMinimum>})
 
 }  // namespace dnnl_ops

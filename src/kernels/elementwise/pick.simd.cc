@@ -60,9 +60,6 @@ constexpr PickKernels kKernels = {{&Copy<Types>...}, {&Select<Types>...}, {&Spre
 }  // namespace
 }  // namespace simd
 
-template <>
-const PickKernels& PickKernels::For<simd::kIsa>() {
-  return simd::kKernels<uint8_t, uint16_t, uint32_t, uint64_t>;
-}
+DNNL_OPS_EXPORT_KERNELS(PickKernels, simd::kKernels<uint8_t, uint16_t, uint32_t, uint64_t>)
 
 }  // namespace dnnl_ops

@@ -26,10 +26,6 @@ void Uniform(uint64_t key, float* dst, int64_t count) {
 }  // namespace
 }  // namespace simd
 
-template <>
-const RandomKernels& RandomKernels::For<simd::kIsa>() {
-  static constexpr RandomKernels kKernels = {&simd::Uniform};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(RandomKernels, &simd::Uniform)
 
 }  // namespace dnnl_ops

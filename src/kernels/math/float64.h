@@ -55,9 +55,6 @@ DNNL_OPS_INLINE double GeluSlope(double x) {
 #define DNNL_OPS_DEFINE_FLOAT64_KERNELS(Table) \
   const Table& Table::Float64() { return simd::kKernels<double>; }
 #endif
-#define DNNL_OPS_DEFINE_KERNELS(Table)    \
-  template <>                             \
-  const Table& Table::For<simd::kIsa>() { \
-    return simd::kKernels<float>;         \
-  }                                       \
+#define DNNL_OPS_DEFINE_KERNELS(Table)                  \
+  DNNL_OPS_EXPORT_KERNELS(Table, simd::kKernels<float>) \
   DNNL_OPS_DEFINE_FLOAT64_KERNELS(Table)

@@ -1,4 +1,4 @@
-// Products of bfloat16 pairs (pairs.h) on Intel's matrix unit, which rounds as the vector
+// Products of bfloat16 pairs (widen.h) on Intel's matrix unit, which rounds as the vector
 // instruction does.
 #pragma once
 

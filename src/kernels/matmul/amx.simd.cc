@@ -1,7 +1,8 @@
 #include "kernels/matmul/amx.h"
 
+#include "kernels/epilogue.h"
 #include "kernels/simd/convert.h"
-#include "kernels/simd/epilogue.h"
+#include "kernels/simd/pack.h"
 #if defined(DNNL_OPS_BUILD_AVX512)
 #include "kernels/amx/product.h"
 #endif
@@ -68,9 +69,6 @@ constexpr AmxKernels kKernels{};
 
 }  // namespace
 
-template <>
-const AmxKernels& AmxKernels::For<kIsa>() {
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(AmxKernels, kKernels)
 
 }  // namespace dnnl_ops::brgemm

@@ -130,10 +130,6 @@ void Run(const DotsArgs& args, int64_t begin, int64_t end) {
 
 }  // namespace
 
-template <>
-const DotsKernels& DotsKernels::For<kIsa>() {
-  static constexpr DotsKernels kKernels{&Run, &RunRowSum};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(DotsKernels, &Run, &RunRowSum)
 
 }  // namespace dnnl_ops::brgemm

@@ -67,7 +67,8 @@ template <typename Source, typename Format, typename Sink>
 void Drive(const Task& task, const Blocking& blocking, Source&& source, Format&& format,
            Sink&& sink) {
   Step step{};
-  const auto run_block_of_rows = [&] {
+  const auto run_block_of_rows = [&](Range rows) {
+    step.rows = rows;
     auto block = source.Load(step);
     const auto [begin, end] = step.all_panels;
     for (int64_t done = 0; done < end - begin; done += blocking.block_panels) {
@@ -89,16 +90,13 @@ void Drive(const Task& task, const Blocking& blocking, Source&& source, Format&&
     for (step.chunk = task.chunks.begin; step.chunk < task.chunks.end; ++step.chunk) {
       step.first_chunk = step.chunk == task.chunks.begin;
       step.last_chunk = step.chunk + 1 == task.chunks.end;
-      for (int64_t row = step.strip.begin; row < step.strip.end; row += blocking.block_rows) {
-        step.rows = {row, Min(step.strip.end, row + blocking.block_rows)};
-        run_block_of_rows();
-      }
+      ForEachPiece(step.strip, blocking.block_rows, run_block_of_rows);
     }
   };
-  for (int64_t row = task.rows.begin; row < task.rows.end; row += blocking.strip_rows) {
-    step.strip = {row, Min(task.rows.end, row + blocking.strip_rows)};
+  ForEachPiece(task.rows, blocking.strip_rows, [&](Range strip) {
+    step.strip = strip;
     ForEachOuter(task.panels.begin, task.panels.end, blocking.panels_per_matrix, run_matrix);
-  }
+  });
 }
 
 // A source that is one function of the step.

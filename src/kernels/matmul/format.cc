@@ -4,7 +4,7 @@
 
 #include "base/element_type.h"
 #include "kernels/matmul/amx.h"
-#include "runtime/partition.h"
+#include "runtime/parallel.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::brgemm {

@@ -112,18 +112,15 @@ void Gemm::RunProducts(const GemmArgs& args, float* partial) const {
 
 void Gemm::AddSplits(const GemmArgs& args, float* partial) const {
   const int64_t result = shape_.m * shape_.n;
-  ParallelFor(shape_.batch * shape_.m, shape_.batch * splits_ * result / 4,
-              [&](int64_t begin, int64_t end) {
-                ForEachOuter(begin, end, shape_.m, [&](int64_t batch, Range rows) {
-                  float* sums = partial + batch * splits_ * result + rows.begin * shape_.n;
-                  for (int64_t at = 0; at < rows.size() * shape_.n; at += shape_.n) {
-                    pack_.add_parts(sums + at, result, splits_, shape_.n, args.bias, false,
-                                    sums + at);
-                  }
-                  format_.widen().deliver(sums, shape_.n, rows.size(), shape_.n,
-                                          DestinationOf(args, batch).From(rows.begin, 0));
-                });
-              });
+  ParallelForOuter(
+      shape_.batch, shape_.m, shape_.batch * splits_ * result / 4, [&](int64_t batch, Range rows) {
+        float* sums = partial + batch * splits_ * result + rows.begin * shape_.n;
+        for (int64_t at = 0; at < rows.size() * shape_.n; at += shape_.n) {
+          pack_.add_parts(sums + at, result, splits_, shape_.n, args.bias, false, sums + at);
+        }
+        format_.widen().deliver(sums, shape_.n, rows.size(), shape_.n,
+                                DestinationOf(args, batch).From(rows.begin, 0));
+      });
 }
 
 void Gemm::Run(const GemmArgs& args) const {

@@ -1,7 +1,6 @@
 // One worker's part of a Gemm: it chooses the blocking and the driver's three parts.
 #include "kernels/matmul/gemm.h"
 #include "kernels/matmul/sinks.h"
-#include "runtime/partition.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::brgemm {
@@ -119,6 +118,10 @@ class Gemm::Worker {
         width_(format_.panels().Width(panels)),
         packs_b_(args.packed_b == nullptr && !plan.reads_b_in_place_),
         stores_c_(c.IsDirect() || CanRound(c)),
+        strip_rows_(stores_c_ || format_.chunks() == 1
+                        ? rows.size()
+                        : EvenChunk(rows.size(), kMostStagedSums / width_)),
+        row_by_row_(GoesRowByRow()),
         blocking_(ChooseBlocking(panels)) {
     if (!plan.StagesA(args)) return;
     staged_a_stride_ =
@@ -171,19 +174,19 @@ class Gemm::Worker {
     return Min(width_, (panels + 1) * format_.panels().usual_width());
   }
 
-  Blocking ChooseBlocking(Range panels) {
+  // A shallow product is bound by its stores, which should go along the rows. So should the
+  // accesses of a tall one that is narrow, or that writes to memory.
+  bool GoesRowByRow() const {
+    if (!format_.multiplier().has_vector_tiles) return false;
+    const bool streams = width_ <= kCloseRows || tuning_.ComesFromMemory(shape_.m * shape_.n);
+    return plan_.most_depth_ <= kShallowDepth || (streams && width_ <= plan_.cached_columns_ &&
+                                                  strip_rows_ > width_ && !plan_.fetches_chunks_);
+  }
+
+  Blocking ChooseBlocking(Range panels) const {
     const Multiplier& multiplier = format_.multiplier();
     const int64_t panel_width = format_.panels().usual_width();
-    const int64_t rows = stores_c_ || format_.chunks() == 1
-                             ? rows_.size()
-                             : EvenChunk(rows_.size(), kMostStagedSums / width_);
-    // A shallow product is bound by its stores, which should go along the rows. So should the
-    // accesses of a tall one that is narrow, or that writes to memory.
-    const bool streams = width_ <= kCloseRows || tuning_.ComesFromMemory(shape_.m * shape_.n);
-    row_by_row_ =
-        multiplier.has_vector_tiles &&
-        (plan_.most_depth_ <= kShallowDepth ||
-         (streams && width_ <= plan_.cached_columns_ && rows > width_ && !plan_.fetches_chunks_));
+    const int64_t rows = strip_rows_;
     // A freshly packed block is used while it is still in L2, and the matrix unit rereads any
     // block.
     int64_t block_panels = (packs_b_ || !multiplier.has_vector_tiles) && !row_by_row_
@@ -262,7 +265,8 @@ class Gemm::Worker {
   const bool packs_b_;
   // Whether the microkernel writes C.
   const bool stores_c_;
-  bool row_by_row_ = false;
+  const int64_t strip_rows_;
+  const bool row_by_row_;
   const Blocking blocking_;
   Scratch scratch_;
   float* staged_a_ = nullptr;

@@ -1,7 +1,8 @@
 #include "kernels/matmul/low_tile.h"
 
+#include "kernels/epilogue.h"
 #include "kernels/simd/convert.h"
-#include "kernels/simd/epilogue.h"
+#include "kernels/simd/pack.h"
 
 namespace dnnl_ops::brgemm {
 namespace {
@@ -80,10 +81,6 @@ LowTiles Find(int64_t rows, int b_dtype) {
 
 }  // namespace
 
-template <>
-const LowTileKernels& LowTileKernels::For<kIsa>() {
-  static constexpr LowTileKernels kKernels{&Find};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(LowTileKernels, &Find)
 
 }  // namespace dnnl_ops::brgemm

@@ -127,10 +127,6 @@ void AddParts(const float* from, int64_t stride, int64_t parts, int64_t count, c
 
 }  // namespace
 
-template <>
-const PackKernels& PackKernels::For<kIsa>() {
-  static constexpr PackKernels kKernels{&Copy<true>, &Copy<false>, &PackFilters, &AddParts};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(PackKernels, &Copy<true>, &Copy<false>, &PackFilters, &AddParts)
 
 }  // namespace dnnl_ops::brgemm

@@ -1,7 +1,8 @@
 // The precompiled microkernel, for CPUs without AVX2 and for hosts that forbid generated code.
 #include "kernels/matmul/tile.h"
 
-#include "kernels/simd/epilogue.h"
+#include "kernels/epilogue.h"
+#include "kernels/simd/pack.h"
 
 namespace dnnl_ops::brgemm {
 namespace {
@@ -110,10 +111,6 @@ TileFamily Family(Addressing addressing, int vectors) {
 
 }  // namespace
 
-template <>
-const PrecompiledTiles& PrecompiledTiles::For<kIsa>() {
-  static constexpr PrecompiledTiles kTiles{&Family<UsualVectors(kIsa) + 1>};
-  return kTiles;
-}
+DNNL_OPS_EXPORT_KERNELS(PrecompiledTiles, &Family<UsualVectors(kIsa) + 1>)
 
 }  // namespace dnnl_ops::brgemm

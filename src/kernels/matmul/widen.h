@@ -49,13 +49,8 @@ struct Destination {
 
   // For a whole matrix. A sum takes the place of the old c.
   [[gnu::always_inline]] Destination With(const Epilogue& epilogue) const {
-    return {data,
-            row_stride,
-            dtype,
-            alpha,
-            epilogue.sum != nullptr ? 1 : beta,
-            epilogue.SumDistance(data),
-            epilogue.activation};
+    const float added = epilogue.sum != nullptr ? 1 : beta;
+    return {data, row_stride, dtype, alpha, added, epilogue.SumDistance(data), epilogue.activation};
   }
   // The same, where the caller applies an activation that is not a clamp.
   [[gnu::always_inline]] Destination WithoutFunction(const Epilogue& epilogue) const {

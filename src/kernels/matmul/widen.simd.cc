@@ -231,10 +231,6 @@ void Deliver(const float* sums, int64_t stride, int64_t rows, int64_t columns,
 
 }  // namespace
 
-template <>
-const WidenKernels& WidenKernels::For<kIsa>() {
-  static constexpr WidenKernels kKernels{{&PackRuns, &Pack}, {&PairRows, &PairColumns}, &Deliver};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(WidenKernels, {&PackRuns, &Pack}, {&PairRows, &PairColumns}, &Deliver)
 
 }  // namespace dnnl_ops::brgemm

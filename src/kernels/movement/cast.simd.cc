@@ -27,10 +27,6 @@ void FromFloat(int dtype, const float* src, void* dst, int64_t count) {
 }  // namespace
 }  // namespace simd
 
-template <>
-const CastKernels& CastKernels::For<simd::kIsa>() {
-  static constexpr CastKernels kKernels = {&simd::ToFloat, &simd::FromFloat};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(CastKernels, &simd::ToFloat, &simd::FromFloat)
 
 }  // namespace dnnl_ops

@@ -269,10 +269,6 @@ void Copy(const CopyBox& box, int64_t element_bytes, const void* src, void* dst)
 }  // namespace
 }  // namespace simd
 
-template <>
-const ReorderKernels& ReorderKernels::For<simd::kIsa>() {
-  static constexpr ReorderKernels kKernels = {&simd::Copy, &simd::StreamRuns};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(ReorderKernels, &simd::Copy, &simd::StreamRuns)
 
 }  // namespace dnnl_ops

@@ -95,10 +95,6 @@ void Sum(int dtype, const void* const* sources, int64_t source_count, void* dst,
 }  // namespace
 }  // namespace simd
 
-template <>
-const SumKernels& SumKernels::For<simd::kIsa>() {
-  static constexpr SumKernels kKernels = {&simd::Sum};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(SumKernels, &simd::Sum)
 
 }  // namespace dnnl_ops

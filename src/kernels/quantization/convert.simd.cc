@@ -146,11 +146,7 @@ Extremes FindExtremes(int dtype, const void* src, int64_t count) {
 }  // namespace
 }  // namespace simd
 
-template <>
-const int8::ConvertKernels& int8::ConvertKernels::For<simd::kIsa>() {
-  static constexpr ConvertKernels kKernels = {&simd::Quantize, &simd::Dequantize,
-                                              &simd::FindExtremes};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(int8::ConvertKernels, &simd::Quantize, &simd::Dequantize,
+                        &simd::FindExtremes)
 
 }  // namespace dnnl_ops

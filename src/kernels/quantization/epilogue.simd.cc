@@ -91,10 +91,6 @@ void Finish(const Epilogue& epilogue, const SumBlock& block, void* dst, int64_t 
 }  // namespace
 }  // namespace simd
 
-template <>
-const int8::EpilogueKernels& int8::EpilogueKernels::For<simd::kIsa>() {
-  static constexpr EpilogueKernels kKernels = {&simd::Finish};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(int8::EpilogueKernels, &simd::Finish)
 
 }  // namespace dnnl_ops

@@ -123,4 +123,9 @@ struct Pack {
 };
 
 }  // namespace
+// To the bounds that an Epilogue gives.
+DNNL_OPS_INLINE Vec Clamped(Vec value, const float* bounds) {
+  return Minimum(Splat(bounds[1]), Maximum(Splat(bounds[0]), value));
+}
+
 }  // namespace dnnl_ops::simd

@@ -21,6 +21,14 @@
 // Loops over arrays of vectors must be unrolled for the arrays to live in registers.
 #define DNNL_OPS_UNROLL _Pragma("GCC unroll 64")
 
+// Defines this build's Table::For (kernels/dispatch.h), from the table's entries or a whole table.
+#define DNNL_OPS_EXPORT_KERNELS(Table, ...)     \
+  template <>                                   \
+  const Table& Table::For<simd::kIsa>() {       \
+    static constexpr Table kTable{__VA_ARGS__}; \
+    return kTable;                              \
+  }
+
 namespace dnnl_ops::simd {
 
 #if defined(DNNL_OPS_BUILD_AVX512)

@@ -242,12 +242,7 @@ void ConvertLabels(int from_dtype, const void* from, int to_dtype, void* to, int
 }  // namespace
 }  // namespace simd
 
-template <>
-const PlaneKernels& PlaneKernels::For<simd::kIsa>() {
-  static constexpr PlaneKernels kKernels = {&simd::SlideAny,   &simd::Reduce,
-                                            &simd::Resize,     &simd::Blend,
-                                            &simd::AreInPlane, &simd::ConvertLabels};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(PlaneKernels, &simd::SlideAny, &simd::Reduce, &simd::Resize, &simd::Blend,
+                        &simd::AreInPlane, &simd::ConvertLabels)
 
 }  // namespace dnnl_ops

@@ -8,7 +8,6 @@
 #include "operator/attention/fused_attention.h"
 #include "operator/prelude.h"
 #include "primitive/attention/attention.h"
-#include "primitive/attention/spelled_attention.h"
 
 namespace dnnl_ops {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "dnnl_ops/ops/attention.h"
-#include "primitive/attention/spelled_attention.h"
+#include "primitive/attention/attention.h"
 
 namespace dnnl_ops {
 

@@ -24,11 +24,8 @@ class JoinedWeights::Store final : public PackStore {
       weights_.CopyTo(joined_);
       fill(pack);
     };
-    was_asked_ = true;
     return weights_.parts_[0].elements.packs->Get(key, std::cref(join_and_fill));
   }
-
-  bool was_asked() const { return was_asked_; }
 
  private:
   struct Key {
@@ -37,7 +34,6 @@ class JoinedWeights::Store final : public PackStore {
 
   const JoinedWeights& weights_;
   void* joined_;
-  bool was_asked_ = false;
 };
 
 JoinedWeights::JoinedWeights(Call& call, int first_input, int count)
@@ -55,9 +51,7 @@ bool JoinedWeights::HasOnePackFor(const MatmulDesc& desc) const {
   // The joined weight is formed in scratch, and must fit in what a thread keeps of that. Beside so
   // large a product, a region costs nothing.
   constexpr auto kMostBytes = static_cast<int64_t>(Scratch::kRetainedBytes / 2);
-  // float64 and a few columns are multiplied by the weights where they lie.
-  constexpr int64_t kLeastOutputs = 16;
-  if (count_ == 1 || desc.dtype == kFloat64 || outputs_ < kLeastOutputs ||
+  if (count_ == 1 || !TakesKeptPack(desc.dtype, outputs_) ||
       outputs_ * features() * ElementBytes(desc.dtype) > kMostBytes)
     return false;
   for (int part = 0; part < count_; ++part) {
@@ -84,9 +78,7 @@ void JoinedWeights::Multiply(MatmulDesc desc, const void* a, const void* bias, v
     Scratch scratch;
     void* joined = scratch.TakeBytes(desc.n * desc.k * ElementBytes(desc.dtype));
     Store store(*this, joined);
-    RunMatmul(desc, a, {joined, &store}, bias, c);
-    // A kernel that took no pack has read memory that was not filled.
-    if (store.was_asked()) return;
+    return RunMatmul(desc, a, {joined, &store}, bias, c);
   }
   for (int part = 0; part < count_; ++part) {
     const Matrices weights = parts_[part].Transposed();

@@ -2,7 +2,6 @@
 // may replace the score instead, and it multiplies every value by its weight, even by 0. The two
 // agree on ordinary numbers. So each group's arrays are checked first, and only a group with huge
 // or non-finite ones takes the kernels' slower way, which follows the graph step by step.
-#include "primitive/attention/spelled_attention.h"
 
 #include <algorithm>
 #include <cfloat>
@@ -46,11 +45,9 @@ void FindOrdinaryGroups(const Problem& problem, bool* is_ordinary) {
   const int64_t elements = problem.groups * std::inner_product(rows, rows + 3, sizes, int64_t{0});
   Scratch scratch;
   auto* largest = scratch.Take<double>(3 * problem.groups);
-  ParallelFor(3 * problem.groups, elements / 2, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      largest[i] = kernels.largest_magnitude(problem.RowsOf(*arrays[i % 3], i / 3), rows[i % 3],
-                                             sizes[i % 3]);
-    }
+  ParallelForEach(3 * problem.groups, elements / 2, [&](int64_t i) {
+    largest[i] =
+        kernels.largest_magnitude(problem.RowsOf(*arrays[i % 3], i / 3), rows[i % 3], sizes[i % 3]);
   });
   for (int64_t group = 0; group < problem.groups; ++group, largest += 3) {
     const double score =

@@ -41,12 +41,9 @@ class Correlate : public Primitive {
 
 CorrelationArgs Float32Args(const void* in, const Weights& weights, const void* bias, void* out,
                             const Epilogue& epilogue) {
-  return {static_cast<const float*>(in),
-          static_cast<const float*>(weights.data),
-          nullptr,
-          static_cast<const float*>(bias),
-          static_cast<float*>(out),
-          epilogue};
+  const auto floats = [](const void* array) { return static_cast<const float*>(array); };
+  return {floats(in),   floats(weights.data),     nullptr,
+          floats(bias), static_cast<float*>(out), epilogue};
 }
 
 // What else a plan's pack depends on.
@@ -71,13 +68,9 @@ class Packed : public Correlate {
             {static_cast<int64_t>(pass.direction), pass.shape.groups, PackVariant(plan_)})) {}
 
   const Plan& plan() const { return plan_; }
-  // The kept pack, or else a new one in `scratch`.
   const float* PackOf(const Weights& weights, Scratch& scratch) const {
     const auto pack = [&](float* to) { plan_.Pack(static_cast<const float*>(weights.data), to); };
-    if (const float* kept = KeptPack(weights, format_, pack)) return kept;
-    float* packed = scratch.Take<float>(plan_.PackedFloats());
-    pack(packed);
-    return packed;
+    return WholePack(weights, format_, scratch, pack);
   }
 
   void Run(const void* in, const Weights& weights, const void* bias, void* out,
@@ -320,30 +313,15 @@ void Run(const Pass& pass, const void* in, const Weights& weights, const void* b
   const bool forward = pass.direction == Direction::kForward;
   const int64_t ins = forward ? shape.src_channels : shape.dst_channels;
   const int64_t outs = forward ? shape.dst_channels : shape.src_channels;
-  const MatrixStrides filters = forward ? MatrixStrides{0, 1, ins} : MatrixStrides{0, outs, 1};
-  RunMatmul({1,
-             shape.batch * shape.DstPixels(),
-             outs,
-             ins,
-             {0, ins, 1},
-             filters,
-             {0, outs, 1},
-             pass.dtype,
-             0,
-             pass.dtype,
-             0,
-             pass.math},
-            in, weights, bias, out, {}, epilogue);
+  MatmulDesc product = RowMajorProduct(shape.batch * shape.DstPixels(), outs, ins, pass.dtype);
+  if (forward) product.b = {0, 1, ins};
+  product.math = pass.math;
+  RunMatmul(product, in, weights, bias, out, {}, epilogue);
 }
 
 }  // namespace
 
-bool IsMatrixProduct(const ConvShape& shape) {
-  for (const ConvAxis& axis : shape.axes) {
-    if (axis.taps != 1 || axis.stride != 1 || axis.pad != 0 || axis.src != axis.dst) return false;
-  }
-  return shape.groups == 1;
-}
+bool IsMatrixProduct(const ConvShape& shape) { return shape.groups == 1 && shape.IsPointwise(); }
 
 int ConvolutionWeightType(const ConvShape& shape, int dtype) {
   return IsHalf(dtype) && !IsMatrixProduct(shape) ? kFloat32 : dtype;

@@ -35,11 +35,9 @@ class Planned final : public Int8Convolution {
   void Run(const Operands& operands, PackStore* packs) const override {
     if (format_.bytes == 0) return plan_.Run(operands, nullptr);
     const auto pack = [&](void* to) { plan_.Pack(operands, to); };
-    if (packs != nullptr && keeps_pack_) return plan_.Run(operands, packs->Get(format_, pack));
     Scratch scratch;
-    void* packed = scratch.TakeBytes(format_.bytes);
-    pack(packed);
-    plan_.Run(operands, packed);
+    plan_.Run(operands,
+              WholePack({nullptr, keeps_pack_ ? packs : nullptr}, format_, scratch, pack));
   }
 
  private:

@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "base/element_type.h"
-#include "base/integer.h"
+#include "primitive/conv/convolution.h"
 #include "primitive/conv/int8_convolution.h"
-#include "runtime/partition.h"
+#include "runtime/parallel.h"
 
 namespace dnnl_ops {
 namespace {
@@ -32,13 +32,6 @@ int64_t LargestMagnitude(const int32_t* values, int64_t count) {
 
 const int32_t* SignedBias(const Operands& operands) {
   return reinterpret_cast<const int32_t*>(operands.bias);
-}
-
-bool IsMatrixProduct(const ConvShape& shape) {
-  return shape.groups == 1 &&
-         std::all_of(std::begin(shape.axes), std::end(shape.axes), [](const ConvAxis& axis) {
-           return axis.taps == 1 && axis.stride == 1 && axis.pad == 0 && axis.src == axis.dst;
-         });
 }
 
 // Leaves only this part of the depth to the problem. A matrix product is narrowed to it. A

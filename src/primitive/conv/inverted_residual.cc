@@ -105,16 +105,11 @@ class RowByRow final : public Block {
     const float* packs[kBlockLayers];
     for (int layer = 0; layer < kBlockLayers; ++layer) {
       const Weights& weights = args.weights[layer];
-      const auto pack = [&](float* to) {
+      packs[layer] = WholePack(weights, formats_[layer], scratch, [&](float* to) {
         if (layer == kDepthwiseLayer)
           return depthwise_.Pack(static_cast<const float*>(weights.data), to);
         (layer == kExpandLayer ? expand_ : project_).PackB(weights.data, to);
-      };
-      packs[layer] = KeptPack(weights, formats_[layer], pack);
-      if (packs[layer] != nullptr) continue;
-      auto* own = static_cast<float*>(scratch.TakeBytes(formats_[layer].bytes));
-      pack(own);
-      packs[layer] = own;
+      });
     }
     ParallelGrid(work, [&](int64_t image, Range rows, Range /*columns*/) {
       RunRows(args, packs, image, rows);

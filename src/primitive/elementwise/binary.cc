@@ -84,11 +84,8 @@ void RunPartial(PartialKind kind, double p, double q, const MapInput& dy, const 
 
 void RunSelect(const MapInput& condition, const MapInput& a, const MapInput& b,
                const MapOutput& output) {
-  MapJob job{GetKernels<PickKernels>().select[SizeClass(output.dtype)],
-             output.dtype,
-             3,
-             {condition, a, b},
-             output};
+  const MapKernel select = GetKernels<PickKernels>().select[SizeClass(output.dtype)];
+  MapJob job{select, output.dtype, 3, {condition, a, b}, output};
   job.reads_condition = true;
   RunMap(job);
 }

@@ -2,7 +2,6 @@
 
 #include "base/element_type.h"
 #include "kernels/channel/kernels.h"
-#include "primitive/elements.h"
 #include "primitive/kernel_table.h"
 #include "primitive/rows.h"
 
@@ -56,13 +55,9 @@ void RunEltwiseBackward(const Eltwise& function, const MapInput& dy, const MapIn
 void RunScaledDifference(int dtype, const void* a, const void* b, double constant, double scale,
                          void* dst, int64_t count) {
   const Constant number(constant, dtype);
-  RunFlatMap({GetKernels<EltwiseKernels>(dtype).scaled_difference,
-              dtype,
-              2,
-              {{a, dtype}, b != nullptr ? MapInput{b, dtype} : number.input()},
-              {dst, dtype},
-              scale},
-             count);
+  const MapInput subtrahend = b != nullptr ? MapInput{b, dtype} : number.input();
+  const MapKernel kernel = GetKernels<EltwiseKernels>(dtype).scaled_difference;
+  RunFlatMap({kernel, dtype, 2, {{a, dtype}, subtrahend}, {dst, dtype}, scale}, count);
 }
 
 void RunPreluBackward(int dtype, const AxisShape& shape, const void* dy, const void* x,

@@ -61,26 +61,24 @@ void RunMapSum(const MapFunction& map, const MapInputs& inputs, const Layout& te
   Scratch scratch;
   const Layout partial = Layout::Permuted(partial_shape, order);
   void* partial_sums = sums_twice ? scratch.TakeBytes(partial.Size() * ElementBytes(dtype)) : sums;
-  ParallelFor(slabs, static_cast<int64_t>(terms.Size()), [&](int64_t begin, int64_t end) {
-    for (int64_t index = begin; index < end; ++index) {
-      TShape firsts = shape, sizes = shape, kept = sums_shape;
-      int64_t rest = index, offset = 0;
-      for (int place = shape.ndim() - 1; place >= 0; --place) {
-        const auto axis = static_cast<int>(order[place]);
-        const int64_t parts = CeilDiv(shape[axis], slab[axis]);
-        firsts[axis] = rest % parts * slab[axis];
-        sizes[axis] = Min(slab[axis], shape[axis] - firsts[axis]);
-        if (sums_shape[axis] > 1) kept[axis] = sizes[axis];
-        offset += (sums_shape[axis] > 1 ? firsts[axis] : rest % parts) * partial.strides()[axis];
-        rest /= parts;
-      }
-      Layout layouts[kMostMapInputs];
-      MapInputs part;
-      for (int i = 0; i < kMostMapInputs; ++i)
-        part[i] = PartOf(inputs[i], firsts, sizes, &layouts[i]);
-      SumSlab(map, part, Layout::Permuted(sizes, order), dtype,
-              Advance(partial_sums, offset * ElementBytes(dtype)), kept);
+  ParallelForEach(slabs, static_cast<int64_t>(terms.Size()), [&](int64_t index) {
+    TShape firsts = shape, sizes = shape, kept = sums_shape;
+    int64_t rest = index, offset = 0;
+    for (int place = shape.ndim() - 1; place >= 0; --place) {
+      const auto axis = static_cast<int>(order[place]);
+      const int64_t parts = CeilDiv(shape[axis], slab[axis]);
+      firsts[axis] = rest % parts * slab[axis];
+      sizes[axis] = Min(slab[axis], shape[axis] - firsts[axis]);
+      if (sums_shape[axis] > 1) kept[axis] = sizes[axis];
+      offset += (sums_shape[axis] > 1 ? firsts[axis] : rest % parts) * partial.strides()[axis];
+      rest /= parts;
     }
+    Layout layouts[kMostMapInputs];
+    MapInputs part;
+    for (int i = 0; i < kMostMapInputs; ++i)
+      part[i] = PartOf(inputs[i], firsts, sizes, &layouts[i]);
+    SumSlab(map, part, Layout::Permuted(sizes, order), dtype,
+            Advance(partial_sums, offset * ElementBytes(dtype)), kept);
   });
   if (sums_twice) RunReduceSum(dtype, partial_sums, partial, dtype, sums, sums_shape);
 }

@@ -9,9 +9,8 @@
 
 #include "base/element_type.h"
 #include "kernels/simd/stream.h"
-#include "primitive/elements.h"
 #include "primitive/kernel_table.h"
-#include "primitive/movement/cast.h"
+#include "primitive/movement/reorder.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops {

@@ -44,17 +44,14 @@ void ScatterShortRows(const IndexedRows& rows, const T* list, T* table, bool acc
   const int64_t inner = rows.table.inner;
   const int64_t table_size = rows.table.axis * inner;
   const int64_t cycles = rows.table.outer * (2 * rows.count * inner + table_size / 8);
-  ParallelFor(rows.table.outer, cycles, [&](int64_t begin, int64_t end) {
-    for (int64_t outer = begin; outer < end; ++outer) {
-      const T* from = list + outer * rows.count * inner;
-      T* to = table + outer * table_size;
-      if (!accumulate) std::memset(to, 0, table_size * sizeof(T));
-      for (int64_t j = 0; j < rows.count; ++j, from += inner) {
-        if (rows.indices[j] < 0) continue;
-        T* row = to + rows.indices[j] * inner;
-        for (int64_t i = 0; i < inner; ++i)
-          row[i] = Add(LoadElement(row + i), LoadElement(from + i));
-      }
+  ParallelForEach(rows.table.outer, cycles, [&](int64_t outer) {
+    const T* from = list + outer * rows.count * inner;
+    T* to = table + outer * table_size;
+    if (!accumulate) std::memset(to, 0, table_size * sizeof(T));
+    for (int64_t j = 0; j < rows.count; ++j, from += inner) {
+      if (rows.indices[j] < 0) continue;
+      T* row = to + rows.indices[j] * inner;
+      for (int64_t i = 0; i < inner; ++i) row[i] = Add(LoadElement(row + i), LoadElement(from + i));
     }
   });
 }
@@ -124,13 +121,11 @@ void RunGatherRows(int dtype, const IndexedRows& rows, const void* table, void* 
                       : bytes == 4 ? GatherSome<4>
                       : bytes == 8 ? GatherSome<8>
                                    : GatherSome<0>;
-  const int64_t total = rows.table.outer * rows.count;
-  ParallelFor(total, RowCycles(total, bytes), [&](int64_t begin, int64_t end) {
-    ForEachOuter(begin, end, rows.count, [&](int64_t outer, Range part) {
-      gather(rows.indices, part, bytes,
-             static_cast<const char*>(table) + outer * rows.table.axis * bytes,
-             static_cast<char*>(list) + outer * rows.count * bytes);
-    });
+  const int64_t cycles = RowCycles(rows.table.outer * rows.count, bytes);
+  ParallelForOuter(rows.table.outer, rows.count, cycles, [&](int64_t outer, Range part) {
+    gather(rows.indices, part, bytes,
+           static_cast<const char*>(table) + outer * rows.table.axis * bytes,
+           static_cast<char*>(list) + outer * rows.count * bytes);
   });
 }
 

@@ -6,7 +6,6 @@
 
 #include "dnnl_ops/types.h"
 #include "kernels/matmul/dots.h"
-#include "kernels/matmul/gemm.h"
 #include "primitive/cache.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
@@ -23,17 +22,11 @@ class Matmul : public Primitive {
 
 // The stride of an axis of size 1 means nothing, so it becomes whatever suits the kernels best.
 brgemm::GemmShape ShapeOf(const MatmulDesc& desc) {
-  brgemm::GemmShape shape{desc.batch,
-                          desc.m,
-                          desc.n,
-                          desc.k,
-                          desc.a,
-                          desc.b,
-                          desc.c,
-                          desc.float32_a != 0 ? kFloat32 : desc.dtype,
-                          desc.dtype,
-                          desc.dtype == kFloat32 ? kFloat32 : desc.c_dtype,
-                          desc.keeps_packs != 0};
+  brgemm::GemmShape shape{desc.batch, desc.m, desc.n, desc.k, desc.a, desc.b, desc.c};
+  shape.b_dtype = desc.dtype;
+  if (desc.float32_a == 0) shape.a_dtype = desc.dtype;
+  if (desc.dtype != kFloat32) shape.c_dtype = desc.c_dtype;
+  shape.constant_b = desc.keeps_packs != 0;
   if (desc.k == 1) shape.a.column = 1;
   if (desc.m == 1) shape.a.row = 1;
   return shape;
@@ -49,6 +42,11 @@ class UnpackedMatmul : public Matmul {
         widen_(KernelsFor<brgemm::WidenKernels>(target.isa)) {}
 
  protected:
+  brgemm::Destination DestinationOf(void* c, int64_t row_stride, const MatmulScales& scales) const {
+    return {c, row_stride, shape_.c_dtype, static_cast<float>(scales.alpha),
+            accumulate_ ? static_cast<float>(scales.beta) : 0};
+  }
+
   brgemm::GemmShape shape_;
   bool accumulate_;
   const brgemm::DotsKernels& kernels_;
@@ -57,6 +55,8 @@ class UnpackedMatmul : public Matmul {
 
 class DotsMatmul final : public UnpackedMatmul {
  public:
+  static constexpr int64_t kMostRows = 6;
+
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
     if (desc.dtype == kFloat64) return "float64";
     if ((HasFewRows(ShapeOf(desc)) ? desc.b.row : desc.a.column) != 1)
@@ -73,24 +73,19 @@ class DotsMatmul final : public UnpackedMatmul {
     const brgemm::GemmShape& s = shape_;
     const brgemm::TypedMatrix rows{a, s.a.row, s.a.column, s.a_dtype};
     const brgemm::TypedMatrix columns{b.data, s.b.column, s.b.row, s.b_dtype};
-    const brgemm::Destination first{c, s.c.row, s.c_dtype, static_cast<float>(scales.alpha),
-                                    accumulate_ ? static_cast<float>(scales.beta) : 0};
+    const brgemm::Destination first = DestinationOf(c, s.c.row, scales).With(epilogue);
     const int64_t many = HasFewRows(s) ? s.n : s.m;
     const int64_t cycles = brgemm::CyclesToShare(s.batch * many * (Few(s) + 1) * s.k / 16);
-    BalancedFor(s.batch * many, cycles, 8, [&](int64_t begin, int64_t end) {
-      ForEachOuter(begin, end, many, [&](int64_t batch, Range own) {
-        const brgemm::TypedMatrix operands[] = {rows.Shifted(batch * s.a.batch),
-                                                columns.Shifted(batch * s.b.batch)};
-        const int few = HasFewRows(s) ? 0 : 1;
-        RunPart(operands[few], operands[1 - few], own, static_cast<const float*>(bias),
-                first.With(epilogue).From(0, batch * s.c.batch));
-      });
+    BalancedForOuter(s.batch, many, cycles, 8, [&](int64_t batch, Range own) {
+      const brgemm::TypedMatrix operands[] = {rows.Shifted(batch * s.a.batch),
+                                              columns.Shifted(batch * s.b.batch)};
+      const int few = HasFewRows(s) ? 0 : 1;
+      RunPart(operands[few], operands[1 - few], own, static_cast<const float*>(bias),
+              first.From(0, batch * s.c.batch));
     });
   }
 
  private:
-  static constexpr int64_t kMostRows = 6;
-
   // With constant weights the number of rows must not choose the order of a sum.
   static bool HasFewRows(const brgemm::GemmShape& shape) {
     return !shape.constant_b && shape.m <= shape.n;
@@ -141,8 +136,7 @@ class RowSumMatmul final : public UnpackedMatmul {
   void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
            const Epilogue& epilogue) const override {
     const brgemm::GemmShape& s = shape_;
-    const brgemm::Destination first{c, s.c.batch, s.c_dtype, static_cast<float>(scales.alpha),
-                                    accumulate_ ? static_cast<float>(scales.beta) : 0};
+    const brgemm::Destination first = DestinationOf(c, s.c.batch, scales).With(epilogue);
     const int64_t strips = CeilDiv(s.n, kLeastColumns);
     ParallelFor(s.batch * strips, s.batch * s.n * s.k / 8, [&](int64_t begin, int64_t end) {
       Scratch scratch;
@@ -160,7 +154,7 @@ class RowSumMatmul final : public UnpackedMatmul {
           const void* rows =
               brgemm::TypedMatrix{b.data, s.b.batch, 1, s.b_dtype}.From(batch, column).data;
           kernels_.add_rows({factors, rows, s.b_dtype, s.b.row, s.k, count, sums});
-          widen_.deliver(sums, 0, 1, count, first.With(epilogue).From(batch, column));
+          widen_.deliver(sums, 0, 1, count, first.From(batch, column));
         }
       });
     });
@@ -222,24 +216,22 @@ class EigenMatmul final : public Matmul {
     using Stride = Eigen::InnerStride<>;
     using Row = Eigen::Map<const Eigen::VectorXd, 0, Stride>;
     const Desc& d = desc_;
-    ParallelFor(d.batch * d.m, d.batch * d.m * d.n * d.k, [&](int64_t begin, int64_t end) {
-      for (int64_t line = begin; line < end; ++line) {
-        const int64_t batch = line / d.m;
-        const int64_t i = line % d.m;
-        const Row row(static_cast<const double*>(a) + batch * d.a.batch + i * d.a.row, d.k,
-                      Stride(d.a.column));
-        double* result = static_cast<double*>(c) + batch * d.c.batch + i * d.c.row;
-        for (int64_t j = 0; j < d.n; ++j) {
-          const Row column(static_cast<const double*>(b.data) + batch * d.b.batch + j * d.b.column,
-                           d.k, Stride(d.b.row));
-          double sum = row.dot(column);
-          if (bias != nullptr) sum += static_cast<const double*>(bias)[j];
-          sum *= scales.alpha;
-          if (epilogue.sum != nullptr) sum += AtDistance(result, epilogue.SumDistance(c))[j];
-          result[j] = d.accumulate != 0 ? scales.beta * result[j] + sum : sum;
-        }
-        if (epilogue.activation != nullptr) epilogue.activation->Apply(result, d.n);
+    ParallelForEach(d.batch * d.m, d.batch * d.m * d.n * d.k, [&](int64_t line) {
+      const int64_t batch = line / d.m;
+      const int64_t i = line % d.m;
+      const Row row(static_cast<const double*>(a) + batch * d.a.batch + i * d.a.row, d.k,
+                    Stride(d.a.column));
+      double* result = static_cast<double*>(c) + batch * d.c.batch + i * d.c.row;
+      for (int64_t j = 0; j < d.n; ++j) {
+        const Row column(static_cast<const double*>(b.data) + batch * d.b.batch + j * d.b.column,
+                         d.k, Stride(d.b.row));
+        double sum = row.dot(column);
+        if (bias != nullptr) sum += static_cast<const double*>(bias)[j];
+        sum *= scales.alpha;
+        if (epilogue.sum != nullptr) sum += AtDistance(result, epilogue.SumDistance(c))[j];
+        result[j] = d.accumulate != 0 ? scales.beta * result[j] + sum : sum;
       }
+      if (epilogue.activation != nullptr) epilogue.activation->Apply(result, d.n);
     });
   }
 
@@ -257,6 +249,8 @@ constexpr Implementation<Matmul> kImplementations[] = {
 };
 
 }  // namespace
+
+bool TakesKeptPack(int dtype, int64_t n) { return dtype != kFloat64 && n > DotsMatmul::kMostRows; }
 
 void RunMatmul(const MatmulDesc& desc, const void* a, const Weights& b, const void* bias, void* c,
                const MatmulScales& scales, const Epilogue& epilogue) {

@@ -28,11 +28,19 @@ struct MatmulDesc {
   int32_t keeps_packs = 0;
 };
 
+// One product of dense, row-major matrices of one type.
+inline MatmulDesc RowMajorProduct(int64_t m, int64_t n, int64_t k, int dtype, bool adds = false) {
+  return {1, m, n, k, {0, k, 1}, {0, n, 1}, {0, n, 1}, dtype, adds ? 1 : 0, dtype};
+}
+
 // c = alpha * (a * b + bias), plus beta * c if the descriptor accumulates.
 struct MatmulScales {
   double alpha = 1;
   double beta = 1;
 };
+
+// Whether a product of `n` columns is sure to read b only through its packs, if it is given any.
+bool TakesKeptPack(int dtype, int64_t n);
 
 // `bias` may be null, and is float32 beside 16-bit types. `c` overlaps nothing but the
 // epilogue's sum, which is not for a descriptor that accumulates.

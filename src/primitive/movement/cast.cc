@@ -1,5 +1,4 @@
 // Conversions go through float32 wherever that rounds at most once.
-#include "primitive/movement/cast.h"
 
 #include <cmath>
 #include <cstring>
@@ -17,13 +16,9 @@ namespace {
 float RoundToOdd(long double value) {
   const auto rounded = static_cast<float>(value);
   if (rounded == value || std::isnan(rounded)) return rounded;
-  uint32_t bits = 0;
-  std::memcpy(&bits, &rounded, sizeof(bits));
+  auto bits = __builtin_bit_cast(uint32_t, rounded);
   if (std::fabs(rounded) > std::fabs(value)) --bits;
-  bits |= 1;
-  float odd = 0;
-  std::memcpy(&odd, &bits, sizeof(odd));
-  return odd;
+  return __builtin_bit_cast(float, bits | 1);
 }
 
 template <typename From>

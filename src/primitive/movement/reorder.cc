@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "kernels/movement/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
 #include "runtime/scratch.h"
@@ -126,11 +125,8 @@ class Copier {
       tiles *= nest[at].size;
     }
     const bool stream = run_bytes >= kLongRunBytes && CurrentTuning().OutgrowsCaches(traffic);
-    ParallelFor(tiles, TrafficCycles(traffic), [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) {
-        RunTile(nest, whole, tile, index, src, dst, stream);
-      }
-    });
+    ParallelForEach(tiles, TrafficCycles(traffic),
+                    [&](int64_t index) { RunTile(nest, whole, tile, index, src, dst, stream); });
   }
 
  private:

@@ -22,5 +22,8 @@ void RunCopy(int dtype, const CopyLoop* loops, int count, const void* src, void*
 // Converts `count` consecutive elements. Floating types round to nearest even. Integer types drop
 // the fraction and saturate, with NaN as 0. bool is "not zero".
 void RunCast(int src_dtype, const void* src, int dst_dtype, void* dst, int64_t count);
+// The same on the calling thread, for a primitive that converts a tile at a time.
+void CastPart(const CastKernels& kernels, int src_dtype, const void* src, int dst_dtype, void* dst,
+              int64_t count);
 
 }  // namespace dnnl_ops

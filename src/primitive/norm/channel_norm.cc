@@ -16,7 +16,6 @@
 #include "primitive/kernel_table.h"
 #include "primitive/reduction/reduce.h"
 #include "primitive/slabs.h"
-#include "runtime/parallel.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops {

@@ -49,10 +49,10 @@ void ConvertRun(const ConvertKernels& kernels, const Conversion& conversion, con
   if (!conversion.dst) return dequantize(0, count, conversion.dst_dtype, dst);
   if (!conversion.src) return quantize(0, count, conversion.src_dtype, src);
   alignas(64) float tile[kTileFloats];
-  for (int64_t at = 0; at < count; at += kTileFloats) {
-    dequantize(at, Min(kTileFloats, count - at), kFloat32, tile);
-    quantize(at, Min(kTileFloats, count - at), kFloat32, tile);
-  }
+  ForEachPiece({0, count}, kTileFloats, [&](Range piece) {
+    dequantize(piece.begin, piece.size(), kFloat32, tile);
+    quantize(piece.begin, piece.size(), kFloat32, tile);
+  });
 }
 
 }  // namespace

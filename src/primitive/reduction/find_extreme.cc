@@ -88,11 +88,10 @@ void Find(Reduction max_or_min, bool last, const AxisShape& shape, int dtype, co
       return;
     }
     ForEachOuter(begin, end, shape.inner, [&](int64_t slice, Range columns) {
-      for (int64_t column = columns.begin; column < columns.end; column += kPieceElements) {
-        const int64_t row = slice * shape.inner + column;
-        finder.InColumns(slice, {column, Min(column + kPieceElements, columns.end)}, extremes + row,
-                         positions + row);
-      }
+      ForEachPiece(columns, kPieceElements, [&](Range piece) {
+        const int64_t row = slice * shape.inner + piece.begin;
+        finder.InColumns(slice, piece, extremes + row, positions + row);
+      });
     });
   });
 }

@@ -94,11 +94,10 @@ class BackwardLayer final : public LayerPass {
     const int64_t end = problem_.steps;
     // The directions reach a row at different times, so neither is the first to write it.
     if (desc_.directions > 1) arrays_.input_grad.CopyRows({}, end * problem_.batch);
-    for (int64_t step = 0; step < end; step += chunk_) {
-      const Range steps{step, Min(end, step + chunk_)};
+    ForEachPiece({0, end}, chunk_, [&](Range steps) {
       RunSteps(steps, plan_.stages());
       for (int64_t d = 0; d < desc_.directions; ++d) AddGradients(d, steps);
-    }
+    });
     if (gradients_.state != nullptr) RunSteps({end, end + 1}, 1);
     for (int64_t d = 0; d < desc_.directions; ++d) {
       const Direction& own = directions_[d];
@@ -165,16 +164,9 @@ class BackwardLayer final : public LayerPass {
     if (factor.part == kProjectionWeight) return;
     const Matrix bias = GradientOf(BiasOf(factor.part), direction, 1).From(factor.first_row);
     if (bias.data != nullptr) {
-      RunMatmul({1,
-                 1,
-                 columns,
-                 rows,
-                 {0, rows, 1},
-                 {0, product_grad.stride, 1},
-                 {0, columns, 1},
-                 desc_.dtype,
-                 adds ? 1 : 0},
-                ones_.data, {product_grad.data}, nullptr, bias.data);
+      MatmulDesc sum = RowMajorProduct(1, columns, rows, desc_.dtype, adds);
+      sum.b.row = product_grad.stride;
+      RunMatmul(sum, ones_.data, {product_grad.data}, nullptr, bias.data);
     }
   }
 
@@ -211,16 +203,10 @@ class BackwardLayer final : public LayerPass {
 
     if (arrays_.input_grad.data == nullptr) return;
     const Matrix weights = plan_.WeightsOf(problem_, factor, layer_, direction);
-    RunMatmul({1,
-               rows,
-               weights.stride,
-               desc_.gates() * desc_.hidden,
-               {0, gates_grad.stride, 1},
-               {0, weights.stride, 1},
-               {0, weights.stride, 1},
-               desc_.dtype,
-               desc_.directions > 1 ? 1 : 0},
-              gates_grad.data, {weights.data}, nullptr,
+    MatmulDesc product = RowMajorProduct(rows, weights.stride, desc_.gates() * desc_.hidden,
+                                         desc_.dtype, desc_.directions > 1);
+    product.a.row = gates_grad.stride;
+    RunMatmul(product, gates_grad.data, {weights.data}, nullptr,
               arrays_.input_grad.From(time * problem_.batch).data);
   }
 

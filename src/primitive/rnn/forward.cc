@@ -44,11 +44,10 @@ class ForwardLayer final : public LayerPass {
       tape.State(first).CopyRows(StateOf(problem_, problem_.state, layer_, d), batch);
       tape.Cell(first).CopyRows(CellOf(problem_, problem_.cell, layer_, d), batch);
     }
-    for (int64_t step = 0; step < problem_.steps; step += chunk_) {
-      const Range steps{step, Min(problem_.steps, step + chunk_)};
+    ForEachPiece({0, problem_.steps}, chunk_, [&](Range steps) {
       MultiplyInput(steps);
       RunSteps(steps, plan_.stages());
-    }
+    });
     for (int64_t d = 0; d < desc_.directions; ++d) {
       const Tape& tape = directions_[d].tape;
       const int64_t last = directions_[d].timeline.Time(problem_.steps - 1);

@@ -50,17 +50,16 @@ void LayerPass::RunStage(int64_t direction, int64_t step, int stage_index, Range
   const Matrix tile = Matrix::Spread(scratch, desc_.dtype, block_rows,
                                      product.Columns(piece_grains * product.grain()));
   if (stage.source.data == nullptr) tile.CopyRows({}, block_rows);
-  for (int64_t row = rows.begin; row < rows.end; row += block_rows) {
-    const Range block{row, Min(rows.end, row + block_rows)};
+  ForEachPiece(rows, block_rows, [&](Range block) {
     for (int64_t i = 0; i < pieces; ++i) {
       const int64_t first = grains.begin + (descending ? pieces - 1 - i : i) * piece_grains;
       const Range units = product.Units({first, Min(grains.end, first + piece_grains)});
       if (stage.source.data != nullptr) {
-        operand.Multiply(stage.source.From(row), block.size(), units, tile, descending);
+        operand.Multiply(stage.source.From(block.begin), block.size(), units, tile, descending);
       }
       ApplyCell(stage, operand.Gates(tile), block, units);
     }
-  }
+  });
 }
 
 // Directions and sequences do not depend on one another, so a worker takes its own through all
@@ -85,13 +84,11 @@ void LayerPass::RunByUnits(Range steps, int stages) const {
   for (int64_t step = steps.begin; step < steps.end; ++step) {
     for (int stage = 0; stage < stages; ++stage) {
       const GateProduct& product = *operands_[0][stage].product;
-      ParallelFor(
-          desc_.directions * product.Grains(), desc_.directions * product.Cycles(problem_.batch),
-          [&](int64_t begin, int64_t end) {
-            ForEachOuter(begin, end, product.Grains(), [&](int64_t direction, Range grains) {
-              RunStage(direction, step, stage, {0, problem_.batch}, grains);
-            });
-          });
+      ParallelForOuter(desc_.directions, product.Grains(),
+                       desc_.directions * product.Cycles(problem_.batch),
+                       [&](int64_t direction, Range grains) {
+                         RunStage(direction, step, stage, {0, problem_.batch}, grains);
+                       });
     }
   }
 }

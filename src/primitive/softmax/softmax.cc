@@ -19,14 +19,11 @@ void Mask(int dtype, const AxisShape& shape, const int64_t* lengths, const void*
           double fill, void* dst) {
   const SoftmaxKernels& kernels = GetKernels<SoftmaxKernels>(dtype);
   const int64_t slice_bytes = shape.axis * shape.inner * ElementBytes(dtype);
-  ParallelFor(
-      shape.outer, TrafficCycles(2 * shape.outer * slice_bytes), [&](int64_t begin, int64_t end) {
-        for (int64_t slice = begin; slice < end; ++slice) {
-          kernels.mask(
-              shape.axis, shape.inner, lengths != nullptr ? lengths + slice * shape.inner : nullptr,
-              Advance(src, slice * slice_bytes), factor, fill, Advance(dst, slice * slice_bytes));
-        }
-      });
+  ParallelForEach(shape.outer, TrafficCycles(2 * shape.outer * slice_bytes), [&](int64_t slice) {
+    kernels.mask(
+        shape.axis, shape.inner, lengths != nullptr ? lengths + slice * shape.inner : nullptr,
+        Advance(src, slice * slice_bytes), factor, fill, Advance(dst, slice * slice_bytes));
+  });
 }
 
 // 1 / |temperature|, kept from becoming 0 or infinite in float32, where 0 * infinity would follow.

@@ -26,13 +26,11 @@ void NumberThroughArray(const WindowProblem& problem, bool column_major, int64_t
   // A run is a pixel's channels, or a plane.
   const int64_t run = problem.channels_last ? channels : pixels;
   const int64_t step = problem.channels_last ? plane : 0;
-  ParallelFor(problem.OutputSize() / run, problem.OutputSize(), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      int64_t start = (step > 0 ? i / pixels * channels : i) * plane;
-      for (int64_t* index = indices + i * run; index != indices + (i + 1) * run; ++index) {
-        if (*index >= 0) *index = start + (column_major ? ColumnMajor(problem, *index) : *index);
-        start += step;
-      }
+  ParallelForEach(problem.OutputSize() / run, problem.OutputSize(), [&](int64_t i) {
+    int64_t start = (step > 0 ? i / pixels * channels : i) * plane;
+    for (int64_t* index = indices + i * run; index != indices + (i + 1) * run; ++index) {
+      if (*index >= 0) *index = start + (column_major ? ColumnMajor(problem, *index) : *index);
+      start += step;
     }
   });
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/element_type.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
 

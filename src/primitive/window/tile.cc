@@ -5,7 +5,7 @@
 #include "kernels/elementwise/kernels.h"
 #include "primitive/elements.h"
 #include "primitive/kernel_table.h"
-#include "primitive/movement/cast.h"
+#include "primitive/movement/reorder.h"
 
 namespace dnnl_ops {
 namespace {

@@ -28,12 +28,11 @@ void ReducePlanes(const WindowPlan& plan) {
     Scratch scratch;
     auto* x = scratch.Take<float>(most_planes * size);
     auto* y = scratch.Take<float>(most_planes);
-    for (int64_t i = begin; i < end; i += most_planes) {
-      const int64_t planes = Min(most_planes, end - i);
-      plan.copier->Convert(problem.dtype, source(i), kFloat32, x, planes * size);
-      reduce(x, planes, y);
-      plan.copier->Convert(kFloat32, y, problem.dtype, target(i), planes);
-    }
+    ForEachPiece({begin, end}, most_planes, [&](Range planes) {
+      plan.copier->Convert(problem.dtype, source(planes.begin), kFloat32, x, planes.size() * size);
+      reduce(x, planes.size(), y);
+      plan.copier->Convert(kFloat32, y, problem.dtype, target(planes.begin), planes.size());
+    });
   });
 }
 
@@ -48,15 +47,13 @@ void Run(const WindowProblem& problem, const WindowPass& pass) {
   // Workers share the sections if there are many, and else the tiles of each.
   const int64_t sections = counts[0] * counts[1] * counts[2];
   const bool many = sections > 1 && sections >= 4 * WorkersFor(plan.cycles);
-  ParallelFor(sections, many ? plan.cycles : 0, [&](int64_t begin, int64_t end) {
-    for (int64_t section = begin; section < end; ++section) {
-      Range targets[kWindowAxes];
-      int64_t rest = section;
-      for (int axis = kWindowAxes - 1; axis >= 0; rest /= counts[axis--]) {
-        targets[axis] = EvenPart(sizes[axis], counts[axis], rest % counts[axis]);
-      }
-      RunSection(plan, targets);
+  ParallelForEach(sections, many ? plan.cycles : 0, [&](int64_t section) {
+    Range targets[kWindowAxes];
+    int64_t rest = section;
+    for (int axis = kWindowAxes - 1; axis >= 0; rest /= counts[axis--]) {
+      targets[axis] = EvenPart(sizes[axis], counts[axis], rest % counts[axis]);
     }
+    RunSection(plan, targets);
   });
 }
 

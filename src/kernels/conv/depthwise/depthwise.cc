@@ -199,33 +199,29 @@ void Depthwise::Run(const WeightGradientArgs& args) const {
   const int64_t parts = SumParts(Min(pieces_, pixels / kLeastPixelsPerPart), part_floats);
   Scratch scratch;
   float* sums = scratch.Take<float>(parts * part_floats);
-  BalancedFor(parts, Cycles(), 1, [&](int64_t begin, int64_t end) {
-    for (int64_t part = begin; part < end; ++part) {
-      const depthwise::StripArgs whole = ArgsOf({args.src, nullptr, sums + part * part_floats,
-                                                 nullptr, const_cast<float*>(args.dst_grad)});
-      std::memset(whole.slots, 0, part_floats * sizeof(float));
-      RunPieces(whole, EvenPart(pieces_, parts, part));
-    }
+  BalancedForEach(parts, Cycles(), 1, [&](int64_t part) {
+    const depthwise::StripArgs whole = ArgsOf(
+        {args.src, nullptr, sums + part * part_floats, nullptr, const_cast<float*>(args.dst_grad)});
+    std::memset(whole.slots, 0, part_floats * sizeof(float));
+    RunPieces(whole, EvenPart(pieces_, parts, part));
   });
 
   const int64_t size = c.in_per_group;
-  ParallelFor(slots_, parts * part_floats / 4, [&](int64_t begin, int64_t end) {
-    for (int64_t slot = begin; slot < end; ++slot) {
-      float* total = sums + slot * slot_floats_;
-      pack_.add_parts(total, part_floats, parts, slot_floats_, nullptr, false, total);
-      // The channels that the slot does not share with the one before.
-      const Range held = SlotChannels(slot);
-      const int64_t first = slot * slot_channels_;
-      const int64_t count = held.end - first;
-      total += first - held.begin;
-      for (int64_t member = 0; member < size; ++member) {
-        pack_.copy({total + member * slot_channels_, 1, size * slot_channels_}, count, c.Taps(),
-                   args.weights_grad + (first * size + member) * c.Taps(), size * c.Taps());
-      }
-      if (args.bias_grad != nullptr) {
-        std::memcpy(args.bias_grad + first, total + slot_floats_ - slot_channels_,
-                    count * sizeof(float));
-      }
+  ParallelForEach(slots_, parts * part_floats / 4, [&](int64_t slot) {
+    float* total = sums + slot * slot_floats_;
+    pack_.add_parts(total, part_floats, parts, slot_floats_, nullptr, false, total);
+    // The channels that the slot does not share with the one before.
+    const Range held = SlotChannels(slot);
+    const int64_t first = slot * slot_channels_;
+    const int64_t count = held.end - first;
+    total += first - held.begin;
+    for (int64_t member = 0; member < size; ++member) {
+      pack_.copy({total + member * slot_channels_, 1, size * slot_channels_}, count, c.Taps(),
+                 args.weights_grad + (first * size + member) * c.Taps(), size * c.Taps());
+    }
+    if (args.bias_grad != nullptr) {
+      std::memcpy(args.bias_grad + first, total + slot_floats_ - slot_channels_,
+                  count * sizeof(float));
     }
   });
 }

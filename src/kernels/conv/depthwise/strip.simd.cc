@@ -1,7 +1,7 @@
 // The precompiled depthwise kernels, which take every shape a tap at a time.
 #include "kernels/conv/depthwise/strip.h"
 
-#include "kernels/simd/epilogue.h"
+#include "kernels/simd/pack.h"
 
 namespace dnnl_ops::conv::depthwise {
 namespace {
@@ -106,10 +106,6 @@ StripFunction Find(const StripShape& shape) {
 
 }  // namespace
 
-template <>
-const PrecompiledStrips& PrecompiledStrips::For<kIsa>() {
-  static constexpr PrecompiledStrips kStrips{&Find<kMostWidth>};
-  return kStrips;
-}
+DNNL_OPS_EXPORT_KERNELS(PrecompiledStrips, &Find<kMostWidth>)
 
 }  // namespace dnnl_ops::conv::depthwise

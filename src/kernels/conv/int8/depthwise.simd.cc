@@ -152,10 +152,6 @@ void MultiplyStrip(const StripArgs& args) { MultiplyFrom(args, 0); }
 }  // namespace
 }  // namespace simd
 
-template <>
-const int8::DepthwiseKernels& int8::DepthwiseKernels::For<simd::kIsa>() {
-  static constexpr DepthwiseKernels kKernels = {&simd::MakePairs, &simd::MultiplyStrip};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(int8::DepthwiseKernels, &simd::MakePairs, &simd::MultiplyStrip)
 
 }  // namespace dnnl_ops

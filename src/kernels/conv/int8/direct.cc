@@ -4,31 +4,25 @@
 
 #include "kernels/dispatch.h"
 #include "kernels/matmul/driver.h"
+#include "kernels/matmul/pack.h"
 #include "runtime/partition.h"
 
 namespace dnnl_ops::int8 {
 namespace {
 
 constexpr int64_t kBlockColumns = 64;
-constexpr int64_t kLineUnits = 16;
-
-bool HasNoWindow(const ConvShape& shape) {
-  return std::all_of(std::begin(shape.axes), std::end(shape.axes), [](const ConvAxis& axis) {
-    return axis.taps == 1 && axis.stride == 1 && axis.src == axis.dst;
-  });
-}
 
 // Without a window, all pixels of all images are one line.
 Problem Flattened(Problem problem) {
   ConvShape& shape = problem.shape;
-  if (!HasNoWindow(shape)) return problem;
+  if (!shape.IsPointwise()) return problem;
   const int64_t pixels = shape.batch * shape.DstPixels();
   shape = {1, shape.groups, shape.src_channels, shape.dst_channels, {{}, {}, {pixels, pixels}}};
   return problem;
 }
 
 // Room for a vector past the row's end, in an odd number of lines so that rows share no cache set.
-int64_t RowStride(int64_t units) { return ((CeilDiv(units, kLineUnits) + 1) | 1) * kLineUnits; }
+int64_t RowStride(int64_t units) { return brgemm::SpreadStride(units + 16); }
 
 }  // namespace
 
@@ -77,7 +71,7 @@ Direct::Direct(const Problem& problem, Target target)
 int64_t Direct::ChooseBlockRows() const {
   if (amx_ != nullptr)
     return amx::BlockRows(tuning_, rows_,
-                          HasNoWindow(problem_.shape) ? CeilDiv(units_, 2) : row_stride_,
+                          problem_.shape.IsPointwise() ? CeilDiv(units_, 2) : row_stride_,
                           GroupUnits());
   const int64_t l2_units = tuning_.l2_bytes / int64_t{sizeof(Unit)};
   const int64_t tiles =
@@ -88,7 +82,7 @@ int64_t Direct::ChooseBlockRows() const {
 bool Direct::ReadsInPlace(const uint8_t* src) const {
   const ConvShape& shape = problem_.shape;
   const int64_t stride = problem_.src_stride;
-  return KeepsZero() && problem_.src_dtype == kUint8 && HasNoWindow(shape) &&
+  return KeepsZero() && problem_.src_dtype == kUint8 && shape.IsPointwise() &&
          (reinterpret_cast<uintptr_t>(src) | stride | depth_) % sizeof(Unit) == 0;
 }
 

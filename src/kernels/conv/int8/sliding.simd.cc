@@ -180,10 +180,6 @@ void Slide(const SlideArgs& args) { args.x.stride == 1 ? SlideBy<1>(args) : Slid
 }  // namespace
 }  // namespace simd
 
-template <>
-const int8::SlidingKernels& int8::SlidingKernels::For<simd::kIsa>() {
-  static constexpr SlidingKernels kKernels = {&simd::PackTaps, &simd::Slide};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(int8::SlidingKernels, &simd::PackTaps, &simd::Slide)
 
 }  // namespace dnnl_ops

@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "kernels/dispatch.h"
+#include "kernels/matmul/pack.h"
 #include "runtime/parallel.h"
 
 namespace dnnl_ops::int8 {
 namespace {
 
-constexpr int64_t kLineUnits = 16;
+using brgemm::SpreadStride;
+
 constexpr int64_t kMostPoints = 36;
 
 // The pairs of channels whose sum, times what a shift has to undo, cannot pass 2^31.
@@ -16,9 +18,6 @@ constexpr int64_t MostChunkUnits(int64_t tile) {
   constexpr int64_t kLargestPerUnit = int64_t{2} * 9 * 128 * 128;
   return INT32_MAX / (kLargestPerUnit * (tile == 4 ? 64 : 4));
 }
-
-// An odd number of lines, so that the points of a tile share no cache set.
-int64_t PointStride(int64_t units) { return (CeilDiv(units, kLineUnits) | 1) * kLineUnits; }
 
 }  // namespace
 
@@ -106,7 +105,7 @@ void Winograd::Pack(const Operands& operands, void* packed) const {
   auto* panels = static_cast<Unit*>(packed);
   ParallelFor(CeilDiv(filters, lanes_), PackedBytes() / 8, [&](int64_t begin, int64_t end) {
     Scratch scratch;
-    const int64_t point_stride = PointStride(lanes_ * row_stride_ + 4);
+    const int64_t point_stride = SpreadStride(lanes_ * row_stride_ + 4);
     Unit* rows = scratch.Take<Unit>(points_ * point_stride);
     std::fill_n(rows, points_ * point_stride, 0);
     for (int64_t first = begin * lanes_; first < end * lanes_; first += lanes_) {
@@ -137,9 +136,9 @@ class Winograd::Worker {
         operands_(operands),
         panels_(panels),
         bias_(bias),
-        source_stride_(PointStride(plan.block_tiles_ * plan.row_stride_)),
-        product_stride_(PointStride(plan.block_tiles_ * plan.block_columns_)),
-        line_stride_(PointStride(plan.block_tiles_ * plan.tile_ * plan.block_columns_)),
+        source_stride_(SpreadStride(plan.block_tiles_ * plan.row_stride_)),
+        product_stride_(SpreadStride(plan.block_tiles_ * plan.block_columns_)),
+        line_stride_(SpreadStride(plan.block_tiles_ * plan.tile_ * plan.block_columns_)),
         source_(scratch_.Take<Unit>(plan.points_ * source_stride_)),
         products_(scratch_.Take<Sum>(plan.points_ * product_stride_)),
         sums_(scratch_.Take<Sum>(plan.tile_ * line_stride_)),

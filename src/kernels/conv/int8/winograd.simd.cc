@@ -159,11 +159,7 @@ constexpr TileTransforms kTransforms = {&TransformSource<F>, &TransformFilter<F>
 }  // namespace
 }  // namespace simd
 
-template <>
-const int8::WinogradKernels& int8::WinogradKernels::For<simd::kIsa>() {
-  static constexpr WinogradKernels kKernels = {simd::kTransforms<simd::Two>,
-                                               simd::kTransforms<simd::Four>};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(int8::WinogradKernels, simd::kTransforms<simd::Two>,
+                        simd::kTransforms<simd::Four>)
 
 }  // namespace dnnl_ops

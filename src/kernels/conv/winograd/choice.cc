@@ -6,8 +6,6 @@
 
 #include <optional>
 
-#include "runtime/target.h"
-
 namespace dnnl_ops::conv::winograd {
 namespace {
 

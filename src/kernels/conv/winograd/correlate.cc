@@ -26,12 +26,12 @@ struct Correlate::Block {
   }
 
   int64_t tiles;
-  float* inputs;
   int64_t input_stride;
   int64_t input_point_stride;
-  float* products;
   int64_t product_stride;
   int64_t product_point_stride;
+  float* inputs = nullptr;
+  float* products = nullptr;
 };
 
 Correlate::Correlate(const Correlation& correlation, const Tiling& tiling, Target target)
@@ -58,29 +58,25 @@ void Correlate::PackPanel(const float* weights, int64_t group, int64_t panel, fl
   const int64_t tap_stride = SpreadStride(kMostChannels * width);
   Scratch scratch;
   float* taps = scratch.Take<float>(c.Taps() * tap_stride);
-  for (int64_t in = 0; in < c.in_per_group; in += kMostChannels) {
-    const Range ins{in, Min(c.in_per_group, in + kMostChannels)};
+  ForEachPiece({0, c.in_per_group}, kMostChannels, [&](Range ins) {
     pack_.pack_filters(c.Filters(weights, group, ins, panels_.Columns(panel)), taps, width,
                        tap_stride);
     for (int64_t piece = 0; piece < tiling_.pieces(); ++piece) {
       Spot spot{};
       transforms_.run({Transform::kFilter, tiling_.row_form(), tiling_.column_form(), 1,
                        ins.size() * width, taps, tiling_.Taps(c, piece, tap_stride, &spot),
-                       to + (piece * c.in_per_group + in) * width,
+                       to + (piece * c.in_per_group + ins.begin) * width,
                        tiling_.Points((depth_ | 1) * width, 0)});
     }
-  }
+  });
 }
 
 void Correlate::Pack(const float* weights, float* packed) const {
-  ParallelFor(correlation_.groups * panels_.count(), PackedFloats() / 2,
-              [&](int64_t begin, int64_t end) {
-                for (int64_t unit = begin; unit < end; ++unit) {
-                  const int64_t group = unit / panels_.count();
-                  const int64_t panel = unit % panels_.count();
-                  PackPanel(weights, group, panel, packed + PanelOffset(group, panel));
-                }
-              });
+  ParallelForEach(correlation_.groups * panels_.count(), PackedFloats() / 2, [&](int64_t unit) {
+    const int64_t group = unit / panels_.count();
+    const int64_t panel = unit % panels_.count();
+    PackPanel(weights, group, panel, packed + PanelOffset(group, panel));
+  });
 }
 
 // `filters` is where the first of `panels` starts. Each product fetches the next one's filters, and
@@ -148,13 +144,7 @@ void Correlate::Multiply(const Block& block, Range own_points, Range panels, con
 Correlate::Block Correlate::TakeBlock(int64_t tiles, int64_t groups, int64_t columns,
                                       Scratch& scratch) const {
   const int64_t stride = depth_ % 256 == 0 ? SpreadStride(depth_) : RoundUp(groups * depth_, 16);
-  Block block{tiles,
-              nullptr,
-              stride,
-              SpreadStride(tiles * stride),
-              nullptr,
-              columns,
-              SpreadStride(tiles * columns)};
+  Block block{tiles, stride, SpreadStride(tiles * stride), columns, SpreadStride(tiles * columns)};
   block.inputs = scratch.Take<float>(tiling_.points() * block.input_point_stride);
   block.products = scratch.Take<float>(tiling_.points() * block.product_point_stride);
   return block;

@@ -248,11 +248,7 @@ void LargestInColumns(const float* from, int64_t rows, int64_t stride, int64_t c
 
 }  // namespace
 
-template <>
-const MagnitudeKernels& MagnitudeKernels::For<kIsa>() {
-  static constexpr MagnitudeKernels kKernels{&Measure, &CompareWindows, &ComparePixels, &Largest,
-                                             &LargestInColumns};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(MagnitudeKernels, &Measure, &CompareWindows, &ComparePixels, &Largest,
+                        &LargestInColumns)
 
 }  // namespace dnnl_ops::conv::winograd

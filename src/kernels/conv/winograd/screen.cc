@@ -1,8 +1,6 @@
 #include "kernels/conv/winograd/screen.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 
 #include "kernels/dispatch.h"
 #include "runtime/parallel.h"
@@ -77,14 +75,11 @@ bool AreCounts(const float* values, int64_t count) {
     const int64_t end = Min(count, first + kRun);
 #pragma omp simd reduction(max : highest) reduction(min : lowest)
     for (int64_t i = first; i < end; ++i) {
-      int32_t bits;
-      std::memcpy(&bits, values + i, sizeof(bits));
-      bits &= INT32_MAX;
+      const int32_t bits = __builtin_bit_cast(int32_t, values[i]) & INT32_MAX;
       // The exponent of the significand's last bit, as a float, counts the zeros that follow it.
       const int32_t significand = bits | 1 << kFractionBits;
       const auto last_bit = static_cast<float>(significand & -significand);
-      int32_t zeros;
-      std::memcpy(&zeros, &last_bit, sizeof(zeros));
+      const auto zeros = __builtin_bit_cast(int32_t, last_bit);
       const int32_t exponent = bits >> kFractionBits;
       const int32_t last = exponent - kFractionBits + (zeros >> kFractionBits) - kBias;
       highest = std::max(highest, exponent);
@@ -102,23 +97,21 @@ bool WeighChannels(const Correlation& correlation, const float* weights, Isa isa
   const int64_t filters = c.InChannels() * c.out_per_group;
   if (AreCounts(weights, filters * taps) || HasBlankTap(weights, filters, taps)) return false;
   const auto& kernels = KernelsFor<MagnitudeKernels>(isa);
-  ParallelFor(c.InChannels(), filters * taps / 4, [&](int64_t begin, int64_t end) {
-    ForEachOuter(begin, end, c.in_per_group, [&](int64_t group, Range ins) {
-      // Backward, a channel's weights adjoin. Forward, they come to adjoin as the filters are
-      // merged.
-      const float* runs = weights + c.WeightOffset(group, ins.begin, 0);
-      const int64_t run = c.WeightOffset(0, 1, 0);
-      Scratch scratch;
-      if (!c.backward) {
-        float* merged = scratch.Take<float>(ins.size() * run);
-        kernels.largest_in_columns(runs, c.out_per_group, c.WeightOffset(0, 0, 1), ins.size() * run,
-                                   merged);
-        runs = merged;
-      }
-      for (int64_t in = ins.begin; in < ins.end; ++in, runs += run) {
-        channel_weights[group * c.in_per_group + in] = kernels.largest(runs, run);
-      }
-    });
+  ParallelForOuter(c.groups, c.in_per_group, filters * taps / 4, [&](int64_t group, Range ins) {
+    // Backward, a channel's weights adjoin. Forward, they come to adjoin as the filters are
+    // merged.
+    const float* runs = weights + c.WeightOffset(group, ins.begin, 0);
+    const int64_t run = c.WeightOffset(0, 1, 0);
+    Scratch scratch;
+    if (!c.backward) {
+      float* merged = scratch.Take<float>(ins.size() * run);
+      kernels.largest_in_columns(runs, c.out_per_group, c.WeightOffset(0, 0, 1), ins.size() * run,
+                                 merged);
+      runs = merged;
+    }
+    for (int64_t in = ins.begin; in < ins.end; ++in, runs += run) {
+      channel_weights[group * c.in_per_group + in] = kernels.largest(runs, run);
+    }
   });
   return kernels.largest(channel_weights, c.InChannels()) < kMostMagnitude;
 }
@@ -129,10 +122,11 @@ Screen::Screen(const Tiling& tiling, Isa isa)
 MeasureArgs Screen::InputsToMeasure(const TilePlaces& tiles, int64_t piece, Channels in,
                                     Grid* grids) const {
   const Form across = kForms[tiling_.column_form()];
+  const int rows = kForms[tiling_.row_form()].points();
   return {in.first,
           tiles.inputs[piece],
           tiles.count,
-          kForms[tiling_.row_form()].points(),
+          rows,
           across.points(),
           across.outputs,
           in.count,

@@ -4,7 +4,7 @@
 #include "kernels/conv/winograd/transforms.h"
 
 #include "kernels/conv/winograd/matrices.h"
-#include "kernels/simd/epilogue.h"
+#include "kernels/simd/pack.h"
 
 namespace dnnl_ops::conv::winograd {
 namespace {
@@ -259,10 +259,6 @@ void Run(const TransformArgs& args) {
 
 }  // namespace
 
-template <>
-const TransformKernels& TransformKernels::For<kIsa>() {
-  static constexpr TransformKernels kKernels{&Run};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(TransformKernels, &Run)
 
 }  // namespace dnnl_ops::conv::winograd

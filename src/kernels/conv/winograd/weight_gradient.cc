@@ -90,7 +90,7 @@ void WeightGradient::AddProducts(const Chunk& chunk, Range panels, const Operand
   Scratch scratch;
   float* products = scratch.Take<float>(points * product_point_stride);
   // Rows are transformed with their padding, which no kernel writes.
-  if (panels_.Columns(panels.end - 1).end != panels_.Begin(panels.end)) {
+  if (panels_.Columns(panels).end != panels_.Begin(panels.end)) {
     std::fill_n(products, points * product_point_stride, 0.0f);
   }
   const float* source = chunk.source.data;
@@ -138,7 +138,7 @@ void WeightGradient::AddStrip(const float* dst_grad, const Chunk& chunk, int64_t
   const Range panels = StripPanels(strip);
   const int64_t width = panels_.Width(panels);
   const int64_t first_column = panels_.Begin(panels.begin);
-  const int64_t columns = panels_.Columns(panels.end - 1).end - first_column;
+  const int64_t columns = panels_.Columns(panels).size();
   Scratch scratch;
   Operand gradients(chunk.tiles.count, chunk.groups * width);
   gradients.data = scratch.Take<float>(tiling_.points() * gradients.point_stride);
@@ -178,8 +178,7 @@ void WeightGradient::AddDirectly(const WeightGradientArgs& args, PixelRuns runs,
   for (const PixelRun& run : runs) {
     const float* first = args.dst_grad + c.OutChannels() * c.OutputPixel(phase, run.image, run.at) +
                          group * c.out_per_group + first_column;
-    pack_.pack({first, c.OutChannels(), 1}, run.count,
-               panels_.Columns(panels.end - 1).end - first_column, row, stride);
+    pack_.pack({first, c.OutChannels(), 1}, run.count, panels_.Columns(panels).size(), row, stride);
     row += run.count * stride;
   }
   pack_.add_parts(gradients, stride, pixels, width, nullptr, true,
@@ -224,9 +223,9 @@ void WeightGradient::StoreStrip(const WeightGradientArgs& args, int64_t group, i
                                 const float* sums) const {
   const Range panels = StripPanels(strip);
   const int64_t first = group * correlation_.out_per_group;
-  StoreFilterSums(
-      pack_, {sums, panels_.Width(panels), correlation_.Taps(), correlation_.in_per_group},
-      {first + panels_.Begin(panels.begin), first + panels_.Columns(panels.end - 1).end}, args);
+  StoreFilterSums(pack_,
+                  {sums, panels_.Width(panels), correlation_.Taps(), correlation_.in_per_group},
+                  {first + panels_.Begin(panels.begin), first + panels_.Columns(panels).end}, args);
 }
 
 // Without `sums` there is one part, and each strip is stored as soon as it is complete.
@@ -301,30 +300,25 @@ bool WeightGradient::Run(const WeightGradientArgs& args) const {
   float* sums = parts_ > 1 ? scratch.Take<float>(parts_ * part_floats) : nullptr;
   const int64_t bundles = CeilDiv(groups, groups_at_once_);
   // Each range of strips transforms the source again.
-  BalancedFor(parts_ * bundles * strips_, (tiles + 4) * part_floats / 4, strips_,
-              [&](int64_t begin, int64_t end) {
-                ForEachOuter(begin, end, strips_, [&](int64_t unit, Range strips) {
-                  const int64_t part = unit / bundles;
-                  const int64_t group = unit % bundles * groups_at_once_;
-                  float* own = sums == nullptr
-                                   ? nullptr
-                                   : sums + part * part_floats + SumsOffset(group, strips.begin);
-                  RunGroups(args, EvenPart(tiles, parts_, part),
-                            {group, Min(groups, group + groups_at_once_)}, strips, own);
-                });
-              });
+  BalancedForOuter(parts_ * bundles, strips_, (tiles + 4) * part_floats / 4, strips_,
+                   [&](int64_t unit, Range strips) {
+                     const int64_t part = unit / bundles;
+                     const int64_t group = unit % bundles * groups_at_once_;
+                     float* own = sums == nullptr
+                                      ? nullptr
+                                      : sums + part * part_floats + SumsOffset(group, strips.begin);
+                     RunGroups(args, EvenPart(tiles, parts_, part),
+                               {group, Min(groups, group + groups_at_once_)}, strips, own);
+                   });
   if (parts_ == 1) return true;
 
-  ParallelFor(groups * strips_, parts_ * part_floats / 4, [&](int64_t begin, int64_t end) {
-    for (int64_t unit = begin; unit < end; ++unit) {
-      const int64_t group = unit / strips_;
-      const int64_t strip = unit % strips_;
-      float* total = sums + SumsOffset(group, strip);
-      pack_.add_parts(total, part_floats, parts_,
-                      SumsOffset(group, strip + 1) - SumsOffset(group, strip), nullptr, false,
-                      total);
-      StoreStrip(args, group, strip, total);
-    }
+  ParallelForEach(groups * strips_, parts_ * part_floats / 4, [&](int64_t unit) {
+    const int64_t group = unit / strips_;
+    const int64_t strip = unit % strips_;
+    float* total = sums + SumsOffset(group, strip);
+    pack_.add_parts(total, part_floats, parts_,
+                    SumsOffset(group, strip + 1) - SumsOffset(group, strip), nullptr, false, total);
+    StoreStrip(args, group, strip, total);
   });
   return true;
 }

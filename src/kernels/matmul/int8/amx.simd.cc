@@ -97,9 +97,6 @@ constexpr AmxKernels kKernels{};
 
 }  // namespace
 
-template <>
-const AmxKernels& AmxKernels::For<kIsa>() {
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(AmxKernels, kKernels)
 
 }  // namespace dnnl_ops::int8

@@ -333,9 +333,6 @@ constexpr ProductKernels kKernels = {KernelsOf<Form::kWords>(),
 }  // namespace
 }  // namespace simd
 
-template <>
-const int8::ProductKernels& int8::ProductKernels::For<simd::kIsa>() {
-  return simd::kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(int8::ProductKernels, simd::kKernels)
 
 }  // namespace dnnl_ops
