@@ -17,6 +17,7 @@
   X(ChannelShuffle) \
   X(Concat) \
   X(Convolution) \
+  X(Crop) \
   X(Dot) \
   X(Dropout) \
   X(Fill) \
@@ -25,25 +26,35 @@
   X(Gather) \
   X(GroupNorm) \
   X(InvertedResidual) \
+  X(L2Normalization) \
   X(LayerNorm) \
   X(Lrn) \
   X(MatMul) \
+  X(NonZero) \
+  X(OneHot) \
   X(Pad) \
   X(Pooling) \
   X(Quantization) \
   X(Range) \
   X(Reduction) \
+  X(Repeat) \
   X(Resampling) \
   X(Reshape) \
   X(Rnn) \
+  X(Roll) \
+  X(Scan) \
+  X(Scatter) \
   X(Slice) \
   X(Softmax) \
   X(SoftmaxOutput) \
+  X(Sort) \
   X(Split) \
   X(Sum) \
+  X(Suppression) \
   X(Tile) \
   X(Transpose) \
   X(Unary) \
+  X(Unique) \
   X(Where)
 // clang-format on
 

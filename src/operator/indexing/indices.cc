@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/error.h"
 #include "base/integer.h"
@@ -15,6 +16,20 @@ int64_t MoveInside(const Call& call, int mode, int64_t size, int64_t index) {
   if (size > 0 && mode == index_enum::kWrap) return index % size + (index % size < 0 ? size : 0);
   if (mode == index_enum::kFromEnd && index < 0 && index >= -size) return index + size;
   call.Refuse(StrCat("index ", index, " is out of range for an axis of size ", size));
+}
+
+// Up to this, the type holds every whole number.
+int64_t LastExactIndex(int dtype) {
+  int64_t last = dtype == kFloat16 ? 2048 : 256;
+  WithElementType(dtype, [&](auto type) {
+    using Limits = std::numeric_limits<decltype(type)>;
+    if constexpr (Limits::is_integer) {
+      last = int64_t{Limits::max()};
+    } else if constexpr (Limits::is_specialized) {
+      last = int64_t{1} << Limits::digits;
+    }
+  });
+  return last;
 }
 
 }  // namespace
@@ -58,12 +73,17 @@ int64_t* ReadIndices(Call& call, int input) {
   return indices;
 }
 
-void ResolveIndices(const Call& call, int mode, int64_t size, int64_t* indices, int64_t count,
-                    int64_t stride) {
+void ResolveIndices(const Call& call, int mode, int64_t size, int64_t* indices, int64_t count) {
   for (int64_t j = 0; j < count; ++j) {
-    int64_t& index = indices[j * stride];
+    int64_t& index = indices[j];
     if (index < 0 || index >= size) index = MoveInside(call, mode, size, index);
   }
+}
+
+void RequireExactIndices(const Call& call, int dtype, int64_t size, const char* attribute) {
+  if (size - 1 <= LastExactIndex(dtype)) return;
+  call.Refuse(StrCat(TypeName(dtype), " cannot hold every index below ", size, "; set ", attribute,
+                     " to int64"));
 }
 
 }  // namespace dnnl_ops

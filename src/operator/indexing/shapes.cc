@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/axes.h"
 #include "base/error.h"
 
 namespace dnnl_ops {
@@ -24,6 +25,16 @@ TShape WithoutAxis(const TShape& shape, int axis) {
     if (other != axis) rest.push_back(shape[other]);
   }
   return rest;
+}
+
+AlongAxis::AlongAxis(const TShape& data, std::optional<int> given)
+    : shape(given ? data : TShape{static_cast<dim_t>(data.Size())}),
+      axis(CheckedAxis(given.value_or(0), shape)) {}
+
+TShape AlongAxis::Resized(dim_t new_size) const {
+  TShape resized = shape;
+  resized[axis] = new_size;
+  return resized;
 }
 
 Signature GradientOnlySignature(const NodeAttrs& /*attrs*/) {

@@ -10,6 +10,18 @@ int CheckedNewAxis(int axis, const TShape& shape);
 TShape WithAxis(TShape shape, int axis, dim_t size);
 TShape WithoutAxis(const TShape& shape, int axis);
 
+// The shape in which an operator with an optional axis sees its data: without an axis, as a vector.
+struct AlongAxis {
+  AlongAxis(const TShape& data, std::optional<int> given);
+
+  dim_t size() const { return shape[axis]; }
+  // The shape with another size for the axis.
+  TShape Resized(dim_t new_size) const;
+
+  TShape shape;
+  int axis;
+};
+
 // out_grad -> data_grad.
 Signature GradientOnlySignature(const NodeAttrs& attrs);
 

@@ -1,7 +1,6 @@
 // argmax and argmin.
-#include <limits>
-
 #include "dnnl_ops/ops/reduction.h"
+#include "operator/indexing/indices.h"
 #include "operator/reduction/axes.h"
 
 namespace dnnl_ops {
@@ -42,20 +41,6 @@ void Types(Node& node) {
   node.OutputTypeIs(0, OutputType(node));
 }
 
-// Up to this, the type holds every whole number.
-int64_t LastExactIndex(int dtype) {
-  int64_t last = dtype == kFloat16 ? 2048 : 256;
-  WithElementType(dtype, [&](auto type) {
-    using Limits = std::numeric_limits<decltype(type)>;
-    if constexpr (Limits::is_integer) {
-      last = int64_t{Limits::max()};
-    } else if constexpr (Limits::is_specialized) {
-      last = int64_t{1} << Limits::digits;
-    }
-  });
-  return last;
-}
-
 template <Reduction kExtreme>
 void Forward(Call& call) {
   const auto& param = call.param<ArgReduceParam>();
@@ -63,10 +48,7 @@ void Forward(Call& call) {
   const AxisShape rows =
       param.axis ? form.RowsAlong(call.Shape(0), CheckedAxis(*param.axis, call.Shape(0)))
                  : AxisShape{1, call.Size(0), 1};
-  if (rows.axis - 1 > LastExactIndex(OutputType(call))) {
-    call.Refuse(StrCat(TypeName(OutputType(call)), " cannot hold every index below ", rows.axis,
-                       "; set out_dtype to int64"));
-  }
+  RequireExactIndices(call, OutputType(call), rows.axis, "out_dtype");
   const void* x = call.Read(0, form);
   AxesOf(call).WriteResults(call, form, kInt64, [&](void* positions) {
     RunFindExtreme(kExtreme, param.select_last_index, rows, call.dtype(), x,

@@ -352,6 +352,88 @@ def gather_nd(d):
     return [d.normal(*shape), indices], {}
 
 
+@makes("pick")
+def pick(d):
+    shape = d.shape(2)
+    axis = d.axis(shape)
+    inputs = [d.normal(*shape), d.whole(-2, 11, *np.delete(shape, axis))]
+    return inputs, {"axis": axis, "mode": d.each("clip", "wrap"), "keepdims": d.flag()}
+
+
+@makes("one_hot")
+def one_hot(d):
+    attributes = {"depth": d.int(1, 9), "on_value": d.pick(None, 3), "off_value": d.pick(None, -1)}
+    return [d.whole(-1, 9, *d.shape(1, 3))], attributes
+
+
+@makes("topk sort argsort")
+def ordering(d):
+    shape = d.shape()
+    axis = d.pick("None", d.axis(shape), d.axis(shape))
+    attributes = {"axis": axis, "is_ascend": d.flag()}
+    if "topk" in d.name:
+        kind = d.each("value", "indices", "mask", "both")
+        attributes |= {"k": d.int(0, shape[0 if axis == "None" else axis]), "ret_typ": kind}
+    # MXNet puts ties in any order.
+    return [d.random.permutation(np.prod(shape)).reshape(shape).astype("float32")], attributes
+
+
+@makes("cumsum repeat")
+def along_an_optional_axis(d):
+    shape = d.shape()
+    repeats = d.int(1, 3) if "repeat" in d.name else None
+    # MXNet's cumsum takes no negative axis.
+    axis = d.axis(shape) if repeats else d.int(0, len(shape) - 1)
+    return [d.normal(*shape)], {"axis": d.each(axis, None), "repeats": repeats}
+
+
+@makes("roll")
+def roll(d):
+    shape = d.shape(2)
+    axes = d.each((0, -1), (d.axis(shape),), None)
+    return [d.normal(*shape)], {"axis": axes, "shift": d.sizes(len(axes or [0]), -12, 12)}
+
+
+@makes("slice_like")
+def slice_like(d):
+    shape = d.shape()
+    like = [d.int(1, size) for size in shape]
+    return [d.normal(*shape), d.normal(*like)], {"axes": d.each(None, (d.axis(shape),))}
+
+
+@makes("Crop")
+def crop(d):
+    data, size = d.normal(*d.sizes(2), *d.sizes(2, 6)), d.sizes(2, 1, 4)
+    place = d.pick({"center_crop": True}, {"offset": d.sizes(2, 0, 2)})
+    if d.each(True, False):
+        return [data], {"num_args": 1, "h_w": size} | place
+    return [data, d.normal(1, 1, *size)], {"num_args": 2} | place
+
+
+@makes("L2Normalization")
+def l2_normalization(d):
+    mode = d.each("instance", "channel", "spatial")
+    return [d.normal(*d.shape(3))], {"mode": mode, "eps": d.pick(None, 0.5)}
+
+
+@makes("_contrib_box_nms")
+def box_nms(d):
+    shape = (*d.shape(0, 2), d.int(1, 40))
+    corners = d.whole(-2, 6, *shape, 2)
+    fields = [d.whole(-1, 2, *shape, 1), d.normal(*shape, 1), corners]
+    records = np.concatenate([*fields, corners + d.whole(-1, 8, *shape, 2)], -1)
+    return [records], {
+        "overlap_thresh": d.pick(None, 0.125),
+        "valid_thresh": d.pick(None, -1),
+        "topk": d.pick(None, None, 0, 10),
+        "id_index": d.each(0, 0, None),
+        "background_id": d.pick(None, 1),
+        "force_suppress": d.pick(None, None, True),
+        "in_format": d.pick("corner", "center"),
+        "out_format": d.pick("corner", "center"),
+    }
+
+
 @makes("add_n stack Concat")
 def several(d):
     shape, count = d.shape(), d.int(1, 4)

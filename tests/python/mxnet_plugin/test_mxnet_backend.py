@@ -85,10 +85,10 @@ def test_other_operators_stay_between_subgraphs_whatever_their_names():
         return mx.sym.FullyConnected(data, weight, num_hidden=6, no_bias=True, name="twin")
 
     hidden = layer(x)
-    sorted_rows = mx.sym.sort(mx.sym.tanh(hidden), name="twin")
-    symbol = mx.sym.Group([layer(sorted_rows) + hidden * x, hidden, hidden])
+    foreign = mx.sym.radians(mx.sym.tanh(hidden), name="twin")
+    symbol = mx.sym.Group([layer(foreign) + hidden * x, hidden, hidden])
     ours = symbol.optimize_for("dnnl_ops")
-    assert operators_of(ours) == ["_dnnl_subgraph", "sort", "_dnnl_subgraph"]
+    assert operators_of(ours) == ["_dnnl_subgraph", "radians", "_dnnl_subgraph"]
     args = {"x": normal(4, 6), "weight": normal(6, 6)}
     for result, expected in zip(ours.eval(**args), symbol.eval(**args), strict=True):
         assert_close(result, expected)
@@ -106,7 +106,7 @@ def test_partitions_with_only_some_shapes(known):
 
 def test_subgraphs_that_feed_each_other_form_no_cycle():
     a, b = mx.sym.exp(mx.sym.var("a")), mx.sym.tanh(mx.sym.var("b"))
-    symbol = mx.sym.Group([a + mx.sym.sort(b), b * mx.sym.sort(a)])
+    symbol = mx.sym.Group([a + mx.sym.radians(b), b * mx.sym.radians(a)])
     args = {"a": normal(5), "b": normal(5)}
     ours = symbol.optimize_for("dnnl_ops", dict(args))
     for result, expected in zip(ours.eval(**args), symbol.eval(**args), strict=True):

@@ -27,7 +27,7 @@ QUANTIZED = {name for name in MAIN_NAMES if "quantize" in name}
 LEFT_TO_MXNET = {"SoftmaxOutput", "shape_array", "_zeros", "_ones", "_full", "_arange", "_copyto"}
 # MXNet has these in float32 alone. Its portable deconvolution is also wrong along an axis that has
 # both a stride and a dilation.
-FLOAT32_REFERENCE = {"LRN", "InstanceNorm", "amp_cast", "Deconvolution"}
+FLOAT32_REFERENCE = {"LRN", "InstanceNorm", "amp_cast", "Deconvolution", "Crop"}
 
 
 def native(name, *inputs, **attributes):
