@@ -33,13 +33,14 @@ FOR_FLOATS = [name for name in CLAIMED if torch.float32 in ENTRIES[name].support
 DECLINED = re.compile(
     "an empty tensor|eps must be finite and not negative|more cropped than there is"
     "|another order than 1, 2 or infinity|indices that are not integers|a rounded quotient"
-    "|(bernoulli_|lerp_?.Tensor).*no rule|(index_select|scatter_add).*a wrong rank"
-    "|a window that may step over"
+    "|(bernoulli_|lerp_?.Tensor).*no rule|(index_select|scatter|topk).*a wrong rank"
+    "|a window that may step over|an unsorted result|scatter_?.\\w*reduce.*no rule"
 )
 # These and the above, for the other types.
 DECLINED_TYPES = re.compile(
     "a type that is not floating|a float64 fraction|the bits of integers|a bool tensor"
     "|a scalar that the type does not hold|integers, whose divisor must not be 0"
+    "|a type in which ties are common"
 )
 # The entries that PyTorch serves for permuted operands, with the reason.
 DECLINED_PERMUTED = dict.fromkeys(["__getitem__", "stack"], "permuted operands")
@@ -50,7 +51,7 @@ DECLINED_OUT = {
     **dict.fromkeys(["split_with_sizes_copy", "unbind_copy"], "outputs that are no single tensors"),
 }
 # What autograd's formulas use, and we lack.
-DECLINED_GRADIENTS = re.compile(r"aten.(index_add|index_put|scatter|cumprod)\..*no rule")
+DECLINED_GRADIENTS = re.compile(r"aten.(index_add|cumprod)\..*no rule")
 
 
 def samples_of(name, dtype, count, in_place=False):

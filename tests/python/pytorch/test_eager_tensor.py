@@ -46,7 +46,7 @@ STEPS = [
     lambda x: x * 0.5,
     lambda x: x.add_(1),
     lambda x: x.tanh_(),
-    lambda x: x.cumsum_(0),
+    lambda x: x.sinc_(),
     lambda x: x.transpose_(0, 1),
     lambda x: x.unsqueeze_(1),
     lambda x: x.copy_(x.flip(0)),
@@ -160,13 +160,13 @@ def test_saving():
 
 def test_fallbacks_are_counted():
     with dt.count_fallbacks() as outer:
-        features().cumsum(1)
+        features().tril()
         with dt.count_fallbacks() as inner:
-            y = features().cumsum(1).relu()
-    assert inner == {("aten.cumsum.default", "no rule"): 1}
+            y = features().tril().relu()
+    assert inner == {("aten.tril.default", "no rule"): 1}
     assert outer.total() == 2
     assert isinstance(y, dt.Tensor)
-    assert_matches(y, FEATURES.cumsum(1).relu())
+    assert_matches(y, FEATURES.tril().relu())
 
 
 def test_an_index_out_of_range_is_pytorchs_error():

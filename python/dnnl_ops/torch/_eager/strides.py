@@ -105,13 +105,14 @@ def _order(
         require(is_ordered, "permuted operands, whose order PyTorch's result takes")
     if not peers or form == torch.contiguous_format or any(w in name for w in _ALWAYS_PLAIN):
         return plain
-    if name in ("clone", "_to_copy", "flip") or name.endswith("_like") or "attention" in name:
+    is_copy = name in ("clone", "_to_copy", "flip") or "index_put" in name
+    if is_copy or name.endswith("_like") or "attention" in name:
         return _order_of(torch.empty_like(_corner(peers[0])))
     if family in _ELEMENTWISE_FAMILIES:
         return _elementwise_order(operands[::-1] if name == "rsub" else operands, rank)
     if name == "convolution":
         is_image = _convolution_is_channels_last(operands[0], operands[1], args)
-    elif name == "cat":
+    elif name == "cat" or (name == "roll" and len(args) > 2 and args[2]):
         is_image = all(map(looks_channels_last, peers))
     elif family in _IMAGE_FAMILIES or "pad" in name or name == "channel_shuffle":
         # A gradient follows the forward input, which comes after the output's gradient.

@@ -1,14 +1,15 @@
-"""Gathering by tensors of indices. An index out of range is an error when the steps run."""
+"""Gathers and scatters. An index out of range is an error when the steps run."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
 from .._builder import Builder, Value, require
 from .movement import permute, stack
-from .operands import axis_of, broadcast_shape, float_type, require_elements
+from .operands import Operand, as_value, axis_of, broadcast_shape, float_type, require_elements
 from .table import rule
 
 
@@ -64,12 +65,66 @@ def _scatter_add(b: Builder, x: Value, dim: int, indices: Value, source: Value) 
     return b.op("elemwise_add", x, b.op("_backward_gather_elements", source, indices, x, **attrs))
 
 
-@rule("index.Tensor")
-def _index(b: Builder, x: Value, indices: Sequence[Value | None]) -> Value:
+@rule("scatter.src scatter.value")
+def _scatter(b: Builder, x: Value, dim: int, indices: Value, source: Operand) -> Value:
+    require_elements(x, indices)
+    _require_indices(indices)
+    require(x.ndim and x.ndim == indices.ndim, "a wrong rank")
+    if not isinstance(source, Value):
+        source = b.expand(as_value(b, source, x.dtype), indices.shape)
+    require(source.ndim == x.ndim, "a wrong rank")
+    if source.shape != indices.shape:
+        source = b.op("slice_like", source, indices)
+    return b.op("scatter_elements", x, indices, source, axis=axis_of(dim, x.ndim), mode="raise")
+
+
+def _indices_by_axis(x: Value, indices: Sequence[Value | None]) -> dict[int, Value]:
     given = {axis: index for axis, index in enumerate(indices) if index is not None}
     require(given and len(indices) <= x.ndim, "a wrong number of indices")
     _require_indices(*given.values())
     require_elements(x)
+    return given
+
+
+@rule("index_put _unsafe_index_put")
+def _index_put(
+    b: Builder, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool
+) -> Value:
+    given = _indices_by_axis(x, indices)
+    first, last = min(given), max(given)
+    require(last - first < len(given), "indices on axes that are not adjacent")
+    # The axes before the indices count as a batch, so that a call in place moves only the values.
+    shape = x.shape[:first] + broadcast_shape(*(index.shape for index in given.values()))
+    tuples = stack(b, [b.expand(index, shape) for index in given.values()], 0)
+    shape += x.shape[last + 1 :]
+    surplus = max(values.ndim - len(shape), 0)
+    require(all(size == 1 for size in values.shape[:surplus]), "a wrong rank")
+    values = b.expand(b.reshape(values, values.shape[surplus:]), shape)
+    reduction = "add" if accumulate else "none"
+    return b.op("index_put", x, tuples, values, batch_dims=first, reduction=reduction)
+
+
+@rule("_index_put_impl")
+def _index_put_impl(b: Builder, x: Value, *arguments: Any) -> Value:
+    """The gradient of indexing. Its last argument only allows the checks to be left out."""
+    return _index_put(b, x, *arguments[:-1])
+
+
+@rule("topk")
+def _topk(
+    b: Builder, x: Value, k: int, dim: int, largest: bool, is_sorted: bool
+) -> tuple[Value, ...]:
+    require(x.ndim, "a wrong rank")
+    # PyTorch promises no order among ties, nor of an unsorted result, but programs may rely on one.
+    require(is_sorted, "an unsorted result")
+    require(x.dtype in (torch.float32, torch.float64), "a type in which ties are common")
+    attrs = {"axis": axis_of(dim, x.ndim), "is_ascend": not largest, "dtype": torch.int64}
+    return b.ops("topk", x, k=k, ret_typ="both", allow_zero=True, **attrs)
+
+
+@rule("index.Tensor")
+def _index(b: Builder, x: Value, indices: Sequence[Value | None]) -> Value:
+    given = _indices_by_axis(x, indices)
     first, last = min(given), max(given)
     if first == last:
         return b.op("take", x, given[first], axis=first, mode="from_end")

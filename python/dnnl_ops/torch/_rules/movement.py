@@ -160,6 +160,12 @@ def _flip(b: Builder, x: Value, dims: _Sizes) -> Value:
     return b.op("slice", x, begin=whole, end=whole, step=steps) if steps else x
 
 
+@rule("roll")
+def _roll(b: Builder, x: Value, shifts: _Sizes, dims: _Sizes) -> Value:
+    require(len(shifts) == max(len(dims), 1), "a wrong number of shifts")
+    return b.op("roll", x, shift=shifts, axis=dims or None)
+
+
 @rule("channel_shuffle")
 def _channel_shuffle(b: Builder, x: Value, groups: int) -> Value:
     require(x.ndim > 2, "a wrong rank")

@@ -11,7 +11,7 @@ import torch
 from .._builder import Builder, Value, require
 from .arithmetic import div, mul, sub, where
 from .movement import unsqueeze
-from .operands import axes_of, float_type, floating, require_elements, widen
+from .operands import axes_of, axis_of, float_type, floating, require_elements, widen
 from .table import rule
 
 _Dims = int | Sequence[int] | None
@@ -31,12 +31,23 @@ def _reduce(
     return b.op(name, x, axis=_axes(x, dims), keepdims=keepdim, allow_scalar=True, **attrs)
 
 
+def _as_terms(b: Builder, x: Value, dtype: _Type) -> Value:
+    """In the type of a sum or a product."""
+    dtype = dtype or (x.dtype if x.dtype.is_floating_point else torch.int64)
+    require(dtype.is_floating_point or not x.dtype.is_floating_point, "floats as integers")
+    return b.cast(x, dtype)
+
+
 @rule("sum.dim_IntList", "sum")
 @rule("prod.dim_int", "prod")
 def _accumulate(name: str, b: Builder, x: Value, dims: _Dims, keepdim: bool, dtype: _Type) -> Value:
-    dtype = dtype or (x.dtype if x.dtype.is_floating_point else torch.int64)
-    require(dtype.is_floating_point or not x.dtype.is_floating_point, "floats as integers")
-    return _reduce(b, name, b.cast(x, dtype), dims, keepdim)
+    return _reduce(b, name, _as_terms(b, x, dtype), dims, keepdim)
+
+
+@rule("cumsum")
+def _cumsum(b: Builder, x: Value, dim: int, dtype: _Type) -> Value:
+    terms = b.reshape(_as_terms(b, x, dtype), x.shape or (1,))
+    return b.reshape(b.op("cumsum", terms, axis=axis_of(dim, x.ndim)), x.shape)
 
 
 @rule("sum", "sum")
