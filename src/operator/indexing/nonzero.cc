@@ -35,6 +35,17 @@ int64_t FindMarks(const uint8_t* marks, int64_t length, int64_t* positions) {
   return count;
 }
 
+// Divides ascending positions by the size of an axis, and leaves the remainders in their place.
+void SplitOff(int64_t size, int64_t count, int64_t* positions, int64_t* quotients) {
+  // Where most neighbours share a quotient, a branch that skips the division is well predicted.
+  const bool skips = count > 0 && positions[count - 1] / size < count / 8;
+  for (int64_t j = 0, quotient = 0; j < count; ++j) {
+    if (!skips || positions[j] - quotient * size >= size) quotient = positions[j] / size;
+    positions[j] -= quotient * size;
+    quotients[j] = quotient;
+  }
+}
+
 void Forward(Call& call) {
   const TShape& shape = call.Shape(0);
   const int64_t size = call.Size(0);
@@ -42,14 +53,9 @@ void Forward(Call& call) {
   int64_t count = 0;
   if (auto* indices = static_cast<int64_t*>(call.Write(0, Form::Plain()))) {
     const int last = shape.ndim() - 1;
-    TShape index(last, 0);
-    for (int64_t start = 0; start < size; start += shape[last]) {
-      const int64_t found = FindMarks(marks + start, shape[last], indices + last * size + count);
-      for (int axis = 0; axis < last; ++axis)
-        std::fill_n(indices + axis * size + count, found, index[axis]);
-      count += found;
-      for (int axis = last - 1; axis >= 0 && ++index[axis] == shape[axis]; --axis) index[axis] = 0;
-    }
+    count = FindMarks(marks, size, indices + last * size);
+    for (int axis = last; axis > 0; --axis)
+      SplitOff(shape[axis], count, indices + axis * size, indices + (axis - 1) * size);
     for (int axis = 0; axis <= last; ++axis)
       std::memset(indices + axis * size + count, 0, (size - count) * sizeof(int64_t));
   } else {

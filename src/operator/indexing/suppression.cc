@@ -16,7 +16,7 @@ namespace dnnl_ops {
 namespace {
 
 // A rough cost, since it depends on the data how many boxes pass the threshold.
-constexpr int64_t kCyclesPerBox = 10;
+constexpr int64_t kCyclesPerBox = 4;
 
 void DeclareFormat(Fields& fields, const char* key, int& format, const char* description) {
   fields.Optional(key, format, description,
@@ -28,23 +28,36 @@ void CheckFormat(int format) {
           " is unknown");
 }
 
-// Lists the boxes that are `eligible`, best first and at most `most`. Returns how many they are.
-template <typename T, typename Predicate>
-int64_t Rank(const T* scores, int64_t stride, int64_t boxes, int64_t most,
-             const Predicate& eligible, int64_t* ranked) {
-  Scratch scratch;
-  auto* numbers = scratch.Take<int64_t>(boxes);
+// Lists the boxes whose scores exceed `least`, and returns how many they are.
+template <typename T>
+int64_t FindAbove(const T* scores, int64_t boxes, T least, int64_t* numbers) {
+  constexpr int64_t kBlock = 32;
   int64_t count = 0;
-  for (int64_t box = 0; box < boxes; ++box) {
-    numbers[count] = box;
-    count += eligible(box) ? 1 : 0;
+  for (int64_t begin = 0; begin < boxes; begin += kBlock) {
+    // Most of a detector's scores are low, so whole blocks are ruled out with vectors.
+    if (begin + kBlock <= boxes) {
+      int above = 0;
+#pragma omp simd reduction(+ : above)
+      for (int i = 0; i < kBlock; ++i) above += scores[begin + i] > least ? 1 : 0;
+      if (above == 0) continue;
+    }
+    for (int64_t box = begin, end = Min(begin + kBlock, boxes); box < end; ++box) {
+      numbers[count] = box;
+      count += scores[box] > least ? 1 : 0;
+    }
   }
+  return count;
+}
+
+// Lists the `most` best of `count` boxes, best first.
+template <typename T>
+void Rank(const T* scores, int64_t stride, const int64_t* numbers, int64_t count, int64_t most,
+          int64_t* ranked) {
+  Scratch scratch;
   T* values = scratch.Take<T>(count);
   for (int64_t j = 0; j < count; ++j) values[j] = scores[numbers[j] * stride];
-  most = Min(most, count);
   OrderRow(TypeFlagOf<T>(), values, count, most, SortOrder::kDescending, ranked);
   for (int64_t j = 0; j < most; ++j) ranked[j] = numbers[ranked[j]];
-  return most;
 }
 
 void CheckBoxCount(dim_t boxes) {
@@ -124,13 +137,20 @@ void Select(Call& call, int64_t* lists, int64_t* sizes) {
   BalancedFor(shape[0] * shape[1], cycles, 1, [&](int64_t begin, int64_t end) {
     Scratch scratch;
     auto* ranked = scratch.Take<int64_t>(boxes);
+    auto* numbers = scratch.Take<int64_t>(boxes);
+    if (takes_all) std::iota(numbers, numbers + boxes, 0);
     for (int64_t list = begin; list < end; ++list) {
       const T* scores = all_scores + list * boxes;
-      const auto eligible = [=](int64_t box) { return takes_all || scores[box] > least; };
-      const int64_t count = Rank(scores, 1, boxes, boxes, eligible, ranked);
+      const int64_t count = takes_all ? boxes : FindAbove(scores, boxes, least, numbers);
       const T* image = corners + list / shape[1] * boxes * 4;
-      sizes[list] =
-          SuppressBoxes({TypeFlagOf<T>(), format, image, 4, overlap, most}, ranked, count);
+      // A few of the best usually fill a short list, and then the others need not be sorted.
+      for (int64_t best = 4 * most;; best *= 8) {
+        if (best > count / 4) best = count;
+        Rank(scores, 1, numbers, count, best, ranked);
+        sizes[list] =
+            SuppressBoxes({TypeFlagOf<T>(), format, image, 4, overlap, most}, ranked, best);
+        if (sizes[list] == most || best == count) break;
+      }
       std::copy_n(ranked, sizes[list], lists + list * most);
     }
   });
@@ -218,13 +238,15 @@ int64_t SelectInImage(const BoxNMSParam& param, const T* image, int64_t boxes, i
   }
   const T* scores = image + param.score_index;
   const auto id = [&](int64_t box) { return image[box * width + param.id_index]; };
-  const auto eligible = [&](int64_t box) {
-    return scores[box * width] > param.valid_thresh &&
-           (param.id_index < 0 || id(box) != static_cast<T>(param.background_id));
-  };
-  const int64_t count =
-      Rank(scores, width, boxes, param.topk < 0 ? boxes : param.topk, eligible, ranked);
   Scratch scratch;
+  auto* numbers = scratch.Take<int64_t>(boxes);
+  int64_t valid = 0;
+  for (int64_t box = 0; box < boxes; ++box) {
+    if (param.id_index >= 0 && id(box) == static_cast<T>(param.background_id)) continue;
+    if (scores[box * width] > param.valid_thresh) numbers[valid++] = box;
+  }
+  const int64_t count = param.topk < 0 ? valid : Min(valid, param.topk);
+  Rank(scores, width, numbers, valid, count, ranked);
   int64_t* classes = nullptr;
   if (param.id_index >= 0 && !param.force_suppress) {
     classes = scratch.Take<int64_t>(count);

@@ -78,8 +78,8 @@ constexpr Op ForwardOp(const char* name, const char* aliases, const char* descri
 
 constexpr Op kCumsumOp = ForwardOp<ScanKind::kSum>(
     "cumsum", "_np_cumsum",
-    "The running sum along an axis, in any type but bool. Floats are added in float64, and each "
-    "result is rounded.");
+    "The running sum along an axis, in any type but bool. The total of floats is kept in float64, "
+    "so rounding errors do not pile up.");
 constexpr Op kCumprodOp =
     ForwardOp<ScanKind::kProduct>("cumprod", "", "As cumsum, for the running product.");
 constexpr Op kLogCumsumExpOp = ForwardOp<ScanKind::kLogSumExp>(

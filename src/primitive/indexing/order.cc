@@ -4,7 +4,8 @@
 // Top-k makes one pass over the row. It collects the entries that beat the k-th best so far, and
 // prunes them to k whenever about twice that many have gathered, so the pass takes linear time on
 // any data. Most blocks of a long row hold no such entry, which a vector comparison shows. The k
-// that remain are then sorted, by a radix sort if they are many.
+// that remain are then sorted, by a radix sort if they are many. For a small k it is quicker to
+// insert each such entry into a sorted list.
 #include "primitive/indexing/order.h"
 
 #include <algorithm>
@@ -40,9 +41,9 @@ KeyOf<T> MakeKey(T value) {
 
 // False only if no element of the block comes before `limit`.
 template <typename T>
-bool MayBeat(const T* block, T limit, SortOrder direction) {
+bool MayBeat(const T* block, T limit, SortOrder order) {
   int beaten = 0;
-  if (direction == SortOrder::kDescending) {
+  if (order == SortOrder::kDescending) {
 #pragma omp simd reduction(+ : beaten)
     for (int i = 0; i < kBlock; ++i) beaten += block[i] <= limit ? 1 : 0;
   } else {
@@ -100,33 +101,81 @@ const Entry* Sort(Entry* entries, int64_t count, Entry* spare) {
 }
 
 template <typename T>
-void Order(const T* row, int64_t length, int64_t k, SortOrder direction, int64_t* positions) {
+struct Row {
   using Key = KeyOf<T>;
   using Entry = EntryOf<T>;
-  const Key flip = direction == SortOrder::kDescending ? ~Key{0} : 0;
-  const auto entry_at = [&](int64_t j) {
-    return Entry{MakeKey(row[j]) ^ flip} << 8 * sizeof(Key) | static_cast<Key>(j);
-  };
-  const int64_t full = Min(length, 2 * k + kBlock);
+
+  static int64_t PositionOf(Entry entry) { return static_cast<int64_t>(static_cast<Key>(entry)); }
+  Entry At(int64_t j) const {
+    const Key flip = order == SortOrder::kDescending ? ~Key{0} : 0;
+    return Entry{MakeKey(values[j]) ^ flip} << 8 * sizeof(Key) | static_cast<Key>(j);
+  }
+  // The first block from `next` on that may have an element which comes before `bar`.
+  Range FindBlock(int64_t next, Entry bar) const {
+    const T limit = values[PositionOf(bar)];
+    while (next + kBlock <= length && !MayBeat(values + next, limit, order)) next += kBlock;
+    return {next, Min(next + kBlock, length)};
+  }
+
+  const T* values;
+  int64_t length;
+  SortOrder order;
+};
+
+// For k up to kBlock.
+template <typename T>
+void SelectFew(const Row<T> row, int64_t k, int64_t* positions) {
+  using Entry = EntryOf<T>;
+  Entry best[kBlock];
+  std::fill_n(best, kBlock, ~Entry{0});
+  for (Range block = {0, Min(kBlock, row.length)}; block.size() > 0;
+       block = row.FindBlock(block.end, best[k - 1])) {
+    // Collecting the block's candidates first, and inserting with min and max, leaves few branches.
+    Entry found[kBlock];
+    int64_t count = 0;
+    for (int64_t j = block.begin; j < block.end; ++j) {
+      found[count] = row.At(j);
+      count += found[count] < best[k - 1] ? 1 : 0;
+    }
+    for (int64_t j = 0; j < count; ++j) {
+      Entry entry = found[j];
+      for (int64_t place = 0; place < k; ++place) {
+        const Entry held = best[place];
+        best[place] = entry < held ? entry : held;
+        entry ^= held ^ best[place];
+      }
+    }
+  }
+  std::transform(best, best + k, positions, Row<T>::PositionOf);
+}
+
+template <typename T>
+void SelectMany(const Row<T> row, int64_t k, int64_t* positions) {
+  using Entry = EntryOf<T>;
+  const int64_t full = Min(row.length, 2 * k);
   Scratch scratch;
   auto* entries = scratch.Take<Entry>(2 * (full + kBlock));
   Entry* spare = entries + full + kBlock;
-  for (int64_t j = 0; j < full; ++j) entries[j] = entry_at(j);
+  for (int64_t j = 0; j < full; ++j) entries[j] = row.At(j);
 
   for (int64_t count = full, next = full; count > k;) {
     const Entry bar = Prune(entries, count, k, spare);
-    const T limit = row[static_cast<Key>(bar)];
-    for (count = k; next < length && count < full; next += kBlock) {
-      if (next + kBlock <= length && !MayBeat(row + next, limit, direction)) continue;
-      for (int64_t j = next, end = Min(next + kBlock, length); j < end; ++j) {
-        const Entry entry = entry_at(j);
+    for (count = k; next < row.length && count < full;) {
+      const Range block = row.FindBlock(next, bar);
+      for (next = block.begin; next < block.end; ++next) {
+        const Entry entry = row.At(next);
         entries[count] = entry;
         count += entry < bar ? 1 : 0;
       }
     }
   }
   const Entry* sorted = Sort(entries, k, spare);
-  for (int64_t j = 0; j < k; ++j) positions[j] = static_cast<int64_t>(static_cast<Key>(sorted[j]));
+  std::transform(sorted, sorted + k, positions, Row<T>::PositionOf);
+}
+
+template <typename T>
+void Order(const T* values, int64_t length, int64_t k, SortOrder order, int64_t* positions) {
+  (k <= kBlock ? SelectFew<T> : SelectMany<T>)({values, length, order}, k, positions);
 }
 
 template <typename Word>
@@ -145,17 +194,16 @@ int OrderingType(int dtype, int64_t length) {
   return dtype == kFloat64 || length > UINT32_MAX ? kFloat64 : kFloat32;
 }
 
-void OrderRow(int dtype, const void* row, int64_t length, int64_t k, SortOrder direction,
+void OrderRow(int dtype, const void* row, int64_t length, int64_t k, SortOrder order,
               int64_t* positions) {
   if (k == 0) return;
-  if (dtype == kInt64)
-    return Order(static_cast<const int64_t*>(row), length, k, direction, positions);
+  if (dtype == kInt64) return Order(static_cast<const int64_t*>(row), length, k, order, positions);
   WithFloatType(dtype, [&](auto type) {
-    Order(static_cast<const decltype(type)*>(row), length, k, direction, positions);
+    Order(static_cast<const decltype(type)*>(row), length, k, order, positions);
   });
 }
 
-void RunOrder(int dtype, const AxisShape& shape, const void* src, int64_t k, SortOrder direction,
+void RunOrder(int dtype, const AxisShape& shape, const void* src, int64_t k, SortOrder order,
               int64_t* positions) {
   constexpr int64_t kCyclesPerResult = 60;
   const int64_t bytes = ElementBytes(dtype);
@@ -169,11 +217,11 @@ void RunOrder(int dtype, const AxisShape& shape, const void* src, int64_t k, Sor
       const void* from = Advance(src, (at / inner * shape.axis * inner + at % inner) * bytes);
       int64_t* to = positions + at / inner * k * inner + at % inner;
       if (inner == 1) {
-        OrderRow(dtype, from, shape.axis, k, direction, to);
+        OrderRow(dtype, from, shape.axis, k, order, to);
         continue;
       }
       (bytes == 4 ? CopyStrided<uint32_t> : CopyStrided<uint64_t>)(from, inner, row, 1, shape.axis);
-      OrderRow(dtype, row, shape.axis, k, direction, found);
+      OrderRow(dtype, row, shape.axis, k, order, found);
       CopyStrided<int64_t>(found, 1, to, inner, k);
     }
   });

@@ -16,11 +16,11 @@ int OrderingType(int dtype, int64_t length);
 
 // The positions of the first k elements of a contiguous row in sorted order, on the calling thread.
 // `dtype` is an OrderingType, and k is at most `length`.
-void OrderRow(int dtype, const void* row, int64_t length, int64_t k, SortOrder direction,
+void OrderRow(int dtype, const void* row, int64_t length, int64_t k, SortOrder order,
               int64_t* positions);
 
 // The same for every row of a dense array, into an (outer, k, inner) array.
-void RunOrder(int dtype, const AxisShape& shape, const void* src, int64_t k, SortOrder direction,
+void RunOrder(int dtype, const AxisShape& shape, const void* src, int64_t k, SortOrder order,
               int64_t* positions);
 
 // Numbers that compare as the elements do. `dtype` is float64 or int64.

@@ -21,6 +21,16 @@ struct Scanning {
     }
   }
 
+  Expected Sums(const Tensor& x, const TShape& result, bool backwards, int dtype) const {
+    Expected y = Run(x, result, backwards, 0, [&](double a, double b) {
+      return IsFloating(dtype) ? a + b : RoundTo(dtype, a + b);
+    });
+    // The error must not grow with the length, except as the sums do.
+    y.magnitude = std::sqrt(y.terms);
+    y.terms = 4;
+    return y;
+  }
+
   Expected Run(const Tensor& x, const TShape& result, bool backwards, double identity,
                const std::function<double(double, double)>& combine) const {
     Expected y{Tensor(result, identity), shape[axis] + 1};
@@ -48,10 +58,6 @@ const Types kNumberTypes = {kFloat32, kInt64, kBfloat16, kFloat64, kInt8, kFloat
 
 Case CumsumCase(Random& random) {
   const Scanning scan(random);
-  const int dtype = random.dtype();
-  const auto add = [&](double a, double b) {
-    return IsFloating(dtype) ? a + b : RoundTo(dtype, a + b);
-  };
   const auto draw = [&](const TShape& shape) {
     Tensor tensor = random.Normal(shape);
     // The reference's doubles must hold the sums.
@@ -64,12 +70,12 @@ Case CumsumCase(Random& random) {
                                  scan.attributes,
                                  DNNLCumsumForward,
                                  {x},
-                                 {scan.Run(x, scan.shape, scan.reverse, 0, add)}},
+                                 {scan.Sums(x, scan.shape, scan.reverse, random.dtype())}},
                                 Call{"_backward_cumsum",
                                      scan.attributes,
                                      DNNLCumsumBackward,
                                      {dy},
-                                     {scan.Run(dy, scan.data, !scan.reverse, 0, add)}}});
+                                     {scan.Sums(dy, scan.data, !scan.reverse, random.dtype())}}});
 }
 
 Case CumprodCase(Random& random) {
@@ -99,8 +105,10 @@ Case LogCumsumExpCase(Random& random) {
   return {{"logcumsumexp", scan.attributes, DNNLLogCumsumExpForward, {x}, {y}}};
 }
 
-// They have no vector kernels of their own, so one code path is enough.
-TEST(Scan, Cumsum) { ExpectReached(CheckCases(160, CumsumCase, kNumberTypes)); }
+SUITE_ON_EACH_ISA(Cumsum);
+TEST_P(Cumsum, AnyAxis) { ExpectReached(CheckCases(120, CumsumCase, kNumberTypes), {"cumsum"}); }
+
+// These have no vector kernels, so one code path is enough.
 TEST(Scan, Cumprod) { CheckCases(48, CumprodCase, kNumberTypes); }
 TEST(Scan, LogCumsumExp) { CheckCases(35, LogCumsumExpCase); }
 
