@@ -1,7 +1,9 @@
 #include "dnnl_ops/ops/matmul.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "kernels/elementwise/kernels.h"
 #include "operator/matmul/product.h"
 #include "primitive/matmul/matmul_loops.h"
 
@@ -119,6 +121,46 @@ Form FormToRead(const Call& call, const Factor& factor) {
   return Min(strides.row, strides.column) == 1 ? Form::Like(*own) : Form::Plain();
 }
 
+// The layouts of both factors and of the result.
+struct Layouts {
+  const Layout &a, &b, &c;
+};
+
+// The sizes and strides of one product. Adds the loops round it to `loops`.
+MatmulDesc DescribeProduct(const Stack& result, const Stack& a, const Stack& b, Layouts layouts,
+                           MatmulLoops& loops) {
+  for (int level = 0; level < std::max(a.depth(), b.depth()); ++level) {
+    loops.Add({Max(a.Count(level), b.Count(level)), a.Step(layouts.a, level),
+               b.Step(layouts.b, level), result.Step(layouts.c, level)});
+  }
+  MatmulDesc desc{};
+  desc.m = result.rows();
+  desc.n = result.columns();
+  desc.k = a.columns();
+  desc.a = a.Strides(layouts.a);
+  desc.b = b.Strides(layouts.b);
+  desc.c = {0, desc.n, 1};
+  return desc;
+}
+
+void WriteIntegers(Call& call, const Stack& result, const Factor& a, const Factor& b) {
+  const auto read = [&](const Factor& factor) {
+    return static_cast<const int64_t*>(call.ReadAs(factor.input, Form::Plain(), kInt64));
+  };
+  const int64_t* a_elements = read(a);
+  const int64_t* b_elements = read(b);
+  MatmulLoops loops;
+  const MatmulDesc desc =
+      DescribeProduct(result, a.stack, b.stack,
+                      {Layout::Plain(call.Shape(a.input)), Layout::Plain(call.Shape(b.input)),
+                       Layout::Plain(*call.FindOutputShape(0))},
+                      loops);
+  const auto count = static_cast<int64_t>(call.FindOutputShape(0)->Size());
+  auto* sums = call.scratch().Take<int64_t>(count);
+  RunIntegerMatmulLoops(desc, loops, a_elements, b_elements, sums);
+  ConvertIntegers(kInt64, sums, call.dtype(), call.Write(0, Form::Plain()), count);
+}
+
 // result = a * b, summed over the axes along which `result` is broadcast.
 void WriteStack(Call& call, int output, const Stack& result, const Factor& a, const Factor& b,
                 bool b_is_weights = false) {
@@ -133,21 +175,11 @@ void WriteStack(Call& call, int output, const Stack& result, const Factor& a, co
       b_is_weights ? call.ReadWeights(b.input, b_form) : Weights{call.Read(b.input, b_form)};
 
   MatmulLoops loops;
-  bool sums = false;
-  for (int level = 0; level < std::max(a.stack.depth(), b.stack.depth()); ++level) {
-    const dim_t count = Max(a.stack.Count(level), b.stack.Count(level));
-    loops.Add({count, a.stack.Step(*a_source.layout, level), b.stack.Step(b_layout, level),
-               result.Step(c_layout, level)});
-    sums |= count > result.Count(level);
-  }
-  MatmulDesc desc{};
+  MatmulDesc desc =
+      DescribeProduct(result, a.stack, b.stack, {*a_source.layout, b_layout, c_layout}, loops);
+  const bool sums =
+      std::any_of(loops.begin(), loops.end(), [](const MatmulLoop& loop) { return loop.c == 0; });
   desc.math = call.math_mode();
-  desc.m = result.rows();
-  desc.n = result.columns();
-  desc.k = a.stack.columns();
-  desc.a = a.stack.Strides(*a_source.layout);
-  desc.b = b.stack.Strides(b_layout);
-  desc.c = {0, desc.n, 1};
   desc.dtype = call.dtype();
   // A sum of several products is rounded only at its end.
   desc.c_dtype = sums ? ComputeType(desc.dtype) : desc.dtype;
@@ -160,8 +192,15 @@ void WriteStack(Call& call, int output, const Stack& result, const Factor& a, co
 
 void Forward(Call& call) {
   const Factors factors(call, 0);
-  WriteStack(call, 0, {*call.FindOutputShape(0), factors.ProductAxes()}, factors.a, factors.b,
-             factors.b.stack.depth() == 0);
+  const Stack result{*call.FindOutputShape(0), factors.ProductAxes()};
+  if (!IsFloat(call.dtype())) return WriteIntegers(call, result, factors.a, factors.b);
+  WriteStack(call, 0, result, factors.a, factors.b, factors.b.stack.depth() == 0);
+}
+
+void ForwardTypes(Node& node) {
+  const int dtype = node.FindType(0);
+  const bool is_integer = dtype != kUnknownType && dtype != kBool && !IsFloat(dtype);
+  is_integer ? SameTypes(node) : SameFloatTypes(node);
 }
 
 void Backward(Call& call) {
@@ -177,8 +216,9 @@ constexpr Op kMatMulOp = ProductOp<ProductShape>(
     "matmul", "_npi_matmul",
     "Matrix products over the last two axes, with the leading axes broadcast as in NumPy. A 1-D "
     "lhs is a row and a 1-D rhs a column, whose added axis the output lacks. Broadcast operands "
-    "are not copied, and in inference a 2-D rhs is kept packed like a weight.",
-    Parse, Forward);
+    "are not copied, and in inference a 2-D rhs is kept packed like a weight. It also takes "
+    "integers of one type, without a vector kernel.",
+    Parse, Forward, ForwardTypes);
 constexpr Op kMatMulBackwardOp = ProductBackwardOp<ProductShape>(
     "_backward_matmul", "_backward_np_matmul",
     "The gradients of matmul, each summed over the axes along which its operand is broadcast.",

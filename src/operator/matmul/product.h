@@ -10,7 +10,8 @@ using ProductShapeRule = TShape (*)(const Node& node, int lhs);
 
 template <ProductShapeRule kShape>
 constexpr Op ProductOp(const char* name, const char* aliases, const char* description,
-                       std::any (*parse)(Fields&), void (*run)(Call&)) {
+                       std::any (*parse)(Fields&), void (*run)(Call&),
+                       void (*type_rule)(Node&) = SameFloatTypes) {
   return {name,
           aliases,
           description,
@@ -20,7 +21,7 @@ constexpr Op ProductOp(const char* name, const char* aliases, const char* descri
             return Signature{{"lhs rhs", 2}, {"output", 1}};
           },
           [](Node& node) { node.OutputShapeIs(0, kShape(node, 0)); },
-          SameFloatTypes,
+          type_rule,
           run};
 }
 

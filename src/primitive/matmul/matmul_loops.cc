@@ -1,5 +1,6 @@
 #include "primitive/matmul/matmul_loops.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/element_type.h"
@@ -104,6 +105,26 @@ void RunMatmulLoops(MatmulDesc desc, const MatmulLoops& loops, const void* a, co
   const int64_t workers = WorkersFor(cycles);
   if (results % workers != 0 && results < 4 * workers) return run(0, results);
   BalancedFor(results, cycles, 1, run);
+}
+
+void RunIntegerMatmulLoops(const MatmulDesc& desc, const MatmulLoops& loops, const int64_t* a,
+                           const int64_t* b, int64_t* c) {
+  const int64_t rows = loops.Steps() * desc.m;
+  ParallelFor(rows, rows * desc.n * desc.k, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const MatmulLoop at = loops.Locate(row / desc.m);
+      const int64_t* factors = a + at.a + row % desc.m * desc.a.row;
+      auto* sums = reinterpret_cast<uint64_t*>(c + at.c + row % desc.m * desc.c.row);
+      std::fill_n(sums, desc.n, 0);
+      for (int64_t k = 0; k < desc.k; ++k) {
+        const auto factor = static_cast<uint64_t>(factors[k * desc.a.column]);
+        const int64_t* terms = b + at.b + k * desc.b.row;
+        for (int64_t j = 0, columns = desc.n, step = desc.b.column; j < columns; ++j) {
+          sums[j] += factor * static_cast<uint64_t>(terms[j * step]);
+        }
+      }
+    }
+  });
 }
 
 }  // namespace dnnl_ops

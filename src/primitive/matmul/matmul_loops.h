@@ -33,4 +33,9 @@ class MatmulLoops {
 void RunMatmulLoops(MatmulDesc desc, const MatmulLoops& loops, const void* a, const Weights& b,
                     void* c);
 
+// The same for int64, which wraps. It reads only the sizes and strides of `desc`, and no loop may
+// be a sum.
+void RunIntegerMatmulLoops(const MatmulDesc& desc, const MatmulLoops& loops, const int64_t* a,
+                           const int64_t* b, int64_t* c);
+
 }  // namespace dnnl_ops

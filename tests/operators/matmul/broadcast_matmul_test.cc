@@ -131,6 +131,16 @@ TEST_P(BroadcastMatmul, ManySmallMatrices) {
 TEST_P(BroadcastMatmul, FewLargeMatrices) {
   ExpectReached(CheckCases(28, [](Random& random) { return MatMulCase(random, 12, 70); }));
 }
+TEST_P(BroadcastMatmul, IntegersWrap) {
+  const auto draw = [](Random& random) {
+    // The reference is exact only for small factors.
+    Random bytes(random.Bits(), random.dtype() == kUint8 ? kUint8 : kInt8);
+    Call call = MatMulCase(bytes, 12, 9).forward;
+    call.outputs[0] = Exactly(RoundTo(random.dtype(), call.outputs[0].tensor));
+    return Case{call};
+  };
+  CheckCases(24, draw, {kInt32, kInt64, kInt8, kUint8});
+}
 TEST_P(BroadcastMatmul, Dot) { CheckCases(42, DotCase); }
 
 TEST(BroadcastMatmulErrors, NameTheirCause) {
