@@ -233,6 +233,7 @@ template void Fields::Add(const char*, std::optional<bool>&, const char*, Choice
 template void Fields::Add(const char*, std::optional<float>&, const char*, Choices, bool);
 template void Fields::Add(const char*, std::optional<double>&, const char*, Choices, bool);
 template void Fields::Add(const char*, std::optional<TShape>&, const char*, Choices, bool);
+template void Fields::Add(const char*, std::vector<int>&, const char*, Choices, bool);
 template void Fields::Add(const char*, std::vector<dim_t>&, const char*, Choices, bool);
 template void Fields::Add(const char*, std::vector<double>&, const char*, Choices, bool);
 template void Fields::Add(const char*, std::vector<std::optional<dim_t>>&, const char*, Choices,

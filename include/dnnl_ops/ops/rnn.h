@@ -9,6 +9,19 @@ namespace rnn_enum {
 enum RNNModeType { kRnnRelu, kRnnTanh, kLstm, kGru };
 /// An LSTM's input, forget, cell and output gates; a GRU's reset, update (z) and new (h) gates.
 enum RNNGateOrder { kIFCO, kIOFC, kRZH, kZRH };
+enum RNNActivation {
+  kRelu,
+  kTanh,
+  kSigmoid,
+  kAffine,
+  kLeakyRelu,
+  kThresholdedRelu,
+  kScaledTanh,
+  kHardSigmoid,
+  kElu,
+  kSoftSign,
+  kSoftPlus
+};
 }  // namespace rnn_enum
 
 struct DNNL_OPS_API RNNParam {
@@ -34,6 +47,13 @@ struct DNNL_OPS_API RNNParam {
   bool use_peepholes = false;
   bool output_workspace = false;
   std::optional<dim_t> dropout_seed;
+
+  // ONNX's variations of the cells, which have no gradient.
+  std::vector<int> activations = {};
+  std::vector<double> activation_alpha = {};
+  std::vector<double> activation_beta = {};
+  std::optional<double> gate_clip = std::nullopt;
+  bool input_forget = false;
 };
 
 /// RNN: x, parameters, state, [cell], [lengths] -> y, [final state, [final cell]], [workspace].

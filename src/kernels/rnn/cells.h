@@ -34,6 +34,37 @@ struct GateRows {
   int64_t group_stride;
 };
 
+// In the order of rnn_enum::RNNActivation.
+enum class Squash {
+  kRelu,
+  kTanh,
+  kSigmoid,
+  kAffine,
+  kLeakyRelu,
+  kThresholdedRelu,
+  kScaledTanh,
+  kHardSigmoid,
+  kElu,
+  kSoftSign,
+  kSoftPlus
+};
+// Where a cell applies an activation. A plain layer's only one counts as a gate's.
+enum Place { kOnGates, kOnCandidate, kOnCellState, kPlaces };
+
+// How a cell differs from the usual one.
+struct Variation {
+  struct Function {
+    Squash kind;
+    double alpha;
+    double beta;
+  };
+  Function functions[kPlaces];
+  // Bounds the magnitude of what gates and candidates are computed from. It may be infinite.
+  double clip;
+  // An LSTM's forget gate is 1 less its input gate.
+  bool couples_gates;
+};
+
 // What is the same in every step.
 struct CellSettings {
   int64_t hidden;
@@ -45,6 +76,8 @@ struct CellSettings {
   bool clips_nan;
   double clip_min;
   double clip_max;
+  // Only CellKernels::varied reads it.
+  const Variation* variation;
 };
 
 [[gnu::always_inline]] constexpr int PeepholeRow(const CellSettings& settings, int gate) {
@@ -97,6 +130,8 @@ struct CellKernels {
 
   CellFunction forward[kFormulaCount];
   CellFunction backward[kFormulaCount];
+  // The forward cells with a Variation, which take one vector at a time.
+  CellFunction varied[kFormulaCount];
 };
 
 }  // namespace dnnl_ops::rnn

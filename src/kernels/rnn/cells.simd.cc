@@ -52,7 +52,41 @@ struct OneDouble {
   DNNL_OPS_ALWAYS void Put(double* to, double value) const { *to = value; }
 };
 
-template <typename Access>
+// Each of these keeps NaN.
+template <typename T, typename V>
+[[gnu::noinline]] V Activate(const Variation& variation, Place place, V x) {
+  const Variation::Function& function = variation.functions[place];
+  const auto alpha = static_cast<T>(function.alpha);
+  const auto beta = static_cast<T>(function.beta);
+  const auto clip = static_cast<T>(variation.clip);
+  if (place != kOnCellState) x = Minimum(clip, Maximum(-clip, x));
+  switch (function.kind) {
+    case Squash::kRelu:
+      return Maximum(0.0f, x);
+    case Squash::kTanh:
+      return Tanh(x);
+    case Squash::kSigmoid:
+      return Sigmoid(x);
+    case Squash::kAffine:
+      return Fma(x, alpha, beta);
+    case Squash::kLeakyRelu:
+      return IfAbove(0.0f, x, x * alpha, x);
+    case Squash::kThresholdedRelu:
+      return IfAbove(x, alpha, x, Minimum(0.0f, Abs(x)));
+    case Squash::kScaledTanh:
+      return Tanh(x * beta) * alpha;
+    case Squash::kHardSigmoid:
+      return Minimum(1.0f, Maximum(0.0f, Fma(x, alpha, beta)));
+    case Squash::kElu:
+      return IfAbove(0.0f, x, Expm1(Minimum(0.0f, x)) * alpha, x);
+    case Squash::kSoftSign:
+      return x / (Abs(x) + 1.0f);
+    default:
+      return Softplus(x);
+  }
+}
+
+template <typename Access, bool kVaried>
 struct Spot {
   using T = typename Access::Element;
   using Value = typename Access::Value;
@@ -95,6 +129,29 @@ struct Spot {
     return Fma(access.Get(weights + unit), factor, sum);
   }
 
+  // The activation of a place, which is `kUsual` unless the cell is varied.
+  template <Squash kUsual>
+  DNNL_OPS_ALWAYS Value Squashed(Place place, const Value& x) const {
+    if constexpr (kVaried) {
+      return Activate<T>(*step.settings.variation, place, x);
+    } else if constexpr (kUsual == Squash::kRelu) {
+      return Maximum(0.0f, x);
+    } else if constexpr (kUsual == Squash::kTanh) {
+      return Tanh(x);
+    } else {
+      return Sigmoid(x);
+    }
+  }
+  DNNL_OPS_ALWAYS Value Gate(const Value& x) const {
+    return Squashed<Squash::kSigmoid>(kOnGates, x);
+  }
+  DNNL_OPS_ALWAYS Value Candidate(const Value& x) const {
+    return Squashed<Squash::kTanh>(kOnCandidate, x);
+  }
+  DNNL_OPS_ALWAYS bool CouplesGates() const {
+    return kVaried && step.settings.variation->couples_gates;
+  }
+
   DNNL_OPS_ALWAYS void Emit(const Value& state) const {
     Write(step.next_state, state);
     WriteIfWanted(step.output, state);
@@ -128,9 +185,12 @@ template <CellFormula kFormula>
 struct Plain {
   template <typename At>
   DNNL_OPS_INLINE void Forward(const At& at) {
-    if constexpr (kFormula == kLinearFormula) at.Emit(at.Product());
-    if constexpr (kFormula == kReluFormula) at.Emit(Maximum(0.0f, at.Sum(0)));
-    if constexpr (kFormula == kTanhFormula) at.Emit(Tanh(at.Sum(0)));
+    constexpr Squash kUsual = kFormula == kReluFormula ? Squash::kRelu : Squash::kTanh;
+    if constexpr (kFormula == kLinearFormula) {
+      at.Emit(at.Product());
+    } else {
+      at.Emit(at.template Squashed<kUsual>(kOnGates, at.Sum(0)));
+    }
   }
 
   template <typename At>
@@ -153,15 +213,16 @@ struct Lstm {
   DNNL_OPS_INLINE void Forward(const At& at) {
     const CellStep& step = at.step;
     const auto open = [&](int gate, const auto& cell) DNNL_OPS_ALWAYS {
-      const auto value = Sigmoid(at.WithPeephole(gate, cell, at.Sum(gate)));
+      const auto value = at.Gate(at.WithPeephole(gate, cell, at.Sum(gate)));
       at.WriteIfWanted(step.saved, value, gate);
       return value;
     };
     const auto cell = at.Read(step.cell);
-    const auto candidate = Tanh(at.Sum(kCellGate));
+    const auto candidate = at.Candidate(at.Sum(kCellGate));
     at.WriteIfWanted(step.saved, candidate, kCellGate);
-    const auto added = open(kInputGate, cell) * candidate;
-    auto next = Fma(open(kForgetGate, cell), cell, added);
+    const auto taken = open(kInputGate, cell);
+    const auto added = taken * candidate;
+    auto next = Fma(at.CouplesGates() ? 1.0f - taken : open(kForgetGate, cell), cell, added);
     if (step.settings.clips) {
       const auto low = At::Constant(step.settings.clip_min);
       next = step.settings.clips_nan ? Maximum(next, low) : Maximum(low, next);
@@ -169,7 +230,7 @@ struct Lstm {
     }
     at.Write(step.next_cell, next);
     const auto shown = open(kOutputGate, next);
-    at.Emit(shown * Tanh(next));
+    at.Emit(shown * at.template Squashed<Squash::kTanh>(kOnCellState, next));
   }
 
   template <typename At>
@@ -208,7 +269,7 @@ struct Lstm {
 // Gives the new state, from the update gate and the sum that the new gate squashes.
 template <typename At, typename V>
 DNNL_OPS_INLINE void Blend(const At& at, const V& update, const V& sum) {
-  const V fresh = Tanh(sum);
+  const V fresh = at.Candidate(sum);
   at.WriteIfWanted(at.step.saved, fresh, kNewGate);
   at.Emit(Fma(update, at.Read(at.step.state), Fma(-update, fresh, fresh)));
 }
@@ -235,7 +296,7 @@ DNNL_OPS_INLINE BlendGradients<typename At::Value> BlendBackward(const At& at) {
 
 template <typename At>
 DNNL_OPS_INLINE auto OpenGruGate(const At& at, int gate) {
-  const auto value = Sigmoid(at.Sum(gate));
+  const auto value = at.Gate(at.Sum(gate));
   at.WriteIfWanted(at.step.saved, value, gate);
   return value;
 }
@@ -317,7 +378,9 @@ struct Idle {
   }
 };
 
-template <typename T, typename Cell, bool kForward>
+enum class Pass { kForward, kBackward, kVaried };
+
+template <typename T, typename Cell, Pass kPass>
 void Apply(const CellStep& shared_step, const GateRows& shared_product, Range rows, Range units) {
   // Copies, which stores of vectors cannot alias.
   const CellStep step = shared_step;
@@ -325,8 +388,9 @@ void Apply(const CellStep& shared_step, const GateRows& shared_product, Range ro
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     int64_t unit = units.begin;
     const auto apply = [&](auto access) DNNL_OPS_ALWAYS {
-      const Spot<decltype(access)> at{step, product, rows.begin, units.begin, row, unit, access};
-      if constexpr (kForward) {
+      const Spot<decltype(access), kPass == Pass::kVaried> at{
+          step, product, rows.begin, units.begin, row, unit, access};
+      if constexpr (kPass != Pass::kBackward) {
         Cell::Forward(at);
       } else {
         Cell::Backward(at);
@@ -337,14 +401,18 @@ void Apply(const CellStep& shared_step, const GateRows& shared_product, Range ro
     } else {
       using Whole = WholeVectors<kIsa == Isa::kAvx2 ? 2 : 1>;
       static_assert(kGroup % Whole::kWidth == 0);
-      for (; unit + Whole::kWidth <= units.end; unit += Whole::kWidth) apply(Whole{});
+      if constexpr (kPass != Pass::kVaried) {
+        for (; unit + Whole::kWidth <= units.end; unit += Whole::kWidth) apply(Whole{});
+      }
       for (; unit < units.end; unit += kLanes) apply(PartialVector{units.end - unit});
     }
   }
 }
 
 template <typename T, typename... Cells>
-constexpr CellKernels kKernelsOf = {{&Apply<T, Cells, true>...}, {&Apply<T, Cells, false>...}};
+constexpr CellKernels kKernelsOf = {{&Apply<T, Cells, Pass::kForward>...},
+                                    {&Apply<T, Cells, Pass::kBackward>...},
+                                    {&Apply<T, Cells, Pass::kVaried>...}};
 
 // In the order of CellFormula.
 template <typename T>

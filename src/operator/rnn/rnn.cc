@@ -108,6 +108,11 @@ void Forward(Call& call) {
   if (problem.dropout.active && !call.param<RNNParam>().dropout_seed) {
     problem.dropout.seed = NextRandomSeed();
   }
+  Variation variations[2];
+  if (const auto& param = call.param<RNNParam>(); IsVaried(param)) {
+    for (int64_t d = 0; d < problem.desc.directions; ++d) variations[d] = VariationOf(param, d);
+    problem.variations = variations;
+  }
   RunForward(problem, {arrays.Write(kOutput), arrays.Write(kStateOutput), arrays.Write(kCellOutput),
                        arrays.Write(kWorkspace)});
 }
@@ -148,20 +153,24 @@ bool DrawsMasks(const NodeAttrs& attrs, bool is_train) {
 
 template <Side::Kind kInputs, Side::Kind kOutputs, void (*kRun)(Call&)>
 constexpr Op MakeOp(const char* name, const char* aliases, const char* description) {
-  return {name,
-          aliases,
-          description,
-          kInputs == Side::kInputs ? traits::kPlain.Drawing(DrawsMasks) : traits::kPlain.Backward(),
-          Parse,
-          [](const NodeAttrs& attrs) {
-            const auto& param = ParamOf<RNNParam>(attrs);
-            CheckParam(param);
-            return Signature{Side(param, kInputs).ports(), Side(param, kOutputs).ports()};
-          },
-          [](Node& node) { ShapeRule(node, kInputs, kOutputs); },
-          [](Node& node) { TypeRule(node, kInputs, kOutputs); },
-          Widened<kRun>,
-          Widened<kRun>};
+  return {
+      name,
+      aliases,
+      description,
+      kInputs == Side::kInputs ? traits::kPlain.Drawing(DrawsMasks) : traits::kPlain.Backward(),
+      Parse,
+      [](const NodeAttrs& attrs) {
+        const auto& param = ParamOf<RNNParam>(attrs);
+        CheckParam(param);
+        Require(
+            !IsVaried(param) || (kInputs == Side::kInputs && !param.output_workspace),
+            "with activations, gate_clip or input_forget there is no gradient, and no workspace");
+        return Signature{Side(param, kInputs).ports(), Side(param, kOutputs).ports()};
+      },
+      [](Node& node) { ShapeRule(node, kInputs, kOutputs); },
+      [](Node& node) { TypeRule(node, kInputs, kOutputs); },
+      Widened<kRun>,
+      Widened<kRun>};
 }
 
 constexpr Op kForwardOp = MakeOp<Side::kInputs, Side::kOutputs, Forward>(

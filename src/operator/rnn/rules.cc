@@ -1,5 +1,7 @@
 #include "operator/rnn/rules.h"
 
+#include <cmath>
+
 #include "base/error.h"
 #include "kernels/rnn/cells.h"
 
@@ -23,6 +25,7 @@ void CheckLstmParam(const RNNParam& param) {
   };
   only_lstm(param.projection_size.has_value(), "projection_size");
   only_lstm(param.use_peepholes, "use_peepholes");
+  only_lstm(param.input_forget, "input_forget");
   only_lstm(param.lstm_state_clip_min.has_value(), "lstm_state_clip_min");
   if (param.projection_size) RequireCount("projection_size", *param.projection_size, kMostUnits);
   Require(param.lstm_state_clip_min.has_value() == param.lstm_state_clip_max.has_value(),
@@ -31,6 +34,26 @@ void CheckLstmParam(const RNNParam& param) {
   Require(*param.lstm_state_clip_min <= *param.lstm_state_clip_max, "lstm_state_clip_min ",
           *param.lstm_state_clip_min, " must be at most lstm_state_clip_max ",
           *param.lstm_state_clip_max);
+}
+
+size_t PlacesOf(const RNNParam& param) {
+  return param.mode == rnn_enum::kLstm ? 3 : param.mode == rnn_enum::kGru ? 2 : 1;
+}
+
+void CheckVariation(const RNNParam& param) {
+  static_assert(static_cast<int>(Squash::kSoftPlus) == rnn_enum::kSoftPlus);
+  const size_t count = param.activations.size();
+  const size_t needed = PlacesOf(param) * (param.bidirectional ? 2 : 1);
+  Require(count == 0 || count == needed, "these layers take ", needed, " activations, not ", count);
+  for (const int kind : param.activations) {
+    Require(kind >= 0 && kind <= rnn_enum::kSoftPlus, "activation ", kind, " is unknown");
+  }
+  for (const auto* list : {&param.activation_alpha, &param.activation_beta}) {
+    Require(list->empty() || list->size() == count,
+            "activation_alpha and activation_beta must be empty or as long as activations");
+  }
+  const double clip = param.gate_clip.value_or(0);
+  Require(clip >= 0, "gate_clip must be at least 0, not ", clip);
 }
 
 Cell CellOf(const RNNParam& param) {
@@ -128,6 +151,29 @@ std::any Parse(Fields& fields) {
                   "Adds a last output, which spares the backward operator a second forward pass.");
   fields.Optional("dropout_seed", param.dropout_seed,
                   "Fixes which elements are dropped. None draws a seed for each call.");
+  fields.Optional(
+      "activations", param.activations,
+      "For each direction, the functions of the gates, the candidate and the cell state: three for "
+      "an LSTM, two for a GRU and one otherwise. Empty means the usual ones.",
+      {{"relu", kRelu},
+       {"tanh", kTanh},
+       {"sigmoid", kSigmoid},
+       {"affine", kAffine},
+       {"leaky_relu", kLeakyRelu},
+       {"thresholded_relu", kThresholdedRelu},
+       {"scaled_tanh", kScaledTanh},
+       {"hard_sigmoid", kHardSigmoid},
+       {"elu", kElu},
+       {"softsign", kSoftSign},
+       {"softplus", kSoftPlus}});
+  fields.Optional("activation_alpha", param.activation_alpha,
+                  "One for each of activations, whether it has an alpha or not. Empty means 1.");
+  fields.Optional("activation_beta", param.activation_beta, "Likewise. Empty means 0.");
+  fields.Optional(
+      "gate_clip", param.gate_clip,
+      "Bounds the magnitude of the sums that the gates and the candidate are functions of.");
+  fields.Optional("input_forget", param.input_forget,
+                  "An LSTM's forget gate is 1 less its input gate.");
   fields.Fill(param);
   return param;
 }
@@ -148,6 +194,27 @@ void CheckParam(const RNNParam& param) {
               (param.mode == kGru && (order == kRZH || order == kZRH)),
           "gate_order must be ifco or iofc for lstm, rzh or zrh for gru, and None otherwise");
   CheckLstmParam(param);
+  CheckVariation(param);
+}
+
+bool IsVaried(const RNNParam& param) {
+  return !param.activations.empty() || param.gate_clip || param.input_forget;
+}
+
+Variation VariationOf(const RNNParam& param, int64_t direction) {
+  const Squash on_gates = param.mode == rnn_enum::kRnnRelu   ? Squash::kRelu
+                          : param.mode == rnn_enum::kRnnTanh ? Squash::kTanh
+                                                             : Squash::kSigmoid;
+  Variation variation{{{on_gates, 0, 0}, {Squash::kTanh, 0, 0}, {Squash::kTanh, 0, 0}},
+                      param.gate_clip.value_or(HUGE_VAL),
+                      param.input_forget};
+  for (size_t place = 0; place < PlacesOf(param) && !param.activations.empty(); ++place) {
+    const size_t at = direction * PlacesOf(param) + place;
+    variation.functions[place] = {static_cast<Squash>(param.activations[at]),
+                                  param.activation_alpha.empty() ? 1 : param.activation_alpha[at],
+                                  param.activation_beta.empty() ? 0 : param.activation_beta[at]};
+  }
+  return variation;
 }
 
 Problem Outline(const RNNParam& param, const TShape& data) {

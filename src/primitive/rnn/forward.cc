@@ -89,7 +89,7 @@ class ForwardLayer final : public LayerPass {
     const int64_t time = own.timeline.Time(step);
     const CellFormula formula = plan_.Formula(stage_index);
     Stage stage{stage_index == 0 ? own.tape.State(time) : own.tape.Halfway(time),
-                plan_.cells().forward[formula],
+                (problem_.variations ? plan_.cells().varied : plan_.cells().forward)[formula],
                 plan_.cells().forward[kIdleFormula],
                 time,
                 {}};

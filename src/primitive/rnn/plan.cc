@@ -195,8 +195,11 @@ CellSettings SettingsOf(const Problem& problem, int64_t layer, int64_t direction
   const CellClip clip = problem.clip.value_or(CellClip{});
   const Matrix peepholes = PartOf(desc, problem.parameters[kPeepholeWeight].data, kPeepholeWeight,
                                   layer, direction, desc.hidden);
-  CellSettings settings{desc.hidden,    {},       peepholes.data, problem.clip.has_value(),
-                        clip.clips_nan, clip.min, clip.max};
+  CellSettings settings{
+      desc.hidden,    {},
+      peepholes.data, problem.clip.has_value(),
+      clip.clips_nan, clip.min,
+      clip.max,       problem.variations ? problem.variations + direction : nullptr};
   std::copy_n(problem.gate_position, 4, settings.position);
   return settings;
 }

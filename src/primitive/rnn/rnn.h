@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "kernels/rnn/cells.h"
 #include "primitive/weights.h"
 
 namespace dnnl_ops::rnn {
@@ -74,6 +75,8 @@ struct Problem {
   // Where each gate of kernels/rnn/cells.h stands in the parameters.
   int gate_position[4];
   std::optional<CellClip> clip;
+  // For each direction, or null for the usual cells. The backward pass takes none.
+  const Variation* variations;
   Dropout dropout;
 
   const void* data;

@@ -77,6 +77,24 @@ class Graph {
     return Map(x, clip, [=](double y) { return y > low && y < high ? 1.0 : 0.0; });
   }
 
+  // It has no gradient.
+  Span Varied(const std::string& name, Span x, double bound) {
+    const auto function = [&](double unbounded) {
+      const double v = std::clamp(unbounded, -bound, bound);
+      if (name == "relu") return std::max(v, 0.0);
+      if (name == "tanh") return std::tanh(v);
+      if (name == "sigmoid") return 1 / (1 + std::exp(-v));
+      if (name == "affine") return v / 2 + 0.25;
+      if (name == "leaky_relu") return std::max(v, v / 2);
+      if (name == "thresholded_relu") return v > 0.5 ? v : 0;
+      if (name == "scaled_tanh") return std::tanh(v / 4) / 2;
+      if (name == "hard_sigmoid") return std::clamp(v / 2 + 0.25, 0.0, 1.0);
+      if (name == "elu") return v < 0 ? std::expm1(v) / 2 : v;
+      return name == "softsign" ? v / (1 + std::abs(v)) : std::log1p(std::exp(v));
+    };
+    return Map(x, function, function);
+  }
+
   void Differentiate() {
     for (; !undo_.empty(); undo_.pop_back()) undo_.back()();
   }
@@ -107,7 +125,8 @@ struct State {
   Span h, c;
 };
 
-State Step(Graph& graph, const RnnLayers& net, const Parameters& p, Span x, State state) {
+State Step(Graph& graph, const RnnLayers& net, const Parameters& p, dim_t direction, Span x,
+           State state) {
   const dim_t size = net.hidden;
   const std::string order = !net.gate_order.empty() ? net.gate_order
                             : net.mode == "lstm"    ? "ifco"
@@ -121,26 +140,37 @@ State Step(Graph& graph, const RnnLayers& net, const Parameters& p, Span x, Stat
   const auto sum = [&](char gate) {
     return graph.Sum(affine(kWx, kBx, gate, x), affine(kWh, kBh, gate, state.h));
   };
-  if (net.mode == "rnn_tanh") return {graph.Tanh(sum('h')), {}};
-  if (net.mode == "rnn_relu") return {graph.Clip(sum('h'), 0, INFINITY, false), {}};
+  const auto squash = [&](dim_t place, const std::string& usual, Span v) {
+    if (net.IsVaried()) {
+      return graph.Varied(
+          net.activations.empty() ? usual : net.activations[direction * net.Activations() + place],
+          v, place < 2 ? net.gate_clip.value_or(INFINITY) : INFINITY);
+    }
+    return usual == "relu"   ? graph.Clip(v, 0, INFINITY, false)
+           : usual == "tanh" ? graph.Tanh(v)
+                             : graph.Sigmoid(v);
+  };
+  if (net.Gates() == 1) return {squash(0, net.mode.substr(4), sum('h')), {}};
   if (net.mode == "gru") {
-    const Span r = graph.Sigmoid(sum('r'));
-    const Span z = graph.Sigmoid(sum('z'));
+    const Span r = squash(0, "sigmoid", sum('r'));
+    const Span z = squash(0, "sigmoid", sum('z'));
     const Span recurrent = net.resets_first ? affine(kWh, kBh, 'h', graph.Times(r, state.h))
                                             : graph.Times(r, affine(kWh, kBh, 'h', state.h));
-    const Span n = graph.Tanh(graph.Sum(affine(kWx, kBx, 'h', x), recurrent));
+    const Span n = squash(1, "tanh", graph.Sum(affine(kWx, kBx, 'h', x), recurrent));
     return {graph.Sum(graph.Sum(n, graph.Times(z, n), -1), graph.Times(z, state.h)), {}};
   }
   const auto open = [&](char gate, Span cell) {
-    if (!net.peepholes) return graph.Sigmoid(sum(gate));
+    if (!net.peepholes) return squash(0, "sigmoid", sum(gate));
     const auto index = static_cast<dim_t>(std::string(order == "ifco" ? "ifo" : "iof").find(gate));
     const Span seen = graph.Times(p[kPeepholes].Part(index * size, size), cell);
-    return graph.Sigmoid(graph.Sum(sum(gate), seen));
+    return squash(0, "sigmoid", graph.Sum(sum(gate), seen));
   };
-  Span c = graph.Sum(graph.Times(open('f', state.c), state.c),
-                     graph.Times(open('i', state.c), graph.Tanh(sum('c'))));
+  const Span taken = open('i', state.c);
+  const Span kept =
+      net.input_forget ? graph.Sum(graph.New(Values(size, 1.0)), taken, -1) : open('f', state.c);
+  Span c = graph.Sum(graph.Times(kept, state.c), graph.Times(taken, squash(1, "tanh", sum('c'))));
   if (net.clip) c = graph.Clip(c, -*net.clip, 2 * *net.clip, net.clips_nan);
-  const Span h = graph.Times(open('o', c), graph.Tanh(c));
+  const Span h = graph.Times(open('o', c), squash(2, "tanh", c));
   if (net.projection == 0) return {h, c};
   const Span projected = graph.Zeros(net.projection);
   graph.AddProduct(projected, p[kProjection], h);
@@ -221,7 +251,7 @@ class Reference {
       backward.inputs.push_back(Workspace(forward));
       forward.outputs.push_back({backward.inputs.back(), 1, 1, false});
     }
-    if (net_.poisoned || graph_.near_kink()) return {forward};
+    if (net_.poisoned || net_.IsVaried() || graph_.near_kink()) return {forward};
 
     graph_.Differentiate();
     backward.outputs.clear();
@@ -331,8 +361,8 @@ class Reference {
         const auto length = static_cast<dim_t>(lengths[n]);
         for (dim_t step = 0; step < length; ++step) {
           const dim_t row = Row(d == 1 || net_.reverse ? length - 1 - step : step, n);
-          state =
-              Step(graph_, net_, parameters_[index], input.Part(row * features, features), state);
+          state = Step(graph_, net_, parameters_[index], d, input.Part(row * features, features),
+                       state);
           graph_.Add(output.Part(row * width + d * size, size), state.h);
         }
         graph_.Add(own(final_).h, state.h);
@@ -402,6 +432,16 @@ Attributes RnnLayers::ToAttributes() const {
   set(clips_nan, "lstm_state_clip_nan");
   set(dropout > 0, "p", Text(dropout));
   set(dropout > 0, "dropout_seed", kDropoutSeed);
+  set(gate_clip.has_value(), "gate_clip", Text(gate_clip.value_or(0)));
+  set(input_forget, "input_forget");
+  const auto list = [&](const char* key, const char* entry) {
+    std::string text;
+    for (const std::string& name : activations) text += Text(entry != nullptr ? entry : name, ",");
+    set(!activations.empty(), key, "(" + text + ")");
+  };
+  list("activations", nullptr);
+  list("activation_alpha", "0.5");
+  list("activation_beta", "0.25");
   return attributes;
 }
 

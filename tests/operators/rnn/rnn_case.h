@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "harness/call.h"
 
@@ -12,6 +13,8 @@ struct RnnLayers {
   dim_t Directions() const { return bidirectional ? 2 : 1; }
   dim_t Gates() const { return mode == "lstm" ? 4 : mode == "gru" ? 3 : 1; }
   dim_t StateSize() const { return projection > 0 ? projection : hidden; }
+  dim_t Activations() const { return mode == "lstm" ? 3 : mode == "gru" ? 2 : 1; }
+  bool IsVaried() const { return !activations.empty() || gate_clip || input_forget; }
   Attributes ToAttributes() const;
 
   std::string mode;
@@ -34,6 +37,10 @@ struct RnnLayers {
   std::optional<double> clip = std::nullopt;
   bool clips_nan = false;
   double dropout = 0;
+  // The variations, which leave out the backward call. Each alpha is 0.5, and each beta 0.25.
+  std::vector<std::string> activations = {};
+  std::optional<double> gate_clip = std::nullopt;
+  bool input_forget = false;
   // Puts NaN and infinities in the data, and leaves out the backward call.
   bool poisoned = false;
 };

@@ -86,6 +86,24 @@ TEST_P(Rnn, LargeWeightGradient) {
   Check(1, draw, {kFloat32});
 }
 
+// The sequences are short, since unbounded activations make errors grow from step to step.
+TEST_P(Rnn, OtherActivationsAndClippedOrCoupledGates) {
+  Check(42, [](Random& random) {
+    RnnLayers net =
+        Draw(random, random.Int(1, 2), random.Size(3), random.Size(6), random.Size(20), 1);
+    net.workspace = false;
+    net.input_forget = net.mode == "lstm" && random.OneIn(2);
+    if (random.OneIn(2)) net.gate_clip = 0.75;
+    if (random.OneIn(5)) return net;
+    for (dim_t i = 0; i < net.Directions() * net.Activations(); ++i) {
+      net.activations.emplace_back(
+          random.Pick({"relu", "tanh", "sigmoid", "affine", "leaky_relu", "thresholded_relu",
+                       "scaled_tanh", "hard_sigmoid", "elu", "softsign", "softplus"}));
+    }
+    return net;
+  });
+}
+
 TEST_P(Rnn, NonFiniteData) {
   Check(15, [](Random& random) {
     RnnLayers net = DrawSmall(random);
