@@ -1,4 +1,4 @@
-// Resizing by nearest neighbours and by linear interpolation.
+// Resizing by nearest neighbours and by linear or cubic interpolation.
 #pragma once
 
 #include "dnnl_ops/ops/common.h"
@@ -6,8 +6,16 @@
 namespace dnnl_ops {
 
 namespace resize_enum {
-enum Mode { kNearest, kLinear };
-enum Coordinates { kHalfPixel, kHalfPixelOrZero, kHalfPixelSymmetric, kAlignCorners, kAsymmetric };
+enum Mode { kNearest, kLinear, kCubic };
+enum Coordinates {
+  kHalfPixel,
+  kHalfPixelOrZero,
+  kHalfPixelSymmetric,
+  kAlignCorners,
+  kAsymmetric,
+  kHalfPixelForNearest,
+  kRegion
+};
 enum Rounding { kRoundPreferFloor, kRoundPreferCeil, kFloor, kCeil };
 }  // namespace resize_enum
 
@@ -18,6 +26,11 @@ struct DNNL_OPS_API ResizeParam {
   int coordinates = resize_enum::kHalfPixel;
   int rounding = resize_enum::kRoundPreferFloor;
   bool float32_coordinates = false;
+  bool antialias = false;
+  double cubic_coefficient = -0.75;
+  bool exclude_outside = false;
+  std::vector<double> region = {};
+  double extrapolation_value = 0;
 };
 
 namespace up_enum {

@@ -1,6 +1,7 @@
 #include "primitive/window/axis.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace dnnl_ops {
@@ -16,15 +17,44 @@ struct Footprint {
   double fraction = 0;
 };
 
+// A filter may stand a little outside the input, where its edges are repeated.
 double Coordinate(const AxisMap& map, int64_t output) {
-  const CoordinateMap& c = map.coordinates;
-  const double place = static_cast<double>(output) + c.shift;
-  using Rounded = CoordinateMap::Rounded;
-  double scaled = c.rounded == Rounded::kRatioAndProduct
-                      ? place * static_cast<float>(c.numerator / c.denominator)
-                      : place * c.numerator / c.denominator;
-  if (c.rounded != Rounded::kNothing) scaled = static_cast<float>(scaled);
-  return std::clamp(scaled + c.offset, 0.0, static_cast<double>(map.input - 1));
+  const double margin = map.kind == Kind::kFiltered ? 1 : 0;
+  return std::clamp(map.coordinates.At(output), 0 - margin,
+                    static_cast<double>(map.input - 1) + margin);
+}
+
+// The places less than the filter's reach from `center`, inside the input or not.
+Footprint TapsAround(const Filter& filter, double center) {
+  return {static_cast<int64_t>(std::floor(center - filter.Reach())) + 1,
+          static_cast<int64_t>(std::ceil(center + filter.Reach())) - 1};
+}
+
+double WeightAt(const Filter& filter, double distance) {
+  const double x = std::abs(distance) / filter.stretch;
+  const double a = filter.coefficient;
+  if (!filter.is_cubic) return 1 - x;
+  return x < 1 ? 1 + x * x * ((a + 2) * x - (a + 3)) : a * (x - 1) * (x - 2) * (x - 2);
+}
+
+// Gives a window its weights, in `weights`, and drops the taps at either end that have none.
+void ApplyFilter(const AxisMap& map, int64_t output, double* weights, Window& window) {
+  const double center = Coordinate(map, output);
+  const Footprint taps = TapsAround(map.filter, center);
+  std::fill_n(weights, window.count, 0.0);
+  double total = 0;
+  for (int64_t tap = taps.first; tap <= taps.last; ++tap) {
+    const int64_t input = Clamp(tap, 0, map.input - 1);
+    if (map.filter.excludes_outside && input != tap) continue;
+    const double weight = WeightAt(map.filter, static_cast<double>(tap) - center);
+    weights[input - window.first] += weight;
+    total += weight;
+  }
+  for (int64_t i = 0; i < window.count; ++i) {
+    weights[i] = total != 0 ? weights[i] / total : 1 / static_cast<double>(window.count);
+  }
+  while (window.count > 1 && weights[window.count - 1] == 0) --window.count;
+  for (; window.count > 1 && *window.weights == 0; --window.count, ++window.first) ++window.weights;
 }
 
 inline Footprint FootprintOf(const AxisMap& map, int64_t output) {
@@ -36,6 +66,10 @@ inline Footprint FootprintOf(const AxisMap& map, int64_t output) {
     return {output * map.input / map.output, ((output + 1) * map.input - 1) / map.output};
   }
   const double coordinate = Coordinate(map, output);
+  if (map.kind == Kind::kFiltered) {
+    const Footprint taps = TapsAround(map.filter, coordinate);
+    return {Clamp(taps.first, 0, map.input - 1), Clamp(taps.last, 0, map.input - 1)};
+  }
   const auto below = static_cast<int64_t>(coordinate);
   const double fraction = coordinate - static_cast<double>(below);
   const int64_t above = fraction > 0 ? below + 1 : below;
@@ -70,7 +104,18 @@ int64_t FirstOutput(const AxisMap& map, const Test& test) {
 
 }  // namespace
 
+double CoordinateMap::At(int64_t output) const {
+  const double place = static_cast<double>(output) + shift;
+  double scaled = rounded == Rounded::kRatioAndProduct
+                      ? place * static_cast<float>(numerator / denominator)
+                      : place * numerator / denominator;
+  if (rounded != Rounded::kNothing) scaled = static_cast<float>(scaled);
+  return scaled + offset;
+}
+
 int64_t AxisMap::MostTaps() const {
+  // One more than exact arithmetic would give.
+  if (kind == Kind::kFiltered) return Min(input, static_cast<int64_t>(2 * filter.Reach()) + 2);
   if (kind == Kind::kSliding) return Min(kernel, input);
   if (kind == Kind::kAdaptive) return CeilDiv(input, output) + (input % output != 0 ? 1 : 0);
   return kind == Kind::kLinear ? 2 : 1;
@@ -94,7 +139,8 @@ Range AxisTable::Sources(Range some) const {
 AxisTable ForwardTable(const AxisMap& map, AxisLabels labels, Range outputs, Scratch& scratch) {
   static constexpr double kWhole = 1;
   auto* windows = scratch.Take<Window>(outputs.size());
-  double* weights = map.kind == Kind::kLinear ? scratch.Take<double>(2 * outputs.size()) : nullptr;
+  const int64_t room = map.MostTaps();
+  double* weights = map.HasWeights() ? scratch.Take<double>(room * outputs.size()) : nullptr;
   int64_t most_taps = 0;
   for (int64_t i = 0; i < outputs.size(); ++i) {
     const Footprint footprint = FootprintOf(map, outputs.begin + i);
@@ -103,8 +149,10 @@ AxisTable ForwardTable(const AxisMap& map, AxisLabels labels, Range outputs, Scr
     const int64_t count = TapsBefore(map, footprint, map.input) - skipped;
     windows[i] = {count > 0 ? first : 0, count,
                   (labels.within_window ? skipped : first) * labels.pitch,
-                  DivisorOf(map, footprint), weights ? weights + 2 * i : &kWhole};
-    if (weights) {
+                  DivisorOf(map, footprint), weights ? weights + room * i : &kWhole};
+    if (map.kind == Kind::kFiltered) {
+      ApplyFilter(map, outputs.begin + i, weights + room * i, windows[i]);
+    } else if (weights) {
       weights[2 * i] = 1 - footprint.fraction;
       weights[2 * i + 1] = footprint.fraction;
     }
@@ -118,8 +166,11 @@ AxisTable BackwardTable(const AxisMap& map, AxisLabels labels, Range inputs, Scr
   const int64_t base = FirstOutput(map, [&](Footprint f) { return f.last >= inputs.begin; });
   const int64_t size = FirstOutput(map, [&](Footprint f) { return f.first >= inputs.end; }) - base;
   auto* footprints = scratch.Take<Footprint>(size);
-  // Without kLinear an output has one weight for all its inputs, and windows share these.
-  auto* weights = scratch.Take<double>(2 * size);
+  // Unless the map has weights, an output has one for all its inputs, and windows share these.
+  const bool weighted = map.HasWeights();
+  auto* weights = scratch.Take<double>((weighted ? map.MostTaps() : 1) * size);
+  const AxisTable forward =
+      weighted ? ForwardTable(map, labels, {base, base + size}, scratch) : AxisTable{};
   for (int64_t i = 0; i < size; ++i) {
     footprints[i] = FootprintOf(map, base + i);
     weights[i] = 1 / DivisorOf(map, footprints[i]);
@@ -143,12 +194,12 @@ AxisTable BackwardTable(const AxisMap& map, AxisLabels labels, Range inputs, Scr
     }
     const int64_t place =
         labels.within_window && count > 0 ? TapsBefore(map, footprints[first], input) : input;
-    const bool linear = map.kind == Kind::kLinear;
     windows[input - inputs.begin] = {base + first, count, place * labels.pitch, 1,
-                                     linear ? next_weight : weights + first};
-    for (int64_t i = first; linear && i < spanning.end; ++i) {
-      const double fraction = footprints[i].fraction;
-      *next_weight++ = footprints[i].first == input ? 1 - fraction : fraction;
+                                     weighted ? next_weight : weights + first};
+    for (int64_t i = first; weighted && i < spanning.end; ++i) {
+      const Window& taps = forward.windows[i];
+      const int64_t tap = input - taps.first;
+      *next_weight++ = tap >= 0 && tap < taps.count ? taps.weights[tap] : 0;
     }
     most_taps = Max(most_taps, count);
   }

@@ -17,6 +17,21 @@ struct CoordinateMap {
   // What is rounded to float32 before the offset is added.
   enum class Rounded { kNothing, kProduct, kRatioAndProduct };
   Rounded rounded = Rounded::kNothing;
+
+  double At(int64_t output) const;
+};
+
+// Weights by the distance from an output's coordinate, which are scaled to a sum of 1.
+struct Filter {
+  // Keys' cubic with this coefficient, or else the triangle.
+  bool is_cubic = false;
+  double coefficient = 0;
+  // At least 1. Antialiasing widens the filter by this factor.
+  double stretch = 1;
+  // Whether taps outside the input have no weight. Otherwise they take the nearest input.
+  bool excludes_outside = false;
+
+  double Reach() const { return (is_cubic ? 2 : 1) * stretch; }
 };
 
 struct AxisMap {
@@ -25,6 +40,7 @@ struct AxisMap {
     // Output i takes inputs floor(i * input / output) to ceil((i + 1) * input / output) - 1.
     kAdaptive,
     kLinear,
+    kFiltered,
     // The one input at the coordinate, rounded down or up.
     kFloor,
     kCeil,
@@ -34,6 +50,7 @@ struct AxisMap {
 
   // The widest that a window can be within the input.
   int64_t MostTaps() const;
+  bool HasWeights() const { return kind == Kind::kLinear || kind == Kind::kFiltered; }
 
   Kind kind = Kind::kSliding;
   int64_t input = 1;
@@ -47,6 +64,7 @@ struct AxisMap {
   int64_t pad_end = 0;
 
   CoordinateMap coordinates = {};
+  Filter filter = {};
 };
 
 // A tap's label is `pitch` times its place in the input, or in its window with the padding.
@@ -68,7 +86,7 @@ struct AxisTable {
   int64_t most_taps;
 };
 
-// The targets are outputs. Weights are there only for kLinear.
+// The targets are outputs. Weights are there only if the map has any.
 AxisTable ForwardTable(const AxisMap& map, AxisLabels labels, Range outputs, Scratch& scratch);
 // The divisor of one output.
 double DivisorOf(const AxisMap& map, int64_t output);

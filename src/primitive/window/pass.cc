@@ -71,8 +71,10 @@ WindowPlan::Method PlainMethod(const WindowProblem& problem, int64_t lanes) {
   const AxisMap& width = problem.axes[2];
   if (width.output < 3 * lanes && problem.batch * problem.channels >= lanes) return Method::kLines;
   if (OnEveryAxis(problem, SlidesWithinInput) && width.stride <= 2) return Method::kSlidingRows;
-  const bool resizes =
-      width.kind != AxisMap::Kind::kSliding && width.kind != AxisMap::Kind::kAdaptive;
+  // Each output must take one or two adjacent inputs, which never go backward along the row.
+  const bool resizes = width.kind != AxisMap::Kind::kSliding &&
+                       width.kind != AxisMap::Kind::kAdaptive &&
+                       width.kind != AxisMap::Kind::kFiltered && width.coordinates.numerator >= 0;
   const bool has_pairs = width.input >= 2 && width.input <= std::numeric_limits<int32_t>::max();
   return resizes && has_pairs ? Method::kResizedRows : Method::kLines;
 }

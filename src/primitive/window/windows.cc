@@ -1,5 +1,7 @@
 #include "primitive/window/windows.h"
 
+#include <utility>
+
 #include "primitive/elements.h"
 #include "primitive/window/section.h"
 
@@ -74,13 +76,20 @@ void RunSumPooling(const WindowProblem& problem, const void* x, void* y) {
 }
 
 void RunResize(const WindowProblem& problem, const void* x, void* y) {
-  if (problem.axes[2].kind == AxisMap::Kind::kLinear) {
+  if (problem.axes[2].HasWeights()) {
     return Run(problem, {WindowOp::kWeighted, false, x, y});
   }
-  // The maximum of one tap is a copy, and wide pixels of any type are copied as bytes.
+  // The maximum of one tap is a copy. Wide pixels, and types that have no kernel, are copied as
+  // bytes.
   WindowProblem copy = problem;
-  const int64_t pixel_bytes = problem.channels * ElementBytes(problem.dtype);
-  if (problem.channels_last && pixel_bytes >= 4 * kMostLanes) {
+  const bool has_kernel =
+      problem.dtype != kInt32 && problem.dtype != kInt64 && problem.dtype != kBool;
+  if (!has_kernel && !problem.channels_last) {
+    copy.batch *= std::exchange(copy.channels, 1);
+    copy.channels_last = true;
+  }
+  const int64_t pixel_bytes = copy.channels * ElementBytes(problem.dtype);
+  if (!has_kernel || (problem.channels_last && pixel_bytes >= 4 * kMostLanes)) {
     copy.dtype = kUint8;
     copy.channels = pixel_bytes;
   }

@@ -36,7 +36,8 @@ constexpr int IndexType(Numbering numbering) {
   return numbering == Numbering::kWindow ? kUint8 : kInt64;
 }
 
-// The forward passes also take float8, and all but kLinear int8 and uint8.
+// The forward passes also take float8, and those without weights int8 and uint8. Nearest neighbours
+// may have any type.
 
 // An empty window gives the type's lowest finite value. `indices` may be null.
 void RunMaxPooling(const WindowProblem& problem, const void* x, void* y, Numbering numbering,

@@ -17,6 +17,7 @@ struct Ratio {
 
 Ratio Coordinate(const std::string& rule, dim_t i, dim_t in, dim_t out, Ratio scale) {
   const auto [p, q] = scale;
+  if (rule == "half_pixel_for_nearest") return {(2 * i + 1) * q, 2 * p};
   if (rule == "asymmetric") return {i * q, p};
   if (out == 1 && (rule == "align_corners" || rule == "half_pixel_or_zero")) return {0, 1};
   if (rule == "align_corners") return {i * (in - 1), out - 1};
@@ -51,7 +52,7 @@ Case ResizeCase(Random& random, bool linear, const TShape& data) {
   // The symmetric offset is inexact in any floating type, which would blur the ties of nearest.
   const std::string rule =
       random.Pick({"half_pixel", "half_pixel_or_zero", "align_corners", "asymmetric",
-                   linear ? "half_pixel_symmetric" : "half_pixel"});
+                   "half_pixel_for_nearest", linear ? "half_pixel_symmetric" : "half_pixel"});
   const std::string rounding =
       linear ? "linear" : random.Pick({"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"});
   const bool has_scales = random.OneIn(2);
@@ -88,6 +89,66 @@ Case ResizeCase(Random& random, bool linear, const TShape& data) {
   Expected dx = windows.Gradient(dy, data);
   dx.magnitude *= conditioning;
   test_case.backward = {"_backward_Resize", attributes, DNNLResamplingBackward, {dy, x}, {dx}};
+  return test_case;
+}
+
+// Cubic and antialiased filters, on all of the input or on a region, which may be reversed.
+Case FilterCase(Random& random) {
+  const TShape data = DrawImages(random, 1200, static_cast<int>(random.Int(1, 3)));
+  const bool cubic = random.OneIn(2), crops = random.OneIn(3);
+  const bool antialias = random.OneIn(2) || (!cubic && !crops), excludes = random.OneIn(2);
+  const double a = random.Pick({-0.5, -0.75});
+  const auto weight = [&](double x) {
+    if (!cubic) return std::max(1 - x, 0.0);
+    return x <= 1 ? ((a + 2) * x - a - 3) * x * x + 1 : x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
+  };
+  std::vector<WindowAxis> axes;
+  TShape sizes;
+  std::string starts, ends;
+  for (int axis = 2; axis < data.ndim(); ++axis) {
+    const dim_t in = data[axis], out = random.Int(1, 2 * in);
+    const double ratio = static_cast<double>(in) / static_cast<double>(out);
+    const double stretch = antialias ? std::max(ratio, 1.0) : 1;
+    const double start = static_cast<double>(random.Int(0, 4)) / 4,
+                 end = static_cast<double>(random.Int(0, 4)) / 4;
+    axes.push_back({in});
+    for (dim_t i = 0; i < out; ++i) {
+      const double along = out == 1 ? 0.5 : static_cast<double>(i) / static_cast<double>(out - 1);
+      const double center = crops ? (start + along * (end - start)) * static_cast<double>(in - 1)
+                                  : (static_cast<double>(i) + 0.5) * ratio - 0.5;
+      Values weights(in);
+      const auto reach = static_cast<dim_t>(2 * stretch) + 2;
+      for (dim_t j = excludes ? 0 : -reach; j < in + (excludes ? 0 : reach); ++j) {
+        weights[std::clamp<dim_t>(j, 0, in - 1)] +=
+            weight(std::abs(static_cast<double>(j) - center) / stretch);
+      }
+      const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+      auto& taps = axes.back().taps.emplace_back();
+      for (dim_t j = 0; j < in; ++j) {
+        if (weights[j] != 0) taps.push_back({j, weights[j] / total});
+      }
+    }
+    sizes.push_back(out);
+    starts += Text(start, ",");
+    ends += Text(end, ",");
+  }
+  Attributes attributes = {{"mode", cubic ? "cubic" : "linear"},
+                           {"sizes", Text(sizes)},
+                           {"antialias", Flag(antialias)},
+                           {"exclude_outside", Flag(excludes)},
+                           {"cubic_coefficient", Text(a)}};
+  if (crops) attributes.insert({{"coordinates", "region"}, {"region", "(" + starts + ends + ")"}});
+  const Windows windows(axes);
+  const Tensor x = random.Normal(data);
+  Expected y = windows.Sums(x);
+  const Tensor dy = random.Normal(y.tensor.shape);
+  Expected dx = windows.Gradient(dy, data);
+  // A coordinate is rounded at its own size, which shows in float64.
+  const auto longest = static_cast<double>(*std::max_element(data.begin() + 2, data.end()));
+  for (Expected* each : {&y, &dx}) each->magnitude *= random.dtype() == kFloat64 ? longest : 1;
+  Case test_case = {{"Resize", attributes, DNNLResamplingForward, {x}, {y}}};
+  if (!crops)
+    test_case.backward = {"_backward_Resize", attributes, DNNLResamplingBackward, {dy, x}, {dx}};
   return test_case;
 }
 
@@ -174,7 +235,9 @@ SUITE_ON_EACH_ISA(Resampling);
 TEST_P(Resampling, Nearest) {
   const auto generate = [](Random& r) { return ResizeCase(r, false, DrawImages(r, 2000)); };
   CheckCases(63, generate, kFloatsAndBytes);
+  CheckCases(12, generate, {kInt32, kInt64, kBool});
 }
+TEST_P(Resampling, Filters) { CheckCases(42, FilterCase); }
 TEST_P(Resampling, Linear) {
   ExpectReached(CheckCases(63, [](Random& r) { return ResizeCase(r, true, DrawImages(r, 3000)); }));
 }
@@ -225,6 +288,18 @@ TEST_P(Resampling, ANeighbourOfNoWeightIsNotRead) {
               Row({1, INFINITY, 3}), {Exactly(Row({1, INFINITY, INFINITY, INFINITY, 3}))});
 }
 
+TEST_P(Resampling, ARegionMayRunBackwardAndLeaveTheInput) {
+  for (const char* mode : {"nearest", "linear", "cubic"}) {
+    CheckAnswer("Resize",
+                {{"mode", mode},
+                 {"sizes", "(1,5)"},
+                 {"coordinates", "region"},
+                 {"region", "(0,1.5,1,-0.5)"},
+                 {"extrapolation_value", "7"}},
+                Row({1, 2, 4}), {Exactly(Row({7, 4, 2, 1, 7}))});
+  }
+}
+
 TEST(ResamplingShapes, ModesOfMxnet) {
   const std::map<std::string, TShape> expected = {
       {"size", {1, 1, 9, 17}},      {"odd_scale", {1, 1, 9, 16}},  {"to_even_down", {1, 1, 6, 6}},
@@ -245,6 +320,7 @@ TEST(ResamplingErrors, NameTheCause) {
   EXPECT_ERROR(run("Resize", {}, {x}), "Resize", "sizes or scales");
   EXPECT_ERROR(run("Resize", {{"sizes", "(3,)"}}, {x}), "sizes", "(1,2,4,4)");
   EXPECT_ERROR(run("Resize", {{"sizes", "(3,0)"}}, {x}), "output size", "comes to 0");
+  EXPECT_ERROR(run("Resize", {{"sizes", "(3,3)"}, {"coordinates", "region"}}, {x}), "two entries");
   EXPECT_ERROR(run("Resize", {{"scales", "(1,-2)"}}, {x}), "scales", "-2");
   EXPECT_ERROR(run("Resize", {{"scales", "(1,1e15)"}}, {x}), "output size", "4e+15");
   EXPECT_ERROR(run("Resize", {{"sizes", "(3,3)"}, {"mode", "linear"}},
