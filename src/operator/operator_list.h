@@ -28,6 +28,7 @@
   X(InvertedResidual) \
   X(L2Normalization) \
   X(LayerNorm) \
+  X(LinearAttention) \
   X(Lrn) \
   X(MatMul) \
   X(NonZero) \
@@ -42,6 +43,7 @@
   X(Reshape) \
   X(Rnn) \
   X(Roll) \
+  X(RotaryEmbedding) \
   X(Scan) \
   X(Scatter) \
   X(Slice) \

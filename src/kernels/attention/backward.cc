@@ -113,9 +113,9 @@ class Worker {
          first += parts * block_rows_) {
       rows_ = {first, Min(problem_.rows(), first + block_rows_)};
       ReadQueries(group);
-      const int64_t end_key = problem_.KeysSeenBy(rows_.end - 1);
-      ForEachPiece({0, end_key}, block_keys_, [&](Range block) {
-        ahead_.Plan(group, rows_, block, end_key);
+      const Range seen = scorer_.band().KeysSeenBy(rows_);
+      ForEachPiece(seen, block_keys_, [&](Range block) {
+        ahead_.Plan(group, rows_, block, seen.end);
         keys_ = tools_.Stage(key, block, problem_.key_size, staged_keys_);
         values_ = tools_.Stage(value, block, problem_.value_size, staged_values_);
         AddToSums(block, RunPanels(block));

@@ -35,19 +35,20 @@ class Group {
   Group(const Problem& problem, int64_t index)
       : problem_(problem),
         index_(index),
+        band_(problem.BandOf(index)),
         query_(Of(problem.query)),
         key_(Of(problem.key)),
         value_(Of(problem.value)),
         mask_(Of(problem.mask)) {}
 
   void Forward(int64_t row, double* scores) const {
-    const int64_t keys = problem_.KeysSeenBy(row);
+    const Range seen = band_.KeysSeenBy(row);
+    const int64_t keys = seen.size();
     const Spelling* spelling = problem_.spelling;
-    for (int64_t key = 0; key < keys; ++key) scores[key] = CappedScore(row, key);
-    if (spelling != nullptr)
-      DropUnkeptProducts(problem_, Of(spelling->keep), row, {0, keys}, scores, 1);
-    for (int64_t key = 0; key < keys; ++key) scores[key] += Mask(row, key);
-    if (spelling != nullptr) FillLaterKeys(problem_, row, {0, keys}, scores, 1);
+    for (int64_t key = 0; key < keys; ++key) scores[key] = CappedScore(row, seen.begin + key);
+    if (spelling != nullptr) DropUnkeptProducts(problem_, Of(spelling->keep), row, seen, scores, 1);
+    for (int64_t key = 0; key < keys; ++key) scores[key] += Mask(row, seen.begin + key);
+    if (spelling != nullptr) FillLaterKeys(problem_, row, seen, scores, 1);
     double largest = -__DBL_MAX__;
     for (int64_t key = 0; key < keys; ++key) largest = std::max(largest, scores[key]);
     double sum = 0;
@@ -56,7 +57,7 @@ class Group {
     double* output = RowOf(Of(problem_.output), row);
     Clear(output, problem_.value_size);
     for (int64_t key = 0; key < keys && sum != 0; ++key) {
-      AddScaled(scores[key] / sum, RowOf(value_, key), problem_.value_size, output);
+      AddScaled(scores[key] / sum, RowOf(value_, seen.begin + key), problem_.value_size, output);
     }
   }
 
@@ -94,7 +95,8 @@ class Group {
     double* mask_grad = RowOf(Of(problem_.mask_grad), row);
     const double* out_grad = RowOf(Of(problem_.out_grad), row);
     const double mean = Dot(out_grad, RowOf(Of(problem_.output), row), problem_.value_size);
-    for (int64_t key = 0, keys = problem_.KeysSeenBy(row); key < keys; ++key) {
+    const Range seen = band_.KeysSeenBy(row);
+    for (int64_t key = seen.begin; key < seen.end; ++key) {
       const double score = CappedScore(row, key);
       const double probability = std::exp(score + Mask(row, key) - log_sum);
       double gradient =
@@ -110,6 +112,7 @@ class Group {
 
   const Problem& problem_;
   int64_t index_;
+  Band band_;
   Rows query_, key_, value_, mask_;
 };
 

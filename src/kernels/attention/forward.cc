@@ -99,10 +99,13 @@ struct Pass {
   int64_t parts;
   int64_t block_keys;
 
-  // A part's keys, up to the last that the causal mask leaves to any of the rows.
-  Range Keys(int64_t part, Range rows) const {
-    const Range keys = EvenPart(problem.keys, parts, part);
-    return {keys.begin, Min(keys.end, problem.KeysSeenBy(rows.end - 1))};
+  // A part's keys that any of the rows sees. They start where a block of the whole part would, so
+  // that a row's sums do not depend on which other rows its thread has.
+  Range Keys(int64_t part, const Band& band, Range rows) const {
+    const Range all = EvenPart(problem.keys, parts, part);
+    const Range seen = Within(band.KeysSeenBy(rows), all);
+    if (seen.size() == 0) return seen;
+    return {seen.begin - (seen.begin - all.begin) % block_keys, seen.end};
   }
 };
 
@@ -132,7 +135,7 @@ class PanelWorker {
     Start(group, rows);
     const Rows key = problem_.RowsOf(problem_.key, group);
     const Rows value = problem_.RowsOf(problem_.value, group);
-    const Range all_keys = pass_.Keys(part, rows);
+    const Range all_keys = pass_.Keys(part, scorer_.band(), rows);
     ForEachPiece(all_keys, pass_.block_keys, [&](Range block) {
       ahead_.Plan(group, rows, block, all_keys.end);
       const MatrixView keys = tools_.Stage(key, block, problem_.key_size, staged_keys_);
@@ -241,7 +244,7 @@ void Decode(const Pass& pass, int64_t group, int64_t part) {
                      static_cast<float>(problem.scale), queries);
   const Rows key = problem.RowsOf(problem.key, group);
   const Rows value = problem.RowsOf(problem.value, group);
-  ForEachPiece(pass.Keys(part, rows), pass.block_keys, [&](Range block) {
+  ForEachPiece(pass.Keys(part, scorer.band(), rows), pass.block_keys, [&](Range block) {
     const Range seen = scorer.Select(rows, block);
     if (seen.size() == 0) return;
     scorer.ScoreFewRows(key, queries, scores);

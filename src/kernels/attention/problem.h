@@ -2,7 +2,7 @@
 //
 // A group is one head of keys and values, with the query heads that share it. Its rows are their
 // queries, position by position: row = position * sharing + head. So one pass over the keys serves
-// all those heads, and under a causal mask each row sees at least the keys of the row before.
+// all those heads, and neither end of the keys that a row sees lies before that of the row before.
 #pragma once
 
 #include <cstdint>
@@ -49,6 +49,30 @@ struct Spelling {
   bool adds_fill;
 };
 
+// The keys that a causal mask and a sliding window leave to the rows of one group.
+struct Band {
+  // Further than any key, yet an offset and a position can be added to it.
+  static constexpr int64_t kUnbounded = int64_t{1} << 61;
+
+  // Position i sees the keys from i + first to i + last. `first` is at most `last`.
+  int64_t first;
+  int64_t last;
+  int64_t sharing;
+  int64_t keys;
+
+  // From the first key that any of the rows sees to the last.
+  Range KeysSeenBy(Range rows) const {
+    return {Clamp(rows.begin / sharing + first, 0, keys),
+            Clamp((rows.end - 1) / sharing + last + 1, 0, keys)};
+  }
+  Range KeysSeenBy(int64_t row) const { return KeysSeenBy({row, row + 1}); }
+};
+
+// The part of `range` that lies in `bounds`. If there is none, it is empty and within `bounds`.
+inline Range Within(Range range, Range bounds) {
+  return {Clamp(range.begin, bounds.begin, bounds.end), Clamp(range.end, bounds.begin, bounds.end)};
+}
+
 // Any size may be 0. Either all arrays but a bool mask are float64, or none is.
 struct Problem {
   // The axes that count the groups.
@@ -59,8 +83,11 @@ struct Problem {
   int64_t keys;
   int64_t key_size;
   int64_t value_size;
-  // Position i sees keys up to i + diagonal. Without a causal mask that is past the last.
-  int64_t diagonal;
+  // Position i sees the keys from i + lower_diagonal to i + diagonal, both moved by its group's
+  // entry in `offset`, which is int64 and may be absent.
+  int64_t lower_diagonal = -Band::kUnbounded;
+  int64_t diagonal = Band::kUnbounded;
+  Operand offset;
   double scale;
   // 0 for none.
   double softcap;
@@ -69,15 +96,16 @@ struct Problem {
   // mask_grad is of the type that is computed in, and is added to.
   Operand out_grad, query_grad, key_grad, value_grad, mask_grad;
 
-  // For the forward pass alone. With a spelling no key is skipped, and `diagonal` must hide none.
+  // For the forward pass alone. With a spelling no key is skipped, and the band must hide none.
   const Spelling* spelling = nullptr;
   // Groups whose entry is false are left alone. Null takes all.
   const bool* chosen_groups = nullptr;
 
   bool Takes(int64_t group) const { return chosen_groups == nullptr || chosen_groups[group]; }
   int64_t rows() const { return queries * sharing; }
-  // How many of the first keys the causal mask leaves to a row.
-  int64_t KeysSeenBy(int64_t row) const { return Clamp(row / sharing + diagonal + 1, 0, keys); }
+  Band BandOf(int64_t group) const;
+  // The width of the band, if that is less than the number of keys.
+  int64_t MostKeysSeen() const { return Min(keys, diagonal - lower_diagonal + 1); }
   Rows RowsOf(const Operand& operand, int64_t group) const;
   // About what the forward pass takes on one core.
   int64_t Cycles() const;

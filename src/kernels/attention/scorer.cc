@@ -17,6 +17,7 @@ Scorer::Scorer(const Toolkit& tools, const Problem& problem, Scratch& scratch, i
 }
 
 void Scorer::SelectGroup(int64_t group) {
+  band_ = problem_.BandOf(group);
   mask_ = problem_.RowsOf(problem_.mask, group);
   if (problem_.spelling != nullptr) keep_ = problem_.RowsOf(problem_.spelling->keep, group);
 }
@@ -47,7 +48,7 @@ void Scorer::ReadMask(int64_t mask_rows) {
 
 Range Scorer::Select(Range rows, Range keys) {
   rows_ = rows;
-  keys_ = {keys.begin, Clamp(problem_.KeysSeenBy(rows.end - 1), keys.begin, keys.end)};
+  keys_ = Within(band_.KeysSeenBy(rows), keys);
   if (!problem_.mask || keys_.size() == 0) return keys_;
   const int64_t mask_rows = one_mask_row_ ? 1 : rows.size();
   ReadMask(mask_rows);
@@ -55,7 +56,7 @@ Range Scorer::Select(Range rows, Range keys) {
                          ? Range{0, keys_.size()}
                          : tools_.panel().trim(mask_block_, mask_rows, keys_.size());
   selected_mask_ = {mask_block_.data + kept.begin, one_mask_row_ ? 0 : mask_block_.stride};
-  keys_ = {keys.begin + kept.begin, keys.begin + kept.end};
+  keys_ = {keys_.begin + kept.begin, keys_.begin + kept.end};
   return keys_;
 }
 
@@ -76,9 +77,19 @@ void Scorer::ScorePanel(const MatrixView& keys, Buffer packed_queries, Buffer pa
     kernels.add(panel, count, width, mask_panel_);
   }
   FillLater(panel.data, 1, panel.stride);
-  for (int64_t key = Max(keys_.begin, problem_.KeysSeenBy(rows_.begin)); key < keys_.end; ++key) {
-    const int64_t first_to_see = (key - problem_.diagonal) * problem_.sharing;
+  HideOutsideBand(panel);
+}
+
+void Scorer::HideOutsideBand(Buffer panel) const {
+  for (int64_t key = Max(keys_.begin, band_.KeysSeenBy(rows_.begin).end); key < keys_.end; ++key) {
+    const int64_t first_to_see = (key - band_.last) * band_.sharing;
     std::fill_n(panel.Row(key - keys_.begin), first_to_see - rows_.begin, kHiddenScore);
+  }
+  const int64_t passed_end = Min(keys_.end, band_.KeysSeenBy(rows_.end - 1).begin);
+  for (int64_t key = keys_.begin; key < passed_end; ++key) {
+    const int64_t first_past = (key - band_.first + 1) * band_.sharing;
+    float* scores = panel.Row(key - keys_.begin);
+    std::fill(scores + (first_past - rows_.begin), scores + rows_.size(), kHiddenScore);
   }
 }
 
@@ -93,8 +104,10 @@ void Scorer::ScoreFewRows(const Rows& key, Buffer queries, Buffer scores) const 
   if (problem_.mask) kernels.add(scores, rows_.size(), count, selected_mask_);
   FillLater(scores.data, scores.stride, 1);
   for (int64_t row = 0; row < rows_.size(); ++row) {
-    const int64_t seen = Clamp(problem_.KeysSeenBy(rows_.begin + row) - keys_.begin, 0, count);
-    std::fill(scores.Row(row) + seen, scores.Row(row) + count, kHiddenScore);
+    const Range seen = Within(band_.KeysSeenBy(rows_.begin + row), keys_);
+    float* own = scores.Row(row);
+    std::fill(own, own + (seen.begin - keys_.begin), kHiddenScore);
+    std::fill(own + (seen.end - keys_.begin), own + count, kHiddenScore);
   }
 }
 

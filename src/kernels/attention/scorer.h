@@ -1,4 +1,4 @@
-// From queries and keys to scores: the product, the soft cap, the mask and the causal mask.
+// From queries and keys to scores: the product, the soft cap, the mask and the band.
 #pragma once
 
 #include "kernels/attention/toolkit.h"
@@ -11,6 +11,7 @@ class Scorer {
   Scorer(const Toolkit& tools, const Problem& problem, Scratch& scratch, int64_t most_keys);
 
   void SelectGroup(int64_t group);
+  const Band& band() const { return band_; }
 
   // Chooses the scores that the functions below make. Unless the problem has a spelling, it leaves
   // out keys at either end that are hidden from all the rows. It returns the rest, which may be
@@ -25,6 +26,7 @@ class Scorer {
 
  private:
   void ReadMask(int64_t mask_rows);
+  void HideOutsideBand(Buffer panel) const;
   // These apply the problem's spelling, if it has one, to scores with these strides.
   void DropUnkept(float* scores, int64_t row_stride, int64_t key_stride) const;
   void FillLater(float* scores, int64_t row_stride, int64_t key_stride) const;
@@ -36,6 +38,7 @@ class Scorer {
   Buffer mask_block_{};
   Buffer mask_panel_{};
 
+  Band band_{};
   Rows mask_{};
   Rows keep_{};
   Range rows_{};

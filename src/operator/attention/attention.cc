@@ -5,6 +5,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "operator/attention/binder.h"
+#include "operator/attention/broadcast.h"
 #include "operator/attention/fused_attention.h"
 #include "operator/prelude.h"
 #include "primitive/attention/attention.h"
@@ -12,17 +14,15 @@
 namespace dnnl_ops {
 namespace {
 
-using attention::Operand;
+using attention::Binder;
+using attention::Inputs;
 using attention::Problem;
+using attention::Role;
 
 enum ForwardOutput { kOutput, kLogSumExp };
 enum BackwardInput { kOutGrad, kSavedOutput = 4, kSavedLogSumExp };
 enum BackwardOutput { kQueryGrad, kKeyGrad, kValueGrad, kMaskGrad };
 
-// Where a pass has the inputs that both take.
-struct Inputs {
-  int query, key, value, mask;
-};
 constexpr Inputs kForwardInputs{0, 1, 2, 3};
 constexpr Inputs kBackwardInputs{1, 2, 3, 6};
 
@@ -46,6 +46,14 @@ void Declare(Fields& fields, AttentionParam& param) {
 std::any Parse(Fields& fields) {
   AttentionParam param;
   Declare(fields, param);
+  fields.Optional("left_window", param.left_window,
+                  "A query sees at most this many keys before its own position. Query i stands at "
+                  "key i, or with bottom_right at i + keys - queries. None means all.");
+  fields.Optional("right_window", param.right_window,
+                  "A query sees at most this many keys after its own position. None means all.");
+  fields.Optional("use_offset", param.use_offset,
+                  "Takes offset, which is int64 and broadcast to the axes before the heads. For "
+                  "causal and the windows, query i then stands at key i + offset.");
   fields.Fill(param);
   return param;
 }
@@ -66,8 +74,8 @@ std::any ParseFused(Fields& fields) {
   return param;
 }
 
-// 1 with a mask, and otherwise 0.
-int CheckedMaskCount(const AttentionParam& param) {
+// The number of masks and offsets.
+int CheckedOptionalCount(const AttentionParam& param) {
   const double scale = param.scale.value_or(1);
   Require(std::abs(scale) <= FLT_MAX, "scale must be a finite float32, not ", scale);
   Require(param.softcap == 0 || (param.softcap >= FLT_MIN && param.softcap <= FLT_MAX),
@@ -75,28 +83,47 @@ int CheckedMaskCount(const AttentionParam& param) {
   Require(
       param.causal >= attention_enum::kNotCausal && param.causal <= attention_enum::kBottomRight,
       "causal must be none, top_left or bottom_right, not ", param.causal);
-  return param.use_mask ? 1 : 0;
+  const dim_t least = Min(param.left_window.value_or(0), param.right_window.value_or(0));
+  Require(least >= 0, "left_window and right_window must be None or at least 0, not ", least);
+  return (param.use_mask ? 1 : 0) + (param.use_offset ? 1 : 0);
+}
+
+Signature ForwardSignature(const NodeAttrs& attrs) {
+  const auto& param = ParamOf<AttentionParam>(attrs);
+  return {{param.use_mask ? "query key value mask offset" : "query key value offset",
+           3 + CheckedOptionalCount(param)},
+          {"output log_sum_exp:h", 2}};
+}
+
+Signature BackwardSignature(const NodeAttrs& attrs) {
+  const auto& param = ParamOf<AttentionParam>(attrs);
+  const int optional = CheckedOptionalCount(param);
+  if (!param.use_mask) {
+    return {{"out_grad query key value output log_sum_exp:h offset", 6 + optional},
+            {"query_grad key_grad value_grad offset_grad", 3 + optional}};
+  }
+  return {{"out_grad query key value output log_sum_exp:h mask offset", 6 + optional},
+          {"query_grad key_grad value_grad mask_grad offset_grad", 3 + optional}};
 }
 
 Signature FusedSignature(const NodeAttrs& attrs) {
   const auto& param = ParamOf<FusedAttentionParam>(attrs);
   Require(param.use_mask || !param.use_keep, "use_keep needs use_mask");
+  Require(!param.left_window && !param.right_window && !param.use_offset,
+          "it takes no window and no offset");
   const double fill = param.causal_fill.value_or(-HUGE_VAL);
   Require(fill <= -1e30, "causal_fill must be at most -1e30, not ", fill);
-  return {{"query key value mask keep", 3 + CheckedMaskCount(param) + (param.use_keep ? 1 : 0)},
+  return {{"query key value mask keep", 3 + CheckedOptionalCount(param) + (param.use_keep ? 1 : 0)},
           {"output", 1}};
 }
 
-bool HasMask(const Node& node, Inputs inputs) { return node.input_count() > inputs.mask; }
-
-void CheckMaskShape(const TShape& mask, const TShape& scores) {
-  const int missing = scores.ndim() - mask.ndim();
-  bool fits = missing >= 0;
-  for (int axis = 0; fits && axis < mask.ndim(); ++axis) {
-    fits = mask[axis] == 1 || mask[axis] == scores[missing + axis];
-  }
-  Require(fits, "mask ", mask, " cannot be broadcast to the scores ", scores);
+// An offset is the last input, and its gradient the last output.
+bool HasOffset(const Node& node) {
+  const auto* param = std::any_cast<AttentionParam>(&node.attrs().parsed);
+  return param != nullptr && param->use_offset;
 }
+int MasksEnd(const Node& node) { return node.input_count() - (HasOffset(node) ? 1 : 0); }
+bool HasMask(const Node& node, Inputs inputs) { return MasksEnd(node) > inputs.mask; }
 
 // Checks the inputs, and returns the output's shape.
 TShape OutputShape(const Node& node, Inputs inputs) {
@@ -119,7 +146,16 @@ TShape OutputShape(const Node& node, Inputs inputs) {
   }
   TShape shape = query;
   shape[last] = key[last - 1];
-  for (int i = inputs.mask; i < node.input_count(); ++i) CheckMaskShape(node.Shape(i), shape);
+  for (int i = inputs.mask; i < MasksEnd(node); ++i) {
+    Require(BroadcastsTo(node.Shape(i), shape), "mask ", node.Shape(i),
+            " cannot be broadcast to the scores ", shape);
+  }
+  if (HasOffset(node)) {
+    const TShape& offset = node.Shape(MasksEnd(node));
+    const TShape samples(query.begin(), query.begin() + Max(0, last - 2));
+    Require(BroadcastsTo(offset, samples), "offset ", offset,
+            " cannot be broadcast to the axes before the heads, ", samples);
+  }
   shape[last] = value[last];
   return shape;
 }
@@ -140,8 +176,9 @@ void BackwardShapes(Node& node) {
   for (int i = kQueryGrad; i <= kValueGrad; ++i) {
     node.OutputShapeIs(i, node.Shape(kBackwardInputs.query + i));
   }
-  if (HasMask(node, kBackwardInputs))
-    node.OutputShapeIs(kMaskGrad, node.Shape(kBackwardInputs.mask));
+  for (int i = 0; kMaskGrad + i < node.output_count(); ++i) {
+    node.OutputShapeIs(kMaskGrad + i, node.Shape(kBackwardInputs.mask + i));
+  }
 }
 
 int SettleTypes(Node& node, Inputs inputs) {
@@ -151,6 +188,7 @@ int SettleTypes(Node& node, Inputs inputs) {
   if (HasMask(node, inputs) && node.FindType(inputs.mask) != kBool) {
     node.ParameterType(inputs.mask, dtype, dtype);
   }
+  if (HasOffset(node)) node.InputTypeIs(MasksEnd(node), kInt64);
   return dtype;
 }
 
@@ -171,94 +209,10 @@ void BackwardTypes(Node& node) {
   node.InputTypeIs(kSavedOutput, dtype);
   node.InputTypeIs(kSavedLogSumExp, ComputeType(dtype));
   for (int i = kQueryGrad; i <= kValueGrad; ++i) node.OutputTypeIs(i, dtype);
-  if (HasMask(node, kBackwardInputs)) node.OutputTypeIs(kMaskGrad, node.Type(kBackwardInputs.mask));
+  for (int i = 0; kMaskGrad + i < node.output_count(); ++i) {
+    node.OutputTypeIs(kMaskGrad + i, node.Type(kBackwardInputs.mask + i));
+  }
 }
-
-// How an array's axes line up with (..., heads, length, size).
-enum class Role {
-  kQueries,
-  kKeys,
-  kStatistics,  // It has no last axis.
-  kMask,        // It may lack leading axes, and be broadcast along any.
-};
-
-// Describes a call's arrays to the kernels, in place wherever their rows are contiguous.
-class Binder {
- public:
-  Binder(Call& call, const AttentionParam& param, Inputs inputs, Problem& problem)
-      : call_(call), problem_(problem), rank_(call.Shape(inputs.query).ndim()) {
-    const TShape& query = call.Shape(inputs.query);
-    const TShape& value = call.Shape(inputs.value);
-    const int heads = rank_ - 3;
-    problem.group_shape = TShape(value.begin(), value.end() - 2);
-    problem.groups = static_cast<int64_t>(problem.group_shape.Size());
-    problem.sharing = heads < 0 || value[heads] == 0 ? 1 : query[heads] / value[heads];
-    problem.queries = query[rank_ - 2];
-    problem.keys = value[rank_ - 2];
-    problem.key_size = query[rank_ - 1];
-    problem.value_size = value[rank_ - 1];
-    problem.diagonal = param.causal == attention_enum::kTopLeft ? 0
-                       : param.causal == attention_enum::kBottomRight
-                           ? problem.keys - problem.queries
-                           : problem.keys;
-    problem.scale = param.scale ? *param.scale : 1 / std::sqrt(Max(1, problem.key_size));
-    problem.softcap = param.softcap;
-    Read(inputs.query, Role::kQueries, problem.query);
-    Read(inputs.key, Role::kKeys, problem.key);
-    Read(inputs.value, Role::kKeys, problem.value);
-    if (param.use_mask) Read(inputs.mask, Role::kMask, problem.mask);
-  }
-
-  void Read(int input, Role role, Operand& operand) const {
-    operand.rows = {nullptr, call_.Type(input), 1, 0, 0};
-    if (call_.Size(input) == 0) return;
-    const Layout* own = call_.LayoutOf(input);
-    const Source source =
-        call_.ReadWithLayout(input, own && Suits(*own, role) ? Form::Like(*own) : Form::Plain());
-    Bind(const_cast<void*>(source.data), *source.layout, role, operand);
-  }
-
-  void Write(int output, Role role, Operand& operand) const {
-    if (!call_.Wants(output)) return;
-    const TShape& shape = *call_.FindOutputShape(output);
-    Form form = call_.OutputForm(output, Form::Plain());
-    if (role == Role::kMask || !Suits(form.For(shape), role)) form = Form::Plain();
-    // What is still to be added to is not rounded before that.
-    const int dtype = *call_.FindOutputType(output);
-    operand.rows.dtype = role == Role::kMask || call_.Adds(output) ? ComputeType(dtype) : dtype;
-    Bind(call_.WriteAs(output, form, operand.rows.dtype), form.For(shape), role, operand);
-  }
-
- private:
-  static bool Suits(const Layout& layout, Role role) {
-    if (layout.IsPlain()) return true;
-    if (layout.block() > 1) return false;
-    const int last = layout.shape().ndim() - 1;
-    const dim_t stride = layout.strides()[last];
-    return role == Role::kStatistics || layout.shape()[last] == 1 || stride == 1 ||
-           (role == Role::kMask && stride == 0);
-  }
-
-  void Bind(void* data, const Layout& layout, Role role, Operand& operand) const {
-    const int missing = role == Role::kMask ? rank_ - layout.shape().ndim() : 0;
-    const auto stride = [&](int axis) {
-      axis -= missing;
-      const bool steps = axis >= 0 && axis < layout.shape().ndim() && layout.shape()[axis] != 1;
-      return steps ? layout.strides()[axis] : 0;
-    };
-    const int heads = rank_ - 3;
-    const int64_t sharing = role == Role::kKeys ? 1 : problem_.sharing;
-    operand.rows = {data, operand.rows.dtype, sharing, stride(heads), stride(rank_ - 2)};
-    for (int axis = 0; axis <= heads; ++axis) {
-      operand.group_strides[axis] = stride(axis) * (axis == heads ? sharing : 1);
-    }
-    operand.column_stride = stride(rank_ - 1);
-  }
-
-  Call& call_;
-  const Problem& problem_;
-  int rank_;
-};
 
 void Forward(Call& call) {
   Problem problem;
@@ -291,11 +245,12 @@ void Backward(Call& call) {
   binder.Write(kValueGrad, Role::kKeys, problem.value_grad);
   if (problem.mask.rows.dtype == kBool) {
     call.Broadcast(kMaskGrad, nullptr, 0);
-  } else if (call.Wants(kMaskGrad)) {
+  } else if (HasMask(call, kBackwardInputs) && call.Wants(kMaskGrad)) {
     binder.Write(kMaskGrad, Role::kMask, problem.mask_grad);
     const attention::Rows& sums = problem.mask_grad.rows;
     std::memset(sums.data, 0, call.Size(kBackwardInputs.mask) * TypeSize(sums.dtype));
   }
+  if (HasOffset(call)) call.Broadcast(call.output_count() - 1, nullptr, 0);
   RunAttentionBackward(problem);
 }
 
@@ -311,14 +266,11 @@ constexpr Op kAttentionOp = {
     "type, or float32 beside 16-bit data. A query whose scores are all -inf gives zeros. Hidden "
     "keys may be skipped, so NaN or infinity in them or their values need not reach the output. "
     "The hidden output log_sum_exp (..., heads, queries) is float32, or float64 for float64 data. "
-    "The scores are never held whole, and arrays whose last axis is contiguous are used in place.",
+    "The scores are never held whole, keys outside a window cost nothing, and arrays whose last "
+    "axis is contiguous are used in place.",
     traits::kStrided,
     Parse,
-    [](const NodeAttrs& attrs) {
-      return Signature{
-          {"query key value mask", 3 + CheckedMaskCount(ParamOf<AttentionParam>(attrs))},
-          {"output log_sum_exp:h", 2}};
-    },
+    ForwardSignature,
     ForwardShapes,
     ForwardTypes,
     Forward,
@@ -331,14 +283,11 @@ constexpr Op kAttentionBackwardOp = {
     "again a block at a time. A query that sees no key has a zero gradient and adds to no other, "
     "provided that its scores were hidden by causal, false or -inf: a huge finite number in their "
     "place leaves log_sum_exp too few digits. mask_grad is summed over the axes along which the "
-    "mask is broadcast, and is all false for a bool mask; kNullOp spares its cost.",
+    "mask is broadcast, and is all false for a bool mask; kNullOp spares its cost. offset_grad is "
+    "zero.",
     traits::kStrided.Backward(),
     Parse,
-    [](const NodeAttrs& attrs) {
-      const int masks = CheckedMaskCount(ParamOf<AttentionParam>(attrs));
-      return Signature{{"out_grad query key value output log_sum_exp:h mask", 6 + masks},
-                       {"query_grad key_grad value_grad mask_grad", 3 + masks}};
-    },
+    BackwardSignature,
     BackwardShapes,
     BackwardTypes,
     Backward,

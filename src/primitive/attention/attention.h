@@ -1,7 +1,11 @@
-// Scaled dot-product attention in float32, float64, bfloat16 and float16. Outputs overlap nothing.
+// Scaled dot-product attention in float32, float64, bfloat16 and float16, and its kin in the first
+// two. Outputs overlap nothing.
 #pragma once
 
+#include "dnnl_ops/layout.h"
+#include "kernels/attention/linear.h"
 #include "kernels/attention/problem.h"
+#include "kernels/attention/rotary.h"
 
 namespace dnnl_ops {
 
@@ -14,9 +18,20 @@ void RunAttentionBackward(const attention::Problem& problem);
 enum ZeroRows { kNoZeroRows, kZeroHiddenRows, kZeroNanRows };
 
 // Attention with the results of the operators that spell it out, whatever the values.
-// The problem has an output, but no log-sum-exp or spelling. Its diagonal is the spelling's.
-// Whatever the spelling hides has a fill, or an entry in the mask, of -1e30 or less.
+// The problem has an output, but no log-sum-exp, window, offset or spelling. Its diagonal is the
+// spelling's. Whatever the spelling hides has a fill, or an entry in the mask, of -1e30 or less.
 void RunSpelledAttention(attention::Problem problem, const attention::Spelling& spelling,
                          ZeroRows zero_rows);
+
+void RunLinearAttention(int dtype, const attention::LinearProblem& problem);
+
+// In the order of RotaryRows::Array. None is empty or blocked, and each has a contiguous last axis.
+// The other axes of the tables are broadcast to those of the data.
+struct RotaryArrays {
+  int dtype;
+  const void* data[attention::RotaryRows::kArrays];
+  const Layout* layouts[attention::RotaryRows::kArrays];
+};
+void RunRotary(const attention::Rotation& rotation, const RotaryArrays& arrays);
 
 }  // namespace dnnl_ops

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
-#include <functional>
 #include <numeric>
 
 #include "base/element_type.h"
@@ -28,12 +27,10 @@ constexpr double kLargestOrdinaryScore = 1e22;
 // With so few rows, reading the keys and values is most of the work, and a check would double it.
 constexpr int64_t kMostUncheckedRows = 4;
 
-bool GainsFromCheck(const Problem& problem, const attention::Spelling& spelling) {
-  const bool is_causal = problem.diagonal < problem.keys - 1;
-  // Keys with a finite fill get the weight of a row that sees no other, so they cannot be skipped.
-  if (is_causal && std::isfinite(spelling.fill) && (problem.mask || problem.diagonal < 0))
-    return false;
-  return (is_causal || problem.mask) && problem.rows() > kMostUncheckedRows &&
+bool IsCausal(const Problem& problem) { return problem.diagonal < problem.keys - 1; }
+
+bool GainsFromCheck(const Problem& problem) {
+  return (IsCausal(problem) || problem.mask) && problem.rows() > kMostUncheckedRows &&
          problem.query.rows.dtype != kFloat64;
 }
 
@@ -54,6 +51,32 @@ void FindOrdinaryGroups(const Problem& problem, bool* is_ordinary) {
         std::abs(problem.scale) * static_cast<double>(problem.key_size) * largest[0] * largest[1];
     is_ordinary[group] = score <= kLargestOrdinaryScore && largest[2] <= FLT_MAX;
   }
+}
+
+// Whether no entry of a group's mask is NaN, or large enough to undo a fill that is added to it.
+bool MaskLeavesFillsLow(const Problem& problem, int64_t group) {
+  if (!problem.mask || problem.mask.rows.dtype == kBool) return true;
+  const auto& kernels = KernelsFor<attention::PanelKernels>(GetIsa());
+  const Rows mask = problem.RowsOf(problem.mask, group);
+  const int64_t rows = mask.position_stride == 0 ? problem.sharing : problem.rows();
+  const int64_t keys = problem.mask.column_stride == 0 ? 1 : problem.keys;
+  Scratch scratch;
+  const attention::Buffer entries{scratch.Take<float>(RoundUp(keys, VectorLanes(GetIsa()))), 0};
+  for (int64_t row = 0; row < rows; ++row) {
+    kernels.read(mask, {row, row + 1}, {0, keys}, 1, entries);
+    const auto is_low = [](float entry) { return entry <= kLargestOrdinaryScore; };
+    if (!std::all_of(entries.data, entries.data + keys, is_low)) return false;
+  }
+  return true;
+}
+
+// Keys with a finite fill share the weight of a row that sees no other, as a row of padding does.
+// This tells from the results of the fast way whether it was right to skip them.
+bool FillsHaveNoWeight(const Problem& problem, const attention::Spelling& spelling, int64_t group) {
+  const float* log_sums = static_cast<float*>(problem.RowsOf(problem.log_sum_exp, group).data);
+  const auto is_above_fills = [](float log_sum) { return log_sum >= -kLargestOrdinaryScore; };
+  return std::all_of(log_sums, log_sums + problem.rows(), is_above_fills) &&
+         (!spelling.adds_fill || MaskLeavesFillsLow(problem, group));
 }
 
 Operand TakeLogSums(const Problem& problem, Scratch& scratch) {
@@ -116,16 +139,20 @@ void RunSpelledAttention(Problem problem, const attention::Spelling& spelling, Z
   bool* is_ordinary = scratch.Take<bool>(problem.groups);
   bool* is_spelled = scratch.Take<bool>(problem.groups);
   std::fill_n(is_ordinary, problem.groups, false);
-  if (GainsFromCheck(problem, spelling)) FindOrdinaryGroups(problem, is_ordinary);
-  std::transform(is_ordinary, is_ordinary + problem.groups, is_spelled, std::logical_not());
+  if (GainsFromCheck(problem)) FindOrdinaryGroups(problem, is_ordinary);
 
   const auto run = [&](const bool* chosen) {
     problem.chosen_groups = chosen;
     if (std::count(chosen, chosen + problem.groups, true) > 0) RunAttention(problem);
   };
   run(is_ordinary);
+  const bool skipped_finite_fills = IsCausal(problem) && std::isfinite(spelling.fill);
+  for (int64_t group = 0; group < problem.groups; ++group) {
+    is_spelled[group] = !is_ordinary[group] ||
+                        (skipped_finite_fills && !FillsHaveNoWeight(problem, spelling, group));
+  }
   problem.spelling = &spelling;
-  problem.diagonal = problem.keys;
+  problem.diagonal = attention::Band::kUnbounded;
   run(is_spelled);
 
   const auto rewrite = dtype == kFloat64    ? RewriteUndefinedRows<double, double>

@@ -37,8 +37,12 @@ struct Layer {
   std::optional<Tensor> mask = std::nullopt;
   double scale = 1;
   double softcap = 0;
-  // Query i sees the keys up to i + diagonal.
-  dim_t diagonal = INT32_MAX;
+  // Query i stands at key i + first_query, or i + its sample's offset, and sees so far to each
+  // side.
+  dim_t first_query = 0;
+  std::optional<Tensor> offset = std::nullopt;
+  dim_t left = INT32_MAX;
+  dim_t right = INT32_MAX;
 };
 
 double Dot(const Tensor& a, dim_t a_row, const Tensor& b, dim_t b_row, dim_t size) {
@@ -83,6 +87,10 @@ Case CaseOf(const Layer& layer, const Attributes& attributes, int dtype) {
   const Tensor mask = layer.mask.value_or(Tensor(TShape{}, 0.0));
   const std::vector<dim_t> mask_at =
       MaskOffsets(mask.shape, sizes.OfQueries({sizes.queries, sizes.keys}));
+  Tensor offset = layer.offset.value_or(Tensor(TShape{}, static_cast<double>(layer.first_query)));
+  const TShape samples(sizes.groups.begin(),
+                       sizes.groups.begin() + std::max(0, sizes.groups.ndim() - 1));
+  const std::vector<dim_t> offset_at = MaskOffsets(offset.shape, samples);
   const Tensor one({1}, 1.0);
   WeightedRows output(layer.out_grad.shape, sizes.value_size);
   WeightedRows query_grad(layer.query.shape, sizes.size);
@@ -96,6 +104,8 @@ Case CaseOf(const Layer& layer, const Attributes& attributes, int dtype) {
   Values slopes(sizes.keys);
   for (dim_t row = 0; row < log_sums.size(); ++row) {
     const dim_t first_key = row / sizes.queries / sizes.sharing * sizes.keys;
+    const dim_t sample = row / (log_sums.size() / static_cast<dim_t>(offset_at.size()));
+    const dim_t position = row % sizes.queries + static_cast<dim_t>(offset[offset_at[sample]]);
     for (dim_t j = 0; j < sizes.keys; ++j) {
       const double product =
           layer.scale * Dot(layer.query, row, layer.key, first_key + j, sizes.size);
@@ -104,7 +114,7 @@ Case CaseOf(const Layer& layer, const Attributes& attributes, int dtype) {
       slopes[j] = layer.scale * (capped ? std::pow(std::cosh(product / layer.softcap), -2) : 1);
       const double addend = mask[mask_at[row * sizes.keys + j]];
       scores[j] += mask.dtype == kBool ? std::log(addend) : addend;
-      if (j > row % sizes.queries + layer.diagonal) scores[j] = -INFINITY;
+      if (j < position - layer.left || j > position + layer.right) scores[j] = -INFINITY;
     }
     if (std::all_of(scores.begin(), scores.end(), [](double s) { return s == -INFINITY; }))
       continue;
@@ -155,7 +165,13 @@ Case CaseOf(const Layer& layer, const Attributes& attributes, int dtype) {
                                                    : mask_grad.Finish(terms + uses));
     backward.outputs.back().tensor.dtype = mask.dtype;
   }
-  return {forward, backward, mask.dtype != kBool};
+  if (layer.offset) {
+    forward.inputs.push_back(offset);
+    backward.inputs.push_back(offset);
+    offset.values.assign(offset.values.size(), 0);
+    backward.outputs.push_back(Exactly(offset));
+  }
+  return {forward, backward, mask.dtype != kBool && !layer.offset};
 }
 
 // Hides keys at random, or at both ends of each row as padding and sliding windows do.
@@ -198,10 +214,25 @@ Case AttentionCase(Random& random, const Sizes& sizes) {
   layer.scale = 1 / std::sqrt(std::max<dim_t>(1, sizes.size));
   if (random.OneIn(3)) attributes["scale"] = Text(layer.scale *= random.Pick({0.5, -1.0, 1.25}));
   if (random.OneIn(5)) attributes["softcap"] = Text(layer.softcap = random.Pick({0.75, 3.0, 50.0}));
+  if (random.OneIn(3))
+    attributes["left_window"] = Text(layer.left = random.Size(sizes.keys + 2) - 1);
+  if (random.OneIn(4))
+    attributes["right_window"] = Text(layer.right = random.Size(sizes.keys + 2) - 1);
+  if (random.OneIn(4)) {
+    attributes["use_offset"] = "True";
+    const int samples = std::max(0, sizes.groups.ndim() - 1);
+    TShape shape(sizes.groups.begin() + random.Int(0, samples) / 2, sizes.groups.begin() + samples);
+    if (shape.ndim() > 0 && random.OneIn(4)) shape[0] = 1;
+    layer.offset = Tensor(shape, 0.0);
+    layer.offset->dtype = kInt64;
+    for (double& entry : layer.offset->values)
+      entry = static_cast<double>(random.Int(-sizes.queries, sizes.keys));
+  }
   if (random.OneIn(2)) {
     const bool top_left = random.OneIn(2);
     attributes["causal"] = top_left ? "top_left" : "bottom_right";
-    layer.diagonal = top_left ? 0 : sizes.keys - sizes.queries;
+    layer.right = 0;
+    layer.first_query = top_left ? 0 : sizes.keys - sizes.queries;
   }
   if (random.OneIn(2)) {
     attributes["use_mask"] = "True";
@@ -282,6 +313,30 @@ TEST_P(Attention, CausalMasksStartFromTheirCorner) {
   CheckCall(MeanOfSeenValues({{"causal", "bottom_right"}}, {0, 0, 1, 2, 4}, {0, 0, 1, 2, 3}));
 }
 
+TEST_P(Attention, WindowsCountKeysBesideTheQuerysOwn) {
+  CheckCall(MeanOfSeenValues({{"causal", "bottom_right"}, {"left_window", "1"}}, {2, 5.5}, {2, 2}),
+            4);
+  CheckCall(
+      MeanOfSeenValues({{"left_window", "0"}, {"right_window", "1"}}, {2, 5.5, 8, 0}, {2, 2, 1, 0}),
+      4);
+}
+
+// The first queries see only padding, so their weight is spread over all keys, the later ones too.
+TEST_P(Attention, AFiniteCausalFillBesidePaddingIsAScore) {
+  for (const dim_t padding : {0, 2}) {
+    Tensor mask({6}, 0.0);
+    std::fill_n(mask.values.begin(), padding, -0x1p100);
+    const Values means =
+        padding == 0 ? Values{1, 1.5, 2, 2.5, 3, 3.5} : Values{3.5, 3.5, 3, 3.5, 4, 4.5};
+    CheckCall({"FusedAttention",
+               {{"causal", "top_left"}, {"use_mask", "True"}, {"causal_fill", Text(-0x1p100)}},
+               nullptr,
+               {Tensor({6, 1}, 0.0), Tensor({6, 1}, 1.0), Tensor({6, 1}, {1, 2, 3, 4, 5, 6}), mask},
+               {{Tensor({6, 1}, means), 6}}},
+              4);
+  }
+}
+
 TEST_P(Attention, TheLowestFloatIsAScoreAndMinusInfinityIsNone) {
   for (const dim_t queries : {1, 9}) {
     Call call = MeanOfSeenValues({{"use_mask", "True"}}, Values(queries, 4.5), Values(queries, 2));
@@ -349,6 +404,9 @@ TEST(AttentionErrors, NameTheirCause) {
   EXPECT_ERROR(run(masked, {x, x, x}), "4 inputs", "mask");
   EXPECT_ERROR(run(masked, {x, x, x, {2, 5, 5}}), "mask (2,5,5)", "(2,4,5,5)");
   EXPECT_ERROR(run(masked, {x, x, x, {5}}, kInt32), "mask", "int32");
+  EXPECT_ERROR(run({{"left_window", "-1"}}, {x, x, x}), "left_window", "-1");
+  EXPECT_ERROR(run({{"use_offset", "True"}}, {x, x, x, {4}}, kInt64), "offset (4",
+               "before the heads");
   EXPECT_ERROR(run({{"softcap", "-1"}}, {x, x, x}), "softcap", "-1");
   EXPECT_ERROR(run({{"scale", "1e39"}}, {x, x, x}), "scale", "finite");
 }
