@@ -27,7 +27,7 @@ std::string ByteReader::ReadText(uint64_t count, const char* what) {
 
 NDArray ByteReader::ReadArray(const Layout& layout, int dtype, const char* what) {
   const ByteReader part = Take(layout.Size(), TypeSize(dtype), what);
-  NDArray array = detail::ArrayBridge::Uninitialized(layout, dtype);
+  NDArray array = detail::ArrayBridge::Swappable(layout, dtype);
   char* data = detail::ArrayBridge::Find(array)->data();
   input_->Read(part.offset_, part.left(), data);
   if (dtype == kBool)

@@ -38,8 +38,7 @@ class Input {
   // For formats that are parsed in memory, none of which reaches 2 GiB.
   Buffer ReadAll();
 
-  // These three are for files alone.
-  int descriptor() const { return descriptor_; }
+  // These two are for files alone.
   const struct stat& status_at_opening() const { return status_; }
   // Throws unless this is the file that had the `earlier` status, and nothing has written to it.
   void RequireUnchangedSince(const struct stat& earlier) const;

@@ -143,4 +143,8 @@ NDArray ArrayBridge::Uninitialized(const Layout& layout, int dtype) {
   return MakeHandle(std::make_shared<Storage>(layout, dtype, Buffer::Fill::kNone));
 }
 
+NDArray ArrayBridge::Swappable(const Layout& layout, int dtype) {
+  return MakeHandle(std::make_shared<Storage>(layout, dtype, Buffer::Fill::kFreshPages));
+}
+
 }  // namespace dnnl_ops::detail

@@ -87,6 +87,8 @@ struct ArrayBridge {
   static const Memory* NewMemory(NDArray handle);
   // For callers that go on to write every element.
   static NDArray Uninitialized(const Layout& layout, int dtype);
+  // Zeros, for what may become a constant of a graph, and then be swapped out.
+  static NDArray Swappable(const Layout& layout, int dtype);
 };
 
 }  // namespace dnnl_ops::detail

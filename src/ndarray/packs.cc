@@ -80,6 +80,8 @@ void PackLoan::Shelve() const {
   shelf.occupied_ = true;
 }
 
+void PackLoan::NotePacked() { array_->storage().SwapOut(); }
+
 const void* PackLoan::Get(const PackFormat& format, const std::function<void(void*)>& fill) {
   const Storage& storage = array_->storage();
   const uint64_t stamp = storage.stamp();
@@ -98,6 +100,7 @@ const void* PackLoan::Get(const PackFormat& format, const std::function<void(voi
     had_to_fill_ = true;
     pack_ = std::make_shared<const Pack>(std::move(pack));
     Shelve();
+    NotePacked();
   }
   recent = pack_;
   return pack_->buffer.data();

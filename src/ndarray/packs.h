@@ -40,6 +40,7 @@ class PackLoan final : public PackStore {
     reading_ = reading;
   }
   const void* Get(const PackFormat& format, const std::function<void(void*)>& fill) override;
+  void NotePacked() override;
   bool had_to_fill() const { return had_to_fill_; }
 
  private:

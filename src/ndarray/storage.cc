@@ -7,6 +7,7 @@
 #include "dnnl_ops/types.h"
 #include "primitive/movement/reorder.h"
 #include "runtime/out_of_memory.h"
+#include "runtime/swap.h"
 
 namespace dnnl_ops {
 namespace {
@@ -78,6 +79,22 @@ void Storage::MarkConstant() {
   ++promises_;
   packs_.Clear();
   constant_ = true;
+}
+
+void Storage::AllowSwapping() {
+  Swap forbidden = Swap::kForbidden;
+  swap_.compare_exchange_strong(forbidden, Swap::kAllowed);
+}
+
+void Storage::SwapOut() {
+  // A write that has not been noted could be lost.
+  if (pinned_ || writers_ > 0) return;
+  Swap state = Swap::kAllowed;
+  if (swap_.compare_exchange_strong(state, Swap::kUnderWay)) {
+    swap_ = MoveToFile(buffer_) ? Swap::kDone : Swap::kForbidden;
+  } else if (state == Swap::kDone) {
+    DropFilePages(buffer_);
+  }
 }
 
 void Storage::RevokeConstant() {

@@ -28,6 +28,7 @@ class Storage {
   // Follows every write, so that no pack made meanwhile passes for fresh.
   void NoteWrite() {
     ++version_;
+    swap_.store(Swap::kForbidden, std::memory_order_relaxed);
     packs_.Clear();
   }
 
@@ -49,9 +50,12 @@ class Storage {
   // A mutable pointer has left the library for good.
   void Expose();
   void MarkConstant();
-  // For wrapped memory that is a file, mapped for reading.
-  void MarkInFile() { in_file_ = true; }
-  bool is_in_file() const { return in_file_; }
+
+  // For the constants of graphs. It holds until the next write.
+  void AllowSwapping();
+  // Says that the elements have been packed or folded into a copy, which is what will be read from
+  // now on. If it is allowed, they leave memory (runtime/swap.h). They can be read as before.
+  void SwapOut();
 
   // Whether every write would be noticed, or has been promised not to happen.
   bool CanKeepPacks() const { return writers_ == 0 && (!pinned_ || constant_); }
@@ -67,6 +71,8 @@ class Storage {
   void EndAccess(bool writes);
 
  private:
+  enum class Swap : uint8_t { kForbidden, kAllowed, kUnderWay, kDone };
+
   static uint64_t NewId();
   void RevokeConstant();
 
@@ -74,7 +80,7 @@ class Storage {
   int dtype_;
   int64_t element_bytes_;
   bool distinct_;
-  bool in_file_ = false;
+  std::atomic<Swap> swap_{Swap::kForbidden};
   // Wrapped or exposed: the layout is fixed for life, and writes can go unseen.
   std::atomic<bool> pinned_{false};
   std::atomic<bool> constant_{false};

@@ -30,6 +30,9 @@ class PackStore {
   // cache line, and stays valid until this object is asked again or ends.
   virtual const void* Get(const PackFormat& format, const std::function<void(void*)>& fill) = 0;
 
+  // For weights that went into a pack which another store keeps.
+  virtual void NotePacked() {}
+
  protected:
   ~PackStore() = default;
 };

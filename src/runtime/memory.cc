@@ -1,7 +1,6 @@
 #include "runtime/memory.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstdint>
 #include <cstring>
@@ -19,15 +18,26 @@ constexpr size_t kHugePageBytes = size_t{2} << 20;
 constexpr size_t kLeastHugeBytes = kHugePageBytes / 4 * 3;
 constexpr size_t kLeastMappedBytes = kHugePageBytes / 2;
 
-size_t MappedBytes(size_t bytes) { return (bytes + kHugePageBytes - 1) & ~(kHugePageBytes - 1); }
+// Each buffer with pages of its own is a mapping, of which a process may have about 65,000.
+constexpr size_t kLeastFreshBytes = size_t{64} << 10;
 
-// Strided walks over a large array otherwise miss the TLB at every step. The pages come zeroed.
+size_t MappedBytes(size_t bytes) {
+  const size_t unit = bytes >= kLeastMappedBytes ? kHugePageBytes : kLeastFreshBytes;
+  return (bytes + unit - 1) & ~(unit - 1);
+}
+
+// The pages come zeroed.
+void* MapPages(size_t bytes) {
+  void* region = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (region == MAP_FAILED) throw std::bad_alloc();
+  return region;
+}
+
+// Strided walks over a large array otherwise miss the TLB at every step.
 void* MapHugePages(size_t bytes) {
   if (bytes > SIZE_MAX / 2) throw std::bad_alloc();
   const size_t size = MappedBytes(bytes);
-  void* region = mmap(nullptr, size + kHugePageBytes, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (region == MAP_FAILED) throw std::bad_alloc();
+  void* region = MapPages(size + kHugePageBytes);
   const size_t lead = -reinterpret_cast<uintptr_t>(region) % kHugePageBytes;
   char* aligned = static_cast<char*>(region) + lead;
   if (lead != 0) munmap(region, lead);
@@ -38,7 +48,6 @@ void* MapHugePages(size_t bytes) {
   madvise(aligned, huge, MADV_HUGEPAGE);
   madvise(aligned + huge, size - huge, MADV_NOHUGEPAGE);
 #endif
-  SetPoisoned(aligned + bytes, size - bytes, true);
   return aligned;
 }
 
@@ -64,38 +73,37 @@ void FreeAligned(void* data) {
 
 }  // namespace
 
-Buffer::Buffer(size_t bytes, Fill fill) : bytes_(bytes) {
-  if (bytes >= kLeastMappedBytes) {
-    data_ = MapHugePages(bytes);
+Buffer::Buffer(size_t bytes, Fill fill)
+    : bytes_(bytes),
+      has_own_pages_(bytes >= (fill == Fill::kFreshPages ? kLeastFreshBytes : kLeastMappedBytes)) {
+  if (has_own_pages_) {
+    data_ = bytes >= kLeastMappedBytes ? MapHugePages(bytes) : MapPages(MappedBytes(bytes));
+    SetPoisoned(static_cast<char*>(data_) + bytes, MappedBytes(bytes) - bytes, true);
     return;
   }
   data_ = AllocateAligned(bytes);
-  if (fill == Fill::kZeros) std::memset(data_, 0, bytes);
+  if (fill != Fill::kNone) std::memset(data_, 0, bytes);
 }
 
 Buffer::Buffer(Buffer&& other) noexcept
-    : data_(std::exchange(other.data_, nullptr)), bytes_(std::exchange(other.bytes_, 0)) {}
+    : data_(std::exchange(other.data_, nullptr)),
+      bytes_(std::exchange(other.bytes_, 0)),
+      has_own_pages_(std::exchange(other.has_own_pages_, false)) {}
 
 Buffer& Buffer::operator=(Buffer&& other) noexcept {
   std::swap(data_, other.data_);
   std::swap(bytes_, other.bytes_);
+  std::swap(has_own_pages_, other.has_own_pages_);
   return *this;
 }
 
 Buffer::~Buffer() {
-  if (bytes_ >= kLeastMappedBytes) {
+  if (has_own_pages_) {
     SetPoisoned(data_, MappedBytes(bytes_), false);
     munmap(data_, MappedBytes(bytes_));
   } else if (data_ != nullptr) {
     FreeAligned(data_);
   }
-}
-
-void ReleaseFilePages(const void* data, size_t bytes) {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t lead = reinterpret_cast<uintptr_t>(data) % page;
-  if (bytes >= page)
-    madvise(const_cast<char*>(static_cast<const char*>(data)) - lead, bytes, MADV_DONTNEED);
 }
 
 }  // namespace dnnl_ops

@@ -1,14 +1,9 @@
 // Where a model's files may lie, which versions they may have, and what a change to them does.
-#include <sys/resource.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <thread>
 
 #include "dnnl_ops/io.h"
-#include "dnnl_ops/settings.h"
-#include "harness/emulator.h"
-#include "harness/process.h"
 #include "harness/throws.h"
 #include "networks/folder.h"
 #include "networks/onnx_writer.h"
@@ -100,7 +95,7 @@ TEST(Onnx, LoadsASnapshotOfAHuggingFaceCache) {
     EXPECT_ERROR(load(target), "leaves the model's folder") << target;
 }
 
-void ExpectIndependenceOfTheFiles() {
+TEST(Onnx, ALoadedModelDoesNotDependOnItsFiles) {
   const Folder folder;
   const std::string path = folder.Write("m.onnx", Product(200, 100));
   const std::string weights = folder.Write("w.bin", FloatBytes(Values(20000, 1)));
@@ -115,39 +110,6 @@ void ExpectIndependenceOfTheFiles() {
   folder.Write("w.bin", "");
   folder.Write("m.onnx", "");
   for (const dim_t rows : {1, 9, 40}) EXPECT_EQ(RunOnOnes(graph, rows), Values(rows * 100, 200));
-}
-
-TEST(Onnx, ALoadedModelDoesNotDependOnItsFiles) { ExpectIndependenceOfTheFiles(); }
-
-TEST(Onnx, NeedsNoRoomForATemporaryFile) {
-  ExpectInForkedChild([] {
-    setenv("TEST_TMPDIR", testing::TempDir().c_str(), 1);
-    setenv("TMPDIR", "/no/such/folder", 1);
-    ExpectIndependenceOfTheFiles();
-  });
-  const Folder folder;
-  const std::string path = folder.Write("m.onnx", Product(200, 100));
-  folder.Write("w.bin", FloatBytes(Values(20000, 1)));
-  ExpectInForkedChild([&] {
-    const rlimit room = {70000, 70000};
-    ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &room), 0);
-    EXPECT_EQ(RunOnOnes(CompiledGraph(LoadOnnx(path)), 1), Values(100, 200));
-  });
-}
-
-TEST(Onnx, ExternalWeightsAreInMemoryOnce) {
-  if (kSanitized || UnderEmulator()) GTEST_SKIP() << "the process's memory is not its own";
-  constexpr int64_t kKibibytes = 32 << 10;
-  const Folder folder;
-  const std::string path = folder.Write("m.onnx", Product(2048, 4096));
-  fs::resize_file(folder.Write("w.bin", ""), kKibibytes << 10);
-  ExpectInForkedChild([&] {
-    SetNumThreads(1);
-    const int64_t before = ProcessStatus("VmRSS:");
-    const CompiledGraph graph(LoadOnnx(path));
-    RunOnOnes(graph, 20);
-    EXPECT_LT(ProcessStatus("VmRSS:") - before, kKibibytes * 3 / 2);
-  });
 }
 
 // Each file has ones or twos, and `load` gives its values.

@@ -18,9 +18,14 @@ Pool& ThePool() {
 
 }  // namespace
 
-void ReleaseIfMapped(const NDArray& constant) {
-  const Storage& storage = detail::ArrayBridge::Find(constant)->storage();
-  if (storage.is_in_file()) ReleaseFilePages(storage.data(), storage.data_end() - storage.data());
+void AllowSwapping(const NDArray& constant) {
+  // The rest of a view's storage is not ours, and may be written at any time.
+  if (!constant.IsView()) detail::ArrayBridge::Find(constant)->storage().AllowSwapping();
+}
+
+void NoteCopied(const NDArray& constant, const NDArray& copy) {
+  Storage& storage = detail::ArrayBridge::Find(constant)->storage();
+  if (copy.shape().Size() >= constant.shape().Size()) storage.SwapOut();
 }
 
 ConstantArray FindConstant(const std::string& recipe) {
@@ -30,6 +35,7 @@ ConstantArray FindConstant(const std::string& recipe) {
 }
 
 ConstantArray ShareConstant(const std::string& recipe, const NDArray& array) {
+  AllowSwapping(array);
   ConstantArray made = std::make_shared<const NDArray>(array);
   if (recipe.empty()) return made;
   const std::lock_guard lock(LibraryMutex(LockName::kGraph));

@@ -10,9 +10,11 @@ namespace dnnl_ops::graph {
 
 using ConstantArray = std::shared_ptr<const NDArray>;
 
-// If a constant lies in a mapped file, gives back its memory. Once it has been packed or folded, it
-// is seldom read again.
-void ReleaseIfMapped(const NDArray& constant);
+// A constant is held in memory once. When a pack has been made of it, or another constant that is
+// as large, it is swapped out (runtime/swap.h) and can still be read for any later need. Packs see
+// to that by themselves.
+void AllowSwapping(const NDArray& constant);
+void NoteCopied(const NDArray& constant, const NDArray& copy);
 
 // The pool keeps nothing alive. An empty recipe is never found.
 ConstantArray FindConstant(const std::string& recipe);

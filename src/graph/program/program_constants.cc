@@ -47,20 +47,30 @@ std::string RecipeOf(const Node& node, const CompileOptions& options) {
   throw NeedsInputs{node, inputs};
 }
 
+bool IsViewOfAGivenArray(const Value* value) {
+  for (; value->producer != nullptr; value = value->producer->inputs[0]) {
+    if (!PermutationOf(*value->producer) && !KeepsPlainOrder(*value->producer)) return false;
+  }
+  return true;
+}
+
 std::vector<NDArray> Compute(const Node& node, const OpContext& context) {
   std::vector<NDArray> inputs;
   for (const Value* input : node.inputs) inputs.push_back(*input->array);
   // Products read transposed weights where they lie.
   if (const auto axes = PermutationOf(node)) return {inputs[0].Transpose(*axes)};
-  if (KeepsPlainOrder(node) && node.outputs.size() == 1)
-    return {inputs[0].Reorder2Default().Reshape(node.outputs[0]->shape)};
+  if (KeepsPlainOrder(node) && node.outputs.size() == 1 && inputs[0].IsDefaultData())
+    return {inputs[0].Reshape(node.outputs[0]->shape)};
   std::vector<NDArray> outputs;
   for (const Value* output : node.outputs) {
     CheckedBytes(output->shape, output->dtype, output->name);
-    outputs.emplace_back(output->shape, output->dtype);
+    outputs.push_back(detail::ArrayBridge::Swappable(Layout::Plain(output->shape), output->dtype));
   }
   Invoke(node.attrs, context, inputs, std::vector<OpReqType>(outputs.size(), kWriteTo), outputs);
-  for (const NDArray& input : inputs) ReleaseIfMapped(input);
+  // What was computed on the way is about to be freed.
+  for (const Value* input : node.inputs) {
+    if (IsViewOfAGivenArray(input)) NoteCopied(*input->array, outputs[0]);
+  }
   return outputs;
 }
 
@@ -82,6 +92,7 @@ NDArray ArrayOf(const TShape& shape, std::vector<T> elements) {
 }  // namespace
 
 Value* Program::NewConstant(const NDArray& array, std::string recipe) {
+  AllowSwapping(array);
   Value* value = NewValue(array.shape(), array.dtype());
   value->is_constant = true;
   value->array = std::make_shared<const NDArray>(array);

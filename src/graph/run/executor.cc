@@ -80,14 +80,12 @@ std::vector<NDArray> Executor::Run(const std::vector<NDArray>& inputs, std::vect
 }
 
 void Executor::RunSteps(const char* arena, RunReport* report) {
-  const bool may_pack = !std::exchange(has_run_, true);
   const auto run = [&](size_t index) {
     const NodeAttrs& attrs = plan_.steps[index].attrs;
     const Arguments& arguments = arguments_[index];
     if (kPoisons) PoisonAllBut(plan_.steps[index], plan_, arena);
     RunOperator(*attrs.op, attrs, plan_.context, arguments.inputs, arguments.req,
                 arguments.outputs);
-    if (may_pack) std::for_each(arguments.inputs.begin(), arguments.inputs.end(), ReleaseIfMapped);
   };
   if (report == nullptr) {
     for (size_t index = 0; index < arguments_.size(); ++index) run(index);

@@ -39,7 +39,6 @@ class Executor {
   // Arguments that are the caller's own arrays, whose packs and versions matter.
   std::vector<Binding> lent_;
   TeamHolder team_;
-  bool has_run_ = false;
 };
 
 // Everything but the kernels and the times.

@@ -71,9 +71,7 @@ NDArray ExternalData::Read(const Entries& entries, const TShape& shape, int dtyp
             offset, " are past the end of its ", file.size());
     Require(length == bytes, "it has ", length, " bytes of data, which is not what ",
             TypeName(dtype), " ", shape, " takes");
-    NDArray array = store_.Copy(file, offset, shape, dtype);
-    if (array.is_none())
-      array = ByteReader(file, offset).ReadArray(Layout::Plain(shape), dtype, "the data");
+    NDArray array = ByteReader(file, offset).ReadArray(Layout::Plain(shape), dtype, "the data");
     file.RequireUnchangedSince(first_status);
     return array;
   });

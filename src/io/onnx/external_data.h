@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/onnx/weight_store.h"
+#include "dnnl_ops/ndarray.h"
 
 namespace dnnl_ops::io::onnx {
 
@@ -28,7 +28,6 @@ class ExternalData {
   std::filesystem::path model_path_;
   // Each file as its first tensor found it. A model may have more files than can stay open.
   std::map<std::string, struct stat> first_statuses_;
-  WeightStore store_;
 };
 
 }  // namespace dnnl_ops::io::onnx

@@ -22,6 +22,8 @@ class JoinedWeights::Store final : public PackStore {
       weights_.call_.AppendIdentity(weights_.first_input_ + part, &key.words);
     const auto join_and_fill = [&](void* pack) {
       weights_.CopyTo(joined_);
+      for (int part = 0; part < weights_.count_; ++part)
+        weights_.parts_[part].elements.packs->NotePacked();
       fill(pack);
     };
     return weights_.parts_[0].elements.packs->Get(key, std::cref(join_and_fill));
