@@ -96,11 +96,18 @@ std::optional<Gradient> Operator::FindGradient() const {
   return gradient;
 }
 
-// We have the gradient of each of MXNet's operators that has one.
+bool Operator::LacksHostsGradient() const {
+  constexpr const char* kNames[] = {"BilinearSampler",   "ROIPooling",
+                                    "_contrib_ROIAlign", "_contrib_ModulatedDeformableConvolution",
+                                    "_linalg_det",       "col2im"};
+  return std::count(std::begin(kNames), std::end(kNames), name_) > 0;
+}
+
 void Operator::RequireZeroGradient() const {
   const std::vector<std::string> aliases = DescribeOperator(name_).aliases;
-  Require(HostHasOperator(name_) || std::any_of(aliases.begin(), aliases.end(), HostHasOperator),
-          "dnnl_", name_, " has no gradient");
+  const bool is_hosts =
+      HostHasOperator(name_) || std::any_of(aliases.begin(), aliases.end(), HostHasOperator);
+  Require(is_hosts && !LacksHostsGradient(), "dnnl_", name_, " has no gradient");
 }
 
 }  // namespace dnnl_ops::plugin

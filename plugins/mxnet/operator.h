@@ -47,12 +47,15 @@ class Operator {
   // The running statistics, which are auxiliary states to MXNet whether or not they change.
   std::vector<int> ModifiedInputs() const;
   bool MayDrawRandomNumbers() const { return traits_.is_random_in_training; }
+  bool AlwaysDrawsRandomNumbers() const { return traits_.is_random_in_inference; }
 
   // The form to run before a backward pass. It has the same outputs, and may add some.
   Operator BeforeBackward() const;
   // Nothing if there is no backward operator.
   std::optional<Gradient> FindGradient() const;
-  // Then the gradient is zero, as for comparisons, or else this throws.
+  // Whether MXNet has a gradient for this operator that we do not have.
+  bool LacksHostsGradient() const;
+  // Without a backward operator the gradient is zero, as for comparisons, or else this throws.
   void RequireZeroGradient() const;
 
  private:

@@ -81,7 +81,9 @@ bool MustStayOutside(const ext::Node& node, const Operator& op) {
          // MXNet's oneDNN path scales otherwise than its portable one, which is ours.
          op.name() == "_contrib_dequantize" ||
          // A backward pass may have to repeat the inference.
-         (op.name() == "Dropout" && AttributeOf(node.attrs, "mode") == "always");
+         op.AlwaysDrawsRandomNumbers() ||
+         // A subgraph must be able to train.
+         op.LacksHostsGradient();
 }
 
 bool CanRun(const ext::Node& node, const std::set<std::string>& excluded) {

@@ -11,19 +11,25 @@
   X(Attention) \
   X(BatchDot) \
   X(BatchNorm) \
+  X(BilinearSampler) \
   X(Binary) \
   X(Broadcast) \
   X(Cast) \
   X(ChannelShuffle) \
+  X(Col2Im) \
   X(Concat) \
   X(Convolution) \
   X(Crop) \
+  X(DeformableConvolution) \
+  X(Determinant) \
   X(Dot) \
   X(Dropout) \
   X(Fill) \
+  X(Fourier) \
   X(FullyConnected) \
   X(GatedMLP) \
   X(Gather) \
+  X(GroupedMatMul) \
   X(GroupNorm) \
   X(InvertedResidual) \
   X(L2Normalization) \
@@ -36,12 +42,14 @@
   X(Pad) \
   X(Pooling) \
   X(Quantization) \
+  X(Random) \
   X(Range) \
   X(Reduction) \
   X(Repeat) \
   X(Resampling) \
   X(Reshape) \
   X(Rnn) \
+  X(Roi) \
   X(Roll) \
   X(RotaryEmbedding) \
   X(Scan) \

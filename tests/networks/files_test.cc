@@ -347,9 +347,9 @@ TEST(Symbol, RefusesWhatIsWrong) {
     ParseSymbol(Replaced(kSymbol, from, to), SymbolParams());
   };
   EXPECT_ERROR(
-      ParseSymbol(Replaced(Replaced(kSymbol, "Dropout", "ROIPooling"), "SliceChannel", "Custom"),
+      ParseSymbol(Replaced(Replaced(kSymbol, "Dropout", "SVMOutput"), "SliceChannel", "Custom"),
                   {}),
-      "not supported: Custom, ROIPooling");
+      "not supported: Custom, SVMOutput");
   EXPECT_ERROR(parse("[[0, 0, 0], [1", "[[3, 0, 0], [1"), "node 2", "cycles");
   EXPECT_ERROR(parse("[6, 1, 0]", "[6, 2, 0]"), "'parts' has no output 2");
   EXPECT_ERROR(parse("[6, 1, 0]", "[-6, 1, 0]"), "'heads'");

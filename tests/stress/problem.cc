@@ -66,6 +66,8 @@ bool SupplyUnknown(const std::string& error, Problem& problem, Dice& dice) {
     };
     if (lacks("shape")) {
       input.shape = RelatedShape(first.shape, dice);
+      if (input.name == "rois") input.shape = {1 + dice.Below(4), 5};
+      if (problem.op == "grouped_matmul" && input.name == "weight") input.shape.push_back(2);
     } else if (lacks("type")) {
       input.dtype = dice.OneIn(2) ? AnyType(dice) : first.dtype;
     } else {

@@ -18,7 +18,8 @@ bool IsState(const ArraySpec& array) { return IsNamed(array, {"moving_"}); }
 
 bool DrawsRandomNumbers(const Problem& problem) {
   const auto activation = problem.attributes.find("act_type");
-  return problem.op == "Dropout" ||
+  return problem.op == "Dropout" || problem.op == "_sample_multinomial" ||
+         problem.op.rfind("_random_", 0) == 0 ||
          (problem.op.find("RNN") != std::string::npos && problem.attributes.count("p") > 0) ||
          (activation != problem.attributes.end() && activation->second == "rrelu");
 }

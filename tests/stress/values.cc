@@ -56,7 +56,7 @@ TShape LikelyTuple(const std::string& name, const TShape& data, Dice& dice) {
   if (name == "kernel") return drawn(spatial, {3, 1, 2, 3, 5});
   if (IsAmong(name, "stride dilate")) return drawn(spatial, {1, 2, 3});
   if (IsAmong(name, "pad pad_end adj")) return drawn(spatial, {1, 0, 2});
-  if (IsAmong(name, "output_size target_shape")) return drawn(spatial, {1, 3, 8});
+  if (IsAmong(name, "output_size target_shape pooled_size")) return drawn(spatial, {1, 3, 8});
   if (name == "pad_width") return drawn(2 * rank, {0, 1, 2});
   if (Has(name, "axis") || Has(name, "axes")) {
     TShape axes(rank, 0);

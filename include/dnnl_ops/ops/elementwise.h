@@ -57,7 +57,7 @@ struct DNNL_OPS_API UnaryParam {
 
 /// clip, silu, exp, floor and their kin.
 DNNL_OPS_API UnaryFunction DNNLUnaryForward;
-/// dy, x -> dx. For relu, sigmoid, tanh, sqrt and exp: dy, y -> dx.
+/// dy, x -> dx. For relu, sigmoid, tanh, sqrt, exp and tan: dy, y -> dx.
 DNNL_OPS_API OperatorFunction DNNLUnaryBackward;
 
 struct DNNL_OPS_API FillParam {
@@ -75,7 +75,7 @@ struct DNNL_OPS_API CastParam {
   bool saturate = false;
 };
 
-/// Cast and amp_cast.
+/// Cast, amp_cast and bitcast.
 DNNL_OPS_API UnaryFunction DNNLCastForward;
 /// dy, x -> dx. x may be left out.
 DNNL_OPS_API OperatorFunction DNNLCastBackward;

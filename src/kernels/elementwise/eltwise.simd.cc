@@ -10,8 +10,9 @@ namespace {
 // Unrolled for the activations, and for what networks spell their own activations with.
 constexpr Loop LoopFor(EltwiseKind kind) {
   using Kind = EltwiseKind;
-  const bool common = kind <= Kind::kSquare || kind == Kind::kErf || kind == Kind::kLog;
-  return common ? Loop::kUnrolled : Loop::kShort;
+  const bool common =
+      kind <= Kind::kSquare || kind == Kind::kErf || kind == Kind::kLog || kind == Kind::kSin;
+  return common && kind != Kind::kTan ? Loop::kUnrolled : Loop::kShort;
 }
 
 template <typename T, EltwiseKind kKind>

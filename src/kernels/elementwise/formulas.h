@@ -4,6 +4,7 @@
 #include "kernels/elementwise/kind.h"
 #include "kernels/math/full_range.h"
 #include "kernels/math/gated.h"
+#include "kernels/math/trigonometric.h"
 
 namespace dnnl_ops::simd {
 
@@ -54,6 +55,15 @@ DNNL_OPS_INLINE V Activate(const V& x, [[maybe_unused]] const V& p,
   if constexpr (kKind == Kind::kErf) return Erf(x);
   if constexpr (kKind == Kind::kSin) return Sinusoid<false>(x);
   if constexpr (kKind == Kind::kCos) return Sinusoid<true>(x);
+  if constexpr (kKind == Kind::kTan) return Tan(x);
+  if constexpr (kKind == Kind::kAsin) return Asin(x);
+  if constexpr (kKind == Kind::kAcos) return Acos(x);
+  if constexpr (kKind == Kind::kAtan) return Atan(x);
+  if constexpr (kKind == Kind::kSinh) return Sinh(x);
+  if constexpr (kKind == Kind::kCosh) return Cosh(x);
+  if constexpr (kKind == Kind::kAsinh) return Asinh(x);
+  if constexpr (kKind == Kind::kAcosh) return Acosh(x);
+  if constexpr (kKind == Kind::kAtanh) return Atanh(x);
   if constexpr (kKind == Kind::kSign) return IfAbove(x, V(0), V(1), IfAbove(V(0), x, V(-1), V(0)));
   if constexpr (kKind == Kind::kFloor) return Floor(x);
   if constexpr (kKind == Kind::kCeil) return Ceil(x);
@@ -61,6 +71,7 @@ DNNL_OPS_INLINE V Activate(const V& x, [[maybe_unused]] const V& p,
   if constexpr (kKind == Kind::kRoundTiesAway) return RoundTiesAway(x);
   if constexpr (kKind == Kind::kRoundTiesDown) return RoundTiesDown(x);
   if constexpr (kKind == Kind::kRoundTiesEven) return RoundTiesEven(x);
+  if constexpr (kKind == Kind::kInvert) return V(-1) - x;
   if constexpr (kKind == Kind::kIsZero) return IfEqual(x, V(0), V(1), V(0));
   if constexpr (kKind == Kind::kIsNan) return IfEqual(x, x, V(0), V(1));
   if constexpr (kKind == Kind::kIsInf) return IfEqual(Abs(x), V(kInf), V(1), V(0));
@@ -120,6 +131,17 @@ DNNL_OPS_INLINE V Gradient(const V& dy, const V& saved, [[maybe_unused]] const V
   if constexpr (kKind == Kind::kErf) return dy * (V(1.1283791670955126) * Exp(-(saved * saved)));
   if constexpr (kKind == Kind::kSin) return dy * Sinusoid<true>(saved);
   if constexpr (kKind == Kind::kCos) return -dy * Sinusoid<false>(saved);
+  if constexpr (kKind == Kind::kTan) return dy * Fma(saved, saved, V(1));
+  if constexpr (kKind == Kind::kAsin) return dy / Sqrt((V(1) - saved) * (V(1) + saved));
+  if constexpr (kKind == Kind::kAcos) return -dy / Sqrt((V(1) - saved) * (V(1) + saved));
+  if constexpr (kKind == Kind::kAtan) return dy / Fma(saved, saved, V(1));
+  if constexpr (kKind == Kind::kSinh) return dy * Cosh(saved);
+  if constexpr (kKind == Kind::kCosh) return dy * Sinh(saved);
+  if constexpr (kKind == Kind::kAsinh) {
+    return dy / IfAbove(Abs(saved), V(kDwarfsOne), Abs(saved), Sqrt(Fma(saved, saved, V(1))));
+  }
+  if constexpr (kKind == Kind::kAcosh) return dy / (Sqrt(saved - V(1)) * Sqrt(saved + V(1)));
+  if constexpr (kKind == Kind::kAtanh) return dy / ((V(1) - saved) * (V(1) + saved));
 }
 
 }  // namespace dnnl_ops::simd

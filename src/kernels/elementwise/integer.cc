@@ -52,6 +52,12 @@ int64_t Power(int64_t base, int64_t exponent) {
   return power;
 }
 
+// A negative count is taken as a large one, which shifts every bit out.
+int64_t ShiftLeft(uint64_t a, uint64_t count) {
+  return count < 64 ? static_cast<int64_t>(a << count) : 0;
+}
+int64_t ShiftRight(int64_t a, uint64_t count) { return a >> (count < 64 ? count : 63); }
+
 template <typename Body>
 void WithIntegerType(int dtype, const Body& body) {
   WithElementType(dtype, [&](auto type) {
@@ -85,6 +91,7 @@ MapKernel IntegerKernel(EltwiseKind kind) {
     case Kind::kNegative: DNNL_OPS_RETURN_LOOP(1, Product(a, -1))
     case Kind::kSquare: DNNL_OPS_RETURN_LOOP(1, Product(a, a))
     case Kind::kSign: DNNL_OPS_RETURN_LOOP(1, Clamp(a, -1, 1))
+    case Kind::kInvert: DNNL_OPS_RETURN_LOOP(1, ~a)
     case Kind::kFloor:
     case Kind::kCeil:
     case Kind::kTrunc:
@@ -114,6 +121,11 @@ MapKernel IntegerKernel(BinaryKind kind) {
     case Kind::kAnd: DNNL_OPS_RETURN_LOOP(2, a != 0 && b != 0)
     case Kind::kOr: DNNL_OPS_RETURN_LOOP(2, a != 0 || b != 0)
     case Kind::kXor: DNNL_OPS_RETURN_LOOP(2, (a != 0) != (b != 0))
+    case Kind::kBitAnd: DNNL_OPS_RETURN_LOOP(2, a & b)
+    case Kind::kBitOr: DNNL_OPS_RETURN_LOOP(2, a | b)
+    case Kind::kBitXor: DNNL_OPS_RETURN_LOOP(2, a ^ b)
+    case Kind::kShiftLeft: DNNL_OPS_RETURN_LOOP(2, ShiftLeft(a, b))
+    case Kind::kShiftRight: DNNL_OPS_RETURN_LOOP(2, ShiftRight(a, b))
     default: return nullptr;
   }
 }

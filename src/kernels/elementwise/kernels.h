@@ -89,6 +89,9 @@ struct RandomKernels {
 
   // Multiples of 2^-24 below 1.
   void (*uniform)(uint64_t key, float* dst, int64_t count);
+  // Standard normal numbers. It fills whole groups, for which `dst` must have room.
+  void (*normal)(uint64_t key, float* dst, int64_t count);
+  static constexpr int64_t kNormalGroup = 32;
 };
 
 // On int64, which wraps. Null for a kind whose results are not whole numbers.

@@ -14,6 +14,7 @@ enum class EltwiseKind : int32_t {
   kLogSigmoid,
   kSqrt,
   kExp,
+  kTan,
   // The gradient is computed from the input x.
   kSoftSign,
   kMish,
@@ -41,6 +42,14 @@ enum class EltwiseKind : int32_t {
   kErf,
   kSin,
   kCos,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
   // Steps, which have no gradient kernel.
   kSign,
   kFloor,
@@ -49,6 +58,7 @@ enum class EltwiseKind : int32_t {
   kRoundTiesAway,
   kRoundTiesDown,
   kRoundTiesEven,
+  kInvert,  // -1 - x, which flips every bit of an integer.
   kIsZero,
   kIsNan,
   kIsInf,
@@ -81,6 +91,13 @@ enum class BinaryKind : int32_t {
   kAnd,
   kOr,
   kXor,
+
+  // These take only integers, and so have no place in the tables of floating kernels.
+  kBitAnd,
+  kBitOr,
+  kBitXor,
+  kShiftLeft,
+  kShiftRight,
 };
 
 constexpr int kBinaryKinds = static_cast<int>(BinaryKind::kXor) + 1;
@@ -88,7 +105,10 @@ constexpr int kCheapBinaryKinds = static_cast<int>(BinaryKind::kScaledMul);
 constexpr int kComparisons = 4;
 
 constexpr bool IsCheap(BinaryKind kind) { return kind < BinaryKind::kScaledMul; }
-constexpr bool IsPredicate(BinaryKind kind) { return kind >= BinaryKind::kEqual; }
+constexpr bool IsBitwise(BinaryKind kind) { return kind >= BinaryKind::kBitAnd; }
+constexpr bool IsPredicate(BinaryKind kind) {
+  return kind >= BinaryKind::kEqual && !IsBitwise(kind);
+}
 
 // dy times a partial derivative of a binary function, from dy, a and b.
 enum class PartialKind : int32_t {

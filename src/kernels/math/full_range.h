@@ -108,43 +108,6 @@ DNNL_OPS_INLINE Pack<N> Erf(const Pack<N>& x) {
 }
 DNNL_OPS_INLINE double Erf(double x) { return __builtin_erf(x); }
 
-// sin x or cos x, in doubles, within 1 ULP. The C library takes arguments from 2^20 up.
-template <bool kCosine, int N>
-DNNL_OPS_INLINE Pack<N> Sinusoid(const Pack<N>& x) {
-  constexpr float kLimit = 0x1p20f;
-  constexpr double kPhase = kCosine ? 0.5 : 0;
-  constexpr double kRounder = 0x1.8p52;
-  // The product of the first part with a count of half turns is exact.
-  constexpr double kPiHigh = 0x1.921fb544p1;
-  constexpr double kPiLow = 0x1.0b4611a626331p-33;
-  Pack<N> result = Pack<N>::Of([&](int i) DNNL_OPS_ALWAYS {
-    const auto angle = __builtin_convertvector(x[i], DoubleVec);
-    const DoubleVec rounded = angle * 0.3183098861837907 + kPhase + kRounder;
-    const DoubleVec half_turns = rounded - kRounder - kPhase;
-    const DoubleVec r = angle - half_turns * kPiHigh - half_turns * kPiLow;
-    const DoubleVec s = r * r;
-    const DoubleVec higher = 1.0 / 362880 - s * (1.0 / 39916800 - s * (1.0 / 6227020800));
-    const DoubleVec sine =
-        r * (1 - s * (1.0 / 6 - s * (1.0 / 120 - s * (1.0 / 5040 - s * higher))));
-    const DoubleBitsVec sign = reinterpret_cast<DoubleBitsVec>(rounded) << 63;
-    return __builtin_convertvector(
-        reinterpret_cast<DoubleVec>(reinterpret_cast<DoubleBitsVec>(sine) ^ sign), Vec);
-  });
-  if (AllAbove(Pack<N>(kLimit), Abs(x))) return result;
-  for (int i = 0; i < N; ++i) {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const float angle = x[i][lane];
-      if (__builtin_fabsf(angle) < kLimit) continue;
-      result.part[i][lane] = kCosine ? __builtin_cosf(angle) : __builtin_sinf(angle);
-    }
-  }
-  return result;
-}
-template <bool kCosine>
-DNNL_OPS_INLINE double Sinusoid(double x) {
-  return kCosine ? __builtin_cos(x) : __builtin_sin(x);
-}
-
 // Within 2 ULP. The exponents 1, 2 and 3 are multiplied out, and the C library takes the others.
 DNNL_OPS_INLINE Pack<1> Power(const Pack<1>& base, const Pack<1>& exponent) {
   using V = Pack<1>;

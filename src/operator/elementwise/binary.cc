@@ -37,8 +37,11 @@ std::string Description(const Row& row) {
       return text + " A negative power of an integer other than 1 and -1 is 0.";
     case Kind::kFlooredMod:
       return text + " The remainder has the sign of the divisor, and is 0 for a divisor of 0.";
+    case Kind::kShiftLeft:
+    case Kind::kShiftRight:
+      return text + " It takes integers. A negative or too large count shifts every bit out.";
     default:
-      return text;
+      return IsBitwise(row.kind) ? text + " It takes integers and bool." : text;
   }
 }
 
@@ -85,6 +88,8 @@ int OperandType(const Row& row, Node& node) {
 [[gnu::noinline]] void Types(const Row& row, Node& node) {
   const auto& param = node.param<BinaryParam>();
   const int dtype = OperandType(row, node);
+  Require(!IsBitwise(row.kind) || !IsFloat(dtype), "the operands must hold integers or bool, not ",
+          TypeName(dtype));
   Require(IsFloat(dtype) || param.alpha == std::trunc(param.alpha), "alpha is ", param.alpha,
           ", but must be a whole number for integer operands");
   ResultTypeIs(node, 0, param.bool_output && IsPredicate(row.kind) ? kBool : dtype);
@@ -245,7 +250,7 @@ std::unique_ptr<OpTable> MakeTable(std::index_sequence<kIndices...>) {
     Op forward = kForward[i], backward = kBackward[i];
     forward.description = table->Keep(Description(kRows[i]));
     backward.description = table->Keep(StrCat("The gradients of ", forward.name, "."));
-    if (IsPredicate(kRows[i].kind)) backward.run = nullptr;
+    if (IsPredicate(kRows[i].kind) || IsBitwise(kRows[i].kind)) backward.run = nullptr;
     table->Add(forward, backward);
   }
   return table;

@@ -59,6 +59,11 @@ constexpr Row kRows[] = {
     {"_npi_logical_and", "", Kind::kAnd, kBoolResult, "lhs != 0 and rhs != 0"},
     {"_npi_logical_or", "", Kind::kOr, kBoolResult, "lhs != 0 or rhs != 0"},
     {"_npi_logical_xor", "", Kind::kXor, kBoolResult, "(lhs != 0) != (rhs != 0)"},
+    {"_npi_bitwise_and", "", Kind::kBitAnd, 0, "lhs & rhs"},
+    {"_npi_bitwise_or", "", Kind::kBitOr, 0, "lhs | rhs"},
+    {"_npi_bitwise_xor", "", Kind::kBitXor, 0, "lhs ^ rhs, bit by bit"},
+    {"_npi_bitwise_left_shift", "", Kind::kShiftLeft, 0, "lhs << rhs"},
+    {"_npi_bitwise_right_shift", "", Kind::kShiftRight, 0, "lhs >> rhs, which keeps the sign"},
 
     {"_plus_scalar", "_PlusScalar _npi_add_scalar", Kind::kAdd, kScalar, "data + alpha * scalar"},
     {"_minus_scalar", "_MinusScalar _npi_subtract_scalar", Kind::kAdd, kScalar | kNegated, "data - alpha * scalar"},

@@ -1,4 +1,5 @@
 // Copies that change the type or broadcast. They share one gradient.
+#include <cstring>
 #include <memory>
 
 #include "base/integer.h"
@@ -60,6 +61,28 @@ void Cast(Call& call) {
   ApplyEltwise(call, {EltwiseKind::kClip, -largest, largest});
 }
 
+std::any ParseBitCast(Fields& fields) {
+  CastParam param;
+  fields.Required("dtype", param.dtype, "The type of the output.", TypeChoices());
+  fields.Fill(param);
+  return param;
+}
+
+void BitCastTypes(Node& node) {
+  const int from = node.Type(0), to = node.param<CastParam>().dtype;
+  Require(TypeSize(from) == TypeSize(to), "data of type ", TypeName(from), " cannot be read as ",
+          TypeName(to), ", which has another size");
+  node.OutputTypeIs(0, to);
+}
+
+// A bool is converted from or to a byte, so that any byte but 0 is true.
+void BitCast(Call& call) {
+  const auto held = [](int dtype) { return dtype == kBool ? kUint8 : dtype; };
+  const void* bits = call.ReadAs(0, Form::Plain(), held(call.Type(0)));
+  std::memcpy(call.WriteAs(0, Form::Plain(), held(call.param<CastParam>().dtype)), bits,
+              call.Size(0) * TypeSize(call.Type(0)));
+}
+
 std::unique_ptr<OpTable> MakeCastTable() {
   Op forward = {
       "Cast",
@@ -81,7 +104,7 @@ std::unique_ptr<OpTable> MakeCastTable() {
   backward.traits = traits::kElementwise.Backward();
   backward.shape_rule = SameShapes;
   backward.aliases = "_backward_cast";
-  auto table = std::make_unique<OpTable>("Cast or amp_cast");
+  auto table = std::make_unique<OpTable>("Cast, amp_cast or bitcast");
   table->Add(forward, backward);
 
   forward.name = "amp_cast";
@@ -91,6 +114,10 @@ std::unique_ptr<OpTable> MakeCastTable() {
     node.OutputTypeIs(0, IsFloat(node.Type(0)) ? node.param<CastParam>().dtype : node.Type(0));
   };
   table->Add(forward, backward);
+  table->Add(
+      {"bitcast", "",
+       "The data's bits as another type of the same size. A bool output is whether any bit is set.",
+       traits::kPlain, ParseBitCast, CastSignature, SameShapes, BitCastTypes, BitCast});
   return table;
 }
 

@@ -53,12 +53,22 @@ constexpr Row kRows[] = {
     {"erf", "_npx_erf", Kind::kErf, "The error function."},
     {"sin", "_npi_sin", Kind::kSin, "The sine."},
     {"cos", "_npi_cos", Kind::kCos, "The cosine."},
+    {"tan", "_npi_tan", Kind::kTan, "The tangent."},
+    {"arcsin", "_npi_arcsin", Kind::kAsin, "The inverse sine."},
+    {"arccos", "_npi_arccos", Kind::kAcos, "The inverse cosine."},
+    {"arctan", "_npi_arctan", Kind::kAtan, "The inverse tangent."},
+    {"sinh", "_npi_sinh", Kind::kSinh, "The hyperbolic sine."},
+    {"cosh", "_npi_cosh", Kind::kCosh, "The hyperbolic cosine."},
+    {"arcsinh", "_npi_arcsinh", Kind::kAsinh, "The inverse hyperbolic sine."},
+    {"arccosh", "_npi_arccosh", Kind::kAcosh, "The inverse hyperbolic cosine."},
+    {"arctanh", "_npi_arctanh", Kind::kAtanh, "The inverse hyperbolic tangent."},
     {"sign", "_npi_sign", Kind::kSign, "1 if x > 0, -1 if x < 0, else 0, for NaN too."},
     {"floor", "_npi_floor", Kind::kFloor, "Rounds down."},
     {"ceil", "_npi_ceil", Kind::kCeil, "Rounds up."},
     {"trunc", "fix _npi_trunc _npi_fix", Kind::kTrunc, "Rounds toward zero."},
     {"round", "", Kind::kRoundTiesAway, "Rounds to the nearest whole number, with ties away from zero."},
     {"rint", "_npi_rint", Kind::kRoundTiesDown, "Rounds to the nearest whole number, with ties down."},
+    {"_npi_bitwise_not", "_npi_invert", Kind::kInvert, "Flips every bit of an integer or a bool."},
     {"logical_not", "", Kind::kIsZero, "1 if x is 0, else 0."},
     {"_npi_logical_not", "", Kind::kIsZero, "1 if x is 0, else 0.", true},
     {"isnan", "_npi_isnan", Kind::kIsNan, "1 if x is NaN, else 0.", true},
@@ -123,6 +133,8 @@ Signature ForwardSignature(const NodeAttrs& attrs) {
 
 [[gnu::noinline]] void Types(Kind kind, Node& node) {
   const int dtype = node.Type(0);
+  Require(kind != Kind::kInvert || !IsFloat(dtype), "data must hold integers or bool, not ",
+          TypeName(dtype));
   if (IsPredicate(kind)) {
     return ResultTypeIs(node, 0, node.param<UnaryParam>().bool_output ? kBool : dtype);
   }
@@ -153,6 +165,7 @@ void ThresholdByOperands(Call& call) {
 }
 
 [[gnu::noinline]] void Forward(Kind kind, Call& call) {
+  if (kind == Kind::kInvert && call.Type(0) == kBool) kind = Kind::kIsZero;
   const Eltwise function = FunctionOf(kind, call.param<UnaryParam>());
   if (call.Type(0) == kInt64 &&
       (MayBeRoundedInteger(function.p) || MayBeRoundedInteger(function.q))) {
@@ -205,7 +218,7 @@ std::unique_ptr<OpTable> MakeTable(std::index_sequence<kIndices...>) {
         table->Keep(StrCat(kRows[i].description, takes_integers ? "" : " Integers give float32."));
     backward.description = table->Keep(
         StrCat("The gradient of ", forward.name, IsStep(kind) ? ", which is zero." : "."));
-    if (IsPredicate(kind)) backward.run = nullptr;
+    if (IsPredicate(kind) || kind == Kind::kInvert) backward.run = nullptr;
     table->Add(forward, backward);
   }
   return table;

@@ -16,18 +16,23 @@ uint64_t SplitMix(uint64_t seed, uint64_t index) {
   return bits ^ bits >> 31;
 }
 
-// Stores transform(u) for uniform u below 1, as floats or doubles.
+enum class Source { kUniform, kNormal };
+
+// Stores transform(u) for draws u from `source`, as floats or doubles.
 template <typename Transform>
-void Draw(int dtype, uint64_t seed, void* dst, int64_t count, const Transform& transform) {
+void Draw(Source source, int dtype, uint64_t seed, void* dst, int64_t count,
+          const Transform& transform) {
   constexpr int64_t kPerKey = 4096;
+  static_assert(kPerKey % RandomKernels::kNormalGroup == 0);
   const RandomKernels& random = GetKernels<RandomKernels>();
+  const auto draw = source == Source::kNormal ? random.normal : random.uniform;
   const CastKernels& cast = GetKernels<CastKernels>();
   ParallelFor(CeilDiv(count, kPerKey), count, [&](int64_t begin, int64_t end) {
     float draws[kPerKey];
     for (int64_t part = begin; part < end; ++part) {
       const int64_t size = Min(kPerKey, count - part * kPerKey);
       void* target = Advance(dst, part * kPerKey * ElementBytes(dtype));
-      random.uniform(SplitMix(seed, part), draws, size);
+      draw(SplitMix(seed, part), draws, size);
       const auto transform_to = [&](auto* values) {
         using Real = std::remove_pointer_t<decltype(values)>;
 #pragma omp simd
@@ -46,16 +51,23 @@ void Draw(int dtype, uint64_t seed, void* dst, int64_t count, const Transform& t
 }  // namespace
 
 void RunUniform(int dtype, uint64_t seed, double low, double high, void* dst, int64_t count) {
-  Draw(dtype, seed, dst, count, [=](auto unit) {
+  Draw(Source::kUniform, dtype, seed, dst, count, [=](auto unit) {
     using Real = decltype(unit);
     return unit * static_cast<Real>(high - low) + static_cast<Real>(low);
+  });
+}
+
+void RunNormal(int dtype, uint64_t seed, double mean, double deviation, void* dst, int64_t count) {
+  Draw(Source::kNormal, dtype, seed, dst, count, [=](auto standard) {
+    using Real = decltype(standard);
+    return standard * static_cast<Real>(deviation) + static_cast<Real>(mean);
   });
 }
 
 void RunBernoulli(int dtype, uint64_t seed, double zero_chance, double value, void* dst,
                   int64_t count) {
   const auto threshold = static_cast<float>(zero_chance);
-  Draw(dtype, seed, dst, count, [threshold, value](auto unit) {
+  Draw(Source::kUniform, dtype, seed, dst, count, [threshold, value](auto unit) {
     const auto kept = static_cast<decltype(unit)>(value);
     return unit >= threshold ? kept : 0;
   });

@@ -14,6 +14,8 @@ enum Trait {
   kCancels = 4,      // The value is as accurate as 1 is.
   kKinked = 8,
   kKeepsIntegers = 16,
+  kBelowOne = 32,  // Two more domains.
+  kAboveOne = 64,
 };
 
 struct Math {
@@ -64,6 +66,15 @@ const Math kMath[] = {
     {"erf", OF_X(std::erf(x)), OF_X(M_2_SQRTPI * std::exp(-x * x))},
     {"sin", OF_X(std::sin(x)), OF_X(std::cos(x))},
     {"cos", OF_X(std::cos(x)), OF_X(-std::sin(x))},
+    {"tan", OF_X(std::tan(x)), OF_X(1 + x * x), kBelowOne | kReadsOutput},
+    {"arcsin", OF_X(std::asin(x)), OF_X(1 / std::sqrt(1 - x * x)), kBelowOne},
+    {"arccos", OF_X(std::acos(x)), OF_X(-1 / std::sqrt(1 - x * x)), kBelowOne},
+    {"arctan", OF_X(std::atan(x)), OF_X(1 / (1 + x * x))},
+    {"sinh", OF_X(std::sinh(x)), OF_X(std::cosh(x))},
+    {"cosh", OF_X(std::cosh(x)), OF_X(std::sinh(x))},
+    {"arcsinh", OF_X(std::asinh(x)), OF_X(1 / std::sqrt(x * x + 1))},
+    {"arccosh", OF_X(std::acosh(x)), OF_X(1 / std::sqrt(x * x - 1)), kAboveOne},
+    {"arctanh", OF_X(std::atanh(x)), OF_X(1 / (1 - x * x)), kBelowOne},
     {"sign", OF_X((x > 0) - (x < 0)), nullptr, kStep},
     {"floor", OF_X(std::floor(x)), nullptr, kStep},
     {"ceil", OF_X(std::ceil(x)), nullptr, kStep},
@@ -81,6 +92,8 @@ Case MathCase(Random& random, const Math& math) {
   Tensor y = x, dx = x;
   for (dim_t i = 0; i < x.size(); ++i) {
     if (math.traits & kPositive) x[i] = RoundTo(random.dtype(), std::abs(x[i]) + 0.125);
+    if (math.traits & kBelowOne) x[i] = RoundTo(random.dtype(), 0.9 * std::sin(x[i]));
+    if (math.traits & kAboveOne) x[i] = RoundTo(random.dtype(), std::abs(x[i]) + 1.125);
     y[i] = math.value(x[i]);
     const double saved = math.traits & kReadsOutput ? RoundTo(random.dtype(), y[i]) : x[i];
     dx[i] = math.slope ? dy[i] * math.slope(saved) : 0;

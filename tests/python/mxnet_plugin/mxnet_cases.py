@@ -62,7 +62,7 @@ class Draw:
 
 @makes(
     "abs ceil cos erf exp expm1 floor negative relu rint round sigmoid sign sin softsign square "
-    "tanh trunc _copy _copyto Flatten ones_like zeros_like shape_array"
+    "tanh trunc _copy _copyto Flatten ones_like zeros_like shape_array arctan sinh cosh arcsinh"
 )
 def any_values(d):
     return [2 * d.normal(*d.shape())], {}
@@ -71,6 +71,22 @@ def any_values(d):
 @makes("log log10 log1p log2 reciprocal rsqrt sqrt")
 def positive_values(d):
     return [d.positive(*d.shape())], {}
+
+
+@makes("tan arcsin arccos arctanh")
+def values_below_one(d):
+    return [d.positive(*d.shape()) - 1.25], {}
+
+
+@makes("arccosh")
+def values_above_one(d):
+    return [d.positive(*d.shape()) + 1], {}
+
+
+@makes("_npi_bitwise_and _npi_bitwise_or _npi_bitwise_xor _npi_bitwise_not")
+def bits(d):
+    shape, count = d.shape(), 1 if "not" in d.name else 2
+    return [d.whole(-99, 99, *shape).astype("int32") for _ in range(count)], {}
 
 
 @makes("logical_not _npi_logical_not")
@@ -281,6 +297,41 @@ def bilinear(d):
 @makes("UpSampling")
 def upsampling(d):
     return [d.normal(*d.shape(4))], {"scale": d.int(1, 3), "sample_type": "nearest", "num_args": 1}
+
+
+@makes("BilinearSampler")
+def sampler(d):
+    return [d.normal(2, *d.sizes(3, 2)), d.normal(2, 2, *d.sizes(2))], {}
+
+
+@makes("ROIPooling _contrib_ROIAlign")
+def regions(d):
+    corners = d.whole(0, 8, 5, 2)
+    rois = np.hstack([d.whole(0, 1, 5, 1), corners, corners + d.whole(1, 12, 5, 2)])
+    attributes = {"pooled_size": (d.pick(1, 2), d.pick(2, 4)), "spatial_scale": 0.5}
+    if "Align" in d.name:
+        attributes |= {"sample_ratio": d.each(-1, 2), "aligned": d.flag()}
+    return [d.normal(2, *d.sizes(3, 4)), rois], attributes
+
+
+@makes("_contrib_ModulatedDeformableConvolution")
+def deformable_convolution(d):
+    groups, moved, size = d.int(1, 2), d.int(1, 2), d.sizes(2, 3)
+    inputs = [d.normal(2, 4, *size), d.normal(2, 18 * moved, *size), d.normal(2, 9 * moved, *size)]
+    attributes = {"kernel": (3, 3), "pad": (1, 1), "num_filter": 6}
+    attributes |= {"num_group": groups, "num_deformable_group": moved}
+    return [*inputs, d.normal(6, 4 // groups, 3, 3), d.normal(6)], attributes
+
+
+@makes("col2im")
+def col2im(d):
+    attributes = {"output_size": (5, 6), "kernel": (3, 2), "stride": (2, 1), "pad": (1, 0)}
+    return [d.normal(d.int(1, 3), 6 * d.int(1, 3), 15)], attributes
+
+
+@makes("_linalg_det")
+def determinant(d):
+    return [d.normal(*d.shape(0, 2), *2 * d.sizes(1, 1, 4))], {}
 
 
 @makes("BatchNorm")

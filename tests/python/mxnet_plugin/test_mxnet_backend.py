@@ -97,7 +97,7 @@ def test_other_operators_stay_between_subgraphs_whatever_their_names():
 @pytest.mark.parametrize("known", [[], ["x"], ["x", "y"]], ids=str)
 def test_partitions_with_only_some_shapes(known):
     first, second = mx.sym.split(mx.sym.var("y"), 2)
-    symbol = mx.sym.arctan(first) * second + mx.sym.arctan(mx.sym.exp(mx.sym.var("x")))
+    symbol = mx.sym.radians(first) * second + mx.sym.radians(mx.sym.exp(mx.sym.var("x")))
     args = {"x": normal(3, 2), "y": normal(3, 4)}
     ours = symbol.optimize_for("dnnl_ops", {name: args[name] for name in known})
     assert "_dnnl_subgraph" in operators_of(ours)

@@ -23,8 +23,17 @@ MAIN_NAMES = {
     for name in (main, *_core.describe_operator(main)[1])
     if name in HOST_NAMES and not name.startswith("_backward") and not main.startswith("_backward")
 }
+RANDOM = {name for name, main in MAIN_NAMES.items() if main.startswith(("_random", "_sample"))}
 QUANTIZED = {name for name in MAIN_NAMES if "quantize" in name}
 LEFT_TO_MXNET = {"SoftmaxOutput", "shape_array", "_zeros", "_ones", "_full", "_arange", "_copyto"}
+WITHOUT_GRADIENT = {
+    "BilinearSampler",
+    "ROIPooling",
+    "_contrib_ModulatedDeformableConvolution",
+    "_contrib_ROIAlign",
+    "_linalg_det",
+    "col2im",
+}
 # MXNet has these in float32 alone. Its portable deconvolution is also wrong along an axis that has
 # both a stride and a dilation.
 FLOAT32_REFERENCE = {"LRN", "InstanceNorm", "amp_cast", "Deconvolution", "Crop"}
@@ -83,6 +92,8 @@ def run(function, values, train, floats="float32"):
 
 
 def is_trainable(main, values, attributes):
+    if main in WITHOUT_GRADIENT or "bitwise" in main:
+        return False
     # rrelu draws other numbers in training, where test_mxnet_training.py checks it.
     return values and main != "shape_array" and attributes.get("act_type") != "rrelu"
 
@@ -115,7 +126,7 @@ def check(name, number):
         return
 
     functions = [functools.partial(ours, name, **attributes)]
-    if main not in LEFT_TO_MXNET:
+    if main not in LEFT_TO_MXNET | WITHOUT_GRADIENT and "bitwise" not in main:
         symbol = partitioned(name, values, attributes, len(plain))
         assert operators_of(symbol) == ["_dnnl_subgraph"]
         functions.append(mx.nd.CachedOp(symbol))
@@ -129,16 +140,29 @@ def check(name, number):
                 assert_close(result, reference)
 
 
-@pytest.mark.parametrize("name", sorted(MAIN_NAMES.keys() - QUANTIZED))
+@pytest.mark.parametrize("name", sorted(MAIN_NAMES.keys() - QUANTIZED - RANDOM))
 def test_matches_native(name):
     with mx.np_shape(name.startswith("_np")):
         for number in range(12 if name == MAIN_NAMES[name] or "Pool" in name else 6):
             check(name, number)
 
 
+@pytest.mark.parametrize("name", sorted(WITHOUT_GRADIENT & MAIN_NAMES.keys()))
+def test_a_gradient_that_we_lack_is_left_to_mxnet(name):
+    values, attributes = MAKERS[name](Draw(name, 0))
+    assert operators_of(partitioned(name, values, attributes, 1)) == [name]
+    with pytest.raises(mx.MXNetError):
+        run(functools.partial(ours, name, **attributes), values, train=True)
+
+
+def test_random_arrays_are_left_to_mxnet():
+    name = "_random_normal_like"
+    assert operators_of(partitioned(name, [np.ones(3, "float32")], {}, 1)) == [name]
+
+
 def test_no_operator_is_left_out():
     assert len(MAIN_NAMES) > 300
-    assert {MAIN_NAMES[name] for name in MAIN_NAMES.keys() - QUANTIZED} == MAKERS.keys()
+    assert {MAIN_NAMES[name] for name in MAIN_NAMES.keys() - QUANTIZED - RANDOM} == MAKERS.keys()
     assert {name.removeprefix("_contrib_") for name in QUANTIZED} == {
         "quantize_v2",
         "dequantize",

@@ -137,7 +137,7 @@ def random_graph(random):
         lambda a, b: mx.sym.FullyConnected(a, weight, num_hidden=4, no_bias=True) / 2,
         lambda a, b: mx.sym.FullyConnected(a, b, num_hidden=4, no_bias=True) / 2,
         lambda a, b: mx.sym.split(mx.sym.concat(a, b), 2)[1].transpose(),
-        lambda a, b: mx.sym.arctan(a),
+        lambda a, b: mx.sym.radians(a),
         lambda a, b: mx.sym.hypot(a, mx.sym.BlockGrad(b) + 1),
     ]
     arrays = [mx.sym.var("x"), mx.sym.var("y")]
