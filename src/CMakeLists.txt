@@ -37,9 +37,9 @@ function(dnnl_ops_add_objects name)
   set(objects ${objects} $<TARGET_OBJECTS:dnnl_ops_${name}> PARENT_SCOPE)
 endfunction()
 
-# These run once for a model or a plan, so they are built for compile time and size.
+# These run once for a model, so they are built for compile time and size.
 set(planning_sources ${sources})
-set(planning "^(io/|graph/(source|program|passes|plan)/)")
+set(planning "^(io/|graph/(source|program|passes|compile)/)")
 list(FILTER planning_sources INCLUDE REGEX ${planning})
 list(FILTER sources EXCLUDE REGEX ${planning})
 

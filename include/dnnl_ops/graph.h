@@ -3,10 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "dnnl_ops/export.h"
@@ -26,6 +28,24 @@ struct InputInfo {
   std::string name;
   TShape shape = TShape::Unknown();
   int dtype = -1;
+  /// What a file calls each size, such as "batch", or "" for none. Empty unless a file gave a
+  /// shape.
+  std::vector<std::string> size_names = {};
+};
+/// What a file says of an output, which may be nothing but its name. Runs are not checked against
+/// it.
+using OutputInfo = InputInfo;
+
+/// What an ONNX file says of itself.
+struct ModelMetadata {
+  std::string producer_name;
+  std::string producer_version;
+  std::string domain;
+  int64_t version = 0;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  std::map<std::string, std::string> properties;
 };
 
 /// A description of a network, which computes nothing. Copies are independent.
@@ -47,11 +67,20 @@ class DNNL_OPS_API Graph {
   /// Returns the operator's outputs, hidden ones last. Backward operators are ordinary nodes.
   /// Shapes and types are checked when they are known, by CompiledGraph::Run. Of `attrs` it reads
   /// the operator, the name and the dictionary.
-  std::vector<Value> AddNode(const NodeAttrs& attrs, const std::vector<Value>& inputs);
+  ///
+  /// `computed` gives attributes that are numbers or tuples their values from small arrays of the
+  /// graph, such as those that `shape_array` and arithmetic make of its inputs' sizes.
+  std::vector<Value> AddNode(const NodeAttrs& attrs, const std::vector<Value>& inputs,
+                             const std::map<std::string, Value>& computed = {});
   void AddOutput(const std::string& name, Value value);
 
   const std::vector<InputInfo>& inputs() const;
+  /// The inputs of an ONNX file that have an initializer. They are constants unless a run names
+  /// them.
+  const std::vector<InputInfo>& overridable_inputs() const;
+  const std::vector<OutputInfo>& outputs() const;
   const std::vector<std::string>& output_names() const;
+  const ModelMetadata& metadata() const;
 
  private:
   friend struct graph::SourceBridge;
@@ -70,6 +99,9 @@ struct CompileOptions {
   /// False runs every node as it was given, into memory of its own.
   bool optimize = true;
   Threads threads = {};
+  /// Asked on the running thread before each turn of a Loop or a Scan. If it returns true or
+  /// throws, the run ends with an error.
+  std::function<bool()> should_stop = nullptr;
 };
 
 /// What one run did, after all passes. The names in it are for people, and may change.
@@ -102,11 +134,14 @@ struct RunReport {
   std::vector<Operand> outputs;
   /// The memory that all intermediate arrays share.
   size_t arena_bytes = 0;
+  /// What came before the steps. The first is 0 unless this run compiled, and the second is next to
+  /// nothing if the inputs were like those of the run before.
+  double compile_seconds = 0;
+  double sizing_seconds = 0;
 };
 
-/// A graph that can run. The first run on each set of input shapes, types and layouts makes a plan,
-/// and the latest 16 plans are kept. Any number of threads may run it, and its copies, at once;
-/// they share the weights.
+/// A graph that can run. The first run compiles it, for inputs of any size. Any number of threads
+/// may run it, and its copies, at once; they share the weights.
 class DNNL_OPS_API CompiledGraph {
  public:
   explicit CompiledGraph(const Graph& graph, const CompileOptions& options = {});
@@ -118,13 +153,24 @@ class DNNL_OPS_API CompiledGraph {
   /// costs a copy only if it has another layout than Run would give.
   std::vector<NDArray> RunInto(const std::vector<NDArray>& inputs,
                                const std::vector<NDArray>& outputs) const;
+  /// The names may include overridable inputs.
   std::vector<NDArray> RunNamed(const std::map<std::string, NDArray>& inputs,
                                 RunReport* report = nullptr) const;
 
+  /// The same graph, computing only these outputs, and taking the `overridden` inputs after the
+  /// others. It shares the weights, and what it compiles is kept for the next such call.
+  CompiledGraph Select(const std::vector<std::string>& outputs,
+                       const std::vector<std::string>& overridden = {}) const;
+
   const std::vector<InputInfo>& inputs() const;
+  const std::vector<InputInfo>& overridable_inputs() const;
+  const std::vector<OutputInfo>& outputs() const;
   const std::vector<std::string>& output_names() const;
+  const ModelMetadata& metadata() const;
 
  private:
+  explicit CompiledGraph(std::shared_ptr<graph::Engine> engine) : engine_(std::move(engine)) {}
+
   std::shared_ptr<graph::Engine> engine_;
 };
 

@@ -51,7 +51,10 @@ class BackendRep(base.BackendRep):  # type: ignore[misc]
         """Run on one array, a list or a dict. The result is indexed by position or by name."""
         if isinstance(inputs, (np.ndarray, np.generic)):
             inputs = [inputs]
-        arrays = self._graph(self._graph._in_order(inputs))
+        ordered = self._graph._in_order(inputs)
+        if any(array is None for array in ordered):
+            raise _core.Error("an input is None, but only arrays can enter a graph")
+        arrays = self._graph(ordered)
         outputs: tuple[Any, ...] = self._outputs(*map(_to_onnx_array, arrays))
         return outputs
 

@@ -24,10 +24,20 @@ auto InContext(const std::string& context, const Work& work) {
   }
 }
 
-inline void RefuseOperators(const std::set<std::string>& lacking) {
-  std::string names;
-  for (const std::string& op : lacking) names += (names.empty() ? "" : ", ") + op;
-  Require(lacking.empty(), "these operators are not supported: ", names);
+// What a model needs and the library lacks.
+struct Lacks {
+  std::set<std::string> operators;
+  // Whole statements.
+  std::set<std::string> others;
+};
+
+// Throws one error that names all of it, if there is any.
+inline void Refuse(const Lacks& lacks) {
+  std::string text;
+  for (const std::string& op : lacks.operators)
+    text += (text.empty() ? "these operators are not supported: " : ", ") + op;
+  for (const std::string& other : lacks.others) text += (text.empty() ? "" : "; ") + other;
+  Require(text.empty(), text);
 }
 
 }  // namespace dnnl_ops::io

@@ -56,6 +56,8 @@ class Array {
   const Memory* memory() const;
 
  private:
+  friend struct ArrayBridge;
+
   // While a view lives, the only change that its storage's layout can undergo is to plain.
   View::Kind kind() const {
     return storage_->layout().IsPlain() ? View::Kind::kDirect : view_->kind();
@@ -68,7 +70,7 @@ class Array {
 
   std::shared_ptr<Storage> storage_;
   std::unique_ptr<const View> view_;
-  // These never change, and each call reads them several times.
+  // Each call reads these several times, and only ArrayBridge::Redefine changes them.
   const TShape* shape_;
   size_t size_;
   int dtype_;
@@ -89,6 +91,18 @@ struct ArrayBridge {
   static NDArray Uninitialized(const Layout& layout, int dtype);
   // Zeros, for what may become a constant of a graph, and then be swapped out.
   static NDArray Swappable(const Layout& layout, int dtype);
+  // Makes a wrapped array another one without allocating, for all its handles. It has no views.
+  static void Redefine(const NDArray& wrapped, const Layout& layout, int dtype) {
+    Array& array = *wrapped.array_;
+    array.storage_->Redefine(layout, dtype);
+    array.size_ = layout.Size();
+    array.dtype_ = dtype;
+  }
+  // Whether it is all of a storage, and the only way to that.
+  static bool IsSoleOwner(const NDArray& handle) {
+    return handle.array_.use_count() == 1 && !handle.array_->view_ &&
+           handle.array_->storage_.use_count() == 1;
+  }
 };
 
 }  // namespace dnnl_ops::detail

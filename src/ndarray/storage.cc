@@ -48,6 +48,13 @@ uint64_t Storage::NewId() {
   return next++;
 }
 
+void Storage::Redefine(const Layout& layout, int dtype) {
+  dtype_ = dtype;
+  element_bytes_ = static_cast<int64_t>(TypeSize(dtype));
+  distinct_ = layout.IsDense() || HasDistinctElements(layout);
+  layout_ = layout;
+}
+
 void Storage::Convert(const Layout& layout) {
   Buffer converted = Allocate(layout, dtype_, Buffer::Fill::kNone);
   if (layout.Size() > 0) RunReorder(dtype_, data_, layout_, converted.data(), layout);

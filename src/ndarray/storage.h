@@ -40,6 +40,8 @@ class Storage {
   void Relabel(const Layout& layout) { layout_ = layout; }
   // For wrapped memory that nothing else refers to: the same layout at another address.
   void Repoint(char* data) { data_ = data; }
+  // Likewise, another array altogether.
+  void Redefine(const Layout& layout, int dtype);
   // For wrapped memory whose address nobody outside knows, and which its owner keeps alive.
   void TakeAsOwned() { pinned_ = false; }
   // Moves the values to new memory in `layout`.

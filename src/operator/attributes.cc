@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <limits>
 #include <string_view>
 #include <utility>
 
@@ -154,6 +156,44 @@ struct Syntax<std::optional<T>> {
   }
 };
 
+// Gives a field the numbers from `first` on, or throws.
+template <typename T>
+void Assign(const AttributeNumbers& numbers, size_t first, T& field) {
+  const char* const at = static_cast<const char*>(numbers.data) + first * sizeof(int64_t);
+  int64_t integer = 0;
+  double real = 0;
+  std::memcpy(numbers.are_real ? static_cast<void*>(&real) : &integer, at, sizeof(int64_t));
+  if constexpr (std::is_integral_v<T>) {
+    Require(!numbers.are_real, "attribute ", numbers.key, " takes integers, not ", real);
+    Require(integer >= std::numeric_limits<T>::min() && integer <= std::numeric_limits<T>::max(),
+            "attribute ", numbers.key, " cannot hold ", integer);
+  }
+  field = numbers.are_real ? static_cast<T>(real) : static_cast<T>(integer);
+}
+template <typename T>
+void Assign(const AttributeNumbers& numbers, size_t first, std::optional<T>& field) {
+  Assign(numbers, first, field.emplace());
+}
+
+template <typename T>
+void Assign(const AttributeNumbers& numbers, T& field) {
+  Require(numbers.count == 1, "attribute ", numbers.key, " takes one number, not ", numbers.count);
+  Assign(numbers, 0, field);
+}
+template <typename T>
+void Assign(const AttributeNumbers& numbers, std::vector<T>& field) {
+  field.resize(numbers.count);
+  for (size_t i = 0; i < numbers.count; ++i) Assign(numbers, i, field[i]);
+}
+void Assign(const AttributeNumbers& numbers, TShape& field) {
+  field = TShape(static_cast<int>(std::min<size_t>(numbers.count, INT32_MAX)), 0);
+  for (int i = 0; i < field.ndim(); ++i) Assign(numbers, i, field[i]);
+}
+template <typename T>
+void Assign(const AttributeNumbers& numbers, std::optional<T>& field) {
+  Assign(numbers, field.emplace());
+}
+
 // It knows its field's address, so the manager's `head` plays no part.
 template <typename T>
 class Entry final : public dmlc::parameter::FieldAccessEntry {
@@ -203,6 +243,9 @@ Fields::Fields(const AttributeTexts* dict)
 
 Fields::Fields(const std::any& given, AttributeTexts* texts) : given_(&given), texts_(texts) {}
 
+Fields::Fields(const std::any& given, const AttributeNumbers* changes, size_t count)
+    : given_(&given), changes_(changes), change_count_(count) {}
+
 Fields::~Fields() = default;
 
 template <typename T>
@@ -210,6 +253,17 @@ void Fields::Add(const char* key, T& field, const char* description, Choices cho
                  bool required) {
   if (given_ == nullptr) {
     manager_->AddEntry(key, new Entry<T>(key, field, description, std::move(choices), required));
+    return;
+  }
+  if (texts_ == nullptr) {
+    for (const AttributeNumbers* change = changes_; change != changes_ + change_count_; ++change) {
+      // A flag or a choice may decide the ports, the types or the layouts.
+      constexpr bool kIsFlag = std::is_same_v<T, bool> || std::is_same_v<T, std::optional<bool>>;
+      if constexpr (!kIsFlag) {
+        if (choices.empty() && std::strcmp(change->key, key) == 0)
+          writers_.emplace_back([change, &field] { Assign(*change, field); });
+      }
+    }
     return;
   }
   // Texts are compared, since 0 and -0 are equal as numbers.
@@ -259,6 +313,15 @@ void Fields::Read() const {
          valid.empty() ? "this operator has none" : "the attributes are " + valid);
   }
   manager_->RunInit(nullptr, dict_->begin(), dict_->end(), nullptr, dmlc::parameter::kAllowUnknown);
+}
+
+void Fields::Write() const {
+  if (writers_.size() < change_count_) {
+    std::string keys;
+    for (size_t i = 0; i < change_count_; ++i) keys += StrCat(i > 0 ? ", " : "", changes_[i].key);
+    Fail("only its attributes that are numbers or tuples can be computed, and it was given ", keys);
+  }
+  for (const std::function<void()>& write : writers_) write();
 }
 
 std::vector<AttributeInfo> Fields::Describe() const {

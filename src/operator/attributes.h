@@ -30,12 +30,23 @@ std::vector<Choice> TypeChoices();
 
 using AttributeTexts = std::unordered_map<std::string, std::string>;
 
+// Numbers for the attribute `key`: one, or the entries of a tuple.
+struct AttributeNumbers {
+  const char* key;
+  // int64_t or double.
+  const void* data;
+  size_t count;
+  bool are_real;
+};
+
 class Fields {
  public:
   // Null only collects the declarations, for Describe.
   explicit Fields(const AttributeTexts* dict);
   // The other way: spells out the struct that `given` holds.
   Fields(const std::any& given, AttributeTexts* texts);
+  // Copies the struct that `given` holds, but for some attributes.
+  Fields(const std::any& given, const AttributeNumbers* changes, size_t count);
   ~Fields();
 
   // An optional field's default is the value that it holds now. attributes.cc lists the types that
@@ -52,12 +63,12 @@ class Fields {
   }
 
   // Ends the declarations. Sets `param`, the struct that Op::parse returns, from the dictionary or
-  // from the struct that is to be spelt out.
+  // from the struct that was given.
   template <typename Param>
   void Fill(Param& param) const {
     if (given_ == nullptr) return Read();
     param = std::any_cast<const Param&>(*given_);
-    for (const std::function<void()>& write : writers_) write();
+    Write();
   }
   std::vector<AttributeInfo> Describe() const;
 
@@ -67,11 +78,14 @@ class Fields {
            bool required);
 
   void Read() const;
+  void Write() const;
 
   const AttributeTexts* dict_ = nullptr;
   std::unique_ptr<dmlc::parameter::ParamManager> manager_;
   const std::any* given_ = nullptr;
   AttributeTexts* texts_ = nullptr;
+  const AttributeNumbers* changes_ = nullptr;
+  size_t change_count_ = 0;
   std::vector<std::function<void()>> writers_;
 };
 

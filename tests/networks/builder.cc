@@ -59,8 +59,8 @@ RunReport Builder::Check(const CompileOptions& options, double tolerance) const 
   const Arrays expected = CompiledGraph(graph, literal).Run(inputs);
   const CompiledGraph compiled(graph, options);
   RunReport report;
-  const Arrays first = compiled.Run(inputs, &report);
-  const Arrays second = compiled.Run(inputs);
+  const Arrays first = compiled.Run(inputs);
+  const Arrays second = compiled.Run(inputs, &report);
   for (size_t output = 0; output < expected.size(); ++output) {
     EXPECT_EQ(first[output].shape(), expected[output].shape());
     EXPECT_EQ(first[output].dtype(), expected[output].dtype());

@@ -35,7 +35,7 @@ class Builder {
   void Output(const Symbol& symbol);
 
   // Runs the graph with the passes on and off, and expects the same results within `tolerance` of
-  // the largest value. Returns the report of the run with them.
+  // the largest value. Returns the report of a warm run with them.
   RunReport Check(const CompileOptions& options = {}, double tolerance = 1e-4) const;
 
   Random random;

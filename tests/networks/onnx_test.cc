@@ -45,7 +45,7 @@ TEST(Onnx, ArithmeticOnShapesLeavesNoStep) {
   }
 }
 
-TEST(Onnx, AShapeMayComeFromASmallInput) {
+TEST(Onnx, AShapeMayComeFromTheData) {
   const CompiledGraph graph(ParseOnnx(Model(Input("x", {6}) + Input("shape", {2}, 7) +
                                             Node("Reshape", {"x", "shape"}, {"y"}) + Output("y"))));
   for (const double rows : {2, 3, 2}) {
@@ -54,8 +54,7 @@ TEST(Onnx, AShapeMayComeFromASmallInput) {
   }
   const std::string from_data = Input("x", {2000}, 7) + Node("ReduceMax", {"x"}, {"size"}) +
                                 Node("ConstantOfShape", {"size"}, {"y"}) + Output("y");
-  EXPECT_ERROR(RunModel(from_data, {NDArray(TShape{2000}, kInt64)}), "'y'", "values of input 'x'",
-               "1024");
+  EXPECT_EQ(RunModel(from_data, {ToArray({{2000}, 3.0}, kInt64)}), Values(3, 0));
 }
 
 TEST(Onnx, OldOpsetsKeepTheirMeaning) {
@@ -86,10 +85,10 @@ TEST(Onnx, ReadsEveryFormOfATensorAndNodesInAnyOrder) {
 }
 
 TEST(Onnx, NamesEveryOperatorThatItLacks) {
-  EXPECT_ERROR(ParseOnnx(Model(Input("x", {1}, 8) + Node("Loop", {}, {"a"}) +
+  EXPECT_ERROR(ParseOnnx(Model(Input("x", {1}, 8) + Node("StringSplit", {}, {"a"}) +
                                Node("Relu", {"a"}, {"b"}, Field(7, "com.example")) +
-                               Node("TopK", {}, {"c"}) + Output("c"))),
-               "not supported: Loop, TopK, com.example.Relu");
+                               Node("TfIdfVectorizer", {}, {"c"}) + Output("c"))),
+               "not supported: StringSplit, TfIdfVectorizer, com.example.Relu", "string");
 }
 
 TEST(Onnx, RefusesInconsistentModels) {

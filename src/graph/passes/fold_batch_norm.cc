@@ -17,7 +17,7 @@ namespace {
 // The scaled weights must neither overflow nor lose their digits, which they may under a factor
 // that the output can bear. Weights far below their channel's largest do not matter.
 bool CanScale(Program& program, const Layer& layer, Value* factors) {
-  if (!layer.IsLinear() || !layer.weight->is_constant || layer.weight->size() == 0 ||
+  if (!layer.IsLinear() || !layer.weight->is_constant || layer.weight->shape.HasZero() ||
       (layer.bias != nullptr && !layer.bias->is_constant))
     return false;
   const bool is_narrow = layer.weight->dtype == kFloat16;
@@ -41,7 +41,7 @@ Value* FoldBatchNorm(Program& program, const Node& node) {
   std::optional<Layer> layer = Layer::Of(node.inputs[0]);
   const auto is_constant = [](const Value* value) { return value->is_constant; };
   if (!layer || program.options().is_train || param.no_moving_stats ||
-      CheckedAxis(param.axis, layer->output_shape) != layer->channel_axis ||
+      CheckedAxis(param.axis, layer->output_shape.Example()) != layer->channel_axis ||
       !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant))
     return nullptr;
 

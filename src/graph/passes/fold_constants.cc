@@ -1,4 +1,4 @@
-// Computes, once, what follows from the weights and the inputs' shapes. It runs last, so that
+// Computes, once, what follows from the weights and from fixed sizes. It runs last, so that
 // weights which other passes replace are never computed.
 #include "graph/passes/passes.h"
 

@@ -77,7 +77,7 @@ void FuseActivations(Program& program) {
     if (!node.IsAny({Ops().broadcast_mul, Ops().broadcast_div})) return nullptr;
     const auto [scale, factors] = ProductOf(program, node.outputs[0]);
     for (size_t i = 0; i < 2 && factors.size() == 2; ++i) {
-      Value* fused = factors[i]->shape == node.outputs[0]->shape
+      Value* fused = Matches(factors[i]->shape, node.outputs[0]->shape)
                          ? Fuse(program, scale, factors[i], factors[1 - i])
                          : nullptr;
       if (fused != nullptr) return fused;

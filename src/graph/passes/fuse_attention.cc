@@ -38,15 +38,16 @@ const Node* SoftmaxOf(Program& program, const Value* weights) {
       ScalarOf(program, node->inputs[1]) == 0.0) {
     const Node* test = ProducerOf(node->inputs[0], Ops().isnan);
     const Value* raw = node->inputs[2];
-    node =
-        test != nullptr && test->inputs[0] == raw && raw->uses == 2 && raw->shape == weights->shape
-            ? raw->producer
-            : nullptr;
+    node = test != nullptr && test->inputs[0] == raw && raw->uses == 2 &&
+                   Matches(raw->shape, weights->shape)
+               ? raw->producer
+               : nullptr;
   }
   if (node == nullptr || !node->Is(Ops().softmax) || node->inputs.size() != 1 ||
       node->inputs[0]->dtype != weights->dtype)
     return nullptr;
-  return CheckedAxis(node->param<SoftmaxParam>().axis, weights->shape) == weights->rank() - 1
+  return CheckedAxis(node->param<SoftmaxParam>().axis, weights->shape.Example()) ==
+                 weights->rank() - 1
              ? node
              : nullptr;
 }
@@ -63,15 +64,15 @@ std::optional<Scores> ScoresOf(Program& program, Value* value, int masks_left) {
   const Node* node = SoleProducer(value);
   if (node == nullptr) return std::nullopt;
   const auto [scale, factors] = ProductOf(program, value);
-  if (factors.size() == 1 && factors[0]->shape == value->shape &&
-      IsProduct(SoleProducer(factors[0])))
+  if (factors.size() == 1 && IsProduct(SoleProducer(factors[0])) &&
+      Matches(factors[0]->shape, value->shape))
     return Scores{factors[0]->producer, scale, {}};
   const bool selects = node->IsAny({Ops().where, Ops().numpy_where}) && node->inputs[0]->rank() > 1;
   if (masks_left == 0 || (!selects && !IsAddition(*node))) return std::nullopt;
   for (const size_t i : {node->inputs.size() - 2, node->inputs.size() - 1}) {
     Value* inner = node->inputs[i];
     Value* other = node->inputs[2 * node->inputs.size() - 3 - i];
-    if (inner->shape != value->shape || inner->dtype != value->dtype ||
+    if (!Matches(inner->shape, value->shape) || inner->dtype != value->dtype ||
         other->dtype != value->dtype ||
         (selects && !(ScalarOf(program, other).value_or(0) <= kHidden)))
       continue;
@@ -121,7 +122,7 @@ Masks MasksOf(Program& program, const Scores& scores) {
 class ConstantMask {
  public:
   static bool Suits(const Value* mask) {
-    constexpr size_t kMostChecked = size_t{1} << 24;
+    constexpr dim_t kMostChecked = dim_t{1} << 24;
     return mask->is_constant && mask->size() > 0 && mask->size() <= kMostChecked;
   }
 
@@ -172,17 +173,17 @@ class ConstantMask {
 };
 
 // The attributes of FusedAttention that do the work of the masks, if there are such.
-std::optional<FusedAttentionParam> AsAttributes(Program& program, const Masks& masks, dim_t queries,
-                                                dim_t keys) {
+std::optional<FusedAttentionParam> AsAttributes(Program& program, const Masks& masks,
+                                                const Size& queries, const Size& keys) {
   if (masks.addend == nullptr) return FusedAttentionParam();
   if (!ConstantMask::Suits(masks.addend)) return std::nullopt;
-  const ConstantMask addend(program, masks.addend, queries, keys);
+  const ConstantMask addend(program, masks.addend, queries.Pin(), keys.Pin());
   const int corner = addend.Corner();
   const bool is_causal = corner != attention_enum::kNotCausal;
   if (!is_causal && !addend.HidesNothing()) return std::nullopt;
   bool adds = true;
   if (masks.keep != nullptr) {
-    const ConstantMask keep(program, masks.keep, queries, keys);
+    const ConstantMask keep(program, masks.keep, queries.Pin(), keys.Pin());
     adds = keep.HidesNothing();
     if (!adds && (!is_causal || keep.Corner() != corner)) return std::nullopt;
   }
@@ -196,7 +197,8 @@ std::optional<FusedAttentionParam> AsAttributes(Program& program, const Masks& m
 
 Value* Unscaled(Program& program, Value* value, double* scale) {
   const Product product = ProductOf(program, value);
-  if (product.factors.size() != 1 || product.factors[0]->shape != value->shape) return value;
+  if (product.factors.size() != 1 || !Matches(product.factors[0]->shape, value->shape))
+    return value;
   *scale *= product.scale;
   return product.factors[0];
 }
@@ -206,10 +208,11 @@ Value* Fuse(Program& program, const Node& node) {
   const std::optional<Scores> scores =
       softmax != nullptr ? ScoresOf(program, softmax->inputs[0], 2) : std::nullopt;
   if (!scores) return nullptr;
-  const TShape& shape = node.inputs[0]->shape;
+  const SizeList& shape = node.inputs[0]->shape;
   const auto fits = [&](const Value* operand) {
-    return shape.ndim() >= 2 && operand->rank() == shape.ndim() && operand->size() > 0 &&
-           std::equal(shape.begin(), shape.end() - 2, operand->shape.begin());
+    return shape.ndim() >= 2 && operand->rank() == shape.ndim() && !operand->shape.HasZero() &&
+           Matches(SizeList(shape.begin(), shape.end() - 2),
+                   SizeList(operand->shape.begin(), operand->shape.end() - 2));
   };
   double scale = scores->scale / softmax->param<SoftmaxParam>().temperature.value_or(1);
   Value* query = Unscaled(program, scores->product->inputs[0], &scale);
@@ -243,7 +246,7 @@ Value* Fuse(Program& program, const Node& node) {
 
 // For the operator Attention.
 Value* DropMask(Program& program, const Node& node) {
-  if (node.inputs.size() < 4 || node.outputs[0]->size() == 0) return nullptr;
+  if (node.inputs.size() < 4 || node.outputs[0]->shape.HasZero()) return nullptr;
   const int rank = node.outputs[0]->rank();
   const std::optional<FusedAttentionParam> implied = AsAttributes(
       program, {node.inputs[3]}, node.inputs[0]->shape[rank - 2], node.inputs[1]->shape[rank - 2]);

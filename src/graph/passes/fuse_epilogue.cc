@@ -9,7 +9,7 @@ namespace {
 Value* FuseSum(Program& program, const Node& node) {
   for (const auto& [product, other] : EitherOrder(node)) {
     std::optional<Layer> layer = Layer::Of(product);
-    if (!layer || !layer->IsLinear() || other->shape != product->shape) continue;
+    if (!layer || !layer->IsLinear() || !Matches(other->shape, product->shape)) continue;
     layer->sum = other;
     return layer->AddTo(program);
   }

@@ -33,7 +33,7 @@ Value* Fuse(Program& program, const Layer& down) {
     const std::optional<Layer> gate = Layer::Of(function->inputs[0]);
     const std::optional<Layer> up = Layer::Of(raised);
     if (!IsProjection(gate) || !IsProjection(up) || gate->data != up->data ||
-        gated->shape != raised->shape)
+        !Matches(gated->shape, raised->shape))
       continue;
     Values inputs{gate->data, gate->weight, up->weight, down.weight};
     for (Value* bias : {gate->bias, up->bias, down.bias}) {

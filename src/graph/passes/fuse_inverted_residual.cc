@@ -37,14 +37,15 @@ Value* Fuse(Program& program, const Layer& project) {
   const std::optional<Layer> expand = Layer::Of(depthwise->data);
   const ConvolutionParam& window = *depthwise->As<ConvolutionParam>();
   const Value* expanded = depthwise->data;
-  const dim_t channels = expanded->shape[1];
+  const Size channels = expanded->shape[1];
   if (!IsPointwise(expand) || expand->sum != nullptr || depthwise->sum != nullptr ||
-      !AreAlike(expand->activation, depthwise->activation) || window.num_group != channels ||
-      window.num_filter != channels || expand->data->size() == 0)
+      !AreAlike(expand->activation, depthwise->activation) ||
+      !Matches(channels, window.num_group) || window.num_filter != window.num_group ||
+      expand->data->shape.HasZero())
     return nullptr;
-  const size_t image_floats = (expanded->size() + project.data->size()) / expanded->shape[0];
-  if (static_cast<int64_t>(image_floats * sizeof(float)) <= 2 * CurrentTuning().l2_bytes)
-    return nullptr;
+  const Size image_floats = expanded->shape.Product(1, expanded->rank()) +
+                            project.data->shape.Product(1, expanded->rank());
+  if (image_floats <= 2 * CurrentTuning().l2_bytes / dim_t{sizeof(float)}) return nullptr;
 
   FusedInvertedResidualParam block{depthwise->activation,
                                    window.kernel,

@@ -19,7 +19,7 @@ int AxisOfMean(const Value* value) {
   if (!param.keepdims || param.exclude || !param.axis || param.axis->ndim() != 1 ||
       value->rank() == 0)
     return -1;
-  return CheckedAxis(static_cast<int>((*param.axis)[0]), value->shape);
+  return CheckedAxis(static_cast<int>((*param.axis)[0]), value->shape.Example());
 }
 
 // x if `value` is x - mean(x) along the axis, or null.
@@ -82,7 +82,7 @@ Value* WithParameter(Program& program, const Value* normed, Value* parameter, bo
     return nullptr;
   const bool is_layer = node->Is(Ops().layer_norm);
   const auto last_axis_of = [&](const auto& param) {
-    const int axis = CheckedAxis(param.axis, normed->shape);
+    const int axis = CheckedAxis(param.axis, normed->shape.Example());
     return param.trailing_axes && axis + 1 < normed->rank() ? -1 : axis;
   };
   const int axis = is_layer ? last_axis_of(node->param<LayerNormParam>())
@@ -90,7 +90,7 @@ Value* WithParameter(Program& program, const Value* normed, Value* parameter, bo
   const bool has_room =
       is_scale ? node->inputs.size() == 1 : is_layer && node->param<LayerNormParam>().no_beta;
   if (!has_room || axis < 0 || !LiesAlong(parameter, normed->shape, axis)) return nullptr;
-  std::any param = node->attrs.parsed;
+  std::any param = node->attrs().parsed;
   if (auto* layer = std::any_cast<LayerNormParam>(&param)) {
     (is_scale ? layer->no_gamma : layer->no_beta) = false;
   } else {
@@ -98,8 +98,8 @@ Value* WithParameter(Program& program, const Value* normed, Value* parameter, bo
   }
   Values inputs = node->inputs;
   inputs.push_back(program.Reshape(parameter, {normed->shape[axis]}));
-  program.NameNextNodes(node->attrs.name);
-  return program.Add(node->attrs.op, inputs, param);
+  program.NameNextNodes(node->name());
+  return program.Add(node->op(), inputs, param);
 }
 
 Value* Fuse(Program& program, const Node& node) {

@@ -36,7 +36,7 @@ std::optional<Quantization> QuantizationOf(Program& program, const Node* node) {
 }
 
 bool IsPerTensor(const std::optional<Quantization>& form) {
-  return form && form->scale->size() == 1 && form->zero_point->size() == 1;
+  return form && Matches(form->scale->size(), 1) && Matches(form->zero_point->size(), 1);
 }
 
 // Whether a constant's magnitudes are at most 2^40, and 0 or at least `least`. Products and
@@ -55,8 +55,9 @@ std::optional<Quantization> QuantizedWeight(Program& program, const Value* weigh
   if (axes) weight = weight->producer->inputs[0];
   const Node* node = ProducerOf(weight, Ops().dequantize_linear);
   std::optional<Quantization> form = QuantizationOf(program, node);
-  if (!form || (!IsPerTensor(form) && CheckedAxis(node->param<DequantizeLinearParam>().axis,
-                                                  weight->shape) != (axes ? (*axes)[0] : 0)))
+  if (!form ||
+      (!IsPerTensor(form) && CheckedAxis(node->param<DequantizeLinearParam>().axis,
+                                         weight->shape.Example()) != (axes ? (*axes)[0] : 0)))
     return std::nullopt;
   if (axes) form->integers = program.Transpose(form->integers, *axes);
   return form;
@@ -104,7 +105,7 @@ bool CanQuantizeOutput(Program& program, const Node& layer, Value* scale) {
 template <typename Change>
 Value* ExtendLayer(Program& program, const Node* layer, const Values& more_inputs,
                    const Change& change) {
-  std::any param = layer->attrs.parsed;
+  std::any param = layer->attrs().parsed;
   if (auto* convolution = std::any_cast<QuantizedConvolutionParam>(&param)) {
     change(*convolution);
   } else {
@@ -112,8 +113,8 @@ Value* ExtendLayer(Program& program, const Node* layer, const Values& more_input
   }
   Values inputs = layer->inputs;
   inputs.insert(inputs.end(), more_inputs.begin(), more_inputs.end());
-  program.NameNextNodes(layer->attrs.name);
-  return program.Add(layer->attrs.op, inputs, param);
+  program.NameNextNodes(layer->name());
+  return program.Add(layer->op(), inputs, param);
 }
 
 Value* CancelPair(Program& program, const Value* reals, const Quantization& after) {
@@ -132,7 +133,7 @@ Value* CancelPair(Program& program, const Value* reals, const Quantization& afte
       !zero_point || ScalarOf(program, before->zero_point) != zero_point)
     return nullptr;
   if (KeepsPlainOrder(*between)) return program.Reshape(before->integers, reals->shape);
-  return moves ? program.Add(between->attrs, {before->integers})[0] : before->integers;
+  return moves ? program.AddLike(*between, {before->integers}) : before->integers;
 }
 
 Value* Fuse(Program& program, const Node& node) {

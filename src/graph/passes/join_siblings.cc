@@ -27,7 +27,7 @@ bool IsReadWhereItLies(const Readers& readers, const Value* value, const Strided
   if (depth == kMostDepth || static_cast<int>(found->second.size()) < value->uses) return false;
   return std::all_of(found->second.begin(), found->second.end(), [&](const Node* reader) {
     if (reader->traits().view == nullptr || reader->inputs[0] != value) {
-      const LayoutRule rule = reader->traits().layout(reader->attrs);
+      const LayoutRule rule = reader->traits().layout(reader->example_attrs());
       return rule != LayoutRule::kPlain && rule != LayoutRule::kChannelsLast;
     }
     const StridedViews views = ViewsOf(*reader, place);
@@ -44,7 +44,7 @@ bool CanJoin(const Readers& readers, const Node& node) {
       !layer->weight->is_constant || (layer->bias != nullptr && !layer->bias->is_constant))
     return false;
   // Its rows will lie apart. How far does not matter to a view.
-  const TShape& shape = layer->output_shape;
+  const TShape shape = layer->output_shape.Example();
   TShape wider = shape;
   ++wider[shape.ndim() - 1];
   return IsReadWhereItLies(readers, node.outputs[0], {0, shape, Layout::Plain(wider).strides()});
@@ -58,11 +58,12 @@ std::unordered_map<const Node*, Nodes> FindSiblings(const Program& program) {
   }
   std::unordered_map<const Node*, Nodes> groups;
   // Exporters reshape the data anew for each layer.
-  std::map<std::pair<const Value*, std::vector<dim_t>>, const Node*> firsts;
+  std::map<std::pair<const Value*, std::string>, const Node*> firsts;
   for (const Node* node : program.nodes()) {
     if (!CanJoin(readers, *node)) continue;
     Value* data = node->inputs[0];
-    const std::vector<dim_t> shape(data->shape.begin(), data->shape.end());
+    std::string shape;
+    SizeTable::AppendKey(data->shape, &shape);
     groups[firsts.try_emplace({Unreshaped(data), shape}, node).first->second].push_back(node);
   }
   return groups;
@@ -80,7 +81,7 @@ Values Join(Program& program, const Nodes& siblings) {
   split.axis = data->rank() - 1;
   for (const Node* node : siblings) {
     Value* bias = node->InputWith(PortRole::kParameter);
-    const dim_t size = weights.emplace_back(node->InputWith(PortRole::kWeight))->shape[0];
+    const dim_t size = weights.emplace_back(node->InputWith(PortRole::kWeight))->shape[0].Pin();
     biases.push_back(bias != nullptr ? program.Reshape(program.Cast(bias, bias_type), {size})
                                      : program.Numbers({size}, {0}, bias_type));
     no_bias = no_bias && bias == nullptr;

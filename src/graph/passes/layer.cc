@@ -1,7 +1,6 @@
 #include "graph/passes/layer.h"
 
 #include "base/element_type.h"
-#include "dnnl_ops/ops/elementwise.h"
 #include "dnnl_ops/ops/reduction.h"
 #include "graph/passes/match.h"
 #include "operator/conv/convolution_rules.h"
@@ -10,18 +9,15 @@ namespace dnnl_ops::graph {
 namespace {
 
 // As a vector of `channels` elements in the type that the layer sums in.
-Value* AsChannels(Program& program, Value* operand, dim_t channels, int dtype) {
-  Value* vector = program.Reshape(program.Cast(operand, ComputeType(dtype)),
-                                  {static_cast<dim_t>(operand->size())});
-  return vector->shape[0] == channels
-             ? vector
-             : program.Add(Ops().broadcast_to, {vector}, BroadcastToParam{{channels}});
+Value* AsChannels(Program& program, Value* operand, const Size& channels, int dtype) {
+  Value* vector = program.Reshape(program.Cast(operand, ComputeType(dtype)), {operand->size()});
+  return program.BroadcastTo(vector, {channels});
 }
 
-// The weight's shape as (groups, outer, channels of a group, inner).
+// The shape of a constant weight as (groups, outer, channels of a group, inner).
 TShape PartsOfWeight(const Layer& layer) {
-  const TShape& shape = layer.weight->shape;
-  const dim_t channels = layer.output_shape[layer.channel_axis];
+  const TShape shape = layer.weight->shape.Pin();
+  const dim_t channels = layer.output_shape[layer.channel_axis].Pin();
   if (layer.As<DeconvolutionParam>() == nullptr)
     return {1, 1, channels, static_cast<dim_t>(shape.Size()) / channels};
   const int axis = layer.channel_axis == 1 ? 1 : shape.ndim() - 1;
@@ -44,8 +40,8 @@ FusedFullyConnectedParam Fused(const FullyConnectedParam& plain, const FusionPar
 template <typename Param>
 void TakeAttributes(const Node& node, Layer* layer) {
   using FusedParam = decltype(Fused(Param(), FusionParam()));
-  if (const auto* plain = std::any_cast<Param>(&node.attrs.parsed)) layer->param = *plain;
-  if (const auto* fused = std::any_cast<FusedParam>(&node.attrs.parsed)) {
+  if (const auto* plain = std::any_cast<Param>(&node.attrs().parsed)) layer->param = *plain;
+  if (const auto* fused = std::any_cast<FusedParam>(&node.attrs().parsed)) {
     layer->param = static_cast<const Param&>(*fused);
     layer->activation = static_cast<const FusionParam&>(*fused);
   }
@@ -67,9 +63,9 @@ std::optional<Layer> Layer::Of(const Value* value) {
 }
 
 std::optional<Layer> Layer::Of(const Node& node) {
-  if (node.traits().layer == nullptr) return std::nullopt;
+  if (node.traits().layer == nullptr || !node.has_fixed_attributes()) return std::nullopt;
   Layer layer{node.traits().layer,
-              node.attrs.name,
+              node.name(),
               {},
               {},
               node.InputWith(PortRole::kData),
@@ -103,12 +99,12 @@ Value* Layer::LargestWeights(Program& program) const {
 
 void Layer::Scale(Program& program, Value* factors) {
   const int dtype = weight->dtype;
-  const dim_t channels = output_shape[channel_axis];
+  const Size channels = output_shape[channel_axis].Pin();
   factors = AsChannels(program, factors, channels, dtype);
   if (bias != nullptr)
     bias = program.Add(Ops().broadcast_mul, {AsChannels(program, bias, channels, dtype), factors});
 
-  const TShape shape = weight->shape;
+  const SizeList shape = weight->shape;
   const TShape parts = PartsOfWeight(*this);
   Value* wide = program.Reshape(program.Cast(weight, ComputeType(dtype)), parts);
   wide = program.Add(Ops().broadcast_mul,
@@ -117,7 +113,7 @@ void Layer::Scale(Program& program, Value* factors) {
 }
 
 void Layer::Shift(Program& program, Value* offsets) {
-  const dim_t channels = output_shape[channel_axis];
+  const Size channels = output_shape[channel_axis];
   offsets = AsChannels(program, offsets, channels, weight->dtype);
   bias = bias == nullptr
              ? offsets
@@ -144,7 +140,7 @@ Value* Layer::AddTo(Program& program) const {
 
 bool IsProjection(const std::optional<Layer>& layer) {
   return layer && layer->As<FullyConnectedParam>() != nullptr && layer->IsLinear() &&
-         layer->data->rank() == layer->output_shape.ndim() && layer->data->size() > 0;
+         layer->data->rank() == layer->output_shape.ndim() && !layer->data->shape.HasZero();
 }
 
 }  // namespace dnnl_ops::graph

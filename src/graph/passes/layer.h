@@ -45,7 +45,7 @@ struct Layer {
   // These two may be null.
   Value* bias;
   Value* sum;
-  TShape output_shape;
+  SizeList output_shape;
   int channel_axis;
 };
 

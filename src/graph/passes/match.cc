@@ -78,11 +78,12 @@ bool IsClose(double number, double exact, int dtype) {
   return std::abs(number - exact) <= tolerance * std::abs(exact);
 }
 
-bool LiesAlong(const Value* operand, const TShape& shape, int axis) {
+bool LiesAlong(const Value* operand, const SizeList& shape, int axis) {
   const int own_axis = axis - (shape.ndim() - operand->rank());
-  return operand->rank() <= shape.ndim() && own_axis >= 0 &&
-         operand->shape[own_axis] == shape[axis] &&
-         operand->size() == static_cast<size_t>(shape[axis]);
+  if (operand->rank() > shape.ndim() || own_axis < 0) return false;
+  SizeList along(operand->rank(), 1);
+  along[own_axis] = shape[axis];
+  return Matches(operand->shape, along);
 }
 
 Product ProductOf(Program& program, Value* value) {

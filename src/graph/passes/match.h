@@ -25,7 +25,7 @@ std::optional<double> ScalarOf(Program& program, Value* value);
 // Whether a constant of a model in `dtype` can stand for `exact`.
 bool IsClose(double number, double exact, int dtype);
 // Whether `operand` broadcasts to `shape` along all axes but that one.
-bool LiesAlong(const Value* operand, const TShape& shape, int axis);
+bool LiesAlong(const Value* operand, const SizeList& shape, int axis);
 
 // A value as a number times some arrays. Products that others read too count as one array.
 struct Product {

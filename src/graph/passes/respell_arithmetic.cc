@@ -30,7 +30,7 @@ Value* Respell(Program& program, const Node& node) {
   Value* x = node.inputs[0];
   if (node.Is(Ops().square)) return SmallPower(program, x, 2);
   if (node.Is(Ops().true_divide)) return program.Add(Ops().broadcast_div, node.inputs);
-  if (node.Is(Ops().broadcast_power) && x->shape == output->shape)
+  if (node.Is(Ops().broadcast_power) && Matches(x->shape, output->shape))
     return SmallPower(program, x, ScalarOf(program, node.inputs[1]));
   if (node.Is(Ops().power_scalar)) return SmallPower(program, x, node.param<BinaryParam>().scalar);
   // As an array of a narrow type, the scalar would be rounded.

@@ -13,23 +13,24 @@ namespace {
 
 bool DoesNothing(const Program& program, const Node& node) {
   if (node.Is(Ops().dropout))
-    return !node.traits().draws_random_numbers(node.attrs, program.options().is_train);
+    return !node.traits().draws_random_numbers(node.attrs(), program.options().is_train);
   if (node.Is(Ops().cast) && node.param<CastParam>().saturate && IsFloat8(node.outputs[0]->dtype))
     return false;
-  if (!node.IsAny({Ops().cast, Ops().broadcast_to, Ops().slice_axis})) return false;
-  return node.inputs[0]->shape == node.outputs[0]->shape &&
-         node.inputs[0]->dtype == node.outputs[0]->dtype;
+  if (node.op() != Ops().cast && node.op() != Ops().broadcast_to && !node.Is(Ops().slice_axis))
+    return false;
+  return node.inputs[0]->dtype == node.outputs[0]->dtype &&
+         Matches(node.inputs[0]->shape, node.outputs[0]->shape);
 }
 
 // A reshape of the rows of a FullyConnected moves to its data, which lets the layer meet what
 // follows.
-Value* SimplifyReshape(Program& program, Value* input, const TShape& shape) {
-  std::optional<Layer> layer = shape == input->shape ? std::nullopt : Layer::Of(input);
+Value* SimplifyReshape(Program& program, Value* input, const SizeList& shape) {
+  std::optional<Layer> layer = Matches(shape, input->shape) ? std::nullopt : Layer::Of(input);
   const int last = shape.ndim() - 1;
   if (!layer || layer->As<FullyConnectedParam>() == nullptr || layer->sum != nullptr || last < 1 ||
-      shape[last] != layer->weight->shape[0])
+      !Matches(shape[last], layer->weight->shape[0]))
     return program.Reshape(Unreshaped(input), shape);
-  TShape rows = shape;
+  SizeList rows = shape;
   rows[last] = layer->weight->shape[1];
   layer->data = program.Reshape(Unreshaped(layer->data), rows);
   std::get<FullyConnectedParam>(layer->param).flatten = false;
@@ -51,13 +52,13 @@ Value* SimplifyTranspose(Program& program, Value* input, TShape axes) {
 Value* AsFullyConnected(Program& program, const Node& node) {
   const auto& param = node.param<DotParam>();
   Value* weight = node.inputs[1];
-  if (!weight->is_constant || weight->rank() != 2 || weight->size() == 0 ||
+  if (!weight->is_constant || weight->rank() != 2 || weight->shape.HasZero() ||
       node.inputs[0]->rank() < 2 || param.transpose_a || !IsFloat(weight->dtype) ||
       weight->shape[param.transpose_b ? 0 : 1] > INT32_MAX)
     return nullptr;
   if (!param.transpose_b) weight = program.Transpose(weight, {1, 0});
   FullyConnectedParam layer;
-  layer.num_hidden = static_cast<int>(weight->shape[0]);
+  layer.num_hidden = static_cast<int>(weight->shape[0].Pin());
   layer.no_bias = true;
   layer.flatten = false;
   return program.Add(Ops().fully_connected, {node.inputs[0], weight}, layer);
@@ -66,13 +67,12 @@ Value* AsFullyConnected(Program& program, const Node& node) {
 // The gradient of a mean scales a broadcast array. Scaled first, it stays a view, which takes no
 // memory and suits a reader in any layout.
 Value* ScaleBeforeBroadcast(Program& program, const Node& node) {
-  const Node* broadcast = ProducerOf(node.inputs[0], Ops().broadcast_to);
+  const Node* broadcast = node.inputs[0]->producer;
   Value* factor = node.inputs[1];
-  if (broadcast == nullptr || broadcast->inputs[0]->is_modified || factor->rank() != 0 ||
-      broadcast->inputs[0]->rank() == 0)
+  if (broadcast == nullptr || broadcast->op() != Ops().broadcast_to ||
+      broadcast->inputs[0]->is_modified || factor->rank() != 0 || broadcast->inputs[0]->rank() == 0)
     return nullptr;
-  return program.Add(broadcast->attrs,
-                     {program.Add(node.attrs, {broadcast->inputs[0], factor})[0]})[0];
+  return program.AddLike(*broadcast, {program.AddLike(node, {broadcast->inputs[0], factor})});
 }
 
 }  // namespace

@@ -1,79 +1,94 @@
-// A program with a layout and a place in memory for every array. It is immutable once made.
+// A schedule at one set of sizes: steps, with a layout and a place in memory for every array.
+// Planning again reuses its lists, so that it seldom allocates.
 #pragma once
 
-#include <optional>
-#include <string>
 #include <vector>
 
-#include "graph/program/program.h"
+#include "graph/plan/schedule.h"
 
 namespace dnnl_ops::graph {
 
 struct Place {
-  // Into Plan::buffers.
-  size_t buffer;
+  // Into the plan's lists.
+  int buffer;
+  int layout;
   int64_t offset_bytes;
-  Layout layout;
   int dtype;
-
-  int64_t span_bytes() const { return static_cast<int64_t>(layout.Span() * TypeSize(dtype)); }
-  bool operator==(const Place& other) const {
-    return buffer == other.buffer && offset_bytes == other.offset_bytes && dtype == other.dtype &&
-           layout == other.layout;
-  }
+  // Whether it is an input or a constant just as that was given.
+  bool is_original = false;
 };
 
 struct PlanBuffer {
-  enum class Kind { kArena, kInput, kOutput, kConstant };
+  // The kept memory holds what follows from the sizes, from the plan's first run to its last.
+  enum class Kind { kArena, kKept, kInput, kOutput, kConstant };
   Kind kind;
-  std::string name;
-  int64_t bytes;
-  // The offset in the arena, or which input or output it is.
+  // The schedule's array that names it.
+  int array;
+  int64_t bytes = 0;
+  // The offset in the arena or the kept memory, or which input or output it is.
   int64_t position = 0;
-  ConstantArray constant = nullptr;
+  const NDArray* constant = nullptr;
+  bool follows_sizes = false;
+  // The first and the last step that uses it.
+  int birth = kNone;
+  int death = kNone;
+  // The buffer into which it has moved, and where in that.
+  int home = kNone;
+  int64_t home_offset = 0;
 };
 
 struct Step {
-  NodeAttrs attrs;
-  std::vector<Place> inputs;
-  // Empty where nothing reads it.
-  std::vector<std::optional<Place>> outputs;
+  // Of the schedule, or kNone for a copy that planning adds.
+  int task;
+  const NodeAttrs* attrs;
+  // Into Plan::operands, which has the inputs' places and then the outputs'. An output that nothing
+  // reads has kNone.
+  int first_operand;
+  int input_count;
+  int output_count;
   bool is_reorder = false;
+  // Such a step is needed only in the plan's first run.
+  bool follows_sizes = false;
+
+  int first_output() const { return first_operand + input_count; }
+  int end() const { return first_output() + output_count; }
 };
 
 struct Plan {
-  Place NewPlace(const Layout& layout, int dtype, const std::string& name);
-  // A step that copies between two places of one shape.
-  Step CopyStep(const Place& from, const Place& to) const;
-  // Whether a place is all of a buffer in the arena.
-  bool FillsBuffer(const Place& place) const;
-  template <typename Visit>
-  void ForEachPlace(const Visit& visit) {
-    for (size_t index = 0; index < steps.size(); ++index) {
-      for (Place& input : steps[index].inputs) visit(input, index);
-      for (std::optional<Place>& output : steps[index].outputs) {
-        if (output) visit(*output, index);
-      }
-    }
-    for (Place& output : outputs) visit(output, steps.size());
-  }
+  explicit Plan(const Schedule& source) : schedule(source) {}
 
-  OpContext context;
+  const Layout& LayoutOf(int place) const { return layouts[places[place].layout]; }
+  int64_t SpanBytes(int place) const;
+  // Whether a place is all of a buffer in the arena.
+  bool FillsBuffer(int place) const;
+  // Each returns the index of what it adds.
+  int AddLayout(const Layout& layout);
+  int AddPlace(const Place& place);
+  // A place in a buffer of its own, for the schedule's array.
+  int AddBuffer(int layout, int array);
+  // A step that copies between two places of one shape.
+  Step CopyStep(int from, int to);
+  // For a place that every run reads.
+  void KeepIfItFollowsSizes(int place);
+  // Points the places at the buffers into which theirs have moved.
+  void FollowHomes();
+
+  const Schedule& schedule;
+  std::vector<Layout> layouts;
+  // The inputs come first in these two.
+  std::vector<Place> places;
   std::vector<PlanBuffer> buffers;
+  std::vector<int> operands;
   std::vector<Step> steps;
-  // The inputs are the first buffers.
-  std::vector<Place> inputs;
-  std::vector<Place> outputs;
+  std::vector<int> outputs;
   int64_t arena_bytes = 0;
-  // Constants that no step reads, but that later plans will ask for.
-  std::vector<ConstantArray> kept;
+  int64_t kept_bytes = 0;
 };
 
-// The stages, in order. An input without a layout is one that only operators can read.
-Plan AssignLayouts(Program& program, const std::vector<std::optional<Layout>>& input_layouts);
-void WriteConcatsInPlace(Plan& plan);
+// What follows the choice of layouts, in order. `spare` is room to work in.
+void WriteConcatsInPlace(Plan& plan, std::vector<Step>& spare);
 void OverwriteDyingInputs(Plan& plan);
 void GiveOutputsTheirOwnMemory(Plan& plan);
-void PlanArena(Plan& plan, bool reuses_memory);
+void PlanArena(Plan& plan);
 
 }  // namespace dnnl_ops::graph

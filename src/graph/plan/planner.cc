@@ -1,47 +1,26 @@
+// Gives each array a layout by its producer's rule, and adds a reorder where a reader's rule
+// disagrees. Readers that want the same layout share one reorder, and a constant is reordered here.
+// The choices are made anew for each size, since axes of size 1 change which layouts agree.
 #include "graph/plan/planner.h"
 
-#include "base/error.h"
-#include "graph/passes/passes.h"
 #include "ndarray/array.h"
 
 namespace dnnl_ops::graph {
 namespace {
 
-// Every run compares the values of such an input, and each new content costs a plan.
-constexpr size_t kMostFixedElements = 1024;
-
-void Fix(const NeedsInputs& needs, const Source& source, const std::vector<NDArray>& inputs,
-         std::vector<bool>* fixed) {
-  Require(!needs.inputs.empty(), "a shape or attribute of node '", needs.node,
-          "' depends on random numbers");
-  for (const int input : needs.inputs) {
-    Require(inputs[input].shape().Size() <= kMostFixedElements, "a shape or attribute of node '",
-            needs.node, "' depends on the values of input '", source.inputs[input].name, "' ",
-            inputs[input].shape(), ", and such an input may have at most ", kMostFixedElements,
-            " elements");
-    (*fixed)[input] = true;
+// Whether the axes lie in this order, whatever gaps and repetition there are.
+bool Follows(const Layout& layout, bool channels_last) {
+  const int rank = layout.shape().ndim();
+  const bool moved = channels_last && rank > 2;
+  dim_t outer = INT64_MAX;
+  for (int position = 0; position < rank; ++position) {
+    const int axis = !moved || position == 0 ? position : position + 1 < rank ? position + 1 : 1;
+    const dim_t stride = layout.strides()[axis];
+    if (layout.shape()[axis] <= 1 || stride == 0) continue;
+    if (stride > outer) return false;
+    outer = stride;
   }
-}
-
-Plan PlanProgram(Program& program, const std::vector<NDArray>& inputs) {
-  const bool optimize = program.options().optimize;
-  if (optimize) Optimize(program);
-  std::vector<std::optional<Layout>> layouts;
-  for (const NDArray& input : inputs) {
-    const Layout* layout = StridedLayoutOf(input);
-    layouts.push_back(layout != nullptr ? std::optional(*layout) : std::nullopt);
-  }
-  Plan plan = AssignLayouts(program, layouts);
-  plan.kept = program.kept();
-  if (optimize) {
-    WriteConcatsInPlace(plan);
-    OverwriteDyingInputs(plan);
-  }
-  GiveOutputsTheirOwnMemory(plan);
-  PlanArena(plan, optimize);
-  // For reports.
-  for (Step& step : plan.steps) step.attrs.dict = TextsOf(step.attrs);
-  return plan;
+  return true;
 }
 
 }  // namespace
@@ -51,18 +30,232 @@ const Layout* StridedLayoutOf(const NDArray& array) {
   return layout != nullptr && layout->block() == 1 ? layout : nullptr;
 }
 
-Plan MakePlan(const Source& source, const CompileOptions& options,
-              const std::vector<NDArray>& inputs, std::vector<bool>* fixed) {
-  fixed->assign(inputs.size(), false);
-  for (;;) {
-    Program program(options);
-    try {
-      Specialize(source, inputs, *fixed, program);
-      return PlanProgram(program, inputs);
-    } catch (const NeedsInputs& needs) {
-      Fix(needs, source, inputs, fixed);
+Planner::Planner(const Schedule& schedule)
+    : schedule_(schedule),
+      plan_(schedule),
+      shapes_(schedule.shapes.size()),
+      computed_attrs_(schedule.computed.size()) {}
+
+void Planner::MakePlan(const std::vector<NDArray>& inputs, const dim_t* sizes) {
+  sizes_ = sizes;
+  for (size_t index = 0; index < shapes_.size(); ++index) {
+    shapes_[index] = {{}, {kNone, kNone}, kNone};
+    for (const Size& size : schedule_.shapes[index]) shapes_[index].shape.push_back(size.In(sizes));
+  }
+  arrays_.assign(schedule_.arrays.size(), {kNone, {kNone, kNone}, false});
+  views_.assign(schedule_.view_count, {kNone, kNone});
+  view_results_.clear();
+  plan_.layouts.clear();
+  plan_.places.clear();
+  plan_.buffers.clear();
+  plan_.operands.clear();
+  plan_.steps.clear();
+  plan_.outputs.clear();
+  plan_.kept_bytes = 0;
+
+  for (int input = 0; input < schedule_.input_count; ++input) {
+    const Layout* own = StridedLayoutOf(inputs[input]);
+    plan_.buffers.push_back({PlanBuffer::Kind::kInput, input, 0, input});
+    arrays_[input].is_opaque = own == nullptr;
+    arrays_[input].place =
+        plan_.AddPlace({input, own != nullptr ? Intern(*own, input) : LayoutIn(kPlain, input), 0,
+                        inputs[input].dtype(), true});
+  }
+  for (int task = 0; task < static_cast<int>(schedule_.tasks.size()); ++task) {
+    if (!AddViews(task)) AddStep(task);
+  }
+  for (const int output : schedule_.outputs)
+    plan_.KeepIfItFollowsSizes(plan_.outputs.emplace_back(PlaceOf(output)));
+  if (schedule_.optimize) {
+    WriteConcatsInPlace(plan_, spare_steps_);
+    OverwriteDyingInputs(plan_);
+  }
+  GiveOutputsTheirOwnMemory(plan_);
+  PlanArena(plan_);
+}
+
+int Planner::LayoutIn(Order order, int array) {
+  ShapeState& state = shapes_[schedule_.arrays[array].shape];
+  if (state.dense[order] == kNone) {
+    state.dense[order] = plan_.AddLayout(order == kPlain ? Layout::Plain(state.shape)
+                                                         : Layout::ChannelsLast(state.shape));
+  }
+  return state.dense[order];
+}
+
+// Each layer of a network then meets the layouts of the one before, and its views are at hand.
+int Planner::Intern(const Layout& layout, int array) {
+  ShapeState& state = shapes_[schedule_.arrays[array].shape];
+  if (layout.IsPlain()) return LayoutIn(kPlain, array);
+  if (layout.IsChannelsLast()) return LayoutIn(kChannelsLast, array);
+  if (state.other == kNone || plan_.layouts[state.other] != layout)
+    state.other = plan_.AddLayout(layout);
+  return state.other;
+}
+
+const NodeAttrs& Planner::AttrsOf(int task) {
+  const int index = schedule_.tasks[task].computed;
+  if (index == kNone) return schedule_.attrs[task];
+  NodeAttrs& attrs = computed_attrs_[index];
+  if (attrs.op == nullptr) attrs = schedule_.attrs[task];
+  numbers_.clear();
+  for (const ComputedAttribute& attribute : schedule_.computed[index]) {
+    for (const Size& number : attribute.numbers) numbers_.push_back(number.In(sizes_));
+  }
+  SetAttributes(schedule_.computed[index], numbers_.data(), &attrs);
+  return attrs;
+}
+
+int Planner::ConstantPlace(int array, const NDArray& constant) {
+  plan_.buffers.push_back({PlanBuffer::Kind::kConstant, array, 0, 0, &constant});
+  return plan_.AddPlace({static_cast<int>(plan_.buffers.size()) - 1,
+                         Intern(*StridedLayoutOf(constant), array), 0, constant.dtype(), true});
+}
+
+int Planner::PlaceOf(int array) {
+  if (arrays_[array].place == kNone) {
+    arrays_[array].place =
+        ConstantPlace(array, *schedule_.constants[schedule_.arrays[array].constant].array);
+  }
+  return arrays_[array].place;
+}
+
+int Planner::PlaceIn(int array, Order order) {
+  const int own = PlaceOf(array);
+  const Layout& layout = plan_.LayoutOf(own);
+  const bool suits = order == kPlain ? layout.IsPlain() : layout.IsChannelsLast();
+  // A copy of a state would miss its changes.
+  if ((suits && !arrays_[array].is_opaque) || schedule_.arrays[array].is_modified) return own;
+  int& copy = arrays_[array].reordered[order];
+  if (copy != kNone) return copy;
+  const int wanted = LayoutIn(order, array);
+  if (const int index = schedule_.arrays[array].constant; index != kNone) {
+    const Schedule::Constant& constant = schedule_.constants[index];
+    ConstantArray& reordered = reordered_constants_[{array, order}];
+    if (!reordered)
+      reordered = ReorderConstant(constant.recipe, *constant.array, plan_.layouts[wanted]);
+    return copy = ConstantPlace(array, *reordered);
+  }
+  copy = plan_.AddBuffer(wanted, array);
+  plan_.steps.emplace_back(plan_.CopyStep(own, copy)).is_reorder = true;
+  return copy;
+}
+
+bool Planner::AddViews(int task, int input_place) {
+  const Schedule::Task& entry = schedule_.tasks[task];
+  const Schedule::Operand* outputs = &schedule_.operands[entry.first_operand + entry.input_count];
+  const Place input = plan_.places[input_place];
+  ViewState& state = views_[entry.view];
+  if (state.input_layout != input.layout) {
+    view_shapes_.clear();
+    for (int i = 0; i < entry.output_count; ++i)
+      view_shapes_.push_back(shapes_[schedule_.arrays[outputs[i].array].shape].shape);
+    const NodeAttrs& attrs = AttrsOf(task);
+    const Layout& layout = plan_.layouts[input.layout];
+    const StridedViews views =
+        attrs.op->traits.view(attrs, {0, layout.shape(), layout.strides()}, view_shapes_);
+    state = {input.layout, views.empty() ? kNone : static_cast<int>(view_results_.size())};
+    for (size_t i = 0; i < views.size(); ++i) {
+      view_results_.push_back(
+          {Intern(Layout::Strided(views[i].shape, views[i].strides), outputs[i].array),
+           views[i].offset});
     }
   }
+  if (state.first_result == kNone) return false;
+  for (int i = 0; i < entry.output_count; ++i) {
+    const ViewResult& view = view_results_[state.first_result + i];
+    const int64_t offset = view.offset * static_cast<int64_t>(TypeSize(input.dtype));
+    arrays_[outputs[i].array].place =
+        plan_.AddPlace({input.buffer, view.layout, input.offset_bytes + offset, input.dtype});
+  }
+  return true;
+}
+
+bool Planner::AddViews(int task) {
+  const Schedule::Task& entry = schedule_.tasks[task];
+  if (entry.view == kNone) return false;
+  const Schedule::Operand* operands = &schedule_.operands[entry.first_operand];
+  const int input = operands[0].array;
+  if (schedule_.arrays[input].is_modified || arrays_[input].is_opaque) return false;
+  for (int i = 0; i < entry.output_count; ++i) {
+    const TShape& shape =
+        shapes_[schedule_.arrays[operands[entry.input_count + i].array].shape].shape;
+    if (std::count(shape.begin(), shape.end(), 0) > 0) return false;
+  }
+  return AddViews(task, PlaceOf(input)) ||
+         (entry.keeps_plain_order && AddViews(task, PlaceIn(input, kPlain)));
+}
+
+// The order that leaves the fewest elements to reorder. Images prefer channels-last.
+Planner::Order Planner::InheritedOrder(const Schedule::Task& task) {
+  int64_t lead = 0;
+  bool any = false;
+  for (int i = 0; i < task.input_count && task.rank > 2; ++i) {
+    const int array = schedule_.operands[task.first_operand + i].array;
+    if (schedule_.arrays[array].constant != kNone) continue;
+    const Layout& layout = plan_.LayoutOf(PlaceOf(array));
+    const bool plain = Follows(layout, false);
+    if (layout.shape().ndim() != task.rank || plain == Follows(layout, true)) continue;
+    lead += static_cast<int64_t>(layout.Size()) * (plain ? -1 : 1);
+    any = true;
+  }
+  return lead > 0 || (any && lead == 0 && task.rank > 3) ? kChannelsLast : kPlain;
+}
+
+int Planner::InputPlace(int array, LayoutRule rule, Order order, bool is_image) {
+  const int own = PlaceOf(array);
+  const Layout& layout = plan_.LayoutOf(own);
+  switch (rule) {
+    case LayoutRule::kChannelsLast:
+      // A first layer reads an image as it comes.
+      return is_image && layout.IsPlain() && layout.shape()[1] <= 4 ? own : PlaceIn(array, order);
+    case LayoutRule::kInherit:
+      return Follows(layout, order == kChannelsLast) ? own : PlaceIn(array, order);
+    case LayoutRule::kPlain:
+      return PlaceIn(array, kPlain);
+    default:
+      return own;
+  }
+}
+
+void Planner::AddStep(int task) {
+  const Schedule::Task& entry = schedule_.tasks[task];
+  const Schedule::Operand* operands = &schedule_.operands[entry.first_operand];
+  const Order order = entry.rule == LayoutRule::kInherit        ? InheritedOrder(entry)
+                      : entry.rule == LayoutRule::kChannelsLast ? kChannelsLast
+                                                                : kPlain;
+  const Step step{task,
+                  &AttrsOf(task),
+                  static_cast<int>(plan_.operands.size()),
+                  entry.input_count,
+                  entry.output_count,
+                  false,
+                  schedule_.arrays[operands[entry.input_count].array].follows_sizes};
+  // The reorders of its inputs add their operands after these.
+  plan_.operands.resize(step.end(), kNone);
+  // A backward operator takes the output's gradient first, and then the data.
+  const int image = entry.is_backward ? 1 : 0;
+  for (int i = 0; i < entry.input_count; ++i) {
+    const int place = InputPlace(operands[i].array, entry.rule,
+                                 operands[i].follows_order ? order : kPlain, i == image);
+    plan_.operands[step.first_operand + i] = place;
+    if (!step.follows_sizes) plan_.KeepIfItFollowsSizes(place);
+  }
+  for (int i = entry.input_count; i < entry.input_count + entry.output_count; ++i) {
+    const int index = operands[i].array;
+    const Schedule::Array& array = schedule_.arrays[index];
+    if (!array.is_used || array.constant != kNone) continue;
+    // An operator that writes any strides lets the transposition after it give a plain array.
+    const bool is_permuted =
+        entry.rule == LayoutRule::kStrided && i == entry.input_count && array.order != kNone;
+    const int layout =
+        is_permuted
+            ? Intern(Layout::Permuted(shapes_[array.shape].shape, schedule_.orders[array.order]),
+                     index)
+            : LayoutIn(operands[i].follows_order ? order : kPlain, index);
+    plan_.operands[step.first_operand + i] = arrays_[index].place = plan_.AddBuffer(layout, index);
+  }
+  plan_.steps.push_back(step);
 }
 
 }  // namespace dnnl_ops::graph

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "base/error.h"
 #include "ndarray/array.h"
 #include "runtime/lock.h"
 
@@ -43,6 +44,13 @@ ConstantArray ShareConstant(const std::string& recipe, const NDArray& array) {
   if (ConstantArray earlier = entry.lock()) return earlier;
   entry = made;
   return made;
+}
+
+ConstantArray ReorderConstant(const std::string& recipe, const NDArray& array,
+                              const Layout& layout) {
+  const std::string reordered = recipe.empty() ? "" : StrCat("in ", layout, recipe);
+  const ConstantArray earlier = FindConstant(reordered);
+  return earlier ? earlier : ShareConstant(reordered, array.Reorder(layout));
 }
 
 void ForgetUnusedConstants() {

@@ -20,6 +20,9 @@ void NoteCopied(const NDArray& constant, const NDArray& copy);
 ConstantArray FindConstant(const std::string& recipe);
 // Returns the array that is in the pool, which another thread may have put there first.
 ConstantArray ShareConstant(const std::string& recipe, const NDArray& array);
+// The constant of that recipe in another layout, which is shared likewise.
+ConstantArray ReorderConstant(const std::string& recipe, const NDArray& array,
+                              const Layout& layout);
 void ForgetUnusedConstants();
 
 }  // namespace dnnl_ops::graph

@@ -12,6 +12,7 @@ namespace dnnl_ops::graph {
 struct KnownOperators {
   const Op* activation = &FindOperator("Activation");
   const Op* add_n = &FindOperator("add_n");
+  const Op* arange = &FindOperator("_arange");
   const Op* attention = &FindOperator("Attention");
   const Op* batch_dot = &FindOperator("batch_dot");
   const Op* batch_norm = &FindOperator("BatchNorm");
@@ -64,8 +65,10 @@ struct KnownOperators {
   const Op* rminus_scalar = &FindOperator("_rminus_scalar");
   const Op* rms_norm = &FindOperator("RMSNorm");
   const Op* rsqrt = &FindOperator("rsqrt");
+  const Op* shape_array = &FindOperator("shape_array");
   const Op* sigmoid = &FindOperator("sigmoid");
   const Op* silu = &FindOperator("silu");
+  const Op* slice = &FindOperator("slice");
   const Op* slice_axis = &FindOperator("slice_axis");
   const Op* softmax = &FindOperator("softmax");
   const Op* split = &FindOperator("_split_v2");

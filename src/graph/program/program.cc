@@ -1,8 +1,10 @@
-// Building and rewriting a program. Its constants are in program_constants.cc.
+// Building and rewriting a program. Its constants are in program_constants.cc, and its sizes in
+// program_sizes.cc.
 #include "graph/program/program.h"
 
 #include <algorithm>
 #include <numeric>
+#include <stdexcept>
 #include <utility>
 
 #include "base/error.h"
@@ -29,27 +31,49 @@ bool ReadsAnotherState(const Node& added, const Node& replaced) {
   });
 }
 
+void SetExamples(const ComputedAttributes& computed, NodeAttrs* attrs) {
+  std::vector<dim_t> examples;
+  for (const Size& number : NumbersIn(computed)) examples.push_back(number.example());
+  for (const ComputedAttribute& attribute : computed) attrs->dict.erase(attribute.key);
+  try {
+    SetAttributes(computed, examples.data(), attrs);
+  } catch (const std::runtime_error& error) {
+    FailInOperator(*attrs->op, *attrs, error);
+  }
+}
+
+dim_t AtLeastMinusOne(const dim_t* size) {
+  Require(*size >= -1, "a new shape may have one -1, but not the size ", *size);
+  return *size;
+}
+
 }  // namespace
 
 Value* Node::InputWith(PortRole role) const {
-  const Ports ports = attrs.op->signature(attrs).inputs;
+  const Ports ports = op()->signature(attrs_).inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (ports.Role(static_cast<int>(i)) == role) return inputs[i];
   }
   return nullptr;
 }
 
-Value* Program::NewValue(const TShape& shape, int dtype) {
+const NodeAttrs& Node::attrs() const {
+  for (const Size& number : NumbersIn(computed_)) number.Pin();
+  return attrs_;
+}
+
+Value* Program::NewValue(SizeList shape, int dtype) {
   Value& value = values_.emplace_back();
-  value.shape = shape;
+  value.shape = std::move(shape);
   value.dtype = dtype;
   value.name = name_;
   return &value;
 }
 
-Value* Program::AddInput(const TShape& shape, int dtype) {
-  Value* value = NewValue(shape, dtype);
+Value* Program::AddInput(const NDArray& example) {
+  Value* value = NewValue(sizes_.ShapeOfInput(inputs_.size(), example), example.dtype());
   value->index = static_cast<int>(inputs_.size());
+  examples_.push_back(example);
   return inputs_.emplace_back(value);
 }
 
@@ -58,53 +82,69 @@ void Program::AddOutput(Value* value) {
   outputs_.push_back(value);
 }
 
-Values Program::Add(NodeAttrs attrs, const Values& inputs) {
+Values Program::Add(NodeAttrs attrs, const Values& inputs, ComputedAttributes computed) {
   if (attrs.name.empty()) attrs.name = name_;
+  SetExamples(computed, &attrs);
   std::vector<TShape> shapes;
   std::vector<int> types;
   for (const Value* input : inputs) {
-    Require(input != nullptr, Title(*attrs.op, attrs), ": input ", types.size(), " is missing");
-    shapes.push_back(input->shape);
+    if (input == nullptr || input->part)
+      Fail(Title(*attrs.op, attrs), ": input ", types.size(), " is missing");
+    shapes.push_back(input->shape.Example());
     types.push_back(input->dtype);
   }
   const std::vector<int> output_types = InferTypeGiven(attrs, shapes, &types);
-  const std::vector<TShape> output_shapes = InferShape(attrs, &shapes);
+  const std::vector<TShape> examples = InferShape(attrs, &shapes);
+  if (attrs.op == Ops().shape_array) return {ArrayOfSizes(examples[0], inputs[0]->shape)};
 
-  Node& node = nodes_.emplace_back(Node{std::move(attrs), inputs, {}});
-  if (node.traits().reads_only_shapes) {
-    for (Value*& input : node.inputs) input = Placeholder(*input);
-  }
+  Node& node = nodes_.emplace_back(std::move(attrs), std::move(computed));
+  for (Value* input : inputs)
+    node.inputs.push_back(node.traits().reads_only_shapes ? Placeholder(*input) : input);
   if (options_.is_train)
-    node.modified_inputs = node.attrs.op->signature(node.attrs).modified_inputs;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    ++node.inputs[i]->uses;
-    if (i >= 32 || (node.modified_inputs >> i & 1) == 0) continue;
+    node.modified_inputs = node.op()->signature(node.example_attrs()).modified_inputs;
+  for (size_t i = 0; i < inputs.size() && i < 32; ++i) {
+    if ((node.modified_inputs >> i & 1) == 0) continue;
     Require(inputs[i]->producer == nullptr && !inputs[i]->is_constant,
-            Title(*node.attrs.op, node.attrs), ": training may change ", ListInputs(node.attrs)[i],
-            ", so it must be an input of the graph");
+            Title(*node.op(), node.example_attrs()), ": training may change ",
+            ListInputs(node.example_attrs())[i], ", so it must be an input of the graph");
     inputs[i]->is_modified = true;
   }
-  for (size_t i = 0; i < output_shapes.size(); ++i) {
-    Value* output = node.outputs.emplace_back(NewValue(output_shapes[i], output_types[i]));
-    output->name = node.attrs.name;
+  for (SizeList& shape : OutputShapesOf(node, examples)) {
+    Value* output = NewValue(std::move(shape), output_types[node.outputs.size()]);
+    output->name = node.name();
     output->producer = &node;
-    output->index = static_cast<int>(i);
+    output->index = static_cast<int>(node.outputs.size());
+    node.outputs.push_back(output);
   }
+  if (Values sizes = AsSizes(node); !sizes.empty()) return sizes;
+  for (Value* input : node.inputs) ++input->uses;
   MarkConstant(node);
   order_.push_back(&node);
   return node.outputs;
 }
 
-Value* Program::Add(const Op* op, const Values& inputs, std::any param) {
-  return Add(TypedAttrs(op, std::move(param)), inputs)[0];
+Value* Program::Add(const Op* op, const Values& inputs, std::any param,
+                    ComputedAttributes computed) {
+  return Add(TypedAttrs(op, std::move(param)), inputs, std::move(computed))[0];
 }
 
-Value* Program::Reshape(Value* value, const TShape& shape) {
-  if (shape == value->shape) return value;
+Value* Program::AddLike(const Node& node, const Values& inputs) {
+  return Add(node.example_attrs(), inputs, node.computed())[0];
+}
+
+Value* Program::Reshape(Value* value, const SizeList& shape) {
+  if (Matches(shape, value->shape)) return value;
   ReshapeParam param;
-  param.shape = shape;
   param.allow_zero = true;
-  return Add(Ops().reshape, {value}, param);
+  // Below -1 the operator has codes of its own.
+  SizeList checked = shape;
+  for (Size& size : checked) size = Compute(AtLeastMinusOne, {size});
+  return Add(Ops().reshape, {value}, param, {{"shape", checked}});
+}
+
+Value* Program::BroadcastTo(Value* value, const SizeList& shape) {
+  if (Matches(shape, value->shape)) return value;
+  return Add(Ops().broadcast_to, {value}, BroadcastToParam{{}, true}, {{"shape", shape}});
 }
 
 Value* Program::Transpose(Value* value, const TShape& axes) {
@@ -151,7 +191,7 @@ void Program::Rewrite(const Rule& rule) {
     for (Value*& input : node->inputs) input = Current(input);
     Value* old = node->outputs[0];
     const size_t added_from = order_.size();
-    name_ = node->attrs.name;
+    name_ = node->name();
     const bool replaceable = !old->is_constant && node->modified_inputs == 0 &&
                              std::none_of(node->outputs.begin() + 1, node->outputs.end(), IsUsed);
     Value* replacement = replaceable ? rule(*node) : nullptr;
@@ -159,7 +199,7 @@ void Program::Rewrite(const Rule& rule) {
       if (ReadsAnotherState(*order_[i], *node)) replacement = nullptr;
     }
     if (replacement != nullptr) {
-      Require(replacement->shape == old->shape && replacement->dtype == old->dtype,
+      Require(Matches(replacement->shape, old->shape) && replacement->dtype == old->dtype,
               "a pass changed the shape or type of '", old->name, "'");
       old->replacement = replacement;
       replacement->uses += std::exchange(old->uses, 0);

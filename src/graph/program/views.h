@@ -7,8 +7,8 @@
 
 namespace dnnl_ops::graph {
 
-// Where each output lies if the first input lies at `input`. Empty for an operator that is no view,
-// for empty outputs, and where no strides describe the result.
+// Where each output would lie in the example, if the first input lay at `input`. Empty for an
+// operator that is no view, for empty outputs, and where no strides describe the result.
 StridedViews ViewsOf(const Node& node, const StridedView& input);
 
 // Whether its output is its input's elements in their plain order: a reshape or a copy.

@@ -7,6 +7,7 @@
 #include "graph/run/run_memory.h"
 #include "ndarray/array.h"
 #include "operator/call.h"
+#include "runtime/out_of_memory.h"
 #include "runtime/poison.h"
 
 namespace dnnl_ops::graph {
@@ -18,90 +19,143 @@ namespace {
 // Under AddressSanitizer, a step may touch nothing in the arena but its own arrays.
 void PoisonAllBut(const Step& step, const Plan& plan, const char* arena) {
   SetPoisoned(arena, plan.arena_bytes, true);
-  const auto open = [&](const Place& place) {
-    const PlanBuffer& buffer = plan.buffers[place.buffer];
-    if (buffer.kind == PlanBuffer::Kind::kArena)
-      SetPoisoned(arena + buffer.position + place.offset_bytes, place.span_bytes(), false);
-  };
-  std::for_each(step.inputs.begin(), step.inputs.end(), open);
-  for (const std::optional<Place>& output : step.outputs) {
-    if (output) open(*output);
-  }
-}
-
-}  // namespace
-
-Executor::Executor(const Plan& plan) : plan_(plan), arguments_(plan.steps.size()) {
-  for (size_t index = 0; index < plan.steps.size(); ++index) {
-    const Step& step = plan.steps[index];
-    Arguments& arguments = arguments_[index];
-    arguments.inputs.resize(step.inputs.size());
-    arguments.outputs.resize(step.outputs.size());
-    for (size_t i = 0; i < step.inputs.size(); ++i) Bind(step.inputs[i], &arguments.inputs[i]);
-    for (size_t i = 0; i < step.outputs.size(); ++i) {
-      arguments.req.push_back(step.outputs[i] ? kWriteTo : kNullOp);
-      if (step.outputs[i]) Bind(*step.outputs[i], &arguments.outputs[i]);
+  for (int operand = step.first_operand; operand < step.end(); ++operand) {
+    const int place = plan.operands[operand];
+    if (place == kNone) continue;
+    const PlanBuffer& buffer = plan.buffers[plan.places[place].buffer];
+    if (buffer.kind == PlanBuffer::Kind::kArena) {
+      SetPoisoned(arena + buffer.position + plan.places[place].offset_bytes, plan.SpanBytes(place),
+                  false);
     }
   }
 }
 
-void Executor::Bind(const Place& place, NDArray* array) {
-  const PlanBuffer& buffer = plan_.buffers[place.buffer];
-  if (buffer.kind == PlanBuffer::Kind::kConstant) {
-    *array = *buffer.constant;
-  } else if (buffer.kind == PlanBuffer::Kind::kInput && place == plan_.inputs[buffer.position]) {
-    lent_.push_back({array, &place});
-  } else {
-    static int64_t not_yet_known = 0;
-    *array = NDArray::Wrap(&not_yet_known, place.layout, place.dtype);
-    wrapped_.push_back({array, &place});
+// Counting references takes atomic operations, and most arguments stay from plan to plan.
+void SetHandle(const NDArray& array, NDArray* handle) {
+  if (ArrayBridge::Find(*handle) != ArrayBridge::Find(array)) *handle = array;
+}
+
+}  // namespace
+
+double Seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+Executor::Executor(const Schedule& schedule)
+    : inputs(schedule.input_count),
+      outputs(schedule.outputs.size()),
+      schedule_(schedule),
+      planner_(schedule),
+      is_opaque_(schedule.input_count) {}
+
+bool Executor::HasPlannedLayouts() const {
+  for (int input = 0; input < schedule_.input_count; ++input) {
+    const Layout* own = StridedLayoutOf(inputs[input]);
+    if (is_opaque_[input] != (own == nullptr) ||
+        (own != nullptr ? *own != plan().LayoutOf(input)
+                        : inputs[input].shape() != plan().LayoutOf(input).shape()))
+      return false;
+  }
+  return true;
+}
+
+bool Executor::Size() {
+  for (int input = 0; input < schedule_.input_count; ++input) {
+    if (inputs[input].is_none() || inputs[input].dtype() != schedule_.arrays[input].dtype)
+      return false;
+  }
+  const bool is_alike = sizes_ && HasPlannedLayouts();
+  if (is_alike && !schedule_.sizes.reads_elements()) return true;
+  if (!schedule_.sizes.Evaluate(inputs, &new_sizes_, &spare_)) return false;
+  if (is_alike && new_sizes_ == *sizes_) return true;
+  if (!sizes_) sizes_.emplace();
+  sizes_->swap(new_sizes_);
+  planner_.MakePlan(inputs, sizes_->data());
+  for (int input = 0; input < schedule_.input_count; ++input)
+    is_opaque_[input] = StridedLayoutOf(inputs[input]) == nullptr;
+  Bind();
+  return true;
+}
+
+void Executor::Bind() {
+  const Plan& plan = this->plan();
+  is_new_ = true;
+  if (const auto bytes = static_cast<size_t>(plan.kept_bytes);
+      kept_.bytes() < bytes || kept_.bytes() / 4 > bytes) {
+    kept_ = Buffer();
+    kept_ = AllocateFor(
+        bytes, [&] { return Buffer(bytes); }, "the arrays that follow from a graph's sizes");
+  }
+  arguments_.resize(plan.operands.size());
+  requests_.resize(plan.operands.size());
+  wrapper_of_place_.assign(plan.places.size(), kNone);
+  wrapped_places_.clear();
+  lent_operands_.clear();
+  for (size_t operand = 0; operand < plan.operands.size(); ++operand) {
+    const int index = plan.operands[operand];
+    requests_[operand] = index != kNone ? kWriteTo : kNullOp;
+    if (index == kNone || plan.places[index].is_original) {
+      const NDArray* constant =
+          index != kNone ? plan.buffers[plan.places[index].buffer].constant : nullptr;
+      SetHandle(constant != nullptr ? *constant : NDArray(), &arguments_[operand]);
+      if (index != kNone && constant == nullptr)
+        lent_operands_.push_back(static_cast<int>(operand));
+      continue;
+    }
+    int& wrapper = wrapper_of_place_[index];
+    if (wrapper == kNone) {
+      wrapper = static_cast<int>(wrapped_places_.size());
+      wrapped_places_.push_back(index);
+      static int64_t not_yet_known = 0;
+      if (wrappers_.size() < wrapped_places_.size())
+        wrappers_.push_back(NDArray::Wrap(&not_yet_known, TShape()));
+      ArrayBridge::Redefine(wrappers_[wrapper], plan.LayoutOf(index), plan.places[index].dtype);
+    }
+    SetHandle(wrappers_[wrapper], &arguments_[operand]);
   }
 }
 
-std::vector<NDArray> Executor::Run(const std::vector<NDArray>& inputs, std::vector<NDArray> outputs,
-                                   char* arena, RunReport* report) {
-  outputs.resize(plan_.outputs.size());
+void Executor::Run(RunReport::Step* steps, double start) {
+  const Plan& plan = this->plan();
+  const ArenaLoan arena(static_cast<size_t>(plan.arena_bytes));
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].is_none())
-      outputs[i] = NewResult(plan_.outputs[i].layout, plan_.outputs[i].dtype);
+      outputs[i] = NewResult(plan.LayoutOf(plan.outputs[i]), plan.places[plan.outputs[i]].dtype);
   }
-  for (const auto& [array, place] : wrapped_) {
-    const PlanBuffer& buffer = plan_.buffers[place->buffer];
-    const std::vector<NDArray>& owners = buffer.kind == PlanBuffer::Kind::kInput ? inputs : outputs;
-    char* const start = buffer.kind == PlanBuffer::Kind::kArena
-                            ? arena + buffer.position
-                            : ArrayBridge::Find(owners[buffer.position])->data();
-    ArrayBridge::Find(*array)->storage().Repoint(start + place->offset_bytes);
+  for (size_t i = 0; i < wrapped_places_.size(); ++i) {
+    const Place& place = plan.places[wrapped_places_[i]];
+    const PlanBuffer& buffer = plan.buffers[place.buffer];
+    const NDArray* owner = buffer.kind == PlanBuffer::Kind::kInput    ? &inputs[buffer.position]
+                           : buffer.kind == PlanBuffer::Kind::kOutput ? &outputs[buffer.position]
+                                                                      : buffer.constant;
+    char* const block =
+        buffer.kind == PlanBuffer::Kind::kKept ? static_cast<char*>(kept_.data()) : arena.data();
+    char* const first =
+        owner != nullptr ? ArrayBridge::Find(*owner)->data() : block + buffer.position;
+    ArrayBridge::Find(wrappers_[i])->storage().Repoint(first + place.offset_bytes);
   }
-  for (const auto& [array, place] : lent_) *array = inputs[plan_.buffers[place->buffer].position];
-  team_.Run([&] { RunSteps(arena, report); });
-  for (const auto& [array, place] : lent_) *array = NDArray();
-  return outputs;
+  // An input's place has the input's index.
+  for (const int operand : lent_operands_) arguments_[operand] = inputs[plan.operands[operand]];
+  team_.Run([&] { RunSteps(arena.data(), steps, start); });
+  for (const int operand : lent_operands_) arguments_[operand] = NDArray();
+  is_new_ = false;
 }
 
-void Executor::RunSteps(const char* arena, RunReport* report) {
-  const auto run = [&](size_t index) {
-    const NodeAttrs& attrs = plan_.steps[index].attrs;
-    const Arguments& arguments = arguments_[index];
-    if (kPoisons) PoisonAllBut(plan_.steps[index], plan_, arena);
-    RunOperator(*attrs.op, attrs, plan_.context, arguments.inputs, arguments.req,
-                arguments.outputs);
-  };
-  if (report == nullptr) {
-    for (size_t index = 0; index < arguments_.size(); ++index) run(index);
-    return;
-  }
-  *report = DescribePlan(plan_);
-  const auto seconds = [start = std::chrono::steady_clock::now()] {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  };
-  // Each step gets its time as it ends, which tells the command's pool whose regions it is running.
-  for (size_t index = 0; index < arguments_.size(); ++index) {
-    RunReport::Step& step = report->steps[index];
-    step.start_seconds = seconds();
-    run(index);
-    step.seconds = seconds() - step.start_seconds;
-    step.kernels = LastKernels();
+void Executor::RunSteps(const char* arena, RunReport::Step* steps, double start) {
+  for (const Step& step : plan().steps) {
+    if (!Needs(step)) continue;
+    if (steps != nullptr) steps->start_seconds = Seconds() - start;
+    if (kPoisons) PoisonAllBut(step, plan(), arena);
+    const NDArray* arrays = &arguments_[step.first_operand];
+    const auto output_count = static_cast<size_t>(step.output_count);
+    RunOperator(*step.attrs->op, *step.attrs, schedule_.context,
+                {arrays, static_cast<size_t>(step.input_count)},
+                {&requests_[step.first_output()], output_count},
+                {arrays + step.input_count, output_count});
+    if (steps == nullptr) continue;
+    // It gets its time as it ends, which tells the command's pool whose regions it is running.
+    steps->seconds = Seconds() - start - steps->start_seconds;
+    steps++->kernels = LastKernels();
   }
 }
 

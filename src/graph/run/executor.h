@@ -1,47 +1,63 @@
-// Runs a plan. One thread at a time may use an executor.
+// Sizes and runs one compiled stage. One thread at a time may use an executor.
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include "graph/plan/plan.h"
+#include "graph/plan/planner.h"
 #include "runtime/held_team.h"
+#include "runtime/memory.h"
 
 namespace dnnl_ops::graph {
 
 class Executor {
  public:
-  // The plan must outlive it.
-  explicit Executor(const Plan& plan);
+  // The schedule must outlive it.
+  explicit Executor(const Schedule& schedule);
 
-  // `arena` has plan.arena_bytes. Nothing is allocated but the results, unless there is a report.
-  // `outputs` is empty, or has for each result an array of its planned layout or none.
-  std::vector<NDArray> Run(const std::vector<NDArray>& inputs, std::vector<NDArray> outputs,
-                           char* arena, RunReport* report);
+  // The caller fills these before Size, and empties them after Run.
+  std::vector<NDArray> inputs;
+  // For each result, an array of its planned layout or none. Run leaves the results here.
+  std::vector<NDArray> outputs;
+
+  // Plans for the inputs, unless the last plan suits them. False if they fail a guard.
+  bool Size();
+  const Plan& plan() const { return planner_.plan(); }
+  // Whether the next run needs this step of the plan.
+  bool Needs(const Step& step) const { return is_new_ || !step.follows_sizes; }
+  // Nothing is allocated but the results. `steps` is null, or has an entry for each that it needs,
+  // which gets its kernels and its time since `start`.
+  void Run(RunReport::Step* steps, double start);
 
  private:
-  struct Arguments {
-    std::vector<NDArray> inputs;
-    std::vector<OpReqType> req;
-    std::vector<NDArray> outputs;
-  };
-  struct Binding {
-    NDArray* array;
-    const Place* place;
-  };
+  bool HasPlannedLayouts() const;
+  void Bind();
+  void RunSteps(const char* arena, RunReport::Step* steps, double start);
 
-  void Bind(const Place& place, NDArray* array);
-  void RunSteps(const char* arena, RunReport* report);
+  const Schedule& schedule_;
+  Planner planner_;
+  // Those of the plan, if there is one.
+  std::optional<std::vector<dim_t>> sizes_;
+  std::vector<bool> is_opaque_;
+  std::vector<dim_t> new_sizes_;
+  std::vector<dim_t> spare_;
 
-  const Plan& plan_;
-  std::vector<Arguments> arguments_;
-  // Arguments that wrap memory whose address differs from run to run.
-  std::vector<Binding> wrapped_;
-  // Arguments that are the caller's own arrays, whose packs and versions matter.
-  std::vector<Binding> lent_;
+  // For each of the plan's operands.
+  std::vector<NDArray> arguments_;
+  std::vector<OpReqType> requests_;
+  // Handles for memory whose address differs from run to run, and the places of those in use.
+  std::vector<NDArray> wrappers_;
+  std::vector<int> wrapped_places_;
+  std::vector<int> wrapper_of_place_;
+  // Operands that are the caller's own arrays, whose packs and versions matter.
+  std::vector<int> lent_operands_;
+  Buffer kept_;
   TeamHolder team_;
+  // Whether the plan has yet to run.
+  bool is_new_ = true;
 };
 
-// Everything but the kernels and the times.
-RunReport DescribePlan(const Plan& plan);
+// Of a steady clock.
+double Seconds();
 
 }  // namespace dnnl_ops::graph

@@ -49,23 +49,33 @@ Graph::Value Graph::AddConstant(const NDArray& array, const std::string& name, b
   return ValueAt(OwnSource().AddConstant(name, array));
 }
 
-std::vector<Graph::Value> Graph::AddNode(const NodeAttrs& attrs, const std::vector<Value>& inputs) {
+std::vector<Graph::Value> Graph::AddNode(const NodeAttrs& attrs, const std::vector<Value>& inputs,
+                                         const std::map<std::string, Value>& computed) {
+  std::map<std::string, size_t> attributes;
+  for (const auto& [key, value] : computed) attributes.emplace(key, IndexOf(value));
   std::vector<size_t> arguments;
   arguments.reserve(inputs.size());
   for (const Value input : inputs) arguments.push_back(IndexOf(input));
   std::vector<Value> outputs;
-  for (size_t index = OwnSource().AddNode(attrs, arguments); index < source().value_ids.size();
-       ++index)
+  for (size_t index = OwnSource().AddOperator(attrs, arguments, attributes);
+       index < source().value_ids.size(); ++index)
     outputs.push_back(ValueAt(index));
   return outputs;
 }
 
 void Graph::AddOutput(const std::string& name, Value value) {
   const size_t index = IndexOf(value);
-  OwnSource().AddOutput(name, index);
+  OwnSource().AddOutput({name}, index);
 }
 
-const std::vector<InputInfo>& Graph::inputs() const { return source().inputs; }
-const std::vector<std::string>& Graph::output_names() const { return source().output_names; }
+const std::vector<InputInfo>& Graph::inputs() const { return source().interface.inputs; }
+const std::vector<InputInfo>& Graph::overridable_inputs() const {
+  return source().interface.overridable;
+}
+const std::vector<OutputInfo>& Graph::outputs() const { return source().interface.outputs; }
+const std::vector<std::string>& Graph::output_names() const {
+  return source().interface.output_names;
+}
+const ModelMetadata& Graph::metadata() const { return source().metadata; }
 
 }  // namespace dnnl_ops

@@ -12,97 +12,111 @@
 namespace dnnl_ops::graph {
 namespace {
 
-Values Expand(const Source::Definition& node, const Values& values, Program& program) {
-  Values arguments;
-  for (const size_t input : node.inputs)
-    arguments.push_back(input == Source::kAbsent ? nullptr : values[input]);
-  program.NameNextNodes(node.name);
-  Values results = node.expand(program, arguments);
-  Require(results.size() >= node.count, "node '", node.name, "' lists ", node.count,
-          " outputs, but has ", results.size());
-  return results;
+// The values of the computed attributes come after the operator's inputs.
+Expansion ExpansionOf(const NodeAttrs& attrs, const std::vector<std::string>& keys) {
+  return [attrs, keys](Program& program, const Values& values) {
+    const size_t input_count = values.size() - keys.size();
+    ComputedAttributes computed;
+    for (const std::string& key : keys) {
+      Value* numbers = values[input_count + computed.size()];
+      computed.push_back({key, program.ElementsOf(numbers), IsFloat(numbers->dtype)});
+    }
+    Values inputs = values;
+    inputs.resize(input_count);
+    return program.Add(attrs, inputs, computed);
+  };
 }
 
 }  // namespace
 
+bool IsTrue(const Datum& condition, const std::string& node) {
+  const NDArray& array = condition.array;
+  Require(condition.is_array() && array.shape().Size() == 1 && array.dtype() == kBool,
+          "the condition of node '", node, "' must be one bool");
+  uint8_t is_true = 0;
+  array.SyncCopyToCPU(&is_true, 1);
+  return is_true != 0;
+}
+
 size_t Source::Define(Definition definition) {
   static std::atomic<uint64_t> last_id{0};
   definition.first = value_ids.size();
-  for (size_t i = 0; i < definition.count; ++i) value_ids.push_back(++last_id);
+  for (size_t i = 0; i < definition.count; ++i) {
+    value_ids.push_back(++last_id);
+    definition_of.push_back(definitions.size());
+  }
   return definitions.emplace_back(std::move(definition)).first;
 }
 
 size_t Source::AddInput(const InputInfo& info) {
   const auto same_name = [&](const InputInfo& other) { return other.name == info.name; };
-  Require(std::none_of(inputs.begin(), inputs.end(), same_name), "the graph has two inputs named '",
-          info.name, "'");
+  Require(std::none_of(interface.inputs.begin(), interface.inputs.end(), same_name),
+          "the graph has two inputs named '", info.name, "'");
   for (const dim_t size : info.shape)
     Require(size >= -1, "the sizes of input '", info.name, "' ", info.shape,
             " must be at least 0, or -1 for any");
   if (info.dtype != kUnknownType) TypeSize(info.dtype);
-  inputs.push_back(info);
-  return Define({Definition::Kind::kInput, info.name, 0, 1});
+  interface.inputs.push_back(info);
+  return interface.input_values.emplace_back(Define({info.name}));
 }
 
 size_t Source::AddConstant(const std::string& name, const NDArray& array) {
-  return Define({Definition::Kind::kConstant, name, 0, 1, array});
+  return Define({name, 1, 0, array});
 }
 
-size_t Source::AddNode(const NodeAttrs& given, std::vector<size_t> arguments) {
+size_t Source::AddParameter(const std::string& name, size_t block) {
+  return blocks[block].parameters.emplace_back(Define({name}));
+}
+
+size_t Source::AddNode(Definition node, size_t block) {
+  blocks[block].nodes.push_back(definitions.size());
+  return Define(std::move(node));
+}
+
+size_t Source::AddOperator(const NodeAttrs& given, std::vector<size_t> arguments,
+                           const std::map<std::string, size_t>& computed) {
   Require(given.op != nullptr, "the attributes name no operator; build them with MakeAttrs");
   // Reports and the recipes of constants read the dictionary, so the struct must agree with it.
   NodeAttrs attrs = MakeAttrs(given.op->name, given.dict);
   attrs.name = given.name.empty() ? StrCat(given.op->name, definitions.size()) : given.name;
-  const size_t output_count = ListOutputs(attrs).size();
   try {
     const dnnl_ops::Node::Inferred* const no_arrays = nullptr;
     const dnnl_ops::Node checks_the_count(*attrs.op, attrs, arguments.size(), no_arrays);
   } catch (const std::runtime_error& error) {
     FailInOperator(*attrs.op, attrs, error);
   }
-  return AddNode(
-      attrs.name, std::move(arguments), output_count,
-      [attrs](Program& program, const Values& values) { return program.Add(attrs, values); });
-}
-
-size_t Source::AddNode(const std::string& name, std::vector<size_t> arguments, size_t output_count,
-                       Expansion expand) {
-  return Define({Definition::Kind::kNode,
-                 name,
-                 0,
-                 output_count,
-                 {},
-                 std::move(arguments),
-                 std::move(expand)});
-}
-
-void Source::AddOutput(const std::string& name, size_t value) {
-  output_names.push_back(name);
-  outputs.push_back(value);
-}
-
-void Specialize(const Source& source, const std::vector<NDArray>& inputs,
-                const std::vector<bool>& fixed, Program& program) {
-  Values values(source.value_ids.size());
-  size_t input = 0;
-  for (const Source::Definition& definition : source.definitions) {
-    if (definition.kind == Source::Definition::Kind::kNode) {
-      std::copy_n(Expand(definition, values, program).begin(), definition.count,
-                  values.begin() + static_cast<ptrdiff_t>(definition.first));
-      continue;
-    }
-    program.NameNextNodes(definition.name);
-    if (definition.kind == Source::Definition::Kind::kConstant) {
-      values[definition.first] =
-          program.Weight(definition.constant, source.value_ids[definition.first]);
-      continue;
-    }
-    const NDArray& array = inputs[input];
-    Value* value = program.AddInput(array.shape(), array.dtype());
-    values[definition.first] =
-        fixed[input++] ? program.Literal(array.Reorder(Layout::Plain(array.shape()))) : value;
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : computed) {
+    keys.push_back(key);
+    arguments.push_back(value);
   }
-  for (const size_t output : source.outputs) program.AddOutput(values[output]);
+  const Signature signature = attrs.op->signature(attrs);
+  Definition node{attrs.name, static_cast<size_t>(signature.outputs.count)};
+  node.inputs = std::move(arguments);
+  node.expand = ExpansionOf(attrs, keys);
+  node.draws = attrs.op->traits.draws_random_numbers(attrs, true);
+  node.modifies = signature.modified_inputs != 0;
+  return AddNode(std::move(node));
+}
+
+size_t Source::AddChoice(Definition node, size_t block) {
+  for (const size_t branch : node.blocks) {
+    Definition forward{node.name, node.count, value_ids.size(), {}, blocks[branch].results};
+    forward.expand = [](Program& /*program*/, const Values& results) { return results; };
+    forward.act = [](Data results, BlockCall /*run*/) { return results; };
+    node.forwards.push_back(definitions.size());
+    definitions.push_back(std::move(forward));
+  }
+  node.act = [name = node.name](const Data& inputs, BlockCall run) {
+    return run(IsTrue(inputs[0], name) ? 0 : 1, {});
+  };
+  return AddNode(std::move(node), block);
+}
+
+void Source::AddOutput(const OutputInfo& info, size_t value) {
+  interface.outputs.push_back(info);
+  interface.output_names.push_back(info.name);
+  interface.output_values.push_back(value);
 }
 
 }  // namespace dnnl_ops::graph

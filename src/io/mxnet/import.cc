@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-#include <set>
 
 #include <cmath>
 #include "base/lasting.h"
@@ -49,12 +48,12 @@ std::string ModernName(const std::string& op) {
 }
 
 void RequireKnownOperators(const Symbol& symbol) {
-  std::set<std::string> lacking;
+  Lacks lacks;
   for (const SymbolNode& node : symbol.nodes) {
     if (node.op != "null" && Substitutes().count(node.op) == 0 && !HasOperator(ModernName(node.op)))
-      lacking.insert(node.op);
+      lacks.operators.insert(node.op);
   }
-  RefuseOperators(lacking);
+  Refuse(lacks);
 }
 
 // The old softmax layers normalise over axis 1, the last axis, or all after the first.
@@ -69,12 +68,10 @@ graph::Expansion OldSoftmax(const SymbolNode& node) {
     param.multi_output = mode->second == "channel";
   }
   return [param](Program& program, const Values& inputs) {
-    const TShape& shape = inputs[0]->shape;
+    const graph::SizeList& shape = inputs[0]->shape;
     const bool flattens = !param.multi_output && !param.preserve_shape && shape.ndim() > 0;
-    Value* rows =
-        flattens ? program.Reshape(inputs[0],
-                                   {shape[0], static_cast<dim_t>(shape.ProdShape(1, shape.ndim()))})
-                 : inputs[0];
+    Value* rows = flattens ? program.Reshape(inputs[0], {shape[0], shape.Product(1, shape.ndim())})
+                           : inputs[0];
     SoftmaxParam softmax;
     softmax.axis = param.multi_output ? 1 : -1;
     return Values{program.Reshape(program.Add(graph::Ops().softmax, {rows}, softmax), shape)};
@@ -82,12 +79,11 @@ graph::Expansion OldSoftmax(const SymbolNode& node) {
 }
 
 // Zeros or -inf round the last two of four axes, by {top, bottom, left, right}.
-Value* Padded(Program& program, Value* x, const TShape& widths, double fill) {
-  if (std::count(widths.begin(), widths.end(), 0) == widths.ndim()) return x;
-  return program.Add(
-      &FindOperator("Pad"), {x},
-      PadParam{
-          pad_enum::kConstant, {0, 0, 0, 0, widths[0], widths[1], widths[2], widths[3]}, fill});
+Value* Padded(Program& program, Value* x, graph::SizeList widths, double fill) {
+  if (graph::Matches(widths, graph::SizeList(4, 0))) return x;
+  widths.insert(widths.begin(), 4, 0);
+  return program.Add(&FindOperator("Pad"), {x}, PadParam{pad_enum::kConstant, {}, fill},
+                     {{"pad_width", widths}});
 }
 
 // Pooling_v1 pads with zeros, which count in a maximum, and always divides by the whole window.
@@ -97,8 +93,6 @@ graph::Expansion OldPooling(const SymbolNode& node) {
   return [attrs](Program& program, const Values& inputs) {
     const auto& param = ParamOf<PoolingParam>(attrs);
     Value* x = inputs[0];
-    std::vector<TShape> shapes{x->shape};
-    const TShape output = InferShape(attrs, &shapes)[0];
     if (param.global_pool) return program.Add(attrs, {x});
     Require(x->rank() == 4, "Pooling_v1 takes data of rank 4, not ", x->shape);
     PoolingParam modern = param;
@@ -108,11 +102,13 @@ graph::Expansion OldPooling(const SymbolNode& node) {
     }
     if (param.pool_type == pool_enum::kMaxPooling) {
       const TShape pad = param.pad.ndim() > 0 ? param.pad : TShape{0, 0};
+      const graph::SizeList output = program.Add(attrs, {x})[0]->shape;
       x = Padded(program, x, {pad[0], pad[0], pad[1], pad[1]}, 0);
-      const auto overhang = [&](int axis) -> dim_t {
-        const dim_t last =
+      const auto overhang = [&](int axis) -> graph::Size {
+        const graph::Size last =
             (output[axis + 2] - 1) * (param.stride.ndim() > 0 ? param.stride[axis] : 1);
-        return last < x->shape[axis + 2] ? 0 : last + param.kernel[axis] - x->shape[axis + 2];
+        return last < x->shape[axis + 2] ? graph::Size()
+                                         : last + param.kernel[axis] - x->shape[axis + 2];
       };
       x = Padded(program, x, {0, overhang(0), 0, overhang(1)}, -HUGE_VAL);
       modern.pad = TShape();
@@ -144,15 +140,15 @@ class Importer {
               " outputs");
     }
     Require(!symbol_.heads.empty(), "the graph has no output");
-    Require(params_.empty() || source_.inputs.size() < variables_.size(),
+    Require(params_.empty() || source_.interface.inputs.size() < variables_.size(),
             "no parameter has the name of a variable; the first is '",
             params_.empty() ? "" : params_.begin()->first,
             "'. Files from save_parameters do not suit a symbol, but those from export do");
     for (const Entry& head : symbol_.heads) {
       const SymbolNode& node = symbol_.nodes[head.node];
-      source_.AddOutput(node.op == "null" ? node.name
-                                          : StrCat(node.name, "_output",
-                                                   head.output > 0 ? StrCat(head.output) : ""),
+      source_.AddOutput({node.op == "null" ? node.name
+                                           : StrCat(node.name, "_output",
+                                                    head.output > 0 ? StrCat(head.output) : "")},
                         Find(head));
     }
     return graph_;
@@ -185,7 +181,8 @@ class Importer {
   size_t Variable(const std::string& name) {
     const auto [variable, is_new] = variables_.try_emplace(name);
     if (!is_new) return variable->second;
-    Require(source_.inputs.size() < kMostInputs, "there are more than ", kMostInputs, " inputs");
+    Require(source_.interface.inputs.size() < kMostInputs, "there are more than ", kMostInputs,
+            " inputs");
     const auto array = params_.find(name);
     return variable->second = array != params_.end() ? source_.AddConstant(name, array->second)
                                                      : source_.AddInput({name});
@@ -197,11 +194,11 @@ class Importer {
     const auto substitute = Substitutes().find(node.op);
     if (substitute != Substitutes().end() && substitute->second == "softmax") {
       Require(!arguments.empty(), "it has no input");
-      return source_.AddNode(node.name, arguments, 1, OldSoftmax(node));
+      return source_.AddNode({node.name, 1, 0, {}, arguments, OldSoftmax(node)});
     }
     if (node.op == "Pooling_v1") {
       Require(arguments.size() == 1, "it has ", arguments.size(), " inputs, but takes one");
-      return source_.AddNode(node.name, arguments, 1, OldPooling(node));
+      return source_.AddNode({node.name, 1, 0, {}, arguments, OldPooling(node)});
     }
     AttributeTexts attributes = node.attributes;
     if (symbol_.version < 905 && (node.op == "argmax" || node.op == "argmin") &&
@@ -217,7 +214,7 @@ class Importer {
       while (arguments.size() < names.size())
         arguments.push_back(Variable(node.name + "_" + names[arguments.size()]));
     }
-    return source_.AddNode(attrs, arguments);
+    return source_.AddOperator(attrs, arguments);
   }
 
   const Symbol& symbol_;

@@ -1,8 +1,11 @@
-// From an ONNX model to a graph whose nodes are lowered when their shapes are known.
+// From an ONNX model to a source, whose nodes are lowered when it is compiled. Functions are
+// written out here, and subgraphs become blocks.
 #include <memory>
 #include <queue>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "base/text.h"
 #include "dnnl_ops/io.h"
 #include "graph/source/source.h"
 #include "io/input.h"
@@ -13,7 +16,10 @@ namespace dnnl_ops {
 namespace io::onnx {
 namespace {
 
-std::string Title(const OnnxNode& node) { return StrCat(node.op, " node '", node.name, "'"); }
+constexpr size_t kMostInputs = 1 << 14;
+constexpr size_t kMostEntries = 1 << 22;
+
+std::string Title(const OnnxNode& node) { return node.op + " node '" + node.name + "'"; }
 
 template <typename T>
 NDArray ArrayOf(const std::vector<T>& values, bool is_scalar) {
@@ -35,96 +41,262 @@ NDArray ValueOfConstant(const OnnxNode& node) {
   return attribute.tensor;
 }
 
+// Adds the names that a node reads, with those that its subgraphs take from outside.
+void AppendReads(const OnnxNode& node, std::vector<std::string_view>* reads) {
+  reads->insert(reads->end(), node.inputs.begin(), node.inputs.end());
+  for (const auto& [key, attribute] : node.attributes) {
+    if (!attribute.graph) continue;
+    std::vector<std::string_view> inner;
+    std::unordered_set<std::string_view> own;
+    for (const auto& [name, array] : attribute.graph->initializers) own.insert(name);
+    for (const InputInfo& input : attribute.graph->inputs) own.insert(input.name);
+    for (const OutputInfo& output : attribute.graph->outputs) inner.emplace_back(output.name);
+    for (const std::shared_ptr<OnnxNode>& each : attribute.graph->nodes) {
+      own.insert(each->outputs.begin(), each->outputs.end());
+      AppendReads(*each, &inner);
+    }
+    std::copy_if(inner.begin(), inner.end(), std::back_inserter(*reads),
+                 [&](std::string_view name) { return own.count(name) == 0; });
+  }
+}
+
+// The file's own order, except that a node waits for its inputs.
+std::vector<size_t> RunningOrder(const std::vector<std::shared_ptr<OnnxNode>>& nodes) {
+  std::unordered_map<std::string_view, size_t> producers;
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    for (const std::string& output : nodes[index]->outputs) {
+      Require(output.empty() || producers.emplace(output, index).second, "'", output,
+              "' is defined twice");
+    }
+  }
+  std::vector<std::vector<size_t>> readers(nodes.size());
+  std::vector<size_t> awaited(nodes.size(), 0);
+  std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    std::vector<std::string_view> reads;
+    AppendReads(*nodes[index], &reads);
+    for (const std::string_view name : reads) {
+      const auto producer = producers.find(name);
+      if (producer == producers.end()) continue;
+      readers[producer->second].push_back(index);
+      ++awaited[index];
+    }
+    if (awaited[index] == 0) ready.push(index);
+  }
+  std::vector<size_t> order;
+  while (!ready.empty()) {
+    order.push_back(ready.top());
+    ready.pop();
+    for (const size_t reader : readers[order.back()]) {
+      if (--awaited[reader] == 0) ready.push(reader);
+    }
+  }
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    if (awaited[index] > 0) Fail(Title(*nodes[index]), " depends on a cycle of nodes");
+  }
+  return order;
+}
+
+// The names of one graph, or of one call of a function.
+struct Scope {
+  // Where its nodes go.
+  size_t block;
+  int64_t opset;
+  int depth = 0;
+  // Null for a function, which sees nothing outside it.
+  const Scope* outer = nullptr;
+  // The attributes of the call that it is part of.
+  const Attributes* call = nullptr;
+  std::unordered_map<std::string, size_t> values = {};
+
+  void Define(const std::string& name, size_t value) {
+    Require(name.empty() || values.emplace(name, value).second, "'", name, "' is defined twice");
+  }
+  size_t Find(const std::string& name) const {
+    if (const auto found = values.find(name); found != values.end()) return found->second;
+    Require(outer != nullptr, "nothing defines '", name, "'");
+    return outer->Find(name);
+  }
+  size_t FindResult(const std::string& name) const {
+    Require(Find(name) != graph::kAbsent, "output '", name, "' is an input that was left out");
+    return Find(name);
+  }
+};
+
 class Importer {
  public:
   explicit Importer(Model model) : model_(std::move(model)) {}
 
   Graph Run() && {
-    for (const auto& [name, array] : model_.initializers)
-      Define(name, source_.AddConstant(name, array));
-    for (const InputInfo& input : model_.inputs) Define(input.name, source_.AddInput(input));
-    for (const size_t index : RunningOrder()) {
-      InContext(Title(model_.nodes[index]), [&] { AddNode(std::move(model_.nodes[index])); });
+    const OnnxGraph& graph = model_.graph;
+    Scope scope{0, model_.opset};
+    AddInitializers(graph, scope);
+    for (const InputInfo& input : graph.inputs) {
+      const auto given = scope.values.find(input.name);
+      if (given == scope.values.end() || !IsConstant(given->second)) {
+        Require(source_.interface.inputs.size() < kMostInputs, "there are more than ", kMostInputs,
+                " inputs");
+        scope.Define(input.name, source_.AddInput(input));
+        continue;
+      }
+      source_.interface.overridable.push_back(input);
+      source_.interface.overridable_values.push_back(given->second);
     }
-    Require(!model_.outputs.empty(), "the graph has no output");
-    for (const std::string& output : model_.outputs) source_.AddOutput(output, Find(output));
+    AddNodes(graph, scope);
+    Require(!graph.outputs.empty(), "the graph has no output");
+    for (const OutputInfo& output : graph.outputs)
+      source_.AddOutput(output, scope.FindResult(output.name));
+    source_.metadata = std::move(model_.metadata);
     return graph_;
   }
 
  private:
-  void Define(const std::string& name, size_t value) {
-    Require(name.empty() || values_.emplace(name, value).second, "'", name, "' is defined twice");
+  bool IsConstant(size_t value) const {
+    return !source_.definitions[source_.definition_of[value]].constant.is_none();
   }
 
-  size_t Find(const std::string& name) const {
-    const auto found = values_.find(name);
-    Require(found != values_.end(), "nothing defines '", name, "'");
-    return found->second;
+  // Functions that call each other could multiply a small file.
+  void Charge(size_t entries) {
+    entries_ += entries;
+    Require(entries_ <= kMostEntries, "with its functions written out, it has more than ",
+            kMostEntries, " nodes, inputs, outputs and attribute values");
   }
 
-  // The file's own order, except that a node waits for its inputs.
-  std::vector<size_t> RunningOrder() const {
-    const std::vector<OnnxNode>& nodes = model_.nodes;
-    std::unordered_map<std::string_view, size_t> producers;
-    for (size_t index = 0; index < nodes.size(); ++index) {
-      for (const std::string& output : nodes[index].outputs) {
-        Require(output.empty() ||
-                    (values_.count(output) == 0 && producers.emplace(output, index).second),
-                "'", output, "' is defined twice");
-      }
-    }
-    std::vector<std::vector<size_t>> readers(nodes.size());
-    std::vector<size_t> awaited(nodes.size(), 0);
-    std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
-    for (size_t index = 0; index < nodes.size(); ++index) {
-      for (const std::string& input : nodes[index].inputs) {
-        const auto producer = producers.find(input);
-        if (producer == producers.end()) continue;
-        readers[producer->second].push_back(index);
-        ++awaited[index];
-      }
-      if (awaited[index] == 0) ready.push(index);
-    }
-    std::vector<size_t> order;
-    while (!ready.empty()) {
-      order.push_back(ready.top());
-      ready.pop();
-      for (const size_t reader : readers[order.back()]) {
-        if (--awaited[reader] == 0) ready.push(reader);
-      }
-    }
-    for (size_t index = 0; index < nodes.size(); ++index) {
-      if (awaited[index] > 0) Fail(Title(nodes[index]), " depends on a cycle of nodes");
-    }
-    return order;
+  void AddInitializers(const OnnxGraph& graph, Scope& scope) {
+    Charge(graph.initializers.size() + graph.inputs.size() + graph.outputs.size());
+    for (const auto& [name, array] : graph.initializers)
+      scope.Define(name, source_.AddConstant(name, array));
   }
 
-  void AddNode(OnnxNode given) {
-    if (given.op == "Constant") {
-      const NDArray array = ValueOfConstant(given);
-      return Define(given.outputs[0], source_.AddConstant(given.outputs[0], array));
+  void AddNodes(const OnnxGraph& graph, Scope& scope) {
+    Require(scope.depth <= kMostNesting, "its subgraphs and functions nest more than ",
+            kMostNesting, " deep");
+    for (const size_t index : RunningOrder(graph.nodes)) {
+      InContext(Title(*graph.nodes[index]),
+                [&] { AddNode(Resolved(graph.nodes[index], scope), scope); });
     }
-    const LoweringRule& rule = *FindLowering(given.op);
-    rule.Check(given);
-    while (!given.outputs.empty() && given.outputs.back().empty()) given.outputs.pop_back();
+  }
+
+  // With the attributes of the call in place of references to them.
+  std::shared_ptr<const OnnxNode> Resolved(const std::shared_ptr<OnnxNode>& given,
+                                           const Scope& scope) {
+    Charge(1 + given->inputs.size() + given->outputs.size());
+    const auto refers = [](const auto& entry) { return !entry.second.reference.empty(); };
+    if (std::none_of(given->attributes.begin(), given->attributes.end(), refers)) return given;
+    Require(scope.call != nullptr, "it refers to a function's attribute, but is in no function");
+    auto node = std::make_shared<OnnxNode>(*given);
+    node->attributes.clear();
+    for (const auto& [name, own] : given->attributes) {
+      const auto passed = scope.call->find(own.reference);
+      if (own.reference.empty()) Copy(name, own, &node->attributes);
+      if (passed != scope.call->end()) Copy(name, passed->second, &node->attributes);
+    }
+    Lacks lacks;
+    if (model_.functions.count(node->op) == 0) NoteLacks(*node, &lacks);
+    Refuse(lacks);
+    return node;
+  }
+
+  // An attribute of that name that is there already stays.
+  void Copy(const std::string& name, const Attribute& attribute, Attributes* attributes) {
+    Charge(1 + attribute.integers.size() + attribute.floats.size() + attribute.texts.size());
+    attributes->emplace(name, attribute);
+  }
+
+  void AddNode(const std::shared_ptr<const OnnxNode>& node, Scope& scope) {
     std::vector<size_t> arguments;
-    arguments.reserve(given.inputs.size());
-    for (const std::string& input : given.inputs)
-      arguments.push_back(input.empty() ? graph::Source::kAbsent : Find(input));
-    const auto node = std::make_shared<const OnnxNode>(std::move(given));
-    const auto expand = [node, &rule, opset = model_.opset](graph::Program& program,
-                                                            const Values& inputs) {
-      return InContext(Title(*node),
-                       [&] { return rule.lower(Lowering(program, *node, opset, inputs)); });
+    for (const std::string& input : node->inputs)
+      arguments.push_back(input.empty() ? graph::kAbsent : scope.Find(input));
+    if (const auto function = model_.functions.find(node->op); function != model_.functions.end())
+      return AddCall(*node, function->second, arguments, scope);
+    Require(scope.opset >= 1 || node->op.find('.') != std::string::npos,
+            "the model names no version of ONNX's operators, as happens when it is cut short");
+    if (node->op == "Constant") {
+      const NDArray array = ValueOfConstant(*node);
+      return scope.Define(node->outputs[0], source_.AddConstant(node->outputs[0], array));
+    }
+    // It may be given a sequence, so it is no more than another name.
+    if (node->op == "Identity") {
+      Require(arguments.size() == 1 && node->outputs.size() == 1,
+              "it must have one input and one output");
+      return scope.Define(node->outputs[0], arguments[0]);
+    }
+    const LoweringRule& rule = *FindLowering(node->op);
+    graph::Definition definition{node->name, node->outputs.size(), 0, {}, std::move(arguments)};
+    while (definition.count > 0 && node->outputs[definition.count - 1].empty()) --definition.count;
+    const size_t count = definition.count;
+    size_t value = 0;
+    if (rule.lower != nullptr) {
+      definition.draws = rule.draws;
+      definition.expand = [node, &rule, opset = scope.opset](graph::Program& program,
+                                                             const Values& inputs) {
+        return InContext(Title(*node), [&] {
+          return rule.lower(Lowering(program, {*node, opset}, inputs));
+        });
+      };
+      value = source_.AddNode(std::move(definition), scope.block);
+    } else {
+      value = AddActor({*node, scope.opset}, rule, std::move(definition), scope);
+    }
+    for (size_t i = 0; i < count; ++i) scope.Define(node->outputs[i], value++);
+  }
+
+  size_t AddActor(const NodeReader& reader, const LoweringRule& rule, graph::Definition definition,
+                  const Scope& scope) {
+    const graph::Action act = rule.act(reader);
+    for (const std::string_view name : Split(rule.attributes, ' ')) {
+      const auto attribute = reader.node.attributes.find(std::string(name));
+      if (attribute != reader.node.attributes.end() && attribute->second.graph)
+        definition.blocks.push_back(AddBlock(*attribute->second.graph, scope));
+    }
+    if (!act) return source_.AddChoice(std::move(definition), scope.block);
+    definition.act = [act, title = Title(reader.node), count = definition.count](
+                         graph::Data inputs, graph::BlockCall run) {
+      graph::Data results = InContext(title, [&] { return act(std::move(inputs), run); });
+      Require(results.size() >= count, title, " lists ", count, " outputs, but has ",
+              results.size());
+      return results;
     };
-    size_t value = source_.AddNode(node->name, arguments, node->outputs.size(), expand);
-    for (const std::string& output : node->outputs) Define(output, value++);
+    return source_.AddNode(std::move(definition), scope.block);
+  }
+
+  size_t AddBlock(const OnnxGraph& graph, const Scope& outer) {
+    Scope scope{source_.blocks.size(), outer.opset, outer.depth + 1, &outer, outer.call};
+    source_.blocks.emplace_back();
+    for (const InputInfo& input : graph.inputs)
+      scope.Define(input.name, source_.AddParameter(input.name, scope.block));
+    AddInitializers(graph, scope);
+    AddNodes(graph, scope);
+    for (const OutputInfo& output : graph.outputs)
+      source_.blocks[scope.block].results.push_back(scope.FindResult(output.name));
+    return scope.block;
+  }
+
+  void AddCall(const OnnxNode& node, const Function& function, const std::vector<size_t>& arguments,
+               Scope& caller) {
+    const OnnxGraph& body = function.body;
+    Require(arguments.size() <= body.inputs.size() && node.outputs.size() <= body.outputs.size(),
+            "its function has only ", body.inputs.size(), " inputs and ", body.outputs.size(),
+            " outputs");
+    Attributes call;
+    for (const Attributes* attributes : {&node.attributes, &function.defaults}) {
+      for (const auto& [name, attribute] : *attributes) Copy(name, attribute, &call);
+    }
+    Scope scope{caller.block, function.opset, caller.depth + 1, nullptr, &call};
+    Charge(body.inputs.size());
+    for (size_t i = 0; i < body.inputs.size(); ++i)
+      scope.Define(body.inputs[i].name, i < arguments.size() ? arguments[i] : graph::kAbsent);
+    AddNodes(body, scope);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (!node.outputs[i].empty())
+        caller.Define(node.outputs[i], scope.FindResult(body.outputs[i].name));
+    }
   }
 
   Model model_;
   Graph graph_;
   graph::Source& source_ = graph::SourceBridge::ToChange(graph_);
-  std::unordered_map<std::string, size_t> values_;
+  size_t entries_ = 0;
 };
 
 }  // namespace

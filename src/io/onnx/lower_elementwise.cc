@@ -46,7 +46,7 @@ const char* OursFor(const Lowering& l, const Names (&names)[kCount]) {
 
 // `value` with axes of size 1 behind it, so that it lies from `axis` on in an array of `rank`.
 Value* AlignedAt(const Lowering& l, Value* value, int axis, int rank) {
-  TShape shape = value->shape;
+  SizeList shape = value->shape;
   while (axis + shape.ndim() < rank) shape.push_back(1);
   return l.program.Reshape(value, shape);
 }
@@ -78,11 +78,11 @@ Value* AsLogSoftmax(const Lowering& l, Value* shifted, const Value* logarithm) {
       ArgumentOf(Ops().exp, ArgumentOf(Ops().sum, ArgumentOf(Ops().log, logarithm))) != shifted)
     return nullptr;
   const Value* top = shifted->producer->inputs[1];
-  if (ArgumentOf(Ops().max, top) != x || top->shape != logarithm->shape) return nullptr;
+  if (ArgumentOf(Ops().max, top) != x || !Matches(top->shape, logarithm->shape)) return nullptr;
   for (int axis = 0; axis < x->rank(); ++axis) {
-    TShape reduced = x->shape;
+    SizeList reduced = x->shape;
     reduced[axis] = 1;
-    if (reduced == top->shape) return l.Add("log_softmax", {x}, SoftmaxAlong(axis));
+    if (Matches(reduced, top->shape)) return l.Add("log_softmax", {x}, SoftmaxAlong(axis));
   }
   return nullptr;
 }
@@ -93,10 +93,10 @@ Values Sub(const Lowering& l) {
   return {log_softmax != nullptr ? log_softmax : l.Add("broadcast_sub", {l.Input(0), subtrahend})};
 }
 
-// A condition that follows from shapes alone often chooses the same side everywhere, as in the
+// A condition that is constant often chooses the same side everywhere, as in the
 // guards of an expanded Attention. Without the node, the operators round it can be fused.
 Values Where(const Lowering& l) {
-  constexpr size_t kMostChecked = 1 << 16;
+  constexpr dim_t kMostChecked = 1 << 16;
   Value* condition = l.Input(0);
   Value* choice = l.Add("_npi_where", {condition, l.Input(1), l.Input(2)});
   if (!condition->is_constant || condition->dtype != kBool || condition->size() > kMostChecked)
@@ -104,7 +104,7 @@ Values Where(const Lowering& l) {
   const Integers flags = l.program.IntegersOf(condition);
   const auto count = static_cast<size_t>(std::count(flags.begin(), flags.end(), 0));
   Value* side = count == 0 ? l.Input(1) : count == flags.size() ? l.Input(2) : choice;
-  return {side->shape == choice->shape && side->dtype == choice->dtype ? side : choice};
+  return {side->dtype == choice->dtype && Matches(side->shape, choice->shape) ? side : choice};
 }
 
 Values Variadic(const Lowering& l) {
@@ -262,7 +262,7 @@ Values Dropout(const Lowering& l) {
 LoweringRules ElementwiseRules() {
   using L = const Lowering&;
   LoweringRules rules = {
-      {"Cast", 1, "to saturate round_mode",
+      {"Cast", 1, "to=type saturate round_mode",
        [](L l) { return CastTo(l, TypeFlagOfOnnx(l.Int("to"))); }},
       {"CastLike", 2, "saturate round_mode", [](L l) { return CastTo(l, l.Input(1)->dtype); }},
       {"Celu", 1, "alpha", Celu},
@@ -272,7 +272,7 @@ LoweringRules ElementwiseRules() {
        [](L l) { return Values{Rectified(l, l.Input(0), leakyrelu::kELU, l.Float("alpha", 1))}; }},
       {"Erf", 1, "",
        [](L l) { return Values{l.program.Cast(l.Add("erf", {l.Input(0)}), l.Input(0)->dtype)}; }},
-      {"Gelu", 1, "approximate",
+      {"Gelu", 1, "approximate=none|tanh",
        [](L l) {
          return Values{
              l.AddFromText("gelu", {l.Input(0)}, {{"approximate", l.Text("approximate", "none")}})};
@@ -284,7 +284,6 @@ LoweringRules ElementwiseRules() {
          param.beta = l.Float("beta", 0.5);
          return Values{l.Add("hard_sigmoid", {l.Input(0)}, param)};
        }},
-      {"Identity", 1, "", [](L l) { return Values{l.Input(0)}; }},
       {"IsInf", 1, "detect_negative detect_positive", IsInf},
       {"LeakyRelu", 1, "alpha",
        [](L l) {

@@ -48,7 +48,7 @@ Values Convolution(const Lowering& l, const char* op, Param param) {
 }
 
 Values ConvTranspose(const Lowering& l) {
-  const TShape& weight = l.Input(1)->shape;
+  const TShape weight = l.Input(1)->shape.Pin();
   auto param = FiltersOf<DeconvolutionParam>(l, weight);
   Require(param.num_group >= 1 && weight[1] <= INT32_MAX, "group ", param.num_group,
           " does not suit the weight ", weight);
@@ -88,7 +88,7 @@ Values Pool(const Lowering& l, int kind) {
 Value* GemmAsLayer(const Lowering& l, Value* c) {
   Value* data = l.Int("transA", 0) != 0 ? l.program.Transpose(l.Input(0), {1, 0}) : l.Input(0);
   Value* weight = l.Int("transB", 0) != 0 ? l.Input(1) : l.program.Transpose(l.Input(1), {1, 0});
-  const dim_t columns = weight->shape[0];
+  const Size columns = weight->shape[0];
   return l.Add("FullyConnected", {data, weight, l.program.Reshape(c, {columns})},
                LastAxisLayer(weight));
 }
@@ -106,9 +106,9 @@ Values Gemm(const Lowering& l) {
       l.Optional(2) != nullptr && beta != 0 ? l.Scaled(l.Widened(l.Input(2)), beta) : nullptr;
   // A product that is not yet the result must not be rounded to 16 bits.
   if (IsHalf(a->dtype) && (alpha != 1 || c != nullptr)) {
-    const dim_t columns = b->shape[transposes_b ? 0 : 1];
+    const Size columns = b->shape[transposes_b ? 0 : 1];
     if (alpha == 1 && a->rank() == 2 && columns > 0 &&
-        (c->shape == TShape{columns} || c->shape == TShape{1, columns}))
+        (Matches(c->shape, {columns}) || Matches(c->shape, {1, columns})))
       return {GemmAsLayer(l, c)};
     a = l.Widened(a);
     b = l.Widened(b);
@@ -121,14 +121,14 @@ Values Gemm(const Lowering& l) {
 }  // namespace
 
 ConvolutionParam ConvolutionOf(const Lowering& l, const Value* weight) {
-  auto param = FiltersOf<ConvolutionParam>(l, weight->shape);
-  param.num_filter = Narrowed(weight->shape[0], "number of filters");
+  auto param = FiltersOf<ConvolutionParam>(l, weight->shape.Pin());
+  param.num_filter = Narrowed(weight->shape[0].Pin(), "number of filters");
   return param;
 }
 
 FullyConnectedParam LastAxisLayer(const Value* weight) {
   FullyConnectedParam param;
-  param.num_hidden = Narrowed(weight->shape[0], "number of columns");
+  param.num_hidden = Narrowed(weight->shape[0].Pin(), "number of columns");
   param.flatten = false;
   return param;
 }

@@ -28,7 +28,7 @@ Values TrainedBatchNorm(const Lowering& l) {
   ReduceParam across = ReductionFor("mean");
   across.axis = TShape{1};
   across.exclude = true;
-  TShape channels(in[0]->rank(), 1);
+  SizeList channels(in[0]->rank(), 1);
   channels[1] = in[0]->shape[1];
   Value* deviations = l.Add(
       "broadcast_sub", {l.program.Cast(in[0], out[1]->dtype), l.program.Reshape(out[1], channels)});
@@ -46,7 +46,8 @@ Values BatchNorm(const Lowering& l) {
   Require(l.Int("spatial", 1) != 0, "spatial=0 is not supported");
   Require(l.Input(0)->rank() >= 2, "its input ", l.Input(0)->shape, " must have a channel axis");
   if (l.Int("training_mode", 0) != 0) return TrainedBatchNorm(l);
-  Require(l.node.outputs.size() <= 1, "the training form of opsets before 14 is not supported");
+  Require(!l.Wants(1) && !l.Wants(2) && !l.Wants(3) && !l.Wants(4),
+          "the training form of opsets before 14 is not supported");
   auto param = WithEpsilon<BatchNormParam>(l);
   param.fix_gamma = false;
   param.use_global_stats = true;
@@ -57,9 +58,9 @@ Values BatchNorm(const Lowering& l) {
 Values TrailingNorm(const Lowering& l, bool centers) {
   Value* x = l.Input(0);
   const int axis = l.Axis("axis", -1, x->rank());
-  const TShape trailing(x->shape.begin() + axis, x->shape.end());
+  const SizeList trailing(x->shape.begin() + axis, x->shape.end());
   const auto fits = [&](size_t input) {
-    return l.Optional(input) == nullptr || l.Input(input)->shape == trailing;
+    return l.Optional(input) == nullptr || Matches(l.Input(input)->shape, trailing);
   };
   const bool fused = l.Input(1)->dtype == x->dtype && fits(1) && fits(2);
   const bool takes_bias = fused && l.Optional(2) != nullptr;
@@ -93,10 +94,10 @@ Values TrailingNorm(const Lowering& l, bool centers) {
 Values Softmax(const Lowering& l, const char* op) {
   Value* x = l.Input(0);
   const int axis = l.Axis("axis", l.opset < 13 ? 1 : -1, x->rank());
-  TShape rows = x->shape;
+  SizeList rows = x->shape;
   if (l.opset < 13) {
-    rows = TShape(x->shape.begin(), x->shape.begin() + axis);
-    rows.push_back(static_cast<dim_t>(x->shape.ProdShape(axis, x->rank())));
+    rows = SizeList(x->shape.begin(), x->shape.begin() + axis);
+    rows.push_back(x->shape.Product(axis, x->rank()));
   }
   return {l.program.Reshape(l.Add(op, {l.program.Reshape(x, rows)}, SoftmaxAlong(axis)), x->shape)};
 }

@@ -1,4 +1,3 @@
-#include "graph/program/size_limit.h"
 #include "io/onnx/lowering.h"
 
 namespace dnnl_ops::io::onnx {
@@ -6,25 +5,24 @@ namespace {
 
 // A scale or zero point in float32, shaped so that it broadcasts over the data.
 Value* Spread(const Lowering& l, size_t input) {
-  const TShape& data = l.Input(0)->shape;
+  const SizeList& data = l.Input(0)->shape;
   Value* value = l.program.Cast(l.Input(input), kFloat32);
   const int64_t block = l.Int("block_size", 0);
   if (block == 0 && value->size() == 1) return l.program.Reshape(value, {});
   const int axis = l.Axis("axis", 1, data.ndim());
   if (block == 0) {
-    TShape along(data.ndim() - axis, 1);
+    SizeList along(data.ndim() - axis, 1);
     along[0] = data[axis];
     return l.program.Reshape(value, along);
   }
   Require(block > 0, "block_size must not be negative");
-  TShape blocks = data;
-  blocks[axis] = data[axis] / block + (data[axis] % block != 0 ? 1 : 0);
+  SizeList blocks = data;
+  blocks[axis] = data[axis] / block + Min(data[axis] % block, 1);
   Require(value->shape == blocks, "for blocks of ", block, " in data ", data,
           ", the scale and zero point must have shape ", blocks, ", not ", value->shape);
-  graph::CheckedBytes({data[axis]}, kInt64, l.node.op);
-  Integers block_of(data[axis]);
-  for (dim_t i = 0; i < data[axis]; ++i) block_of[i] = i / block;
-  return l.Add("take", {value, l.program.Integers({data[axis]}, block_of)}, TakeParam{axis});
+  Value* block_of =
+      l.Add("broadcast_div", {l.Positions(0, data[axis]), l.program.Integers({}, {block})});
+  return l.Add("take", {value, block_of}, TakeParam{axis});
 }
 
 // Rounds, adds the zero point unless it is null, and saturates.
@@ -155,12 +153,12 @@ Values DynamicQuantize(const Lowering& l) {
 LoweringRules QuantizationRules() {
   constexpr const char* kWindow = "auto_pad dilations group kernel_shape pads strides";
   return {{"ConvInteger", 4, kWindow, Convolution},
-          {"DequantizeLinear", 3, "axis block_size output_dtype", Linear},
+          {"DequantizeLinear", 3, "axis block_size output_dtype=type", Linear},
           {"DynamicQuantizeLinear", 1, "", DynamicQuantize},
           {"MatMulInteger", 4, "", MatMul},
           {"QLinearConv", 9, kWindow, Convolution},
           {"QLinearMatMul", 8, "", MatMul},
-          {"QuantizeLinear", 3, "axis block_size output_dtype saturate", Linear}};
+          {"QuantizeLinear", 3, "axis block_size output_dtype=type saturate", Linear}};
 }
 
 }  // namespace dnnl_ops::io::onnx

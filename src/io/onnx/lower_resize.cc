@@ -22,7 +22,7 @@ std::vector<double> OnEveryAxis(const Lowering& l, const std::vector<double>& li
 }
 
 std::vector<double> ListIn(const Lowering& l, size_t input) {
-  Require(l.Input(input)->size() <= size_t{2} * TShape::kMaxRank,
+  Require(l.Input(input)->size() <= dim_t{2} * TShape::kMaxRank,
           "its scales, sizes or roi have shape ", l.Input(input)->shape);
   return l.program.NumbersOf(l.Input(input));
 }
@@ -35,7 +35,7 @@ std::string SpatialText(const std::vector<double>& numbers) {
 
 // Sets `sizes`, and `scales` too where one scale serves all listed axes.
 void AddSizes(const Lowering& l, AttributeTexts* attributes) {
-  const TShape& shape = l.Input(0)->shape;
+  const TShape shape = l.Input(0)->shape.Pin();
   const std::vector<double> old_sizes(shape.begin(), shape.end());
   const std::vector<double> listed = ListIn(l, 3);
   std::vector<double> sizes = OnEveryAxis(l, listed, old_sizes);

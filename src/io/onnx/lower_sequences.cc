@@ -35,8 +35,8 @@ Values Recurrent(const Lowering& l) {
   Require(direction == "forward" || direction == "reverse" || direction == "bidirectional",
           "direction '", direction, "' is not one of ONNX's");
   const bool batch_first = l.Int("layout", 0) != 0;
-  const TShape& recurrent = l.Input(2)->shape;
-  const TShape states{recurrent[0], l.Input(0)->shape[batch_first ? 0 : 1], recurrent[2]};
+  const TShape recurrent = l.Input(2)->shape.Pin();
+  const SizeList states{recurrent[0], l.Input(0)->shape[batch_first ? 0 : 1], recurrent[2]};
   RNNParam param;
   param.mode = CellOf(l);
   param.state_size = l.SmallInt("hidden_size", recurrent[2]);
@@ -60,8 +60,9 @@ Values Recurrent(const Lowering& l) {
     return batch_first ? l.program.Transpose(state, {1, 0, 2}) : state;
   };
   const auto state = [&](size_t input) {
-    return l.Optional(input) != nullptr ? swap_batch(l.Input(input))
-                                        : l.Add("_zeros", {}, FillParam{states, l.Input(0)->dtype});
+    return l.Optional(input) != nullptr
+               ? swap_batch(l.Input(input))
+               : l.program.BroadcastTo(l.Scalar(0, l.Input(0)->dtype), states);
   };
   std::map<std::string, Value*> named = {{"data", l.Input(0)},
                                          {"input_weight", l.Input(1)},
@@ -101,7 +102,7 @@ class Attention {
         value_(Heads(2, "kv_num_heads")) {
     if (l.Optional(4) != nullptr || l.Optional(5) != nullptr) {
       Require(l.Optional(6) == nullptr, "it has both past keys and a nonpad_kv_seqlen");
-      past_ = l.Input(4)->rank() == 4 ? l.Input(4)->shape[2] : 0;
+      past_ = l.Input(4)->rank() == 4 ? l.Input(4)->shape[2] : Size();
       key_ = l.Concat({l.Input(4), key_}, 2);
       value_ = l.Concat({l.Input(5), value_}, 2);
     }
@@ -150,10 +151,10 @@ class Attention {
   }
 
   double Scale() const {
-    return l_.Float("scale", 1 / std::sqrt(std::max<dim_t>(query_->shape[3], 1)));
+    return l_.Float("scale", 1 / std::sqrt(std::max<dim_t>(query_->shape[3].Pin(), 1)));
   }
 
-  Value* Positions(const Value* heads, dim_t first = 0) const {
+  Value* Positions(const Value* heads, const Size& first = 0) const {
     return l_.Positions(first, heads->shape[2]);
   }
 
@@ -161,12 +162,13 @@ class Attention {
   Value* PaddedMask(Value* mask) const {
     if (mask->dtype != kBool && mask->dtype != query_->dtype)
       mask = l_.program.Cast(mask, ComputeType(query_->dtype));
-    const dim_t missing = mask->rank() > 0 ? key_->shape[2] - mask->shape[mask->rank() - 1] : 0;
+    const Size missing = mask->rank() > 0 ? key_->shape[2] - mask->shape[mask->rank() - 1] : Size();
     if (missing <= 0 || (l_.opset < 24 && mask->shape[mask->rank() - 1] == 1)) return mask;
-    Integers widths(size_t{2} * mask->rank(), 0);
+    SizeList widths(size_t{2} * mask->rank(), 0);
     widths.back() = missing;
     return l_.Add("Pad", {mask},
-                  PadParam{pad_enum::kConstant, widths, mask->dtype == kBool ? 0 : -HUGE_VAL});
+                  PadParam{pad_enum::kConstant, {}, mask->dtype == kBool ? 0 : -HUGE_VAL},
+                  {{"pad_width", widths}});
   }
 
   // Hides the scores for which `seen` is false.
@@ -180,9 +182,8 @@ class Attention {
 
   // Each sample has its own number of valid keys. Causal queries stand at the last of those.
   void HidePadding(bool is_causal) {
-    Value* ends =
-        l_.program.Reshape(l_.Input(6), {static_cast<dim_t>(l_.Input(6)->size()), 1, 1, 1});
-    if (const dim_t queries = query_->shape[2]; is_causal && queries > 1) {
+    Value* ends = l_.program.Reshape(l_.Input(6), {l_.Input(6)->size(), 1, 1, 1});
+    if (const Size queries = query_->shape[2]; is_causal && queries > 1) {
       ends = l_.Add("broadcast_add",
                     {ends, l_.program.Reshape(Positions(query_, 1 - queries), {queries, 1})});
     }
@@ -201,11 +202,10 @@ class Attention {
 
   // The scores after the stage that qk_matmul_output_mode names.
   Value* Scores() const {
-    const TShape& q = query_->shape;
+    const SizeList& q = query_->shape;
     const int64_t stage = l_.Int("qk_matmul_output_mode", 0);
     Value* grouped = l_.program.Reshape(
-        l_.Widened(query_),
-        {q[0], key_->shape[1], q[1] / std::max<dim_t>(key_->shape[1], 1) * q[2], q[3]});
+        l_.Widened(query_), {q[0], key_->shape[1], q[1] / Max(key_->shape[1], 1) * q[2], q[3]});
     Value* scores = l_.Add("matmul", {grouped, l_.Widened(key_)}, DotParam{false, true});
     scores = l_.Scaled(l_.program.Reshape(scores, {q[0], q[1], q[2], key_->shape[2]}), Scale());
     if (const double cap = l_.Float("softcap", 0); stage >= 1 && cap != 0)
@@ -231,7 +231,7 @@ class Attention {
   Value* key_;
   Value* value_;
   Value* mask_ = nullptr;
-  dim_t past_ = 0;
+  Size past_;
   int causal_ = attention_enum::kNotCausal;
 };
 

@@ -1,8 +1,8 @@
-// The parts of ONNX's ModelProto that running it takes. Subgraphs are never entered, so nothing
-// nests.
+// The parts of ONNX's ModelProto that running it takes.
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,34 +11,60 @@
 
 namespace dnnl_ops::io::onnx {
 
+// Of subgraphs and calls of functions, one inside another.
+constexpr int kMostNesting = 32;
+
+struct OnnxGraph;
+
 // A single value is a list of one.
 struct Attribute {
   std::vector<int64_t> integers;
   std::vector<float> floats;
   std::vector<std::string> texts;
+  // The message is read only once the whole model is known to be supported.
+  std::string_view tensor_message;
   NDArray tensor;
+  std::shared_ptr<OnnxGraph> graph;
+  // In a function's body: the name of the function's attribute that this stands for.
+  std::string reference;
 };
+using Attributes = std::map<std::string, Attribute>;
 
 struct OnnxNode {
-  // With its domain in front, unless that is the standard one.
+  // With its domain in front, unless that is the standard one, and a function's overload behind.
   std::string op;
   std::string name;
   // An empty name stands for one that is left out.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  std::map<std::string, Attribute> attributes;
+  Attributes attributes;
+};
+
+// Also the body of a function, whose inputs and outputs have only names.
+struct OnnxGraph {
+  std::vector<std::string_view> initializer_messages;
+  std::vector<std::pair<std::string, NDArray>> initializers;
+  // With those that an initializer gives.
+  std::vector<InputInfo> inputs;
+  std::vector<OutputInfo> outputs;
+  std::vector<std::shared_ptr<OnnxNode>> nodes;
+};
+
+struct Function {
+  int64_t opset;
+  Attributes defaults;
+  OnnxGraph body;
 };
 
 struct Model {
   int64_t opset = 0;
-  std::vector<std::pair<std::string, NDArray>> initializers;
-  // Without those that an initializer gives.
-  std::vector<InputInfo> inputs;
-  std::vector<std::string> outputs;
-  std::vector<OnnxNode> nodes;
+  OnnxGraph graph;
+  // By the `op` of the nodes that call them.
+  std::map<std::string, Function> functions;
+  ModelMetadata metadata;
 };
 
-// Operators that we lack are all named before any tensor is read, since that may fail too.
+// All that we lack is named before any tensor is read, since that may fail too.
 Model ReadModel(std::string_view bytes, TensorReader& tensors);
 
 }  // namespace dnnl_ops::io::onnx

@@ -36,7 +36,7 @@ TShape AlongAxis(TShape leading, const Value* x, int axis) {
 // The filter is wider by `stretch` than for plain interpolation.
 Value* FilterAxis(const Lowering& l, Value* x, int axis, const std::vector<double>& centres,
                   const Filter& filter, double stretch) {
-  const dim_t last = x->shape[axis] - 1;
+  const dim_t last = x->shape[axis].Pin() - 1;
   const auto reach = static_cast<dim_t>(std::ceil((filter.is_cubic ? 2 : 1) * stretch));
   Integers indices;
   std::vector<double> weights;
@@ -82,7 +82,7 @@ std::vector<double> Crop(double start, double end, double last, std::vector<doub
 
 Value* ResizeByFilter(const Lowering& l, const AttributeTexts& attributes,
                       const std::vector<double>& starts, const std::vector<double>& ends) {
-  const TShape shape = l.Input(0)->shape;
+  const TShape shape = l.Input(0)->shape.Pin();
   const int dtype = l.Input(0)->dtype;
   const NodeAttrs linear = MakeAttrs("Resize", attributes);
   std::vector<int> types = {dtype};

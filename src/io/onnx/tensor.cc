@@ -27,7 +27,7 @@ void DiscardPages(std::string_view bytes) {
 
 }  // namespace
 
-int TypeFlagOfOnnx(int64_t onnx_type) {
+std::optional<int> FindTypeFlagOfOnnx(int64_t onnx_type) {
   constexpr std::pair<int, int> kHeld[] = {{1, kFloat32},     {2, kUint8},      {3, kInt8},
                                            {6, kInt32},       {7, kInt64},      {9, kBool},
                                            {10, kFloat16},    {11, kFloat64},   {16, kBfloat16},
@@ -35,12 +35,23 @@ int TypeFlagOfOnnx(int64_t onnx_type) {
   for (const auto& [number, flag] : kHeld) {
     if (number == onnx_type) return flag;
   }
+  return std::nullopt;
+}
+
+std::string LackOfType(int64_t onnx_type) {
   constexpr std::pair<int, const char*> kOthers[] = {
       {4, "uint16"},     {5, "int16"},       {8, "string"}, {12, "uint32"}, {13, "uint64"},
       {14, "complex64"}, {15, "complex128"}, {21, "uint4"}, {22, "int4"}};
-  for (const auto& [number, name] : kOthers)
-    Require(number != onnx_type, "the element type ", name, " is not supported");
-  Fail("ONNX's element type ", onnx_type, " is not supported");
+  for (const auto& [number, name] : kOthers) {
+    if (number == onnx_type) return StrCat("the element type ", name, " is not supported");
+  }
+  return StrCat("ONNX's element type ", onnx_type, " is not supported");
+}
+
+int TypeFlagOfOnnx(int64_t onnx_type) {
+  const std::optional<int> flag = FindTypeFlagOfOnnx(onnx_type);
+  if (!flag) Fail(LackOfType(onnx_type));
+  return *flag;
 }
 
 struct TensorReader::Fields {

@@ -1,6 +1,7 @@
 // ONNX's TensorProto.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,7 +12,9 @@ namespace dnnl_ops::io::onnx {
 
 class ExternalData;
 
-// Throws for a type that the library lacks.
+// For a type that the library lacks, the first is empty, and the last throws what the second says.
+std::optional<int> FindTypeFlagOfOnnx(int64_t onnx_type);
+std::string LackOfType(int64_t onnx_type);
 int TypeFlagOfOnnx(int64_t onnx_type);
 
 class TensorReader {
