@@ -38,9 +38,9 @@ void Replace(const IndexedRows& rows, Range owned, int64_t row_bytes, const void
 template <Update kUpdate, typename T>
 T Combined(T old, T value) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  const auto a = static_cast<Wrapping>(old);
-  const auto b = static_cast<Wrapping>(value);
-  const Wrapping result = kUpdate == Update::kAdd ? a + b : a * b;
+  const Wrapping result = kUpdate == Update::kAdd
+                              ? static_cast<Wrapping>(old) + static_cast<Wrapping>(value)
+                              : static_cast<Wrapping>(old) * static_cast<Wrapping>(value);
   if (kUpdate == Update::kAdd || kUpdate == Update::kMultiply) return static_cast<T>(result);
   const bool wins = kUpdate == Update::kMax ? value > old : value < old;
   return wins || value != value ? value : old;
@@ -75,7 +75,7 @@ void Average(const IndexedRows& rows, const T* list, T* table) {
   for (int64_t begin = 0, end = 0; begin < rows.count; begin = end) {
     const int64_t row = rows.indices[order[begin]];
     while (end < rows.count && rows.indices[order[end]] == row) ++end;
-    const auto terms = static_cast<Total>(end - begin + 1);
+    const auto terms = static_cast<Total>(end - begin) + 1;
     for (int64_t i = 0; i < inner; ++i) {
       Total total{table[row * inner + i]};
       for (int64_t j = begin; j < end; ++j) total += list[order[j] * inner + i];
