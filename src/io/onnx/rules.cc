@@ -80,6 +80,7 @@ const LoweringRule* FindLowering(const std::string& op) {
     for (const auto family : {
              ControlFlowRules,
              ElementwiseRules,
+             IndexingRules,
              LayerRules,
              ListRules,
              NormalizationRules,

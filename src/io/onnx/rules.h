@@ -68,6 +68,7 @@ void NoteLacks(const OnnxNode& node, Lacks* lacks);
 // A file each.
 LoweringRules ControlFlowRules();
 LoweringRules ElementwiseRules();
+LoweringRules IndexingRules();
 LoweringRules LayerRules();
 LoweringRules ListRules();
 LoweringRules NormalizationRules();
