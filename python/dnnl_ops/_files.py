@@ -19,7 +19,7 @@ def _existing(path: FileName) -> bytes:
 
 
 def load(
-    path: FileName,
+    path: FileName | bytes | bytearray | memoryview,
     params: FileName | None = None,
     *,
     math_mode: str | None = None,
@@ -28,10 +28,16 @@ def load(
 ) -> CompiledGraph:
     """Read an MXNet symbol if the name ends in ".json", and otherwise an ONNX model.
 
+    Bytes are the contents of an ONNX file, whose weights must be within it.
     The parameters of "m-symbol.json" are in "m-0000.params", unless `params` names another file.
     `math_mode` and `num_threads` replace the process's settings for this model.
     """
-    graph = _core.load_model(_existing(path), b"" if params is None else _existing(params))
+    if not isinstance(path, (bytes, bytearray, memoryview)):
+        graph = _core.load_model(_existing(path), b"" if params is None else _existing(params))
+    elif params is None:
+        graph = _core.parse_onnx(bytes(path))
+    else:
+        raise TypeError("a model in bytes is an ONNX model, which takes no params")
     return CompiledGraph(graph, False, math_mode, optimize, num_threads)
 
 

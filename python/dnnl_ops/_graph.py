@@ -1,5 +1,6 @@
 """Networks of operators: build, compile, run."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,13 +10,42 @@ from dnnl_ops import _core
 from dnnl_ops._numpy import to_plain_numpy
 from dnnl_ops._operator import Operator
 
+Arrays = Mapping[str, object] | Sequence[object]
 
-class Input(NamedTuple):
-    """What an input must be like. None, and a size of -1, allow any."""
 
+class _Port(NamedTuple):
     name: str
     shape: tuple[int, ...] | None
     dtype: str | None
+
+
+class Port(_Port):
+    """What an input or an output is like. None, and a size of -1, stand for any.
+
+    It unpacks as its name, shape and type. `size_names` has what the file calls each size, such as
+    "batch", or None.
+    """
+
+    size_names: tuple[str | None, ...] = ()
+
+
+def _port(name: str, shape: tuple[int, ...] | None, dtype: str | None, names: list[str]) -> Port:
+    port = Port(name, shape, dtype)
+    port.size_names = tuple(each or None for each in names or [""] * len(shape or ()))
+    return port
+
+
+class Metadata(NamedTuple):
+    """What an ONNX file says of itself."""
+
+    producer_name: str
+    producer_version: str
+    domain: str
+    version: int
+    description: str
+    graph_name: str
+    graph_description: str
+    properties: dict[str, str]
 
 
 class Operand(NamedTuple):
@@ -41,39 +71,100 @@ class Step(NamedTuple):
     outputs: list[Operand]
 
 
+class Profile(list[Step]):
+    """The steps of a run, and the time that it spent on compiling and on sizing."""
+
+    compile_seconds: float
+    sizing_seconds: float
+
+
 class CompiledGraph(_core.CompiledGraph):
     """A graph that can run, as `Graph.compile` and `load` give it.
 
-    The first run on each set of input shapes, types and layouts makes a plan. Any number of threads
-    may run it at once.
+    The first run compiles it, for inputs of any size. Any number of threads may run it at once.
     """
 
     @property
-    def inputs(self) -> list[Input]:
+    def inputs(self) -> list[Port]:
         """The name, shape and type of each input, in order."""
-        return [Input(*fields) for fields in self._describe_inputs()]
+        return [_port(*fields) for fields in self._describe_ports()[0]]
 
-    def run(self, inputs: Mapping[str, object] | Sequence[object]) -> list[NumpyArray[Any]]:
-        """Run on the inputs, by name or in order, and return new C-contiguous NumPy arrays."""
-        return [to_plain_numpy(output) for output in self(self._in_order(inputs))]
+    @property
+    def overridable_inputs(self) -> list[Port]:
+        """An ONNX file's inputs that have an initializer, which counts unless a run names them."""
+        return [_port(*fields) for fields in self._describe_ports()[1]]
 
-    def profile(self, inputs: Mapping[str, object] | Sequence[object]) -> list[Step]:
+    @property
+    def output_info(self) -> list[Port]:
+        """What the file says of each output, which may be nothing but its name."""
+        return [_port(*fields) for fields in self._describe_ports()[2]]
+
+    @property
+    def metadata(self) -> Metadata:
+        """What an ONNX file says of itself. It is empty for other graphs."""
+        return Metadata(*self._describe_metadata())
+
+    def select(self, outputs: Sequence[str], overridden: Sequence[str] = ()) -> "CompiledGraph":
+        """Return a graph of only these outputs, which takes `overridden` after the other inputs.
+
+        It shares the weights, and what it compiles is kept for the next such call.
+        """
+        return CompiledGraph(self, outputs, overridden)
+
+    def run(
+        self, inputs: Arrays, *, outputs: Sequence[str] | None = None, out: Arrays | None = None
+    ) -> list[NumpyArray[Any]]:
+        """Run on the inputs, by name or in order, and return new C-contiguous NumPy arrays.
+
+        Only the named `outputs` are computed. Those that have an array in `out`, by name or in
+        order, are written into it, and the result has that array in their place.
+        """
+        graph, arrays = self._bind(inputs, outputs)
+        if out is None:
+            return [to_plain_numpy(output) for output in graph(arrays)]
+        if isinstance(out, Mapping):
+            if not out.keys() <= set(graph.outputs):
+                raise _core.Error(f"the outputs are {graph.outputs}, but out has {list(out)}")
+            out = [out.get(name) for name in graph.outputs]
+        targets: Sequence[Any] = out
+        pairs = zip(graph._run_into(arrays, targets), targets, strict=True)
+        return [to_plain_numpy(made) if given is None else given for made, given in pairs]
+
+    def profile(self, inputs: Arrays, *, outputs: Sequence[str] | None = None) -> Profile:
         """Run once, and return each step with its kernels and its time."""
-        return [
+        graph, arrays = self._bind(inputs, outputs)
+        steps, compiling, sizing = graph._profile(arrays)
+        profile = Profile(
             Step._make([*fields, [*map(Operand._make, reads)], [*map(Operand._make, writes)]])
-            for *fields, reads, writes in self._profile(self._in_order(inputs))
-        ]
+            for *fields, reads, writes in steps
+        )
+        profile.compile_seconds, profile.sizing_seconds = compiling, sizing
+        return profile
 
     def __repr__(self) -> str:
-        return f"<CompiledGraph of {[each.name for each in self.inputs]} giving {self.outputs}>"
+        return f"<CompiledGraph of {list(self._input_names)} giving {self.outputs}>"
 
-    def _in_order(self, inputs: Mapping[str, object] | Sequence[object]) -> Sequence[object]:
-        if not isinstance(inputs, Mapping):
-            return inputs
-        names = [fields[0] for fields in self._describe_inputs()]
-        if inputs.keys() != set(names):
-            raise _core.Error(f"the graph's inputs are {names}, but it got {list(inputs)}")
-        return [inputs[name] for name in names]
+    @functools.cached_property
+    def _input_names(self) -> dict[str, None]:
+        return dict.fromkeys(port.name for port in self.inputs)
+
+    def _bind(
+        self, inputs: Arrays, outputs: Sequence[str] | None = None
+    ) -> tuple["CompiledGraph", Sequence[object]]:
+        """Return the graph that takes these inputs and gives these outputs, and its arguments."""
+        overridden: list[str] = []
+        if isinstance(inputs, Mapping):
+            names = self._input_names
+            if inputs.keys() != names.keys():
+                optional = [port.name for port in self.overridable_inputs]
+                overridden = [name for name in optional if name in inputs and name not in names]
+                if inputs.keys() != {*names, *overridden}:
+                    known = f"{list(names)}" + (f" and, if wished, {optional}" if optional else "")
+                    raise _core.Error(f"the graph's inputs are {known}, but it got {list(inputs)}")
+            inputs = [inputs[name] for name in (*names, *overridden)]
+        if outputs is None and not overridden:
+            return self, inputs
+        return self.select(self.outputs if outputs is None else outputs, overridden), inputs
 
 
 class Graph:
@@ -100,12 +191,17 @@ class Graph:
     def add_node(
         self, op: Operator | str, inputs: Sequence[_core.Value], /, **attributes: object
     ) -> list[_core.Value]:
-        """Add an Operator, or one by name and attributes. Return its outputs, hidden ones last."""
+        """Add an Operator, or one by name and attributes. Return its outputs, hidden ones last.
+
+        An attribute that is a number or a tuple may be given as the Value that computes it.
+        """
+        computed = {key: x for key, x in attributes.items() if isinstance(x, _core.Value)}
+        fixed = {key: value for key, value in attributes.items() if key not in computed}
         if isinstance(op, str):
-            op = Operator(op, **attributes)
-        elif attributes:
+            op = Operator(op, **fixed)
+        elif fixed:
             raise TypeError("an Operator has its attributes already")
-        return self._graph.add_node(op, inputs)
+        return self._graph.add_node(op, inputs, computed)
 
     def add_output(self, name: str, value: _core.Value) -> None:
         """Add the next output."""

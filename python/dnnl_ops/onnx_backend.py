@@ -51,11 +51,10 @@ class BackendRep(base.BackendRep):  # type: ignore[misc]
         """Run on one array, a list or a dict. The result is indexed by position or by name."""
         if isinstance(inputs, (np.ndarray, np.generic)):
             inputs = [inputs]
-        ordered = self._graph._in_order(inputs)
-        if any(array is None for array in ordered):
+        graph, arguments = self._graph._bind(inputs)
+        if any(array is None for array in arguments):
             raise _core.Error("an input is None, but only arrays can enter a graph")
-        arrays = self._graph(ordered)
-        outputs: tuple[Any, ...] = self._outputs(*map(_to_onnx_array, arrays))
+        outputs: tuple[Any, ...] = self._outputs(*map(_to_onnx_array, graph(arguments)))
         return outputs
 
 

@@ -1,6 +1,8 @@
 // Graphs, and the files that hold models and arrays.
 #include <nanobind/stl/optional.h>
 
+#include <chrono>
+#include <map>
 #include <utility>
 
 #include "dnnl_ops/graph.h"
@@ -19,9 +21,30 @@ struct Compiled {
   bool is_train;
 };
 
+// Runs Python's signal handlers, and leaves what they raise pending. Taking the GIL may mean a long
+// wait for another thread, so it is done only now and then.
+bool IsInterrupted() {
+  using Clock = std::chrono::steady_clock;
+  thread_local Clock::time_point next_check;
+  if (Clock::now() < next_check) return false;
+  const nb::gil_scoped_acquire gil;
+  const bool raised = gil && PyErr_CheckSignals() != 0;
+  next_check = Clock::now() + std::chrono::milliseconds(100);
+  return raised;
+}
+
+template <typename Work>
+std::vector<NDArray> ComputeInterruptibly(const Work& work) try {
+  return Compute(work);
+} catch (const std::exception&) {
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  throw;
+}
+
 std::vector<NDArray> Run(const Compiled& self, nb::handle input_list, RunReport* report = nullptr) {
   const Inputs inputs(input_list, self.is_train);
-  std::vector<NDArray> outputs = Compute([&] { return self.graph.Run(inputs.arrays(), report); });
+  std::vector<NDArray> outputs =
+      ComputeInterruptibly([&] { return self.graph.Run(inputs.arrays(), report); });
   inputs.CheckNoWriteWasLost();
   return outputs;
 }
@@ -31,12 +54,18 @@ nb::list RunInto(const Compiled& self, nb::handle input_list, nb::handle out) {
   std::vector<NDArray> outputs;
   for (const nb::handle item : ItemsOf(out, "out"))
     outputs.push_back(item.is_none() ? NDArray() : ShareForWriting(item));
-  outputs = Compute([&] { return self.graph.RunInto(inputs.arrays(), outputs); });
+  outputs = ComputeInterruptibly([&] { return self.graph.RunInto(inputs.arrays(), outputs); });
   inputs.CheckNoWriteWasLost();
   return ToPython(std::move(outputs));
 }
 
 std::string ToString(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+nb::dict ToDict(const std::map<std::string, std::string>& texts) {
+  nb::dict dict;
+  for (const auto& [key, value] : texts) dict[ToText(key)] = ToText(value);
+  return dict;
+}
 
 Graph::Value ToValue(nb::handle value) {
   if (!nb::isinstance<Graph::Value>(value)) {
@@ -47,23 +76,40 @@ Graph::Value ToValue(nb::handle value) {
   return nb::cast<Graph::Value>(value);
 }
 
-nb::list AddNode(Graph& self, const Operator& op, nb::handle input_list) {
+nb::list AddNode(Graph& self, const Operator& op, nb::handle input_list, const nb::dict& sources) {
   std::vector<Graph::Value> inputs;
   for (const nb::handle input : ItemsOf(input_list, "the inputs")) inputs.push_back(ToValue(input));
+  std::map<std::string, Graph::Value> computed;
+  for (const auto& [key, value] : sources) computed[FromText(key)] = ToValue(value);
   nb::list outputs;
-  for (const Graph::Value& output : self.AddNode(op.attrs, inputs))
+  for (const Graph::Value& output : self.AddNode(op.attrs, inputs, computed))
     outputs.append(nb::cast(output, nb::rv_policy::copy));
   return outputs;
 }
 
-nb::list DescribeInputs(const Compiled& self) {
-  nb::list inputs;
-  for (const InputInfo& info : self.graph.inputs()) {
-    inputs.append(nb::make_tuple(
+std::vector<std::string> FromTexts(nb::handle names, const char* what) {
+  std::vector<std::string> texts;
+  for (const nb::handle name : ItemsOf(names, what)) texts.push_back(FromText(name));
+  return texts;
+}
+
+nb::list DescribePorts(const std::vector<InputInfo>& infos) {
+  nb::list ports;
+  for (const InputInfo& info : infos) {
+    ports.append(nb::make_tuple(
         ToText(info.name), info.shape.ndim() < 0 ? nb::object(nb::none()) : ToTuple(info.shape),
-        info.dtype < 0 ? nb::object(nb::none()) : nb::str(TypeName(info.dtype))));
+        info.dtype < 0 ? nb::object(nb::none()) : nb::str(TypeName(info.dtype)),
+        ToTexts(info.size_names)));
   }
-  return inputs;
+  return ports;
+}
+
+nb::tuple DescribeMetadata(const Compiled& self) {
+  const ModelMetadata& data = self.graph.metadata();
+  return nb::make_tuple(ToText(data.producer_name), ToText(data.producer_version),
+                        ToText(data.domain), data.version, ToText(data.description),
+                        ToText(data.graph_name), ToText(data.graph_description),
+                        ToDict(data.properties));
 }
 
 nb::list DescribeOperands(const std::vector<RunReport::Operand>& operands) {
@@ -76,18 +122,16 @@ nb::list DescribeOperands(const std::vector<RunReport::Operand>& operands) {
   return list;
 }
 
-nb::list Profile(const Compiled& self, nb::handle inputs) {
+nb::tuple Profile(const Compiled& self, nb::handle inputs) {
   RunReport report;
   Run(self, inputs, &report);
   nb::list steps;
   for (const RunReport::Step& step : report.steps) {
-    nb::dict attributes;
-    for (const auto& [key, value] : step.attributes) attributes[ToText(key)] = ToText(value);
-    steps.append(nb::make_tuple(ToText(step.name), ToText(step.op), attributes, step.is_reorder,
-                                ToTexts(step.kernels), step.seconds, DescribeOperands(step.inputs),
-                                DescribeOperands(step.outputs)));
+    steps.append(nb::make_tuple(ToText(step.name), ToText(step.op), ToDict(step.attributes),
+                                step.is_reorder, ToTexts(step.kernels), step.seconds,
+                                DescribeOperands(step.inputs), DescribeOperands(step.outputs)));
   }
-  return steps;
+  return nb::make_tuple(steps, report.compile_seconds, report.sizing_seconds);
 }
 
 // A Graph is changed with the GIL held, which is all that guards it.
@@ -109,7 +153,7 @@ void BindBuilder(nb::module_& module) {
             return self.AddConstant(Read(values).array, FromText(name), copy);
           },
           "values"_a.none(), "name"_a, "copy"_a)
-      .def("add_node", AddNode, "op"_a, "inputs"_a)
+      .def("add_node", AddNode, "op"_a, "inputs"_a, "computed"_a)
       .def(
           "add_output",
           [](Graph& self, nb::handle name, nb::handle value) {
@@ -154,18 +198,35 @@ void BindGraphs(nb::module_& module) {
           "__init__",
           [](Compiled* self, const Graph& graph, bool is_train, nb::handle math_mode, bool optimize,
              std::optional<int> num_threads) {
-            const CompileOptions options{
-                is_train, ToOptionalMathMode(math_mode), optimize, {num_threads.value_or(0)}};
+            const CompileOptions options{is_train,
+                                         ToOptionalMathMode(math_mode),
+                                         optimize,
+                                         {num_threads.value_or(0)},
+                                         IsInterrupted};
             new (self) Compiled{CompiledGraph(graph, options), is_train};
           },
           "graph"_a, "is_train"_a, "math_mode"_a.none(), "optimize"_a, "num_threads"_a = nb::none())
+      .def(
+          "__init__",
+          [](Compiled* self, const Compiled& whole, nb::handle outputs, nb::handle overridden) {
+            new (self) Compiled{whole.graph.Select(FromTexts(outputs, "the outputs"),
+                                                   FromTexts(overridden, "the overridden inputs")),
+                                whole.is_train};
+          },
+          "whole"_a, "outputs"_a.none(), "overridden"_a.none())
       .def(
           "__call__",
           [](const Compiled& self, nb::handle inputs) { return ToPython(Run(self, inputs)); },
           "inputs"_a,
           "Run on the inputs, in order, and return NDArrays in their producers' layouts.")
       .def("_run_into", RunInto, "inputs"_a, "out"_a)
-      .def("_describe_inputs", DescribeInputs)
+      .def("_describe_ports",
+           [](const Compiled& self) {
+             return nb::make_tuple(DescribePorts(self.graph.inputs()),
+                                   DescribePorts(self.graph.overridable_inputs()),
+                                   DescribePorts(self.graph.outputs()));
+           })
+      .def("_describe_metadata", DescribeMetadata)
       .def("_profile", Profile, "inputs"_a)
       .def_prop_ro(
           "outputs", [](const Compiled& self) { return ToTexts(self.graph.output_names()); },

@@ -44,12 +44,21 @@ TEST_F(Command, RunsAModel) {
   EXPECT_HAS(Run("info"), IsaName(GetIsa()));
 }
 
+TEST_F(Command, InventedInputsShareTheirNamedSizes) {
+  folder_.Write("free.onnx", Model(Input("x", {2, -1}) + Input("z", {1, -1}) +
+                                   Node("Sub", {"x", "z"}, {"y"}) + Output("y")));
+  EXPECT_HAS(Run("inspect free.onnx", 1), "input 'x' 2x?; give it with --size 'any=N'");
+  EXPECT_HAS(Run("inspect free.onnx --size any=7"), "(2,7)");
+  EXPECT_HAS(Run("inspect free.onnx -s z=1x9"), "(2,9)");
+}
+
 TEST_F(Command, NamesStayText) {
   EXPECT_HAS(Run("inspect m.onnx -s z=1x2"), "'a\"]; x -> y \\N &lt;\\x0a\\x1b[2J\\xff\xC3\xA9'");
   EXPECT_HAS(Run("inspect m.onnx -s z=1x2 --dot"),
              R"(\na\"]; x -> y \\N &amp;lt;\\x0a\\x1b[2J\\xff)");
   const std::string profile = Run("bench m.onnx -s z=1x2 --seconds 0 --profile --trace trace.json");
   EXPECT_HAS(profile, "1 x broadcast_sub");
+  EXPECT_HAS(profile, "\ncompiling ");
   EXPECT_EQ(profile.find('\x1b'), std::string::npos);
   EXPECT_HAS(folder_.Read("trace.json"), R"("name": "a\"]; x -> y \\N &lt;\\x0a\\x1b[2J\\xff)");
 }
@@ -134,7 +143,9 @@ TEST_F(Command, ErrorsNameTheCause) {
   EXPECT_HAS(Run("run m.onnx -i w=x.npy", 1), "none of the model's inputs: 'x' 'z'");
   EXPECT_HAS(Run("run m.onnx -i x=x.npy -i x=z.npy", 1), "'x' is given twice");
   EXPECT_HAS(Run("run m.onnx -i m.onnx", 1), "not a .npy file");
-  EXPECT_HAS(Run("bench m.onnx", 1), "shape of input 'z' ?x?");
+  EXPECT_HAS(Run("bench m.onnx --size all=2", 1), "none of the sizes that the model names: 'any'");
+  for (const std::string size : {"any", "any=", "any=-1", "any=2x"})
+    EXPECT_HAS(Run("bench m.onnx --size " + size, 1), "'" + size + "' is not a size");
   EXPECT_HAS(Run("bench m.onnx -s z=1xx2", 1), "'1xx2' is not a shape");
 }
 

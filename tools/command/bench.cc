@@ -53,19 +53,21 @@ double StatusMebibytes(const std::string& key) {
   return 0;
 }
 
-double TimeRun(const CompiledGraph& graph, const std::vector<NDArray>& inputs) {
+double TimeRun(const CompiledGraph& graph, const std::vector<NDArray>& inputs,
+               RunReport* report = nullptr) {
   const double start = Now();
-  graph.Run(inputs);
+  graph.Run(inputs, report);
   return Now() - start;
 }
 
-// Each step gets its median time, and follows the one before without a gap.
+// Each step gets its median time, and follows the one before without a gap. Runs that take
+// another course than the last one, as random numbers may cause, do not count.
 RunReport TypicalRun(const CompiledGraph& graph, const std::vector<NDArray>& inputs, size_t runs) {
   RunReport report;
   std::vector<std::vector<double>> times;
   for (size_t run = 0; run < runs; ++run) {
     graph.Run(inputs, &report);
-    times.resize(report.steps.size());
+    if (times.size() != report.steps.size()) times.assign(report.steps.size(), {});
     for (size_t i = 0; i < times.size(); ++i) times[i].push_back(report.steps[i].seconds);
   }
   double start = 0;
@@ -92,7 +94,8 @@ void MeasureOneCount(const Options& options) {
   const CompiledGraph graph = Compile(options);
   const double load = Now() - start;
   const std::vector<NDArray> inputs = GatherInputs(graph.inputs(), options, true);
-  const double first = TimeRun(graph, inputs);
+  RunReport first_report;
+  const double first = TimeRun(graph, inputs, options.profile ? &first_report : nullptr);
   graph.Run(inputs);
   std::vector<double> times;
   for (start = Now(); times.size() < kLeastRuns || Now() - start < options.seconds;)
@@ -108,7 +111,12 @@ void MeasureOneCount(const Options& options) {
       times.size(), GetNumThreads(), 1e3 * load, 1e3 * first, StatusMebibytes("VmHWM:") - resident);
   if (!options.profile && options.trace.empty()) return;
   const RunReport report = TypicalRun(graph, inputs, std::min(times.size(), kMostProfiledRuns));
-  if (options.profile) std::fputs(AsProfile(report).c_str(), stdout);
+  if (options.profile) {
+    std::printf(
+        "compiling %.3f ms and sizing %.3f ms in the first run, sizing %.3f ms in the last\n%s",
+        1e3 * first_report.compile_seconds, 1e3 * first_report.sizing_seconds,
+        1e3 * report.sizing_seconds, AsProfile(report).c_str());
+  }
   if (!options.trace.empty()) SaveTrace(options.trace, AsTrace(report));
 }
 

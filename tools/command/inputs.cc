@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <random>
+#include <set>
 #include <stdexcept>
 
 #include "dnnl_ops/io.h"
@@ -65,14 +67,56 @@ TShape ParseShape(const std::string& text) {
   }
 }
 
-// A batch of any size is taken as 1.
-TShape DeclaredShape(const InputInfo& info) {
+using NamedSizes = std::map<std::string, dim_t>;
+
+std::string SizeName(const InputInfo& info, int axis) {
+  return static_cast<size_t>(axis) < info.size_names.size() ? info.size_names[axis] : "";
+}
+
+NamedSizes ParseSizes(const std::vector<std::string>& entries,
+                      const std::vector<InputInfo>& infos) {
+  std::set<std::string> known;
+  for (const InputInfo& info : infos) known.insert(info.size_names.begin(), info.size_names.end());
+  known.erase("");
+  NamedSizes sizes;
+  for (const std::string& entry : entries) {
+    const std::string name = entry.substr(0, entry.rfind('='));
+    if (known.count(name) == 0) {
+      std::string message = "'" + entry + "' is for none of the sizes that the model names:";
+      for (const std::string& each : known) message += " '" + each + "'";
+      throw std::runtime_error(message);
+    }
+    const char* const end = entry.data() + entry.size();
+    const auto [last, error] =
+        std::from_chars(std::min(entry.data() + name.size() + 1, end), end, sizes[name]);
+    if (error != std::errc() || last != end || sizes[name] < 0)
+      throw std::runtime_error("'" + entry + "' is not a size such as '" + name + "=128'");
+  }
+  return sizes;
+}
+
+// A size that has a value already keeps it.
+void NoteSizes(const InputInfo& info, const TShape& shape, NamedSizes& sizes) {
+  for (int axis = 0; axis < shape.ndim(); ++axis) {
+    if (!SizeName(info, axis).empty()) sizes.emplace(SizeName(info, axis), shape[axis]);
+  }
+}
+
+TShape DeclaredShape(const InputInfo& info, const NamedSizes& sizes) {
+  const std::string refusal = "the model does not fix the shape of input '" + info.name + "'";
+  if (info.shape.ndim() < 0)
+    throw std::runtime_error(refusal + "; give it with --shape or --input");
   TShape shape = info.shape;
-  if (shape.ndim() > 0 && shape[0] == -1) shape[0] = 1;
-  if (shape.ndim() < 0 || std::count(shape.begin(), shape.end(), -1) > 0) {
-    throw std::runtime_error("the model does not fix the shape of input '" + info.name + "'" +
-                             (shape.ndim() < 0 ? "" : " " + ShapeText(info.shape)) +
-                             "; give it with --shape or --input");
+  for (int axis = 0; axis < shape.ndim(); ++axis) {
+    if (shape[axis] != -1) continue;
+    const std::string name = SizeName(info, axis);
+    const auto found = sizes.find(name);
+    if (found == sizes.end() && axis > 0) {
+      throw std::runtime_error(refusal + " " + ShapeText(info.shape) + "; give it with " +
+                               (name.empty() ? "" : "--size '" + name + "=N', ") +
+                               "--shape or --input");
+    }
+    shape[axis] = found == sizes.end() ? 1 : found->second;
   }
   return shape;
 }
@@ -107,22 +151,33 @@ std::vector<NDArray> GatherInputs(const std::vector<InputInfo>& infos, const Opt
   std::vector<std::string> shapes(infos.size());
   Assign(options.inputs, true, infos, taken, files);
   Assign(options.shapes, false, infos, taken, shapes);
-  std::vector<NDArray> arrays;
-  for (const InputInfo& info : infos) {
-    const size_t i = arrays.size();
-    if (files[i].empty() && !invents)
-      throw std::runtime_error("input '" + info.name + "' is missing; give it with --input");
+  NamedSizes sizes = ParseSizes(options.sizes, infos);
+  std::vector<NDArray> arrays(infos.size());
+  const auto make = [&](size_t i) {
+    const InputInfo& info = infos[i];
     try {
-      arrays.push_back(!files[i].empty()
-                           ? LoadNpy(files[i])
-                           : Invent(shapes[i].empty() ? DeclaredShape(info) : ParseShape(shapes[i]),
-                                    info.dtype < 0 ? kFloat32 : info.dtype));
+      arrays[i] = !files[i].empty() ? LoadNpy(files[i])
+                                    : Invent(shapes[i].empty() ? DeclaredShape(info, sizes)
+                                                               : ParseShape(shapes[i]),
+                                             info.dtype < 0 ? kFloat32 : info.dtype);
       // .npy cannot hold these types.
       if (arrays[i].dtype() == kFloat32 && info.dtype >= kBfloat16)
         arrays[i] = arrays[i].AsType(info.dtype);
     } catch (const std::bad_alloc& error) {
       throw std::runtime_error("input '" + info.name + "': " + MessageOf(error));
     }
+    NoteSizes(info, arrays[i].shape(), sizes);
+  };
+  // The inputs that were given tell the others the sizes that they share.
+  for (size_t i = 0; i < infos.size(); ++i) {
+    if (files[i].empty() && !invents)
+      throw std::runtime_error("input '" + infos[i].name + "' is missing; give it with --input");
+    if (!files[i].empty() || !shapes[i].empty()) make(i);
+  }
+  // A batch of any size is taken as 1.
+  for (const InputInfo& info : infos) NoteSizes(info, {1}, sizes);
+  for (size_t i = 0; i < infos.size(); ++i) {
+    if (arrays[i].is_none()) make(i);
   }
   return arrays;
 }

@@ -72,11 +72,16 @@ CLI::App* AddModelCommand(CLI::App& app, const char* name, const char* descripti
                       "MXNet's parameters (default: the -0000.params beside the symbol)");
   command->add_option("-i,--input", options.inputs, "[NAME=]FILE.npy, once for each input")
       ->allow_extra_args(false);
-  if (action != Run)
+  if (action != Run) {
     command
         ->add_option("-s,--shape", options.shapes,
                      "[NAME=]1x3x224x224, for an input of invented values")
         ->allow_extra_args(false);
+    command
+        ->add_option("--size", options.sizes,
+                     "NAME=128, for a size that the model names, in all invented inputs")
+        ->allow_extra_args(false);
+  }
   if (action == Bench) {
     command->add_option("-t,--threads", options.thread_counts,
                         "The number of threads, or several such as 1,2,4 or 2-64 for a table");

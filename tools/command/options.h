@@ -13,6 +13,8 @@ struct Options {
   // "NAME=FILE" or "FILE", and "NAME=1x3x224x224" or "1x3x224x224".
   std::vector<std::string> inputs;
   std::vector<std::string> shapes;
+  // "NAME=128", for a size that the model names.
+  std::vector<std::string> sizes;
   int threads = 0;
   bool strict = false;
   bool literal = false;

@@ -215,7 +215,7 @@ void Predict(const Options& options, const std::vector<int>& counts) {
   SerialPool pool;
   const CompiledGraph graph = Compile(options, pool.threads());
   const std::vector<NDArray> inputs = GatherInputs(graph.inputs(), options, true);
-  // This run makes the plan, whose regions belong to no step.
+  // This run compiles and packs, and those regions belong to no step.
   pool.TimeRun(graph, inputs);
 
   std::vector<Prediction> predictions(counts.size());
@@ -225,7 +225,9 @@ void Predict(const Options& options, const std::vector<int>& counts) {
     for (size_t i = 0; i < counts.size(); ++i) {
       SetNumThreads(counts[i]);
       const std::vector<StepTimes> steps = pool.TimeRun(graph, inputs);
-      if (runs == 0) predictions[i] = {counts[i], steps, pool.report()};
+      // Random numbers may send a run through other steps than the one before.
+      if (runs == 0 || steps.size() != predictions[i].steps.size())
+        predictions[i] = {counts[i], steps, pool.report()};
       for (size_t step = 0; step < steps.size(); ++step)
         predictions[i].steps[step].Merge(steps[step]);
     }

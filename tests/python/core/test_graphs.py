@@ -36,6 +36,44 @@ def test_each_way_to_run():
     assert_array_equal(second, EXPECTED[:1] + 1)
 
 
+def test_chosen_outputs_and_the_callers_arrays():
+    graph = dnnl_ops.Graph()
+    x = graph.add_input("x")
+    for name in ("negative", "square"):
+        graph.add_output(name, graph.add_node(name, [x])[0])
+    model = graph.compile()
+    assert_array_equal(model.run([DATA], outputs=["square"]), [DATA * DATA])
+    assert [step.op for step in model.profile([DATA], outputs=["negative"])] == ["negative"]
+    assert model.select(["square", "negative"]).outputs == ["square", "negative"]
+    for as_out in (lambda array: {"square": array}, lambda array: [None, array]):
+        mine = np.zeros((3, 2), "float32").T
+        negative, square = model.run([DATA], out=as_out(mine))
+        assert square is mine
+        assert_array_equal([negative, square], [-DATA, DATA * DATA])
+
+
+def test_an_attribute_that_follows_an_inputs_shape():
+    graph = dnnl_ops.Graph()
+    (shape,) = graph.add_node("shape_array", [graph.add_input("like")])
+    graph.add_output("y", graph.add_node("Reshape", [graph.add_input("x")], shape=shape)[0])
+    tail = dnnl_ops.Operator("slice", begin=(0,), end=(None,))
+    (rows,) = graph.add_node("slice", [shape], begin=(0,), end=(1,))
+    graph.add_output("z", graph.add_node(tail, [graph.add_constant(np.arange(5))], begin=rows)[0])
+    model = graph.compile()
+    for like in (DATA, DATA.T):
+        y, z = model.run([like, np.arange(6)])
+        assert_array_equal(y, np.arange(6).reshape(like.shape))
+        assert_array_equal(z, np.arange(len(like), 5))
+
+
+def test_a_new_size_compiles_nothing():
+    model = two_layers().compile()
+    first, second = (model.profile([np.ones((rows, 3), "float32")]) for rows in (2, 5))
+    assert first.compile_seconds > 0
+    assert second.compile_seconds == 0
+    assert second.sizing_seconds > 0
+
+
 def test_run_gives_plain_order():
     graph = dnnl_ops.Graph()
     graph.add_output("y", graph.add_node("relu", [graph.add_input("x")])[0])
@@ -75,6 +113,11 @@ def test_the_profile_shows_what_the_passes_did():
         (lambda graph: graph.compile().run([DATA.T]), ValueError, "shape"),
         (lambda graph: graph.compile().run([DATA.astype(float)]), ValueError, "float64"),
         (lambda graph: graph.compile().run(DATA), TypeError, "list"),
+        (lambda graph: graph.compile().run([DATA], outputs=["z"]), ValueError, "'z'"),
+        (lambda graph: graph.compile().run([DATA], outputs="y"), TypeError, "list"),
+        (lambda graph: graph.compile().run([DATA], out={"z": DATA}), ValueError, r"\['z'\]"),
+        (lambda graph: graph.compile().run([DATA], out=[DATA.copy()]), ValueError, r"\(2,4\)"),
+        (lambda graph: graph.compile().run([DATA], out=[None, None]), ValueError, "output"),
         (lambda graph: graph.add_node("relu", [DATA]), TypeError, "add_constant"),
         (lambda graph: graph.add_output("z", two_layers().add_input("z")), ValueError, "graph"),
     ],

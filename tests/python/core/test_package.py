@@ -103,7 +103,7 @@ def check_against(stub, real):
         member = getattr(real, name)
         if isinstance(node, ast.ClassDef):
             check_against(node, member)
-        elif node.decorator_list:
+        elif "property" in map(ast.unparse, node.decorator_list):
             assert isinstance(member, property), name
         else:
             signature = member.__doc__.partition("\n")[0]
