@@ -46,10 +46,14 @@ Operator::Operator(const std::string& host_op, Attributes attributes) : name_(ho
     input_count = std::stoul(attributes.extract("num_inputs").mapped());
   }
   if (const auto found = MainNames().find(name_); found != MainNames().end()) name_ = found->second;
-  // MXNet's engine takes a backward call for a mere reader of the running statistics.
-  if (name_ == "BatchNorm") attributes["update_in_forward"] = "True";
   attrs_ = MakeAttrs(name_, attributes);
   traits_ = DescribeTraits(attrs_);
+  // MXNet's engine takes a backward call for a mere reader of the running statistics.
+  if (Takes(PortRole::kRunningStatistic)) {
+    attributes["update_in_forward"] = "True";
+    attrs_ = MakeAttrs(name_, attributes);
+    traits_ = DescribeTraits(attrs_);
+  }
   inputs_ = ListInputs(attrs_);
   outputs_ = ListOutputs(attrs_);
   if (!input_count || *input_count == inputs_.size()) return;
@@ -61,6 +65,10 @@ Operator::Operator(const std::string& host_op, Attributes attributes) : name_(ho
 bool Operator::Has(const std::string& flag) const {
   const auto found = attrs_.dict.find(flag);
   return found != attrs_.dict.end() && found->second.find_first_of("Tt1") != std::string::npos;
+}
+
+bool Operator::Takes(PortRole role) const {
+  return std::count(traits_.input_roles.begin(), traits_.input_roles.end(), role) > 0;
 }
 
 size_t Operator::CountVisibleOutputs() const {

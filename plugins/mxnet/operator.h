@@ -42,6 +42,8 @@ class Operator {
 
   // Whether a boolean attribute is given as true.
   bool Has(const std::string& flag) const;
+  // Whether some input has this role.
+  bool Takes(PortRole role) const;
   // The rest are for the backward operator alone.
   size_t CountVisibleOutputs() const;
   // The running statistics, which are auxiliary states to MXNet whether or not they change.

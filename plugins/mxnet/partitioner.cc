@@ -73,11 +73,21 @@ bool ReadsOrGivesSparse(const ext::Node& node, const Operator& op) {
   return op.Has("sparse_grad") || std::any_of(node.inputs.begin(), node.inputs.end(), is_sparse);
 }
 
+// A loss starts the backward pass, and so takes no gradient.
+bool IsLoss(const Operator& op) {
+  const std::optional<Gradient> gradient = op.BeforeBackward().FindGradient();
+  return gradient &&
+         std::none_of(gradient->arguments.begin(), gradient->arguments.end(),
+                      [](const Gradient::Argument& argument) {
+                        return argument.kind == Gradient::Argument::Kind::kOutputGradient;
+                      });
+}
+
 bool MustStayOutside(const ext::Node& node, const Operator& op) {
   // MXNet fills in the zeros in the shape of such a node from its readers.
   return node.inputs.empty() ||
-         // A subgraph's backward pass would ask for the gradient that this loss does without.
-         op.name() == "SoftmaxOutput" ||
+         // A subgraph's backward pass would ask for the gradient that a loss does without.
+         IsLoss(op) ||
          // MXNet's oneDNN path scales otherwise than its portable one, which is ours.
          op.name() == "_contrib_dequantize" ||
          // A backward pass may have to repeat the inference.

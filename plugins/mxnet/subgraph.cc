@@ -19,7 +19,10 @@ bool IsParameter(PortRole role) {
 // Checking a dense layer's weights costs what packing them saves, and up to 16 rows it costs more
 // (Zen 3). An embedding's table is never packed.
 bool GainsFromFolding(const Operator& op) {
-  return op.name() != "FullyConnected" && op.name() != "Embedding";
+  const OperatorTraits& traits = op.traits();
+  const bool is_dense = traits.layout == LayoutRule::kStridedInputs;
+  const bool is_table = traits.layout == LayoutRule::kPlain && traits.fused_form.empty();
+  return !op.Takes(PortRole::kWeight) || !(is_dense || is_table);
 }
 
 NodeAttrs Named(NodeAttrs attrs, const std::string& name) {
