@@ -183,7 +183,7 @@ test-tunings:
 # One failure does not stop the other checks, and each is named again at the end.
 long_checks = test-tunings test-asan test-tsan soak test-large fuzz test-arm \
   $(if $(filter x86_64,$(shell uname -m)),test-old-cpu) test-conda test-subdirectory test-pip test-models \
-  "test-torch TORCH_VERSION=2.8.0"
+  "test-torch TORCH_VERSION=2.8.0" "lint EXHAUSTIVE=1"
 test-long:
 	@failed=; for check in $(long_checks); do echo "== make $$check"; \
 	  $(MAKE) --no-print-directory $$check QUICK= ARGS= || failed="$$failed, $$check"; done; \
@@ -206,7 +206,7 @@ docs:
 	@"$(BUILD)/tools/dnnl_ops_reference" >"$(BUILD)/reference.md"
 	@cp "$(BUILD)/reference.md" docs/reference.md
 
-# clang-tidy cannot read GCC's precompiled headers, and without them it also finds missing includes.
+# clang-tidy cannot read GCC's precompiled headers. scripts/tidy.py makes its own.
 lint: $(python_tools)/ready
 	@$(packages) library examples tests benchmarks bindings lint
 	@$(call configure,TESTS EXAMPLES BENCHMARKS PYTHON,$(use_onednn) \

@@ -12,11 +12,14 @@ target_link_libraries(dnnl_ops_bench PRIVATE dnnl_ops::dnnl_ops CLI11::CLI11 Ope
 set_source_files_properties(machine.cc PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 # These only read options, and take long to optimise.
 set_source_files_properties(main.cc run.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(machine.cc main.cc run.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+dnnl_ops_precompile(dnnl_ops_bench <dnnl_ops/operators.h> <fstream> <sstream>)
 
 if(dnnl_FOUND AND DNNL_CPU_THREADING_RUNTIME STREQUAL "OMP")
   message(STATUS "The benchmark compares with oneDNN ${dnnl_VERSION}")
   file(GLOB peer_sources CONFIGURE_DEPENDS onednn/*.cc)
   target_sources(dnnl_ops_bench PRIVATE ${peer_sources})
+  dnnl_ops_precompile_only(dnnl_ops_bench <oneapi/dnnl/dnnl.hpp>)
   # conda's oneDNN needs the newer libstdc++ and libgomp that lie beside it. The program's search
   # path finds them for every library alike, so the process holds one of each. CMake would warn of
   # just that, so oneDNN goes to the linker as a flag.

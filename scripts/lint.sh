@@ -32,7 +32,7 @@ clang-format --dry-run --Werror "${cpp[@]}"
 shellcheck "${shell[@]}"
 "$tools/python" scripts/check_includes.py "${cpp[@]}"
 
-# Headers are checked through the files that include them, and *.simd.cc once for each ISA.
+# Headers are checked through the files that include them.
 units=("$@")
 if ((${#units[@]} == 0)); then
   patterns=('*.cc')
@@ -51,6 +51,4 @@ fi
 tidy=$build/clang-tidy/bin/clang-tidy
 [[ -x $tidy ]] || "$(dirname "$0")/from_conda_forge.sh" "$build/clang-tidy" clang-tools=22 clang-22 llvm-openmp ||
   tidy=clang-tidy
-echo "$tidy: ${#units[@]} files"
-printf '%s\0' "${units[@]}" | xargs -0 -n 1 -P "$(nproc)" "$tidy" --quiet -p "$build/lint" 2>&1 |
-  sed -E '/^[0-9]+ warnings? generated\.$/d'
+"$tools/python" scripts/tidy.py "$tidy" "$build/lint" "${units[@]}"

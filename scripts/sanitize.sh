@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: sanitize.sh address|thread BUILD full|quick|build [CTEST_OPTION... | TARGET...]
 # Builds with Clang under a sanitizer, and runs the tests. `quick` runs fewer cases of each, and
-# leaves out the AVX-512 kernels, which take the longest to compile.
+# leaves out the largest tests, and the AVX-512 kernels, which take the longest to compile.
 set -euo pipefail
 
 root=$(dirname "$0")/..
@@ -38,5 +38,11 @@ else
   export TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1"
   tests=(-R '^(soak|threads)$')
 fi
-[[ $extent == full ]] || export DNNL_OPS_TEST_SCALE=${DNNL_OPS_TEST_SCALE:-0.05}
+if [[ $extent == quick ]]; then
+  export DNNL_OPS_TEST_SCALE=${DNNL_OPS_TEST_SCALE:-0.05}
+  # Their point is their size, so no scale shortens them, and they would take more than all the rest.
+  large=('LargeSizes.*' 'ScratchMemory.Of*' 'Cache.NewBatchSizes*' '*VeryLongChain*' '*At2048Channels*'
+    'Matmul.PastCacheBlocksOnEveryAxis*' 'Convolution.PastTheCaches*')
+  export GTEST_FILTER=${GTEST_FILTER:--$(IFS=: && echo "${large[*]}")}
+fi
 ctest --test-dir "$build" --output-on-failure --no-tests=error -j "$(nproc)" "${tests[@]}" "$@"

@@ -12,6 +12,9 @@ file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cc)
 add_library(dnnl_ops_harness STATIC ${harness_sources})
 target_include_directories(dnnl_ops_harness PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(dnnl_ops_harness PUBLIC GTest::gtest GTest::gtest_main)
+# Every element of every case goes through these.
+set_source_files_properties(harness/random.cc harness/tensor.cc PROPERTIES
+  COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno")
 
 file(GLOB_RECURSE operator_sources CONFIGURE_DEPENDS operators/*.cc)
 file(GLOB loopless_sources CONFIGURE_DEPENDS interface/*.cc hosts/*.cc networks/*.cc)
@@ -40,8 +43,10 @@ if(cxx_std_20 IN_LIST CMAKE_CXX_COMPILE_FEATURES)
 endif()
 
 # Several tests run at once with more threads than cores, where spinning would only waste time.
-function(add_suite name target filter)
-  add_test(NAME ${name} COMMAND ${target} --gtest_brief=1 --gtest_filter=${filter})
+# add_suite(name target [filter]), where GTEST_FILTER applies if there is no filter.
+function(add_suite name target)
+  list(TRANSFORM ARGN PREPEND --gtest_filter= OUTPUT_VARIABLE filter)
+  add_test(NAME ${name} COMMAND ${target} --gtest_brief=1 ${filter})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive TIMEOUT 900)
 endfunction()
 
@@ -49,7 +54,7 @@ endfunction()
 set(shards 7)
 foreach(shard RANGE 1 ${shards})
   math(EXPR index "${shard} - 1")
-  add_suite(shard_${shard} dnnl_ops_tests "*")
+  add_suite(shard_${shard} dnnl_ops_tests)
   set_property(TEST shard_${shard} APPEND PROPERTY ENVIRONMENT
                GTEST_TOTAL_SHARDS=${shards} GTEST_SHARD_INDEX=${index})
 endforeach()
@@ -58,7 +63,7 @@ file(GLOB inside_sources CONFIGURE_DEPENDS kernels/*.cc inside/*.cc)
 add_executable(dnnl_ops_kernel_tests ${inside_sources})
 target_link_libraries(dnnl_ops_kernel_tests PRIVATE dnnl_ops_harness dnnl_ops_internal)
 dnnl_ops_precompile(dnnl_ops_kernel_tests harness/harness.h)
-add_suite(kernels dnnl_ops_kernel_tests "*")
+add_suite(kernels dnnl_ops_kernel_tests)
 
 add_subdirectory(stress)
 

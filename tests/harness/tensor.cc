@@ -9,6 +9,11 @@
 namespace dnnl_ops::test {
 namespace {
 
+// For an exponent of a normal double. std::ldexp would take a tenth of the whole suite's time.
+double PowerOfTwo(int exponent) {
+  return __builtin_bit_cast(double, static_cast<uint64_t>(exponent + 1023) << 52);
+}
+
 // A floating type of 16 or 8 bits, by its definition.
 struct NarrowFormat {
   int fraction_bits;
@@ -21,8 +26,11 @@ struct NarrowFormat {
     if (std::isnan(value)) return sign_bit - 1;
     const int sign = std::signbit(value) ? sign_bit : 0;
     if (std::isinf(value)) return sign | overflow_bits;
-    const int exponent = std::max(std::ilogb(value), 1 - bias);
-    const auto units = std::lrint(std::ldexp(std::abs(value), fraction_bits - exponent));
+    const auto leading =
+        static_cast<int>(__builtin_bit_cast(uint64_t, std::abs(value)) >> 52) - 1023;
+    if (leading > bias + 1) return sign | overflow_bits;
+    const int exponent = std::max(leading, 1 - bias);
+    const auto units = std::lrint(std::abs(value) * PowerOfTwo(fraction_bits - exponent));
     return sign | static_cast<int>(std::min<int64_t>(
                       ((exponent + bias - 1) << fraction_bits) + units, overflow_bits));
   }
@@ -33,7 +41,7 @@ struct NarrowFormat {
     const int exponent = std::max(magnitude >> fraction_bits, 1);
     const int units = magnitude - ((exponent - 1) << fraction_bits);
     const double value =
-        magnitude == overflow_bits ? INFINITY : std::ldexp(units, exponent - bias - fraction_bits);
+        magnitude == overflow_bits ? INFINITY : units * PowerOfTwo(exponent - bias - fraction_bits);
     return bits & sign_bit ? -value : value;
   }
 };
