@@ -37,10 +37,6 @@ void AddLines(const float* x, float* y, int64_t length, int64_t step, int64_t wi
 }  // namespace
 }  // namespace simd
 
-template <>
-const CumsumKernels& CumsumKernels::For<simd::kIsa>() {
-  static constexpr CumsumKernels kKernels = {&simd::AddLines};
-  return kKernels;
-}
+DNNL_OPS_EXPORT_KERNELS(CumsumKernels, &simd::AddLines)
 
 }  // namespace dnnl_ops
