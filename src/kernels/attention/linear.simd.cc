@@ -29,8 +29,12 @@ DNNL_OPS_INLINE void StoreStrip(float* to, const Strip<float>& strip, int64_t le
     if (left > i * kLanes) StoreUpTo(to + i * kLanes, strip[i], left - i * kLanes);
   }
 }
-DNNL_OPS_INLINE double LoadStrip(const double* from, int64_t /*left*/) { return *from; }
-DNNL_OPS_INLINE void StoreStrip(double* to, double strip, int64_t /*left*/) { *to = strip; }
+[[maybe_unused]] DNNL_OPS_INLINE double LoadStrip(const double* from, int64_t /*left*/) {
+  return *from;
+}
+[[maybe_unused]] DNNL_OPS_INLINE void StoreStrip(double* to, double strip, int64_t /*left*/) {
+  *to = strip;
+}
 
 template <typename T>
 void RunStrip(const LinearProblem& problem, int64_t sample, int64_t head, int64_t column,

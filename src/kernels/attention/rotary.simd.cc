@@ -42,8 +42,8 @@ DNNL_OPS_INLINE void Rotate(const Rotation& rotation, const float* x, const floa
   }
 }
 
-DNNL_OPS_INLINE void Rotate(const Rotation& rotation, const double* x, const double* cos,
-                            const double* sin, double* y) {
+[[maybe_unused]] DNNL_OPS_INLINE void Rotate(const Rotation& rotation, const double* x,
+                                             const double* cos, const double* sin, double* y) {
   for (int64_t pair = 0; pair < rotation.pairs; ++pair) {
     const int64_t i = rotation.interleaved ? 2 * pair : pair;
     const int64_t j = i + (rotation.interleaved ? 1 : rotation.pairs);

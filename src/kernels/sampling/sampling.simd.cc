@@ -18,11 +18,15 @@ constexpr int64_t kWidth = std::is_same_v<T, float> ? kLanes : 1;
 DNNL_OPS_INLINE Pack<1> Read(const float* from, int64_t left = kLanes) {
   return LoadUpTo(from, left);
 }
-DNNL_OPS_INLINE double Read(const double* from, int64_t /*left*/ = 1) { return *from; }
+[[maybe_unused]] DNNL_OPS_INLINE double Read(const double* from, int64_t /*left*/ = 1) {
+  return *from;
+}
 DNNL_OPS_INLINE void Write(float* to, const Pack<1>& value, int64_t left = kLanes) {
   StoreUpTo(to, value[0], left);
 }
-DNNL_OPS_INLINE void Write(double* to, double value, int64_t /*left*/ = 1) { *to = value; }
+[[maybe_unused]] DNNL_OPS_INLINE void Write(double* to, double value, int64_t /*left*/ = 1) {
+  *to = value;
+}
 
 // Takes a whole coordinate to a pixel of the axis, or to Taps::kOutside.
 template <typename V>
