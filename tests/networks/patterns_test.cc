@@ -120,6 +120,47 @@ TEST_F(Patterns, Attention) {
             3);
 }
 
+TEST_F(Patterns, RotaryEmbedding) {
+  const Symbol x = Add("transpose", {Input({2, 5, 3, 8})}, {{"axes", "(0,2,1,3)"}});
+  const auto part = [&](int begin, int end) {
+    return Add("slice_axis", {x}, {{"axis", "-1"}, {"begin", Text(begin)}, {"end", Text(end)}});
+  };
+  const auto turned = [&](const Symbol& negated, const Symbol& kept, const TShape& table) {
+    const Symbol swapped =
+        Add("Concat", {Add("negative", {negated}), kept}, {{"num_args", "2"}, {"dim", "3"}});
+    return Plus(Times(x, Input(table)), Times(Input(table), swapped));
+  };
+  EXPECT_EQ(Steps(turned(part(4, 8), part(0, 4), {2, 1, 5, 8})), Names{"RotaryEmbedding"});
+  EXPECT_FALSE(Has(turned(part(0, 4), part(4, 8), {5, 8}), "RotaryEmbedding"));
+  EXPECT_FALSE(Has(turned(part(3, 8), part(0, 3), {5, 8}), "RotaryEmbedding"));
+  EXPECT_FALSE(Has(turned(part(4, 8), part(0, 4), {5, 1}), "RotaryEmbedding"));
+}
+
+TEST_F(Patterns, RepeatedKeyHeads) {
+  const auto attended = [&](const char* single, const char* whole) {
+    const auto repeated = [&] {
+      const Symbol heads = Add("Reshape", {Input({2, 2, 7, 8})}, {{"shape", single}});
+      return Add("Reshape", {Add("broadcast_to", {heads}, {{"shape", whole}})},
+                 {{"shape", "(2,6,7,8)"}});
+    };
+    return Add("Attention", {Input({2, 6, 5, 8}), repeated(), repeated()});
+  };
+  EXPECT_EQ(Steps(attended("(2,2,1,7,8)", "(2,2,3,7,8)")), Names{"Attention"});
+  // These heads take turns.
+  EXPECT_GT(Steps(attended("(2,1,2,7,8)", "(2,3,2,7,8)")).size(), 1);
+}
+
+TEST_F(Patterns, AWindowedAttentionKeepsItsMaskAndOffset) {
+  const Symbol x = Input({1, 2, 3, 4});
+  const Symbol causal = Constant({{3, 3}, {0, -1e38, -1e38, 0, 0, -1e38, 0, 0, 0}});
+  EXPECT_TRUE(Has(Add("Attention", {x, x, x, causal}, {{"use_mask", "True"}, {"left_window", "1"}}),
+                  "Attention"));
+  const Symbol offset = Input(ToArray({{1}, 1.0}, kInt64));
+  EXPECT_TRUE(
+      Has(Add("Attention", {x, x, x, offset}, {{"use_offset", "True"}, {"causal", "top_left"}}),
+          "Attention"));
+}
+
 TEST_F(Patterns, GatedMlp) {
   const Symbol x = Input({2, 7, 16});
   const auto mlp = [&](const Symbol& other) {

@@ -246,12 +246,15 @@ Value* Fuse(Program& program, const Node& node) {
 
 // For the operator Attention.
 Value* DropMask(Program& program, const Node& node) {
-  if (node.inputs.size() < 4 || node.outputs[0]->shape.HasZero()) return nullptr;
+  AttentionParam param = node.param<AttentionParam>();
+  // The corner of a causal mask would move the windows, and an offset the causal mask.
+  if (!param.use_mask || param.left_window || param.right_window || param.use_offset ||
+      node.outputs[0]->shape.HasZero())
+    return nullptr;
   const int rank = node.outputs[0]->rank();
   const std::optional<FusedAttentionParam> implied = AsAttributes(
       program, {node.inputs[3]}, node.inputs[0]->shape[rank - 2], node.inputs[1]->shape[rank - 2]);
   if (!implied) return nullptr;
-  AttentionParam param = node.param<AttentionParam>();
   param.use_mask = false;
   if (implied->causal != attention_enum::kNotCausal) {
     if (param.causal != attention_enum::kNotCausal) return nullptr;

@@ -9,10 +9,12 @@ void Optimize(Program& program) {
   // Patterns of light operators come first, since an epilogue would swallow their first nodes.
   FuseActivations(program);
   FuseNorms(program);
+  FuseRotaryEmbeddings(program);
   FuseAttention(program);
   FoldBatchNorms(program);
   // A bias may have stood between a layer and a reshape.
   Simplify(program);
+  ShareKeyHeads(program);
   FuseQuantized(program);
   FuseGatedMlps(program);
   FuseEpilogues(program);

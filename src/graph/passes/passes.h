@@ -14,6 +14,8 @@ void RespellArithmetic(Program& program);
 void FuseActivations(Program& program);
 void FuseNorms(Program& program);
 void FuseAttention(Program& program);
+void FuseRotaryEmbeddings(Program& program);
+void ShareKeyHeads(Program& program);
 void FoldBatchNorms(Program& program);
 void FuseQuantized(Program& program);
 void FuseGatedMlps(Program& program);

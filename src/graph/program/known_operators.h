@@ -64,6 +64,7 @@ struct KnownOperators {
   const Op* reshape = &FindOperator("Reshape");
   const Op* rminus_scalar = &FindOperator("_rminus_scalar");
   const Op* rms_norm = &FindOperator("RMSNorm");
+  const Op* rotary_embedding = &FindOperator("RotaryEmbedding");
   const Op* rsqrt = &FindOperator("rsqrt");
   const Op* shape_array = &FindOperator("shape_array");
   const Op* sigmoid = &FindOperator("sigmoid");
