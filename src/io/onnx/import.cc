@@ -227,18 +227,48 @@ class Importer {
     const size_t count = definition.count;
     size_t value = 0;
     if (rule.lower != nullptr) {
-      definition.draws = rule.draws;
-      definition.expand = [node, &rule, opset = scope.opset](graph::Program& program,
-                                                             const Values& inputs) {
-        return InContext(Title(*node), [&] {
-          return rule.lower(Lowering(program, {*node, opset}, inputs));
-        });
-      };
-      value = source_.AddNode(std::move(definition), scope.block);
+      value = node->op == kFlexAttention
+                  ? AddFlexAttention(*node, rule, std::move(definition), scope)
+                  : AddLowered(node, rule, std::move(definition), scope);
     } else {
       value = AddActor({*node, scope.opset}, rule, std::move(definition), scope);
     }
     for (size_t i = 0; i < count; ++i) scope.Define(node->outputs[i], value++);
+  }
+
+  size_t AddLowered(const std::shared_ptr<const OnnxNode>& node, const LoweringRule& rule,
+                    graph::Definition definition, const Scope& scope) {
+    definition.draws = rule.draws;
+    definition.expand = [node, &rule, opset = scope.opset](graph::Program& program,
+                                                           const Values& inputs) {
+      return InContext(Title(*node), [&] {
+        return rule.lower(Lowering(program, {*node, opset}, inputs));
+      });
+    };
+    return source_.AddNode(std::move(definition), scope.block);
+  }
+
+  // Its subgraphs are written out between its steps, so that the passes see them.
+  size_t AddFlexAttention(const OnnxNode& node, const LoweringRule& rule,
+                          graph::Definition definition, const Scope& scope) {
+    Require(definition.count == 1, "it must have one output");
+    definition.inputs.resize(4, graph::kAbsent);
+    for (const std::string step : {"score_mod", "prob_mod", "output"}) {
+      auto part = std::make_shared<OnnxNode>(node);
+      part->attributes["step"].texts = {step};
+      size_t& value = definition.inputs[3];
+      value = AddLowered(part, rule, definition, scope);
+      if (node.attributes.count(step) == 0) continue;
+      const OnnxGraph& graph = NodeReader(node, scope.opset).Subgraph(step.c_str());
+      Require(graph.inputs.size() == 1 && graph.outputs.size() == 1, "its ", step,
+              " must have one input and one output");
+      Scope inner{scope.block, scope.opset, scope.depth + 1, &scope, scope.call};
+      inner.Define(graph.inputs[0].name, value);
+      AddInitializers(graph, inner);
+      AddNodes(graph, inner);
+      value = inner.FindResult(graph.outputs[0].name);
+    }
+    return definition.inputs[3];
   }
 
   size_t AddActor(const NodeReader& reader, const LoweringRule& rule, graph::Definition definition,

@@ -102,8 +102,13 @@ Values Gemm(const Lowering& l) {
   const double alpha = l.Float("alpha", 1);
   const double beta = l.Float("beta", 1);
   const bool transposes_b = l.Int("transB", 0) != 0;
-  Value* c =
-      l.Optional(2) != nullptr && beta != 0 ? l.Scaled(l.Widened(l.Input(2)), beta) : nullptr;
+  // Integers are multiplied as such. Factors other than 1 apply in float64, and fractions are
+  // dropped.
+  const auto scaled = [&](Value* term, double factor) {
+    return l.Scaled(IsFloat(term->dtype) || factor == 1 ? term : l.program.Cast(term, kFloat64),
+                    factor);
+  };
+  Value* c = l.Optional(2) != nullptr && beta != 0 ? scaled(l.Widened(l.Input(2)), beta) : nullptr;
   // A product that is not yet the result must not be rounded to 16 bits.
   if (IsHalf(a->dtype) && (alpha != 1 || c != nullptr)) {
     const Size columns = b->shape[transposes_b ? 0 : 1];
@@ -113,7 +118,7 @@ Values Gemm(const Lowering& l) {
     a = l.Widened(a);
     b = l.Widened(b);
   }
-  Value* y = l.Scaled(l.Add("matmul", {a, b}, DotParam{l.Flag("transA"), transposes_b}), alpha);
+  Value* y = scaled(l.Add("matmul", {a, b}, DotParam{l.Flag("transA"), transposes_b}), alpha);
   if (c != nullptr) y = l.Add("broadcast_add", {y, c});
   return {l.program.Cast(y, l.Input(0)->dtype)};
 }

@@ -43,7 +43,6 @@ Values TrainedBatchNorm(const Lowering& l) {
 }
 
 Values BatchNorm(const Lowering& l) {
-  Require(l.Int("spatial", 1) != 0, "spatial=0 is not supported");
   Require(l.Input(0)->rank() >= 2, "its input ", l.Input(0)->shape, " must have a channel axis");
   if (l.Int("training_mode", 0) != 0) return TrainedBatchNorm(l);
   Require(!l.Wants(1) && !l.Wants(2) && !l.Wants(3) && !l.Wants(4),
@@ -51,7 +50,16 @@ Values BatchNorm(const Lowering& l) {
   auto param = WithEpsilon<BatchNormParam>(l);
   param.fix_gamma = false;
   param.use_global_stats = true;
-  return {l.Add("BatchNorm", WithParameters(l, 4), param)};
+  Values arguments = WithParameters(l, 4);
+  const SizeList& shape = l.Input(0)->shape;
+  if (!l.Flag("spatial", true)) {
+    // Each element of a sample has statistics of its own, so it counts as a channel.
+    const Size channels = shape.Product(1, shape.ndim());
+    arguments[0] = l.program.Reshape(arguments[0], {shape[0], channels});
+    for (size_t i = 1; i < arguments.size(); ++i)
+      arguments[i] = l.program.Reshape(arguments[i], {channels});
+  }
+  return {l.program.Reshape(l.Add("BatchNorm", arguments, param), shape)};
 }
 
 // LayerNormalization and RMSNormalization, whose scale and bias may have any shape that broadcasts.

@@ -107,7 +107,7 @@ Values Convolution(const Lowering& l) {
 Value* BatchedProduct(const Lowering& l, const Operands& operands) {
   for (const Value* operand : {operands.data, operands.weight}) {
     Require(operand->rank() >= 2 && (operand->dtype == kInt8 || operand->dtype == kUint8),
-            "unless B is a matrix, both operands must be int8 or uint8, with two axes or more");
+            "both operands must be int8 or uint8, with one axis or more");
   }
   const auto wide = [&](Value* value) { return l.program.Cast(value, kFloat64); };
   // A vector of A's parameters has one for each row.
@@ -123,12 +123,25 @@ Value* BatchedProduct(const Lowering& l, const Operands& operands) {
   return Quantized(l, l.Add("broadcast_mul", {sums, scale}), wide(rest[5]), operands.output_type);
 }
 
+Value* Product(const Lowering& l, Operands operands) {
+  if (operands.weight->rank() != 2) return BatchedProduct(l, operands);
+  operands.weight = l.program.Transpose(operands.weight, {1, 0});
+  return AddLayer(l, "QuantizedFullyConnected", operands,
+                  QuantizedFullyConnectedParam{LastAxisLayer(operands.weight), {}});
+}
+
+// A vector A is a row and a vector B a column, whose added axis the result lacks.
 Values MatMul(const Lowering& l) {
   Operands operands = OperandsOf(l);
-  if (operands.weight->rank() != 2) return {BatchedProduct(l, operands)};
-  operands.weight = l.program.Transpose(operands.weight, {1, 0});
-  return {AddLayer(l, "QuantizedFullyConnected", operands,
-                   QuantizedFullyConnectedParam{LastAxisLayer(operands.weight), {}})};
+  const bool is_row = operands.data->rank() == 1;
+  const bool is_column = operands.weight->rank() == 1;
+  if (is_row) operands.data = l.program.Reshape(operands.data, {1, operands.data->size()});
+  if (is_column) operands.weight = l.program.Reshape(operands.weight, {operands.weight->size(), 1});
+  Value* y = Product(l, operands);
+  SizeList shape = y->shape;
+  if (is_row) shape.erase(shape.end() - 2);
+  if (is_column) shape.pop_back();
+  return {l.program.Reshape(y, shape)};
 }
 
 Values DynamicQuantize(const Lowering& l) {

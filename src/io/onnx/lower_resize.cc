@@ -1,151 +1,232 @@
+// Resize and Upsample. Sizes, scales and regions stay Sizes, so they may differ from run to run.
 #include <algorithm>
 #include <cmath>
+#include <map>
 
-#include "io/onnx/resize_filter.h"
+#include "io/onnx/lowering.h"
+#include "operator/window/resize.h"
 
 namespace dnnl_ops::io::onnx {
 namespace {
 
+using graph::BitsOf;
+using graph::RealOf;
+using namespace resize_enum;
+
+// What becomes of each axis. All but `sizes` hold reals, and `scales` may be empty.
+struct Targets {
+  SizeList sizes, scales, starts, ends;
+};
+
 bool IsGiven(const Lowering& l, size_t input) {
-  return l.Optional(input) != nullptr && l.Input(input)->size() > 0;
+  return l.Optional(input) != nullptr && !l.Input(input)->shape.HasZero();
+}
+
+Value* ShortList(const Lowering& l, size_t input) {
+  Require(l.Input(input)->size() <= dim_t{2} * TShape::kMaxRank,
+          "its scales, sizes or roi have shape ", l.Input(input)->shape);
+  return l.Input(input);
 }
 
 // An entry for every axis: those of `listed` on the node's `axes`, and otherwise those of `all`.
-std::vector<double> OnEveryAxis(const Lowering& l, const std::vector<double>& listed,
-                                std::vector<double> all) {
+SizeList OnEveryAxis(const Lowering& l, const SizeList& listed, SizeList all) {
   const Integers axes = l.Ints("axes");
   Require(listed.size() == (axes.empty() ? all.size() : axes.size()), "it has ", listed.size(),
-          " scales or sizes for ", axes.empty() ? all.size() : axes.size(), " axes");
+          " scales, sizes or bounds for ", axes.empty() ? all.size() : axes.size(), " axes");
   for (size_t i = 0; i < listed.size(); ++i)
-    all[axes.empty() ? i : CheckedOnnxAxis(axes[i], static_cast<int>(all.size()))] = listed[i];
+    all[axes.empty() ? i : CheckedOnnxAxis(axes[i], all.ndim())] = listed[i];
   return all;
 }
 
-std::vector<double> ListIn(const Lowering& l, size_t input) {
-  Require(l.Input(input)->size() <= dim_t{2} * TShape::kMaxRank,
-          "its scales, sizes or roi have shape ", l.Input(input)->shape);
-  return l.program.NumbersOf(l.Input(input));
+SizeList Everywhere(const Lowering& l, double real) {
+  return SizeList(l.Input(0)->shape.size(), BitsOf(real));
 }
 
-std::string SpatialText(const std::vector<double>& numbers) {
-  std::string text;
-  for (size_t axis = 2; axis < numbers.size(); ++axis) text += ExactText(numbers[axis]) + ",";
-  return "(" + text + ")";
+dim_t WholeSize(double size) {
+  Require(size >= 0 && size < 0x1p53, "a size of ", size, " is out of range");
+  return static_cast<dim_t>(size);
 }
 
-// Sets `sizes`, and `scales` too where one scale serves all listed axes.
-void AddSizes(const Lowering& l, AttributeTexts* attributes) {
-  const TShape shape = l.Input(0)->shape.Pin();
-  const std::vector<double> old_sizes(shape.begin(), shape.end());
-  const std::vector<double> listed = ListIn(l, 3);
-  std::vector<double> sizes = OnEveryAxis(l, listed, old_sizes);
-  const std::string policy = l.Text("keep_aspect_ratio_policy", "stretch");
-  if (policy != "stretch") {
-    Require(policy == "not_larger" || policy == "not_smaller", "keep_aspect_ratio_policy '", policy,
-            "' is not one of ONNX's");
-    std::vector<double> ratios = OnEveryAxis(l, listed, std::vector<double>(sizes.size(), NAN));
-    double scale = NAN;
-    for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      // ONNX infers this policy's sizes in float32.
-      const double ratio = static_cast<float>(ratios[axis] / old_sizes[axis]);
-      scale = policy == "not_larger" ? std::fmin(scale, ratio) : std::fmax(scale, ratio);
+// These two take a size and a scale. ONNX infers the second in float32 too.
+dim_t Floored(const dim_t* given) {
+  return WholeSize(ScaledSize(static_cast<double>(given[0]), RealOf(given[1])));
+}
+dim_t Rounded(const dim_t* given) {
+  return WholeSize(
+      std::round(static_cast<float>(static_cast<double>(given[0]) * RealOf(given[1]))));
+}
+
+void SetScales(const Lowering& l, const SizeList& listed, dim_t (*size_of)(const dim_t*),
+               Targets* targets) {
+  targets->scales = OnEveryAxis(l, listed, Everywhere(l, 1));
+  targets->sizes = l.Input(0)->shape;
+  for (size_t axis = 0; axis < targets->sizes.size(); ++axis) {
+    Size& size = targets->sizes[axis];
+    if (!targets->scales[axis].Is(BitsOf(1)))
+      size = Compute(size_of, {size, targets->scales[axis]});
+  }
+}
+
+// The one scale by which the listed axes keep their proportions.
+Size CommonScale(const Lowering& l, const SizeList& sizes, const char* extreme) {
+  SizeList old_sizes;
+  for (const int64_t axis : l.Ints("axes"))
+    old_sizes.push_back(l.Input(0)->shape[CheckedOnnxAxis(axis, l.Input(0)->rank())]);
+  if (old_sizes.empty()) old_sizes = l.Input(0)->shape;
+  const auto array = [&](const SizeList& list) {
+    return l.program.Cast(l.program.ArrayOfSizes({list.ndim()}, list), kFloat32);
+  };
+  Value* ratios = l.Add("broadcast_div", {array(sizes), array(old_sizes)});
+  return l.program.RealsOf(l.Add(extreme, {ratios}))[0];
+}
+
+Targets TargetsOf(const Lowering& l, size_t scales_input, bool crops) {
+  Targets targets{{}, {}, Everywhere(l, 0), Everywhere(l, 1)};
+  if (crops) {
+    const SizeList roi = l.program.RealsOf(ShortList(l, 1));
+    const auto middle = roi.begin() + roi.ndim() / 2;
+    targets.starts = OnEveryAxis(l, SizeList(roi.begin(), middle), targets.starts);
+    targets.ends = OnEveryAxis(l, SizeList(middle, roi.end()), targets.ends);
+  }
+  if (!IsGiven(l, 3)) {
+    SizeList scales;
+    if (l.Has("scales")) {
+      for (const float scale : l.Get("scales").floats) scales.emplace_back(BitsOf(scale));
+    } else {
+      scales = l.program.RealsOf(ShortList(l, scales_input));
     }
-    ratios = OnEveryAxis(l, std::vector<double>(listed.size(), scale),
-                         std::vector<double>(sizes.size(), 1));
-    for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      sizes[axis] = ratios[axis] == 1
-                        ? old_sizes[axis]
-                        : std::round(static_cast<float>(ratios[axis] * old_sizes[axis]));
-    }
-    (*attributes)["scales"] = SpatialText(ratios);
+    SetScales(l, scales, Floored, &targets);
+    return targets;
   }
-  Require(sizes[0] == old_sizes[0] && sizes[1] == old_sizes[1],
-          "resizing the first two axes is not supported");
-  Integers whole;
-  for (size_t axis = 2; axis < sizes.size(); ++axis) {
-    Require(sizes[axis] >= 0 && sizes[axis] < 0x1p53, "a size of ", sizes[axis],
-            " is out of range");
-    whole.push_back(static_cast<int64_t>(sizes[axis]));
+  const SizeList sizes = l.program.SizesOf(ShortList(l, 3));
+  targets.sizes = OnEveryAxis(l, sizes, l.Input(0)->shape);
+  if (const std::string policy = l.Text("keep_aspect_ratio_policy", "stretch");
+      policy != "stretch") {
+    const Size scale = CommonScale(l, sizes, policy == "not_larger" ? "min" : "max");
+    SetScales(l, SizeList(sizes.size(), scale), Rounded, &targets);
   }
-  (*attributes)["sizes"] = TupleText(whole);
+  return targets;
 }
 
-std::vector<double> ScalesOf(const Lowering& l, size_t input) {
-  const std::vector<double> listed =
-      l.Has("scales")
-          ? std::vector<double>(l.Get("scales").floats.begin(), l.Get("scales").floats.end())
-          : ListIn(l, input);
-  std::vector<double> scales = OnEveryAxis(l, listed, std::vector<double>(l.Input(0)->rank(), 1));
-  Require(scales[0] == 1 && scales[1] == 1, "resizing the first two axes is not supported");
-  return scales;
-}
-
-// Before opset 11, nearest rounds up along the axes that shrink, and down along those that grow.
-Value* OldNearest(const Lowering& l, AttributeTexts attributes) {
-  const std::vector<double> scales = ScalesOf(l, 1);
-  Value* x = l.Input(0);
-  for (const bool shrinks : {true, false}) {
-    std::vector<double> some = scales;
-    std::replace_if(
-        some.begin(), some.end(), [&](double scale) { return (scale < 1) != shrinks; }, 1.0);
-    if (std::all_of(some.begin(), some.end(), [](double scale) { return scale == 1; })) continue;
-    attributes["scales"] = SpatialText(some);
-    attributes["rounding"] = shrinks ? "ceil" : "floor";
-    x = l.AddFromText("Resize", {x}, attributes);
+// Our operator takes up to three axes, after two that stay. The transpositions are views.
+Value* ResizeAxes(const Lowering& l, Value* x, const std::vector<int>& axes, const Targets& targets,
+                  const ResizeParam& param) {
+  TShape order;
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    if (std::count(axes.begin(), axes.end(), axis) == 0) order.push_back(axis);
   }
-  return x;
+  const int staying = order.ndim();
+  for (const int axis : axes) order.push_back(axis);
+  x = l.program.Transpose(x, order);
+  SizeList shape(x->shape.begin(), x->shape.begin() + staying);
+  if (staying != 2) {
+    SizeList images{shape.Product(0, std::max(staying - 1, 0)), staying > 0 ? shape.back() : 1};
+    images.insert(images.end(), x->shape.begin() + staying, x->shape.end());
+    x = l.program.Reshape(x, images);
+  }
+
+  const auto append = [&](const SizeList& all, SizeList list = {}) {
+    for (const int axis : axes) list.push_back(all[axis]);
+    return list;
+  };
+  graph::ComputedAttributes computed{{"sizes", append(targets.sizes)}};
+  if (!targets.scales.empty()) computed.push_back({"scales", append(targets.scales), true});
+  if (param.coordinates == kRegion)
+    computed.push_back({"region", append(targets.ends, append(targets.starts)), true});
+  x = l.Add("Resize", {x}, param, computed);
+
+  if (staying != 2) x = l.program.Reshape(x, append(targets.sizes, shape));
+  TShape inverse = order;
+  for (int i = 0; i < order.ndim(); ++i) inverse[static_cast<int>(order[i])] = i;
+  return l.program.Transpose(x, inverse);
 }
 
-Value* CropAndResize(const Lowering& l, AttributeTexts attributes) {
-  // With scales, ONNX's text and its reference code disagree on the output's size.
-  Require(IsGiven(l, 3) && l.Text("keep_aspect_ratio_policy", "stretch") == "stretch" &&
-              attributes["mode"] == "linear",
-          "tf_crop_and_resize is supported only to given sizes, and linear or cubic");
-  const int rank = l.Input(0)->rank();
-  const std::vector<double> roi = ListIn(l, 1);
-  const auto middle = roi.begin() + roi.size() / 2;
-  const std::vector<double> starts =
-      OnEveryAxis(l, {roi.begin(), middle}, std::vector<double>(rank, 0));
-  const std::vector<double> ends =
-      OnEveryAxis(l, {middle, roi.end()}, std::vector<double>(rank, 1));
-  Require(starts[0] == 0 && starts[1] == 0 && ends[0] == 1 && ends[1] == 1,
-          "cropping the first two axes is not supported");
-  attributes["coordinates"] = "align_corners";
-  return ResizeByFilter(l, attributes, starts, ends);
+// The rule has refused other words.
+int ChoiceOf(const Lowering& l, const char* name, const char* usual,
+             const std::map<std::string, int>& choices) {
+  return choices.at(l.Text(name, usual));
+}
+
+ResizeParam ParamOfResize(const Lowering& l, bool is_old) {
+  ResizeParam param;
+  param.mode = ChoiceOf(
+      l, "mode", "nearest",
+      {{"nearest", kNearest}, {"linear", kLinear}, {"bilinear", kLinear}, {"cubic", kCubic}});
+  param.coordinates =
+      ChoiceOf(l, "coordinate_transformation_mode", is_old ? "asymmetric" : "half_pixel",
+               {{"half_pixel", kHalfPixel},
+                {"pytorch_half_pixel", kHalfPixelOrZero},
+                {"half_pixel_symmetric", kHalfPixelSymmetric},
+                {"align_corners", kAlignCorners},
+                {"asymmetric", kAsymmetric},
+                {"tf_half_pixel_for_nn", kHalfPixelForNearest},
+                {"tf_crop_and_resize", kRegion}});
+  param.rounding = ChoiceOf(l, "nearest_mode", is_old ? "floor" : "round_prefer_floor",
+                            {{"round_prefer_floor", kRoundPreferFloor},
+                             {"round_prefer_ceil", kRoundPreferCeil},
+                             {"floor", kFloor},
+                             {"ceil", kCeil}});
+  param.antialias = l.Flag("antialias");
+  param.cubic_coefficient = l.Float("cubic_coeff_a", -0.75);
+  param.exclude_outside = l.Flag("exclude_outside");
+  param.extrapolation_value = l.Float("extrapolation_value", 0);
+  return param;
 }
 
 // Upsample and the Resize of opset 10 have the scales second, and no choice of coordinates.
 Values Resize(const Lowering& l) {
   Value* x = l.Input(0);
   const bool is_old = l.node.op == "Upsample" || l.opset < 11;
-  Require(x->rank() >= 3, "its input ", x->shape, " must have at least three axes");
-  const std::string coordinates =
-      l.Text("coordinate_transformation_mode", is_old ? "asymmetric" : "half_pixel");
-  const std::string mode = l.Text("mode", "nearest");
-  AttributeTexts attributes = {
-      {"mode", mode == "bilinear" || mode == "cubic" ? "linear" : mode},
-      {"coordinates", coordinates == "pytorch_half_pixel" ? "half_pixel_or_zero" : coordinates},
-      {"rounding", l.Text("nearest_mode", "round_prefer_floor")}};
-  if (is_old && mode == "nearest") return {OldNearest(l, attributes)};
-  if (IsGiven(l, 3)) {
-    AddSizes(l, &attributes);
-  } else {
-    attributes["scales"] = SpatialText(ScalesOf(l, is_old ? 1 : 2));
+  ResizeParam param = ParamOfResize(l, is_old);
+  const Targets targets = TargetsOf(l, is_old ? 1 : 2, param.coordinates == kRegion);
+  if (targets.sizes.HasZero())
+    return {l.Add("_zeros", {}, FillParam{{}, x->dtype}, {{"shape", targets.sizes}})};
+
+  const auto stays = [&](int axis) {
+    return (targets.scales.empty() ? targets.sizes[axis] == x->shape[axis]
+                                   : targets.scales[axis] == BitsOf(1)) &&
+           targets.starts[axis] == BitsOf(0) && targets.ends[axis] == BitsOf(1);
+  };
+  // Of images, all spatial axes are taken, so that no run differs by having one that stays. But
+  // half_pixel_for_nearest would move such an axis.
+  const bool is_images = x->rank() >= 3 && x->rank() <= 2 + kWindowAxes && stays(0) && stays(1) &&
+                         param.coordinates != kHalfPixelForNearest;
+  std::vector<int> axes;
+  // Before opset 11, nearest rounds up along the axes that shrink.
+  std::vector<int> rounding_up;
+  for (int axis = is_images ? 2 : 0; axis < x->rank(); ++axis) {
+    if (!is_images && stays(axis)) continue;
+    const bool rounds_up = is_old && param.mode == kNearest && !targets.scales.empty() &&
+                           targets.scales[axis] < BitsOf(1);
+    (rounds_up ? rounding_up : axes).push_back(axis);
   }
-  if (coordinates == "tf_crop_and_resize") return {CropAndResize(l, attributes)};
-  if (mode == "cubic" || (mode == "linear" && l.Int("antialias", 0) != 0))
-    return {ResizeByFilter(l, attributes, {}, {})};
-  return {l.AddFromText("Resize", {x}, attributes)};
+
+  // Integers are rounded to nearest and saturate, as in ONNX's reference.
+  const bool rounds = param.mode != kNearest && !IsFloat(x->dtype) && x->dtype != kBool;
+  if (rounds) x = l.program.Cast(x, TypeSize(x->dtype) == 1 ? kFloat32 : kFloat64);
+  for (const std::vector<int>* list : {&axes, &rounding_up}) {
+    for (size_t first = 0; first < list->size(); first += kWindowAxes) {
+      const size_t end = std::min(first + kWindowAxes, list->size());
+      x = ResizeAxes(l, x, {list->data() + first, list->data() + end}, targets, param);
+    }
+    param.rounding = kCeil;
+  }
+  return {rounds ? l.program.Cast(l.Rounded(x), l.Input(0)->dtype) : x};
 }
 
 }  // namespace
 
 LoweringRules ResizeRules() {
   return {{"Resize", 4,
-           "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
-           "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
+           "antialias axes "
+           "coordinate_transformation_mode=half_pixel|pytorch_half_pixel|half_pixel_symmetric|"
+           "align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize "
+           "cubic_coeff_a exclude_outside extrapolation_value "
+           "keep_aspect_ratio_policy=stretch|not_larger|not_smaller "
+           "mode=nearest|linear|bilinear|cubic "
+           "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil",
            Resize},
-          {"Upsample", 2, "mode scales", Resize}};
+          {"Upsample", 2, "mode=nearest|linear|bilinear scales", Resize}};
 }
 
 }  // namespace dnnl_ops::io::onnx

@@ -78,16 +78,19 @@ const LoweringRule* FindLowering(const std::string& op) {
   const Table& table = Lasting([] {
     auto all = std::make_unique<Table>();
     for (const auto family : {
+             AttentionRules,
              ControlFlowRules,
              ElementwiseRules,
              IndexingRules,
              LayerRules,
              ListRules,
              NormalizationRules,
+             OnnxRuntimeAttentionRules,
+             OnnxRuntimeRules,
              QuantizationRules,
+             RecurrentRules,
              ReductionRules,
              ResizeRules,
-             SequenceRules,
              ShapeRules,
          }) {
       for (const LoweringRule& rule : family()) all->emplace(rule.op, rule);

@@ -60,22 +60,29 @@ struct LoweringRule {
 constexpr size_t kAnyCount = ~size_t{0};
 using LoweringRules = std::vector<LoweringRule>;
 
+// This one is lowered three times, with the attribute `step` set to "score_mod", "prob_mod" and
+// "output". Each step gives what its name stands for, and gets the one before as a fourth input.
+constexpr const char* kFlexAttention = "ai.onnx.preview.FlexAttention";
+
 // Null for an operator that we lack.
 const LoweringRule* FindLowering(const std::string& op);
 // Adds the node's operator, attributes and values that no rule takes.
 void NoteLacks(const OnnxNode& node, Lacks* lacks);
 
 // A file each.
+LoweringRules AttentionRules();
 LoweringRules ControlFlowRules();
 LoweringRules ElementwiseRules();
 LoweringRules IndexingRules();
 LoweringRules LayerRules();
 LoweringRules ListRules();
 LoweringRules NormalizationRules();
+LoweringRules OnnxRuntimeAttentionRules();
+LoweringRules OnnxRuntimeRules();
 LoweringRules QuantizationRules();
+LoweringRules RecurrentRules();
 LoweringRules ReductionRules();
 LoweringRules ResizeRules();
-LoweringRules SequenceRules();
 LoweringRules ShapeRules();
 
 }  // namespace dnnl_ops::io::onnx

@@ -85,11 +85,6 @@ bool ScalesInFloat32(double input, double scale) {
          input * std::max(scale, 1.0) <= kLongestAxis;
 }
 
-// With its fraction.
-double ScaledSize(double input, double scale) {
-  return ScalesInFloat32(input, scale) ? static_cast<float>(input * scale) : input * scale;
-}
-
 // 0 if none is given.
 double ScaleOf(const ResizeParam& param, int axis) {
   return param.scales.empty() ? 0 : param.scales[axis];
@@ -255,6 +250,10 @@ const Op& OperatorFor(const NodeAttrs& attrs, bool backward) {
 }
 
 }  // namespace
+
+double ScaledSize(double input, double scale) {
+  return ScalesInFloat32(input, scale) ? static_cast<float>(input * scale) : input * scale;
+}
 
 Spatial DescribeResize(const ResizeParam& param, const TShape& data) {
   Spatial spatial(data);

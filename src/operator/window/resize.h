@@ -6,6 +6,9 @@
 
 namespace dnnl_ops {
 
+// The size of an axis after scaling, with its fraction.
+double ScaledSize(double input, double scale);
+
 // The attributes must have been checked.
 Spatial DescribeResize(const ResizeParam& param, const TShape& data);
 

@@ -52,6 +52,44 @@ def test_filtered_resize(seed):
     assert_allclose(*both("Resize", inputs, **attributes), atol=1e-5)
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "int32"])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ([5], [7]),
+        ([4, 5], [3, 7]),
+        ([2, 4, 5, 3], [2, 7, 3, 3]),
+        ([2, 3, 2, 4], [3, 5, 3, 3]),
+        ([2, 1, 2, 1, 3, 2], [2, 1, 3, 1, 3, 2]),
+        ([1, 2, 3], [1, 2, 0]),
+    ],
+)
+def test_resize_of_any_axes_and_type(old, new, dtype, mode):
+    x = np.random.default_rng(0).integers(0, 256, old).astype(dtype)
+    actual, expected = both("Resize", [x, None, None, np.array(new)], mode=mode)
+    # An integer's tie may fall either way.
+    assert_allclose(actual, expected, atol=1e-3 if dtype == "float32" else mode != "nearest")
+    assert np.sum(np.abs(actual - expected) > 1e-3) <= actual.size // 8
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_integer_products(dtype):
+    random = np.random.default_rng(0)
+    bound = 2**30 if dtype == "int64" else 2**13
+    a, b, c = (random.integers(-bound, bound, s).astype(dtype) for s in [(3, 4), (4, 5), (5,)])
+    assert_array_equal(*both("MatMul", [a, b]))
+    assert_array_equal(run_node(*node_of("Gemm", [a, b.T, c], transB=1))[0], a @ b + c)
+    assert_array_equal(*both("Gemm", [a % 99, b % 99, c], alpha=0.5, beta=-1.5))
+
+
+@pytest.mark.parametrize(("left", "right"), [([9], [9]), ([9], [2, 9, 4]), ([2, 3, 9], [9])])
+def test_integer_product_with_a_vector(left, right):
+    random = np.random.default_rng(0)
+    a, b = (random.integers(0, 256, shape).astype("uint8") for shape in (left, right))
+    assert_array_equal(*both("MatMulInteger", [a, b, np.array(3, "uint8"), np.array(9, "uint8")]))
+
+
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 @pytest.mark.parametrize(("axis", "block"), [(0, 2), (1, 3), (-1, 4), (1, 100)])
 def test_quantization_in_blocks(dtype, axis, block):
@@ -83,10 +121,8 @@ CROP = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"
 @pytest.mark.parametrize(
     ("operator", "inputs", "attributes", "words"),
     [
-        ("Resize", [ONE.astype("uint8"), None, None, [1, 1, 8]], {"mode": "cubic"}, "uint8"),
-        ("Resize", [ONE, None, None, [1, 1, 2**30]], {"mode": "cubic"}, "cannot be filtered"),
         ("Resize", [ONE[..., :0], None, None, [1, 1, 2]], {"mode": "cubic"}, "spatial sizes"),
-        ("Resize", [ONE, [0.0, 0, 0, 1, 1, 1], np.float32([1, 1, 2])], CROP, "given sizes"),
+        ("Resize", [ONE, None, np.float32([1, 1, -2])], {}, "out of range"),
         ("Resize", [ONE, [0.0, 0, 0, 1, 1], None, [1, 1, 2]], CROP, "axes"),
         ("QuantizeLinear", [ONE, ONE], {"axis": 2, "block_size": 2}, r"\(1,1,2\)"),
         ("QuantizeLinear", [ONE, ONE], {"block_size": -1}, "negative"),

@@ -1,0 +1,149 @@
+// ONNX Runtime's operators of attention, as its CPU provider computes them.
+#include "io/onnx/heads.h"
+
+namespace dnnl_ops::io::onnx {
+namespace {
+
+// Each is (batch, heads, length, size).
+struct Heads {
+  Value* query;
+  Value* key;
+  Value* value;
+};
+
+Values Split(const Lowering& l, Value* x, int axis, const SizeList& sizes) {
+  SplitParam param;
+  param.axis = axis;
+  return l.AddAll("_split_v2", {x}, param, {{"sizes", sizes}});
+}
+
+// Which keys a mask leaves, as (batch, queries or 1, keys).
+Value* SeenKeys(const Lowering& l, Value* mask, const Size& batch, const Size& keys) {
+  const SizeList& shape = mask->shape;
+  if (mask->rank() == 2 || mask->rank() == 3) {
+    return l.program.Reshape(l.Add("_npi_less", {l.Scalar(0, mask->dtype), mask}),
+                             {shape[0], mask->rank() == 3 ? shape[1] : 1, shape.back()});
+  }
+  const bool has_starts = mask->rank() == 1 && shape[0] != batch;
+  Require(mask->rank() == 1 && (!has_starts || shape[0] == batch * 2), "its mask ", shape,
+          " must have two or three axes, or one or two entries for each of the ", batch,
+          " samples");
+  // The ends come first.
+  Value* bounds = l.program.Reshape(mask, {shape[0], 1, 1});
+  const Values parts = has_starts ? Split(l, bounds, 0, {batch, batch}) : Values{bounds};
+  Value* places = l.Positions(0, keys);
+  Value* seen = l.Add("_npi_less", {places, parts[0]});
+  if (!has_starts) return seen;
+  return l.Add("_npi_where", {l.Add("_npi_less", {places, parts[1]}), l.Scalar(0, kBool), seen});
+}
+
+// `past` has the earlier keys and values or is empty, and `heads` gets them too. `mask` and `bias`
+// may be null.
+Value* Attend(const Lowering& l, Heads& heads, const Values& past, Value* mask, Value* bias) {
+  AttentionParam param;
+  if (l.Float("scale", 0) != 0) param.scale = l.Float("scale", 0);
+  if (l.Flag("unidirectional")) {
+    const Size& queries = heads.query->shape[2];
+    Require(queries == heads.key->shape[2] || queries == 1, "with unidirectional, its ", queries,
+            " queries must be one, or as many as its ", heads.key->shape[2], " new keys");
+    param.causal = attention_enum::kBottomRight;
+  }
+  if (!past.empty()) {
+    heads.key = l.Concat({past[0], heads.key}, 2);
+    heads.value = l.Concat({past[1], heads.value}, 2);
+  }
+  if (mask != nullptr) {
+    // The filter value is added, so a query whose keys are all hidden still sees them.
+    Value* seen = SeenKeys(l, mask, heads.key->shape[0], heads.key->shape[2]);
+    seen = l.program.Reshape(seen, {seen->shape[0], 1, seen->shape[1], seen->shape[2]});
+    const int dtype = ComputeType(heads.query->dtype);
+    Value* addend = l.Add("_npi_where", {seen, l.Scalar(0, dtype),
+                                         l.Scalar(l.Float("mask_filter_value", -10000), dtype)});
+    bias = bias != nullptr ? l.Add("broadcast_add", {l.Widened(bias), addend}) : addend;
+  }
+  Values arguments{heads.query, heads.key, heads.value};
+  param.use_mask = bias != nullptr;
+  if (param.use_mask) arguments.push_back(bias);
+  return JoinHeads(l, l.Add("Attention", arguments, param));
+}
+
+Values MultiHeadAttention(const Lowering& l) {
+  Require(l.Optional(8) == nullptr && l.Optional(9) == nullptr && !l.Wants(3),
+          "past_sequence_length, cache_indirection and the output qk are not supported");
+  Values operands{l.Input(0), l.Input(1), l.Input(2)};
+  Require(operands[0]->rank() == 3, "its query ", operands[0]->shape, " must have three axes");
+  SizeList widths;
+  for (Value* operand : operands) {
+    const SizeList shape = HeadsFirst(l, operand, "num_heads")->shape;
+    widths.push_back(shape[1] * shape[3]);
+  }
+  const Values biases = l.Optional(3) != nullptr ? Split(l, l.Input(3), 0, widths) : Values();
+  for (size_t i = 0; i < operands.size(); ++i) {
+    // Keys and values that come as heads are a cache, and have had their bias.
+    if (!biases.empty() && operands[i]->rank() == 3)
+      operands[i] = l.Add("broadcast_add", {operands[i], biases[i]});
+    operands[i] = HeadsFirst(l, operands[i], "num_heads");
+  }
+  Heads heads{operands[0], operands[1], operands[2]};
+  const bool has_past = l.Optional(6) != nullptr || l.Optional(7) != nullptr;
+  Value* y = Attend(l, heads, has_past ? Values{l.Input(6), l.Input(7)} : Values(), l.Optional(4),
+                    l.Optional(5));
+  return {y, heads.key, heads.value};
+}
+
+// It projects its input too. Its cache has the keys and then the values along a first axis.
+Values PackedAttention(const Lowering& l) {
+  Require(l.Optional(6) == nullptr, "past_sequence_length is not supported");
+  Require(l.Input(0)->rank() == 3 && l.Input(1)->rank() == 2, "its input ", l.Input(0)->shape,
+          " and weights ", l.Input(1)->shape, " must have three and two axes");
+  Value* all = l.Add("matmul", {l.Input(0), l.Input(1)});
+  if (l.Optional(2) != nullptr) all = l.Add("broadcast_add", {all, l.Input(2)});
+  const SizeList widths = l.Has("qkv_hidden_sizes") ? SizeList(l.Ints("qkv_hidden_sizes"))
+                                                    : SizeList(3, l.Input(1)->shape[1] / 3);
+  Require(widths.size() == 3, "its qkv_hidden_sizes must have three entries, not ", widths.size());
+  Values parts = Split(l, all, 2, widths);
+  for (Value*& part : parts) part = HeadsFirst(l, part, "num_heads");
+  Heads heads{parts[0], parts[1], parts[2]};
+  const Values past = l.Optional(4) != nullptr
+                          ? l.AddAll("SliceChannel", {l.Input(4)}, SliceChannelParam{2, 0, true})
+                          : Values();
+  Value* y = Attend(l, heads, past, l.Optional(3), l.Optional(5));
+  if (!l.Wants(1)) return {y};
+  SizeList one = heads.key->shape;
+  one.insert(one.begin(), 1);
+  Require(heads.key->shape[3] == heads.value->shape[3],
+          "for a cache, its keys and values must have one size");
+  return {y, l.Concat({l.program.Reshape(heads.key, one), l.program.Reshape(heads.value, one)}, 0)};
+}
+
+Values RotaryEmbedding(const Lowering& l) {
+  Value* x = l.Input(0);
+  Value* cos = l.Input(2);
+  Require((x->rank() == 3 || x->rank() == 4) && cos->rank() == 2, "its input ", x->shape,
+          " must have three or four axes, and its cache ", cos->shape, " two");
+  Value* positions = l.Input(1);
+  if (positions->rank() < 2) {
+    // The one number is the first token's position.
+    positions = l.Add("broadcast_add", {l.program.Reshape(positions, {1, 1}),
+                                        l.Positions(0, x->shape[x->rank() - 2])});
+  }
+  Size heads = l.Int("num_heads", 0);
+  if (heads == 0 && x->rank() == 3) heads = x->shape[2] / Max(cos->shape[1] * 2, 1);
+  return {Rotated(l, x, heads, cos, l.Input(3), positions)};
+}
+
+}  // namespace
+
+LoweringRules OnnxRuntimeAttentionRules() {
+  return {
+      {"com.microsoft.Attention", 7,
+       "do_rotary=0 mask_filter_value num_heads past_present_share_buffer=0 qkv_hidden_sizes "
+       "rotary_embedding_dim scale unidirectional",
+       PackedAttention},
+      {"com.microsoft.MultiHeadAttention", 10, "mask_filter_value num_heads scale unidirectional",
+       MultiHeadAttention},
+      {"com.microsoft.RotaryEmbedding", 4,
+       "interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale", RotaryEmbedding}};
+}
+
+}  // namespace dnnl_ops::io::onnx
