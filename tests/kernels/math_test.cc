@@ -91,7 +91,7 @@ const Function kFunctions[] = {
     {"tan", Kind::kTan, false, std::tan, 3},
     {"asin", Kind::kAsin, false, std::asin, 3},
     {"acos", Kind::kAcos, false, std::acos, 3},
-    {"atan", Kind::kAtan, false, std::atan, 2},
+    {"atan", Kind::kAtan, false, std::atan, 3},
     {"sinh", Kind::kSinh, false, std::sinh, 4},
     {"cosh", Kind::kCosh, false, std::cosh, 4},
     {"asinh", Kind::kAsinh, false, std::asinh, 3},

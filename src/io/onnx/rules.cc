@@ -80,18 +80,23 @@ const LoweringRule* FindLowering(const std::string& op) {
     for (const auto family : {
              AttentionRules,
              ControlFlowRules,
+             EinsumRules,
              ElementwiseRules,
              IndexingRules,
              LayerRules,
              ListRules,
+             MathRules,
              NormalizationRules,
              OnnxRuntimeAttentionRules,
              OnnxRuntimeRules,
+             PackingRules,
              QuantizationRules,
              RecurrentRules,
              ReductionRules,
              ResizeRules,
              ShapeRules,
+             SignalRules,
+             VisionRules,
          }) {
       for (const LoweringRule& rule : family()) all->emplace(rule.op, rule);
     }

@@ -72,17 +72,22 @@ void NoteLacks(const OnnxNode& node, Lacks* lacks);
 // A file each.
 LoweringRules AttentionRules();
 LoweringRules ControlFlowRules();
+LoweringRules EinsumRules();
 LoweringRules ElementwiseRules();
 LoweringRules IndexingRules();
 LoweringRules LayerRules();
 LoweringRules ListRules();
+LoweringRules MathRules();
 LoweringRules NormalizationRules();
 LoweringRules OnnxRuntimeAttentionRules();
 LoweringRules OnnxRuntimeRules();
+LoweringRules PackingRules();
 LoweringRules QuantizationRules();
 LoweringRules RecurrentRules();
 LoweringRules ReductionRules();
 LoweringRules ResizeRules();
 LoweringRules ShapeRules();
+LoweringRules SignalRules();
+LoweringRules VisionRules();
 
 }  // namespace dnnl_ops::io::onnx

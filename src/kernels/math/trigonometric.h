@@ -91,7 +91,7 @@ DNNL_OPS_INLINE Pack<N> Tan(const Pack<N>& x) {
 }
 DNNL_OPS_INLINE double Tan(double x) { return __builtin_tan(x); }
 
-// Within 2 ULP. Above 1 it is pi / 2 - atan(1 / x).
+// Within 3 ULP. Above 1 it is pi / 2 - atan(1 / x).
 template <int N>
 DNNL_OPS_INLINE Pack<N> Atan(const Pack<N>& x) {
   const Pack<N> a = Abs(x);

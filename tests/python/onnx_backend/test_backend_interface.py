@@ -47,8 +47,8 @@ def test_bfloat16_keeps_its_type():
 def test_what_cannot_run_is_named():
     assert onnx_backend.is_compatible(model_of("Abs"))
     assert not onnx_backend.is_compatible(model_of("Abs"), "CUDA:0")
-    assert not onnx_backend.is_compatible(model_of("Det"))
-    with pytest.raises(dnnl_ops.Error, match="Det"):
-        onnx_backend.prepare(model_of("Det"))
+    assert not onnx_backend.is_compatible(model_of("StringConcat"))
+    with pytest.raises(dnnl_ops.Error, match="StringConcat"):
+        onnx_backend.prepare(model_of("StringConcat"))
     with pytest.raises(TypeError, match="ModelProto"):
         onnx_backend.prepare("model.onnx")

@@ -31,6 +31,8 @@ def outcomes(tmp_path_factory):
         # ONNX computes its cases' results here, overflows included.
         warnings.simplefilter("ignore")
         suites = onnx.backend.test.BackendTest(Backend, __name__).test_cases
+    # Otherwise the cases that draw random numbers would depend on the tests before them.
+    dnnl_ops.set_random_seed(0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ONNX_HOME", str(tmp_path_factory.mktemp("onnx")))
         return {
