@@ -24,6 +24,17 @@ def loudness(sound: Any) -> Any:
     return np.sqrt(np.square(sound.reshape(-1, 600)).mean(1))
 
 
+def in_order_of(detections: list[Any], expected: list[Any]) -> list[Any]:
+    """Boxes, scores and labels. Those whose scores all but tie may come in either order."""
+    (boxes, _, labels), (wanted_boxes, _, wanted_labels) = detections, expected
+    if len(boxes) != len(wanted_boxes):
+        return detections
+    distances = np.abs(wanted_boxes[:, None] - boxes).sum(2)
+    nearest = np.where(wanted_labels[:, None] == labels, distances, np.inf).argmin(1)
+    # The scores stay, so that their order is still checked.
+    return [boxes[nearest], detections[1], labels[nearest]]
+
+
 def error_of(actual: Any, expected: Any) -> float:
     """The largest difference, over the largest value. Integers must be equal."""
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
@@ -41,6 +52,8 @@ def check(model: dnnl_ops.CompiledGraph, case: Path) -> tuple[bool, str]:
     if case.parent.name == "kokoro":
         actual, expected = [loudness(actual[0])], [loudness(expected[0])]
         tolerance = LOUDNESS_TOLERANCE
+    if case.parent.name == "ssdlite":
+        actual = in_order_of(actual, expected)
     error = np.max([error_of(*pair) for pair in zip(actual, expected, strict=True)])
     steps = model.profile(inputs)
     reorders = sum(step.is_reorder for step in steps)
