@@ -113,7 +113,7 @@ def ssdlite(path: Path) -> None:
 
 def ssdlite_cases(_: Path) -> Cases:
     """At odder scales, ONNX Runtime's float32 coordinates in Resize cost it the tolerance."""
-    sizes = [(480, 640), (320, 320), (200, 280)]
+    sizes = [(480, 640), (320, 320), (160, 640)]
     return {"1x{}x{}".format(*size): {"images": scene(*size, size[0]).numpy()} for size in sizes}
 
 
