@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper
@@ -65,6 +66,29 @@ def test_einsum_at_changing_sizes(seed):
 def test_einsum_rounds_16_bits_once():
     x = np.full(300, 300, "float16")
     assert run("Einsum", [x, np.array(0.25, "float16")], equation="i,->") == np.float16(22500)
+
+
+@pytest.mark.parametrize("axes", ["bh{}d", "b{}hd"])
+def test_attention_spelled_with_einsum_is_fused_for_every_length(axes):
+    queries, keys = axes.format("q"), axes.format("k")
+    first, second = f"{queries},{keys}->bhqk", f"bhqk,{keys}->{queries}"
+    shape = ",".join({"b": "2", "h": "3", "q": "n", "d": "8"}[axis] for axis in queries)
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 8, opset_import: ["": 17]>
+        model (float[{shape}] q, float[{shape}] k, float[{shape}] v) => (float[{shape}] y) {{
+            scores = Einsum<equation="{first}">(q, k)
+            weights = Softmax(scores)
+            y = Einsum<equation="{second}">(weights, v)
+        }}""")
+    graph = dnnl_ops.load(model.SerializeToString())
+    for length in (5, 11):
+        q, k, v = normal(3, *map(int, shape.replace("n", str(length)).split(",")))
+        profile = graph.profile([q, k, v])
+        assert [step.op for step in profile if not step.is_reorder] == ["FusedAttention"]
+        assert (profile.compile_seconds > 0) == (length == 5)
+        weights = np.exp(np.einsum(first, q, k))
+        expected = np.einsum(second, weights / weights.sum(-1, keepdims=True), v)
+        assert_allclose(graph.run([q, k, v])[0], expected, atol=1e-5)
 
 
 def integers(*values):
@@ -142,11 +166,13 @@ FORMS = [
 def test_beside_the_reference_at_changing_sizes(operator, make):
     inputs, attributes = make(4)
     model = model_of(operator, inputs, **attributes)
-    prepared = onnx_backend.prepare(model)
+    graph = dnnl_ops.load(model.SerializeToString())
     for size in (4, 7, 5):
         feeds = {f"x{i}": x for i, x in enumerate(make(size)[0])}
+        compiles = graph.profile(feeds).compile_seconds > 0
+        assert compiles == (size == 4 or operator == "MelWeightMatrix")
         (expected,) = ReferenceEvaluator(model).run(None, feeds)
-        assert_allclose(prepared.run(feeds)[0], expected, rtol=1e-5, atol=1e-5, strict=True)
+        assert_allclose(graph.run(feeds)[0], expected, rtol=1e-5, atol=1e-5, strict=True)
 
 
 def test_unpack_undoes_pack():
