@@ -287,8 +287,10 @@ bool AllFloat32(const Problem& problem) {
 Contender Attention(const Problem& problem, const StageBuilder& /*blank*/) {
   const bool four_axes =
       problem.inputs[0].shape().ndim() == 4 && problem.inputs.back().shape().ndim() == 4;
-  if (!four_axes || !AllFloat32(problem) || problem.layer.Get<AttentionParam>().softcap != 0)
-    return {};
+  const auto& param = problem.layer.Get<AttentionParam>();
+  const bool lacks =
+      param.softcap != 0 || param.left_window || param.right_window || param.use_offset;
+  if (!four_axes || !AllFloat32(problem) || lacks) return {};
   AttentionChain chain(problem);
   return problem.pass == Pass::kForward ? chain.Forward() : chain.Backward();
 }

@@ -270,7 +270,8 @@ Contender Rnn(const Problem& problem, const StageBuilder& blank) {
   const auto& param = problem.layer.Get<RNNParam>();
   const bool lacks = param.p > 0 || param.lstm_state_clip_min || param.use_sequence_length ||
                      param.separate_parameters || param.no_bias || param.reverse ||
-                     param.batch_first || param.gate_order || param.use_peepholes;
+                     param.batch_first || param.gate_order || param.use_peepholes ||
+                     !param.activations.empty() || param.gate_clip || param.input_forget;
   if (lacks || problem.inputs[0].dtype() != kFloat32) return {};
   std::vector<dim_t> ways = {1};
   if (param.num_layers > 1 && !param.bidirectional &&

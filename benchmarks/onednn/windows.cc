@@ -93,10 +93,12 @@ Contender Pooling(const Problem& problem, const StageBuilder& blank) {
       });
 }
 
-// oneDNN has half-pixel coordinates alone.
+// oneDNN has half-pixel coordinates alone, and no filters.
 Contender Resize(const Problem& problem, const StageBuilder& blank) {
   const auto& param = problem.layer.Get<ResizeParam>();
-  if (param.coordinates != resize_enum::kHalfPixel) return {};
+  if (param.coordinates != resize_enum::kHalfPixel || param.mode == resize_enum::kCubic ||
+      param.antialias)
+    return {};
   const algorithm kind = param.mode == resize_enum::kLinear ? algorithm::resampling_linear
                                                             : algorithm::resampling_nearest;
   return OfferLayouts(
