@@ -29,8 +29,9 @@ case $1 in
       with_torch "pytorch-cpu==$TORCH_VERSION"
     else
       with_torch "pytorch-cpu==$usual_torch" torchvision
-      # The conformance test lists this release's cases by name.
-      from_pypi 'onnx==1.24.*'
+      # The conformance test lists this release's cases by name. ONNX Runtime is the reference
+      # for its own operators.
+      from_pypi 'onnx==1.24.*' 'onnxruntime==1.32.*'
     fi
     from_pypi expecttest pytest
     ;;

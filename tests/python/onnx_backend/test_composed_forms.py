@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx import helper
 from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
 
@@ -112,6 +113,63 @@ def test_batched_integer_product_with_a_zero_point_for_each_row_and_column():
     (actual,) = run_node(*node_of("MatMulInteger", [a, b, rows, columns]))
     assert actual.dtype == "int32"
     assert_array_equal(actual, (a.astype(int) - rows[:, None]) @ (b.astype(int) - columns))
+
+
+def model_of(nodes, inputs, outputs):
+    untyped = helper.make_empty_tensor_value_info
+    graph = helper.make_graph(nodes, "test", [*map(untyped, inputs)], [*map(untyped, outputs)])
+    opsets = [helper.make_opsetid("", 25), helper.make_opsetid("ai.onnx.preview", 1)]
+    return helper.make_model(graph, opset_imports=opsets)
+
+
+@pytest.mark.parametrize("cache", ["none", "past", "padded"])
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"is_causal": 1},
+        {"is_causal": 1, "left_window_size": 2},
+        {"left_window_size": 3, "right_window_size": 1},
+    ],
+)
+@pytest.mark.parametrize("more_keys", [0, 2])
+def test_windowed_attention_at_changing_sizes(cache, window, more_keys):
+    random = np.random.default_rng(0)
+    inputs = [
+        "q",
+        "k",
+        "k",
+        *{"none": [], "past": ["", "p", "p"], "padded": ["", "", "", "n"]}[cache],
+    ]
+    outputs = ["y", *(["keys", "values"] if cache == "past" else ["", ""]), "weights"]
+    node = make_node("Attention", inputs, outputs, qk_matmul_output_mode=3, **window)
+    names = sorted(set(inputs) - {""})
+    model = model_of([node], names, ["y", "weights"])
+    ours = dnnl_ops.load(model.SerializeToString())
+    for batch, queries, past in [(2, 5, 3), (3, 9, 4), (4, 7, 6)]:
+        arrays = {
+            "q": random.normal(size=(batch, 4, queries, 8)),
+            "k": random.normal(size=(batch, 2, queries + more_keys, 8)),
+            "p": random.normal(size=(batch, 2, past, 8)),
+            "n": random.integers(1, queries + more_keys + 1, batch),
+        }
+        feeds = {name: arrays[name] for name in names}
+        compile_seconds = ours.profile(feeds).compile_seconds
+        expected = ReferenceEvaluator(model).run(None, feeds)
+        for actual, wanted in zip(ours.run(feeds), expected, strict=True):
+            assert_allclose(actual, wanted, atol=1e-6)
+    assert compile_seconds == 0
+
+
+def test_flex_attention_with_an_outer_bias_is_fused():
+    modifier = model_of([make_node("Add", ["scores", "bias"], ["sum"])], ["scores"], ["sum"]).graph
+    node = make_node(
+        "FlexAttention", ["x"] * 3, ["y"], domain="ai.onnx.preview", score_mod=modifier
+    )
+    ours = dnnl_ops.load(model_of([node], ["x", "bias"], ["y"]).SerializeToString())
+    random = np.random.default_rng(0)
+    x, bias = (random.normal(size=shape).astype("float32") for shape in [(2, 3, 5, 8), (5, 5)])
+    assert_allclose(ours.run([x, bias])[0], both("Attention", [x, x, x, bias])[1], atol=1e-5)
+    assert [step.op for step in ours.profile([x, bias])] == ["FusedAttention"]
 
 
 ONE = np.ones((1, 1, 4), "float32")
