@@ -1,5 +1,5 @@
 // Finds softmax(scale * Q K^T + masks) V, where a mask may also choose between a score and a very
-// low number. Constant masks that hide nothing or are causal become attributes.
+// low number. What is causal in the masks becomes an attribute, and the rest stays an array.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -8,6 +8,7 @@
 #include "dnnl_ops/ops/attention.h"
 #include "dnnl_ops/ops/matmul.h"
 #include "dnnl_ops/ops/softmax.h"
+#include "graph/passes/masks.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
 #include "operator/attention/fused_attention.h"
@@ -118,81 +119,46 @@ Masks MasksOf(Program& program, const Scores& scores) {
   return masks;
 }
 
-// A constant mask as the numbers that it adds to scores of this many queries and keys.
-class ConstantMask {
- public:
-  static bool Suits(const Value* mask) {
-    constexpr dim_t kMostChecked = dim_t{1} << 24;
-    return mask->is_constant && mask->size() > 0 && mask->size() <= kMostChecked;
+// The value of Attention's `causal` that hides the keys outside this edge, if there is one.
+int CornerOf(const Line& edge, const SizeList& scores) {
+  const int rank = scores.ndim();
+  std::vector<dim_t> diagonal(rank, 0);
+  diagonal[rank - 2] = 1;
+  diagonal[rank - 1] = -1;
+  if (edge.slopes != diagonal) return attention_enum::kNotCausal;
+  // This corner comes first, since it also serves the runs that have a cache.
+  const Size past = scores[rank - 1] - scores[rank - 2];
+  if (past.example() >= 0 && Matches(edge.offset, past) && past >= 0)
+    return attention_enum::kBottomRight;
+  return Matches(edge.offset, 0) ? attention_enum::kTopLeft : attention_enum::kNotCausal;
+}
+
+// Moves what it can of the masks into the attributes, and leaves the smallest arrays for the rest.
+void ReduceMasks(Program& program, MaskReader& reader, const SizeList& scores, Masks* masks,
+                 FusedAttentionParam* param) {
+  if (masks->addend == nullptr) return;
+  const bool is_boolean = masks->addend->dtype == kBool;
+  const MaskForm addend = reader.Read(masks->addend, scores);
+  Value* all = program.Numbers({}, {1}, kBool);
+  const MaskForm keep = reader.Read(masks->keep != nullptr ? masks->keep : all, scores);
+  if (addend.edge) {
+    double fill = ScalarOf(program, addend.outside).value_or(NAN);
+    if (is_boolean && fill == 0) fill = -HUGE_VAL;
+    const int corner =
+        fill <= kHidden ? CornerOf(*addend.edge, scores) : attention_enum::kNotCausal;
+    if (corner == attention_enum::kNotCausal ||
+        (keep.edge &&
+         (ScalarOf(program, keep.outside) != 0.0 || CornerOf(*keep.edge, scores) != corner)))
+      return;
+    param->causal = corner;
+    param->causal_adds = !keep.edge;
+    if (std::isfinite(fill)) param->causal_fill = fill;
+  } else if (keep.edge) {
+    return;
   }
-
-  ConstantMask(Program& program, Value* mask, dim_t queries, dim_t keys)
-      : numbers_(program.NumbersOf(mask)),
-        queries_(queries),
-        keys_(keys),
-        is_whole_(mask->rank() >= 2 && mask->shape[mask->rank() - 2] == queries &&
-                  mask->shape[mask->rank() - 1] == keys) {
-    if (mask->dtype == kBool) {
-      for (double& number : numbers_) number = number != 0 ? 0 : -HUGE_VAL;
-    }
-    const auto first =
-        std::find_if(numbers_.begin(), numbers_.end(), [](double number) { return number != 0; });
-    fill_ = first != numbers_.end() ? *first : 0;
-  }
-
-  // The first number that is not 0.
-  double fill() const { return fill_; }
-  bool HidesNothing() const { return fill_ == 0; }
-
-  // The value of Attention's `causal` that hides the same keys, all by one fill, if there is one.
-  int Corner() const {
-    if (!is_whole_ || !(fill_ <= kHidden)) return attention_enum::kNotCausal;
-    if (IsTriangle(0)) return attention_enum::kTopLeft;
-    return keys_ > queries_ && IsTriangle(keys_ - queries_) ? attention_enum::kBottomRight
-                                                            : attention_enum::kNotCausal;
-  }
-
- private:
-  // Whether query i sees just the keys up to i + lead.
-  bool IsTriangle(dim_t lead) const {
-    for (dim_t row = 0; row * keys_ < static_cast<dim_t>(numbers_.size()); ++row) {
-      const double* first = numbers_.data() + row * keys_;
-      const dim_t seen = std::min(keys_, row % queries_ + lead + 1);
-      if (std::count(first, first + seen, 0.0) + std::count(first + seen, first + keys_, fill_) !=
-          keys_)
-        return false;
-    }
-    return true;
-  }
-
-  std::vector<double> numbers_;
-  dim_t queries_;
-  dim_t keys_;
-  bool is_whole_;
-  double fill_;
-};
-
-// The attributes of FusedAttention that do the work of the masks, if there are such.
-std::optional<FusedAttentionParam> AsAttributes(Program& program, const Masks& masks,
-                                                const Size& queries, const Size& keys) {
-  if (masks.addend == nullptr) return FusedAttentionParam();
-  if (!ConstantMask::Suits(masks.addend)) return std::nullopt;
-  const ConstantMask addend(program, masks.addend, queries.Pin(), keys.Pin());
-  const int corner = addend.Corner();
-  const bool is_causal = corner != attention_enum::kNotCausal;
-  if (!is_causal && !addend.HidesNothing()) return std::nullopt;
-  bool adds = true;
-  if (masks.keep != nullptr) {
-    const ConstantMask keep(program, masks.keep, queries.Pin(), keys.Pin());
-    adds = keep.HidesNothing();
-    if (!adds && (!is_causal || keep.Corner() != corner)) return std::nullopt;
-  }
-  if (!is_causal) return FusedAttentionParam();
-  FusedAttentionParam causal;
-  causal.causal = corner;
-  causal.causal_adds = adds;
-  if (std::isfinite(addend.fill())) causal.causal_fill = addend.fill();
-  return causal;
+  masks->keep = ScalarOf(program, keep.inside) == 1.0 ? nullptr : keep.inside;
+  const bool hides_nothing = ScalarOf(program, addend.inside) == (is_boolean ? 1.0 : 0.0);
+  masks->addend = hides_nothing && masks->keep == nullptr ? nullptr : addend.inside;
 }
 
 Value* Unscaled(Program& program, Value* value, double* scale) {
@@ -203,7 +169,7 @@ Value* Unscaled(Program& program, Value* value, double* scale) {
   return product.factors[0];
 }
 
-Value* Fuse(Program& program, const Node& node) {
+Value* Fuse(Program& program, MaskReader& reader, const Node& node) {
   const Node* softmax = SoftmaxOf(program, node.inputs[0]);
   const std::optional<Scores> scores =
       softmax != nullptr ? ScoresOf(program, softmax->inputs[0], 2) : std::nullopt;
@@ -227,13 +193,11 @@ Value* Fuse(Program& program, const Node& node) {
                 scores->product->param<DotParam>().transpose_b ? key : SwapLastAxes(program, key),
                 node.param<DotParam>().transpose_b ? SwapLastAxes(program, value) : value};
 
-  const Masks masks = MasksOf(program, *scores);
-  const int rank = shape.ndim();
-  const std::optional<FusedAttentionParam> implied =
-      AsAttributes(program, masks, shape[rank - 2], shape[rank - 1]);
-  FusedAttentionParam fused = implied.value_or(FusedAttentionParam());
-  fused.use_mask = !implied;
-  fused.use_keep = !implied && masks.keep != nullptr;
+  Masks masks = MasksOf(program, *scores);
+  FusedAttentionParam fused;
+  ReduceMasks(program, reader, shape, &masks, &fused);
+  fused.use_mask = masks.addend != nullptr;
+  fused.use_keep = masks.keep != nullptr;
   if (fused.use_mask) inputs.push_back(masks.addend);
   if (fused.use_keep) inputs.push_back(masks.keep);
   const bool is_guarded = softmax != node.inputs[0]->producer;
@@ -245,25 +209,29 @@ Value* Fuse(Program& program, const Node& node) {
 }
 
 // For the operator Attention.
-Value* DropMask(Program& program, const Node& node) {
-  AttentionParam param = node.param<AttentionParam>();
-  // The corner of a causal mask would move the windows, and an offset the causal mask.
-  if (!param.use_mask || param.left_window || param.right_window || param.use_offset ||
-      node.outputs[0]->shape.HasZero())
-    return nullptr;
-  const int rank = node.outputs[0]->rank();
-  const std::optional<FusedAttentionParam> implied = AsAttributes(
-      program, {node.inputs[3]}, node.inputs[0]->shape[rank - 2], node.inputs[1]->shape[rank - 2]);
-  if (!implied) return nullptr;
-  param.use_mask = false;
-  if (implied->causal != attention_enum::kNotCausal) {
-    if (param.causal != attention_enum::kNotCausal) return nullptr;
-    param.causal = implied->causal;
+Value* ReduceItsMask(Program& program, MaskReader& reader, const Node& node) {
+  const auto& given = node.param<AttentionParam>();
+  if (!given.use_mask || node.outputs[0]->shape.HasZero()) return nullptr;
+  SizeList scores = node.outputs[0]->shape;
+  scores.back() = node.inputs[1]->shape[scores.ndim() - 2];
+  Masks masks{node.inputs[3]};
+  FusedAttentionParam fused;
+  ReduceMasks(program, reader, scores, &masks, &fused);
+  AttentionParam param = given;
+  if (fused.causal != attention_enum::kNotCausal) {
+    // The corner also says where the windows stand.
+    if (given.causal != attention_enum::kNotCausal || given.use_offset || given.left_window ||
+        given.right_window)
+      return nullptr;
+    param.causal = fused.causal;
   }
-  const Values inputs(node.inputs.begin(), node.inputs.end() - 1);
+  if (masks.addend == node.inputs[3]) return nullptr;
+  Values inputs = node.inputs;
+  inputs[3] = masks.addend;
+  param.use_mask = masks.addend != nullptr;
+  if (!param.use_mask) inputs.erase(inputs.begin() + 3);
   // Attention's own causal stands for -inf. A finite number does not hide a score of NaN.
-  if (!implied->causal_fill) return program.Add(Ops().attention, inputs, param);
-  FusedAttentionParam fused = *implied;
+  if (!fused.causal_fill) return program.Add(Ops().attention, inputs, param);
   static_cast<AttentionParam&>(fused) = param;
   fused.zero_rows = kZeroHiddenRows;
   return program.Add(Ops().fused_attention, inputs, fused);
@@ -272,10 +240,11 @@ Value* DropMask(Program& program, const Node& node) {
 }  // namespace
 
 void FuseAttention(Program& program) {
-  program.Rewrite(
-      [&](const Node& node) { return IsProduct(&node) ? Fuse(program, node) : nullptr; });
+  MaskReader reader(program);
   program.Rewrite([&](const Node& node) {
-    return node.Is(Ops().attention) ? DropMask(program, node) : nullptr;
+    return IsProduct(&node)           ? Fuse(program, reader, node)
+           : node.Is(Ops().attention) ? ReduceItsMask(program, reader, node)
+                                      : nullptr;
   });
 }
 

@@ -19,6 +19,7 @@ struct KnownOperators {
   const Op* broadcast_add = &FindOperator("broadcast_add");
   const Op* broadcast_div = &FindOperator("broadcast_div");
   const Op* broadcast_maximum = &FindOperator("broadcast_maximum");
+  const Op* broadcast_minimum = &FindOperator("broadcast_minimum");
   const Op* broadcast_mul = &FindOperator("broadcast_mul");
   const Op* broadcast_power = &FindOperator("broadcast_power");
   const Op* broadcast_sub = &FindOperator("broadcast_sub");
@@ -31,6 +32,7 @@ struct KnownOperators {
   const Op* div_scalar = &FindOperator("_div_scalar");
   const Op* dropout = &FindOperator("Dropout");
   const Op* elemwise_add = &FindOperator("elemwise_add");
+  const Op* equal = &FindOperator("_npi_equal");
   const Op* erf = &FindOperator("erf");
   const Op* exp = &FindOperator("exp");
   const Op* fully_connected = &FindOperator("FullyConnected");
@@ -38,12 +40,19 @@ struct KnownOperators {
   const Op* fused_inverted_residual = &FindOperator("FusedInvertedResidual");
   const Op* gated_mlp = &FindOperator("GatedMLP");
   const Op* gelu = &FindOperator("gelu");
+  const Op* gen_index = &FindOperator("gen_index");
+  const Op* greater = &FindOperator("_npi_greater");
+  const Op* greater_equal = &FindOperator("_npi_greater_equal");
   const Op* hard_sigmoid = &FindOperator("hard_sigmoid");
   const Op* hard_swish = &FindOperator("hard_swish");
   const Op* isnan = &FindOperator("isnan");
   const Op* layer_norm = &FindOperator("LayerNorm");
   const Op* leaky_relu = &FindOperator("LeakyReLU");
+  const Op* less = &FindOperator("_npi_less");
+  const Op* less_equal = &FindOperator("_npi_less_equal");
   const Op* log = &FindOperator("log");
+  const Op* logical_and = &FindOperator("_npi_logical_and");
+  const Op* logical_or = &FindOperator("_npi_logical_or");
   const Op* matmul = &FindOperator("matmul");
   const Op* max = &FindOperator("max");
   const Op* mean = &FindOperator("mean");

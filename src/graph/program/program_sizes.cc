@@ -162,9 +162,11 @@ std::vector<int64_t> Program::IntegersOf(Value* value) {
 
 std::vector<double> Program::NumbersOf(Value* value) {
   std::vector<double> numbers;
-  for (const Size& element : ElementsOf(value)) {
-    numbers.push_back(IsFloat(value->dtype) ? RealOf(element.Pin())
-                                            : static_cast<double>(element.Pin()));
+  if (value->is_constant) {
+    numbers.resize(value->shape.Example().Size());
+    Evaluate(value).AsType(kFloat64).SyncCopyToCPU(numbers.data(), numbers.size());
+  } else {
+    for (const Size& real : RealsOf(value)) numbers.push_back(RealOf(real.Pin()));
   }
   return numbers;
 }

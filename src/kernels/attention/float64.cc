@@ -47,8 +47,12 @@ class Group {
     const Spelling* spelling = problem_.spelling;
     for (int64_t key = 0; key < keys; ++key) scores[key] = CappedScore(row, seen.begin + key);
     if (spelling != nullptr) DropUnkeptProducts(problem_, Of(spelling->keep), row, seen, scores, 1);
-    for (int64_t key = 0; key < keys; ++key) scores[key] += Mask(row, seen.begin + key);
-    if (spelling != nullptr) FillLaterKeys(problem_, row, seen, scores, 1);
+    const int64_t masked =
+        spelling != nullptr
+            ? Min(keys, row / problem_.sharing + spelling->diagonal + 1 - seen.begin)
+            : keys;
+    for (int64_t key = 0; key < masked; ++key) scores[key] += Mask(row, seen.begin + key);
+    if (spelling != nullptr) FillLaterKeys(problem_, row, seen, scores, scores, 1);
     double largest = -__DBL_MAX__;
     for (int64_t key = 0; key < keys; ++key) largest = std::max(largest, scores[key]);
     double sum = 0;

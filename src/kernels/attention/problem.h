@@ -43,7 +43,8 @@ struct Operand {
 struct Spelling {
   // A bool mask. Where it is false a product counts as 0, so that the mask's entry replaces it.
   Operand keep;
-  // Position i hides the keys past i + diagonal: `fill` is added to their scores, or replaces them.
+  // Position i hides the keys past i + diagonal. `fill` is added to their products in place of the
+  // mask's entry, or replaces their scores.
   int64_t diagonal;
   double fill;
   bool adds_fill;

@@ -22,16 +22,23 @@ void Scorer::SelectGroup(int64_t group) {
   if (problem_.spelling != nullptr) keep_ = problem_.RowsOf(problem_.spelling->keep, group);
 }
 
-void Scorer::DropUnkept(float* scores, int64_t row_stride, int64_t key_stride) const {
-  for (int64_t row = 0; problem_.spelling != nullptr && row < rows_.size(); ++row) {
+template <typename AddMask>
+void Scorer::ApplyMasks(float* scores, int64_t row_stride, int64_t key_stride,
+                        const AddMask& add_mask) const {
+  if (problem_.spelling == nullptr) return add_mask();
+  for (int64_t row = 0; row < rows_.size(); ++row) {
     DropUnkeptProducts(problem_, keep_, rows_.begin + row, keys_, scores + row * row_stride,
                        key_stride);
   }
-}
-
-void Scorer::FillLater(float* scores, int64_t row_stride, int64_t key_stride) const {
-  for (int64_t row = 0; problem_.spelling != nullptr && row < rows_.size(); ++row) {
-    FillLaterKeys(problem_, rows_.begin + row, keys_, scores + row * row_stride, key_stride);
+  if (rows_.begin / problem_.sharing + problem_.spelling->diagonal + 1 >= keys_.end)
+    return add_mask();
+  Scratch scratch;
+  const int64_t span = (rows_.size() - 1) * row_stride + (keys_.size() - 1) * key_stride + 1;
+  float* products = std::copy_n(scores, span, scratch.Take<float>(span)) - span;
+  add_mask();
+  for (int64_t row = 0; row < rows_.size(); ++row) {
+    FillLaterKeys(problem_, rows_.begin + row, keys_, products + row * row_stride,
+                  scores + row * row_stride, key_stride);
   }
 }
 
@@ -69,14 +76,14 @@ void Scorer::ScorePanel(const MatrixView& keys, Buffer packed_queries, Buffer pa
   if (problem_.softcap != 0) {
     kernels.cap(panel, count, width, static_cast<float>(problem_.softcap), slopes);
   }
-  DropUnkept(panel.data, 1, panel.stride);
-  if (problem_.mask && one_mask_row_) {
-    kernels.add_to_each_key(panel, count, width, selected_mask_.data);
-  } else if (problem_.mask) {
-    tools_.Transpose(selected_mask_, width, count, mask_panel_);
-    kernels.add(panel, count, width, mask_panel_);
-  }
-  FillLater(panel.data, 1, panel.stride);
+  ApplyMasks(panel.data, 1, panel.stride, [&] {
+    if (problem_.mask && one_mask_row_) {
+      kernels.add_to_each_key(panel, count, width, selected_mask_.data);
+    } else if (problem_.mask) {
+      tools_.Transpose(selected_mask_, width, count, mask_panel_);
+      kernels.add(panel, count, width, mask_panel_);
+    }
+  });
   HideOutsideBand(panel);
 }
 
@@ -100,9 +107,9 @@ void Scorer::ScoreFewRows(const Rows& key, Buffer queries, Buffer scores) const 
   if (problem_.softcap != 0) {
     kernels.cap(scores, rows_.size(), count, static_cast<float>(problem_.softcap), {});
   }
-  DropUnkept(scores.data, scores.stride, 1);
-  if (problem_.mask) kernels.add(scores, rows_.size(), count, selected_mask_);
-  FillLater(scores.data, scores.stride, 1);
+  ApplyMasks(scores.data, scores.stride, 1, [&] {
+    if (problem_.mask) kernels.add(scores, rows_.size(), count, selected_mask_);
+  });
   for (int64_t row = 0; row < rows_.size(); ++row) {
     const Range seen = Within(band_.KeysSeenBy(rows_.begin + row), keys_);
     float* own = scores.Row(row);

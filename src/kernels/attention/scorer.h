@@ -27,9 +27,10 @@ class Scorer {
  private:
   void ReadMask(int64_t mask_rows);
   void HideOutsideBand(Buffer panel) const;
-  // These apply the problem's spelling, if it has one, to scores with these strides.
-  void DropUnkept(float* scores, int64_t row_stride, int64_t key_stride) const;
-  void FillLater(float* scores, int64_t row_stride, int64_t key_stride) const;
+  // Calls add_mask(), within the problem's spelling if it has one, for scores with these strides.
+  template <typename AddMask>
+  void ApplyMasks(float* scores, int64_t row_stride, int64_t key_stride,
+                  const AddMask& add_mask) const;
 
   const Toolkit& tools_;
   const Problem& problem_;

@@ -18,14 +18,15 @@ void DropUnkeptProducts(const Problem& problem, const Rows& keep, int64_t row, R
   }
 }
 
-// After the mask is added.
+// After the mask is added. `products` are the scores as they were before that.
 template <typename T>
-void FillLaterKeys(const Problem& problem, int64_t row, Range keys, T* scores, int64_t stride) {
+void FillLaterKeys(const Problem& problem, int64_t row, Range keys, const T* products, T* scores,
+                   int64_t stride) {
   const Spelling& spelling = *problem.spelling;
   const int64_t first = Max(0, row / problem.sharing + spelling.diagonal + 1 - keys.begin);
   for (int64_t key = first; key < keys.size(); ++key) {
-    T& score = scores[key * stride];
-    score = (spelling.adds_fill ? score : 0) + static_cast<T>(spelling.fill);
+    scores[key * stride] =
+        (spelling.adds_fill ? products[key * stride] : 0) + static_cast<T>(spelling.fill);
   }
 }
 

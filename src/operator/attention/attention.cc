@@ -65,7 +65,8 @@ std::any ParseFused(Fields& fields) {
   fields.Optional("causal_fill", param.causal_fill,
                   "The score of the keys that causal hides: at most -1e30. None means -inf.");
   fields.Optional("causal_adds", param.causal_adds,
-                  "causal_fill is added to those scores, and does not replace them.");
+                  "causal_fill is added to those products, in place of the mask, and does not "
+                  "replace them.");
   fields.Optional("zero_rows", param.zero_rows,
                   "Which rows of the softmax are zeros instead of NaN: none, those whose scores "
                   "are all -inf, or all that would be NaN.",

@@ -53,30 +53,12 @@ void FindOrdinaryGroups(const Problem& problem, bool* is_ordinary) {
   }
 }
 
-// Whether no entry of a group's mask is NaN, or large enough to undo a fill that is added to it.
-bool MaskLeavesFillsLow(const Problem& problem, int64_t group) {
-  if (!problem.mask || problem.mask.rows.dtype == kBool) return true;
-  const auto& kernels = KernelsFor<attention::PanelKernels>(GetIsa());
-  const Rows mask = problem.RowsOf(problem.mask, group);
-  const int64_t rows = mask.position_stride == 0 ? problem.sharing : problem.rows();
-  const int64_t keys = problem.mask.column_stride == 0 ? 1 : problem.keys;
-  Scratch scratch;
-  const attention::Buffer entries{scratch.Take<float>(RoundUp(keys, VectorLanes(GetIsa()))), 0};
-  for (int64_t row = 0; row < rows; ++row) {
-    kernels.read(mask, {row, row + 1}, {0, keys}, 1, entries);
-    const auto is_low = [](float entry) { return entry <= kLargestOrdinaryScore; };
-    if (!std::all_of(entries.data, entries.data + keys, is_low)) return false;
-  }
-  return true;
-}
-
 // Keys with a finite fill share the weight of a row that sees no other, as a row of padding does.
 // This tells from the results of the fast way whether it was right to skip them.
-bool FillsHaveNoWeight(const Problem& problem, const attention::Spelling& spelling, int64_t group) {
+bool FillsHaveNoWeight(const Problem& problem, int64_t group) {
   const float* log_sums = static_cast<float*>(problem.RowsOf(problem.log_sum_exp, group).data);
   const auto is_above_fills = [](float log_sum) { return log_sum >= -kLargestOrdinaryScore; };
-  return std::all_of(log_sums, log_sums + problem.rows(), is_above_fills) &&
-         (!spelling.adds_fill || MaskLeavesFillsLow(problem, group));
+  return std::all_of(log_sums, log_sums + problem.rows(), is_above_fills);
 }
 
 Operand TakeLogSums(const Problem& problem, Scratch& scratch) {
@@ -148,8 +130,8 @@ void RunSpelledAttention(Problem problem, const attention::Spelling& spelling, Z
   run(is_ordinary);
   const bool skipped_finite_fills = IsCausal(problem) && std::isfinite(spelling.fill);
   for (int64_t group = 0; group < problem.groups; ++group) {
-    is_spelled[group] = !is_ordinary[group] ||
-                        (skipped_finite_fills && !FillsHaveNoWeight(problem, spelling, group));
+    is_spelled[group] =
+        !is_ordinary[group] || (skipped_finite_fills && !FillsHaveNoWeight(problem, group));
   }
   problem.spelling = &spelling;
   problem.diagonal = attention::Band::kUnbounded;
