@@ -64,6 +64,21 @@ TEST_F(Patterns, Activations) {
   EXPECT_FALSE(Has(Times(x, Add("hard_sigmoid", {x})), "hard_swish"));
 }
 
+TEST_F(Patterns, Snake) {
+  for (const Layout& layout : {Layout::Plain({2, 5, 43}), Layout::ChannelsLast({1, 43, 5})}) {
+    const Symbol x = Input(layout);
+    const auto sine = [&](const Symbol& of) {
+      return Add("sin", {Times(Weight({x.shape[1], 1}), of)});
+    };
+    const auto snake = [&](const Symbol& square) {
+      return Plus(x, Times(Weight({1, x.shape[1], 1}), square));
+    };
+    EXPECT_EQ(Steps(snake(Add("broadcast_power", {sine(x), Number(2)}))), Names{"Snake"});
+    EXPECT_FALSE(Has(snake(Times(sine(x), sine(x))), "Snake"));
+    EXPECT_FALSE(Has(snake(Add("square", {sine(Input(layout))})), "Snake"));
+  }
+}
+
 TEST_F(Patterns, Norms) {
   const Symbol x = Input({2, 12, 12});
   const auto normed = [&](int axis, int variance_axis) {
@@ -78,6 +93,11 @@ TEST_F(Patterns, Norms) {
   EXPECT_EQ(Steps(Times(Plus(normed(2, 2), Weight({12})), Weight({12}))),
             (Names{"LayerNorm", "broadcast_mul"}));
   EXPECT_FALSE(Has(normed(1, 2), "LayerNorm"));
+  EXPECT_EQ(Steps(Plus(Times(Input({1, 12, 1}), normed(2, 2)), Input({12, 1}))),
+            Names{"InstanceNorm"});
+  EXPECT_EQ(Steps(Times(Plus(normed(2, 2), Weight({12, 1})), Weight({12, 1}))),
+            (Names{"InstanceNorm", "broadcast_mul"}));
+  EXPECT_FALSE(Has(Times(normed(2, 2), Input({2, 12, 1})), "InstanceNorm"));
   const Symbol root = Add("sqrt", {Plus(Mean(Times(x, x), -1), Number(1e-6))});
   EXPECT_EQ(Steps(Times(Weight({12}), Times(x, Add("reciprocal", {root})))), Names{"RMSNorm"});
 }

@@ -1,12 +1,14 @@
 // Finds activations that are spelled out as x times a function of x: both forms of GELU, SiLU and
-// hard swish.
+// hard swish. Also finds Snake, x + gain * sin(frequency * x)^2.
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "base/element_type.h"
 #include "dnnl_ops/ops/elementwise.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
+#include "operator/elementwise/snake.h"
 
 namespace dnnl_ops::graph {
 namespace {
@@ -70,10 +72,37 @@ Value* Fuse(Program& program, double scale, Value* x, const Value* gate) {
   return is_hard ? program.Add(Ops().hard_swish, {x}) : nullptr;
 }
 
+// The other factor, if `product` is a product of x that nothing else needs.
+Value* FactorBeside(const Value* product, const Value* x) {
+  const Node* node = SoleProducer(product);
+  if (node == nullptr || !node->Is(Ops().broadcast_mul)) return nullptr;
+  return node->inputs[0] == x ? node->inputs[1] : node->inputs[1] == x ? node->inputs[0] : nullptr;
+}
+
+Value* AsSnake(Program& program, Value* x, const Value* wave) {
+  const Node* product = SoleProducer(wave);
+  if (product == nullptr || !product->Is(Ops().broadcast_mul) || !IsFloat(x->dtype)) return nullptr;
+  for (const auto& [gain, square] : EitherOrder(*product)) {
+    const Node* squaring = ProducerOf(square, Ops().broadcast_mul);
+    const Value* sine = squaring != nullptr ? FactorBeside(square, squaring->inputs[0]) : nullptr;
+    if (sine == nullptr || sine != squaring->inputs[0] || sine->uses != 2) continue;
+    const Node* sin = ProducerOf(sine, Ops().sin);
+    Value* frequency = sin != nullptr ? FactorBeside(sin->inputs[0], x) : nullptr;
+    if (frequency != nullptr && frequency->dtype == x->dtype && gain->dtype == x->dtype &&
+        Matches(x->shape, wave->shape))
+      return program.Add(&kSnakeOp, {x, frequency, gain});
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 void FuseActivations(Program& program) {
   program.Rewrite([&](const Node& node) -> Value* {
+    if (IsAddition(node)) {
+      Value* snake = AsSnake(program, node.inputs[0], node.inputs[1]);
+      return snake != nullptr ? snake : AsSnake(program, node.inputs[1], node.inputs[0]);
+    }
     if (!node.IsAny({Ops().broadcast_mul, Ops().broadcast_div})) return nullptr;
     const auto [scale, factors] = ProductOf(program, node.outputs[0]);
     for (size_t i = 0; i < 2 && factors.size() == 2; ++i) {

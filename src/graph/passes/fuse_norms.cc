@@ -102,6 +102,32 @@ Value* WithParameter(Program& program, const Value* normed, Value* parameter, bo
   return program.Add(node->op(), inputs, param);
 }
 
+// The same for a scale or a shift of each channel, where a norm is over the length of (batch,
+// channels, length). Adaptive instance norm (AdaIN) computes them from a style.
+Value* WithChannelParameter(Program& program, const Value* normed, Value* parameter,
+                            bool is_scale) {
+  const Node* node = SoleProducer(normed);
+  if (node == nullptr || normed->rank() != 3 || parameter->dtype != normed->dtype) return nullptr;
+  InstanceNormParam param;
+  if (node->Is(Ops().instance_norm)) {
+    param = node->param<InstanceNormParam>();
+  } else if (node->Is(Ops().layer_norm) && node->inputs.size() == 1 &&
+             CheckedAxis(node->param<LayerNormParam>().axis, normed->shape.Example()) == 2) {
+    param = {node->param<LayerNormParam>().eps, true, true};
+  } else {
+    return nullptr;
+  }
+  const bool has_room = is_scale ? node->inputs.size() == 1 : param.no_beta;
+  // A single channel may be a batch's only token, and the parameter then belongs to all of them.
+  if (!has_room || parameter->size().example() < 2 || !LiesAlong(parameter, normed->shape, 1))
+    return nullptr;
+  (is_scale ? param.no_gamma : param.no_beta) = false;
+  Values inputs = node->inputs;
+  inputs.push_back(program.Reshape(parameter, {normed->shape[1]}));
+  program.NameNextNodes(node->name());
+  return program.Add(Ops().instance_norm, inputs, param);
+}
+
 Value* Fuse(Program& program, const Node& node) {
   if (node.Is(Ops().broadcast_div)) {
     const Node* root = ProducerOf(node.inputs[1], Ops().sqrt);
@@ -113,6 +139,7 @@ Value* Fuse(Program& program, const Node& node) {
     const Value* radicand = multiplies ? InverseRootOf(program, other) : nullptr;
     Value* fused = radicand != nullptr ? AsNorm(program, values, radicand)
                                        : WithParameter(program, values, other, multiplies);
+    if (fused == nullptr) fused = WithChannelParameter(program, values, other, multiplies);
     // The 1 over the root may have more axes than the data, or a wider type.
     if (fused != nullptr && fused->dtype == node.outputs[0]->dtype)
       return program.Reshape(fused, node.outputs[0]->shape);

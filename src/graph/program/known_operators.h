@@ -45,6 +45,7 @@ struct KnownOperators {
   const Op* greater_equal = &FindOperator("_npi_greater_equal");
   const Op* hard_sigmoid = &FindOperator("hard_sigmoid");
   const Op* hard_swish = &FindOperator("hard_swish");
+  const Op* instance_norm = &FindOperator("InstanceNorm");
   const Op* isnan = &FindOperator("isnan");
   const Op* layer_norm = &FindOperator("LayerNorm");
   const Op* leaky_relu = &FindOperator("LeakyReLU");
@@ -78,6 +79,7 @@ struct KnownOperators {
   const Op* shape_array = &FindOperator("shape_array");
   const Op* sigmoid = &FindOperator("sigmoid");
   const Op* silu = &FindOperator("silu");
+  const Op* sin = &FindOperator("sin");
   const Op* slice = &FindOperator("slice");
   const Op* slice_axis = &FindOperator("slice_axis");
   const Op* softmax = &FindOperator("softmax");

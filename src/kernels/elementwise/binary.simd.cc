@@ -99,6 +99,14 @@ void Partial(const MapBlock& block) {
                  DNNL_OPS_ALWAYS { return Differentiate<kKind, decltype(a)>(dy, a, b, p, q); });
 }
 
+template <typename T>
+void Snake(const MapBlock& block) {
+  Map<T, T, Loop::kUnrolled, 0, 1, 2>(block, [](auto x, auto frequency, auto gain) DNNL_OPS_ALWAYS {
+    const auto sine = Sinusoid<false>(frequency * x);
+    return x + gain * (sine * sine);
+  });
+}
+
 template <typename Half, BinaryKind kKind>
 constexpr MapKernel HalfKernel() {
   if constexpr (kIsa == Isa::kPortable) {
@@ -117,7 +125,8 @@ constexpr BinaryKernels MakeKernels(std::integer_sequence<int, kKinds...>,
            &Compare<T, BinaryKind::kLess>, &Compare<T, BinaryKind::kLessEqual>},
           {&Partial<T, static_cast<PartialKind>(kPartials)>...},
           {HalfKernel<Bfloat16, static_cast<BinaryKind>(kCheap)>()...},
-          {HalfKernel<Float16, static_cast<BinaryKind>(kCheap)>()...}};
+          {HalfKernel<Float16, static_cast<BinaryKind>(kCheap)>()...},
+          &Snake<T>};
 }
 
 template <typename T>

@@ -63,6 +63,8 @@ struct BinaryKernels {
   // These widen in registers. They are null on the portable path.
   MapKernel bfloat16[kCheapBinaryKinds];
   MapKernel float16[kCheapBinaryKinds];
+  // x + gain sin(frequency x)^2, from x, frequency and gain.
+  MapKernel snake;
 };
 
 // Kernels that only move elements, by the base 2 logarithm of their size.

@@ -82,6 +82,12 @@ void RunPartial(PartialKind kind, double p, double q, const MapInput& dy, const 
   RunMap({kernel, dtype, 6, {dy, a, b}, output, p, q});
 }
 
+void RunSnake(const MapInput& x, const MapInput& frequency, const MapInput& gain,
+              const MapOutput& output) {
+  const int dtype = ComputeType(x.dtype);
+  RunMap({GetKernels<BinaryKernels>(dtype).snake, dtype, 12, {x, frequency, gain}, output});
+}
+
 void RunSelect(const MapInput& condition, const MapInput& a, const MapInput& b,
                const MapOutput& output) {
   const MapKernel select = GetKernels<PickKernels>().select[SizeClass(output.dtype)];

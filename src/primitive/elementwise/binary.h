@@ -16,6 +16,10 @@ void RunBinary(BinaryKind kind, double p, int dtype, const MapInput& a, const Ma
 void RunPartial(PartialKind kind, double p, double q, const MapInput& dy, const MapInput& a,
                 const MapInput& b, const MapOutput& output);
 
+// output = x + gain * sin(frequency * x)^2, in a floating type.
+void RunSnake(const MapInput& x, const MapInput& frequency, const MapInput& gain,
+              const MapOutput& output);
+
 // output = condition ? a : b
 void RunSelect(const MapInput& condition, const MapInput& a, const MapInput& b,
                const MapOutput& output);
