@@ -127,13 +127,16 @@ class StageCompiler {
 
   // Puts the branch in the place of a choice that is known.
   bool Inline(const Definition& node) {
-    if (node.forwards.empty() || !IsReady(node.inputs[0])) return false;
+    if (node.forwards.empty() || node.inputs[0] == kAbsent || !IsReady(node.inputs[0]))
+      return false;
     Value* condition = Find(node.inputs[0]);
     if (!(condition->is_constant || condition->elements) || condition->dtype != kBool ||
         condition->size() != 1)
       return false;
     const size_t branch = program_.IntegersOf(condition)[0] != 0 ? 0 : 1;
     const std::vector<size_t>& nodes = script_.block(node.blocks[branch]).nodes;
+    // All of them might wait. A longer branch runs as a block, which limits that itself.
+    if (put_off_.size() + todo_.size() + nodes.size() > 2 * kMostWaiting) return false;
     todo_.push_back(node.forwards[branch]);
     todo_.insert(todo_.end(), nodes.rbegin(), nodes.rend());
     return true;

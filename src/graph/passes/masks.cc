@@ -1,6 +1,7 @@
 #include "graph/passes/masks.h"
 
 #include <algorithm>
+#include <typeinfo>
 
 #include "dnnl_ops/ops/elementwise.h"
 #include "graph/passes/match.h"
@@ -16,14 +17,15 @@ bool IsAlive(const Value* value) { return value->producer == nullptr || !value->
 bool IsSingle(const Value* value) { return value->size().Is(1); }
 bool IsSelection(const Node& node) { return node.Is(Ops().numpy_where); }
 
+// Traits cannot tell, since softmax and the norms have those of an elementwise operator.
 bool IsElementwise(const Node& node) {
-  return node.has_fixed_attributes() && node.outputs.size() == 1 && !node.inputs.empty() &&
-         node.traits().view == nullptr && !node.traits().draws_random_numbers(node.attrs(), true) &&
-         (node.traits().overwrites == Overwrites::kAnyInput || IsSelection(node)) &&
-         node.traits().layout(node.attrs()) == LayoutRule::kInherit &&
-         (node.inputs.size() == 1 || IsSelection(node) || IsAddition(node) ||
-          node.IsAny({Ops().broadcast_mul, Ops().broadcast_sub, Ops().broadcast_maximum,
-                      Ops().broadcast_minimum, Ops().equal, Ops().logical_and, Ops().logical_or}));
+  if (!node.has_fixed_attributes()) return false;
+  const std::type_info& param = node.attrs().parsed.type();
+  if (node.inputs.size() == 1 && (param == typeid(UnaryParam) || param == typeid(BinaryParam)))
+    return node.traits().overwrites == Overwrites::kAnyInput && node.outputs.size() == 1;
+  return IsSelection(node) || IsAddition(node) ||
+         node.IsAny({Ops().cast, Ops().broadcast_mul, Ops().broadcast_sub, Ops().broadcast_maximum,
+                     Ops().broadcast_minimum, Ops().equal, Ops().logical_and, Ops().logical_or});
 }
 
 }  // namespace
@@ -207,9 +209,11 @@ Value* MaskReader::Side(const Node& node, const Values& inputs) {
     number ? AppendBytes(*number, &key) : AppendBytes(input, &key);
   }
   Value*& side = sides_[key];
-  if (side == nullptr || !IsAlive(side))
-    side = program_.Cast(program_.AddLike(node, inputs), dtype);
-  return side;
+  if (side != nullptr && IsAlive(side)) return side;
+  // The sides may differ in shape, which not every addition allows.
+  side =
+      IsAddition(node) ? program_.Add(Ops().broadcast_add, inputs) : program_.AddLike(node, inputs);
+  return side = program_.Cast(side, dtype);
 }
 
 }  // namespace dnnl_ops::graph

@@ -108,7 +108,14 @@ size_t Source::AddChoice(Definition node, size_t block) {
     definitions.push_back(std::move(forward));
   }
   node.act = [name = node.name](const Data& inputs, BlockCall run) {
-    return run(IsTrue(inputs[0], name) ? 0 : 1, {});
+    Data results = run(IsTrue(inputs[0], name) ? 0 : 1, {});
+    // If what follows relied on one branch's facts, it would compile for each mix of choices.
+    for (Datum& result : results) {
+      result.facts.fixed_axes = 0;
+      if (result.facts.origin == Facts::Origin::kConstant)
+        result.facts.origin = Facts::Origin::kSizes;
+    }
+    return results;
   };
   return AddNode(std::move(node), block);
 }

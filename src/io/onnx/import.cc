@@ -97,6 +97,39 @@ std::vector<size_t> RunningOrder(const std::vector<std::shared_ptr<OnnxNode>>& n
   return order;
 }
 
+// What each call of a function copies or reads again, in entries of about 64 bytes.
+size_t EntriesIn(const std::string& text) { return 1 + text.size() / 64; }
+
+size_t EntriesIn(const std::vector<std::string>& texts) {
+  size_t entries = 0;
+  for (const std::string& text : texts) entries += EntriesIn(text);
+  return entries;
+}
+
+size_t EntriesIn(const Attributes& attributes) {
+  size_t entries = 0;
+  for (const auto& [name, attribute] : attributes) {
+    entries += EntriesIn(name) + EntriesIn(attribute.reference) + EntriesIn(attribute.texts) +
+               (attribute.integers.size() + attribute.floats.size()) / 8;
+  }
+  return entries;
+}
+
+// Without its subgraphs.
+size_t EntriesIn(const OnnxGraph& graph) {
+  size_t entries = 0;
+  for (const auto& [name, array] : graph.initializers) entries += EntriesIn(name);
+  for (const std::vector<InputInfo>* ports : {&graph.inputs, &graph.outputs}) {
+    for (const InputInfo& port : *ports)
+      entries += EntriesIn(port.name) + EntriesIn(port.size_names);
+  }
+  for (const std::shared_ptr<OnnxNode>& node : graph.nodes) {
+    entries += EntriesIn(node->op) + EntriesIn(node->name) + EntriesIn(node->inputs) +
+               EntriesIn(node->outputs) + EntriesIn(node->attributes);
+  }
+  return entries;
+}
+
 // The names of one graph, or of one call of a function.
 struct Scope {
   // Where its nodes go.
@@ -159,11 +192,10 @@ class Importer {
   void Charge(size_t entries) {
     entries_ += entries;
     Require(entries_ <= kMostEntries, "with its functions written out, it has more than ",
-            kMostEntries, " nodes, inputs, outputs and attribute values");
+            kMostEntries, " names and attribute values");
   }
 
   void AddInitializers(const OnnxGraph& graph, Scope& scope) {
-    Charge(graph.initializers.size() + graph.inputs.size() + graph.outputs.size());
     for (const auto& [name, array] : graph.initializers)
       scope.Define(name, source_.AddConstant(name, array));
   }
@@ -171,6 +203,7 @@ class Importer {
   void AddNodes(const OnnxGraph& graph, Scope& scope) {
     Require(scope.depth <= kMostNesting, "its subgraphs and functions nest more than ",
             kMostNesting, " deep");
+    if (scope.call != nullptr) Charge(EntriesIn(graph));
     for (const size_t index : RunningOrder(graph.nodes)) {
       InContext(Title(*graph.nodes[index]),
                 [&] { AddNode(Resolved(graph.nodes[index], scope), scope); });
@@ -180,27 +213,26 @@ class Importer {
   // With the attributes of the call in place of references to them.
   std::shared_ptr<const OnnxNode> Resolved(const std::shared_ptr<OnnxNode>& given,
                                            const Scope& scope) {
-    Charge(1 + given->inputs.size() + given->outputs.size());
     const auto refers = [](const auto& entry) { return !entry.second.reference.empty(); };
     if (std::none_of(given->attributes.begin(), given->attributes.end(), refers)) return given;
     Require(scope.call != nullptr, "it refers to a function's attribute, but is in no function");
     auto node = std::make_shared<OnnxNode>(*given);
     node->attributes.clear();
     for (const auto& [name, own] : given->attributes) {
-      const auto passed = scope.call->find(own.reference);
-      if (own.reference.empty()) Copy(name, own, &node->attributes);
-      if (passed != scope.call->end()) Copy(name, passed->second, &node->attributes);
+      if (own.reference.empty()) {
+        node->attributes.emplace(name, own);
+      } else if (const auto passed = scope.call->find(own.reference); passed != scope.call->end()) {
+        // Its names would be those of the caller.
+        Require(passed->second.graph == nullptr, "the function's attribute '", own.reference,
+                "' is a subgraph, which is not supported");
+        node->attributes.emplace(name, passed->second);
+      }
     }
+    Charge(EntriesIn(node->attributes));
     Lacks lacks;
     if (model_.functions.count(node->op) == 0) NoteLacks(*node, &lacks);
     Refuse(lacks);
     return node;
-  }
-
-  // An attribute of that name that is there already stays.
-  void Copy(const std::string& name, const Attribute& attribute, Attributes* attributes) {
-    Charge(1 + attribute.integers.size() + attribute.floats.size() + attribute.texts.size());
-    attributes->emplace(name, attribute);
   }
 
   void AddNode(const std::shared_ptr<const OnnxNode>& node, Scope& scope) {
@@ -308,12 +340,10 @@ class Importer {
     Require(arguments.size() <= body.inputs.size() && node.outputs.size() <= body.outputs.size(),
             "its function has only ", body.inputs.size(), " inputs and ", body.outputs.size(),
             " outputs");
-    Attributes call;
-    for (const Attributes* attributes : {&node.attributes, &function.defaults}) {
-      for (const auto& [name, attribute] : *attributes) Copy(name, attribute, &call);
-    }
+    Charge(EntriesIn(function.defaults));
+    Attributes call = node.attributes;
+    call.insert(function.defaults.begin(), function.defaults.end());
     Scope scope{caller.block, function.opset, caller.depth + 1, nullptr, &call};
-    Charge(body.inputs.size());
     for (size_t i = 0; i < body.inputs.size(); ++i)
       scope.Define(body.inputs[i].name, i < arguments.size() ? arguments[i] : graph::kAbsent);
     AddNodes(body, scope);

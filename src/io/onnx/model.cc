@@ -1,5 +1,6 @@
 #include "io/onnx/model.h"
 
+#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -212,6 +213,15 @@ void ReadTensors(Attributes& attributes, TensorReader& tensors) {
   }
 }
 
+// Before IR version 4, even a subgraph had to list its initializers among its inputs.
+void DropInitializedInputs(OnnxGraph& graph) {
+  std::set<std::string_view> names;
+  for (const auto& [name, array] : graph.initializers) names.insert(name);
+  const auto is_given = [&](const InputInfo& input) { return names.count(input.name) > 0; };
+  graph.inputs.erase(std::remove_if(graph.inputs.begin(), graph.inputs.end(), is_given),
+                     graph.inputs.end());
+}
+
 void ReadTensors(OnnxGraph& outermost, TensorReader& tensors) {
   ForEachGraph(outermost, [&](OnnxGraph& graph) {
     for (const std::string_view message : std::exchange(graph.initializer_messages, {})) {
@@ -219,6 +229,7 @@ void ReadTensors(OnnxGraph& outermost, TensorReader& tensors) {
       const NDArray array = tensors.Read(message, &name);
       graph.initializers.emplace_back(name, array);
     }
+    if (&graph != &outermost) DropInitializedInputs(graph);
     for (const std::shared_ptr<OnnxNode>& node : graph.nodes)
       ReadTensors(node->attributes, tensors);
   });
