@@ -1,6 +1,7 @@
 """Graphs, model files and parameter files."""
 
 import io
+import itertools
 import json
 import os
 import resource
@@ -72,6 +73,25 @@ def test_a_new_size_compiles_nothing():
     assert first.compile_seconds > 0
     assert second.compile_seconds == 0
     assert second.sizing_seconds > 0
+
+
+def test_new_image_sizes_seldom_pack_the_weights_again():
+    graph = dnnl_ops.Graph()
+    weight = np.random.default_rng(0).standard_normal((64, 64, 3, 3), "float32")
+    inputs = [graph.add_input("x"), graph.add_constant(weight)]
+    (y,) = graph.add_node("Convolution", inputs, kernel=(3, 3), num_filter=64, no_bias=True)
+    graph.add_output("y", y)
+    model, lines = graph.compile(), []
+    dnnl_ops.set_log_sink(lines.append)
+    dnnl_ops.set_verbose(1)
+    try:
+        for sides in itertools.product(range(6, 16), repeat=2):
+            model([np.ones((1, 64, *sides), "float32")])
+    finally:
+        dnnl_ops.set_verbose(0)
+        dnnl_ops.set_log_sink(None)
+    # For direct sums, and for small and large tiles.
+    assert 1 <= sum("packed weight" in line for line in lines) <= 3
 
 
 def test_run_gives_plain_order():

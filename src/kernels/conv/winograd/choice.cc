@@ -16,6 +16,8 @@ constexpr double kLeastGain = 1.05;
 // A group reads a narrow slice of each pixel, which costs transforms more than it costs sums.
 constexpr double kLeastGainInGroups = 1.3;
 constexpr double kCallCycles = 500;
+// A narrower image is a strip, whose two axes need different forms.
+constexpr int64_t kLeastSquareSide = 4;
 
 class Costs {
  public:
@@ -90,6 +92,21 @@ class Costs {
   int64_t l3_bytes_;
 };
 
+// Each choice of forms has a pack of its own, of several times the weights' size. If the choice
+// followed the remainders of an image's sides, a layer would pack again for most new sizes. So kept
+// filters that treat both axes alike get square tiles, and no F(3, 3), which lies between two
+// others.
+bool IsOffered(const Phase& phase, Task task, int row, int column) {
+  const Sweep& height = phase.axes[1];
+  const Sweep& width = phase.axes[2];
+  if (!AxisTiling::Fits(height, kForms[row]) || !AxisTiling::Fits(width, kForms[column]))
+    return false;
+  const bool alike = height.taps == width.taps && height.in_stride == width.in_stride &&
+                     Min(height.count, width.count) >= kLeastSquareSide;
+  return task != Task::kKeptFilters || !alike ||
+         (row == column && !(kForms[row].outputs == 3 && kForms[row].taps == 3));
+}
+
 }  // namespace
 
 std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Target target,
@@ -105,9 +122,7 @@ std::vector<Tiling> ChooseTilings(const Correlation& correlation, Task task, Tar
     double least = 0;
     for (int row = 0; row < kFormCount; ++row) {
       for (int column = 0; column < kFormCount; ++column) {
-        if (!AxisTiling::Fits(phase.axes[1], kForms[row]) ||
-            !AxisTiling::Fits(phase.axes[2], kForms[column]))
-          continue;
+        if (!IsOffered(phase, task, row, column)) continue;
         const Tiling tiling(phase, row, column);
         const double cost = costs.Tiled(tiling);
 
