@@ -19,10 +19,11 @@ CASES = [
     *STREAMS,
 ]
 WITH_OPENVINO = {"resnet18", "resnet50", "mobilenet-v2", "minilm", "vit"}
-# The kind of network, for ONNX Runtime's offline optimizer.
-KINDS = dict.fromkeys(["minilm", "bert-base", "roberta-base", "mpnet"], "bert") | {
-    "vit": "vit",
-    "whisper-encoder": "bart",
+# For ONNX Runtime's offline optimizer: the kind of network, and its heads and width if it asks.
+KINDS: dict[str, tuple[object, ...]] = {
+    **dict.fromkeys(["minilm", "bert-base", "roberta-base", "mpnet"], ("bert",)),
+    "vit": ("vit",),
+    "whisper-encoder": ("bart", 6, 384),
 }
 OURS, ONNX_RUNTIME, OPENVINO = "dnnl_ops", "ONNX Runtime", "OpenVINO"
 Figures = dict[str, float]
@@ -36,7 +37,7 @@ def fused_for_onnxruntime(model: Path) -> Path:
         import onnx  # noqa: F401
         from onnxruntime.transformers.optimizer import optimize_model
 
-        optimized = optimize_model(str(model), KINDS[model.parent.name], opt_level=0)
+        optimized = optimize_model(str(model), *KINDS[model.parent.name], opt_level=0)
         optimized.save_model_to_file(str(fused))
     return fused
 

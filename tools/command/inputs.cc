@@ -90,7 +90,7 @@ NamedSizes ParseSizes(const std::vector<std::string>& entries,
     const auto [last, error] =
         std::from_chars(std::min(entry.data() + name.size() + 1, end), end, sizes[name]);
     if (error != std::errc() || last != end || sizes[name] < 0)
-      throw std::runtime_error("'" + entry + "' is not a size such as '" + name + "=128'");
+      throw std::runtime_error("'" + entry + "' is not a size such as length=128");
   }
   return sizes;
 }
