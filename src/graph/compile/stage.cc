@@ -76,7 +76,14 @@ class StageCompiler {
     for (int axis = 0; axis < value->rank(); ++axis) {
       if ((datum.facts.fixed_axes >> axis & 1) != 0) value->shape[axis].Pin();
     }
-    if (datum.facts.origin != Facts::Origin::kData &&
+    if (datum.facts.origin == Facts::Origin::kCaller && value->rank() > 1) {
+      // Inputs of one shape are taken to stay alike, as the caches of a network's layers do. The
+      // layers then share their formulas.
+      std::string key;
+      SizeTable::AppendKey(datum.array.shape(), &key);
+      Matches(value->shape, first_of_shape_.try_emplace(key, value).first->second->shape);
+    }
+    if (datum.facts.origin >= Facts::Origin::kSizes &&
         datum.array.shape().Size() <= Program::kMostSizedElements) {
       const SizeList elements = program_.ElementsOf(value);
       if (datum.facts.origin == Facts::Origin::kConstant) {
@@ -244,6 +251,7 @@ class StageCompiler {
   std::vector<size_t> todo_;
   Remainder next_;
   std::unordered_map<size_t, Value*> values_;
+  std::unordered_map<std::string, const Value*> first_of_shape_;
   // The values that this stage's nodes give.
   std::vector<size_t> made_;
   // The definitions that it cannot expand, and the values that it cannot read.

@@ -11,7 +11,7 @@ namespace dnnl_ops::graph {
 namespace {
 
 Facts FactsOf(const InputInfo& info) {
-  Facts facts;
+  Facts facts{Facts::Origin::kCaller};
   for (int axis = 0; axis < info.shape.ndim(); ++axis) {
     if (info.shape[axis] >= 0) facts.fixed_axes |= 1U << axis;
   }

@@ -18,7 +18,7 @@ struct Sequence {
 // What the stage that made an array knew of it. The next is compiled on the same assumptions, and
 // guards them.
 struct Facts {
-  enum class Origin : uint8_t { kData, kSizes, kConstant };
+  enum class Origin : uint8_t { kData, kCaller, kSizes, kConstant };
   Origin origin = Origin::kData;
   // Bit i is set if the size of axis i is fixed.
   uint16_t fixed_axes = 0;
