@@ -87,7 +87,6 @@ TEST(Graph, TakesInputsInAnyLayoutAndShape) {
   const CompiledGraph compiled(b.graph);
   const CompiledGraph literal(b.graph, {false, std::nullopt, false});
   Random random(5);
-  // More shapes than there are kept plans, each met twice.
   for (int round = 0; round < 40; ++round) {
     const Tensor x = random.Normal({1 + round % 2, 3, 4 + round % 20, 5});
     const NDArray expected = literal.Run({ToArray(x)})[0];
@@ -112,7 +111,7 @@ int CountPacks(const CompiledGraph& compiled, const NDArray& input) {
   return count;
 }
 
-TEST(Graph, PlansShareFoldedWeightsAndTheirPacks) {
+TEST(Graph, SizesShareFoldedWeightsAndTheirPacks) {
   const Builder b = ResidualBlock();
   const CompiledGraph compiled(b.graph, {false, MathMode::kStrict});
   EXPECT_EQ(CountPacks(compiled, NDArray(TShape{1, 3, 9, 9})), 2);

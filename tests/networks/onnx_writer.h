@@ -70,6 +70,9 @@ inline std::string Float(const std::string& name, double value) {
 inline std::string String(const std::string& name, const std::string& text) {
   return Field(5, Field(1, name) + Field(4, text));
 }
+inline std::string Subgraph(const std::string& name, const std::string& graph) {
+  return Field(5, Field(1, name) + Field(6, graph));
+}
 
 inline std::string Model(const std::string& graph, int opset = 17) {
   return Field(1, 8) + Field(7, graph) + Field(8, Field(2, opset));

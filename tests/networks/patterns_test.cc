@@ -120,6 +120,16 @@ TEST_F(Patterns, Attention) {
   EXPECT_FALSE(Has(attend(softmax(scores, "2")), "FusedAttention"));
   EXPECT_FALSE(Has(attend(softmax(Times(Plus(scores, Input({5})), Number(2)))), "FusedAttention"));
 
+  // Products on (batch * heads), with the mask on (batch, heads).
+  const auto merged = [&](const Symbol& array) {
+    return Add("Reshape", {array}, {{"shape", "(-3,-2)"}});
+  };
+  const Symbol x = merged(Input({2, 3, 5, 8}));
+  const Symbol parted = Add("Reshape", {Add("batch_dot", {x, x}, {{"transpose_b", "True"}})},
+                            {{"shape", "(2,3,5,5)"}});
+  EXPECT_EQ(Steps(Add("batch_dot", {softmax(merged(Plus(parted, Input({2, 1, 1, 5})))), x})),
+            Names{"FusedAttention"});
+
   // The guard against a row that is all hidden.
   Tensor mask({5, 5}, 0.0);
   std::fill_n(mask.values.begin(), 5, -HUGE_VAL);

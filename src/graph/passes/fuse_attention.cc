@@ -53,6 +53,19 @@ const Node* SoftmaxOf(Program& program, const Value* weights) {
              : nullptr;
 }
 
+// Looks through a reshape that only regroups the matrices, as exporters do between (batch * heads)
+// and (batch, heads).
+Value* Ungrouped(Value* value) {
+  const Node* node = SoleProducer(value);
+  if (node == nullptr || !KeepsPlainOrder(*node)) return value;
+  Value* input = node->inputs[0];
+  return input->rank() >= 2 && value->rank() >= 2 &&
+                 Matches(SizeList(input->shape.end() - 2, input->shape.end()),
+                         SizeList(value->shape.end() - 2, value->shape.end()))
+             ? input
+             : value;
+}
+
 // What lies between the product of queries and keys and the softmax.
 struct Scores {
   const Node* product;
@@ -65,9 +78,9 @@ std::optional<Scores> ScoresOf(Program& program, Value* value, int masks_left) {
   const Node* node = SoleProducer(value);
   if (node == nullptr) return std::nullopt;
   const auto [scale, factors] = ProductOf(program, value);
-  if (factors.size() == 1 && IsProduct(SoleProducer(factors[0])) &&
-      Matches(factors[0]->shape, value->shape))
-    return Scores{factors[0]->producer, scale, {}};
+  const Node* product = factors.size() == 1 ? SoleProducer(Ungrouped(factors[0])) : nullptr;
+  if (IsProduct(product) && Matches(factors[0]->shape, value->shape))
+    return Scores{product, scale, {}};
   const bool selects = node->IsAny({Ops().where, Ops().numpy_where}) && node->inputs[0]->rank() > 1;
   if (masks_left == 0 || (!selects && !IsAddition(*node))) return std::nullopt;
   for (const size_t i : {node->inputs.size() - 2, node->inputs.size() - 1}) {
@@ -171,13 +184,15 @@ Value* Unscaled(Program& program, Value* value, double* scale) {
 
 Value* Fuse(Program& program, MaskReader& reader, const Node& node) {
   const Node* softmax = SoftmaxOf(program, node.inputs[0]);
-  const std::optional<Scores> scores =
-      softmax != nullptr ? ScoresOf(program, softmax->inputs[0], 2) : std::nullopt;
+  if (softmax == nullptr) return nullptr;
+  Value* masked = Ungrouped(softmax->inputs[0]);
+  const std::optional<Scores> scores = ScoresOf(program, masked, 2);
   if (!scores) return nullptr;
-  const SizeList& shape = node.inputs[0]->shape;
-  const auto fits = [&](const Value* operand) {
-    return shape.ndim() >= 2 && operand->rank() == shape.ndim() && !operand->shape.HasZero() &&
-           Matches(SizeList(shape.begin(), shape.end() - 2),
+  // An operand that its product does not broadcast.
+  const auto fits = [](const Value* operand, const Value* product) {
+    const SizeList& whole = product->shape;
+    return whole.ndim() >= 2 && operand->rank() == whole.ndim() && !operand->shape.HasZero() &&
+           Matches(SizeList(whole.begin(), whole.end() - 2),
                    SizeList(operand->shape.begin(), operand->shape.end() - 2));
   };
   double scale = scores->scale / softmax->param<SoftmaxParam>().temperature.value_or(1);
@@ -188,11 +203,20 @@ Value* Fuse(Program& program, MaskReader& reader, const Node& node) {
   const bool scales_masks = !scores->masks.empty() && param.temperature.value_or(1) != 1;
   // The kernels scale the queries, which a far larger or smaller factor could take out of range.
   const bool is_moderate = std::abs(scale) >= 0x1p-24 && std::abs(scale) <= 0x1p24;
-  if (!fits(query) || !fits(key) || !fits(value) || !is_moderate || scales_masks) return nullptr;
+  const Value* products = scores->product->outputs[0];
+  if (!fits(query, products) || !fits(key, products) || !fits(value, node.inputs[0]) ||
+      !is_moderate || scales_masks)
+    return nullptr;
   Values inputs{query,
                 scores->product->param<DotParam>().transpose_b ? key : SwapLastAxes(program, key),
                 node.param<DotParam>().transpose_b ? SwapLastAxes(program, value) : value};
 
+  const SizeList& shape = masked->shape;
+  for (Value*& operand : inputs) {
+    SizeList grouped = shape;
+    std::copy(operand->shape.end() - 2, operand->shape.end(), grouped.end() - 2);
+    operand = program.Reshape(operand, grouped);
+  }
   Masks masks = MasksOf(program, *scores);
   FusedAttentionParam fused;
   ReduceMasks(program, reader, shape, &masks, &fused);
@@ -205,7 +229,7 @@ Value* Fuse(Program& program, MaskReader& reader, const Node& node) {
                     : param.zero_masked_rows ? kZeroHiddenRows
                                              : kNoZeroRows;
   fused.scale = scale;
-  return program.Add(Ops().fused_attention, inputs, fused);
+  return program.Reshape(program.Add(Ops().fused_attention, inputs, fused), node.outputs[0]->shape);
 }
 
 // For the operator Attention.

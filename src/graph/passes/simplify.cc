@@ -3,9 +3,12 @@
 #include "base/element_type.h"
 #include "dnnl_ops/ops/elementwise.h"
 #include "dnnl_ops/ops/matmul.h"
+#include "dnnl_ops/ops/movement.h"
+#include "dnnl_ops/ops/scatter.h"
 #include "graph/passes/layer.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
+#include "graph/passes/positions.h"
 #include "graph/program/views.h"
 
 namespace dnnl_ops::graph {
@@ -75,6 +78,35 @@ Value* ScaleBeforeBroadcast(Program& program, const Node& node) {
   return program.AddLike(*broadcast, {program.AddLike(node, {broadcast->inputs[0], factor})});
 }
 
+// Exporters spell `x[...] = y` as a scatter with an index for each element, even where y is all of
+// x.
+Value* WholeUpdate(Program& program, const Node& node) {
+  const auto& param = node.param<IndexPutParam>();
+  const SizeList& shape = node.outputs[0]->shape;
+  const Node* indices = ProducerOf(node.inputs[1], Ops().concat);
+  if (!param.tuples_last || param.batch_dims != 0 || param.reduction != scatter_enum::kNone ||
+      indices == nullptr || node.inputs[2]->is_modified || !Matches(node.inputs[2]->shape, shape))
+    return nullptr;
+  const auto count = static_cast<int>(indices->inputs.size());
+  if (count > shape.ndim()) return nullptr;
+  SizeList part(shape.begin(), shape.begin() + count);
+  part.emplace_back(1);
+  if (node.inputs[1]->rank() != count + 1 ||
+      CheckedAxis(indices->param<ConcatParam>().dim, part.Example()) != count)
+    return nullptr;
+  for (int axis = 0; axis < count; ++axis) {
+    Value* index = indices->inputs[axis];
+    const std::optional<Line> line =
+        Matches(index->shape, part) ? LineOf(program, index, part) : std::nullopt;
+    if (!line || !Matches(line->offset, 0)) return nullptr;
+    for (int other = 0; other < count; ++other) {
+      if (line->slopes[other] != (other == axis ? 1 : 0) && !Matches(part[other], 1))
+        return nullptr;
+    }
+  }
+  return node.inputs[2];
+}
+
 }  // namespace
 
 void Simplify(Program& program) {
@@ -87,6 +119,7 @@ void Simplify(Program& program) {
       return SimplifyTranspose(program, node.inputs[0], *axes);
     if (node.IsAny({Ops().broadcast_mul, Ops().broadcast_div}))
       return ScaleBeforeBroadcast(program, node);
+    if (node.Is(Ops().index_put)) return WholeUpdate(program, node);
     return node.Is(Ops().matmul) ? AsFullyConnected(program, node) : nullptr;
   });
 }

@@ -46,6 +46,7 @@ struct KnownOperators {
   const Op* hard_sigmoid = &FindOperator("hard_sigmoid");
   const Op* hard_swish = &FindOperator("hard_swish");
   const Op* instance_norm = &FindOperator("InstanceNorm");
+  const Op* index_put = &FindOperator("index_put");
   const Op* isnan = &FindOperator("isnan");
   const Op* layer_norm = &FindOperator("LayerNorm");
   const Op* leaky_relu = &FindOperator("LeakyReLU");

@@ -50,7 +50,7 @@ std::vector<SizeList> OutputShapesOf(const Node& node, const std::vector<TShape>
     ranks.push_back(input->rank());
     arguments.insert(arguments.end(), input->shape.begin(), input->shape.end());
   }
-  if (arguments.is_fixed()) return {examples.begin(), examples.end()};
+  if (arguments.is_fixed() || node.op() == &kSizeArrayOp) return {examples.begin(), examples.end()};
 
   Formula rule{"shapes " + KeyOf(node.example_attrs(), node.computed()), nullptr};
   for (const int rank : ranks) AppendBytes(rank, &rule.key);
