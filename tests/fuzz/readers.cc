@@ -10,16 +10,21 @@
 namespace dnnl_ops::test {
 namespace {
 
-// Errors in a node's attributes and shapes show only when a plan is made.
+// Errors in a node's attributes and shapes show only in a run. The later sizes meet the guards.
 void RunOnZeros(const Graph& graph) {
-  std::vector<NDArray> inputs;
-  for (const InputInfo& input : graph.inputs()) {
-    TShape shape = input.shape.ndim() < 0 ? TShape{1, 2, 3, 3} : input.shape;
-    for (dim_t& size : shape) size = size < 0 ? 2 : size;
-    if (shape.Size() > 10000) return;
-    inputs.emplace_back(shape, input.dtype < 0 ? kFloat32 : input.dtype);
+  CompileOptions options;
+  options.should_stop = [turns = 0]() mutable { return ++turns > 100; };
+  const CompiledGraph compiled(graph, options);
+  for (const dim_t free_size : {2, 1, 3, 0}) {
+    std::vector<NDArray> inputs;
+    for (const InputInfo& input : graph.inputs()) {
+      TShape shape = input.shape.ndim() < 0 ? TShape{1, -1, 3, 3} : input.shape;
+      for (dim_t& size : shape) size = size < 0 ? free_size : size;
+      if (shape.Size() > 10000) return;
+      inputs.emplace_back(shape, input.dtype < 0 ? kFloat32 : input.dtype);
+    }
+    compiled.Run(inputs);
   }
-  CompiledGraph(graph).Run(inputs);
 }
 
 void Read(std::string_view reader, std::string_view bytes) {
