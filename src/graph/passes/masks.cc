@@ -34,7 +34,7 @@ MaskForm MaskReader::Read(Value* mask, const SizeList& shape, int depth) {
   auto known = forms_.find(mask);
   if (known == forms_.end() || !IsAlive(known->second.inside) || !IsAlive(known->second.outside))
     known = forms_.insert_or_assign(mask, OwnForm(mask, depth)).first;
-  const MaskForm form = known->second;
+  MaskForm form = known->second;
   if (!form.edge) return form;
   return Normalized(BroadcastMap(mask->shape, shape).Apply(*form.edge), shape, form.inside,
                     form.outside);
@@ -153,7 +153,7 @@ std::optional<MaskForm> MaskReader::OfView(const Node& node, int depth) {
 
 // For a constant that is one number, or two on the sides of a diagonal.
 MaskForm MaskReader::OfConstant(Value* value) {
-  const MaskForm itself{std::nullopt, value, value};
+  MaskForm itself{std::nullopt, value, value};
   // A double does not hold every int64.
   if (value->shape.HasZero() || IsSingle(value) || value->dtype == kInt64) return itself;
   const std::vector<double> numbers = program_.NumbersOf(value);

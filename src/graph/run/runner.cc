@@ -156,12 +156,12 @@ void Runner::Export(const CompiledStage& stage, const Executor& executor) {
 }
 
 void Runner::Act(const Definition& node) {
-  const auto run = [&](size_t which, Data parameters) {
+  const auto run = [&](size_t which, const Data& parameters) {
     const std::function<bool()>& should_stop = stages_.options().should_stop;
     const size_t block = node.blocks[which];
     Require(!node.forwards.empty() || !should_stop || !should_stop(), "the run was interrupted");
     for (size_t i = 0; i < parameters.size(); ++i)
-      Set(source_.blocks[block].parameters[i], std::move(parameters[i]));
+      Set(source_.blocks[block].parameters[i], parameters[i]);
     RunBlock(block);
     Data results;
     for (const size_t value : source_.blocks[block].results) results.push_back(frame_[value]);

@@ -18,7 +18,7 @@ namespace dnnl_ops::graph {
 using Expansion = std::function<Values(Program& program, const Values& inputs)>;
 
 // Runs one of a node's blocks on these parameters, and returns its results.
-using BlockCall = FunctionRef<Data(size_t which, Data parameters)>;
+using BlockCall = FunctionRef<Data(size_t which, const Data& parameters)>;
 // Does the work of a node that is no operator, between two stages: control flow and sequences.
 using Action = std::function<Data(Data inputs, BlockCall run)>;
 

@@ -80,7 +80,7 @@ Action Loop(const NodeReader& reader) {
     Collected collected(declared);
     for (int64_t turn = 0; turn < turns && graph::IsTrue(state[0], name); ++turn) {
       state.insert(state.begin(), {ScalarArray(turn, kInt64)});
-      state = run(0, std::move(state));
+      state = run(0, state);
       collected.Take(&state);
     }
     state.erase(state.begin());
@@ -122,7 +122,7 @@ Action Scan(const NodeReader& reader) {
     for (dim_t turn = 0, turns = sources[0].shape()[0]; turn < turns; ++turn) {
       for (size_t i = 0; i < scanned; ++i)
         state.push_back({sources[i].At(input_directions[i] != 0 ? turns - 1 - turn : turn)});
-      state = run(0, std::move(state));
+      state = run(0, state);
       collected.Take(&state);
     }
     for (size_t i = 0; i < collected.size(); ++i)

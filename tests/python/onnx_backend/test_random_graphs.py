@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from graph_builder import assert_agree, check, random_of, seeds
 from random_model import LARGEST_SIZE, random_model
@@ -45,3 +46,26 @@ def test_threads_share_a_graph(seed):
     with ThreadPoolExecutor(4) as pool:
         for index, results in enumerate(pool.map(shared.run, series * 3)):
             assert_agree(results, expected[index % len(series)], f"run {index}")
+
+
+def laid_out_anyhow(random, array):
+    """A copy with its axes in any order, and perhaps with gaps."""
+    axes, step = random.sample(range(array.ndim), array.ndim), random.choice([1, 1, 2])
+    room = np.zeros([array.shape[axis] * step for axis in axes], array.dtype)
+    view = room[(slice(None, None, step),) * array.ndim].transpose(np.argsort(axes))
+    view[...] = array
+    return view
+
+
+@pytest.mark.parametrize("seed", seeds(10))
+def test_any_layouts_and_outputs(seed):
+    random = random_of(seed)
+    model, feeds_of = random_model(random, seed % 3)
+    ours, plain = dnnl_ops.load(model), dnnl_ops.load(model, optimize=False)
+    for sizes in sorted(awkward_sizes(random) * 2):
+        feeds = feeds_of(sizes)
+        expected = plain.run(feeds)
+        feeds = {name: laid_out_anyhow(random, array) for name, array in feeds.items()}
+        out = [random.choice([None, laid_out_anyhow(random, y + 1)]) for y in expected]
+        assert_agree(ours.run(feeds, out=out), expected, f"{sizes} into given arrays")
+        assert_agree(ours.run(feeds, outputs=ours.outputs[-1:]), expected[-1:], f"{sizes} alone")
