@@ -16,16 +16,16 @@ uint64_t SplitMix(uint64_t seed, uint64_t index) {
   return bits ^ bits >> 31;
 }
 
-enum class Source { kUniform, kNormal };
+enum class Distribution { kUniform, kNormal };
 
-// Stores transform(u) for draws u from `source`, as floats or doubles.
+// Stores transform(u) for draws u from `distribution`, as floats or doubles.
 template <typename Transform>
-void Draw(Source source, int dtype, uint64_t seed, void* dst, int64_t count,
+void Draw(Distribution distribution, int dtype, uint64_t seed, void* dst, int64_t count,
           const Transform& transform) {
   constexpr int64_t kPerKey = 4096;
   static_assert(kPerKey % RandomKernels::kNormalGroup == 0);
   const RandomKernels& random = GetKernels<RandomKernels>();
-  const auto draw = source == Source::kNormal ? random.normal : random.uniform;
+  const auto draw = distribution == Distribution::kNormal ? random.normal : random.uniform;
   const CastKernels& cast = GetKernels<CastKernels>();
   ParallelFor(CeilDiv(count, kPerKey), count, [&](int64_t begin, int64_t end) {
     float draws[kPerKey];
@@ -51,14 +51,14 @@ void Draw(Source source, int dtype, uint64_t seed, void* dst, int64_t count,
 }  // namespace
 
 void RunUniform(int dtype, uint64_t seed, double low, double high, void* dst, int64_t count) {
-  Draw(Source::kUniform, dtype, seed, dst, count, [=](auto unit) {
+  Draw(Distribution::kUniform, dtype, seed, dst, count, [=](auto unit) {
     using Real = decltype(unit);
     return unit * static_cast<Real>(high - low) + static_cast<Real>(low);
   });
 }
 
 void RunNormal(int dtype, uint64_t seed, double mean, double deviation, void* dst, int64_t count) {
-  Draw(Source::kNormal, dtype, seed, dst, count, [=](auto standard) {
+  Draw(Distribution::kNormal, dtype, seed, dst, count, [=](auto standard) {
     using Real = decltype(standard);
     return standard * static_cast<Real>(deviation) + static_cast<Real>(mean);
   });
@@ -67,7 +67,7 @@ void RunNormal(int dtype, uint64_t seed, double mean, double deviation, void* ds
 void RunBernoulli(int dtype, uint64_t seed, double zero_chance, double value, void* dst,
                   int64_t count) {
   const auto threshold = static_cast<float>(zero_chance);
-  Draw(Source::kUniform, dtype, seed, dst, count, [threshold, value](auto unit) {
+  Draw(Distribution::kUniform, dtype, seed, dst, count, [threshold, value](auto unit) {
     const auto kept = static_cast<decltype(unit)>(value);
     return unit >= threshold ? kept : 0;
   });
