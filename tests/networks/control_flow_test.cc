@@ -19,7 +19,7 @@ std::string If(const std::string& condition, const std::string& output, const st
 std::string Body(const std::string& rest) {
   return Subgraph("body", UntypedInput("i") + UntypedInput("go") + rest);
 }
-NDArray Integer(double value) { return ToArray({{}, {value}}, kInt64); }
+NDArray Integer(double value) { return ToArray({{}, Values{value}}, kInt64); }
 CompiledGraph Compile(const std::string& graph, const CompileOptions& options = {}) {
   return CompiledGraph(ParseOnnx(Model(graph)), options);
 }
@@ -32,13 +32,13 @@ TEST(ControlFlow, BranchesMayDifferInRankAndOnlyTheChosenOneIsChecked) {
   const NDArray x = ToArray({{4}, {1, 2, 3, 4}});
   const NDArray three(TShape{3});
   for (const double c : {1, 0, 1}) {
-    const NDArray y = graph.Run({x, ToArray({{}, {c}}, kBool)})[0];
+    const NDArray y = graph.Run({x, ToArray({{}, Values{c}}, kBool)})[0];
     EXPECT_EQ(y.shape(), (c != 0 ? TShape{2, 2} : TShape{4}));
     y.Write().data<float>()[0] = 9;
     EXPECT_EQ(ValuesOf(x)[0], 1);
   }
-  EXPECT_EQ(graph.Run({three, ToArray({{}, {0}}, kBool)})[0].shape(), TShape{3});
-  EXPECT_ERROR(graph.Run({three, ToArray({{}, {1}}, kBool)}), "Reshape node 'a'");
+  EXPECT_EQ(graph.Run({three, ToArray({{}, Values{0}}, kBool)})[0].shape(), TShape{3});
+  EXPECT_ERROR(graph.Run({three, ToArray({{}, Values{1}}, kBool)}), "Reshape node 'a'");
 }
 
 TEST(ControlFlow, ABranchThatSizesChooseIsFusedWithItsNeighbours) {
@@ -113,7 +113,7 @@ TEST(ControlFlow, NestingHasALimit) {
       graph = If("c", "y", graph, Output("c")) + Output("y");
     return Input("c", {}, 9) + graph;
   };
-  EXPECT_EQ(ValuesOf(Compile(nested(32)).Run({ToArray({{}, {1}}, kBool)})[0]), Values{1});
+  EXPECT_EQ(ValuesOf(Compile(nested(32)).Run({ToArray({{}, Values{1}}, kBool)})[0]), Values{1});
   EXPECT_ERROR(Compile(nested(33)), "nest more than 32");
 }
 
@@ -147,7 +147,7 @@ TEST(ControlFlow, FunctionsTakeAttributesAndCannotMultiplyAFile) {
   const Graph graph = ParseOnnx(Model(Input("x", {1}) + Call("Leaky", "x", "a") +
                                       Call("Leaky", "a", "y", Float("slope", 3)) + Output("y")) +
                                 leaky);
-  EXPECT_EQ(ValuesOf(CompiledGraph(graph).Run({ToArray({{1}, {-4}})})[0]), Values{-6});
+  EXPECT_EQ(ValuesOf(CompiledGraph(graph).Run({ToArray({{1}, Values{-4}})})[0]), Values{-6});
 
   const std::string caller = Model(Input("x", {1}) + Call("F0", "x", "y") + Output("y"));
   EXPECT_ERROR(ParseOnnx(caller + Function("F0", {Call("F0", "x", "y")})), "nest more than 32");

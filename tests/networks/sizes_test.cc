@@ -74,7 +74,7 @@ TEST(Sizes, AttributesOfAGraphMayFollowFromItsSizes) {
   const Graph::Value x = graph.AddInput("x");
   const Graph::Value length = add("shape_array", {x}, {});
   const Graph::Value half =
-      add("broadcast_div", {length, graph.AddConstant(ToArray({{}, {2}}, kInt64))}, {});
+      add("broadcast_div", {length, graph.AddConstant(ToArray({{}, Values{2}}, kInt64))}, {});
   const Graph::Value head =
       add("slice_axis", {x}, {{"axis", "0"}, {"begin", "0"}, {"end", "None"}}, {{"end", half}});
   Graph wrong = graph;
@@ -135,8 +135,8 @@ std::string MaskedAttention(double fill) {
          Node("Unsqueeze", {"positions", "last"}, {"rows"}) +
          Node("Range", {"0", "all", "1"}, {"columns"}) +
          Node("LessOrEqual", {"columns", "rows"}, {"causal"}) +
-         Node("And", {"causal", "pad"}, {"seen"}) + Floats("zero", {{}, {0}}) +
-         Floats("fill", {{}, {fill}}) + Node("Where", {"seen", "zero", "fill"}, {"mask"}) +
+         Node("And", {"causal", "pad"}, {"seen"}) + Floats("zero", {{}, Values{0}}) +
+         Floats("fill", {{}, Values{fill}}) + Node("Where", {"seen", "zero", "fill"}, {"mask"}) +
          Node("Transpose", {"k"}, {"kt"}, Ints("perm", {0, 1, 3, 2})) +
          Node("MatMul", {"q", "kt"}, {"s"}) + Node("Add", {"s", "mask"}, {"m"}) +
          Node("Softmax", {"m"}, {"w"}) + Node("MatMul", {"w", "k"}, {"y"}) + Output("y");
@@ -187,7 +187,7 @@ TEST(Sizes, AScatterOverEverythingIsItsUpdate) {
 
 TEST(Sizes, OnlyTheSelectedOutputsAreComputed) {
   const CompiledGraph graph(ParseOnnx(Model(
-      Input("x", {-1}) + Input("w", {1}) + Floats("w", {{1}, {2}}) +
+      Input("x", {-1}) + Input("w", {1}) + Floats("w", {{1}, Values{2}}) +
       Node("Mul", {"x", "w"}, {"a"}) + Node("Exp", {"x"}, {"b"}) + Output("a") + Output("b"))));
   const NDArray x = ToArray({{2}, {1, 3}});
   RunReport report;
@@ -199,7 +199,8 @@ TEST(Sizes, OnlyTheSelectedOutputsAreComputed) {
 
   EXPECT_EQ(graph.inputs().at(0).size_names, Names{"any"});
   EXPECT_EQ(graph.overridable_inputs().at(0).name, "w");
-  EXPECT_EQ(ValuesOf(graph.RunNamed({{"x", x}, {"w", ToArray({{1}, {5}})}})[0]), (Values{5, 15}));
+  EXPECT_EQ(ValuesOf(graph.RunNamed({{"x", x}, {"w", ToArray({{1}, Values{5}})}})[0]),
+            (Values{5, 15}));
   EXPECT_EQ(ValuesOf(graph.RunNamed({{"x", x}})[0]), (Values{2, 6}));
 }
 
