@@ -23,7 +23,7 @@ std::any Parse(Fields& fields) {
                   "rows of S at the start of each step.");
   fields.Optional(
       "use_beta", param.use_beta,
-      "Takes step_beta (batch, steps, 1 or value heads) for the delta rule, in which step_beta * "
+      "Takes rate, the beta (batch, steps, 1 or value heads) of the delta rule, in which rate * "
       "(value - key S) takes the value's place.");
   fields.Optional("output_all_states", param.output_all_states,
                   "Also gives the state after each step, with the steps as axis 1.");
@@ -35,8 +35,7 @@ Signature SignatureOf(const NodeAttrs& attrs) {
   const auto& param = ParamOf<LinearAttentionParam>(attrs);
   const double scale = param.scale.value_or(1);
   Require(std::abs(scale) <= FLT_MAX, "scale must be a finite float32, not ", scale);
-  return {{param.use_decay ? "query key value state decay step_beta"
-                           : "query key value state step_beta",
+  return {{param.use_decay ? "query key value state decay rate" : "query key value state rate",
            4 + (param.use_decay ? 1 : 0) + (param.use_beta ? 1 : 0)},
           {"output state_output all_states", param.output_all_states ? 3 : 2}};
 }
@@ -78,7 +77,7 @@ LinearProblem CheckedSizes(const Node& node) {
   }
   if (param.use_beta) {
     const TShape& beta = node.Shape(node.input_count() - 1);
-    Require(is_sequence(beta, 3) && (beta[2] == 1 || beta[2] == value[2]), "step_beta ", beta,
+    Require(is_sequence(beta, 3) && (beta[2] == 1 || beta[2] == value[2]), "rate ", beta,
             " must be (batch, steps, 1 or ", value[2], ")");
     problem.beta_heads = beta[2];
   }

@@ -131,7 +131,7 @@ TEST(RotaryAndLinearErrors, NameTheirCause) {
   EXPECT_ERROR(run("LinearAttention", {}, {x, {2, 3, 3, 8}, x, {2, 4, 8, 8}}), "shared evenly");
   EXPECT_ERROR(run("LinearAttention", {}, {x, x, x, x}), "state", "(2,4,8,8)");
   EXPECT_ERROR(run("LinearAttention", {{"use_beta", "True"}}, {x, x, x, {2, 4, 8, 8}, {2, 3, 2}}),
-               "beta (2,3,2)");
+               "rate (2,3,2)");
 }
 
 }  // namespace
