@@ -14,6 +14,9 @@ void FoldConstants(Program& program) {
     if (value->is_constant) program.Detach(value);
   }
   program.RemoveDeadNodes();
+  for (const Node* node : program.nodes()) {
+    if (node->Is(Ops().take) && node->inputs[0]->is_constant) NoteLookedUp(*node->inputs[0]->array);
+  }
 }
 
 }  // namespace dnnl_ops::graph

@@ -29,6 +29,8 @@ void NoteCopied(const NDArray& constant, const NDArray& copy) {
   if (copy.shape().Size() >= constant.shape().Size()) storage.SwapOut();
 }
 
+void NoteLookedUp(const NDArray& table) { detail::ArrayBridge::Find(table)->storage().SwapOut(); }
+
 ConstantArray FindConstant(const std::string& recipe) {
   const std::lock_guard lock(LibraryMutex(LockName::kGraph));
   const auto found = ThePool().find(recipe);

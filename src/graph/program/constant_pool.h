@@ -15,6 +15,8 @@ using ConstantArray = std::shared_ptr<const NDArray>;
 // to that by themselves.
 void AllowSwapping(const NDArray& constant);
 void NoteCopied(const NDArray& constant, const NDArray& copy);
+// So is a table of embeddings, of which only the rows that runs look up come back.
+void NoteLookedUp(const NDArray& table);
 
 // The pool keeps nothing alive. An empty recipe is never found.
 ConstantArray FindConstant(const std::string& recipe);

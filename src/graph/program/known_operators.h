@@ -88,6 +88,7 @@ struct KnownOperators {
   const Op* sqrt = &FindOperator("sqrt");
   const Op* square = &FindOperator("square");
   const Op* sum = &FindOperator("sum");
+  const Op* take = &FindOperator("take");
   const Op* tanh = &FindOperator("tanh");
   const Op* transpose = &FindOperator("transpose");
   const Op* true_divide = &FindOperator("_npi_true_divide");
