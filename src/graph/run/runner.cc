@@ -78,8 +78,7 @@ NDArray Runner::Deliver(size_t output, NDArray result) const {
     target = NewResult(Layout::Plain(result.shape()), result.dtype());
   }
   CheckTarget(name, result.shape(), result.dtype(), target);
-  const std::vector<OpReqType> request{kWriteTo};
-  Invoke(TypedAttrs(Ops().copy, {}), {}, {result}, request, {target});
+  target.CopyFrom(*result.GetDNNLData());
   return target;
 }
 
