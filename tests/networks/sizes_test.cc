@@ -89,6 +89,20 @@ TEST(Sizes, AttributesOfAGraphMayFollowFromItsSizes) {
   EXPECT_ERROR(CompiledGraph(wrong).Run({Normal({4})}), "Cast", "numbers or tuples", "dtype");
 }
 
+TEST(Sizes, AnAttributeReadsAStateAsEarlierNodesLeftIt) {
+  Builder b;
+  const Symbol x = b.Input(ToArray({{2, 1}, 4.0}));
+  const Symbol one = b.Input(ToArray({{1}, 1.0}));
+  const Symbol mean = b.Input(NDArray(TShape{1}));
+  b.Add("BatchNorm", {x, one, one, mean, b.Input(NDArray(TShape{1}))},
+        {{"update_in_forward", "True"}, {"momentum", "0.5"}});
+  b.graph.AddOutput("y", b.graph.AddNode(MakeAttrs("_mul_scalar", {{"scalar", "1"}}), {one.value},
+                                         {{"scalar", mean.value}})[0]);
+  const CompiledGraph compiled(b.graph, {true});
+  EXPECT_EQ(ValuesOf(compiled.Run(b.inputs)[0]), Values{2});
+  EXPECT_EQ(ValuesOf(compiled.Run(b.inputs)[0]), Values{3});
+}
+
 TEST(Sizes, AGuardThatFailsCompilesAgain) {
   Watched watched(Input("a", {-1, 2}) + Input("b", {-1, 2}) + Node("Add", {"a", "b"}, {"y"}) +
                   Output("y"));

@@ -130,7 +130,7 @@ SizeList Program::ElementsOf(Value* value) {
     AppendElements(Evaluate(value), &numbers);
     return numbers;
   }
-  if (value->producer != nullptr || value->part) throw NeedsData();
+  if (value->producer != nullptr || value->part || value->is_modified) throw NeedsData();
   Require(value->shape.Pin().Size() <= kMostInputElements, "a size or an attribute depends on '",
           value->name, "' ", value->shape, ", which may have at most ", kMostInputElements,
           " elements");
