@@ -18,8 +18,9 @@ struct Pack;
 // The packs of one storage, newest first.
 class PackShelf {
  public:
+  bool is_occupied() const { return occupied_.load(std::memory_order_relaxed); }
   void Clear() {
-    if (occupied_.load(std::memory_order_relaxed)) DropAll();
+    if (is_occupied()) DropAll();
   }
 
  private:

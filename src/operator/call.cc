@@ -240,6 +240,12 @@ Weights Call::ReadWeightsAs(int input, Form form, int dtype, int reading) {
   return {loans->converted.Get(format, std::cref(convert)), &loans->packs};
 }
 
+// The system maps a page's neighbours too, so a few hundred rows would bring back a whole table.
+void Call::NoteLookedUp(int first, int count) const {
+  if (ctx_.is_train || !InputArray(first).storage().packs().is_occupied()) return;
+  for (int input = first; input < first + count; ++input) InputArray(input).storage().SwapOut();
+}
+
 void Call::AppendIdentity(int input, std::vector<int64_t>* words) const {
   const Array& array = InputArray(input);
   const Storage& storage = array.storage();

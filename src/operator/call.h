@@ -80,6 +80,9 @@ class Call : public Node {
     return ReadWeightsAs(input, form, SeenType(InputArray(input)), reading);
   }
   Weights ReadWeightsAs(int input, Form form, int dtype, int reading = 0);
+  // Follows a look-up in a table, which is `count` inputs from `first` on. If an output layer has
+  // packed the same table, the pages that the look-up brought back leave memory again.
+  void NoteLookedUp(int first, int count = 1) const;
   // Adds words that differ whenever the values of a strided input may, for the key of a pack that
   // is kept with another input.
   void AppendIdentity(int input, std::vector<int64_t>* words) const;

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <fstream>
 #include <thread>
+#include <utility>
 
 #include "dnnl_ops/io.h"
 #include "dnnl_ops/registry.h"
@@ -66,6 +67,19 @@ class Swap : public testing::Test {
     return count;
   }
 
+  // Of those, what is in memory.
+  static int ResidentKibibytes() {
+    std::ifstream maps("/proc/self/smaps");
+    int total = 0;
+    bool is_swapped = false;
+    for (std::string line; std::getline(maps, line);) {
+      is_swapped = is_swapped || line.find("/dnnl_ops-") != line.npos;
+      if (line.rfind("Rss:", 0) == 0 && std::exchange(is_swapped, false))
+        total += std::stoi(line.substr(4));
+    }
+    return total;
+  }
+
   const Folder folder_;
   const std::string path_ = folder_.Path("");
 };
@@ -95,6 +109,23 @@ TEST_F(Swap, SoDoJoinedAndTiedWeights) {
     EXPECT_EQ(ValuesOf(results[1]), Values(rows * kSide * kSide, 3));
   }
   EXPECT_EQ(SwappedArrays(), 2);
+}
+
+TEST_F(Swap, SoDoesATableOfEmbeddingsWhichStaysOutIfItIsTied) {
+  constexpr dim_t kLarge = 512;
+  for (const bool is_tied : {false, true}) {
+    Graph graph;
+    const auto table = graph.AddConstant(ToArray(Rows(kLarge, 0)), "table");
+    auto y = graph.AddNode(MakeAttrs("Embedding", {{"input_dim", "512"}, {"output_dim", "512"}}),
+                           {graph.AddInput("ids"), table})[0];
+    const NodeAttrs layer = MakeAttrs("FullyConnected", {{"num_hidden", "512"}, {"no_bias", "1"}});
+    graph.AddOutput("y", is_tied ? graph.AddNode(layer, {y, table})[0] : y);
+    const CompiledGraph compiled(graph);
+    for (int run = 0; run < 2; ++run)
+      EXPECT_EQ(ValuesOf(RunOnOnes(compiled, {1})[0])[3], is_tied ? 3 * kLarge : 1);
+    EXPECT_EQ(SwappedArrays(), 1);
+    EXPECT_EQ(ResidentKibibytes() == 0, is_tied);
+  }
 }
 
 TEST_F(Swap, SoDoBothAFoldedWeightAndItsOriginal) {

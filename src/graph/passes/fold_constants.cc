@@ -3,6 +3,16 @@
 #include "graph/passes/passes.h"
 
 namespace dnnl_ops::graph {
+namespace {
+
+// The inputs of which a node reads only the rows that its indices name.
+Values TablesOf(const Node& node) {
+  if (node.Is(Ops().take)) return {node.inputs[0]};
+  if (node.Is(Ops().embedding)) return {node.inputs.begin() + 1, node.inputs.end()};
+  return {};
+}
+
+}  // namespace
 
 void FoldConstants(Program& program) {
   Values needed = program.outputs();
@@ -15,7 +25,9 @@ void FoldConstants(Program& program) {
   }
   program.RemoveDeadNodes();
   for (const Node* node : program.nodes()) {
-    if (node->Is(Ops().take) && node->inputs[0]->is_constant) NoteLookedUp(*node->inputs[0]->array);
+    for (const Value* table : TablesOf(*node)) {
+      if (table->is_constant) NoteLookedUp(*table->array);
+    }
   }
 }
 

@@ -32,6 +32,7 @@ struct KnownOperators {
   const Op* div_scalar = &FindOperator("_div_scalar");
   const Op* dropout = &FindOperator("Dropout");
   const Op* elemwise_add = &FindOperator("elemwise_add");
+  const Op* embedding = &FindOperator("Embedding");
   const Op* equal = &FindOperator("_npi_equal");
   const Op* erf = &FindOperator("erf");
   const Op* exp = &FindOperator("exp");

@@ -13,6 +13,7 @@ namespace {
 void Gather(Call& call, int table, const Selection& selection) {
   const void* data = call.Read(table, selection.form);
   RunGatherRows(call.Type(table), selection.rows, data, call.Write(0, selection.form));
+  call.NoteLookedUp(table);
 }
 
 void Scatter(Call& call, int table, const Selection& selection) {
