@@ -13,6 +13,7 @@
   X(BatchNorm) \
   X(BilinearSampler) \
   X(Binary) \
+  X(BlockQuantized) \
   X(Broadcast) \
   X(Cast) \
   X(ChannelShuffle) \

@@ -1,0 +1,89 @@
+// The integer step of products with weights in blocks: each lane multiplies four unsigned codes by
+// four signed bytes, which are the same in all lanes. For *.simd.cc files.
+//
+// A kind of step has a Partial, which takes the eight steps of a run without overflow, and
+// kCodeBits, the widest codes for which it does. Wider ones are multiplied a nibble at a time.
+#pragma once
+
+#include "kernels/matmul/int8/words.h"
+
+namespace dnnl_ops::blocks {
+namespace {
+
+using simd::BitsVec;
+using simd::IntVec;
+
+// Sums in 16 bits, none of which gets more than 16 products of 15 and 127.
+struct WordDot {
+  static constexpr int kCodeBits = 4;
+
+#if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
+  using Partial = simd::WordVec;
+
+  DNNL_OPS_INLINE Partial First(BitsVec codes, BitsVec data) {
+    return DNNL_OPS_BINARY(Partial, maddubs_epi16, codes, data);
+  }
+  // Spelt out, since regrouping the additions would take more registers than there are.
+  DNNL_OPS_INLINE Partial Add(Partial sum, BitsVec codes, BitsVec data) {
+    Partial products;
+    asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+        : "+v"(sum), "=&v"(products)
+        : "v"(codes), "v"(data));
+    return sum;
+  }
+  DNNL_OPS_INLINE IntVec Total(Partial sum) {
+    return DNNL_OPS_BINARY(IntVec, madd_epi16, sum, simd::SplatWord(1));
+  }
+#elif defined(__aarch64__)
+  struct Partial {
+    int16x8_t low;
+    int16x8_t high;
+  };
+
+  DNNL_OPS_INLINE Partial First(BitsVec codes, BitsVec data) {
+    const auto a = reinterpret_cast<int8x16_t>(codes), b = reinterpret_cast<int8x16_t>(data);
+    return {vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)};
+  }
+  DNNL_OPS_INLINE Partial Add(Partial sum, BitsVec codes, BitsVec data) {
+    const auto a = reinterpret_cast<int8x16_t>(codes), b = reinterpret_cast<int8x16_t>(data);
+    return {vmlal_s8(sum.low, vget_low_s8(a), vget_low_s8(b)), vmlal_high_s8(sum.high, a, b)};
+  }
+  DNNL_OPS_INLINE IntVec Total(Partial sum) { return vpaddlq_s16(vpaddq_s16(sum.low, sum.high)); }
+#else
+  using Partial = int16_t __attribute__((vector_size(sizeof(BitsVec))));
+
+  DNNL_OPS_INLINE Partial First(BitsVec codes, BitsVec data) {
+    const auto a = reinterpret_cast<Partial>(codes), b = reinterpret_cast<Partial>(data);
+    const auto low = reinterpret_cast<Partial>(reinterpret_cast<simd::WordVec>(data) << 8) >> 8;
+    return (a & 0xff) * low + (a >> 8) * (b >> 8);
+  }
+  DNNL_OPS_INLINE Partial Add(Partial sum, BitsVec codes, BitsVec data) {
+    return sum + First(codes, data);
+  }
+  DNNL_OPS_INLINE IntVec Total(Partial sum) {
+    const auto ones = reinterpret_cast<BitsVec>(simd::SplatWord(1));
+    return reinterpret_cast<IntVec>(
+        simd::AddPairProducts(BitsVec{}, reinterpret_cast<BitsVec>(sum), ones));
+  }
+#endif
+};
+
+#if defined(DNNL_OPS_BUILD_AVX512)
+struct VnniDot {
+  static constexpr int kCodeBits = 8;
+  using Partial = IntVec;
+
+  DNNL_OPS_INLINE Partial First(BitsVec codes, BitsVec data) { return Add(Partial{}, codes, data); }
+  // Spelt out, since the file is not compiled for VNNI.
+  DNNL_OPS_INLINE Partial Add(Partial sum, BitsVec codes, BitsVec data) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(data));
+    return sum;
+  }
+  DNNL_OPS_INLINE IntVec Total(Partial sum) { return sum; }
+};
+#else
+using VnniDot = WordDot;
+#endif
+
+}  // namespace
+}  // namespace dnnl_ops::blocks

@@ -1,0 +1,230 @@
+// Weights in blocks times data that are rounded to int8. For each run of a row and a column,
+//
+//   sum += (codes . values - zero_point * the sum of the values) * (step * scale)
+//
+// The first factor is an integer below 2^24, so floats hold it exactly.
+#include "kernels/matmul/blocks/dot.h"
+#include "kernels/matmul/blocks/reader.h"
+
+namespace dnnl_ops::blocks {
+namespace {
+
+using namespace simd;
+
+// The depth of a step of dot.h.
+constexpr int kQuad = 4;
+
+DNNL_OPS_INLINE BitsVec Nibbles(BitsVec word, int half) { return word >> 4 * half & 0x0f0f0f0f; }
+
+// A run of a panel with a byte for each code.
+struct DecodedRun {
+  BitsVec codes[kLongRun / kQuad][kPanelVectors];
+  Factors factors[kPanelVectors];
+};
+
+// Multiplies each row's run by two vectors of codes(quad, which), and calls finish(row, totals).
+template <typename Dot, int kRows, typename Codes, typename Finish>
+DNNL_OPS_INLINE void MultiplyRun(Rows data, bool is_long, const Codes& codes,
+                                 const Finish& finish) {
+  typename Dot::Partial partial[kRows][2];
+  const auto step = [&](int quad) DNNL_OPS_ALWAYS {
+    const BitsVec pair[2] = {codes(quad, 0), codes(quad, 1)};
+    DNNL_OPS_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      uint32_t four;
+      __builtin_memcpy(&four, data.first + row * data.stride + quad * int64_t{kQuad}, kQuad);
+      const BitsVec values = BitsVec{} + four;
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < 2; ++i) {
+        partial[row][i] =
+            quad == 0 ? Dot::First(pair[i], values) : Dot::Add(partial[row][i], pair[i], values);
+      }
+    }
+  };
+  DNNL_OPS_UNROLL
+  for (int quad = 0; quad < kShortRun / kQuad; ++quad) step(quad);
+  if (is_long) {
+    DNNL_OPS_UNROLL
+    for (int quad = kShortRun / kQuad; quad < kLongRun / kQuad; ++quad) step(quad);
+  }
+  finish([&](int row, int which) DNNL_OPS_ALWAYS { return Dot::Total(partial[row][which]); });
+}
+
+template <int kRows, typename Totals>
+DNNL_OPS_INLINE void AddScaled(Rows data, Factors factors, float* sums, const Totals& totals) {
+  DNNL_OPS_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    const auto& run = *reinterpret_cast<const RoundedRun*>(data.first + row * data.stride);
+    const Vec product =
+        FmaByScalar(run.negated_sum, factors.zero, __builtin_convertvector(totals(row), Vec));
+    float* sum = sums + row * kSumStride;
+    Store(sum, Fma(product, factors.scale * run.step, Load(sum)));
+  }
+}
+
+// For codes that Dot takes whole: both vectors of the panel at once.
+template <typename Dot, int kRows, typename Codes, typename FactorsOf>
+DNNL_OPS_INLINE void AddRun(Rows data, bool is_long, const Codes& codes, const FactorsOf& factors,
+                            float* sums) {
+  MultiplyRun<Dot, kRows>(data, is_long, codes, [&](const auto& total) DNNL_OPS_ALWAYS {
+    DNNL_OPS_UNROLL
+    for (int vector = 0; vector < kPanelVectors; ++vector) {
+      AddScaled<kRows>(data, factors(vector), sums + vector * kLanes,
+                       [&](int row) DNNL_OPS_ALWAYS { return total(row, vector); });
+    }
+  });
+}
+
+// For bytes that it does not: both nibbles of one vector at once.
+template <typename Dot, int kRows>
+DNNL_OPS_INLINE void AddRunByNibbles(Rows data, bool is_long, const PackedRun& packed,
+                                     float* sums) {
+  _Pragma("GCC unroll 1") for (int vector = 0; vector < kPanelVectors; ++vector) {
+    const auto codes = [&](int quad, int half)
+                           DNNL_OPS_ALWAYS { return Nibbles(packed.Word(quad, vector), half); };
+    MultiplyRun<Dot, kRows>(data, is_long, codes, [&](const auto& total) DNNL_OPS_ALWAYS {
+      AddScaled<kRows>(data, packed.FactorsOf(vector), sums + vector * kLanes,
+                       [&](int row) DNNL_OPS_ALWAYS { return total(row, 0) + total(row, 1) * 16; });
+    });
+  }
+}
+
+template <int kBits>
+DNNL_OPS_INLINE BitsVec CodesOf(const PackedRun& packed, int quad, int vector) {
+  return kBits == 8 ? packed.Word(quad, vector) : Nibbles(packed.Word(quad / 2, vector), quad % 2);
+}
+
+DNNL_OPS_INLINE Rows RunOf(Rows data, int64_t run) {
+  return {data.first + run * int64_t{sizeof(RoundedRun)}, data.stride};
+}
+
+template <typename Dot, int kBits, int kRows>
+void Low(const Panels& panels, Rows data, float* sums) {
+  const bool is_long = panels.layout->run_depth == kLongRun;
+  const auto add = [&](int64_t run, int64_t panel, const PackedRun& packed) DNNL_OPS_ALWAYS {
+    packed.FetchAhead<kBits>();
+    float* own = sums + panel * kPanelWidth;
+    if constexpr (kBits > Dot::kCodeBits) {
+      AddRunByNibbles<Dot, kRows>(RunOf(data, run), is_long, packed, own);
+    } else {
+      AddRun<Dot, kRows>(
+          RunOf(data, run), is_long,
+          [&](int quad, int vector)
+              DNNL_OPS_ALWAYS { return CodesOf<kBits>(packed, quad, vector); },
+          [&](int vector) DNNL_OPS_ALWAYS { return packed.FactorsOf(vector); }, own);
+    }
+  };
+  ForEachRun(panels, {0, panels.count}, add);
+}
+
+template <int kBits>
+const uint8_t* Decode(const Panels& panels, int64_t panel, void* decoded) {
+  const bool is_long = panels.layout->run_depth == kLongRun;
+  const auto decode = [&](int64_t run, int64_t, const PackedRun& packed) DNNL_OPS_ALWAYS {
+    DecodedRun& to = static_cast<DecodedRun*>(decoded)[run];
+    DNNL_OPS_UNROLL
+    for (int vector = 0; vector < kPanelVectors; ++vector) {
+      to.factors[vector] = packed.FactorsOf(vector);
+      DNNL_OPS_UNROLL
+      for (int quad = 0; quad < kLongRun / kQuad; ++quad) {
+        if (is_long || quad < kShortRun / kQuad)
+          to.codes[quad][vector] = CodesOf<kBits>(packed, quad, vector);
+      }
+    }
+  };
+  return panels.starts[panel] + ForEachRun(panels, {panel, panel + 1}, decode);
+}
+
+template <typename Dot>
+void Tall(const void* decoded, int64_t runs, int64_t run_depth, Rows data, float* sums,
+          const uint8_t* upcoming) {
+  const auto add_runs = [&](bool is_long) DNNL_OPS_ALWAYS {
+    for (int64_t run = 0; run < runs; ++run) {
+      const DecodedRun& from = static_cast<const DecodedRun*>(decoded)[run];
+      __builtin_prefetch(upcoming + run * kLineBytes, 0, 2);
+      AddRun<Dot, kTallRows>(
+          RunOf(data, run), is_long,
+          [&](int quad, int vector) DNNL_OPS_ALWAYS { return from.codes[quad][vector]; },
+          [&](int vector) DNNL_OPS_ALWAYS { return from.factors[vector]; }, sums);
+    }
+  };
+  run_depth == kLongRun ? add_runs(true) : add_runs(false);
+}
+
+// The bits of magnitudes are ordered like the magnitudes, with NaN above all.
+DNNL_OPS_INLINE float LargestMagnitude(const float* from, int64_t count) {
+  const auto larger = [](auto a, auto b) DNNL_OPS_ALWAYS { return a > b ? a : b; };
+  IntVec lanes{};
+  for (int64_t i = 0; i < count; i += kLanes)
+    lanes = larger(lanes, LoadBits<IntVec>(from + i) & INT32_MAX);
+#if defined(DNNL_OPS_BUILD_AVX512)
+  const auto half = larger(__builtin_shufflevector(lanes, lanes, 0, 1, 2, 3, 4, 5, 6, 7),
+                           __builtin_shufflevector(lanes, lanes, 8, 9, 10, 11, 12, 13, 14, 15));
+#else
+  const IntVec half = lanes;
+#endif
+  auto quad = __builtin_shufflevector(half, half, 0, 1, 2, 3);
+#if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
+  quad = larger(quad, __builtin_shufflevector(half, half, 4, 5, 6, 7));
+#endif
+  quad = larger(quad, __builtin_shufflevector(quad, quad, 2, 3, 0, 1));
+  quad = larger(quad, __builtin_shufflevector(quad, quad, 1, 0, 3, 2));
+  float largest;
+  __builtin_memcpy(&largest, &quad, sizeof(largest));
+  return largest;
+}
+
+template <int kDepth>
+DNNL_OPS_INLINE void RoundRuns(const float* row, int64_t runs, int64_t runs_per_block,
+                               RoundedRun* to) {
+  // The reciprocal of a smaller step could overflow.
+  constexpr float kLeastMagnitude = 0x1p-120f;
+  for (int64_t first = 0; first < runs; first += runs_per_block) {
+    const int64_t end = Min(runs, first + runs_per_block);
+    const float largest = LargestMagnitude(row + first * kDepth, (end - first) * kDepth);
+    const float inverse = largest >= kLeastMagnitude ? 127 / largest : 0;
+    // It is NaN for a block that holds an infinity, too.
+    const float step = largest / 127 + largest * 0;
+    for (int64_t run = first; run < end; ++run) {
+      BitsVec sum{};
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kDepth; i += kLanes) {
+        // Only a caller that rounds upwards can pass 127.
+        const IntVec values =
+            RoundToInts(Minimum(Load(row + run * kDepth + i) * inverse, Splat(127)));
+        StoreConverted<int8_t>(to[run].values + i, values, kLanes);
+        sum -= reinterpret_cast<BitsVec>(values);
+      }
+      to[run].step = step;
+      to[run].negated_sum = SumLanes(__builtin_convertvector(reinterpret_cast<IntVec>(sum), Vec));
+    }
+  }
+}
+
+void Round(const PackLayout& layout, const float* row, RoundedRun* runs) {
+  if (layout.run_depth == kShortRun) {
+    RoundRuns<kShortRun>(row, layout.runs, layout.runs_per_block, runs);
+  } else if (layout.runs_per_block == 1) {  // The usual case, whose loops are unrolled.
+    RoundRuns<kLongRun>(row, layout.runs, 1, runs);
+  } else {
+    RoundRuns<kLongRun>(row, layout.runs, layout.runs_per_block, runs);
+  }
+}
+
+template <typename Dot, int kBits>
+constexpr TileKernels TilesOf() {
+  TileKernels tiles{
+      {Low<Dot, kBits, 1>, Low<Dot, kBits, 2>, Low<Dot, kBits, 3>, Low<Dot, kBits, 4>},
+      nullptr,
+      Tall<Dot>,
+      sizeof(DecodedRun) / kPanelWidth};
+  if constexpr (kBits <= Dot::kCodeBits) tiles.decode = Decode<kBits>;
+  return tiles;
+}
+
+}  // namespace
+
+DNNL_OPS_EXPORT_KERNELS(Int8Kernels, {TilesOf<WordDot, 4>(), TilesOf<VnniDot, 4>()},
+                        {TilesOf<WordDot, 8>(), TilesOf<VnniDot, 8>()}, Round)
+
+}  // namespace dnnl_ops::blocks

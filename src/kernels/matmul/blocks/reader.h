@@ -1,0 +1,84 @@
+// Walks through the runs of packed panels. For *.simd.cc files.
+#pragma once
+
+#include "kernels/matmul/blocks/kernels.h"
+#include "kernels/matmul/int8/words.h"
+
+namespace dnnl_ops::blocks {
+
+constexpr int64_t kPanelWidth = kPanelVectors * simd::kLanes;
+constexpr int64_t kSumStride = kSumPanels * kPanelWidth;
+constexpr int64_t kLineBytes = 64;
+
+// The scales and zero points of one vector of columns, in one block.
+struct Factors {
+  simd::Vec scale;
+  simd::Vec zero;
+};
+
+// One run of one panel.
+struct PackedRun {
+  // 32 bits of codes for each column of a vector.
+  [[gnu::always_inline]] simd::BitsVec Word(int64_t index, int vector) const {
+    return simd::LoadBits(codes + (index * kPanelVectors + vector) * simd::kBytes);
+  }
+
+  [[gnu::always_inline]] Factors FactorsOf(int vector) const {
+    const int64_t lane = vector * simd::kLanes;
+    const auto load = [&](auto type, const uint8_t* from) DNNL_OPS_ALWAYS {
+      return simd::LoadAsFloats(reinterpret_cast<const decltype(type)*>(from) + lane);
+    };
+    const uint8_t* points = header + kPanelWidth * (scales == Scales::kFloat32 ? 4 : 2);
+    return {scales == Scales::kFloat32    ? load(float{}, header)
+            : scales == Scales::kBfloat16 ? load(Bfloat16{}, header)
+                                          : load(Float16{}, header),
+            zeros == Zeros::kMiddle  ? simd::Splat(*middle)
+            : zeros == Zeros::kBytes ? load(uint8_t{}, points)
+                                     : load(float{}, points)};
+  }
+
+  // Fetches what follows a little later in the same stream, with a line to spare for a header.
+  template <int kBits>
+  [[gnu::always_inline]] void FetchAhead() const {
+    constexpr int64_t kDistance = 512;
+    DNNL_OPS_UNROLL
+    for (int64_t at = 0; at <= kPanelWidth * kLongRun * kBits / 8; at += kLineBytes)
+      __builtin_prefetch(codes + kDistance + at);
+  }
+
+  const uint8_t* header;
+  const uint8_t* codes;
+  Scales scales;
+  Zeros zeros;
+  const float* middle;
+};
+
+// Calls body(run, panel, packed) for each run in turn, of each of the panels in `which`. Runs count
+// from the first that is read. Returns the offset in a panel at which the reading ended.
+template <typename Body>
+DNNL_OPS_INLINE int64_t ForEachRun(const Panels& panels, Range which, const Body& body) {
+  const PackLayout& layout = *panels.layout;
+  const Scales scales = panels.scales;
+  const Zeros zeros = layout.zeros;
+  const int64_t header_bytes = layout.HeaderBytes(scales);
+  const int64_t run_bytes = layout.run_bytes;
+  const int64_t per_block = layout.runs_per_block;
+  const int64_t count = panels.runs.size();
+  int64_t done = panels.runs.begin % per_block;
+  int64_t header = panels.runs.begin / per_block * (header_bytes + per_block * run_bytes);
+  int64_t codes = header + header_bytes + done * run_bytes;
+  for (int64_t run = 0; run < count; ++run, ++done, codes += run_bytes) {
+    if (done == per_block) {
+      done = 0;
+      header = codes;
+      codes += header_bytes;
+    }
+    for (int64_t panel = which.begin; panel < which.end; ++panel) {
+      const uint8_t* start = panels.starts[panel];
+      body(run, panel, PackedRun{start + header, start + codes, scales, zeros, &layout.middle});
+    }
+  }
+  return codes;
+}
+
+}  // namespace dnnl_ops::blocks
