@@ -250,6 +250,36 @@ TEST_F(Patterns, SiblingProductsShareNoPackWithOtherSiblings) {
   EXPECT_EQ(std::count(steps.begin(), steps.end(), "JoinedFullyConnected"), 2);
 }
 
+TEST_F(Patterns, WeightsInBlocks) {
+  const std::string single = "BlockQuantizedFullyConnected", joined = "Joined" + single;
+  const auto layer = [&](const Symbol& x, dim_t size, Attributes attributes) {
+    const Symbol weight = Weight({size, x.shape[x.shape.ndim() - 1]});
+    std::vector<Symbol> arrays = AddAll("BlockQuantize", {weight}, attributes);
+    arrays.insert(arrays.begin(), x);
+    attributes.insert({{"num_hidden", Text(size)}, {"no_bias", "1"}, {"quantize_data", "1"}});
+    return Add(single, arrays, attributes);
+  };
+  for (const dim_t tokens : {1, 15}) {
+    const Symbol x = Input({1, tokens, 40});
+    const Attributes form = {{"with_zero_point", Flag(tokens > 1)}};
+    const auto biased = [&](dim_t size) { return Plus(layer(x, size, form), Weight({size})); };
+    EXPECT_EQ(Steps(Add("relu", {Plus(x, biased(40))})), Names{single});
+    EXPECT_EQ(Steps(Times(biased(40), Weight({40}))), (Names{single, "broadcast_mul"}));
+
+    const Symbol hidden = Times(biased(90), Add("silu", {biased(90)}));
+    EXPECT_EQ(Steps(Plus(layer(hidden, 40, form), x)), (Names{joined, single}));
+    EXPECT_FALSE(Has(Times(layer(x, 90, {{"bits", "8"}}), Add("silu", {biased(90)})), joined));
+
+    const auto heads = [&](dim_t size) {
+      const Symbol split = Add("Reshape", {biased(size)}, {{"shape", "(0,0,-1,6)"}});
+      return Add("transpose", {split}, {{"axes", "(0,2,1,3)"}});
+    };
+    EXPECT_EQ(Steps(Add("Attention", {heads(84), heads(42), heads(42)})),
+              (Names{joined, "Attention"}));
+    EXPECT_FALSE(Has(Times(layer(x, 8, {}), layer(x, 8, {{"block_size", "16"}})), joined));
+  }
+}
+
 TEST(GatedMlpPack, FollowsAChangeOfEitherWeight) {
   Random random(1);
   const Arrays given = {ToArray(random.Normal({4, 16})), ToArray(random.Normal({24, 16})),

@@ -17,8 +17,8 @@ namespace {
 // The scaled weights must neither overflow nor lose their digits, which they may under a factor
 // that the output can bear. Weights far below their channel's largest do not matter.
 bool CanScale(Program& program, const Layer& layer, Value* factors) {
-  if (!layer.IsLinear() || !layer.weight->is_constant || layer.weight->shape.HasZero() ||
-      (layer.bias != nullptr && !layer.bias->is_constant))
+  if (!layer.IsLinear() || layer.HasBlocks() || !layer.weight->is_constant ||
+      layer.weight->shape.HasZero() || (layer.bias != nullptr && !layer.bias->is_constant))
     return false;
   const bool is_narrow = layer.weight->dtype == kFloat16;
   const double least_normal = is_narrow ? 0x1p-14 : 0x1p-126;

@@ -38,13 +38,13 @@ bool IsReadWhereItLies(const Readers& readers, const Value* value, const Strided
   });
 }
 
-bool CanJoin(const Readers& readers, const Node& node) {
-  const std::optional<Layer> layer = Layer::Of(node);
-  if (!IsProjection(layer) || layer->data->is_constant || layer->data->dtype == kFloat64 ||
-      !layer->weight->is_constant || (layer->bias != nullptr && !layer->bias->is_constant))
+bool CanJoin(const Readers& readers, const Node& node, const Layer& layer) {
+  const auto is_constant = [](const Value* value) { return value->is_constant; };
+  if (layer.data->is_constant || layer.data->dtype == kFloat64 ||
+      !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant))
     return false;
   // Its rows will lie apart. How far does not matter to a view.
-  const TShape shape = layer->output_shape.Example();
+  const TShape shape = layer.output_shape.Example();
   TShape wider = shape;
   ++wider[shape.ndim() - 1];
   return IsReadWhereItLies(readers, node.outputs[0], {0, shape, Layout::Plain(wider).strides()});
@@ -60,38 +60,46 @@ std::unordered_map<const Node*, Nodes> FindSiblings(const Program& program) {
   // Exporters reshape the data anew for each layer.
   std::map<std::pair<const Value*, std::string>, const Node*> firsts;
   for (const Node* node : program.nodes()) {
-    if (!CanJoin(readers, *node)) continue;
+    const std::optional<Layer> layer = Layer::Of(*node);
+    if (!IsProjection(layer) || !CanJoin(readers, *node, *layer)) continue;
     Value* data = node->inputs[0];
-    std::string shape;
-    SizeTable::AppendKey(data->shape, &shape);
-    groups[firsts.try_emplace({Unreshaped(data), shape}, node).first->second].push_back(node);
+    std::string key = JoiningKey(*layer);
+    SizeTable::AppendKey(data->shape, &key);
+    groups[firsts.try_emplace({Unreshaped(data), key}, node).first->second].push_back(node);
   }
   return groups;
 }
 
-// Returns each layer's result.
-Values Join(Program& program, const Nodes& siblings) {
-  Value* data = siblings[0]->inputs[0];
+Value* JoinFloatLayers(Program& program, const std::vector<Layer>& layers) {
+  Value* data = layers[0].data;
   const int bias_type = ComputeType(data->dtype);
-  const auto count = static_cast<int>(siblings.size());
-  Values weights;
+  const auto count = static_cast<int>(layers.size());
   Values biases;
   bool no_bias = true;
-  SplitParam split;
-  split.axis = data->rank() - 1;
-  for (const Node* node : siblings) {
-    Value* bias = node->InputWith(PortRole::kParameter);
-    const dim_t size = weights.emplace_back(node->InputWith(PortRole::kWeight))->shape[0].Pin();
-    biases.push_back(bias != nullptr ? program.Reshape(program.Cast(bias, bias_type), {size})
-                                     : program.Numbers({size}, {0}, bias_type));
-    no_bias = no_bias && bias == nullptr;
-    split.sizes.push_back(size);
+  for (const Layer& layer : layers) {
+    const dim_t size = layer.weight->shape[0].Pin();
+    biases.push_back(layer.bias != nullptr
+                         ? program.Reshape(program.Cast(layer.bias, bias_type), {size})
+                         : program.Numbers({size}, {0}, bias_type));
+    no_bias = no_bias && layer.bias == nullptr;
   }
   Values inputs{data};
   if (!no_bias) inputs.push_back(program.Add(Ops().concat, biases, ConcatParam{count, 0}));
-  inputs.insert(inputs.end(), weights.begin(), weights.end());
+  for (const Layer& layer : layers) inputs.push_back(layer.weight);
+  return program.Add(&kJoinedFullyConnectedOp, inputs, JoinedFullyConnectedParam{count, no_bias});
+}
+
+// Returns each layer's result.
+Values Join(Program& program, const Nodes& siblings) {
+  std::vector<Layer> layers;
+  SplitParam split;
+  split.axis = siblings[0]->inputs[0]->rank() - 1;
+  for (const Node* node : siblings) {
+    if (std::optional<Layer> layer = Layer::Of(*node)) layers.push_back(std::move(*layer));
+    split.sizes.push_back(layers.back().weight->shape[0].Pin());
+  }
   Value* joined =
-      program.Add(&kJoinedFullyConnectedOp, inputs, JoinedFullyConnectedParam{count, no_bias});
+      layers[0].HasBlocks() ? JoinBlockLayers(program, layers) : JoinFloatLayers(program, layers);
   return program.Add(TypedAttrs(Ops().split, split), {joined});
 }
 

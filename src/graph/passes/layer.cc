@@ -1,9 +1,12 @@
 #include "graph/passes/layer.h"
 
 #include "base/element_type.h"
+#include "base/error.h"
 #include "dnnl_ops/ops/reduction.h"
 #include "graph/passes/match.h"
+#include "operator/attributes.h"
 #include "operator/conv/convolution_rules.h"
+#include "operator/matmul/block_quantized.h"
 
 namespace dnnl_ops::graph {
 namespace {
@@ -35,6 +38,11 @@ FusedDeconvolutionParam Fused(const DeconvolutionParam& plain, const FusionParam
 FusedFullyConnectedParam Fused(const FullyConnectedParam& plain, const FusionParam& fusion) {
   return {plain, fusion};
 }
+BlockQuantizedFullyConnectedParam Fused(BlockQuantizedFullyConnectedParam param,
+                                        const FusionParam& fusion) {
+  static_cast<FusionParam&>(param) = fusion;
+  return param;
+}
 
 // Takes the node's struct, if that is Param or its fused form.
 template <typename Param>
@@ -55,6 +63,15 @@ int ChannelAxisOf(const Layer& layer) {
   return layer.output_shape.ndim() - 1;
 }
 
+// The inputs that follow the data.
+void AppendArrays(const Layer& layer, Values* inputs) {
+  inputs->push_back(layer.weight);
+  inputs->insert(inputs->end(), layer.block_arrays.begin(), layer.block_arrays.end());
+  for (Value* optional : {layer.bias, layer.sum}) {
+    if (optional != nullptr) inputs->push_back(optional);
+  }
+}
+
 }  // namespace
 
 std::optional<Layer> Layer::Of(const Value* value) {
@@ -70,6 +87,7 @@ std::optional<Layer> Layer::Of(const Node& node) {
               {},
               node.InputWith(PortRole::kData),
               node.InputWith(PortRole::kWeight),
+              {},
               node.InputWith(PortRole::kParameter),
               node.InputWith(PortRole::kSum),
               node.outputs[0]->shape,
@@ -77,6 +95,11 @@ std::optional<Layer> Layer::Of(const Node& node) {
   TakeAttributes<ConvolutionParam>(node, &layer);
   TakeAttributes<DeconvolutionParam>(node, &layer);
   TakeAttributes<FullyConnectedParam>(node, &layer);
+  TakeAttributes<BlockQuantizedFullyConnectedParam>(node, &layer);
+  if (const auto* blocks = layer.As<BlockQuantizedFullyConnectedParam>()) {
+    const auto scale = node.inputs.begin() + 2;
+    layer.block_arrays.assign(scale, scale + (blocks->with_zero_point ? 2 : 1));
+  }
   layer.channel_axis = ChannelAxisOf(layer);
   return layer;
 }
@@ -114,24 +137,21 @@ void Layer::Scale(Program& program, Value* factors) {
 
 void Layer::Shift(Program& program, Value* offsets) {
   const Size channels = output_shape[channel_axis];
-  offsets = AsChannels(program, offsets, channels, weight->dtype);
-  bias = bias == nullptr
-             ? offsets
-             : program.Add(Ops().broadcast_add,
-                           {AsChannels(program, bias, channels, weight->dtype), offsets});
+  offsets = AsChannels(program, offsets, channels, data->dtype);
+  bias = bias == nullptr ? offsets
+                         : program.Add(Ops().broadcast_add,
+                                       {AsChannels(program, bias, channels, data->dtype), offsets});
 }
 
 Value* Layer::AddTo(Program& program) const {
-  Values inputs{data, weight};
-  for (Value* optional : {bias, sum}) {
-    if (optional != nullptr) inputs.push_back(optional);
-  }
+  Values inputs{data};
+  AppendArrays(*this, &inputs);
   FusionParam fusion = activation;
   fusion.with_sum = sum != nullptr;
   const auto attrs_for = [&](auto plain) {
     plain.no_bias = bias == nullptr;
-    return IsLinear() ? TypedAttrs(forms->plain, plain)
-                      : TypedAttrs(forms->fused, Fused(plain, fusion));
+    return IsLinear() && forms->plain != nullptr ? TypedAttrs(forms->plain, plain)
+                                                 : TypedAttrs(forms->fused, Fused(plain, fusion));
   };
   NodeAttrs attrs = std::visit(attrs_for, param);
   attrs.name = name;
@@ -139,8 +159,30 @@ Value* Layer::AddTo(Program& program) const {
 }
 
 bool IsProjection(const std::optional<Layer>& layer) {
-  return layer && layer->As<FullyConnectedParam>() != nullptr && layer->IsLinear() &&
-         layer->data->rank() == layer->output_shape.ndim() && !layer->data->shape.HasZero();
+  return layer && (layer->As<FullyConnectedParam>() != nullptr || layer->HasBlocks()) &&
+         layer->IsLinear() && layer->data->rank() == layer->output_shape.ndim() &&
+         !layer->data->shape.HasZero();
+}
+
+std::string JoiningKey(const Layer& layer) {
+  const auto* param = layer.As<BlockQuantizedFullyConnectedParam>();
+  if (param == nullptr) return "";
+  const bool has_packed_zeros = layer.block_arrays.back()->dtype == kUint8;
+  std::string key = StrCat(param->bits, " ", param->block_size, " ", param->with_zero_point,
+                           has_packed_zeros, param->quantize_data, layer.bias != nullptr);
+  for (const double value : param->code_values) key += " " + ExactText(value);
+  return key;
+}
+
+Value* JoinBlockLayers(Program& program, const std::vector<Layer>& layers,
+                       const FusionParam& gate) {
+  JoinedBlockQuantizedParam param{Fused(*layers[0].As<BlockQuantizedFullyConnectedParam>(), gate),
+                                  static_cast<int>(layers.size()),
+                                  gate.activation != fused_enum::kNone};
+  param.no_bias = layers[0].bias == nullptr;
+  Values inputs{layers[0].data};
+  for (const Layer& layer : layers) AppendArrays(layer, &inputs);
+  return program.Add(&kJoinedBlockQuantizedOp, inputs, param);
 }
 
 }  // namespace dnnl_ops::graph

@@ -106,11 +106,11 @@ void LayerShapes(const Param& param, Node& node, int layer, dim_t outputs) {
   if (!param.no_bias) node.InputShapeIs(in.bias, {outputs});
 }
 
-void OutputShapes(const Param& param, Node& node) {
+void OutputShapes(const Param& param, Node& node, dim_t outputs) {
   const TShape& data = node.Shape(kData);
   dim_t sizes[TShape::kMaxRank];
   std::copy(data.begin(), data.end(), sizes);
-  sizes[data.ndim() - 1] = param.num_hidden;
+  sizes[data.ndim() - 1] = outputs;
   if (param.with_sum) node.InputShapeIs(node.input_count() - 1, {sizes, data.ndim()});
   node.OutputShapeIs(0, {sizes, data.ndim()});
 }
@@ -199,7 +199,8 @@ void Forward(Call& call, const Param& param, int layer_count, bool gated) {
   product.layers = layers;
   product.layer_count = layer_count;
   product.gated = gated;
-  product.rows = static_cast<int64_t>(call.FindOutputShape(0)->Size()) / param.num_hidden;
+  const TShape& shape = call.Shape(kData);
+  product.rows = static_cast<int64_t>(shape.ProdShape(0, shape.ndim() - 1));
   product.data = floats(kData);
   product.output = static_cast<float*>(call.Write(0, Form::Plain(), InPlace::kYes));
   if (param.with_sum) product.epilogue.sum = floats(call.input_count() - 1);
@@ -224,6 +225,9 @@ std::any ParseJoined(Fields& fields) {
 
 }  // namespace
 
+extern const Op kBlockQuantizedFullyConnectedOp;
+constexpr LayerForms kForms = {nullptr, &kBlockQuantizedFullyConnectedOp, nullptr};
+
 constexpr Op kBlockQuantizedFullyConnectedOp = {
     "BlockQuantizedFullyConnected",
     "",
@@ -232,13 +236,13 @@ constexpr Op kBlockQuantizedFullyConnectedOp = {
     "BlockQuantize gives, but zero points may also be real numbers in the shape of the scales. "
     "Sums "
     "are float32, and a row's result does not depend on the other rows.",
-    traits::kPlain.With(&Traits::overwrites, Overwrites::kSum),
+    traits::kPlain.AsFusedLayer(kForms),
     Parse,
     SignatureOf,
     [](Node& node) {
       const auto& param = node.param<Param>();
       LayerShapes(param, node, 0, param.num_hidden);
-      OutputShapes(param, node);
+      OutputShapes(param, node, param.num_hidden);
     },
     [](Node& node) { Types(node.param<Param>(), node, 1); },
     ForwardOne,
@@ -256,9 +260,13 @@ constexpr Op kJoinedBlockQuantizedOp = {
     },
     [](Node& node) {
       const auto& param = node.param<JoinedParam>();
-      for (int layer = 0; layer < param.num_weights; ++layer)
-        LayerShapes(param, node, layer, node.Shape(LayerInputs(param, layer).weight)[0]);
-      OutputShapes(param, node);
+      dim_t width = 0;
+      for (int layer = 0; layer < param.num_weights; ++layer) {
+        const dim_t outputs = node.Shape(LayerInputs(param, param.gated ? 0 : layer).weight)[0];
+        LayerShapes(param, node, layer, outputs);
+        width = param.gated ? outputs : width + outputs;
+      }
+      OutputShapes(param, node, width);
     },
     [](Node& node) {
       Types(node.param<JoinedParam>(), node, node.param<JoinedParam>().num_weights);

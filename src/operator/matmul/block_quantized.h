@@ -21,7 +21,7 @@ struct BlockSizes {
 extern const Op kBlockQuantizeOp;
 
 // JoinedBlockQuantizedFullyConnected: data, then each layer's weight, scale, [zero_point], [bias]
-// -> output. The layers differ only in their arrays, and num_hidden is the output's. Only the
+// -> output. The layers differ only in their arrays, and num_hidden is not used. Only the
 // graph's passes add it, so it is not in the registry.
 struct JoinedBlockQuantizedParam : BlockQuantizedFullyConnectedParam {
   int num_weights = 0;

@@ -3,6 +3,7 @@
 //
 // A kind of step has a Partial, which takes the eight steps of a run without overflow, and
 // kCodeBits, the widest codes for which it does. Wider ones are multiplied a nibble at a time.
+// First starts a Partial, Add steps two of them on the same data, and Total gives 32-bit lanes.
 #pragma once
 
 #include "kernels/matmul/int8/words.h"
@@ -24,12 +25,13 @@ struct WordDot {
     return DNNL_OPS_BINARY(Partial, maddubs_epi16, codes, data);
   }
   // Spelt out, since regrouping the additions would take more registers than there are.
-  DNNL_OPS_INLINE Partial Add(Partial sum, BitsVec codes, BitsVec data) {
-    Partial products;
-    asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
-        : "+v"(sum), "=&v"(products)
-        : "v"(codes), "v"(data));
-    return sum;
+  DNNL_OPS_INLINE void Add(Partial (&sums)[2], const BitsVec (&codes)[2], BitsVec data) {
+    Partial first = sums[0], second = sums[1], products;
+    asm("vpmaddubsw %3, %4, %2\n\tvpmaddubsw %3, %5, %3\n\tvpaddw %2, %0, %0\n\tvpaddw %3, %1, %1"
+        : "+v"(first), "+v"(second), "=&v"(products), "+&v"(data)
+        : "v"(codes[0]), "v"(codes[1]));
+    sums[0] = first;
+    sums[1] = second;
   }
   DNNL_OPS_INLINE IntVec Total(Partial sum) {
     return DNNL_OPS_BINARY(IntVec, madd_epi16, sum, simd::SplatWord(1));
@@ -44,9 +46,14 @@ struct WordDot {
     const auto a = reinterpret_cast<int8x16_t>(codes), b = reinterpret_cast<int8x16_t>(data);
     return {vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b)};
   }
-  DNNL_OPS_INLINE Partial Add(Partial sum, BitsVec codes, BitsVec data) {
-    const auto a = reinterpret_cast<int8x16_t>(codes), b = reinterpret_cast<int8x16_t>(data);
-    return {vmlal_s8(sum.low, vget_low_s8(a), vget_low_s8(b)), vmlal_high_s8(sum.high, a, b)};
+  DNNL_OPS_INLINE void Add(Partial (&sums)[2], const BitsVec (&codes)[2], BitsVec data) {
+    const auto b = reinterpret_cast<int8x16_t>(data);
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      const auto a = reinterpret_cast<int8x16_t>(codes[i]);
+      sums[i] = {vmlal_s8(sums[i].low, vget_low_s8(a), vget_low_s8(b)),
+                 vmlal_high_s8(sums[i].high, a, b)};
+    }
   }
   DNNL_OPS_INLINE IntVec Total(Partial sum) { return vpaddlq_s16(vpaddq_s16(sum.low, sum.high)); }
 #else
@@ -57,8 +64,9 @@ struct WordDot {
     const auto low = reinterpret_cast<Partial>(reinterpret_cast<simd::WordVec>(data) << 8) >> 8;
     return (a & 0xff) * low + (a >> 8) * (b >> 8);
   }
-  DNNL_OPS_INLINE Partial Add(Partial sum, BitsVec codes, BitsVec data) {
-    return sum + First(codes, data);
+  DNNL_OPS_INLINE void Add(Partial (&sums)[2], const BitsVec (&codes)[2], BitsVec data) {
+    sums[0] += First(codes[0], data);
+    sums[1] += First(codes[1], data);
   }
   DNNL_OPS_INLINE IntVec Total(Partial sum) {
     const auto ones = reinterpret_cast<BitsVec>(simd::SplatWord(1));
@@ -73,11 +81,17 @@ struct VnniDot {
   static constexpr int kCodeBits = 8;
   using Partial = IntVec;
 
-  DNNL_OPS_INLINE Partial First(BitsVec codes, BitsVec data) { return Add(Partial{}, codes, data); }
   // Spelt out, since the file is not compiled for VNNI.
-  DNNL_OPS_INLINE Partial Add(Partial sum, BitsVec codes, BitsVec data) {
+  DNNL_OPS_INLINE Partial Step(Partial sum, BitsVec codes, BitsVec data) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(data));
     return sum;
+  }
+  DNNL_OPS_INLINE Partial First(BitsVec codes, BitsVec data) {
+    return Step(Partial{}, codes, data);
+  }
+  DNNL_OPS_INLINE void Add(Partial (&sums)[2], const BitsVec (&codes)[2], BitsVec data) {
+    sums[0] = Step(sums[0], codes[0], data);
+    sums[1] = Step(sums[1], codes[1], data);
   }
   DNNL_OPS_INLINE IntVec Total(Partial sum) { return sum; }
 };

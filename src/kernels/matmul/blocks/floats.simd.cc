@@ -36,7 +36,7 @@ template <Codes kCodes, typename Body>
 DNNL_OPS_INLINE void ForEachWeight(const PackedRun& packed, int64_t run_depth, const float* table,
                                    const Body& body) {
   constexpr int kPerWord = 32 / kCodeBits<kCodes>;
-  const Factors factors[] = {packed.FactorsOf(0), packed.FactorsOf(1)};
+  const Factors<> factors = packed.FactorsFrom(0);
   _Pragma("GCC unroll 1") for (int64_t word = 0; word < run_depth / kPerWord; ++word) {
     const BitsVec words[] = {packed.Word(word, 0), packed.Word(word, 1)};
     DNNL_OPS_UNROLL
@@ -48,8 +48,8 @@ DNNL_OPS_INLINE void ForEachWeight(const PackedRun& packed, int64_t run_depth, c
         const auto code = reinterpret_cast<IntVec>(shifted & ((1 << kCodeBits<kCodes>)-1));
         const Vec value = kCodes == Codes::kTable
                               ? LookUp(table, shifted)
-                              : __builtin_convertvector(code, Vec) - factors[vector].zero;
-        weights[vector] = value * factors[vector].scale;
+                              : __builtin_convertvector(code, Vec) - factors.zeros[vector];
+        weights[vector] = value * factors.scales[vector];
       }
       body(word * kPerWord + i, weights);
     }

@@ -19,13 +19,23 @@ DNNL_OPS_INLINE BitsVec Nibbles(BitsVec word, int half) { return word >> 4 * hal
 // A run of a panel with a byte for each code.
 struct DecodedRun {
   BitsVec codes[kLongRun / kQuad][kPanelVectors];
-  Factors factors[kPanelVectors];
+  Factors<> factors;
 };
 
-// Multiplies each row's run by two vectors of codes(quad, which), and calls finish(row, totals).
-template <typename Dot, int kRows, typename Codes, typename Finish>
+// Has the compiler compute the value here. Zen 3 finishes a tile a tenth faster one kind of
+// instruction after another than sum by sum.
+template <typename Vector>
+DNNL_OPS_INLINE Vector InThisOrder(Vector value) {
+#if defined(__x86_64__)
+  asm volatile("" : "+v"(value));
+#endif
+  return value;
+}
+
+// Multiplies each row's run by two vectors of codes(quad, which).
+template <typename Dot, int kRows, typename Codes>
 DNNL_OPS_INLINE void MultiplyRun(Rows data, bool is_long, const Codes& codes,
-                                 const Finish& finish) {
+                                 IntVec (&totals)[kRows][2]) {
   typename Dot::Partial partial[kRows][2];
   const auto step = [&](int quad) DNNL_OPS_ALWAYS {
     const BitsVec pair[2] = {codes(quad, 0), codes(quad, 1)};
@@ -34,10 +44,11 @@ DNNL_OPS_INLINE void MultiplyRun(Rows data, bool is_long, const Codes& codes,
       uint32_t four;
       __builtin_memcpy(&four, data.first + row * data.stride + quad * int64_t{kQuad}, kQuad);
       const BitsVec values = BitsVec{} + four;
-      DNNL_OPS_UNROLL
-      for (int i = 0; i < 2; ++i) {
-        partial[row][i] =
-            quad == 0 ? Dot::First(pair[i], values) : Dot::Add(partial[row][i], pair[i], values);
+      if (quad > 0) {
+        Dot::Add(partial[row], pair, values);
+      } else {
+        partial[row][0] = Dot::First(pair[0], values);
+        partial[row][1] = Dot::First(pair[1], values);
       }
     }
   };
@@ -47,32 +58,47 @@ DNNL_OPS_INLINE void MultiplyRun(Rows data, bool is_long, const Codes& codes,
     DNNL_OPS_UNROLL
     for (int quad = kShortRun / kQuad; quad < kLongRun / kQuad; ++quad) step(quad);
   }
-  finish([&](int row, int which) DNNL_OPS_ALWAYS { return Dot::Total(partial[row][which]); });
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < 2 * kRows; ++i)
+    totals[i / 2][i % 2] = InThisOrder(Dot::Total(partial[i / 2][i % 2]));
 }
 
-template <int kRows, typename Totals>
-DNNL_OPS_INLINE void AddScaled(Rows data, Factors factors, float* sums, const Totals& totals) {
-  DNNL_OPS_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    const auto& run = *reinterpret_cast<const RoundedRun*>(data.first + row * data.stride);
-    const Vec product =
-        FmaByScalar(run.negated_sum, factors.zero, __builtin_convertvector(totals(row), Vec));
-    float* sum = sums + row * kSumStride;
-    Store(sum, Fma(product, factors.scale * run.step, Load(sum)));
-  }
+// For the first kVectors of each row's totals.
+template <int kVectors, int kRows, typename FactorsOf>
+DNNL_OPS_INLINE void AddScaled(Rows data, const IntVec (&totals)[kRows][2],
+                               const FactorsOf& factors_of, float* sums) {
+  const auto each = [&](const auto& body) DNNL_OPS_ALWAYS {
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      const int row = i / kVectors;
+      body(row, i % kVectors, *reinterpret_cast<const RoundedRun*>(data.first + row * data.stride));
+    }
+  };
+  Vec tile[kRows][kVectors];
+  each([&](int row, int vector, const RoundedRun&) DNNL_OPS_ALWAYS {
+    tile[row][vector] = InThisOrder(__builtin_convertvector(totals[row][vector], Vec));
+  });
+  const Factors<kVectors>& factors = factors_of();
+  each([&](int row, int vector, const RoundedRun& run) DNNL_OPS_ALWAYS {
+    tile[row][vector] =
+        InThisOrder(FmaByScalar(run.negated_sum, factors.zeros[vector], tile[row][vector]));
+  });
+  each([&](int row, int vector, const RoundedRun& run) DNNL_OPS_ALWAYS {
+    const Vec sum = Load(sums + row * kSumStride + vector * kLanes);
+    tile[row][vector] = InThisOrder(Fma(tile[row][vector], factors.scales[vector] * run.step, sum));
+  });
+  each([&](int row, int vector, const RoundedRun&) DNNL_OPS_ALWAYS {
+    Store(sums + row * kSumStride + vector * kLanes, tile[row][vector]);
+  });
 }
 
 // For codes that Dot takes whole: both vectors of the panel at once.
 template <typename Dot, int kRows, typename Codes, typename FactorsOf>
 DNNL_OPS_INLINE void AddRun(Rows data, bool is_long, const Codes& codes, const FactorsOf& factors,
                             float* sums) {
-  MultiplyRun<Dot, kRows>(data, is_long, codes, [&](const auto& total) DNNL_OPS_ALWAYS {
-    DNNL_OPS_UNROLL
-    for (int vector = 0; vector < kPanelVectors; ++vector) {
-      AddScaled<kRows>(data, factors(vector), sums + vector * kLanes,
-                       [&](int row) DNNL_OPS_ALWAYS { return total(row, vector); });
-    }
-  });
+  IntVec totals[kRows][2];
+  MultiplyRun<Dot>(data, is_long, codes, totals);
+  AddScaled<kPanelVectors>(data, totals, factors, sums);
 }
 
 // For bytes that it does not: both nibbles of one vector at once.
@@ -82,10 +108,13 @@ DNNL_OPS_INLINE void AddRunByNibbles(Rows data, bool is_long, const PackedRun& p
   _Pragma("GCC unroll 1") for (int vector = 0; vector < kPanelVectors; ++vector) {
     const auto codes = [&](int quad, int half)
                            DNNL_OPS_ALWAYS { return Nibbles(packed.Word(quad, vector), half); };
-    MultiplyRun<Dot, kRows>(data, is_long, codes, [&](const auto& total) DNNL_OPS_ALWAYS {
-      AddScaled<kRows>(data, packed.FactorsOf(vector), sums + vector * kLanes,
-                       [&](int row) DNNL_OPS_ALWAYS { return total(row, 0) + total(row, 1) * 16; });
-    });
+    IntVec totals[kRows][2];
+    MultiplyRun<Dot>(data, is_long, codes, totals);
+    DNNL_OPS_UNROLL
+    for (int row = 0; row < kRows; ++row) totals[row][0] += totals[row][1] * 16;
+    AddScaled<1>(
+        data, totals, [&]() DNNL_OPS_ALWAYS { return packed.FactorsFrom<1>(vector); },
+        sums + vector * kLanes);
   }
 }
 
@@ -111,7 +140,7 @@ void Low(const Panels& panels, Rows data, float* sums) {
           RunOf(data, run), is_long,
           [&](int quad, int vector)
               DNNL_OPS_ALWAYS { return CodesOf<kBits>(packed, quad, vector); },
-          [&](int vector) DNNL_OPS_ALWAYS { return packed.FactorsOf(vector); }, own);
+          [&]() DNNL_OPS_ALWAYS { return packed.FactorsFrom(0); }, own);
     }
   };
   ForEachRun(panels, {0, panels.count}, add);
@@ -122,9 +151,9 @@ const uint8_t* Decode(const Panels& panels, int64_t panel, void* decoded) {
   const bool is_long = panels.layout->run_depth == kLongRun;
   const auto decode = [&](int64_t run, int64_t, const PackedRun& packed) DNNL_OPS_ALWAYS {
     DecodedRun& to = static_cast<DecodedRun*>(decoded)[run];
+    to.factors = packed.FactorsFrom(0);
     DNNL_OPS_UNROLL
     for (int vector = 0; vector < kPanelVectors; ++vector) {
-      to.factors[vector] = packed.FactorsOf(vector);
       DNNL_OPS_UNROLL
       for (int quad = 0; quad < kLongRun / kQuad; ++quad) {
         if (is_long || quad < kShortRun / kQuad)
@@ -145,7 +174,7 @@ void Tall(const void* decoded, int64_t runs, int64_t run_depth, Rows data, float
       AddRun<Dot, kTallRows>(
           RunOf(data, run), is_long,
           [&](int quad, int vector) DNNL_OPS_ALWAYS { return from.codes[quad][vector]; },
-          [&](int vector) DNNL_OPS_ALWAYS { return from.factors[vector]; }, sums);
+          [&]() DNNL_OPS_ALWAYS -> const Factors<>& { return from.factors; }, sums);
     }
   };
   run_depth == kLongRun ? add_runs(true) : add_runs(false);

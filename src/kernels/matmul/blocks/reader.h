@@ -10,10 +10,11 @@ constexpr int64_t kPanelWidth = kPanelVectors * simd::kLanes;
 constexpr int64_t kSumStride = kSumPanels * kPanelWidth;
 constexpr int64_t kLineBytes = 64;
 
-// The scales and zero points of one vector of columns, in one block.
+// The scales and zero points of some vectors of columns, in one block.
+template <int kVectors = kPanelVectors>
 struct Factors {
-  simd::Vec scale;
-  simd::Vec zero;
+  simd::Vec scales[kVectors];
+  simd::Vec zeros[kVectors];
 };
 
 // One run of one panel.
@@ -23,18 +24,30 @@ struct PackedRun {
     return simd::LoadBits(codes + (index * kPanelVectors + vector) * simd::kBytes);
   }
 
-  [[gnu::always_inline]] Factors FactorsOf(int vector) const {
-    const int64_t lane = vector * simd::kLanes;
-    const auto load = [&](auto type, const uint8_t* from) DNNL_OPS_ALWAYS {
-      return simd::LoadAsFloats(reinterpret_cast<const decltype(type)*>(from) + lane);
+  template <int kVectors = kPanelVectors>
+  [[gnu::always_inline]] Factors<kVectors> FactorsFrom(int first) const {
+    Factors<kVectors> factors;
+    const auto load = [&](auto type, const uint8_t* from, simd::Vec* to) DNNL_OPS_ALWAYS {
+      const auto* elements = reinterpret_cast<const decltype(type)*>(from);
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kVectors; ++i)
+        to[i] = simd::LoadAsFloats(elements + (first + i) * simd::kLanes);
     };
-    const uint8_t* points = header + kPanelWidth * (scales == Scales::kFloat32 ? 4 : 2);
-    return {scales == Scales::kFloat32    ? load(float{}, header)
-            : scales == Scales::kBfloat16 ? load(Bfloat16{}, header)
-                                          : load(Float16{}, header),
-            zeros == Zeros::kMiddle  ? simd::Splat(*middle)
-            : zeros == Zeros::kBytes ? load(uint8_t{}, points)
-                                     : load(float{}, points)};
+    if (scales == Scales::kFloat32) {
+      load(float{}, header, factors.scales);
+    } else if (scales == Scales::kBfloat16) {
+      load(Bfloat16{}, header, factors.scales);
+    } else {
+      load(Float16{}, header, factors.scales);
+    }
+    if (__builtin_expect(zeros == Zeros::kMiddle, 1)) {
+      for (simd::Vec& zero : factors.zeros) zero = simd::Splat(*middle);
+    } else if (zeros == Zeros::kBytes) {
+      load(uint8_t{}, header + scale_bytes, factors.zeros);
+    } else {
+      load(float{}, header + scale_bytes, factors.zeros);
+    }
+    return factors;
   }
 
   // Fetches what follows a little later in the same stream, with a line to spare for a header.
@@ -50,6 +63,7 @@ struct PackedRun {
   const uint8_t* codes;
   Scales scales;
   Zeros zeros;
+  int64_t scale_bytes;
   const float* middle;
 };
 
@@ -61,6 +75,7 @@ DNNL_OPS_INLINE int64_t ForEachRun(const Panels& panels, Range which, const Body
   const Scales scales = panels.scales;
   const Zeros zeros = layout.zeros;
   const int64_t header_bytes = layout.HeaderBytes(scales);
+  const int64_t scale_bytes = layout.ScaleBytes(scales);
   const int64_t run_bytes = layout.run_bytes;
   const int64_t per_block = layout.runs_per_block;
   const int64_t count = panels.runs.size();
@@ -75,7 +90,8 @@ DNNL_OPS_INLINE int64_t ForEachRun(const Panels& panels, Range which, const Body
     }
     for (int64_t panel = which.begin; panel < which.end; ++panel) {
       const uint8_t* start = panels.starts[panel];
-      body(run, panel, PackedRun{start + header, start + codes, scales, zeros, &layout.middle});
+      body(run, panel,
+           PackedRun{start + header, start + codes, scales, zeros, scale_bytes, &layout.middle});
     }
   }
   return codes;
