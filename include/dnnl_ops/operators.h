@@ -3,6 +3,7 @@
 
 #include "dnnl_ops/ops/activation.h"
 #include "dnnl_ops/ops/attention.h"
+#include "dnnl_ops/ops/block_embedding.h"
 #include "dnnl_ops/ops/block_quantization.h"
 #include "dnnl_ops/ops/convolution.h"
 #include "dnnl_ops/ops/elementwise.h"

@@ -31,19 +31,30 @@ _NARROW_TYPES = {
     "float8_e4m3": onnx.TensorProto.FLOAT8E4M3FN,
     "float8_e5m2": onnx.TensorProto.FLOAT8E5M2,
 }
+# The library gives each element of these a byte.
+_FOUR_BIT_TYPES = {"int4": onnx.TensorProto.INT4, "uint4": onnx.TensorProto.UINT4}
 
 
-def _to_onnx_array(array: _core.NDArray) -> Any:
+def _four_bit_type(array: object) -> int | None:
+    is_numpy = isinstance(array, (np.ndarray, np.generic))
+    return _FOUR_BIT_TYPES.get(np.asarray(array).dtype.name) if is_numpy else None
+
+
+def _from_onnx_array(array: Any) -> object:
+    return array.astype(array.dtype.name.replace("4", "8")) if _four_bit_type(array) else array
+
+
+def _to_onnx_array(array: _core.NDArray, declared: int) -> Any:
     values = to_plain_numpy(array)
-    if array.dtype not in _NARROW_TYPES:
-        return values
-    return values.astype(onnx.helper.tensor_dtype_to_np_dtype(_NARROW_TYPES[array.dtype]))
+    onnx_type = declared if declared in _FOUR_BIT_TYPES.values() else _NARROW_TYPES.get(array.dtype)
+    return values.astype(onnx.helper.tensor_dtype_to_np_dtype(onnx_type)) if onnx_type else values
 
 
 class BackendRep(base.BackendRep):  # type: ignore[misc]
     """A model that is ready to run, as `prepare` gives it."""
 
-    def __init__(self, graph: CompiledGraph) -> None:
+    def __init__(self, graph: CompiledGraph, output_types: Sequence[int] = ()) -> None:
+        self._output_types = output_types or [0] * len(graph.outputs)
         self._graph = graph
         self._outputs = base.namedtupledict("Outputs", graph.outputs)
 
@@ -51,10 +62,15 @@ class BackendRep(base.BackendRep):  # type: ignore[misc]
         """Run on one array, a list or a dict. The result is indexed by position or by name."""
         if isinstance(inputs, (np.ndarray, np.generic)):
             inputs = [inputs]
+        if isinstance(inputs, Mapping):
+            inputs = {name: _from_onnx_array(array) for name, array in inputs.items()}
+        elif isinstance(inputs, (list, tuple)):
+            inputs = list(map(_from_onnx_array, inputs))
         graph, arguments = self._graph._bind(inputs)
         if any(array is None for array in arguments):
             raise _core.Error("an input is None, but only arrays can enter a graph")
-        outputs: tuple[Any, ...] = self._outputs(*map(_to_onnx_array, graph(arguments)))
+        results = map(_to_onnx_array, graph(arguments), self._output_types)
+        outputs: tuple[Any, ...] = self._outputs(*results)
         return outputs
 
 
@@ -94,7 +110,8 @@ class Backend(base.Backend):  # type: ignore[misc]
         if not cls.supports_device(device):
             raise _core.Error(f"the device must be CPU, not {device}")
         graph = _core.parse_onnx(model.SerializeToString())
-        return BackendRep(CompiledGraph(graph, False, math_mode, optimize, num_threads))
+        types = [output.type.tensor_type.elem_type for output in model.graph.output]
+        return BackendRep(CompiledGraph(graph, False, math_mode, optimize, num_threads), types)
 
     @classmethod
     def run_node(
@@ -118,10 +135,15 @@ class Backend(base.Backend):  # type: ignore[misc]
             newest = onnx.defs.get_schema(node.op_type).since_version if known else 0
             opset_version = max(newest, _OLDEST_OPSET)
         untyped = onnx.helper.make_empty_tensor_value_info
+        four_bits = {
+            name: onnx.helper.make_tensor_value_info(name, onnx_type, None)
+            for name, array in inputs.items()
+            if (onnx_type := _four_bit_type(array))
+        }
         graph = onnx.helper.make_graph(
             [node],
             "node",
-            [untyped(name) for name in dict.fromkeys(names)],
+            [four_bits.get(name, untyped(name)) for name in dict.fromkeys(names)],
             [untyped(name) for name in node.output if name],
         )
         opset = onnx.helper.make_opsetid("", opset_version)

@@ -13,6 +13,7 @@
   X(BatchNorm) \
   X(BilinearSampler) \
   X(Binary) \
+  X(BlockEmbedding) \
   X(BlockQuantized) \
   X(Broadcast) \
   X(Cast) \
@@ -40,6 +41,7 @@
   X(MatMul) \
   X(NonZero) \
   X(OneHot) \
+  X(PackBits) \
   X(Pad) \
   X(Pooling) \
   X(Quantization) \

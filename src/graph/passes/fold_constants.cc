@@ -8,7 +8,8 @@ namespace {
 // The inputs of which a node reads only the rows that its indices name.
 Values TablesOf(const Node& node) {
   if (node.Is(Ops().take)) return {node.inputs[0]};
-  if (node.Is(Ops().embedding)) return {node.inputs.begin() + 1, node.inputs.end()};
+  if (node.IsAny({Ops().embedding, Ops().block_quantized_embedding}))
+    return {node.inputs.begin() + 1, node.inputs.end()};
   return {};
 }
 

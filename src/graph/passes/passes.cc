@@ -6,6 +6,8 @@ void Optimize(Program& program) {
   program.RemoveDeadNodes();
   RespellArithmetic(program);
   Simplify(program);
+  // Before any pass that would compute with the dequantized weights.
+  KeepWeightsQuantized(program);
   // Patterns of light operators come first, since an epilogue would swallow their first nodes.
   FuseActivations(program);
   FuseNorms(program);

@@ -10,6 +10,7 @@ namespace dnnl_ops::graph {
 void Optimize(Program& program);
 
 void Simplify(Program& program);
+void KeepWeightsQuantized(Program& program);
 void RespellArithmetic(Program& program);
 void FuseActivations(Program& program);
 void FuseNorms(Program& program);

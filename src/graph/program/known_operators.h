@@ -16,6 +16,8 @@ struct KnownOperators {
   const Op* attention = &FindOperator("Attention");
   const Op* batch_dot = &FindOperator("batch_dot");
   const Op* batch_norm = &FindOperator("BatchNorm");
+  const Op* bitwise_xor = &FindOperator("_npi_bitwise_xor");
+  const Op* block_quantized_embedding = &FindOperator("BlockQuantizedEmbedding");
   const Op* broadcast_add = &FindOperator("broadcast_add");
   const Op* broadcast_div = &FindOperator("broadcast_div");
   const Op* broadcast_maximum = &FindOperator("broadcast_maximum");
@@ -64,6 +66,7 @@ struct KnownOperators {
   const Op* mul_scalar = &FindOperator("_mul_scalar");
   const Op* negative = &FindOperator("negative");
   const Op* numpy_where = &FindOperator("_npi_where");
+  const Op* pack_bits = &FindOperator("pack_bits");
   const Op* plus_scalar = &FindOperator("_plus_scalar");
   const Op* pooling = &FindOperator("Pooling");
   const Op* power_scalar = &FindOperator("_power_scalar");
@@ -94,6 +97,7 @@ struct KnownOperators {
   const Op* transpose = &FindOperator("transpose");
   const Op* true_divide = &FindOperator("_npi_true_divide");
   const Op* true_divide_scalar = &FindOperator("_npi_true_divide_scalar");
+  const Op* unpack_bits = &FindOperator("unpack_bits");
   const Op* where = &FindOperator("where");
 };
 

@@ -10,6 +10,7 @@
 #include "graph/source/source.h"
 #include "io/input.h"
 #include "io/onnx/external_data.h"
+#include "io/onnx/four_bits.h"
 #include "io/onnx/lowering.h"
 
 namespace dnnl_ops {
@@ -22,21 +23,21 @@ constexpr size_t kMostEntries = 1 << 22;
 std::string Title(const OnnxNode& node) { return node.op + " node '" + node.name + "'"; }
 
 template <typename T>
-NDArray ArrayOf(const std::vector<T>& values, bool is_scalar) {
+Tensor TensorOf(const std::vector<T>& values, bool is_scalar) {
   NDArray array(is_scalar ? TShape() : TShape{static_cast<dim_t>(values.size())}, TypeFlagOf<T>());
   array.SyncCopyFromCPU(values.data(), values.size());
-  return array;
+  return {array, 0, array.shape()};
 }
 
-NDArray ValueOfConstant(const OnnxNode& node) {
+Tensor ValueOfConstant(const OnnxNode& node) {
   Require(node.attributes.size() == 1 && node.outputs.size() == 1,
           "it must have one attribute and one output");
   const auto& [name, attribute] = *node.attributes.begin();
   if (name == "value_float" || name == "value_floats")
-    return ArrayOf(attribute.floats, name.back() != 's');
+    return TensorOf(attribute.floats, name.back() != 's');
   if (name == "value_int" || name == "value_ints")
-    return ArrayOf(attribute.integers, name.back() != 's');
-  Require(name == "value" && !attribute.tensor.is_none(), "its attribute '", name,
+    return TensorOf(attribute.integers, name.back() != 's');
+  Require(name == "value" && !attribute.tensor.array.is_none(), "its attribute '", name,
           "' is not supported");
   return attribute.tensor;
 }
@@ -166,10 +167,13 @@ class Importer {
     AddInitializers(graph, scope);
     for (const InputInfo& input : graph.inputs) {
       const auto given = scope.values.find(input.name);
+      // One of 4 bits is packed, so a run cannot give another.
+      if (given != scope.values.end() && IsUnpacked(given->second)) continue;
       if (given == scope.values.end() || !IsConstant(given->second)) {
         Require(source_.interface.inputs.size() < kMostInputs, "there are more than ", kMostInputs,
                 " inputs");
         scope.Define(input.name, source_.AddInput(input));
+        four_bits_.Note(source_.interface.input_values.back(), graph.input_types.at(input.name));
         continue;
       }
       source_.interface.overridable.push_back(input);
@@ -188,6 +192,10 @@ class Importer {
     return !source_.definitions[source_.definition_of[value]].constant.is_none();
   }
 
+  bool IsUnpacked(size_t value) const {
+    return source_.definitions[source_.definition_of[value]].expand != nullptr;
+  }
+
   // Functions that call each other could multiply a small file.
   void Charge(size_t entries) {
     entries_ += entries;
@@ -196,8 +204,8 @@ class Importer {
   }
 
   void AddInitializers(const OnnxGraph& graph, Scope& scope) {
-    for (const auto& [name, array] : graph.initializers)
-      scope.Define(name, source_.AddConstant(name, array));
+    for (const auto& [name, tensor] : graph.initializers)
+      scope.Define(name, four_bits_.AddConstant(source_, scope.block, name, tensor));
   }
 
   void AddNodes(const OnnxGraph& graph, Scope& scope) {
@@ -244,8 +252,9 @@ class Importer {
     Require(scope.opset >= 1 || node->op.find('.') != std::string::npos,
             "the model names no version of ONNX's operators, as happens when it is cut short");
     if (node->op == "Constant") {
-      const NDArray array = ValueOfConstant(*node);
-      return scope.Define(node->outputs[0], source_.AddConstant(node->outputs[0], array));
+      const Tensor tensor = ValueOfConstant(*node);
+      const std::string& name = node->outputs[0];
+      return scope.Define(name, four_bits_.AddConstant(source_, scope.block, name, tensor));
     }
     // It may be given a sequence, so it is no more than another name.
     if (node->op == "Identity") {
@@ -253,7 +262,8 @@ class Importer {
               "it must have one input and one output");
       return scope.Define(node->outputs[0], arguments[0]);
     }
-    const LoweringRule& rule = *FindLowering(node->op);
+    const FourBitValues::Lowered lowered = four_bits_.Prepare(node, arguments);
+    const LoweringRule& rule = *lowered.rule;
     graph::Definition definition{node->name, node->outputs.size(), 0, {}, std::move(arguments)};
     while (definition.count > 0 && node->outputs[definition.count - 1].empty()) --definition.count;
     const size_t count = definition.count;
@@ -261,10 +271,11 @@ class Importer {
     if (rule.lower != nullptr) {
       value = node->op == kFlexAttention
                   ? AddFlexAttention(*node, rule, std::move(definition), scope)
-                  : AddLowered(node, rule, std::move(definition), scope);
+                  : AddLowered(lowered.node, rule, std::move(definition), scope);
     } else {
       value = AddActor({*node, scope.opset}, rule, std::move(definition), scope);
     }
+    if (count > 0) four_bits_.Note(value, lowered.result_type);
     for (size_t i = 0; i < count; ++i) scope.Define(node->outputs[i], value++);
   }
 
@@ -329,8 +340,12 @@ class Importer {
       scope.Define(input.name, source_.AddParameter(input.name, scope.block));
     AddInitializers(graph, scope);
     AddNodes(graph, scope);
-    for (const OutputInfo& output : graph.outputs)
-      source_.blocks[scope.block].results.push_back(scope.FindResult(output.name));
+    for (const OutputInfo& output : graph.outputs) {
+      const size_t result = scope.FindResult(output.name);
+      Require(four_bits_.TypeOf(result) == 0, "its subgraph's output '", output.name,
+              "' is int4 or uint4, which is not supported");
+      source_.blocks[scope.block].results.push_back(result);
+    }
     return scope.block;
   }
 
@@ -354,6 +369,7 @@ class Importer {
   }
 
   Model model_;
+  FourBitValues four_bits_;
   Graph graph_;
   graph::Source& source_ = graph::SourceBridge::ToChange(graph_);
   size_t entries_ = 0;

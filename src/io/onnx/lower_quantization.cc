@@ -1,3 +1,4 @@
+#include "io/onnx/lower_blocks.h"
 #include "io/onnx/lowering.h"
 
 namespace dnnl_ops::io::onnx {
@@ -51,6 +52,7 @@ int OutputTypeOf(const Lowering& l) {
 // QuantizeLinear and DequantizeLinear, which have ONNX's names and inputs.
 Values Linear(const Lowering& l) {
   const int output_type = OutputTypeOf(l);
+  if (Value* matrix = DequantizedMatrix(l, output_type)) return {matrix};
   if (l.Int("block_size", 0) != 0 || IsFloat8(l.Input(0)->dtype) || IsFloat8(output_type))
     return {LinearByArithmetic(l, output_type)};
   Values arguments{l.Input(0), l.Input(1)};

@@ -120,9 +120,9 @@ Values Expand(const Lowering& l) {
 }
 
 Values ConstantOfShape(const Lowering& l) {
-  Value* element = l.Has("value") && !l.Get("value").tensor.is_none()
-                       ? l.program.Literal(l.Get("value").tensor)
-                       : l.Scalar(0, kFloat32);
+  const Tensor value = l.Has("value") ? l.Get("value").tensor : Tensor();
+  if (HasFourBits(value.onnx_type)) Fail(LackOfType(value.onnx_type));
+  Value* element = value.array.is_none() ? l.Scalar(0, kFloat32) : l.program.Literal(value.array);
   const SizeList shape = Required(l.SizesFrom("shape", 0), "shape");
   shape.Example().Size();
   return {l.program.BroadcastTo(l.program.Reshape(element, {}), shape)};

@@ -83,8 +83,10 @@ class Reader {
     Require(depth <= kMostNesting, "its subgraphs nest more than ", kMostNesting, " deep");
     Require(FieldOf(bytes, 15).data() == nullptr, "sparse initializers are not supported");
     graph->initializer_messages = ListOf(bytes, 5, kMostNodes, "initializers");
-    for (const std::string_view input : ListOf(bytes, 11, kMostNodes, "inputs"))
-      graph->inputs.push_back(ReadValueInfo(input));
+    for (const std::string_view input : ListOf(bytes, 11, kMostNodes, "inputs")) {
+      const InputInfo& info = graph->inputs.emplace_back(ReadValueInfo(input));
+      graph->input_types[info.name] = IntegerOf(TensorTypeOf(input), 1, 0);
+    }
     for (const std::string_view output : ListOf(bytes, 12, kMostPorts, "outputs"))
       graph->outputs.push_back(ReadValueInfo(output));
     ReadNodes(bytes, 1, depth, graph);
@@ -226,8 +228,8 @@ void ReadTensors(OnnxGraph& outermost, TensorReader& tensors) {
   ForEachGraph(outermost, [&](OnnxGraph& graph) {
     for (const std::string_view message : std::exchange(graph.initializer_messages, {})) {
       std::string name;
-      const NDArray array = tensors.Read(message, &name);
-      graph.initializers.emplace_back(name, array);
+      const Tensor tensor = tensors.Read(message, &name);
+      graph.initializers.emplace_back(name, tensor);
     }
     if (&graph != &outermost) DropInitializedInputs(graph);
     for (const std::shared_ptr<OnnxNode>& node : graph.nodes)

@@ -23,7 +23,7 @@ struct Attribute {
   std::vector<std::string> texts;
   // The message is read only once the whole model is known to be supported.
   std::string_view tensor_message;
-  NDArray tensor;
+  Tensor tensor;
   std::shared_ptr<OnnxGraph> graph;
   // In a function's body: the name of the function's attribute that this stands for.
   std::string reference;
@@ -43,9 +43,11 @@ struct OnnxNode {
 // Also the body of a function, whose inputs and outputs have only names.
 struct OnnxGraph {
   std::vector<std::string_view> initializer_messages;
-  std::vector<std::pair<std::string, NDArray>> initializers;
+  std::vector<std::pair<std::string, Tensor>> initializers;
   // With those that an initializer gives.
   std::vector<InputInfo> inputs;
+  // ONNX's element type for each of their names.
+  std::map<std::string, int64_t> input_types;
   std::vector<OutputInfo> outputs;
   std::vector<std::shared_ptr<OnnxNode>> nodes;
 };

@@ -6,6 +6,7 @@
 
 #include "base/lasting.h"
 #include "base/text.h"
+#include "io/onnx/four_bits.h"
 
 namespace dnnl_ops::io::onnx {
 namespace {
@@ -18,12 +19,13 @@ const T& Single(const std::vector<T>& values, const char* name, const char* kind
 
 // `allowed` is what follows the '=' in a rule.
 void NoteLackingValues(const std::string& title, const Attribute& attribute,
-                       std::string_view allowed, Lacks* lacks) {
+                       std::string_view allowed, bool takes_four_bits, Lacks* lacks) {
   std::vector<std::string> values = attribute.texts;
   for (const int64_t integer : attribute.integers) {
     if (allowed != "type") {
       values.push_back(std::to_string(integer));
-    } else if (integer != 0 && !FindTypeFlagOfOnnx(integer)) {
+    } else if (HasFourBits(integer) ? !takes_four_bits
+                                    : integer != 0 && !FindTypeFlagOfOnnx(integer)) {
       lacks->others.insert(title + ": " + LackOfType(integer));
     }
   }
@@ -87,7 +89,7 @@ const LoweringRule* FindLowering(const std::string& op) {
              QuantizationRules,  RecurrentRules,
              ReductionRules,     ResizeRules,
              ShapeRules,         SignalRules,
-             VisionRules,
+             VisionRules,        BlockRules,
          }) {
       for (const LoweringRule& rule : family()) all->emplace(rule.op, rule);
     }
@@ -119,7 +121,8 @@ void NoteLacks(const OnnxNode& node, Lacks* lacks) {
     if (entry == known.end() && name != "consumed_inputs")
       lacks->others.insert(title() + " is not supported");
     if (entry != known.end() && entry->size() > name.size() && attribute.reference.empty())
-      NoteLackingValues(title(), attribute, entry->substr(name.size() + 1), lacks);
+      NoteLackingValues(title(), attribute, entry->substr(name.size() + 1), MakesFourBits(node.op),
+                        lacks);
   }
 }
 

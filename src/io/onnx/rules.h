@@ -71,6 +71,7 @@ void NoteLacks(const OnnxNode& node, Lacks* lacks);
 
 // A file each.
 LoweringRules AttentionRules();
+LoweringRules BlockRules();
 LoweringRules ControlFlowRules();
 LoweringRules EinsumRules();
 LoweringRules ElementwiseRules();

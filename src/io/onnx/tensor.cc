@@ -28,10 +28,10 @@ void DiscardPages(std::string_view bytes) {
 }  // namespace
 
 std::optional<int> FindTypeFlagOfOnnx(int64_t onnx_type) {
-  constexpr std::pair<int, int> kHeld[] = {{1, kFloat32},     {2, kUint8},      {3, kInt8},
-                                           {6, kInt32},       {7, kInt64},      {9, kBool},
-                                           {10, kFloat16},    {11, kFloat64},   {16, kBfloat16},
-                                           {17, kFloat8E4M3}, {19, kFloat8E5M2}};
+  constexpr std::pair<int, int> kHeld[] = {
+      {1, kFloat32},     {2, kUint8},    {3, kInt8},     {6, kInt32},     {7, kInt64},
+      {9, kBool},        {10, kFloat16}, {11, kFloat64}, {16, kBfloat16}, {17, kFloat8E4M3},
+      {19, kFloat8E5M2}, {21, kUint8},   {22, kInt8}};
   for (const auto& [number, flag] : kHeld) {
     if (number == onnx_type) return flag;
   }
@@ -66,7 +66,7 @@ struct TensorReader::Fields {
   ExternalData::Entries external;
 };
 
-NDArray TensorReader::Read(std::string_view message, std::string* name) {
+Tensor TensorReader::Read(std::string_view message, std::string* name) {
   Fields fields;
   std::string_view text;
   for (Message tensor(message); tensor.Next();) {
@@ -81,12 +81,20 @@ NDArray TensorReader::Read(std::string_view message, std::string* name) {
     if (tensor.Read(13, &text)) fields.external[FieldOf(text, 1)] = FieldOf(text, 2);
     tensor.Read(14, &fields.is_external);
   }
-  return InContext(StrCat("tensor '", *name, "'"), [&] { return ArrayOf(fields); });
+  return InContext(StrCat("tensor '", *name, "'"), [&] { return TensorOf(fields); });
 }
 
-NDArray TensorReader::ArrayOf(const Fields& fields) {
+Tensor TensorReader::TensorOf(const Fields& fields) {
   const int dtype = TypeFlagOfOnnx(fields.type);
   const TShape shape(fields.sizes.begin(), fields.sizes.end());
+  if (!HasFourBits(fields.type)) return {ArrayOf(fields, shape, dtype), fields.type, shape};
+  const auto count = static_cast<dim_t>(Layout::Plain(shape).Size());
+  return InContext(StrCat("as ", shape, " elements of 4 bits"), [&] {
+    return Tensor{ArrayOf(fields, {count / 2 + count % 2}, kUint8), fields.type, shape};
+  });
+}
+
+NDArray TensorReader::ArrayOf(const Fields& fields, const TShape& shape, int dtype) {
   if (fields.is_external != 0) {
     Require(external_ != nullptr, "it has external data, but the model was not read from a file");
     CountBytes(graph::CheckedBytes(shape, dtype, "its data"));

@@ -16,6 +16,15 @@ class ExternalData;
 std::optional<int> FindTypeFlagOfOnnx(int64_t onnx_type);
 std::string LackOfType(int64_t onnx_type);
 int TypeFlagOfOnnx(int64_t onnx_type);
+// int4 and uint4, whose flags are those of int8 and uint8 (four_bits.h).
+constexpr bool HasFourBits(int64_t onnx_type) { return onnx_type == 21 || onnx_type == 22; }
+
+struct Tensor {
+  // For a type of 4 bits this is a uint8 vector, with two elements in each byte.
+  NDArray array;
+  int64_t onnx_type = 0;
+  TShape shape;
+};
 
 class TensorReader {
  public:
@@ -25,12 +34,13 @@ class TensorReader {
   // back once it has been copied, and so can be read only once.
   explicit TensorReader(ExternalData& external) : external_(&external) {}
 
-  NDArray Read(std::string_view message, std::string* name);
+  Tensor Read(std::string_view message, std::string* name);
 
  private:
   struct Fields;
 
-  NDArray ArrayOf(const Fields& fields);
+  Tensor TensorOf(const Fields& fields);
+  NDArray ArrayOf(const Fields& fields, const TShape& shape, int dtype);
   NDArray FromBytes(std::string_view bytes, const TShape& shape, int dtype);
   void CountBytes(int64_t bytes);
 
