@@ -68,8 +68,9 @@ BlockWeights BlockWeights::FromIntegers(Program& program, Value* integers, Value
   const BlockQuantizeParam form{bits, static_cast<int>(block_size),
                                 !AreUsual(program, zero_point, bits)};
   const SizeList blocks{integers->shape[0], (features + block_size - 1) / block_size};
+  // A plain copy can leave memory once it is packed, which a transposed view's would not.
   Values arrays{PackBlocks(program, CodesOf(program, integers, bits), form),
-                program.BroadcastTo(scale, blocks)};
+                program.Add(Ops().copy, {program.BroadcastTo(scale, blocks)})};
   if (form.with_zero_point) {
     Value* codes = program.BroadcastTo(CodesOf(program, zero_point, bits), blocks);
     arrays.push_back(PackBits(program, codes, bits));
