@@ -5,6 +5,7 @@
 #include "dnnl_ops/ops/matmul.h"
 #include "dnnl_ops/ops/movement.h"
 #include "dnnl_ops/ops/scatter.h"
+#include "dnnl_ops/ops/softmax.h"
 #include "graph/passes/layer.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
@@ -25,9 +26,26 @@ bool DoesNothing(const Program& program, const Node& node) {
          Matches(node.inputs[0]->shape, node.outputs[0]->shape);
 }
 
+// ONNX's version converter, which quantizers run, flattens a softmax's rows and restores them. That
+// would hide attention.
+Value* UnflattenedSoftmax(Program& program, const Value* input, const SizeList& shape) {
+  const Node* softmax = SoleProducer(input);
+  if (softmax == nullptr || !softmax->Is(Ops().softmax) || softmax->inputs.size() != 1 ||
+      input->rank() != 2 || shape.ndim() <= 2)
+    return nullptr;
+  auto param = softmax->param<SoftmaxParam>();
+  Value* scores = Unreshaped(softmax->inputs[0]);
+  if (CheckedAxis(param.axis, input->shape.Example()) != 1 || !Matches(scores->shape, shape) ||
+      !Matches(shape.back(), input->shape[1]))
+    return nullptr;
+  param.axis = -1;
+  return program.Add(Ops().softmax, {scores}, param);
+}
+
 // A reshape of the rows of a FullyConnected moves to its data, which lets the layer meet what
 // follows.
 Value* SimplifyReshape(Program& program, Value* input, const SizeList& shape) {
+  if (Value* softmax = UnflattenedSoftmax(program, input, shape)) return softmax;
   std::optional<Layer> layer = Matches(shape, input->shape) ? std::nullopt : Layer::Of(input);
   const int last = shape.ndim() - 1;
   if (!layer || layer->As<FullyConnectedParam>() == nullptr || layer->sum != nullptr || last < 1 ||

@@ -234,6 +234,20 @@ def test_four_bits_are_quantized_moved_and_cast(dtype):
     check(nodes, {}, lambda batch, length: 9 * normal(batch, length))
 
 
+def test_attention_is_found_after_a_quantizer_has_raised_the_opset():
+    nodes = [
+        node("Transpose", "x", "keys", perm=[0, 2, 1]),
+        node("MatMul", "x,keys", "scores"),
+        node("Shape", "scores", "shape"),
+        node("Flatten", "scores", "rows", axis=2),
+        node("Softmax", "rows", "flat", axis=-1),
+        node("Reshape", "flat,shape", "weights", allowzero=1),
+        node("MatMul", "weights,x"),
+    ]
+    steps = check(nodes, {}, lambda batch, length: normal(batch, length + 1, 8))
+    assert steps == ["FusedAttention"]
+
+
 def test_the_backend_takes_arrays_of_four_bits():
     inputs = [np.float32([-20, 3, 20]), np.float32(1), np.array(1, INT4)]
     (y,) = onnx_backend.run_node(node("QuantizeLinear", "x,s,z"), inputs)
