@@ -19,6 +19,10 @@ double WeightedFlops(const Case& layer, const ArrayShapes& shapes) {
          SizeOf(weight) / static_cast<double>(weight[0]);
 }
 
+double BlockFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
+  return 2 * SizeOf(shapes.inputs[0]) * static_cast<double>(shapes.inputs[1][0]);
+}
+
 double InvertedResidualFlops(const Case& /*layer*/, const ArrayShapes& shapes) {
   const auto pixels = [](const TShape& shape) {
     return SizeOf(shape) / static_cast<double>(shape[1]);
@@ -97,6 +101,7 @@ constexpr Traits kTraits[] = {
      Float32WithoutVnni},
     {"QuantizedFullyConnected", DataLayout::kPlain, 0, WeightedFlops, MakeQuantizedInputs,
      Float32WithoutVnni},
+    {"BlockQuantizedFullyConnected", DataLayout::kPlain, 0, BlockFlops, nullptr, Float32ForBlocks},
     {"batch_dot", DataLayout::kPlain, kAllGradients, BatchDotFlops},
     {"matmul", DataLayout::kPlain, 0, MatMulFlops},
     {"Attention", DataLayout::kPlain, 3, AttentionFlops},

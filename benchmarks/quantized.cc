@@ -43,4 +43,13 @@ std::optional<Case> Float32WithoutVnni(const Case& layer) {
   return rival;
 }
 
+std::optional<Case> Float32ForBlocks(const Case& layer) {
+  if (!layer.versus_float32) return std::nullopt;
+  Case rival = layer;
+  rival.op = "FullyConnected";
+  rival.attrs = MakeAttrs(
+      rival.op, {{"num_hidden", layer.attrs.dict.at("num_hidden")}, {"flatten", "False"}});
+  return rival;
+}
+
 }  // namespace dnnl_ops::bench

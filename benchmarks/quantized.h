@@ -1,4 +1,4 @@
-// What the benchmark does for the 8-bit layers. They have a bias, and an 8-bit output.
+// What the benchmark does for quantized layers. The 8-bit ones have a bias, and an 8-bit output.
 #pragma once
 
 #include <optional>
@@ -22,5 +22,8 @@ void MakeQuantizedInputs(Problem& problem);
 
 // The same layer in float32, if the case asks for that and there is no VNNI for oneDNN to use.
 std::optional<Case> Float32WithoutVnni(const Case& layer);
+
+// A layer with weights in blocks as a FullyConnected, if the case asks for that.
+std::optional<Case> Float32ForBlocks(const Case& layer);
 
 }  // namespace dnnl_ops::bench

@@ -114,6 +114,16 @@ TEST_P(WarmCall, IndexingAllocatesNothing) {
   }
 }
 
+TEST_P(WarmCall, WeightsInBlocksAllocateNothing) {
+  for (const dim_t rows : {1, 30}) {
+    const NodeAttrs attrs = MakeAttrs("BlockQuantizedFullyConnected",
+                                      {{"num_hidden", "200"}, {"quantize_data", Flag(rows == 1)}});
+    const Arrays inputs = {NDArray({rows, 250}), NDArray({200, 8, 16}, kUint8), NDArray({200, 8}),
+                           NDArray(TShape{200})};
+    EXPECT_EQ(AllocationsWhenWarm(attrs, {}, inputs, Invoke(attrs, {}, inputs), kWriteTo), 0);
+  }
+}
+
 TEST_P(WarmCall, SummingABroadcastGradientAllocatesNothing) {
   const NodeAttrs attrs = MakeAttrs("_backward_broadcast_mul");
   const NDArray x = ToArray({{300, 400}, 1.0}, kBfloat16);

@@ -174,6 +174,22 @@ TEST_P(BlockQuantized, GivesARowTheSameBitsAmongAnyRows) {
   }
 }
 
+TEST_P(BlockQuantized, MayOverwriteDataThatAreAlsoTheSum) {
+  for (const int number : CaseNumbers(12)) {
+    SCOPED_TRACE(RerunCommand(number));
+    Random random(CaseSeed(number));
+    Call call = LayerCall(random, {random.Size(30)}, 160, 160);
+    Arrays inputs = ArraysOf(call);
+    if (call.attributes["with_sum"] == Flag(true)) inputs.pop_back();
+    inputs.push_back(inputs[0]);
+    call.attributes["with_sum"] = Flag(true);
+    const NodeAttrs attrs = MakeAttrs(kLayer, call.attributes);
+    const Values apart = ValuesOf(Invoke(attrs, {}, inputs)[0]);
+    DNNLBlockQuantizedFCForward(attrs, {}, inputs, {kWriteInplace}, {inputs[0]});
+    EXPECT_EQ(BitMismatch(ValuesOf(inputs[0]), apart), "") << Describe(call);
+  }
+}
+
 // A layer of 64 features in blocks of 32, whose codes are all the largest and whose scales are 1.
 Values RunOnLargestCodes(int bits, const Tensor& data) {
   const NodeAttrs attrs = MakeAttrs(

@@ -51,8 +51,10 @@ struct WordDot {
     DNNL_OPS_UNROLL
     for (int i = 0; i < 2; ++i) {
       const auto a = reinterpret_cast<int8x16_t>(codes[i]);
-      sums[i] = {vmlal_s8(sums[i].low, vget_low_s8(a), vget_low_s8(b)),
-                 vmlal_high_s8(sums[i].high, a, b)};
+      int16x8_t low = vmlal_s8(sums[i].low, vget_low_s8(a), vget_low_s8(b));
+      int16x8_t high = vmlal_high_s8(sums[i].high, a, b);
+      asm volatile("" : "+w"(low), "+w"(high));  // GCC would load far ahead, and spill the sums.
+      sums[i] = {low, high};
     }
   }
   DNNL_OPS_INLINE IntVec Total(Partial sum) { return vpaddlq_s16(vpaddq_s16(sum.low, sum.high)); }

@@ -14,20 +14,19 @@ using namespace simd;
 // The depth of a step of dot.h.
 constexpr int kQuad = 4;
 
-DNNL_OPS_INLINE BitsVec Nibbles(BitsVec word, int half) { return word >> 4 * half & 0x0f0f0f0f; }
-
 // A run of a panel with a byte for each code.
 struct DecodedRun {
   BitsVec codes[kLongRun / kQuad][kPanelVectors];
   Factors<> factors;
 };
 
-// Has the compiler compute the value here. Zen 3 finishes a tile a tenth faster one kind of
-// instruction after another than sum by sum.
+// Has the compiler compute the value here.
 template <typename Vector>
 DNNL_OPS_INLINE Vector InThisOrder(Vector value) {
 #if defined(__x86_64__)
   asm volatile("" : "+v"(value));
+#elif defined(__aarch64__)
+  asm volatile("" : "+w"(value));
 #endif
   return value;
 }
@@ -63,7 +62,8 @@ DNNL_OPS_INLINE void MultiplyRun(Rows data, bool is_long, const Codes& codes,
     totals[i / 2][i % 2] = InThisOrder(Dot::Total(partial[i / 2][i % 2]));
 }
 
-// For the first kVectors of each row's totals.
+// For the first kVectors of each row's totals. On Zen 3 the tile is a tenth faster if it is
+// finished one kind of instruction after another than sum by sum.
 template <int kVectors, int kRows, typename FactorsOf>
 DNNL_OPS_INLINE void AddScaled(Rows data, const IntVec (&totals)[kRows][2],
                                const FactorsOf& factors_of, float* sums) {
@@ -130,17 +130,17 @@ DNNL_OPS_INLINE Rows RunOf(Rows data, int64_t run) {
 template <typename Dot, int kBits, int kRows>
 void Low(const Panels& panels, Rows data, float* sums) {
   const bool is_long = panels.layout->run_depth == kLongRun;
-  const auto add = [&](int64_t run, int64_t panel, const PackedRun& packed) DNNL_OPS_ALWAYS {
-    packed.FetchAhead<kBits>();
+  const auto add = [&](int64_t run, int64_t panel, const PackedRun* packed) DNNL_OPS_ALWAYS {
+    packed->FetchAhead<kBits>();
     float* own = sums + panel * kPanelWidth;
     if constexpr (kBits > Dot::kCodeBits) {
-      AddRunByNibbles<Dot, kRows>(RunOf(data, run), is_long, packed, own);
+      AddRunByNibbles<Dot, kRows>(RunOf(data, run), is_long, *packed, own);
     } else {
       AddRun<Dot, kRows>(
           RunOf(data, run), is_long,
           [&](int quad, int vector)
-              DNNL_OPS_ALWAYS { return CodesOf<kBits>(packed, quad, vector); },
-          [&]() DNNL_OPS_ALWAYS { return packed.FactorsFrom(0); }, own);
+              DNNL_OPS_ALWAYS { return CodesOf<kBits>(*packed, quad, vector); },
+          [&]() DNNL_OPS_ALWAYS { return packed->FactorsFrom(0); }, own);
     }
   };
   ForEachRun(panels, {0, panels.count}, add);
@@ -149,15 +149,15 @@ void Low(const Panels& panels, Rows data, float* sums) {
 template <int kBits>
 const uint8_t* Decode(const Panels& panels, int64_t panel, void* decoded) {
   const bool is_long = panels.layout->run_depth == kLongRun;
-  const auto decode = [&](int64_t run, int64_t, const PackedRun& packed) DNNL_OPS_ALWAYS {
+  const auto decode = [&](int64_t run, int64_t, const PackedRun* packed) DNNL_OPS_ALWAYS {
     DecodedRun& to = static_cast<DecodedRun*>(decoded)[run];
-    to.factors = packed.FactorsFrom(0);
+    to.factors = packed->FactorsFrom(0);
     DNNL_OPS_UNROLL
     for (int vector = 0; vector < kPanelVectors; ++vector) {
       DNNL_OPS_UNROLL
       for (int quad = 0; quad < kLongRun / kQuad; ++quad) {
         if (is_long || quad < kShortRun / kQuad)
-          to.codes[quad][vector] = CodesOf<kBits>(packed, quad, vector);
+          to.codes[quad][vector] = CodesOf<kBits>(*packed, quad, vector);
       }
     }
   };

@@ -59,6 +59,8 @@ struct FloatKernels {
   template <Isa>
   static const FloatKernels& For();
 
+  // For Zeros::kMiddle.
+  TileKernels centred_nibbles;
   TileKernels nibbles;
   TileKernels bytes;
   TileKernels table;

@@ -26,7 +26,8 @@ const TileKernels& TilesFor(const Product& product, Target target) {
   }
   const auto& kernels = KernelsFor<FloatKernels>(target.isa);
   if (product.code_values != nullptr) return kernels.table;
-  return has_bytes ? kernels.bytes : kernels.nibbles;
+  if (has_bytes) return kernels.bytes;
+  return product.encoding.zeros == Zeros::kMiddle ? kernels.centred_nibbles : kernels.nibbles;
 }
 
 // What all tasks of a product share.
@@ -98,6 +99,15 @@ Rows PrepareRows(const Plan& plan, Range rows, Scratch& scratch) {
   return {prepared, plan.row_bytes()};
 }
 
+void FetchForWriting(const float* place) {
+#if defined(__x86_64__)
+  // Compilers emit it only for newer CPUs, but older ones ignore it.
+  asm volatile("prefetchw (%0)" : : "r"(place));
+#else
+  __builtin_prefetch(place, 1);
+#endif
+}
+
 // The format and the sink of one layer, or of a gate with its partner. `corner` is the place in the
 // output of the first row and column.
 class LayerTask {
@@ -131,8 +141,9 @@ class LayerTask {
       for (int64_t i = 0; i < panels.count; ++i) panels.starts[i] = packed[step.panels.begin + i];
       ForEachPiece({0, plan_.layout.runs}, chunk_runs_, [&](Range runs) {
         panels.runs = runs;
+        const bool is_last = runs.end == plan_.layout.runs && factor + 1 == plan_.factors();
         MultiplyChunk(panels, {data.first + runs.begin * plan_.data_run_bytes, data.stride},
-                      step.rows.size(), SumsOf(factor));
+                      step.rows.size(), SumsOf(factor), is_last ? PlaceOf(step) : kNowhere);
       });
     }
   }
@@ -140,7 +151,7 @@ class LayerTask {
   void Finish(const Step& step, Rows /*data*/) const {
     const Range columns = ColumnsOf(step);
     const int64_t rows = step.rows.size();
-    const int64_t at = corner_ + step.rows.begin * plan_.width + columns.begin;
+    const int64_t at = PlaceOf(step);
     const auto* sum = static_cast<const float*>(plan_.epilogue.sum);
     const Activation* activation = plan_.epilogue.activation;
     if (activation != nullptr && sum == nullptr)
@@ -153,13 +164,33 @@ class LayerTask {
   }
 
  private:
+  static constexpr int64_t kNowhere = -1;
+
   Range ColumnsOf(const Step& step) const {
     const int64_t width = plan_.layout.panel_width;
     return {step.panels.begin * width, Min(layers_->columns, step.panels.end * width)};
   }
+  // In the output.
+  int64_t PlaceOf(const Step& step) const {
+    return corner_ + step.rows.begin * plan_.width + ColumnsOf(step).begin;
+  }
   float* SumsOf(int factor) const { return sums_ + factor * plan_.sum_stride() / 2; }
 
-  void MultiplyChunk(const Panels& panels, Rows data, int64_t rows, float* sums) const {
+  // Finish would wait for each of a tile's lines in turn.
+  void FetchOutput(int64_t place) const {
+    for (int64_t row = 0; row < kTallRows; ++row) {
+      for (int64_t i = 0; i < plan_.layout.panel_width; i += kCacheLineBytes / sizeof(float)) {
+        const int64_t at = place + row * plan_.width + i;
+        FetchForWriting(plan_.output + at);
+        if (plan_.epilogue.sum != nullptr)
+          __builtin_prefetch(static_cast<const float*>(plan_.epilogue.sum) + at, 0, 2);
+      }
+    }
+  }
+
+  // `place` is where the sums will go, if this chunk ends them.
+  void MultiplyChunk(const Panels& panels, Rows data, int64_t rows, float* sums,
+                     int64_t place) const {
     const TileKernels& tiles = plan_.tiles;
     const int64_t stride = plan_.sum_stride();
     const int64_t runs = panels.runs.size();
@@ -173,6 +204,8 @@ class LayerTask {
       const int64_t chunk_bytes =
           runs * (plan_.layout.run_bytes + plan_.layout.HeaderBytes(panels.scales));
       for (int64_t row = 0, fetched = 0; row < tall_rows; row += kTallRows) {
+        if (place != kNowhere)
+          FetchOutput(place + row * plan_.width + panel * plan_.layout.panel_width);
         tiles.tall(decoded_, runs, plan_.layout.run_depth, from(row),
                    sums + row * stride + panel * plan_.layout.panel_width, upcoming + fetched);
         fetched += runs * int64_t{kCacheLineBytes};
@@ -223,8 +256,8 @@ Work WorkOf(const Plan& plan, int64_t rows) {
   const int64_t runs = plan.panels * plan.factors() * plan.layout.runs;
   Work work{1, CeilDiv(rows, kTallRows), plan.panels,
             runs * (cycles_to_read + rows * cycles_per_row) + rows * plan.width};
-  work.row_cost = 0.25;
-  work.column_cost = 0.5;
+  work.row_cost = 0.1;
+  work.column_cost = 1;
   work.shared_row_cost =
       plan.target.tuning->handover_cost / static_cast<double>(Max(1, plan.padded_depth()));
   return work;

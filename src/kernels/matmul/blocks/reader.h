@@ -10,6 +10,11 @@ constexpr int64_t kPanelWidth = kPanelVectors * simd::kLanes;
 constexpr int64_t kSumStride = kSumPanels * kPanelWidth;
 constexpr int64_t kLineBytes = 64;
 
+// The low or the high nibble of each byte.
+DNNL_OPS_INLINE simd::BitsVec Nibbles(simd::BitsVec word, int half) {
+  return word >> 4 * half & 0x0f0f0f0f;
+}
+
 // The scales and zero points of some vectors of columns, in one block.
 template <int kVectors = kPanelVectors>
 struct Factors {
@@ -53,7 +58,7 @@ struct PackedRun {
   // Fetches what follows a little later in the same stream, with a line to spare for a header.
   template <int kBits>
   [[gnu::always_inline]] void FetchAhead() const {
-    constexpr int64_t kDistance = 512;
+    constexpr int64_t kDistance = 768;
     DNNL_OPS_UNROLL
     for (int64_t at = 0; at <= kPanelWidth * kLongRun * kBits / 8; at += kLineBytes)
       __builtin_prefetch(codes + kDistance + at);
@@ -67,9 +72,10 @@ struct PackedRun {
   const float* middle;
 };
 
-// Calls body(run, panel, packed) for each run in turn, of each of the panels in `which`. Runs count
-// from the first that is read. Returns the offset in a panel at which the reading ended.
-template <typename Body>
+// Calls body(run, panel, packed) for each run in turn, and for each kTogether of the panels in
+// `which`. The last panel fills a group that is short. Runs count from the first that is read.
+// Returns the offset in a panel at which the reading ended.
+template <int kTogether = 1, typename Body>
 DNNL_OPS_INLINE int64_t ForEachRun(const Panels& panels, Range which, const Body& body) {
   const PackLayout& layout = *panels.layout;
   const Scales scales = panels.scales;
@@ -88,10 +94,14 @@ DNNL_OPS_INLINE int64_t ForEachRun(const Panels& panels, Range which, const Body
       header = codes;
       codes += header_bytes;
     }
-    for (int64_t panel = which.begin; panel < which.end; ++panel) {
-      const uint8_t* start = panels.starts[panel];
-      body(run, panel,
-           PackedRun{start + header, start + codes, scales, zeros, scale_bytes, &layout.middle});
+    for (int64_t panel = which.begin; panel < which.end; panel += kTogether) {
+      PackedRun packed[kTogether];
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kTogether; ++i) {
+        const uint8_t* start = panels.starts[Min(panel + i, which.end - 1)];
+        packed[i] = {start + header, start + codes, scales, zeros, scale_bytes, &layout.middle};
+      }
+      body(run, panel, packed);
     }
   }
   return codes;
