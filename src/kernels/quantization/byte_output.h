@@ -9,10 +9,10 @@ namespace {
 
 class ByteOutput {
  public:
-  DNNL_OPS_ALWAYS explicit ByteOutput(const int8::Epilogue& epilogue)
-      : zero_(SplatWord(epilogue.ByteZero())),
-        lowest_(SplatByte(epilogue.relu ? zero_[0] : 0)),
-        flips_(SplatByte(epilogue.ByteFlip())) {}
+  DNNL_OPS_ALWAYS explicit ByteOutput(const int8::ByteForm& form)
+      : zero_(SplatWord(form.zero)),
+        lowest_(SplatByte(form.relu ? form.zero : 0)),
+        flips_(SplatByte(form.flip)) {}
 
   DNNL_OPS_ALWAYS ByteVec operator()(const IntVec (&rounded)[4]) const {
     const ByteVec bytes = SaturateToBytes(rounded, zero_);

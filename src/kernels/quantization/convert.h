@@ -34,6 +34,7 @@ struct ConvertArgs {
 struct Extremes {
   float least;
   float most;
+  bool has_nan = false;
 };
 
 // Real numbers are float32, float16 or bfloat16.

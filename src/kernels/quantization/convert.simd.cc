@@ -114,9 +114,12 @@ template <typename T>
 Extremes ExtremesOf(const T* src, int64_t count) {
   Pack<4> least(__builtin_inff());
   Pack<4> most(-__builtin_inff());
+  IntVec unordered{};
   const auto include = [&](const Pack<4>& values) DNNL_OPS_ALWAYS {
     least = Minimum(values, least);
     most = Maximum(values, most);
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < 4; ++i) unordered |= values[i] != values[i];
   };
   int64_t at = 0;
   for (; at + kBytes <= count; at += kBytes) {
@@ -127,7 +130,8 @@ Extremes ExtremesOf(const T* src, int64_t count) {
   const Vec low = Minimum(Minimum(least[0], least[1]), Minimum(least[2], least[3]));
   const Vec high = Maximum(Maximum(most[0], most[1]), Maximum(most[2], most[3]));
   Extremes extremes{low[0], high[0]};
-  for (int lane = 1; lane < kLanes; ++lane) {
+  for (int lane = 0; lane < kLanes; ++lane) {
+    if (unordered[lane] != 0) extremes.has_nan = true;
     if (low[lane] < extremes.least) extremes.least = low[lane];
     if (high[lane] > extremes.most) extremes.most = high[lane];
   }

@@ -83,6 +83,19 @@ int32_t* ReadIntegers(Call& call, int input, int64_t channels) {
 float ReadScale(Call& call, int input) { return *ReadScales(call, input, 1); }
 int32_t ReadInteger(Call& call, int input) { return *ReadIntegers(call, input, 1); }
 
+int8::ByteTerm ReadTerm(Call& call, int scale, float output_scale) {
+  const float ratio = ReadScale(call, scale) / std::abs(output_scale);
+  if (!std::isfinite(ratio * UINT8_MAX))
+    call.Refuse(StrCat("255 * ", call.InputName(scale), " over the output's scale must be finite"));
+  const int flip = int8::FlipOf(call.Type(scale + 1));
+  return {flip, ReadInteger(call, scale + 1) + flip, ratio};
+}
+
+int8::ByteForm ReadByteForm(Call& call, int scale, bool relu) {
+  return int8::ByteForm::Of(call.Type(scale + 1), ReadInteger(call, scale + 1),
+                            ReadScale(call, scale) < 0, relu);
+}
+
 float Bounds::Magnitude() const { return std::max(std::abs(min), std::abs(max)); }
 
 float Bounds::LargestOf(int dtype) {

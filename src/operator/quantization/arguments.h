@@ -38,6 +38,12 @@ T* Zeros(Call& call, int64_t channels) {
 float ReadScale(Call& call, int input);
 int32_t ReadInteger(Call& call, int input);
 
+// These read a scale and, from the next input, a zero point. The first gives the terms of a sum of
+// bytes in steps of the output's scale, and refuses one that could overflow.
+int8::ByteTerm ReadTerm(Call& call, int scale, float output_scale);
+// The scale's sign is applied last, so that the relu sees that of the real result.
+int8::ByteForm ReadByteForm(Call& call, int scale, bool relu);
+
 struct Bounds {
   float min;
   float max;

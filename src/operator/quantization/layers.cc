@@ -1,9 +1,11 @@
 // Convolution and FullyConnected on 8-bit data and weights, in both forms.
 #include <cmath>
+#include <cstring>
 
 #include "dnnl_ops/ops/quantization.h"
 #include "operator/affine.h"
 #include "operator/conv/convolution_rules.h"
+#include "operator/fusion.h"
 #include "operator/matmul/fully_connected_rules.h"
 #include "operator/prelude.h"
 #include "operator/quantization/arguments.h"
@@ -73,6 +75,13 @@ void Multiply(Call& call, const Geometry& geometry, int32_t data_zero, int32_t* 
                               ? Weights{}
                               : call.ReadWeights(kWeight, geometry.form, geometry.weight_reading);
   const void* data = call.Size(kData) == 0 ? nullptr : call.Read(kData, geometry.form);
+  const void* filters = weights.data;
+  void* dst = call.Write(0, geometry.form, epilogue.sum != nullptr ? InPlace::kYes : InPlace::kNo);
+  // Only the sum may be overwritten in place.
+  for (const auto& [input, read] : {std::pair(kData, &data), std::pair(kWeight, &filters)}) {
+    if (*read == dst)
+      *read = std::memcpy(call.scratch().TakeBytes(call.Size(input)), dst, call.Size(input));
+  }
   const int8::Problem problem{shape,
                               shape.src_channels,
                               shape.Taps() * shape.SrcPerGroup(),
@@ -81,14 +90,15 @@ void Multiply(Call& call, const Geometry& geometry, int32_t data_zero, int32_t* 
                               call.Type(kData),
                               call.Type(kWeight),
                               any_zero != 0 ? 1 : 0,
-                              weights.packs ? 1 : 0};
+                              weights.packs ? 1 : 0,
+                              epilogue.sum != nullptr ? 1 : 0};
   const int8::Operands operands{static_cast<const uint8_t*>(data),
                                 data_zero + FlipOf(call.Type(kData)),
-                                static_cast<const uint8_t*>(weights.data),
+                                static_cast<const uint8_t*>(filters),
                                 any_zero != 0 ? weight_zeros : nullptr,
                                 bias,
                                 epilogue,
-                                call.Write(0, geometry.form)};
+                                dst};
   // An int32 output has no room for more than the sum's low 32 bits.
   if (epilogue.dtype != kInt32 && MayOverflowInt32(problem, operands))
     return RunInt8LongSums(problem, operands);
@@ -96,14 +106,44 @@ void Multiply(Call& call, const Geometry& geometry, int32_t data_zero, int32_t* 
 }
 
 // With scales and zero points. These count from FirstExtra.
-enum Extra { kDataZero, kWeightZero, kDataScale, kWeightScale, kOutputScale, kOutputZero };
+enum Extra {
+  kDataZero,
+  kWeightZero,
+  kDataScale,
+  kWeightScale,
+  kOutputScale,
+  kOutputZero,
+  kByteSum,
+  kSumScale,
+  kSumZero,
+  kProductScale,
+  kProductZero,
+  kFloatSum = kOutputScale
+};
 constexpr TypeList kOutputTypes = {kInt32, kFloat32, kInt8, kUint8};
+
+template <typename Param>
+int SumInput(const Param& param) {
+  if (!param.fusion.with_sum) return kNoSum;
+  return FirstExtra(param.no_bias) + (param.out_type == kFloat32 ? kFloatSum : kByteSum);
+}
+
+void CheckOutput(const QuantizedOutputParam& param) {
+  CheckOutType(param.out_type, kOutputTypes);
+  CheckFusion(param.fusion);
+  Require(!param.fusion.with_sum || param.out_type != kInt32,
+          "with_sum is not for an int32 output");
+  Require(param.fusion.activation == fused_enum::kNone ||
+              (param.out_type == kFloat32 && !param.with_relu),
+          "activation is only for a float32 output without with_relu");
+}
 
 template <typename Layer>
 std::any ParseLinear(Fields& fields) {
   typename Layer::QuantizedParam param;
   fields.Required("out_type", param.out_type, "The output's type.", ChoicesOf(kOutputTypes));
   fields.Optional("with_relu", param.with_relu, "Raises negative real results to 0.");
+  DeclareFusion(fields, param.fusion);
   return Layer::Rules::ParseInto(fields, param);
 }
 
@@ -111,26 +151,34 @@ template <typename Layer>
 Signature LinearSignature(const NodeAttrs& attrs) {
   const auto& param = ParamOf<typename Layer::QuantizedParam>(attrs);
   Layer::Rules::Check(param);
-  CheckOutType(param.out_type, kOutputTypes);
-  const int extras = param.out_type == kInt32     ? kDataScale
-                     : param.out_type == kFloat32 ? kOutputScale
-                                                  : kOutputZero + 1;
-  const char* names = param.no_bias
-                          ? "data weight:w data_zero_point weight_zero_point:p data_scale "
-                            "weight_scale:p output_scale output_zero_point"
-                          : "data weight:w bias:p data_zero_point weight_zero_point:p "
-                            "data_scale weight_scale:p output_scale output_zero_point";
-  return {{names, FirstExtra(param.no_bias) + extras}, {"output", 1}};
+  CheckOutput(param);
+  const bool adds = param.fusion.with_sum;
+  const int first = FirstExtra(param.no_bias);
+#define DNNL_OPS_LAYER_PORTS(rest)                                                        \
+  (param.no_bias ? "data weight:w data_zero_point weight_zero_point:p data_scale "        \
+                   "weight_scale:p " rest                                                 \
+                 : "data weight:w bias:p data_zero_point weight_zero_point:p data_scale " \
+                   "weight_scale:p " rest)
+  const char* names = param.out_type == kFloat32
+                          ? DNNL_OPS_LAYER_PORTS("sum:s")
+                          : DNNL_OPS_LAYER_PORTS(
+                                "output_scale output_zero_point sum:s sum_scale sum_zero_point "
+                                "product_scale product_zero_point");
+#undef DNNL_OPS_LAYER_PORTS
+  const int last = param.out_type == kInt32     ? kWeightZero
+                   : param.out_type == kFloat32 ? (adds ? kFloatSum : kWeightScale)
+                                                : (adds ? kProductZero : kOutputZero);
+  return {{names, first + last + 1}, {"output", 1}};
 }
 
 template <typename Layer>
 void LinearShapes(Node& node) {
   const auto& param = node.param<typename Layer::QuantizedParam>();
-  Layer::Rules::ForwardShapesOf(param, node);
+  Layer::Rules::ForwardShapesOf(param, node, SumInput(param));
   const int first = FirstExtra(param.no_bias);
   for (int i = first; i < node.input_count(); ++i) {
     const bool of_weight = i == first + kWeightZero || i == first + kWeightScale;
-    HasOneOrEach(node, i, of_weight ? node.Shape(kWeight)[0] : 1);
+    if (i != SumInput(param)) HasOneOrEach(node, i, of_weight ? node.Shape(kWeight)[0] : 1);
   }
 }
 
@@ -145,8 +193,10 @@ void LinearTypes(Node& node) {
                              : TypeAmong(node, kBias, {kInt32, kFloat32}, kInt32);
   }
   for (int i = first + kDataScale; i < node.input_count(); ++i) {
-    i == first + kOutputZero ? TypeAmong(node, i, {param.out_type}, param.out_type)
-                             : TypeAmong(node, i, kRealTypes, kFloat32);
+    const int extra = i - first;
+    i == SumInput(param) || extra == kOutputZero || extra == kSumZero || extra == kProductZero
+        ? TypeAmong(node, i, {param.out_type}, param.out_type)
+        : TypeAmong(node, i, kRealTypes, kFloat32);
   }
   node.OutputTypeIs(0, param.out_type);
 }
@@ -168,23 +218,30 @@ int8::Epilogue ReadEpilogue(Call& call, const QuantizedOutputParam& param, int f
   int8::Epilogue epilogue{param.out_type, param.with_relu};
   if (param.out_type == kInt32) return epilogue;
   const bool to_bytes = param.out_type != kFloat32;
-  const float signed_scale = to_bytes ? ReadScale(call, first + kOutputScale) : 1;
-  // The sign is applied last, so that the relu sees that of the real result.
-  const float output_scale = std::abs(signed_scale);
-  epilogue.negates = signed_scale < 0;
-  if (to_bytes) epilogue.zero = ReadInteger(call, first + kOutputZero);
+  const bool adds_bytes = to_bytes && param.fusion.with_sum;
+  const int rounding_scale = first + (adds_bytes ? kProductScale : kOutputScale);
+  const float output_scale = to_bytes ? std::abs(ReadScale(call, rounding_scale)) : 1;
+  if (to_bytes) epilogue.bytes = ReadByteForm(call, rounding_scale, param.with_relu && !adds_bytes);
+  if (adds_bytes) {
+    const float total_scale = ReadScale(call, first + kOutputScale);
+    epilogue.addition = {{ReadTerm(call, first + kProductScale, total_scale),
+                          ReadTerm(call, first + kSumScale, total_scale)},
+                         ReadByteForm(call, first + kOutputScale, param.with_relu)};
+  }
   float* scales = ReadScales(call, first + kWeightScale, channels);
   epilogue.scales = scales;
   const float largest =
       Rescale(scales, channels, ReadScale(call, first + kDataScale), output_scale);
   if (to_bytes && !std::isfinite(largest)) {
-    call.Refuse("data_scale * weight_scale / output_scale must be finite for an 8-bit output");
+    call.Refuse(StrCat("data_scale * weight_scale / ", call.InputName(rounding_scale),
+                       " must be finite for an 8-bit output"));
   }
   if (first > kBias && call.Type(kBias) == kFloat32) {
     float* biases = ReadScales(call, kBias, channels);
     epilogue.biases = biases;
     if (to_bytes && !std::isfinite(Rescale(biases, channels, 1, output_scale))) {
-      call.Refuse("bias / output_scale must be finite for an 8-bit output");
+      call.Refuse(
+          StrCat("bias / ", call.InputName(rounding_scale), " must be finite for an 8-bit output"));
     }
   } else if (to_bytes && largest >= 1) {
     epilogue.biases = Zeros<float>(call, channels);
@@ -193,26 +250,34 @@ int8::Epilogue ReadEpilogue(Call& call, const QuantizedOutputParam& param, int f
 }
 
 void MultiplyLinear(Call& call, const Geometry& geometry, const QuantizedOutputParam& param,
-                    int first) {
+                    int first, int sum) {
   const int64_t channels = geometry.shape.dst_channels;
+  int8::Epilogue epilogue = ReadEpilogue(call, param, first, channels);
+  if (sum != kNoSum) epilogue.sum = call.Read(sum, geometry.form);
+  Activation activation{};
+  if (param.fusion.activation != fused_enum::kNone) {
+    activation = ActivationOf(param.fusion, kFloat32);
+    epilogue.activation = &activation;
+  }
   const int8::Sum* bias = first > kBias && call.Type(kBias) == kInt32
                               ? reinterpret_cast<int8::Sum*>(ReadIntegers(call, kBias, channels))
                               : Zeros<int8::Sum>(call, channels);
   Multiply(call, geometry, ReadInteger(call, first + kDataZero),
-           ReadIntegers(call, first + kWeightZero, channels), bias,
-           ReadEpilogue(call, param, first, channels));
+           ReadIntegers(call, first + kWeightZero, channels), bias, epilogue);
 }
 
 template <typename Layer>
 constexpr Op LinearOp(const char* name, const char* description) {
   const auto run = [](Call& call) {
     const auto& param = call.param<typename Layer::QuantizedParam>();
-    MultiplyLinear(call, GeometryOf<Layer>(call, param), param, FirstExtra(param.no_bias));
+    MultiplyLinear(call, GeometryOf<Layer>(call, param), param, FirstExtra(param.no_bias),
+                   SumInput(param));
   };
   return {name,
           "",
           description,
-          Layer::Rules::template TraitsOf<typename Layer::QuantizedParam>(),
+          Layer::Rules::template TraitsOf<typename Layer::QuantizedParam>().With(
+              &Traits::overwrites, Overwrites::kSum),
           ParseLinear<Layer>,
           LinearSignature<Layer>,
           LinearShapes<Layer>,
@@ -294,7 +359,10 @@ const Op kConvolutionLinear = LinearOp<Convolution>(
     "plus a float32 bias. An 8-bit output takes four more: both terms are divided by output_scale, "
     "and the result is rounded with ties to even, moved by output_zero_point and saturated. Zero "
     "points have their array's type. The weight's scale and zero point have one element or one for "
-    "each filter, and the others one.");
+    "each filter, and the others one. with_sum adds an array of the output's type before the relu "
+    "or "
+    "the activation. With 8 bits, the product is first rounded to product_scale and "
+    "product_zero_point, and the addition is QuantizedAdd's.");
 
 const Op kFullyConnectedLinear = LinearOp<FullyConnected>(
     "QuantizedFullyConnected",

@@ -1,4 +1,7 @@
 // Conversions by scales and zero points, for a whole array or along one axis.
+#include <cmath>
+
+#include "base/element_type.h"
 #include "dnnl_ops/ops/quantization.h"
 #include "operator/prelude.h"
 #include "operator/quantization/arguments.h"
@@ -156,7 +159,62 @@ void Requantize(Call& call) {
   converter.Run();
 }
 
+void DynamicShapes(Node& node) {
+  node.OutputShapeIs(kData, node.Shape(kData));
+  for (const int output : {kScale, kZeroPoint}) node.OutputShapeIs(output, TShape());
+}
+
+void DynamicTypes(Node& node) {
+  TypeAmong(node, kData, kRealTypes);
+  for (const int output : {kData, kScale, kZeroPoint})
+    node.OutputTypeIs(output, output == kScale ? kFloat32 : kUint8);
+}
+
+void QuantizeDynamically(Call& call) {
+  const int64_t count = call.Size(kData);
+  const Form form = count > 0 ? call.FormOf(kData) : Form::Plain();
+  const void* src = count > 0 ? call.Read(kData, form) : nullptr;
+  const int8::Extremes extremes = FindExtremes(call.Type(kData), src, count);
+  const float low = std::min(extremes.least, 0.0f);
+  const float span = extremes.has_nan ? NAN : std::max(extremes.most, 0.0f) - low;
+  const float scale = span == 0 ? 1 : span / UINT8_MAX;
+  const int32_t zero = Saturate<uint8_t>(std::nearbyint(-low / scale));
+  if (void* dst = call.Write(kData, form)) {
+    RunConversion({{1, 1, count},
+                   call.Type(kData),
+                   std::nullopt,
+                   kUint8,
+                   int8::Mapping{&scale, &zero},
+                   int8::Rounding::kDivideToEven},
+                  src, dst);
+  }
+  if (void* to = call.Write(kScale, Form::Plain())) *static_cast<float*>(to) = scale;
+  if (void* to = call.Write(kZeroPoint, Form::Plain()))
+    *static_cast<uint8_t*>(to) = static_cast<uint8_t>(zero);
+}
+
 }  // namespace
+
+const Op kDynamicQuantizeLinear = {
+    "DynamicQuantizeLinear",
+    "",
+    "QuantizeLinear to uint8 by the range of the whole array, widened to hold 0. The float32 scale "
+    "is that range over 255, or 1 if it is 0, and NaN if any element is. The zero point is "
+    "-least / scale, rounded likewise. Both are outputs without axes.",
+    traits::kInherit,
+    [](Fields& fields) -> std::any {
+      DynamicQuantizeLinearParam param;
+      fields.Fill(param);
+      return param;
+    },
+    [](const NodeAttrs& attrs) {
+      ParamOf<DynamicQuantizeLinearParam>(attrs);
+      return Signature{{"data", 1}, {"output scale zero_point", 3}};
+    },
+    DynamicShapes,
+    DynamicTypes,
+    QuantizeDynamically,
+    QuantizeDynamically};
 
 const Op kQuantizeLinear = {
     "QuantizeLinear",

@@ -16,9 +16,10 @@ const Op& FormOf(const NodeAttrs& attrs, const Op& linear, const Op& range) {
 }  // namespace
 
 OpList QuantizationOperators() {
-  return {&kQuantizeLinear,       &kDequantizeLinear,   &kRequantizeLinear, &kConvolutionLinear,
-          &kFullyConnectedLinear, &kQuantizeRange,      &kDequantizeRange,  &kRequantizeRange,
-          &kConvolutionRange,     &kFullyConnectedRange};
+  return {&kQuantizeLinear,     &kDequantizeLinear, &kRequantizeLinear,  &kDynamicQuantizeLinear,
+          &kAddLinear,          &kPoolingLinear,    &kConvolutionLinear, &kFullyConnectedLinear,
+          &kQuantizeRange,      &kDequantizeRange,  &kRequantizeRange,   &kConvolutionRange,
+          &kFullyConnectedRange};
 }
 
 DNNL_OPS_DEFINE_FUNCTION(DNNLQuantizeForward,
@@ -27,6 +28,9 @@ DNNL_OPS_DEFINE_FUNCTION(DNNLDequantizeForward,
                          FormOf<DequantizeParam>(attrs, kDequantizeLinear, kDequantizeRange))
 DNNL_OPS_DEFINE_FUNCTION(DNNLRequantizeForward,
                          FormOf<RequantizeParam>(attrs, kRequantizeLinear, kRequantizeRange))
+DNNL_OPS_DEFINE_FUNCTION(DNNLDynamicQuantizeForward, kDynamicQuantizeLinear)
+DNNL_OPS_DEFINE_FUNCTION(DNNLQuantizedAddForward, kAddLinear)
+DNNL_OPS_DEFINE_FUNCTION(DNNLQuantizedPoolingForward, kPoolingLinear)
 DNNL_OPS_DEFINE_FUNCTION(DNNLQuantizedConvolutionForward,
                          FormOf<ConvolutionParam>(attrs, kConvolutionLinear, kConvolutionRange))
 DNNL_OPS_DEFINE_FUNCTION(DNNLQuantizedFCForward,

@@ -9,6 +9,9 @@ namespace dnnl_ops::quantization {
 extern const Op kQuantizeLinear;
 extern const Op kDequantizeLinear;
 extern const Op kRequantizeLinear;
+extern const Op kDynamicQuantizeLinear;
+extern const Op kAddLinear;
+extern const Op kPoolingLinear;
 extern const Op kConvolutionLinear;
 extern const Op kFullyConnectedLinear;
 

@@ -1,4 +1,4 @@
-#include "dnnl_ops/ops/pooling.h"
+#include "operator/window/pooling.h"
 
 #include <cmath>
 #include <limits>
@@ -14,6 +14,63 @@ using namespace pool_enum;
 
 // With this limit no sum of sizes below can overflow.
 constexpr dim_t kMostEntry = std::numeric_limits<int32_t>::max();
+
+dim_t EntryOr(const TShape& tuple, int axis, dim_t if_empty) {
+  return tuple.ndim() > 0 ? tuple[axis] : if_empty;
+}
+
+void CheckWindow(const PoolingParam& param) {
+  const TShape& kernel = param.kernel;
+  Require(kernel.ndim() >= 1 && kernel.ndim() <= kWindowAxes, "kernel ", kernel,
+          " must have 1 to 3 entries, unless global_pool is set");
+  const auto check = [&](const char* name, const TShape& tuple, dim_t least, dim_t most) {
+    Require(tuple.ndim() <= 0 || tuple.ndim() == kernel.ndim(), name, " ", tuple,
+            " must be empty or as long as kernel ", kernel);
+    for (const dim_t entry : tuple) {
+      Require(entry >= least && entry <= most, "the entries of ", name, " ", tuple, " must be ",
+              least, " to ", most, most == 0 ? " with auto_pad or pooling_convention=same" : "");
+    }
+  };
+  const bool takes_pad = param.auto_pad == kNoAutoPad && param.pooling_convention != kSame;
+  check("kernel", kernel, 1, kMostEntry);
+  check("stride", param.stride, 1, kMostEntry);
+  check("dilate", param.dilate, 1, kMostEntry);
+  check("pad", param.pad, 0, takes_pad ? kMostEntry : 0);
+  check("pad_end", param.pad_end, 0, takes_pad ? kMostEntry : 0);
+}
+
+bool HasFewTaps(const TShape& kernel) {
+  dim_t taps = 1;
+  for (const dim_t size : kernel) taps *= Min(size, kMostNumberedTaps + 1);
+  return taps <= kMostNumberedTaps;
+}
+
+void PlaceWindows(const PoolingParam& param, int axis, const TShape& data, AxisMap& map) {
+  map.kernel = param.kernel[axis];
+  map.stride = EntryOr(param.stride, axis, 1);
+  map.dilation = EntryOr(param.dilate, axis, 1);
+  map.pad_begin = EntryOr(param.pad, axis, 0);
+  map.pad_end = EntryOr(param.pad_end, axis, map.pad_begin);
+  const dim_t reach = (map.kernel - 1) * map.dilation + 1;
+  if (param.auto_pad != kNoAutoPad || param.pooling_convention == kSame) {
+    map.output = CeilDiv(map.input, map.stride);
+    if (param.auto_pad == kNoAutoPad) return;
+    const dim_t padding = Max(0, (map.output - 1) * map.stride + reach - map.input);
+    map.pad_begin = (padding + (param.auto_pad == kSameLower ? 1 : 0)) / 2;
+    map.pad_end = padding - map.pad_begin;
+    return;
+  }
+  const bool drops_last = param.pooling_convention == kCeil;
+  const dim_t room = map.input + map.pad_begin + map.pad_end - reach;
+  Require(room >= (drops_last ? 1 - map.stride : 0), "kernel ", param.kernel, " with dilate ",
+          param.dilate, " does not fit in data ", data, " with its padding");
+  map.output = (room + (param.pooling_convention == kValid ? 0 : map.stride - 1)) / map.stride + 1;
+  if (drops_last && (map.output - 1) * map.stride >= map.input + map.pad_begin) --map.output;
+}
+
+}  // namespace
+
+namespace pooling {
 
 std::any Parse(Fields& fields) {
   PoolingParam param;
@@ -61,36 +118,6 @@ std::any Parse(Fields& fields) {
   return param;
 }
 
-dim_t EntryOr(const TShape& tuple, int axis, dim_t if_empty) {
-  return tuple.ndim() > 0 ? tuple[axis] : if_empty;
-}
-
-void CheckWindow(const PoolingParam& param) {
-  const TShape& kernel = param.kernel;
-  Require(kernel.ndim() >= 1 && kernel.ndim() <= kWindowAxes, "kernel ", kernel,
-          " must have 1 to 3 entries, unless global_pool is set");
-  const auto check = [&](const char* name, const TShape& tuple, dim_t least, dim_t most) {
-    Require(tuple.ndim() <= 0 || tuple.ndim() == kernel.ndim(), name, " ", tuple,
-            " must be empty or as long as kernel ", kernel);
-    for (const dim_t entry : tuple) {
-      Require(entry >= least && entry <= most, "the entries of ", name, " ", tuple, " must be ",
-              least, " to ", most, most == 0 ? " with auto_pad or pooling_convention=same" : "");
-    }
-  };
-  const bool takes_pad = param.auto_pad == kNoAutoPad && param.pooling_convention != kSame;
-  check("kernel", kernel, 1, kMostEntry);
-  check("stride", param.stride, 1, kMostEntry);
-  check("dilate", param.dilate, 1, kMostEntry);
-  check("pad", param.pad, 0, takes_pad ? kMostEntry : 0);
-  check("pad_end", param.pad_end, 0, takes_pad ? kMostEntry : 0);
-}
-
-bool HasFewTaps(const TShape& kernel) {
-  dim_t taps = 1;
-  for (const dim_t size : kernel) taps *= Min(size, kMostNumberedTaps + 1);
-  return taps <= kMostNumberedTaps;
-}
-
 const PoolingParam& CheckedParam(const NodeAttrs& attrs) {
   const auto& param = ParamOf<PoolingParam>(attrs);
   Require(param.pool_type >= kMaxPooling && param.pool_type <= kLpPooling &&
@@ -114,29 +141,6 @@ const PoolingParam& CheckedParam(const NodeAttrs& attrs) {
   return param;
 }
 
-void PlaceWindows(const PoolingParam& param, int axis, const TShape& data, AxisMap& map) {
-  map.kernel = param.kernel[axis];
-  map.stride = EntryOr(param.stride, axis, 1);
-  map.dilation = EntryOr(param.dilate, axis, 1);
-  map.pad_begin = EntryOr(param.pad, axis, 0);
-  map.pad_end = EntryOr(param.pad_end, axis, map.pad_begin);
-  const dim_t reach = (map.kernel - 1) * map.dilation + 1;
-  if (param.auto_pad != kNoAutoPad || param.pooling_convention == kSame) {
-    map.output = CeilDiv(map.input, map.stride);
-    if (param.auto_pad == kNoAutoPad) return;
-    const dim_t padding = Max(0, (map.output - 1) * map.stride + reach - map.input);
-    map.pad_begin = (padding + (param.auto_pad == kSameLower ? 1 : 0)) / 2;
-    map.pad_end = padding - map.pad_begin;
-    return;
-  }
-  const bool drops_last = param.pooling_convention == kCeil;
-  const dim_t room = map.input + map.pad_begin + map.pad_end - reach;
-  Require(room >= (drops_last ? 1 - map.stride : 0), "kernel ", param.kernel, " with dilate ",
-          param.dilate, " does not fit in data ", data, " with its padding");
-  map.output = (room + (param.pooling_convention == kValid ? 0 : map.stride - 1)) / map.stride + 1;
-  if (drops_last && (map.output - 1) * map.stride >= map.input + map.pad_begin) --map.output;
-}
-
 Spatial Describe(const PoolingParam& param, const TShape& data) {
   const int layout = param.layout.value_or(kNCHW);
   Spatial spatial(data, layout == kNWC || layout == kNHWC || layout == kNDHWC);
@@ -158,6 +162,12 @@ Spatial Describe(const PoolingParam& param, const TShape& data) {
   }
   return spatial;
 }
+
+}  // namespace pooling
+
+namespace {
+
+using namespace pooling;
 
 Signature ForwardSignature(const NodeAttrs& attrs) {
   return PoolingSignature(CheckedParam(attrs).indices);

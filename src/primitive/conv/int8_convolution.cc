@@ -1,5 +1,6 @@
 #include "primitive/conv/int8_convolution.h"
 
+#include "base/lasting.h"
 #include "kernels/conv/int8/depthwise.h"
 #include "kernels/conv/int8/direct.h"
 #include "kernels/conv/int8/sliding.h"
@@ -20,7 +21,15 @@ class Int8Convolution : public Primitive {
 
 // What tells the packs of one array apart, with the tile for Winograd. The negative kinds hold
 // the weights less their zero points.
-enum Packing : int64_t { kPanels = 0, kAmxPanels = 1, kPairs = -1, kSlidingPairs = -2 };
+enum Packing : int64_t {
+  kPanels = 0,
+  kAmxPanels = 1,
+  kShortChains = 5,
+  kLongChains = 6,
+  kChoiceOfChains = 7,
+  kPairs = -1,
+  kSlidingPairs = -2
+};
 
 template <typename Plan>
 class Planned final : public Int8Convolution {
@@ -81,6 +90,12 @@ Attempt<Int8Convolution> TryVnni(const Problem& problem, Target target) {
   return TryDirect(problem, target);
 }
 
+Attempt<Int8Convolution> TryChains(const Problem& problem, Target target) {
+  if (problem.chains.length == 0) return "no kept pack whose weights suit chains";
+  return Accept(int8::Direct(problem, target), problem, target,
+                problem.chains.length == 2 ? kShortChains : kLongChains);
+}
+
 template <int64_t kTile>
 Attempt<Int8Convolution> TryTiles(const Problem& problem, Target target) {
   if (int8::Winograd::ChooseTile(problem, target) != kTile) return "not expected to be faster";
@@ -95,12 +110,34 @@ constexpr Implementation<Int8Convolution> kImplementations[] = {
     {"int8-tiles-4x4", Engine::kVector, &TryTiles<4>, Accuracy::kExact},
     {"int8-tiles-2x2", Engine::kVector, &TryTiles<2>, Accuracy::kExact},
     {"int8-vnni", Engine::kVector, &TryVnni, Accuracy::kExact},
+    {"int8-chains", Engine::kVector, &TryChains, Accuracy::kExact},
     {"int8-direct", Engine::kVector, &TryDirect, Accuracy::kExact},
 };
 
+// The choice takes a pass over the weights, so it is kept like a pack, and made only where it can
+// be.
+int8::Chains ChainsFor(const Problem& problem, const Operands& operands, PackStore* packs) {
+  const Target target = CurrentTarget();
+  if (packs == nullptr || (target.isa != Isa::kAvx2 && target.isa != Isa::kAvx512) ||
+      target.Has(kVnni) || int8::Depthwise::Objection(problem) == nullptr)
+    return {};
+  const PackFormat& format = Lasting([] {
+    return std::make_unique<PackFormat>(
+        MakePackFormat(PackKind::kInt8, Isa::kPortable, 1, {kChoiceOfChains}));
+  });
+  static_assert(sizeof(int8::Chains) <= sizeof(float));
+  const auto choose = [&](void* to) {
+    new (to) int8::Chains(int8::Chains::Choose(operands.weights, problem.shape.dst_channels,
+                                               problem.Depth(), problem.weight_stride,
+                                               int8::FlipOf(problem.weight_dtype)));
+  };
+  return *static_cast<const int8::Chains*>(packs->Get(format, std::cref(choose)));
+}
+
 }  // namespace
 
-void RunInt8Convolution(const Problem& problem, const Operands& operands, PackStore* packs) {
+void RunInt8Convolution(Problem problem, const Operands& operands, PackStore* packs) {
+  problem.chains = ChainsFor(problem, operands, packs);
   GetPrimitive(problem, kImplementations)->Run(operands, packs);
 }
 

@@ -6,6 +6,8 @@
 #include <cmath>
 
 #include "base/element_type.h"
+#include "kernels/dispatch.h"
+#include "kernels/epilogue.h"
 #include "primitive/conv/convolution.h"
 #include "primitive/conv/int8_convolution.h"
 #include "runtime/parallel.h"
@@ -56,18 +58,31 @@ void NarrowTo(Range part, Scratch& scratch, Problem& problem, Operands& operands
   operands.weights = weights;
 }
 
-// The arithmetic of EpilogueKernels::finish.
-void Finish(const int8::Epilogue& epilogue, int64_t sum, int64_t column, void* dst, int64_t at) {
-  float value = static_cast<float>(sum) * epilogue.scales[column];
-  if (epilogue.biases != nullptr) value += epilogue.biases[column];
-  if (epilogue.relu && value < 0) value = 0;
-  if (epilogue.dtype == kFloat32) {
-    static_cast<float*>(dst)[at] = value;
-    return;
+// The arithmetic of EpilogueKernels::finish, for a row that starts at element `at`.
+void FinishFloats(const int8::Epilogue& epilogue, int64_t at, float* values, int64_t count,
+                  void* dst) {
+  for (int64_t i = 0; i < count; ++i) {
+    if (epilogue.sum != nullptr) values[i] += static_cast<const float*>(epilogue.sum)[at + i];
+    if (epilogue.relu && values[i] < 0) values[i] = 0;
   }
-  const auto byte =
-      Saturate<uint8_t>(std::nearbyint(value) + static_cast<float>(epilogue.ByteZero()));
-  static_cast<uint8_t*>(dst)[at] = static_cast<uint8_t>(byte ^ epilogue.ByteFlip());
+  if (epilogue.activation != nullptr) epilogue.activation->Apply(values, 1, count, count);
+  std::copy_n(values, count, static_cast<float*>(dst) + at);
+}
+
+void FinishBytes(const int8::Epilogue& epilogue, int64_t at, const float* values, int64_t count,
+                 void* dst) {
+  const int8::ByteForm& form = epilogue.bytes;
+  Scratch scratch;
+  uint8_t* const output = static_cast<uint8_t*>(dst) + at;
+  uint8_t* bytes = epilogue.sum != nullptr ? scratch.Take<uint8_t>(count) : output;
+  for (int64_t i = 0; i < count; ++i) {
+    const float value = form.relu && values[i] < 0 ? 0 : std::nearbyint(values[i]);
+    bytes[i] =
+        static_cast<uint8_t>(Saturate<uint8_t>(value + static_cast<float>(form.zero)) ^ form.flip);
+  }
+  if (epilogue.sum == nullptr) return;
+  KernelsFor<int8::EpilogueKernels>(GetIsa()).add(
+      epilogue.addition, bytes, static_cast<const uint8_t*>(epilogue.sum) + at, output, count);
 }
 
 }  // namespace
@@ -96,7 +111,7 @@ void RunInt8LongSums(const Problem& problem, const Operands& operands) {
   ForEachPiece({0, operands.src != nullptr ? problem.Depth() : 0}, kPartDepth, [&](Range depth) {
     Problem part = problem;
     part.dst_dtype = kInt32;
-    part.keeps_packs = 0;
+    part.keeps_packs = part.has_sum = 0;
     Operands arrays{
         operands.src, operands.src_zero, operands.weights, operands.weight_zeros, no_bias,
         {},           part_sums};
@@ -105,8 +120,16 @@ void RunInt8LongSums(const Problem& problem, const Operands& operands) {
     RunInt8Convolution(part, arrays, nullptr);
     for (int64_t at = 0; at < count; ++at) sums[at] += part_sums[at];
   });
-  for (int64_t at = 0; at < count; ++at)
-    Finish(operands.epilogue, sums[at], at % filters, operands.dst, at);
+  const int8::Epilogue& epilogue = operands.epilogue;
+  auto* values = scratch.Take<float>(filters);
+  for (int64_t at = 0; at < count; at += filters) {
+    for (int64_t i = 0; i < filters; ++i) {
+      values[i] = static_cast<float>(sums[at + i]) * epilogue.scales[i];
+      if (epilogue.biases != nullptr) values[i] += epilogue.biases[i];
+    }
+    epilogue.dtype == kFloat32 ? FinishFloats(epilogue, at, values, filters, operands.dst)
+                               : FinishBytes(epilogue, at, values, filters, operands.dst);
+  }
 }
 
 }  // namespace dnnl_ops

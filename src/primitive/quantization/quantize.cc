@@ -94,10 +94,58 @@ Extremes FindExtremes(int dtype, const void* src, int64_t count) {
   });
   Extremes all = parts[0];
   for (int i = 1; i < workers; ++i) {
-    all = {std::min(all.least, parts[i].least), std::max(all.most, parts[i].most)};
+    all = {std::min(all.least, parts[i].least), std::max(all.most, parts[i].most),
+           all.has_nan || parts[i].has_nan};
   }
+  if (all.least > all.most) return {0, 0, all.has_nan};
   // Adding 0 settles the sign of a zero, which would depend on the order.
-  return all.least > all.most ? Extremes{0, 0} : Extremes{all.least + 0.0f, all.most + 0.0f};
+  return {all.least + 0.0f, all.most + 0.0f, all.has_nan};
+}
+
+void RunByteAddition(const int8::ByteAddition& addition, const uint8_t* lhs, const uint8_t* rhs,
+                     uint8_t* dst, int64_t count) {
+  const auto& kernels = GetKernels<int8::EpilogueKernels>();
+  ParallelForElements(count, KernelCycles(kFloat32, count, 3), [&](int64_t begin, int64_t end) {
+    kernels.add(addition, lhs + begin, rhs + begin, dst + begin, end - begin);
+  });
+}
+
+void RunByteAverages(const WindowProblem& problem, const uint8_t* src, int8::ByteTerm term,
+                     const int8::ByteForm* form, void* dst) {
+  constexpr int64_t kBlockChannels = 256;
+  const auto& kernels = GetKernels<int8::EpilogueKernels>();
+  Scratch scratch;
+  AxisTable tables[kWindowAxes];
+  int64_t taps = 1;
+  for (int axis = 0; axis < kWindowAxes; ++axis) {
+    tables[axis] = ForwardTable(problem.axes[axis], {}, {0, problem.axes[axis].output}, scratch);
+    taps *= Max(1, tables[axis].most_taps);
+  }
+  const int64_t channels = problem.channels;
+  const auto average = [&](int64_t pixel, Range blocks) {
+    const int64_t first = blocks.begin * kBlockChannels;
+    int8::ByteWindow window{
+        src + first, {}, {}, Min(channels, blocks.end * kBlockChannels) - first, term};
+    auto divisor = static_cast<double>(problem.divisor);
+    int64_t pitch = channels;
+    int64_t rest = pixel;
+    for (int axis = kWindowAxes - 1; axis >= 0; --axis) {
+      const AxisMap& map = problem.axes[axis];
+      const Window& along = tables[axis][rest % map.output];
+      window.first += along.first * pitch;
+      window.counts[axis] = along.count;
+      window.steps[axis] = along.count > 1 ? tables[axis].step * pitch : 0;
+      divisor *= along.count > 0 ? along.divisor : 1;
+      pitch *= map.input;
+      rest /= map.output;
+    }
+    window.first += rest * pitch;
+    window.term.scale = static_cast<float>(term.scale / divisor);
+    kernels.sum_window(window, form,
+                       Advance(dst, (pixel * channels + first) * (form != nullptr ? 1 : 4)));
+  };
+  ParallelForOuter(problem.batch * problem.OutputPixels(), CeilDiv(channels, kBlockChannels),
+                   KernelCycles(kFloat32, problem.OutputSize(), Min(taps, 1024) + 2), average);
 }
 
 }  // namespace dnnl_ops

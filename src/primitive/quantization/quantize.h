@@ -1,10 +1,12 @@
-// Conversions between real numbers and their quantized forms.
+// Conversions between real numbers and their quantized forms, and sums that stay in 8 bits.
 #pragma once
 
 #include <optional>
 
 #include "kernels/axis_shape.h"
 #include "kernels/quantization/convert.h"
+#include "kernels/quantization/epilogue.h"
+#include "primitive/window/windows.h"
 
 namespace dnnl_ops {
 
@@ -23,5 +25,14 @@ void RunConversion(const Conversion& conversion, const void* src, void* dst);
 
 // Leaves out NaN. With no other value both are 0.
 int8::Extremes FindExtremes(int dtype, const void* src, int64_t count);
+
+// `dst` may be either operand.
+void RunByteAddition(const int8::ByteAddition& addition, const uint8_t* lhs, const uint8_t* rhs,
+                     uint8_t* dst, int64_t count);
+
+// Average pooling of channels-last bytes, to float32 if `form` is null. No window has more than
+// int8::kMostWindowTaps taps.
+void RunByteAverages(const WindowProblem& problem, const uint8_t* src, int8::ByteTerm term,
+                     const int8::ByteForm* form, void* dst);
 
 }  // namespace dnnl_ops

@@ -112,6 +112,32 @@ Case RequantizeCase(Random& random) {
            {y}}};
 }
 
+Case DynamicCase(Random& random) {
+  Tensor x = random.Normal(Channels(random).shape);
+  // Of one sign, all 0, or with NaN or an infinity.
+  const int kind = static_cast<int>(random.Int(0, 7));
+  for (double& value : x.values)
+    value = kind == 0 ? std::abs(value) : kind == 1 ? -std::abs(value) : kind == 2 ? 0 : value;
+  if (kind == 3 && x.size() > 0)
+    x[random.Int(0, x.size() - 1)] = random.Pick<double>({NAN, NAN, INFINITY, -INFINITY});
+  double low = 0;
+  double high = 0;
+  for (const double value : x.values) {
+    low = std::min(low, value);
+    high = std::isnan(value) ? value : std::max(high, value);
+  }
+  const double scale = high == low ? 1 : Single(Single(high - low) / 255);
+  const double zero = ToEven(kUint8, Single(-low / scale), 0);
+  Tensor q = Typed(kUint8, x);
+  for (double& value : q.values) value = ToEven(kUint8, Single(value / scale), zero);
+  return {
+      {"DynamicQuantizeLinear",
+       {},
+       DNNLDynamicQuantizeForward,
+       {x},
+       {Exactly(q), Exactly(Typed(kFloat32, {{}, scale})), Exactly(Typed(kUint8, {{}, zero}))}}};
+}
+
 Expected Bound(double value) { return Exactly(Scalar(kFloat32, value)); }
 
 double AwayFromZero(int dtype, double value) {
@@ -201,6 +227,8 @@ Case RequantizeRangeCase(Random& random) {
 SUITE_ON_EACH_ISA(Quantization);
 
 TEST_P(Quantization, Quantize) { ExpectReached(CheckCases(60, QuantizeCase, kRealTypes)); }
+TEST_P(Quantization, DynamicQuantize) { ExpectReached(CheckCases(40, DynamicCase, kRealTypes)); }
+
 TEST_P(Quantization, Dequantize) { CheckCases(50, DequantizeCase, kRealTypes); }
 TEST_P(Quantization, Requantize) { CheckCases(50, RequantizeCase, kRealTypes); }
 TEST_P(Quantization, QuantizeToARange) { CheckCases(40, QuantizeRangeCase, kRealTypes); }

@@ -1,191 +1,12 @@
 // Convolution and FullyConnected on 8-bit data, in both forms.
-#include <array>
-
 #include "dnnl_ops/ops/quantization.h"
 #include "harness/throws.h"
-#include "operators/quantization/quantized_values.h"
+#include "operators/quantization/quantized_layer_case.h"
 
 namespace dnnl_ops::test {
 namespace {
 
-struct Window {
-  dim_t src = 1, taps = 1, stride = 1, dilation = 1, pad = 0, pad_end = 0;
-
-  dim_t dst() const { return (src + pad + pad_end - dilation * (taps - 1) - 1) / stride + 1; }
-};
-
-// Without windows it is a FullyConnected. Channels are those of one group.
-struct Layer {
-  dim_t batch = 1, groups = 1, channels = 1, filters = 1;
-  std::vector<Window> windows;
-
-  template <typename Field>
-  TShape Tuple(Field field, TShape leading = {}) const {
-    for (const Window& window : windows) leading.push_back(std::invoke(field, window));
-    return leading;
-  }
-  TShape DataShape() const { return Tuple(&Window::src, {batch, groups * channels}); }
-  TShape WeightShape() const { return Tuple(&Window::taps, {groups * filters, channels}); }
-  TShape OutputShape() const { return Tuple(&Window::dst, {batch, groups * filters}); }
-  dim_t Pixels() const { return Tuple(&Window::dst).Size(); }
-  dim_t Depth() const { return channels * Tuple(&Window::taps).Size(); }
-
-  Call MakeCall(const char* convolution, const char* product, bool no_bias) const {
-    if (windows.empty()) {
-      return {product,
-              {{"num_hidden", Text(filters)}, {"no_bias", Flag(no_bias)}},
-              DNNLQuantizedFCForward,
-              {},
-              {}};
-    }
-    return {convolution,
-            {{"kernel", Text(Tuple(&Window::taps))},
-             {"stride", Text(Tuple(&Window::stride))},
-             {"dilate", Text(Tuple(&Window::dilation))},
-             {"pad", Text(Tuple(&Window::pad))},
-             {"pad_end", Text(Tuple(&Window::pad_end))},
-             {"num_filter", Text(groups * filters)},
-             {"num_group", Text(groups)},
-             {"no_bias", Flag(no_bias)}},
-            DNNLQuantizedConvolutionForward,
-            {},
-            {}};
-  }
-};
-
-// The source pixel under a tap of an output pixel, or -1 in the padding.
-dim_t SourcePixel(const Layer& layer, dim_t pixel, dim_t tap) {
-  dim_t source = 0;
-  dim_t step = 1;
-  for (auto window = layer.windows.rbegin(); window != layer.windows.rend(); ++window) {
-    const dim_t at = pixel % window->dst() * window->stride +
-                     tap % window->taps * window->dilation - window->pad;
-    if (at < 0 || at >= window->src) return -1;
-    source += at * step;
-    step *= window->src;
-    pixel /= window->dst();
-    tap /= window->taps;
-  }
-  return source;
-}
-
-Tensor Sums(const Layer& layer, const Tensor& x, double x_zero, const Tensor& w,
-            const Tensor& w_zero) {
-  Tensor sums = Typed(kInt32, Tensor(layer.OutputShape(), 0.0));
-  const dim_t taps = layer.Tuple(&Window::taps).Size();
-  const dim_t sources = layer.Tuple(&Window::src).Size();
-  const dim_t pixels = layer.Pixels();
-  for (dim_t pair = 0; pair < pixels * taps; ++pair) {
-    const dim_t source = SourcePixel(layer, pair / taps, pair % taps);
-    for (dim_t group = 0; source >= 0 && group < layer.batch * layer.groups; ++group) {
-      const double* data = x.values.data() + group * layer.channels * sources + source;
-      for (dim_t f = 0; f < layer.filters; ++f) {
-        const dim_t filter = group % layer.groups * layer.filters + f;
-        const double* weights = w.values.data() + filter * layer.channels * taps + pair % taps;
-        const double zero = At(w_zero, filter);
-        double sum = 0;
-        for (dim_t c = 0; c < layer.channels; ++c) {
-          sum += (data[c * sources] - x_zero) * (weights[c * taps] - zero);
-        }
-        sums[(group * layer.filters + f) * pixels + pair / taps] += sum;
-      }
-    }
-  }
-  return sums;
-}
-
-Tensor ChannelsLast(const Tensor& tensor) {
-  TShape order{0};
-  for (int axis = 2; axis < tensor.shape.ndim(); ++axis) order.push_back(axis);
-  order.push_back(1);
-  Tensor moved = Typed(tensor.dtype, Tensor(Permute(tensor.shape, order), 0.0));
-  dim_t at = 0;
-  for (const dim_t offset : Offsets(moved.shape, Permute(PlainStrides(tensor.shape), order))) {
-    moved[at++] = tensor[offset];
-  }
-  return moved;
-}
-
-// Gives the arrays other axes, with the attribute that says so.
-void Rearrange(Random& random, const Layer& layer, Call& call) {
-  Tensor& x = call.inputs[0];
-  Tensor& y = call.outputs[0].tensor;
-  if (!layer.windows.empty()) {
-    call.attributes["layout"] = std::array{"NWC", "NHWC", "NDHWC"}[layer.windows.size() - 1];
-    for (Tensor* tensor : {&x, &call.inputs[1], &y}) *tensor = ChannelsLast(*tensor);
-  } else if (random.OneIn(2)) {
-    x.shape = {layer.batch, 1, layer.channels};
-  } else {
-    call.attributes["flatten"] = Flag(false);
-    x.shape = {1, layer.batch, layer.channels};
-    y.shape = {1, layer.batch, layer.filters};
-  }
-}
-
-// Moves most elements to the end of their type's range that is far from the zero point.
-void PushFromZero(Random& random, const Tensor& zero, Tensor& tensor) {
-  const double middle = tensor.dtype == kInt8 ? 0 : 128;
-  const dim_t run = tensor.size() / zero.size();
-  for (dim_t i = 0; i < tensor.size(); ++i) {
-    if (!random.OneIn(16)) tensor[i] = zero[i / run] < middle ? middle + 127 : middle - 128;
-  }
-}
-
-Case LinearCase(Random& random, const Layer& layer) {
-  constexpr dim_t kLongDepth = 100'000;
-  const bool is_long = layer.Depth() >= kLongDepth;
-  const dim_t filters = layer.groups * layer.filters;
-  Tensor x = Integers(random, random.Pick({kUint8, kInt8}), layer.DataShape());
-  Tensor w = Integers(random, random.Pick({kInt8, kInt8, kUint8}), layer.WeightShape());
-  const Tensor x_zero = Integers(random, x.dtype, OneOrEach(random, 1));
-  const Tensor w_zero = random.OneIn(3) ? Integers(random, w.dtype, OneOrEach(random, filters))
-                                        : Scalar(w.dtype, w.dtype == kInt8 ? 0 : 128);
-  if (is_long) {
-    PushFromZero(random, x_zero, x);
-    PushFromZero(random, w_zero, w);
-  }
-  const int dtype = is_long ? random.Pick({kFloat32, kInt8, kUint8})
-                            : random.Pick({kInt32, kInt32, kFloat32, kInt8, kUint8, kUint8});
-  const bool to_bytes = dtype == kInt8 || dtype == kUint8;
-  const bool no_bias = random.OneIn(4);
-  const bool real_bias = dtype != kInt32 && random.OneIn(2);
-  Tensor bias = Scalar(kInt32, 0);
-  if (!no_bias) {
-    bias =
-        real_bias ? Typed(kFloat32, random.Normal({filters})) : Integers(random, kInt32, {filters});
-    for (double& value : bias.values) value = real_bias ? value : std::trunc(value / 64);
-  }
-  const double deviation =
-      is_long ? 2e4 * static_cast<double>(layer.Depth()) : 8000 * std::sqrt(layer.Depth() + 1);
-  const Tensor x_scale = Scales(random, kFloat32, {1}, 0.03);
-  const Tensor w_scale = Scales(random, kFloat32, OneOrEach(random, filters), 30 / deviation);
-  Tensor y_scale =
-      to_bytes ? Scales(random, kFloat32, {}, random.OneIn(8) ? 1e-10 : 0.02) : Scalar(kFloat32, 1);
-  if (to_bytes && random.OneIn(3)) y_scale[0] = -y_scale[0];
-  const Tensor y_zero = Integers(random, dtype, {1});
-  const bool relu = random.OneIn(3);
-
-  Tensor y = Typed(dtype, Sums(layer, x, x_zero[0], w, w_zero));
-  const dim_t pixels = layer.Pixels();
-  for (dim_t i = 0; i < y.size(); ++i) {
-    const dim_t c = i / pixels % filters;
-    if (!real_bias) y[i] += At(bias, c);
-    if (dtype != kInt32) {
-      y[i] = Single(Single(y[i]) * Single(Single(x_scale[0] * At(w_scale, c)) / y_scale[0]));
-    }
-    if (real_bias) y[i] = Single(y[i] + Single(At(bias, c) / y_scale[0]));
-    if (relu) y[i] = y_scale[0] > 0 ? std::max(0.0, y[i]) : std::min(0.0, y[i]);
-    if (to_bytes) y[i] = Saturated(dtype, std::nearbyint(y[i]) + y_zero[0]);
-  }
-  Call call = layer.MakeCall("QuantizedConvolution", "QuantizedFullyConnected", no_bias);
-  call.attributes.insert({{"out_type", TypeName(dtype)}, {"with_relu", Flag(relu)}});
-  call.inputs = {x, w, bias, x_zero, w_zero, x_scale, w_scale, y_scale, y_zero};
-  call.inputs.resize(to_bytes ? 9 : dtype == kFloat32 ? 7 : 5);
-  if (no_bias) call.inputs.erase(call.inputs.begin() + 2);
-  call.outputs = {Exactly(y)};
-  if (random.OneIn(5)) Rearrange(random, layer, call);
-  return {call};
-}
+using namespace quantized;
 
 Case RangeCase(Random& random, const Layer& layer) {
   const dim_t filters = layer.groups * layer.filters;
@@ -212,39 +33,6 @@ Case RangeCase(Random& random, const Layer& layer) {
                   {Scalar(kFloat32, -step * INT32_MAX), 1},
                   {Scalar(kFloat32, step * INT32_MAX), 1}};
   return {call};
-}
-
-Window AnyWindow(Random& random, dim_t most_size) {
-  Window window{random.Size(most_size), random.Pick<dim_t>({1, 2, 3, 3, 4, 5, 7}),
-                random.Pick<dim_t>({1, 1, 1, 2, 2, 3, 4}), random.Pick<dim_t>({1, 1, 1, 2, 3})};
-  window.pad = random.Pick<dim_t>({0, window.taps / 2, random.Int(0, window.taps + 1)});
-  window.pad_end = random.OneIn(3) ? random.Int(0, 3) : window.pad;
-  const dim_t reach = window.dilation * (window.taps - 1) + 1;
-  window.src = std::max(window.src, reach - window.pad - window.pad_end);
-  return window;
-}
-
-// Draws layers until one has few enough products.
-template <typename Draw>
-Layer Affordable(dim_t most_products, const Draw& draw) {
-  for (;;) {
-    Layer layer = draw();
-    const auto outputs = static_cast<dim_t>(layer.OutputShape().Size());
-    const auto inputs = static_cast<dim_t>(layer.DataShape().Size());
-    if (outputs * layer.Depth() <= most_products && outputs + inputs <= 60'000) return layer;
-  }
-}
-
-Layer AnyConvolution(Random& random, bool depthwise) {
-  const dim_t rank = random.Pick({1, 2, 2, 2, 3});
-  return Affordable(1'500'000, [&] {
-    Layer layer{
-        random.Int(1, 3), random.Pick<dim_t>({1, 1, 2, 5}), random.Size(70), random.Size(90), {}};
-    if (depthwise) layer = {layer.batch, 1 + random.Size(140), 1, 1, {}};
-    for (dim_t i = 0; i < rank; ++i)
-      layer.windows.push_back(AnyWindow(random, i + 1 < rank ? 20 : 70));
-    return layer;
-  });
 }
 
 Layer NarrowGroups(Random& random) {
@@ -280,13 +68,6 @@ Layer DepthwiseThreeByThree(Random& random) {
           {2 + random.Size(24), 3, random.Int(1, 2), 1, random.Int(0, 3), random.Int(0, 3)});
     }
     return layer;
-  });
-}
-
-Layer AnyProduct(Random& random) {
-  const dim_t rows = random.OneIn(3) ? random.Int(1, 5) : random.Size(200);
-  return Affordable(3'000'000, [&] {
-    return Layer{rows, 1, random.Size(1100), random.Size(300), {}};
   });
 }
 
@@ -516,6 +297,12 @@ TEST(QuantizedLayerErrors, NameTheCause) {
                "finite");
   EXPECT_ERROR(run(8, array({1}, kInt8)), "output_zero_point", "must be uint8");
   EXPECT_EQ(ValuesOf(y), Values(6, 7));
+  const auto parse = [](const char* out_type, const char* key, const char* value) {
+    MakeAttrs("QuantizedFullyConnected",
+              {{"num_hidden", "3"}, {"out_type", out_type}, {key, value}});
+  };
+  EXPECT_ERROR(parse("int32", "with_sum", "True"), "with_sum", "int32");
+  EXPECT_ERROR(parse("uint8", "activation", "gelu"), "activation", "float32");
 }
 
 }  // namespace

@@ -50,4 +50,27 @@ inline double At(const Tensor& tensor, dim_t channel) {
   return tensor[tensor.size() == 1 ? 0 : channel];
 }
 
+// An operand of a sum of bytes, or the form of its result.
+struct ByteForm {
+  ByteForm(Random& random, int dtype, double usual_scale)
+      : scale(Scales(random, kFloat32, OneOrEach(random, 1), usual_scale)),
+        zero(Integers(random, dtype, OneOrEach(random, 1))) {
+    if (random.OneIn(6)) scale[0] = -scale[0];
+  }
+  ByteForm(Tensor given_scale, Tensor given_zero)
+      : scale(std::move(given_scale)), zero(std::move(given_zero)) {}
+
+  // A byte of this form, in steps of another's scale.
+  double StepsOf(double byte, const ByteForm& output) const {
+    return Single((byte - zero[0]) * Single(scale[0] / output.scale[0]));
+  }
+  double Rounded(double steps, bool relu) const {
+    if (relu) steps = scale[0] > 0 ? std::max(0.0, steps) : std::min(0.0, steps);
+    return Saturated(zero.dtype, std::nearbyint(Single(steps)) + zero[0]);
+  }
+
+  Tensor scale;
+  Tensor zero;
+};
+
 }  // namespace dnnl_ops::test

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "kernels/dispatch.h"
 #include "kernels/matmul/driver.h"
 #include "kernels/matmul/pack.h"
@@ -9,8 +10,6 @@
 
 namespace dnnl_ops::int8 {
 namespace {
-
-constexpr int64_t kBlockColumns = 64;
 
 // Without a window, all pixels of all images are one line.
 Problem Flattened(Problem problem) {
@@ -30,6 +29,9 @@ bool Direct::SuitsDots(const Problem& problem, Target target) {
   constexpr int64_t kLeastDepth = 128;
   // VNNI's pack is no larger than the weights, and several times as quick to multiply.
   if (target.Has(kVnni) && problem.keeps_packs != 0) return false;
+  // So is that of chains, but an outlier costs as much for one row as for a vector of them.
+  constexpr int kFewOutliers = Chains::kShares / 32;
+  if (problem.chains.length > 0 && problem.chains.outlier_shares <= kFewOutliers) return false;
   return problem.shape.batch * problem.shape.DstPixels() <= kMostDotRows &&
          problem.Depth() >= kLeastDepth;
 }
@@ -48,12 +50,15 @@ Direct::Direct(const Problem& problem, Target target)
       epilogue_(KernelsFor<EpilogueKernels>(target.isa)),
       dots_(SuitsDots(problem, target)),
       amx_(SuitsAmx(problem, target) ? &KernelsFor<AmxKernels>(target.isa) : nullptr),
-      format_(target.Has(kVnni) && !dots_ ? kernels_.bytes : kernels_.words),
+      chains_(problem.chains.length > 0 && !dots_ ? &KernelsFor<ChainKernels>(target.isa)
+                                                  : nullptr),
+      format_(chains_ != nullptr || (target.Has(kVnni) && !dots_) ? kernels_.bytes
+                                                                  : kernels_.words),
       lanes_(VectorLanes(target.isa)),
       panel_width_(amx_ != nullptr ? amx::kPanel : PanelVectors(target.isa) * lanes_),
       depth_(problem.Depth()),
       units_(format_.Units(depth_)),
-      packed_units_(RoundUp(units_, amx_ != nullptr ? amx::kSide : 1)),
+      packed_units_(RoundUp(units_, amx_ != nullptr ? amx::kSide : Max(1, problem.chains.length))),
       row_stride_(RowStride(units_)),
       rows_(problem.shape.batch * problem.shape.DstPixels()),
       block_rows_(ChooseBlockRows()),
@@ -79,9 +84,12 @@ int64_t Direct::ChooseBlockRows() const {
   return EvenChunk(CeilDiv(rows_, kTileRows), tiles) * kTileRows;
 }
 
-bool Direct::ReadsInPlace(const uint8_t* src) const {
+bool Direct::ReadsInPlace(const uint8_t* src, Range rows) const {
   const ConvShape& shape = problem_.shape;
   const int64_t stride = problem_.src_stride;
+  // Chains read whole chains, and transposing reads four units of whole vectors of rows.
+  if (chains_ != nullptr && (units_ % 4 != 0 || rows.begin + RoundUp(rows.size(), lanes_) > rows_))
+    return false;
   return KeepsZero() && problem_.src_dtype == kUint8 && shape.IsPointwise() &&
          (reinterpret_cast<uintptr_t>(src) | stride | depth_) % sizeof(Unit) == 0;
 }
@@ -95,11 +103,23 @@ int64_t Direct::Cycles() const {
          (2 * lanes_);
 }
 
-// The panels of each group, and then the sum of each filter if the source keeps its zero point.
 int64_t Direct::PackedBytes() const {
-  const ConvShape& shape = problem_.shape;
-  const int64_t sums = KeepsZero() ? shape.dst_channels : 0;
-  return dots_ ? 0 : (shape.groups * GroupUnits() + sums) * int64_t{sizeof(Unit)};
+  constexpr int64_t kOutlierUnits = sizeof(Outlier) / sizeof(Unit);
+  const int64_t units =
+      chains_ != nullptr ? OutliersAt() + MostOutliers() * kOutlierUnits : FirstsAt();
+  return dots_ ? 0 : units * int64_t{sizeof(Unit)};
+}
+
+void Direct::ListOutliers(const std::vector<std::vector<Outlier>>& by_filter, Unit* packed) const {
+  uint32_t* firsts = packed + FirstsAt();
+  auto* all = reinterpret_cast<Outlier*>(packed + OutliersAt());
+  *firsts = 0;
+  for (const std::vector<Outlier>& outliers : by_filter) {
+    const int64_t end = *firsts + static_cast<int64_t>(outliers.size());
+    Require(end <= MostOutliers(), "the weights were changed during the call");
+    std::copy(outliers.begin(), outliers.end(), all + *firsts);
+    *++firsts = static_cast<uint32_t>(end);
+  }
 }
 
 void Direct::Pack(const Operands& operands, void* packed) const {
@@ -107,7 +127,8 @@ void Direct::Pack(const Operands& operands, void* packed) const {
   const int64_t columns = shape.DstPerGroup();
   const int64_t vectors = CeilDiv(columns, lanes_);
   auto* panels = static_cast<Unit*>(packed);
-  Sum* filter_sums = panels + shape.groups * GroupUnits();
+  Sum* filter_sums = panels + SumsAt();
+  std::vector<std::vector<Outlier>> outliers(chains_ != nullptr ? shape.dst_channels : 0);
   const int flip = FlipOf(problem_.weight_dtype);
   const int64_t stride = problem_.weight_stride;
   const uint8_t* end = operands.weights + (shape.dst_channels - 1) * stride + depth_;
@@ -128,11 +149,16 @@ void Direct::Pack(const Operands& operands, void* packed) const {
       format_.stage({from, stride, end, flip, kByteSign, row_stride_}, rows, 0, count, depth_);
       format_.fill(0, row_stride_, rows, depth_, count,
                    Max(1, packed_units_ * 4 / format_.element_bytes - depth_));
+      for (int64_t i = 0; chains_ != nullptr && i < count; ++i) {
+        TakeOutliers(rows + i * row_stride_, packed_units_, problem_.chains.length,
+                     &outliers[filter + i]);
+      }
       const PanelPlace place(column, columns, packed_units_, panel_width_, lanes_);
       kernels_.pack(rows, row_stride_, packed_units_, place.width,
                     panels + group * GroupUnits() + place.offset);
     }
   });
+  if (chains_ != nullptr) ListOutliers(outliers, panels);
 }
 
 struct Direct::Block {
@@ -140,6 +166,8 @@ struct Direct::Block {
   Range rows;
   // Of each row of A. Only for weights with zero points.
   const Sum* row_sums;
+  // Only for weights with outliers.
+  const Unit* lines = nullptr;
   SumBlock sums{};
   // Unless null, the product requantises each tile and stores it there, and fills no sums.
   uint8_t* bytes = nullptr;
@@ -152,7 +180,8 @@ struct Direct::Sink {
     const int64_t column = step.panels.begin * plan.block_columns_;
     block->sums = {sums, plan.block_columns_, block->rows.size(), step.batch * columns + column,
                    Min(plan.block_columns_, columns - column)};
-    if (plan.KeepsZero() && (problem.dst_dtype == kInt8 || problem.dst_dtype == kUint8)) {
+    if (plan.KeepsZero() && plan.chains_ == nullptr && problem.has_sum == 0 &&
+        (problem.dst_dtype == kInt8 || problem.dst_dtype == kUint8)) {
       block->bytes = static_cast<uint8_t*>(operands.dst) + block->rows.begin * problem.dst_stride +
                      block->sums.first_column;
     }
@@ -203,8 +232,18 @@ struct Direct::Format {
       args.start = sums;
       args.start_stride = plan.block_columns_;
     }
+    if (plan.chains_ != nullptr) return MultiplyInChains(block, args);
     plan.amx_ != nullptr ? plan.amx_->multiply(args, block.a, plan.FetchesWeights())
                          : plan.format_.multiply(args);
+  }
+
+  void MultiplyInChains(const Block& block, ProductArgs args) const {
+    plan.chains_->start(args,
+                        {block.lines, reinterpret_cast<const Outlier*>(panels + plan.OutliersAt()),
+                         panels + plan.FirstsAt() + args.first_column, room});
+    args.units = plan.packed_units_;
+    args.chain_length = plan.problem_.chains.length;
+    plan.chains_->multiply(args);
   }
 
   const Direct& plan;
@@ -212,6 +251,8 @@ struct Direct::Format {
   const Unit* panels;
   const Sum* bias;
   Sum* sums;
+  // For the products of outliers.
+  Sum* room;
 };
 
 class Direct::Source {
@@ -229,8 +270,11 @@ class Direct::Source {
                operands.src_zero - padding_,
                plan.row_stride_},
         windows_(scratch.Take<Unit>(plan.band_ ? plan.band_->Units()
-                                               : plan.block_rows_ * plan.row_stride_)),
-        window_sums_(scratch.Take<Sum>(plan.block_rows_)) {}
+                                               : plan.BlockHeight() * plan.row_stride_)),
+        window_sums_(scratch.Take<Sum>(plan.block_rows_)),
+        lines_(plan.chains_ != nullptr && plan.MostOutliers() > 0
+                   ? scratch.Take<Unit>(plan.BlockHeight() * 2 * RoundUp(plan.units_, 4))
+                   : nullptr) {}
 
   Block Load(const brgemm::Step& step) {
     if (plan_.band_) {
@@ -241,7 +285,7 @@ class Direct::Source {
                      Min(plan_.rows_, step.rows.end * plan_.TileRows())};
     const Unit* a = windows_;
     int64_t stride = plan_.row_stride_;
-    if (plan_.ReadsInPlace(operands_.src)) {
+    if (plan_.ReadsInPlace(operands_.src, rows)) {
       stride = problem_.src_stride / int64_t{sizeof(Unit)};
       a = reinterpret_cast<const Unit*>(operands_.src) + rows.begin * stride +
           step.batch * plan_.units_;
@@ -254,7 +298,8 @@ class Direct::Source {
       for (int64_t i = 0; i < rows.size(); ++i)
         window_sums_[i] = plan_.format_.sum(a + i * stride, plan_.depth_);
     }
-    return {{a, stride, rows.size()}, rows, window_sums_};
+    if (lines_ != nullptr) plan_.chains_->transpose(a, stride, rows.size(), plan_.units_, lines_);
+    return {{a, stride, rows.size()}, rows, window_sums_, lines_};
   }
 
  private:
@@ -334,6 +379,7 @@ class Direct::Source {
   StageArgs stage_;
   Unit* windows_;
   Sum* window_sums_;
+  Unit* lines_;
 };
 
 void Direct::Run(const Operands& operands, const void* packed) const {
@@ -341,7 +387,7 @@ void Direct::Run(const Operands& operands, const void* packed) const {
   const auto* panels = static_cast<const Unit*>(packed);
   Scratch scratch;
   const Sum* bias = KeepsZero() ? BiasWithoutZero(scratch, problem_, operands, operands.src_zero,
-                                                  panels + shape.groups * GroupUnits())
+                                                  panels + SumsAt())
                                 : operands.bias;
 
   const int64_t column_blocks = CeilDiv(shape.DstPerGroup(), block_columns_);
@@ -351,10 +397,11 @@ void Direct::Run(const Operands& operands, const void* packed) const {
   work.column_cost = 0.5;
   ParallelGrid(work, [&](int64_t /*batch*/, Range rows, Range columns) {
     Scratch own;
-    Sum* sums = own.Take<Sum>(block_rows_ * block_columns_);
+    Sum* sums = own.Take<Sum>(BlockHeight() * block_columns_);
+    Sum* room = chains_ != nullptr ? own.Take<Sum>(BlockHeight() * lanes_) : nullptr;
     const int64_t strip = band_ ? 1 : EvenChunk(rows.size(), CeilDiv(block_rows_, TileRows()));
     brgemm::Drive({rows, columns}, {column_blocks, 1, strip}, Source(*this, operands, own),
-                  Format{*this, operands, panels, bias, sums}, Sink{*this, operands, sums});
+                  Format{*this, operands, panels, bias, sums, room}, Sink{*this, operands, sums});
   });
 }
 

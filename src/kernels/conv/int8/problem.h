@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "kernels/conv/shape.h"
+#include "kernels/matmul/int8/chains.h"
 #include "kernels/quantization/epilogue.h"
 #include "runtime/scratch.h"
 
@@ -26,6 +27,10 @@ struct Problem {
   // Whether Operands::weight_zeros is given.
   int32_t has_weight_zeros;
   int32_t keeps_packs;
+  // Whether Epilogue::sum is given.
+  int32_t has_sum = 0;
+  // RunInt8Convolution sets it from the weights.
+  Chains chains = {};
 
   int64_t Depth() const { return shape.Taps() * shape.SrcPerGroup(); }
   // Whether there is just one plane, with something in it.

@@ -19,6 +19,7 @@ const char* Sliding::Objection(const Problem& problem, Isa isa) {
   if (!problem.IsPlanar() || shape.axes[1].taps != 3 || x.taps != 3) return "not 3x3";
   if (x.stride > 2 || x.dilation > 1) return "the columns are too far apart";
   if (problem.dst_dtype != kInt8 && problem.dst_dtype != kUint8) return "not to 8 bits";
+  if (problem.has_sum != 0) return "a sum follows";
   return shape.groups < int64_t{2} * VectorLanes(isa) ? "too few channels" : nullptr;
 }
 

@@ -87,9 +87,9 @@ DNNL_OPS_INLINE void SlideVector(const SlideArgs& args, int64_t channel, const U
   const Halves<Vec> scales = LoadHalves<Vec>(epilogue.scales + channel, kEachLane);
   Halves<Vec> biases{};
   if constexpr (kBiased) biases = LoadHalves<Vec>(epilogue.biases + channel, kEachLane);
-  const auto dst_flip = static_cast<uint8_t>(epilogue.ByteFlip());
-  const WordVec dst_zero = SplatWord(epilogue.ByteZero());
-  const auto lowest_byte = static_cast<uint8_t>(epilogue.relu ? dst_zero[0] : 0);
+  const auto dst_flip = static_cast<uint8_t>(epilogue.bytes.flip);
+  const WordVec dst_zero = SplatWord(epilogue.bytes.zero);
+  const auto lowest_byte = static_cast<uint8_t>(epilogue.bytes.relu ? dst_zero[0] : 0);
   const HalfByteVec lowest = HalfByteVec{} + lowest_byte;
 
   const uint8_t* const lines[3] = {args.lines[0] + channel, args.lines[1] + channel,

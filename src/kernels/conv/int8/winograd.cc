@@ -39,7 +39,10 @@ int64_t Winograd::ChooseTile(const Problem& problem, Target target) {
   const int64_t speedup = target.Has(kVnni) ? 2 : 1;
   const int64_t filters = shape.dst_channels;
   int64_t best = 0;
-  int64_t least = shape.batch * shape.DstPixels() * 9 * channels * (filters + 3) / speedup;
+  const int64_t widened = shape.batch * shape.DstPixels() * 9 * channels * (filters + 3);
+  auto least = static_cast<int64_t>(static_cast<double>(widened) *
+                                    problem.chains.Cost(filters, problem.Depth())) /
+               speedup;
   for (const int64_t tile : {2, 4}) {
     const int64_t points = (tile + 2) * (tile + 2);
     const int64_t tiles = shape.batch * CeilDiv(y.dst, tile) * CeilDiv(x.dst, tile);

@@ -69,7 +69,7 @@ DNNL_OPS_INLINE void FinishBytes(const ProductArgs& args, const Epilogue& epilog
 // The arguments are copies, which stores of vectors cannot alias.
 template <bool kBiased>
 void MultiplyToBytes(const ProductArgs args, const Epilogue epilogue, const amx::Product& product) {
-  const ByteOutput output(epilogue);
+  const ByteOutput output(epilogue.bytes);
   amx::Multiply<amx::Form::kBytes>(product, [&](const amx::Sums& sums) DNNL_OPS_ALWAYS {
     args.columns - sums.column > kLanes ? FinishBytes<kBiased, true>(args, epilogue, output, sums)
                                         : FinishBytes<kBiased, false>(args, epilogue, output, sums);

@@ -1,8 +1,8 @@
 // The matrix product under the 8-bit kernels, and the copies that feed it.
 //
 // The depth is counted in units of 32 bits, which one lane multiplies and adds up at once. With
-// VNNI a unit is four bytes, uint8 in A and int8 in B. Otherwise it is two int16, because the
-// byte instruction of older CPUs saturates, or because the values have outgrown a byte.
+// VNNI or in chains (chains.h) a unit is four bytes, uint8 in A and int8 in B. Otherwise it is two
+// int16, because the byte instruction would saturate, or because the values have outgrown a byte.
 #pragma once
 
 #include <cstdint>
@@ -49,6 +49,9 @@ struct ProductArgs {
   int64_t first_column = 0;
   uint8_t* dst = nullptr;
   int64_t dst_stride = 0;
+
+  // Only for ChainKernels.
+  int64_t chain_length = 0;
 };
 
 // For up to kMostDotRows rows of int16, padded with zeros to whole vectors, and unpacked weights.
@@ -96,7 +99,7 @@ struct ProductKernels {
   static const ProductKernels& For();
 
   UnitKernels words;
-  // For AVX-512 with VNNI only.
+  // These two multiply only on AVX-512 with VNNI.
   UnitKernels vnni_words;
   UnitKernels bytes;
   void (*dots)(const DotsArgs& args);

@@ -2,6 +2,7 @@
 // and one product. That is all 16 of AVX2's.
 #include "kernels/matmul/int8/product.h"
 
+#include "kernels/matmul/int8/tiles.h"
 #include "kernels/quantization/byte_output.h"
 #include "kernels/simd/transpose.h"
 
@@ -10,13 +11,6 @@ namespace simd {
 namespace {
 
 using namespace int8;
-
-constexpr int kPanelVectors = PanelVectors(kIsa);
-constexpr int64_t kPanel = kPanelVectors * kLanes;
-constexpr int64_t kUnroll = 4;
-
-// Of the next panel, in each round.
-constexpr int kLinesFetched = kIsa == Isa::kAvx512 ? 4 : 1;
 
 enum class Form { kWords, kVnniWords, kBytes };
 
@@ -45,18 +39,6 @@ DNNL_OPS_INLINE BitsVec AddProducts(BitsVec sum, BitsVec a, BitsVec b) {
 #endif
 }
 
-// Tiles of one panel, one below the other. Meanwhile the next panel is fetched.
-struct Tiles {
-  const Unit* a;
-  const Unit* b;
-  const Sum* start;
-  Sum* c;
-  uint8_t* dst;
-  int64_t count;
-  const char* prefetch;
-  int64_t prefetch_step;
-};
-
 // In shallow layers, storing the sums and loading them again would cost a fifth of the time.
 template <int kRows, int kVectors>
 DNNL_OPS_INLINE void FinishTile(const ProductArgs& args, const BitsVec (&sums)[kRows][kVectors],
@@ -77,7 +59,7 @@ DNNL_OPS_INLINE void FinishTile(const ProductArgs& args, const BitsVec (&sums)[k
       for (int i = 0; i < kRows; ++i) values[i][j] = AddBias(values[i][j], bias);
     }
   }
-  const ByteOutput output(epilogue);
+  const ByteOutput output(epilogue.bytes);
   const int64_t columns = args.columns;
   const int64_t stride = args.dst_stride;
   DNNL_OPS_UNROLL
@@ -120,12 +102,10 @@ template <Form kForm, int kRows, int kVectors>
       b += kVectors * kLanes;
     };
     int64_t left = args.units;
-    for (; left >= kUnroll; left -= kUnroll, prefetch += prefetch_step) {
+    for (; left >= kRoundUnits; left -= kRoundUnits, prefetch += prefetch_step) {
+      FetchLines(prefetch);
       DNNL_OPS_UNROLL
-      for (int line = 0; line < kLinesFetched; ++line)
-        __builtin_prefetch(prefetch + line * 64, 0, 2);
-      DNNL_OPS_UNROLL
-      for (int i = 0; i < kUnroll; ++i) step();
+      for (int i = 0; i < kRoundUnits; ++i) step();
     }
     _Pragma("GCC unroll 1") for (; left > 0; --left) step();
 
@@ -150,40 +130,13 @@ template <Form kForm, int kRows, int kVectors>
   tiles.prefetch = prefetch;
 }
 
-template <Form kForm, int kRows = kTileRows, int kVectors = kPanelVectors>
-DNNL_OPS_INLINE void MultiplyTilesOf(int64_t rows, int64_t vectors, const ProductArgs& args,
-                                     Tiles& tiles) {
-  if constexpr (kVectors > 1) {
-    if (vectors < kVectors) {
-      return MultiplyTilesOf<kForm, kRows, kVectors - 1>(rows, vectors, args, tiles);
-    }
-  }
-  if constexpr (kRows > 1) {
-    if (rows < kRows)
-      return MultiplyTilesOf<kForm, kRows - 1, kVectors>(rows, vectors, args, tiles);
-  }
-  MultiplyTiles<kForm, kRows, kVectors>(args, tiles);
-}
-
-// The tiles' heights differ by at most one, since a very low tile waits for B.
 template <Form kForm>
-void Multiply(const ProductArgs& args) {
-  const auto count = static_cast<uint32_t>(CeilDiv(args.rows, kTileRows));
-  const int64_t low = static_cast<uint32_t>(args.rows) / count;
-  const int64_t taller = args.rows - low * count;
-  const auto read_per_round = static_cast<uint32_t>(kUnroll * kPanel * sizeof(Unit));
-  const int64_t prefetch_step = Min(kLinesFetched * 64, read_per_round / count);
-  for (int64_t column = 0; column < args.columns; column += kPanel) {
-    const int64_t vectors = Min(kPanelVectors, CeilDiv(args.columns - column, kLanes));
-    const Unit* b = args.b + column * args.units;
-    const auto* next = reinterpret_cast<const char*>(b + vectors * kLanes * args.units);
-    Tiles tiles{args.a, b,    args.start + column, args.c + column, args.dst,
-                taller, next, prefetch_step};
-    if (taller > 0) MultiplyTilesOf<kForm>(low + 1, vectors, args, tiles);
-    tiles.count = count - taller;
-    MultiplyTilesOf<kForm>(low, vectors, args, tiles);
+struct TilesOf {
+  template <int kRows, int kVectors>
+  DNNL_OPS_INLINE void Multiply(const ProductArgs& args, Tiles& tiles) {
+    MultiplyTiles<kForm, kRows, kVectors>(args, tiles);
   }
-}
+};
 
 template <int kRows>
 void DotRows(const DotsArgs& args) {
@@ -315,11 +268,10 @@ void SubtractZeros(const ProductArgs& args, const Sum* row_sums, const int32_t* 
 template <Form kForm>
 constexpr UnitKernels KernelsOf() {
   using Element = std::conditional_t<kForm == Form::kBytes, uint8_t, int16_t>;
-  if constexpr (kForm != Form::kWords && kIsa != Isa::kAvx512) {
-    return {};
-  } else {
-    return {sizeof(Element), &Stage<Element>, &Fill<Element>, &SumRow<Element>, &Multiply<kForm>};
-  }
+  UnitKernels kernels{sizeof(Element), &Stage<Element>, &Fill<Element>, &SumRow<Element>, nullptr};
+  if constexpr (kForm == Form::kWords || kIsa == Isa::kAvx512)
+    kernels.multiply = &MultiplyInTiles<TilesOf<kForm>>;
+  return kernels;
 }
 
 constexpr ProductKernels kKernels = {KernelsOf<Form::kWords>(),
