@@ -1,161 +1,202 @@
-// Turns a layer on dequantized data and weights into an 8-bit one, which then takes in a relu and
-// the quantization that follow. A pair that undoes itself, perhaps round a max pooling, is dropped.
+// Makes 8-bit layers with a float32 output: of a layer on dequantized data and weights, and of an
+// integer layer whose sums are cast and scaled. Such a layer then takes in what follows it: a bias,
+// a residual sum and an activation, or a bias, a relu and a quantization.
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 
 #include "base/axes.h"
 #include "base/element_type.h"
-#include "dnnl_ops/ops/pooling.h"
-#include "dnnl_ops/ops/quantization.h"
 #include "graph/passes/layer.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
-#include "graph/program/views.h"
+#include "graph/passes/quantized.h"
 
 namespace dnnl_ops::graph {
 namespace {
-
-struct Quantization {
-  Value* integers;
-  Value* scale;
-  Value* zero_point;
-};
-
-// For either direction, between 8 bits and float32.
-std::optional<Quantization> QuantizationOf(Program& program, const Node* node) {
-  if (node == nullptr) return std::nullopt;
-  const bool quantizes = node->Is(Ops().quantize_linear);
-  Value* integers = quantizes ? node->outputs[0] : node->inputs[0];
-  const Value* reals = quantizes ? node->inputs[0] : node->outputs[0];
-  if (TypeSize(integers->dtype) != 1 || reals->dtype != kFloat32 ||
-      node->inputs[1]->dtype != kFloat32)
-    return std::nullopt;
-  return Quantization{
-      integers, node->inputs[1],
-      node->inputs.size() > 2 ? node->inputs[2] : program.Numbers({}, {0}, integers->dtype)};
-}
-
-bool IsPerTensor(const std::optional<Quantization>& form) {
-  return form && Matches(form->scale->size(), 1) && Matches(form->zero_point->size(), 1);
-}
-
-// Whether a constant's magnitudes are at most 2^40, and 0 or at least `least`. Products and
-// quotients of three such scales stay within float32.
-bool IsModerate(Program& program, Value* value, double least = 0x1p-40) {
-  if (!value->is_constant) return false;
-  const std::vector<double> numbers = program.NumbersOf(value);
-  return std::all_of(numbers.begin(), numbers.end(), [&](double number) {
-    return number == 0 || (std::abs(number) >= least && std::abs(number) <= 0x1p40);
-  });
-}
 
 // Per tensor or per filter. The weight of a matrix product is transposed after it is dequantized.
 std::optional<Quantization> QuantizedWeight(Program& program, const Value* weight) {
   const auto axes = weight->producer != nullptr ? PermutationOf(*weight->producer) : std::nullopt;
   if (axes) weight = weight->producer->inputs[0];
   const Node* node = ProducerOf(weight, Ops().dequantize_linear);
-  std::optional<Quantization> form = QuantizationOf(program, node);
+  std::optional<Quantization> form = Quantization::Of(program, node);
   if (!form ||
-      (!IsPerTensor(form) && CheckedAxis(node->param<DequantizeLinearParam>().axis,
-                                         weight->shape.Example()) != (axes ? (*axes)[0] : 0)))
+      (!form->IsPerTensor() && CheckedAxis(node->param<DequantizeLinearParam>().axis,
+                                           weight->shape.Example()) != (axes ? (*axes)[0] : 0)))
     return std::nullopt;
   if (axes) form->integers = program.Transpose(form->integers, *axes);
   return form;
 }
 
+// Quantizers store a bias as int32 in the units of the sums, which can then start from it. They
+// give a filter that has died a bias near 2^31, which would force sums of 64 bits, so such a bias
+// is better added as float32.
+bool LeavesRoomForSums(const std::vector<double>& bias) {
+  return std::all_of(bias.begin(), bias.end(),
+                     [](double units) { return std::abs(units) <= 0x1p30; });
+}
+
+Value* BiasInUnits(Program& program, const QuantizedLayer& layer, Value* bias) {
+  const Node* node = ProducerOf(bias, Ops().dequantize_linear);
+  const auto data_scale = ScalarOf(program, layer.data_scale);
+  if (node == nullptr || !bias->is_constant || node->inputs[0]->dtype != kInt32 || !data_scale ||
+      !layer.weight_scale->is_constant)
+    return bias;
+  const std::vector<double> integers = program.NumbersOf(node->inputs[0]);
+  const std::vector<double> reals = program.NumbersOf(bias);
+  const std::vector<double> scales = program.NumbersOf(layer.weight_scale);
+  for (size_t i = 0; i < integers.size(); ++i) {
+    if (!IsClose(reals[i], integers[i] * *data_scale * scales[i % scales.size()], kFloat32))
+      return bias;
+  }
+  return LeavesRoomForSums(integers) ? node->inputs[0] : bias;
+}
+
+Value* DequantizeLargeBias(Program& program, QuantizedLayer layer) {
+  if (layer.output.out_type == kInt32 || layer.bias == nullptr || layer.bias->dtype != kInt32 ||
+      !layer.bias->is_constant || LeavesRoomForSums(program.NumbersOf(layer.bias)))
+    return nullptr;
+  const auto scale = [&](Value* value) {
+    return layer.AsChannels(program, program.Cast(value, kFloat32));
+  };
+  layer.bias = program.Add(
+      Ops().broadcast_mul,
+      {scale(layer.bias),
+       program.Add(Ops().broadcast_mul, {scale(layer.data_scale), scale(layer.weight_scale)})});
+  // The layer would refuse a bias that its output's scale takes past float32.
+  const bool to_floats = layer.output.out_type == kFloat32;
+  return IsModerate(program, layer.bias, 0) &&
+                 (to_floats || (!layer.output.fusion.with_sum && IsDivisor(program, layer.rest[0])))
+             ? layer.AddTo(program)
+             : nullptr;
+}
+
 Value* QuantizeLayer(Program& program, const Layer& layer) {
   if (layer.forms->quantized == nullptr || !layer.IsLinear()) return nullptr;
-  const auto data = QuantizationOf(program, ProducerOf(layer.data, Ops().dequantize_linear));
-  const auto weight = IsPerTensor(data) ? QuantizedWeight(program, layer.weight) : std::nullopt;
+  const auto data = Quantization::Behind(program, layer.data);
+  const auto weight = data ? QuantizedWeight(program, layer.weight) : std::nullopt;
   if (!weight) return nullptr;
   for (Value* scale : {data->scale, weight->scale}) {
     if (scale->is_constant && !IsModerate(program, scale)) return nullptr;
   }
-  Values inputs{data->integers, weight->integers};
+  QuantizedLayer quantized{
+      layer.name,       {},      {kFloat32},       layer.output_shape, data->integers,
+      weight->integers, nullptr, data->zero_point, weight->zero_point, data->scale,
+      weight->scale};
+  if (const auto* param = layer.As<ConvolutionParam>()) quantized.param = *param;
+  if (const auto* param = layer.As<FullyConnectedParam>()) quantized.param = *param;
   if (layer.bias != nullptr)
-    inputs.push_back(program.Reshape(layer.bias, {layer.weight->shape[0]}));
-  inputs.insert(inputs.end(), {data->zero_point, weight->zero_point, data->scale, weight->scale});
-  const QuantizedOutputParam output{kFloat32};
-  if (const auto* param = layer.As<ConvolutionParam>())
-    return program.Add(layer.forms->quantized, inputs, QuantizedConvolutionParam{*param, output});
-  return program.Add(layer.forms->quantized, inputs,
-                     QuantizedFullyConnectedParam{*layer.As<FullyConnectedParam>(), output});
+    quantized.bias = quantized.AsChannels(program, BiasInUnits(program, quantized, layer.bias));
+  return quantized.AddTo(program);
 }
 
-// The 8-bit layer whose float32 output this is, if nothing else reads that.
-const Node* QuantizedLayerOf(const Value* reals) {
-  const Node* layer = SoleProducer(reals);
-  return layer != nullptr &&
-                 layer->IsAny({Ops().quantized_convolution, Ops().quantized_fully_connected}) &&
-                 reals->dtype == kFloat32
-             ? layer
-             : nullptr;
-}
-
-// A layer with an 8-bit output divides its scales and its bias by the output's scale, and refuses
-// a quotient that is not finite. QuantizeLinear would saturate.
-bool CanQuantizeOutput(Program& program, const Node& layer, Value* scale) {
-  if (!IsModerate(program, scale) || ScalarOf(program, scale) == 0.0) return false;
-  return std::all_of(layer.inputs.begin(), layer.inputs.end(), [&](Value* input) {
-    return !IsFloat(input->dtype) || IsModerate(program, input, 0);
-  });
-}
-
-// Adds the layer anew, after change(QuantizedOutputParam&).
-template <typename Change>
-Value* ExtendLayer(Program& program, const Node* layer, const Values& more_inputs,
-                   const Change& change) {
-  std::any param = layer->attrs().parsed;
-  if (auto* convolution = std::any_cast<QuantizedConvolutionParam>(&param)) {
-    change(*convolution);
-  } else {
-    change(std::any_cast<QuantizedFullyConnectedParam&>(param));
+// Layers that quantize the same data dynamically share the first one's node.
+class SharedQuantizations {
+ public:
+  void Share(Value** value) {
+    const Node* node = (*value)->producer;
+    if (node == nullptr || !node->Is(Ops().dynamic_quantize_linear) || node->inputs[0]->is_modified)
+      return;
+    const Node*& first = firsts_[node->inputs[0]];
+    if (first == nullptr || first->is_dead) first = node;
+    *value = first->outputs[(*value)->index];
   }
-  Values inputs = layer->inputs;
-  inputs.insert(inputs.end(), more_inputs.begin(), more_inputs.end());
-  program.NameNextNodes(layer->name());
-  return program.Add(layer->op(), inputs, param);
+
+ private:
+  std::unordered_map<const Value*, const Node*> firsts_;
+};
+
+// float(sums) * (data_scale * weight_scale), which is also the order of the layer's own arithmetic.
+Value* FuseScale(Program& program, const Node& node, SharedQuantizations& shared) {
+  for (const auto& [sums, factor] : EitherOrder(node)) {
+    const Node* cast = SoleProducer(sums);
+    if (cast == nullptr || !cast->Is(Ops().cast) || sums->dtype != kFloat32 ||
+        factor->dtype != kFloat32)
+      continue;
+    std::optional<QuantizedLayer> layer = QuantizedLayer::Of(cast->inputs[0]);
+    if (!layer || layer->output.out_type != kInt32 || !layer->IsLinear() ||
+        !layer->IsPerChannel(factor))
+      continue;
+    layer->data_scale = program.Numbers({}, {1}, kFloat32);
+    layer->weight_scale = factor;
+    if (const Node* product = ProducerOf(factor, Ops().broadcast_mul)) {
+      for (const auto& [single, other] : EitherOrder(*product)) {
+        if (!Matches(single->size(), 1) || single->is_constant || single->dtype != kFloat32 ||
+            other->dtype != kFloat32)
+          continue;
+        layer->data_scale = single;
+        layer->weight_scale = other;
+      }
+    }
+    layer->weight_scale = program.Reshape(layer->weight_scale, {layer->weight_scale->size()});
+    for (Value** input : {&layer->data, &layer->data_scale, &layer->data_zero_point})
+      shared.Share(input);
+    layer->output.out_type = kFloat32;
+    return layer->AddTo(program);
+  }
+  return nullptr;
 }
 
-Value* CancelPair(Program& program, const Value* reals, const Quantization& after) {
-  const Node* between = reals->producer;
-  if (between == nullptr) return nullptr;
-  const bool pools = between->Is(Ops().pooling) &&
-                     between->param<PoolingParam>().pool_type == pool_enum::kMaxPooling &&
-                     reals->index == 0;
-  const bool moves = pools || KeepsPlainOrder(*between) || PermutationOf(*between);
-  const auto before = QuantizationOf(
-      program, ProducerOf(moves ? between->inputs[0] : reals, Ops().dequantize_linear));
-  if (!IsPerTensor(before) || before->integers->dtype != after.integers->dtype) return nullptr;
-  const double scale = ScalarOf(program, after.scale).value_or(0);
-  const auto zero_point = ScalarOf(program, after.zero_point);
-  if (!(scale > 1e-30 && scale < 1e30) || ScalarOf(program, before->scale) != scale ||
-      !zero_point || ScalarOf(program, before->zero_point) != zero_point)
+std::optional<QuantizedLayer> LayerToFloats(const Value* reals) {
+  return reals->dtype == kFloat32 ? QuantizedLayer::Of(reals) : std::nullopt;
+}
+
+Value* FuseAddition(Program& program, const Node& node) {
+  for (const auto& [product, other] : EitherOrder(node)) {
+    std::optional<QuantizedLayer> layer = LayerToFloats(product);
+    if (!layer || !layer->IsLinear()) continue;
+    if (layer->bias == nullptr && other->is_constant && layer->IsPerChannel(other)) {
+      layer->bias = layer->AsChannels(program, other);
+    } else if (Matches(other->shape, product->shape)) {
+      layer->output.fusion.with_sum = true;
+      layer->rest = {other};
+    } else {
+      continue;
+    }
+    return layer->AddTo(program);
+  }
+  return nullptr;
+}
+
+Value* FuseActivation(Program& program, QuantizedLayer layer, FusionParam activation) {
+  if (activation.activation == fused_enum::kNone || layer.Activates()) return nullptr;
+  activation.with_sum = layer.output.fusion.with_sum;
+  // Only with_relu serves an 8-bit output too.
+  layer.output.with_relu = activation.activation == fused_enum::kReLU;
+  if (!layer.output.with_relu) layer.output.fusion = activation;
+  return layer.AddTo(program);
+}
+
+Value* FuseQuantization(Program& program, QuantizedLayer layer, const Node& node) {
+  const auto output = Quantization::Of(program, &node);
+  const FusionParam& fusion = layer.output.fusion;
+  if (!output || !output->IsPerTensor() || !IsDivisor(program, output->scale) || fusion.with_sum ||
+      fusion.activation != fused_enum::kNone)
     return nullptr;
-  if (KeepsPlainOrder(*between)) return program.Reshape(before->integers, reals->shape);
-  return moves ? program.AddLike(*between, {before->integers}) : before->integers;
-}
-
-Value* Fuse(Program& program, const Node& node) {
-  if (const std::optional<Layer> layer = Layer::Of(node)) return QuantizeLayer(program, *layer);
-  const Node* before = node.inputs.empty() ? nullptr : QuantizedLayerOf(node.inputs[0]);
-  if (before != nullptr && ActivationOf(node).activation == fused_enum::kReLU)
-    return ExtendLayer(program, before, {},
-                       [](QuantizedOutputParam& param) { param.with_relu = true; });
-  const auto output =
-      node.Is(Ops().quantize_linear) ? QuantizationOf(program, &node) : std::nullopt;
-  if (!IsPerTensor(output)) return nullptr;
-  if (before == nullptr) return CancelPair(program, node.inputs[0], *output);
-  if (!CanQuantizeOutput(program, *before, output->scale)) return nullptr;
-  return ExtendLayer(
-      program, before, {output->scale, output->zero_point},
-      [&](QuantizedOutputParam& param) { param.out_type = output->integers->dtype; });
+  for (Value* factor : {layer.bias, layer.data_scale, layer.weight_scale}) {
+    if (factor != nullptr && IsFloat(factor->dtype) && !IsModerate(program, factor, 0))
+      return nullptr;
+  }
+  layer.output.out_type = output->integers->dtype;
+  layer.rest = {output->scale, output->zero_point};
+  return layer.AddTo(program);
 }
 
 }  // namespace
 
 void FuseQuantized(Program& program) {
-  program.Rewrite([&](const Node& node) { return Fuse(program, node); });
+  SharedQuantizations shared;
+  program.Rewrite([&](const Node& node) -> Value* {
+    if (const std::optional<Layer> layer = Layer::Of(node)) return QuantizeLayer(program, *layer);
+    if (const auto layer = QuantizedLayer::Of(node)) return DequantizeLargeBias(program, *layer);
+    if (node.Is(Ops().broadcast_mul)) return FuseScale(program, node, shared);
+    if (IsAddition(node)) return FuseAddition(program, node);
+    const auto before = node.inputs.empty() ? std::nullopt : LayerToFloats(node.inputs[0]);
+    if (!before) return nullptr;
+    return node.Is(Ops().quantize_linear) ? FuseQuantization(program, *before, node)
+                                          : FuseActivation(program, *before, ActivationOf(node));
+  });
 }
 
 }  // namespace dnnl_ops::graph

@@ -9,6 +9,7 @@
 #include "graph/passes/layer.h"
 #include "graph/passes/match.h"
 #include "graph/passes/passes.h"
+#include "graph/passes/quantized.h"
 #include "operator/matmul/joined_weights.h"
 
 namespace dnnl_ops::graph {
@@ -38,20 +39,27 @@ bool IsReadWhereItLies(const Readers& readers, const Value* value, const Strided
   });
 }
 
-bool CanJoin(const Readers& readers, const Node& node, const Layer& layer) {
+// For a layer that can be joined with others on the same data: what those must also have in common.
+std::optional<std::string> SiblingKey(Program& program, const Node& node) {
+  const std::optional<Layer> layer = Layer::Of(node);
+  if (!layer) return QuantizedSiblingKey(program, node);
   const auto is_constant = [](const Value* value) { return value->is_constant; };
-  if (layer.data->is_constant || layer.data->dtype == kFloat64 ||
+  if (!IsProjection(layer) || layer->data->is_constant || layer->data->dtype == kFloat64 ||
       !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant))
-    return false;
-  // Its rows will lie apart. How far does not matter to a view.
-  const TShape shape = layer.output_shape.Example();
+    return std::nullopt;
+  return JoiningKey(*layer);
+}
+
+// How far apart they lie does not matter to a view.
+bool CanSpreadRows(const Readers& readers, const Node& node) {
+  const TShape shape = node.outputs[0]->shape.Example();
   TShape wider = shape;
   ++wider[shape.ndim() - 1];
   return IsReadWhereItLies(readers, node.outputs[0], {0, shape, Layout::Plain(wider).strides()});
 }
 
 // By the first of each group, in running order.
-std::unordered_map<const Node*, Nodes> FindSiblings(const Program& program) {
+std::unordered_map<const Node*, Nodes> FindSiblings(Program& program) {
   Readers readers;
   for (const Node* node : program.nodes()) {
     for (const Value* input : node->inputs) readers[input].push_back(node);
@@ -60,12 +68,11 @@ std::unordered_map<const Node*, Nodes> FindSiblings(const Program& program) {
   // Exporters reshape the data anew for each layer.
   std::map<std::pair<const Value*, std::string>, const Node*> firsts;
   for (const Node* node : program.nodes()) {
-    const std::optional<Layer> layer = Layer::Of(*node);
-    if (!IsProjection(layer) || !CanJoin(readers, *node, *layer)) continue;
+    std::optional<std::string> key = SiblingKey(program, *node);
+    if (!key || !CanSpreadRows(readers, *node)) continue;
     Value* data = node->inputs[0];
-    std::string key = JoiningKey(*layer);
-    SizeTable::AppendKey(data->shape, &key);
-    groups[firsts.try_emplace({Unreshaped(data), key}, node).first->second].push_back(node);
+    SizeTable::AppendKey(data->shape, &*key);
+    groups[firsts.try_emplace({Unreshaped(data), *key}, node).first->second].push_back(node);
   }
   return groups;
 }
@@ -96,10 +103,11 @@ Values Join(Program& program, const Nodes& siblings) {
   split.axis = siblings[0]->inputs[0]->rank() - 1;
   for (const Node* node : siblings) {
     if (std::optional<Layer> layer = Layer::Of(*node)) layers.push_back(std::move(*layer));
-    split.sizes.push_back(layers.back().weight->shape[0].Pin());
+    split.sizes.push_back(node->outputs[0]->shape.back().Pin());
   }
-  Value* joined =
-      layers[0].HasBlocks() ? JoinBlockLayers(program, layers) : JoinFloatLayers(program, layers);
+  Value* joined = layers.empty()          ? JoinQuantizedSiblings(program, siblings)
+                  : layers[0].HasBlocks() ? JoinBlockLayers(program, layers)
+                                          : JoinFloatLayers(program, layers);
   return program.Add(TypedAttrs(Ops().split, split), {joined});
 }
 

@@ -18,6 +18,7 @@ void Optimize(Program& program) {
   Simplify(program);
   ShareKeyHeads(program);
   FuseQuantized(program);
+  KeepBytes(program);
   FuseGatedMlps(program);
   FuseEpilogues(program);
   FuseInvertedResiduals(program);

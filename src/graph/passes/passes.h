@@ -19,6 +19,7 @@ void FuseRotaryEmbeddings(Program& program);
 void ShareKeyHeads(Program& program);
 void FoldBatchNorms(Program& program);
 void FuseQuantized(Program& program);
+void KeepBytes(Program& program);
 void FuseGatedMlps(Program& program);
 void FuseEpilogues(Program& program);
 void FuseInvertedResiduals(Program& program);

@@ -33,6 +33,7 @@ struct KnownOperators {
   const Op* dequantize_linear = &FindOperator("DequantizeLinear");
   const Op* div_scalar = &FindOperator("_div_scalar");
   const Op* dropout = &FindOperator("Dropout");
+  const Op* dynamic_quantize_linear = &FindOperator("DynamicQuantizeLinear");
   const Op* elemwise_add = &FindOperator("elemwise_add");
   const Op* embedding = &FindOperator("Embedding");
   const Op* equal = &FindOperator("_npi_equal");
@@ -71,11 +72,14 @@ struct KnownOperators {
   const Op* pooling = &FindOperator("Pooling");
   const Op* power_scalar = &FindOperator("_power_scalar");
   const Op* quantize_linear = &FindOperator("QuantizeLinear");
+  const Op* quantized_add = &FindOperator("QuantizedAdd");
   const Op* quantized_convolution = &FindOperator("QuantizedConvolution");
   const Op* quantized_fully_connected = &FindOperator("QuantizedFullyConnected");
+  const Op* quantized_pooling = &FindOperator("QuantizedPooling");
   const Op* rdiv_scalar = &FindOperator("_rdiv_scalar");
   const Op* reciprocal = &FindOperator("reciprocal");
   const Op* relu = &FindOperator("relu");
+  const Op* requantize_linear = &FindOperator("RequantizeLinear");
   const Op* reshape = &FindOperator("Reshape");
   const Op* rminus_scalar = &FindOperator("_rminus_scalar");
   const Op* rms_norm = &FindOperator("RMSNorm");

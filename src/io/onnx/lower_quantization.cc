@@ -146,30 +146,16 @@ Values MatMul(const Lowering& l) {
   return {l.program.Reshape(y, shape)};
 }
 
-Values DynamicQuantize(const Lowering& l) {
-  Value* x = l.Input(0);
-  Value* zero = l.Scalar(0, x->dtype);
-  const auto extreme = [&](const char* op) {
-    ReduceParam param = ReductionFor(op);
-    param.allow_scalar = true;
-    return l.Add(op, {x}, param);
-  };
-  Value* low = l.Add("broadcast_minimum", {extreme("min"), zero});
-  Value* high = l.Add("broadcast_maximum", {extreme("max"), zero});
-  Value* span = l.Add("broadcast_sub", {high, low});
-  Value* scale = l.Add("_npi_where", {span, l.Add("broadcast_div", {span, l.Scalar(255, x->dtype)}),
-                                      l.Scalar(1, x->dtype)});
-  Value* zero_point = l.Add("QuantizeLinear", {l.Add("negative", {low}), scale});
-  return {l.Add("QuantizeLinear", {x, scale, zero_point}), scale, zero_point};
-}
-
 }  // namespace
 
 LoweringRules QuantizationRules() {
   constexpr const char* kWindow = "auto_pad dilations group kernel_shape pads strides";
   return {{"ConvInteger", 4, kWindow, Convolution},
           {"DequantizeLinear", 3, "axis block_size output_dtype=type", Linear},
-          {"DynamicQuantizeLinear", 1, "", DynamicQuantize},
+          {"DynamicQuantizeLinear", 1, "",
+           [](const Lowering& l) {
+             return l.AddAll("DynamicQuantizeLinear", {l.Input(0)}, DynamicQuantizeLinearParam());
+           }},
           {"MatMulInteger", 4, "", MatMul},
           {"QLinearConv", 9, kWindow, Convolution},
           {"QLinearMatMul", 8, "", MatMul},
