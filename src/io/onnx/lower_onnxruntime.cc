@@ -5,16 +5,6 @@
 namespace dnnl_ops::io::onnx {
 namespace {
 
-// What the node would be as a standard operator, with these inputs and attributes.
-Values LowerAs(const Lowering& l, const std::string& op, const Values& inputs,
-               Attributes attributes) {
-  constexpr int64_t kOpset = 24;
-  const OnnxNode node{op, l.node.name, {}, l.node.outputs, std::move(attributes)};
-  const LoweringRule* rule = FindLowering(op);
-  Require(rule != nullptr && rule->lower != nullptr, "the operator ", op, " is not supported");
-  return rule->lower(Lowering(l.program, NodeReader(node, kOpset), inputs));
-}
-
 Attribute FloatAttribute(double number) {
   Attribute attribute;
   attribute.floats = {static_cast<float>(number)};

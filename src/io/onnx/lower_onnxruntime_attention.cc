@@ -91,29 +91,43 @@ Values MultiHeadAttention(const Lowering& l) {
   return {y, heads.key, heads.value};
 }
 
-// It projects its input too. Its cache has the keys and then the values along a first axis.
-Values PackedAttention(const Lowering& l) {
-  Require(l.Optional(6) == nullptr, "past_sequence_length is not supported");
+// `all` has the queries, keys and values side by side. The cache has the keys and then the values
+// along a first axis. It may be null, like the mask and the bias.
+Values AttendPacked(const Lowering& l, Value* all, Value* mask, Value* cache, Value* bias) {
   Require(l.Input(0)->rank() == 3 && l.Input(1)->rank() == 2, "its input ", l.Input(0)->shape,
           " and weights ", l.Input(1)->shape, " must have three and two axes");
-  Value* all = l.Add("matmul", {l.Input(0), l.Input(1)});
-  if (l.Optional(2) != nullptr) all = l.Add("broadcast_add", {all, l.Input(2)});
   const SizeList widths = l.Has("qkv_hidden_sizes") ? SizeList(l.Ints("qkv_hidden_sizes"))
                                                     : SizeList(3, l.Input(1)->shape[1] / 3);
   Require(widths.size() == 3, "its qkv_hidden_sizes must have three entries, not ", widths.size());
   Values parts = Split(l, all, 2, widths);
   for (Value*& part : parts) part = HeadsFirst(l, part, "num_heads");
   Heads heads{parts[0], parts[1], parts[2]};
-  const Values past = l.Optional(4) != nullptr
-                          ? l.AddAll("SliceChannel", {l.Input(4)}, SliceChannelParam{2, 0, true})
+  const Values past = cache != nullptr
+                          ? l.AddAll("SliceChannel", {cache}, SliceChannelParam{2, 0, true})
                           : Values();
-  Value* y = Attend(l, heads, past, l.Optional(3), l.Optional(5));
+  Value* y = Attend(l, heads, past, mask, bias);
   if (!l.Wants(1)) return {y};
   SizeList one = heads.key->shape;
   one.insert(one.begin(), 1);
   Require(heads.key->shape[3] == heads.value->shape[3],
           "for a cache, its keys and values must have one size");
   return {y, l.Concat({l.program.Reshape(heads.key, one), l.program.Reshape(heads.value, one)}, 0)};
+}
+
+// It projects its input too.
+Values PackedAttention(const Lowering& l) {
+  Require(l.Optional(6) == nullptr, "past_sequence_length is not supported");
+  Value* all = l.Add("matmul", {l.Input(0), l.Input(1)});
+  if (l.Optional(2) != nullptr) all = l.Add("broadcast_add", {all, l.Input(2)});
+  return AttendPacked(l, all, l.Optional(3), l.Optional(4), l.Optional(5));
+}
+
+// Only its projection is in 8 bits.
+Values QuantizedAttention(const Lowering& l) {
+  const Values operands{l.Input(0),    l.Input(1),    l.Input(3), l.Input(4),
+                        l.Optional(6), l.Optional(7), l.Input(2)};
+  Value* all = LowerAs(l, "com.microsoft.MatMulIntegerToFloat", operands, {})[0];
+  return AttendPacked(l, all, l.Optional(5), l.Optional(8), nullptr);
 }
 
 Values RotaryEmbedding(const Lowering& l) {
@@ -142,6 +156,9 @@ LoweringRules OnnxRuntimeAttentionRules() {
        PackedAttention},
       {"com.microsoft.MultiHeadAttention", 10, "mask_filter_value num_heads scale unidirectional",
        MultiHeadAttention},
+      {"com.microsoft.QAttention", 9,
+       "do_rotary=0 mask_filter_value num_heads past_present_share_buffer=0 scale unidirectional",
+       QuantizedAttention},
       {"com.microsoft.RotaryEmbedding", 4,
        "interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale", RotaryEmbedding}};
 }

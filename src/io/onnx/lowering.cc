@@ -65,6 +65,14 @@ Value* Lowering::Concat(const Values& parts, int axis) const {
   return Add("Concat", parts, ConcatParam{static_cast<int>(parts.size()), axis});
 }
 
+Values LowerAs(const Lowering& l, const std::string& op, const Values& inputs,
+               Attributes attributes, int64_t opset) {
+  const OnnxNode node{op, l.node.name, {}, l.node.outputs, std::move(attributes)};
+  const LoweringRule* rule = FindLowering(op);
+  Require(rule != nullptr && rule->lower != nullptr, "the operator ", op, " is not supported");
+  return rule->lower(Lowering(l.program, NodeReader(node, opset), inputs));
+}
+
 SoftmaxParam SoftmaxAlong(int axis) {
   SoftmaxParam param;
   param.axis = axis;

@@ -77,6 +77,11 @@ class Lowering : public NodeReader {
   const Values& inputs;
 };
 
+constexpr int64_t kUsualOpset = 24;
+// What the node would be as another operator, with these inputs and attributes.
+Values LowerAs(const Lowering& l, const std::string& op, const Values& inputs,
+               Attributes attributes, int64_t opset = kUsualOpset);
+
 SoftmaxParam SoftmaxAlong(int axis);
 // The struct of one of the reductions, over all axes.
 ReduceParam ReductionFor(const char* op);

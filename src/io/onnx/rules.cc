@@ -80,16 +80,27 @@ const LoweringRule* FindLowering(const std::string& op) {
   const Table& table = Lasting([] {
     auto all = std::make_unique<Table>();
     for (const auto family : {
-             AttentionRules,     ControlFlowRules,
-             EinsumRules,        ElementwiseRules,
-             IndexingRules,      LayerRules,
-             ListRules,          MathRules,
-             NormalizationRules, OnnxRuntimeAttentionRules,
-             OnnxRuntimeRules,   PackingRules,
-             QuantizationRules,  RecurrentRules,
-             ReductionRules,     ResizeRules,
-             ShapeRules,         SignalRules,
-             VisionRules,        BlockRules,
+             AttentionRules,
+             ControlFlowRules,
+             EinsumRules,
+             ElementwiseRules,
+             IndexingRules,
+             LayerRules,
+             ListRules,
+             MathRules,
+             NormalizationRules,
+             OnnxRuntimeAttentionRules,
+             OnnxRuntimeQuantizationRules,
+             OnnxRuntimeRules,
+             PackingRules,
+             QuantizationRules,
+             RecurrentRules,
+             ReductionRules,
+             ResizeRules,
+             ShapeRules,
+             SignalRules,
+             VisionRules,
+             BlockRules,
          }) {
       for (const LoweringRule& rule : family()) all->emplace(rule.op, rule);
     }

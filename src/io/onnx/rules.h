@@ -81,6 +81,7 @@ LoweringRules ListRules();
 LoweringRules MathRules();
 LoweringRules NormalizationRules();
 LoweringRules OnnxRuntimeAttentionRules();
+LoweringRules OnnxRuntimeQuantizationRules();
 LoweringRules OnnxRuntimeRules();
 LoweringRules PackingRules();
 LoweringRules QuantizationRules();
