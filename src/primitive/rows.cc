@@ -25,8 +25,9 @@ Staging ChooseStaging(const RowJob& job) {
   const auto [outer, axis, inner] = job.shape;
   if (job.dtype == kFloat64) return Staging::kNone;
   if (inner == 1) {
+    // However few the rows are, since a row must keep its bits among any others.
     const int64_t short_row = job.reduces_rows ? 20 : 4;
-    return axis < short_row && outer >= 16 ? Staging::kShortRows : Staging::kNone;
+    return axis < short_row ? Staging::kShortRows : Staging::kNone;
   }
   const bool sparse = inner < 4 || outer * inner < 24;
   return sparse && axis >= 32 ? Staging::kFewColumns : Staging::kNone;

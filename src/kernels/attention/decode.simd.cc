@@ -1,6 +1,6 @@
-// Attention for a few queries, which is bound by reading the keys and values. Lanes run along a
-// head's size. Both products keep kLanes sums in registers: 1, 2, 4 or 8 rows, by as many keys or
-// vectors of a value as that leaves.
+// Attention for a few queries, which is bound by reading the keys and values. Every sum is taken in
+// the order that a panel has: along a head's size for a score, and along the keys for a value. So
+// scores have keys in the lanes, which are transposed as they are loaded.
 #include "kernels/attention/vectors.h"
 #include "kernels/simd/transpose.h"
 
@@ -16,52 +16,36 @@ constexpr int64_t kLineBytes = 64;
 
 using Quad = float __attribute__((vector_size(16)));
 
-// The sums of the lanes of four vectors.
-DNNL_OPS_INLINE Quad SumLanesOfFour(Vec* four) {
-  TransposeQuads(four);
-  const Vec sums = (four[0] + four[1]) + (four[2] + four[3]);
-  Quad total{sums[0], sums[1], sums[2], sums[3]};
-  DNNL_OPS_UNROLL
-  for (int at = 4; at < kLanes; at += 4) {
-    total += Quad{sums[at], sums[at + 1], sums[at + 2], sums[at + 3]};
-  }
-  return total;
-}
-
-template <typename T, int kRows>
-void ScoreRows(Buffer queries, const T* first, int64_t stride, int64_t count, int64_t size,
-               Buffer scores) {
-  constexpr int kKeys = kLanes / kRows;
-  const int64_t whole = size / kLanes * kLanes;
-  for (int64_t key = 0; key < count; key += kKeys) {
-    const T* keys[kKeys];  // Those past the end repeat the last.
-    DNNL_OPS_UNROLL
-    for (int j = 0; j < kKeys; ++j) keys[j] = first + Min(key + j, count - 1) * stride;
-    Vec sums[kLanes] = {};
-    const auto add = [&](int64_t at, int64_t lanes) DNNL_OPS_ALWAYS {
+// Does the keys from `key` on, kVectors vectors of them at a time and then in ever narrower steps.
+template <int kRows, int kVectors>
+DNNL_OPS_INLINE void ScoreKeys(Buffer queries, const float* first, int64_t stride, int64_t key,
+                               int64_t count, int64_t size, Buffer scores) {
+  constexpr int kKeys = kVectors * kLanes;
+  for (; key + kKeys <= count; key += kKeys) {
+    const float* keys = first + key * stride;
+    Vec sums[kRows][kVectors] = {};
+    for (int64_t at = 0; at < size; at += 4) {
+      // A cache line lasts for four turns, and each fetches a quarter of the next keys' lines.
+      const float* ahead = keys + (Max(kKeys, kKeysAhead) + at / 4 % 4 * (kKeys / 4)) * stride;
       DNNL_OPS_UNROLL
-      for (int j = 0; j < kKeys; ++j) {
-        __builtin_prefetch(keys[j] + kKeysAhead * stride + at);
-        Vec elements = LoadAsFloats(keys[j] + at, lanes);
-        KeepInRegister(elements);
+      for (int i = 0; i < kKeys / 4; ++i) __builtin_prefetch(ahead + i * stride + at);
+      DNNL_OPS_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        Vec columns[4];
+        LoadFourColumns(keys + v * kLanes * stride + at, stride, columns);
         DNNL_OPS_UNROLL
-        for (int i = 0; i < kRows; ++i) {
-          sums[i * kKeys + j] = Fma(Load(queries.Row(i) + at), elements, sums[i * kKeys + j]);
+        for (int i = 0; i < 4 * kRows; ++i) {
+          Vec& sum = sums[i % kRows][v];
+          sum = Fma(columns[i / kRows], Splat(queries.Row(i % kRows)[at + i / kRows]), sum);
         }
       }
-    };
-    for (int64_t at = 0; at < whole; at += kLanes) add(at, kLanes);
-    if (whole < size) add(whole, size - whole);
-
-    Quad totals[kLanes / 4];
-    DNNL_OPS_UNROLL
-    for (int64_t i = 0; i < kLanes / 4; ++i) totals[i] = SumLanesOfFour(sums + 4 * i);
-    DNNL_OPS_UNROLL
-    for (int64_t i = 0; i < kRows; ++i) {
-      __builtin_memcpy(scores.Row(i) + key, reinterpret_cast<const float*>(totals) + i * kKeys,
-                       kKeys * sizeof(float));
     }
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i)
+      Store(scores.Row(i % kRows) + key + i / kRows * kLanes, sums[i % kRows][i / kRows]);
   }
+  if constexpr (kVectors > 1)
+    ScoreKeys<kRows, kVectors / 2>(queries, first, stride, key, count, size, scores);
 }
 
 // Does the columns from `column` on, kVectors at a time and then in ever narrower steps.
@@ -97,63 +81,79 @@ DNNL_OPS_INLINE void WeighColumns(Buffer powers, const T* first, int64_t stride,
 template <typename T, int kRows>
 void WeighRows(Buffer powers, const T* first, int64_t stride, int64_t count, int64_t size,
                Buffer weighted) {
+  for (int row = 0; row < kRows; ++row) {
+    for (int64_t at = 0; at < size; at += kLanes) Store(weighted.Row(row) + at, Vec{});
+  }
+  constexpr int kVectors = kRows == 3 ? kLanes / 4 : Min(8, kLanes / kRows);
   for (int64_t key = 0; key < count; key += kKeysAhead) {
-    WeighColumns<T, kRows, Min(8, kLanes / kRows)>(powers.From(0, key), first + key * stride,
-                                                   stride, Min(kKeysAhead, count - key), 0, size,
-                                                   weighted);
+    WeighColumns<T, kRows, kVectors>(powers.From(0, key), first + key * stride, stride,
+                                     Min(kKeysAhead, count - key), 0, size, weighted);
   }
 }
 
-// Calls body(typed pointer to the first key, rows rounded up to a power of two as a constant).
+// Calls body(rows as a constant), which past 4 is rounded up.
 template <int kRows = 1, typename Body>
-DNNL_OPS_INLINE void Specialise(int64_t rows, const Rows& array, int64_t key, const Body& body) {
+DNNL_OPS_INLINE void WithRows(int64_t rows, const Body& body) {
   if constexpr (kRows < kLanes / 2) {
-    if (rows > kRows) return Specialise<2 * kRows>(rows, array, key, body);
+    if (rows > kRows) return WithRows<(kRows < 4 ? kRows + 1 : 2 * kRows)>(rows, body);
   }
-  WithStoredType(array.dtype, [&](auto type) DNNL_OPS_ALWAYS {
-    body(static_cast<const decltype(type)*>(array.data) + key * array.position_stride,
-         std::integral_constant<int, kRows>{});
-  });
+  body(std::integral_constant<int, kRows>{});
 }
 
-template <typename Pointer>
-using Element = std::remove_const_t<std::remove_pointer_t<Pointer>>;
-
-void Score(Buffer queries, int64_t rows, const Rows& key, Range keys, int64_t key_size,
-           Buffer scores) {
-  Specialise(rows, key, keys.begin, [&](auto first, auto count) {
-    ScoreRows<Element<decltype(first)>, decltype(count)::value>(queries, first, key.position_stride,
-                                                                keys.size(), key_size, scores);
+void Score(Buffer queries, int64_t rows, const float* first_key, int64_t key_stride, int64_t keys,
+           int64_t key_size, Buffer scores) {
+  WithRows(rows, [&](auto count) {
+    // A sum is a chain of multiply-adds, so few rows need more keys at once.
+    constexpr int kRows = decltype(count)::value;
+    ScoreKeys<kRows, (kRows < 4 ? 2 : 1)>(queries, first_key, key_stride, 0, keys, key_size,
+                                          scores);
   });
 }
 
 void Weigh(Buffer powers, int64_t rows, const Rows& value, Range keys, int64_t value_size,
            Buffer weighted) {
-  Specialise(rows, value, keys.begin, [&](auto first, auto count) {
-    WeighRows<Element<decltype(first)>, decltype(count)::value>(
-        powers, first, value.position_stride, keys.size(), value_size, weighted);
+  WithRows(rows, [&](auto count) {
+    WithStoredType(value.dtype, [&](auto type) DNNL_OPS_ALWAYS {
+      using T = decltype(type);
+      WeighRows<T, decltype(count)::value>(
+          powers, static_cast<const T*>(value.data) + keys.begin * value.position_stride,
+          value.position_stride, keys.size(), value_size, weighted);
+    });
   });
 }
 
-void Soften(Buffer scores, int64_t rows, int64_t keys, const Running& running, int64_t value_size) {
+void Soften(Buffer scores, int64_t rows, int64_t keys, const Partial& partial) {
   const int64_t vectors = CeilDiv(keys, kLanes);
   for (int64_t row = 0; row < rows; ++row) {
     float* own = scores.Row(row);
     for (int64_t key = keys; key < vectors * kLanes; ++key) own[key] = kHiddenScore;
-    const Vec before = Splat(running.largest[row]);
-    const Vec tops = LargestOf(own, kLanes, vectors, before);
+    const Vec tops = LargestOf(own, kLanes, vectors, Splat(kLowestScore));
     float largest = tops[0];
     for (int lane = 1; lane < kLanes; ++lane) largest = tops[lane] > largest ? tops[lane] : largest;
-    const Vec shrink = ShiftedExp(before, Splat(largest));
-    running.largest[row] = largest;
-    running.sums[row] = running.sums[row] * shrink[0] +
-                        SumLanes(Exponentiate(own, kLanes, vectors, Splat(largest)));
-    ScaleVectors(running.weighted.Row(row), kLanes, CeilDiv(value_size, kLanes), shrink);
+    Quad sums{};
+    Exponentiate(own, kLanes, vectors, Splat(largest),
+                 [&](int /*turn*/, Vec powers) DNNL_OPS_ALWAYS {
+                   DNNL_OPS_UNROLL
+                   for (int at = 0; at < kLanes; at += 4)
+                     sums += Quad{powers[at], powers[at + 1], powers[at + 2], powers[at + 3]};
+                 });
+    partial.largest[row] = largest;
+    partial.sums[row] = SumInAnyRotation(sums);
+  }
+}
+
+void Merge(const Partial& total, const Partial& next, int64_t rows, int64_t value_size) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const Merger merger(Splat(total.largest[row]), Splat(next.largest[row]));
+    total.largest[row] = merger.largest[0];
+    total.sums[row] = merger.Add(Splat(total.sums[row]), Splat(next.sums[row]))[0];
+    merger.AddVectors(total.weighted.Row(row), kLanes, next.weighted.Row(row), kLanes,
+                      CeilDiv(value_size, kLanes));
   }
 }
 
 }  // namespace
 
-DNNL_OPS_EXPORT_KERNELS(DecodeKernels, &Score, &Soften, &Weigh)
+DNNL_OPS_EXPORT_KERNELS(DecodeKernels, &Score, &Soften, &Merge, &Weigh)
 
 }  // namespace dnnl_ops::attention

@@ -4,9 +4,10 @@
 // output^T = value^T * powers^T. Keys and values are then the operand that the microkernel
 // broadcasts, which needs no packing, and a panel of scores never leaves L1.
 //
-// Panels, blocks of keys and parts follow from the shape alone. Threads only share out the panels.
+// Blocks of keys stand at fixed positions. Each has a softmax of its own, and these are merged in
+// order. Hidden keys add exact zeros. So a query's bits depend neither on the other queries, nor on
+// the keys that it does not see, nor on how threads share the work.
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "kernels/attention/attention.h"
@@ -19,94 +20,90 @@ namespace {
 // A panel of scores takes a quarter of L1, unless that would make a block of keys too shallow.
 constexpr int64_t kPanelFloats = 2048;
 constexpr int64_t kLeastBlockKeys = 64;
-constexpr int64_t kDecodedKeys = 512;
 
-// Takes finished rows. With too few panels for the threads the keys are cut into parts, and it
-// keeps each part's result until all can be merged.
-class Results {
+Partial TakePartial(Scratch& scratch, int64_t rows, int64_t value_size) {
+  return {scratch.Take<float>(rows), scratch.Take<float>(rows),
+          TakeBuffer(scratch, rows, value_size)};
+}
+
+// What all threads know. A task takes one part of a group's keys: all of them, or where panels are
+// too few for the threads one block. The parts' results are then kept until all can be merged.
+class Pass {
  public:
-  Results(const Toolkit& tools, const Problem& problem, Scratch& scratch, int64_t parts)
-      : tools_(tools), problem_(problem), parts_(parts) {
+  Pass(const Toolkit& toolkit, const Problem& given, Scratch& scratch)
+      : tools(toolkit),
+        problem(given),
+        block_keys(Max(kLeastBlockKeys, kPanelFloats / tools.panel_width())) {
+    const int64_t panels = problem.groups * CeilDiv(problem.rows(), tools.panel_width());
+    const int workers = WorkersFor(problem.Cycles());
+    if (panels % workers == 0 || panels >= 4 * workers) return;
+    Range seen{problem.keys, 0};
+    for (int64_t group = 0; group < problem.groups; ++group) {
+      const Range own = problem.BandOf(group).KeysSeenBy({0, problem.rows()});
+      seen = {Min(seen.begin, own.begin), Max(seen.end, own.end)};
+    }
+    first_block_ = seen.begin / block_keys;
+    parts = Max(1, CeilDiv(seen.end, block_keys) - first_block_);
     if (parts == 1) return;
-    const int64_t rows = problem.groups * parts * problem.rows();
-    partial_ = {scratch.Take<float>(rows), scratch.Take<float>(rows),
-                TakeBuffer(scratch, rows, problem.value_size)};
+    // Each task has cache lines of its own.
+    kept_rows_ = RoundUp(problem.rows(), 16);
+    kept_ = TakePartial(scratch, problem.groups * parts * kept_rows_, problem.value_size);
   }
 
-  // `running` has a row of weighted values for each query, and is used up.
-  void Take(int64_t group, int64_t part, Range rows, const Running& running) const {
-    if (parts_ == 1) return Write(group, rows, running);
-    const Running kept = Partial(group, part, rows.begin);
-    std::copy_n(running.largest, rows.size(), kept.largest);
-    std::copy_n(running.sums, rows.size(), kept.sums);
-    for (int64_t row = 0; row < rows.size(); ++row) {
-      std::copy_n(running.weighted.Row(row), problem_.value_size, kept.weighted.Row(row));
-    }
+  // The blocks of a part in which any of the rows sees a key.
+  Range Keys(int64_t part, const Band& band, Range rows) const {
+    const int64_t first = (first_block_ + part) * block_keys;
+    const Range seen = Within(band.KeysSeenBy(rows), parts > 1 ? Range{first, first + block_keys}
+                                                               : Range{0, problem.keys});
+    return seen.size() == 0 ? seen : Range{seen.begin - seen.begin % block_keys, seen.end};
   }
 
-  void Merge() const {
-    if (parts_ == 1) return;
-    const int64_t rows = problem_.groups * problem_.rows();
-    ParallelForEach(rows, rows * parts_ * (problem_.value_size + 20),
-                    [&](int64_t at) { MergeRow(at / problem_.rows(), at % problem_.rows()); });
+  // `result` has a row of weighted values for each query, and is used up.
+  void Take(int64_t group, int64_t part, Range rows, const Partial& result) const {
+    if (parts == 1) return Write(group, rows, result);
+    const Partial kept = Kept(group, part, rows.begin);
+    std::copy_n(result.largest, rows.size(), kept.largest);
+    std::copy_n(result.sums, rows.size(), kept.sums);
+    std::copy_n(result.weighted.data, rows.size() * kept.weighted.stride, kept.weighted.data);
   }
 
- private:
-  Running Partial(int64_t group, int64_t part, int64_t row) const {
-    const int64_t at = (group * parts_ + part) * problem_.rows() + row;
-    return {partial_.largest + at, partial_.sums + at, partial_.weighted.From(at)};
+  void MergeParts() const {
+    if (parts == 1) return;
+    const int64_t cycles = problem.groups * problem.rows() * parts * (problem.value_size / 4 + 30);
+    ParallelForOuter(problem.groups, problem.rows(), cycles, [&](int64_t group, Range rows) {
+      if (!problem.Takes(group)) return;
+      const Partial total = Kept(group, 0, rows.begin);
+      for (int64_t part = 1; part < parts; ++part)
+        tools.decode().merge(total, Kept(group, part, rows.begin), rows.size(), problem.value_size);
+      Write(group, rows, total);
+    });
   }
 
-  void MergeRow(int64_t group, int64_t row) const {
-    if (!problem_.Takes(group)) return;
-    const Running total = Partial(group, 0, row);
-    for (int64_t part = 1; part < parts_; ++part) {
-      const Running next = Partial(group, part, row);
-      const float largest = std::max(*total.largest, *next.largest);
-      const float shrink = std::exp(*total.largest - largest);
-      const float weight = std::exp(*next.largest - largest);
-      *total.largest = largest;
-      *total.sums = *total.sums * shrink + *next.sums * weight;
-      for (int64_t i = 0; i < problem_.value_size; ++i) {
-        total.weighted.data[i] = total.weighted.data[i] * shrink + next.weighted.data[i] * weight;
-      }
-    }
-    Write(group, {row, row + 1}, total);
-  }
-
-  void Write(int64_t group, Range rows, const Running& running) const {
-    tools_.panel().finish(running, rows.size());
-    const Rows log_sums = problem_.RowsOf(problem_.log_sum_exp, group);
-    for (int64_t row = 0; row < rows.size() && log_sums.data != nullptr; ++row) {
-      static_cast<float*>(log_sums.data)[log_sums.Offset(rows.begin + row)] = running.largest[row];
-    }
-    if (!problem_.output) return;
-    tools_.panel().write(running.weighted, running.sums, problem_.RowsOf(problem_.output, group),
-                         rows, problem_.value_size);
-  }
-
-  const Toolkit& tools_;
-  const Problem& problem_;
-  int64_t parts_;
-  Running partial_{};
-};
-
-// What all threads know.
-struct Pass {
   const Toolkit& tools;
   const Problem& problem;
-  const Results& results;
-  int64_t parts;
-  int64_t block_keys;
+  const int64_t block_keys;
+  int64_t parts = 1;
 
-  // A part's keys that any of the rows sees. They start where a block of the whole part would, so
-  // that a row's sums do not depend on which other rows its thread has.
-  Range Keys(int64_t part, const Band& band, Range rows) const {
-    const Range all = EvenPart(problem.keys, parts, part);
-    const Range seen = Within(band.KeysSeenBy(rows), all);
-    if (seen.size() == 0) return seen;
-    return {seen.begin - (seen.begin - all.begin) % block_keys, seen.end};
+ private:
+  Partial Kept(int64_t group, int64_t part, int64_t row) const {
+    const int64_t at = (group * parts + part) * kept_rows_ + row;
+    return {kept_.largest + at, kept_.sums + at, kept_.weighted.From(at)};
   }
+
+  void Write(int64_t group, Range rows, const Partial& total) const {
+    tools.panel().finish(total, rows.size());
+    const Rows log_sums = problem.RowsOf(problem.log_sum_exp, group);
+    for (int64_t row = 0; row < rows.size() && log_sums.data != nullptr; ++row) {
+      static_cast<float*>(log_sums.data)[log_sums.Offset(rows.begin + row)] = total.largest[row];
+    }
+    if (!problem.output) return;
+    tools.panel().write(total.weighted, total.sums, problem.RowsOf(problem.output, group), rows,
+                        problem.value_size);
+  }
+
+  int64_t first_block_ = 0;
+  int64_t kept_rows_ = 0;
+  Partial kept_{};
 };
 
 class PanelWorker {
@@ -124,7 +121,10 @@ class PanelWorker {
         sums_(scratch.Take<float>(most_rows)),
         started_(scratch.Take<bool>(most_rows / width_)),
         scores_(TakeBuffer(scratch, pass.block_keys, width_)),
-        upright_(TakeBuffer(scratch, width_, Max(problem_.key_size, problem_.value_size))),
+        block_{scratch.Take<float>(width_), scratch.Take<float>(width_),
+               PanelStack(scratch, tools_, width_, problem_.value_size).At(0)},
+        upright_queries_(TakeBuffer(scratch, width_, problem_.key_size)),
+        upright_values_(TakeBuffer(scratch, width_, problem_.value_size)),
         staged_keys_(
             TakeStage(scratch, problem_.key, pass.block_keys, problem_.key_size, Walk::kRows)),
         staged_values_(TakeStage(scratch, problem_.value, pass.block_keys, problem_.value_size,
@@ -152,8 +152,8 @@ class PanelWorker {
       const int64_t at = panel.begin - rows.begin;
       const Buffer weighted = weighted_.At(at);
       if (!started_[at / width_]) std::fill_n(weighted.data, problem_.value_size * width_, 0.0f);
-      tools_.Transpose(weighted, problem_.value_size, panel.size(), upright_);
-      pass_.results.Take(group, part, panel, {largest_ + at, sums_ + at, upright_});
+      tools_.Transpose(weighted, problem_.value_size, panel.size(), upright_values_);
+      pass_.Take(group, part, panel, {largest_ + at, sums_ + at, upright_values_});
     });
   }
 
@@ -164,8 +164,8 @@ class PanelWorker {
     ForEachPiece(rows, width_, [&](Range panel) {
       const int64_t at = panel.begin - rows.begin;
       tools_.panel().read(query, panel, {0, problem_.key_size}, static_cast<float>(problem_.scale),
-                          upright_);
-      tools_.Transpose(upright_, panel.size(), problem_.key_size, queries_.At(at));
+                          upright_queries_);
+      tools_.Transpose(upright_queries_, panel.size(), problem_.key_size, queries_.At(at));
       std::fill_n(largest_ + at, width_, kLowestScore);
       std::fill_n(sums_ + at, width_, 0.0f);
       started_[at / width_] = false;
@@ -176,11 +176,13 @@ class PanelWorker {
   void Attend(int64_t at, int64_t width, const MatrixView& keys, const MatrixView& values,
               int64_t count) {
     const bool started = std::exchange(started_[at / width_], true);
-    const Running running{largest_ + at, sums_ + at, weighted_.At(at)};
+    const Partial total{largest_ + at, sums_ + at, weighted_.At(at)};
+    const Partial& own = started ? block_ : total;
     scorer_.ScorePanel(keys, queries_.At(at), scores_, ahead_);
-    tools_.panel().soften(scores_, count, width, running, started ? problem_.value_size : 0);
-    tools_.Multiply(values.Transposed(), scores_, running.weighted, problem_.value_size, width,
-                    count, started, ahead_);
+    tools_.panel().soften(scores_, count, width, own);
+    tools_.Multiply(values.Transposed(), scores_, own.weighted, problem_.value_size, width, count,
+                    false, ahead_);
+    if (started) tools_.panel().merge(total, own, width, problem_.value_size);
   }
 
   const Pass& pass_;
@@ -196,8 +198,10 @@ class PanelWorker {
   // Whether a panel's weighted values hold anything yet.
   bool* started_;
   Buffer scores_;
-  // A panel of queries or outputs, a row each.
-  Buffer upright_;
+  Partial block_;
+  // A panel's queries and outputs, a row each.
+  Buffer upright_queries_;
+  Buffer upright_values_;
   Buffer staged_keys_;
   Buffer staged_values_;
 };
@@ -221,62 +225,65 @@ void RunPanels(const Pass& pass) {
   });
 }
 
-void Decode(const Pass& pass, int64_t group, int64_t part) {
+// For the tasks [begin, end), whose rows are few.
+void Decode(const Pass& pass, int64_t begin, int64_t end) {
   const Toolkit& tools = pass.tools;
   const Problem& problem = pass.problem;
-  if (!problem.Takes(group)) return;
   const Range rows{0, problem.rows()};
   const int64_t room = tools.lanes() / 2;
   Scratch scratch;
-  const auto zeros = [&](int64_t columns) {
-    const Buffer buffer = TakeBuffer(scratch, room, columns);
-    std::fill_n(buffer.data, room * buffer.stride, 0.0f);
+  const auto zeros = [&](int64_t count, int64_t columns) {
+    const Buffer buffer = TakeBuffer(scratch, count, columns);
+    std::fill_n(buffer.data, count * buffer.stride, 0.0f);
     return buffer;
   };
-  const Buffer queries = zeros(problem.key_size);
-  const Buffer scores = zeros(pass.block_keys);
-  const Running running{scratch.Take<float>(room), zeros(1).data, zeros(problem.value_size)};
-  std::fill_n(running.largest, room, kLowestScore);
+  const Buffer queries = zeros(room, problem.key_size);
+  const Buffer scores = zeros(room, pass.block_keys);
+  const Buffer staged_keys = zeros(Scorer::kStagedKeys, problem.key_size);
+  const Partial total = TakePartial(scratch, room, problem.value_size);
+  const Partial next = TakePartial(scratch, room, problem.value_size);
   Scorer scorer(tools, problem, scratch, pass.block_keys);
-  scorer.SelectGroup(group);
 
-  tools.panel().read(problem.RowsOf(problem.query, group), rows, {0, problem.key_size},
-                     static_cast<float>(problem.scale), queries);
-  const Rows key = problem.RowsOf(problem.key, group);
-  const Rows value = problem.RowsOf(problem.value, group);
-  ForEachPiece(pass.Keys(part, scorer.band(), rows), pass.block_keys, [&](Range block) {
-    const Range seen = scorer.Select(rows, block);
-    if (seen.size() == 0) return;
-    scorer.ScoreFewRows(key, queries, scores);
-    tools.decode().soften(scores, rows.size(), seen.size(), running, problem.value_size);
-    tools.decode().weigh(scores, rows.size(), value, seen, problem.value_size, running.weighted);
+  ForEachOuter(begin, end, pass.parts, [&](int64_t group, Range parts) {
+    if (!problem.Takes(group)) return;
+    scorer.SelectGroup(group);
+    tools.panel().read(problem.RowsOf(problem.query, group), rows, {0, problem.key_size},
+                       static_cast<float>(problem.scale), queries);
+    const Rows key = problem.RowsOf(problem.key, group);
+    const Rows value = problem.RowsOf(problem.value, group);
+    const auto attend = [&](Range seen, const Partial& own) {
+      tools.decode().soften(scores, rows.size(), seen.size(), own);
+      tools.decode().weigh(scores, rows.size(), value, seen, problem.value_size, own.weighted);
+    };
+    for (int64_t part = parts.begin; part < parts.end; ++part) {
+      bool started = false;
+      ForEachPiece(pass.Keys(part, scorer.band(), rows), pass.block_keys, [&](Range block) {
+        const Range seen = scorer.Select(rows, block);
+        if (seen.size() == 0) return;
+        scorer.ScoreFewRows(key, queries, scores, staged_keys);
+        if (!std::exchange(started, true)) return attend(seen, total);
+        attend(seen, next);
+        tools.decode().merge(total, next, rows.size(), problem.value_size);
+      });
+      if (!started) attend({0, 0}, total);
+      pass.Take(group, part, rows, total);
+    }
   });
-  pass.results.Take(group, part, rows, running);
 }
 
 }  // namespace
 
 void Forward(const Toolkit& tools, const Problem& problem) {
   if (problem.groups == 0 || problem.rows() == 0) return;
-  constexpr int64_t kEnoughTasks = 16;
-  constexpr int64_t kLeastKeysPerPart = 512;
-  const int64_t tasks = problem.groups * CeilDiv(problem.rows(), tools.panel_width());
-  const int64_t parts = Max(1, Min(kEnoughTasks / tasks, problem.keys / kLeastKeysPerPart));
-  const bool decodes = problem.rows() <= tools.lanes() / 2;
-  const int64_t most_keys =
-      decodes ? kDecodedKeys : Max(kLeastBlockKeys, kPanelFloats / tools.panel_width());
-
   Scratch scratch;
-  const Results results(tools, problem, scratch, parts);
-  const Pass pass{tools, problem, results, parts,
-                  EvenChunk(Max(1, CeilDiv(problem.keys, parts)), most_keys)};
-  if (decodes) {
-    BalancedForEach(problem.groups * parts, problem.Cycles(), 1,
-                    [&](int64_t task) { Decode(pass, task / parts, task % parts); });
+  const Pass pass(tools, problem, scratch);
+  if (problem.rows() <= tools.lanes() / 2) {
+    BalancedFor(problem.groups * pass.parts, problem.Cycles(), 1,
+                [&](int64_t begin, int64_t end) { Decode(pass, begin, end); });
   } else {
     RunPanels(pass);
   }
-  results.Merge();
+  pass.MergeParts();
 }
 
 }  // namespace dnnl_ops::attention

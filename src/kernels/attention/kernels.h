@@ -18,9 +18,9 @@ struct Buffer {
   }
 };
 
-// A softmax that takes its keys a block at a time. For each query it has the largest score so far,
-// the sum of e^(score - largest), and the values weighted by those powers.
-struct Running {
+// A softmax over some of the keys. For each query it has the largest score, the sum of
+// e^(score - largest), and the values weighted by those powers.
+struct Partial {
   float* largest;
   float* sums;
   Buffer weighted;
@@ -45,13 +45,13 @@ struct PanelKernels {
   void (*add)(Buffer scores, int64_t rows, int64_t columns, Buffer addends);
   void (*add_to_each_key)(Buffer panel, int64_t keys, int64_t width, const float* addends);
 
-  // Takes a panel into `running`, and leaves the powers in it. The first `value_size` rows of the
-  // weighted values, which have queries in the lanes too, are scaled to the new largest scores.
-  void (*soften)(Buffer panel, int64_t keys, int64_t width, const Running& running,
-                 int64_t value_size);
+  // Gives `partial` the panel's largest scores and sums, and leaves the powers in the panel.
+  void (*soften)(Buffer panel, int64_t keys, int64_t width, const Partial& partial);
+  // Takes the keys of `next` into `total`. The weighted values have queries in the lanes too.
+  void (*merge)(const Partial& total, const Partial& next, int64_t width, int64_t value_size);
   // Turns `largest` into the log-sum-exp and `sums` into their reciprocals, or 0 if no key was
   // seen.
-  void (*finish)(const Running& running, int64_t rows);
+  void (*finish)(const Partial& total, int64_t rows);
   // Turns scores into probabilities p = e^(score - log_sums), and the gradients g of those into
   // the scores' gradients p * (g - mean_gradients).
   void (*differentiate)(Buffer panel, Buffer gradients, int64_t keys, int64_t width,
@@ -66,14 +66,15 @@ struct PanelKernels {
 };
 
 // For queries that would fill no more than half a vector. Every buffer has a row for each query,
-// and room for that many rows. Keys and values are read once, where they lie, in their own type.
+// and room for that many rows. Each result has the bits that it would have in a panel.
 struct DecodeKernels {
-  void (*score)(Buffer queries, int64_t rows, const Rows& key, Range keys, int64_t key_size,
-                Buffer scores);
-  // As PanelKernels::soften.
-  void (*soften)(Buffer scores, int64_t rows, int64_t keys, const Running& running,
-                 int64_t value_size);
-  // weighted += powers * value
+  // `keys` is a multiple of the lanes, and `key_size` one of 4.
+  void (*score)(Buffer queries, int64_t rows, const float* first_key, int64_t key_stride,
+                int64_t keys, int64_t key_size, Buffer scores);
+  // These two are as in PanelKernels.
+  void (*soften)(Buffer scores, int64_t rows, int64_t keys, const Partial& partial);
+  void (*merge)(const Partial& total, const Partial& next, int64_t rows, int64_t value_size);
+  // weighted = powers * value, whose elements are read where they lie, in their own type.
   void (*weigh)(Buffer powers, int64_t rows, const Rows& value, Range keys, int64_t value_size,
                 Buffer weighted);
 

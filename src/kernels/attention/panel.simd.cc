@@ -124,26 +124,35 @@ void AddToEachKey(Buffer panel, int64_t keys, int64_t width, const float* addend
   });
 }
 
-void Soften(Buffer panel, int64_t keys, int64_t width, const Running& running, int64_t value_size) {
+void Soften(Buffer panel, int64_t keys, int64_t width, const Partial& partial) {
   for (int64_t column = 0; column < width; column += kLanes) {
-    const Vec before = Load(running.largest + column);
-    const Vec largest = LargestOf(panel.data + column, panel.stride, keys, before);
-    const Vec shrink = ShiftedExp(before, largest);
-    const Vec sum = Exponentiate(panel.data + column, panel.stride, keys, largest);
-    Store(running.largest + column, largest);
-    Store(running.sums + column, Fma(Load(running.sums + column), shrink, sum));
-    ScaleVectors(running.weighted.data + column, running.weighted.stride, value_size, shrink);
+    const Vec largest = LargestOf(panel.data + column, panel.stride, keys, Splat(kLowestScore));
+    Vec sums[4] = {};
+    Exponentiate(panel.data + column, panel.stride, keys, largest,
+                 [&](int turn, Vec powers) DNNL_OPS_ALWAYS { sums[turn] += powers; });
+    Store(partial.largest + column, largest);
+    Store(partial.sums + column, SumInAnyRotation(sums));
   }
 }
 
-void Finish(const Running& running, int64_t rows) {
+void Merge(const Partial& total, const Partial& next, int64_t width, int64_t value_size) {
+  for (int64_t column = 0; column < width; column += kLanes) {
+    const Merger merger(Load(total.largest + column), Load(next.largest + column));
+    Store(total.largest + column, merger.largest);
+    Store(total.sums + column, merger.Add(Load(total.sums + column), Load(next.sums + column)));
+    merger.AddVectors(total.weighted.data + column, total.weighted.stride,
+                      next.weighted.data + column, next.weighted.stride, value_size);
+  }
+}
+
+void Finish(const Partial& total, int64_t rows) {
   for (int64_t at = 0; at < rows; at += kLanes) {
     const int64_t left = rows - at;
-    const Vec sums = LoadUpTo(running.sums + at, left);
+    const Vec sums = LoadUpTo(total.sums + at, left);
     const Vec divisors = sums == 0 ? 1 : sums;
-    const Vec log_sums = LoadUpTo(running.largest + at, left) + Log(Pack<1>(divisors))[0];
-    StoreUpTo(running.largest + at, sums == 0 ? kHiddenScore : log_sums, left);
-    StoreUpTo(running.sums + at, sums == 0 ? 0 : 1 / divisors, left);
+    const Vec log_sums = LoadUpTo(total.largest + at, left) + Log(Pack<1>(divisors))[0];
+    StoreUpTo(total.largest + at, sums == 0 ? kHiddenScore : log_sums, left);
+    StoreUpTo(total.sums + at, sums == 0 ? 0 : 1 / divisors, left);
   }
 }
 
@@ -217,6 +226,6 @@ float LargestMagnitude(const Rows& from, int64_t rows, int64_t columns) {
 }  // namespace
 
 DNNL_OPS_EXPORT_KERNELS(PanelKernels, &Read, &Write, &Trim, &Cap, &Add, &AddToEachKey, &Soften,
-                        &Finish, &Differentiate, &DotRows, &LargestMagnitude)
+                        &Merge, &Finish, &Differentiate, &DotRows, &LargestMagnitude)
 
 }  // namespace dnnl_ops::attention

@@ -100,10 +100,21 @@ void Scorer::HideOutsideBand(Buffer panel) const {
   }
 }
 
-void Scorer::ScoreFewRows(const Rows& key, Buffer queries, Buffer scores) const {
+void Scorer::ScoreFewRows(const Rows& key, Buffer queries, Buffer scores, Buffer room) const {
   const PanelKernels& kernels = tools_.panel();
   const int64_t count = keys_.size();
-  tools_.decode().score(queries, rows_.size(), key, keys_, problem_.key_size, scores);
+  const auto score = [&](Range keys, Buffer stage) {
+    const MatrixView floats = tools_.Stage(key, keys, problem_.key_size, stage);
+    tools_.decode().score(queries, rows_.size(), floats.data, floats.row_stride,
+                          RoundUp(keys.size(), tools_.lanes()), RoundUp(problem_.key_size, 4),
+                          scores.From(0, keys.begin - keys_.begin));
+  };
+  // Keys that lie whole pages apart would crowd one set of L1.
+  const bool fit =
+      key.dtype == kFloat32 && problem_.key_size % 4 == 0 && key.position_stride % 1024 != 0;
+  const int64_t staged = fit ? keys_.end - count % tools_.lanes() : keys_.begin;
+  if (staged > keys_.begin) score({keys_.begin, staged}, {});
+  ForEachPiece({staged, keys_.end}, kStagedKeys, [&](Range keys) { score(keys, room); });
   if (problem_.softcap != 0) {
     kernels.cap(scores, rows_.size(), count, static_cast<float>(problem_.softcap), {});
   }

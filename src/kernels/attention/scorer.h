@@ -21,8 +21,9 @@ class Scorer {
   // `keys` starts at the first selected key. `slopes` is as for PanelKernels::cap.
   void ScorePanel(const MatrixView& keys, Buffer packed_queries, Buffer panel, Lookahead& ahead,
                   Buffer slopes = {}) const;
-  // With a row of scores for each query.
-  void ScoreFewRows(const Rows& key, Buffer queries, Buffer scores) const;
+  // With a row of scores for each query. `room` takes kStagedKeys keys.
+  static constexpr int64_t kStagedKeys = 32;
+  void ScoreFewRows(const Rows& key, Buffer queries, Buffer scores, Buffer room) const;
 
  private:
   void ReadMask(int64_t mask_rows);

@@ -41,24 +41,51 @@ DNNL_OPS_INLINE Vec LargestOf(const float* from, int64_t stride, int64_t count, 
   return Maximum(Maximum(Maximum(tops[0], tops[1]), Maximum(tops[2], tops[3])), top);
 }
 
-// Replaces `count` vectors by e^(x - shift), and returns their sum.
-DNNL_OPS_INLINE Vec Exponentiate(float* at, int64_t stride, int64_t count, Vec shift) {
-  Vec sum{};
+// Replaces `count` vectors by e^(x - shift), and shows add(i % 4, power) each in turn.
+template <typename Add>
+DNNL_OPS_INLINE void Exponentiate(float* at, int64_t stride, int64_t count, Vec shift,
+                                  const Add& add) {
   for (; count >= 4; count -= 4, at += 4 * stride) {
     const Pack<4> powers = ShiftedExp(LoadPack<4>(at, stride), shift);
     StorePack(at, stride, powers);
-    sum += (powers[0] + powers[1]) + (powers[2] + powers[3]);
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < 4; ++i) add(i, powers[i]);
   }
-  for (; count > 0; --count, at += stride) {
-    const Vec power = ShiftedExp(Load(at), shift);
-    Store(at, power);
-    sum += power;
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < 3; ++i) {
+    if (i == count) return;
+    const Vec power = ShiftedExp(Load(at + i * stride), shift);
+    Store(at + i * stride, power);
+    add(i, power);
   }
-  return sum;
 }
 
-DNNL_OPS_INLINE void ScaleVectors(float* at, int64_t stride, int64_t count, Vec factor) {
-  for (; count > 0; --count, at += stride) Store(at, Load(at) * factor);
+// A query's powers are summed four keys apart, and this adds the four sums. Turning them round
+// changes nothing, so it does not matter how many hidden keys were left out before the first.
+template <typename Four>
+DNNL_OPS_INLINE auto SumInAnyRotation(const Four& sums) {
+  return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
+
+// Brings two partial softmaxes to the same largest scores, and adds them.
+struct Merger {
+  DNNL_OPS_ALWAYS Merger(Vec total_largest, Vec next_largest)
+      : largest(Maximum(next_largest, total_largest)),
+        total_factor(ShiftedExp(total_largest, largest)),
+        next_factor(ShiftedExp(next_largest, largest)) {}
+
+  DNNL_OPS_ALWAYS Vec Add(Vec total, Vec next) const {
+    return Fma(next, next_factor, total * total_factor);
+  }
+  DNNL_OPS_ALWAYS void AddVectors(float* total, int64_t total_stride, const float* next,
+                                  int64_t next_stride, int64_t count) const {
+    for (; count > 0; --count, total += total_stride, next += next_stride)
+      Store(total, Add(Load(total), Load(next)));
+  }
+
+  Vec largest;
+  Vec total_factor;
+  Vec next_factor;
+};
 
 }  // namespace dnnl_ops::simd

@@ -26,10 +26,18 @@ DNNL_OPS_INLINE Vec ReduceParts(Four value, const Combine& combine) {
 // of the reductions, or one row with four vectors, which needs the least cache.
 template <int kRows>
 struct AlongRows : VectorGroup<AlongRows<kRows>> {
-  using VectorGroup<AlongRows>::VectorGroup;
   using Stat = Pack<1>;
   static constexpr int64_t kStep = 4 / kRows * kLanes;
 
+  // With fewer than kRows rows the last is repeated, so that a row's sums are taken in one order
+  // wherever it stands.
+  DNNL_OPS_ALWAYS AlongRows(const RowBlock& block, int64_t first_row)
+      : VectorGroup<AlongRows>(block, first_row, first_row * block.axis),
+        rows(kRows == 1 ? 1 : Min(kRows, block.outer - first_row)) {}
+
+  DNNL_OPS_ALWAYS int64_t RowOf(int part) const { return Min(part, rows - 1); }
+
+  int64_t rows;
   // A load from where a partial store has just written would have to wait for it.
   mutable Four parked_tail = 0.0f;
 
@@ -42,7 +50,7 @@ struct AlongRows : VectorGroup<AlongRows<kRows>> {
       return position + (kRows == 1 ? i * kLanes : 0);
     }
     DNNL_OPS_ALWAYS int64_t OffsetOf(int i) const {
-      return group.start + PositionOf(i) + (kRows == 1 ? 0 : i * group.axis);
+      return group.start + PositionOf(i) + group.RowOf(i) * group.axis;
     }
     DNNL_OPS_ALWAYS int64_t CountOf(int i) const {
       if (!kTail) return kLanes;
@@ -89,7 +97,10 @@ struct AlongRows : VectorGroup<AlongRows<kRows>> {
     DNNL_OPS_ALWAYS Four Parameter(const float* array) const {
       return Four::Of([&](int i) DNNL_OPS_ALWAYS { return LoadPart(array + PositionOf(i), i); });
     }
-    DNNL_OPS_ALWAYS void AddTo(float* array, const Four& value) const {
+    DNNL_OPS_ALWAYS void AddTo(float* array, Four value) const {
+      if (__builtin_expect(group.rows < kRows, 0)) {
+        value = Four::Of([&](int i) DNNL_OPS_ALWAYS { return i < group.rows ? value[i] : Vec{}; });
+      }
       DNNL_OPS_UNROLL
       for (int i = 0; i < 4 / kRows; ++i) {
         float* total = array + PositionOf(i);
@@ -117,10 +128,14 @@ struct AlongRows : VectorGroup<AlongRows<kRows>> {
                         DNNL_OPS_ALWAYS { return PickInQuads(stat[0], IntVec{} + i % kRows); });
   }
   DNNL_OPS_ALWAYS Stat LoadStat(const float* array) const {
-    return kRows == 1 ? Splat(array[this->row]) : LoadQuads(array + this->row, 0);
+    if (kRows == 1) return Splat(array[this->row]);
+    if (rows == 4) return LoadQuads(array + this->row, 0);
+    const float four[] = {array[this->row], array[this->row + RowOf(1)],
+                          array[this->row + RowOf(2)], array[this->row + RowOf(3)]};
+    return LoadQuads(four, 0);
   }
   DNNL_OPS_ALWAYS void StoreStat(float* array, const Stat& stat) const {
-    StoreFirst(array + this->row, stat[0], kRows);
+    StoreFirst(array + this->row, stat[0], rows);
   }
 };
 

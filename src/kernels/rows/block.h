@@ -20,7 +20,8 @@ struct RowBlock {
 
   const void* inputs[2];  // The second may be null.
   void* output;           // May be null, or exactly one of the inputs.
-  // Where inner > 1, room for axis * kStripRows floats per input, aligned to a cache line.
+  // Where inner > 1, room for axis * kStripRows floats per input, aligned to a cache line. One row
+  // that has it is summed as adjacent rows are.
   float* strips;
 };
 

@@ -78,10 +78,8 @@ struct ScalarRow : Origin<double> {
 
 // Each of these is a function of its own, so that it has all the registers to itself.
 template <int kRows, typename Kernel>
-[[gnu::noinline]] void WalkAlong(const RowBlock block, Range rows, const Kernel kernel) {
-  for (int64_t row = rows.begin; row < rows.end; row += kRows) {
-    kernel(AlongRows<kRows>(block, row, row * block.axis));
-  }
+[[gnu::noinline]] void WalkAlong(const RowBlock block, const Kernel kernel) {
+  for (int64_t row = 0; row < block.outer; row += kRows) kernel(AlongRows<kRows>(block, row));
 }
 
 template <typename Kernel>
@@ -122,10 +120,8 @@ DNNL_OPS_INLINE void ForEachGroup(const RowBlock& block, const Kernel& kernel) {
         kernel(ScalarRow(block, slice, column));
       }
     }
-  } else if (block.inner == 1) {
-    const int64_t in_fours = block.axis < RowBlock::kLongRow ? block.outer / 4 * 4 : 0;
-    if (in_fours > 0) WalkAlong<4>(block, {0, in_fours}, kernel);
-    if (in_fours < block.outer) WalkAlong<1>(block, {in_fours, block.outer}, kernel);
+  } else if (block.inner == 1 && block.strips == nullptr) {
+    block.axis < RowBlock::kLongRow ? WalkAlong<4>(block, kernel) : WalkAlong<1>(block, kernel);
   } else {
     const int64_t in_whole_strips = block.width / (4 * kLanes) * (4 * kLanes);
     if (in_whole_strips > 0) WalkWholeStrips(block, in_whole_strips, kernel);

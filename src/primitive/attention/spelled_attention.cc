@@ -31,7 +31,7 @@ bool IsCausal(const Problem& problem) { return problem.diagonal < problem.keys -
 
 bool GainsFromCheck(const Problem& problem) {
   return (IsCausal(problem) || problem.mask) && problem.rows() > kMostUncheckedRows &&
-         problem.query.rows.dtype != kFloat64;
+         problem.queries > 1 && problem.query.rows.dtype != kFloat64;
 }
 
 void FindOrdinaryGroups(const Problem& problem, bool* is_ordinary) {
