@@ -12,4 +12,5 @@
 #include "dnnl_ops/registry.h"
 #include "dnnl_ops/settings.h"
 #include "dnnl_ops/shape.h"
+#include "dnnl_ops/stream.h"
 #include "dnnl_ops/types.h"

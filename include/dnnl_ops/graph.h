@@ -169,6 +169,7 @@ class DNNL_OPS_API CompiledGraph {
   const ModelMetadata& metadata() const;
 
  private:
+  friend class Stream;
   explicit CompiledGraph(std::shared_ptr<graph::Engine> engine) : engine_(std::move(engine)) {}
 
   std::shared_ptr<graph::Engine> engine_;

@@ -8,6 +8,7 @@
 #include "dnnl_ops/ops/convolution.h"
 #include "dnnl_ops/ops/elementwise.h"
 #include "dnnl_ops/ops/fused.h"
+#include "dnnl_ops/ops/group_query_attention.h"
 #include "dnnl_ops/ops/indexing.h"
 #include "dnnl_ops/ops/inverted_residual.h"
 #include "dnnl_ops/ops/l2_normalization.h"

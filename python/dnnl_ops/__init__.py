@@ -37,7 +37,7 @@ from dnnl_ops._core import (
     set_verbose,
 )
 from dnnl_ops._files import load, load_params, save_params
-from dnnl_ops._graph import CompiledGraph, Graph
+from dnnl_ops._graph import CompiledGraph, Graph, Stream
 from dnnl_ops._operator import Operator, invoke
 from dnnl_ops._settings import cache_stats, set_log_sink
 
@@ -47,6 +47,7 @@ __all__ = [
     "Graph",
     "NDArray",
     "Operator",
+    "Stream",
     "Value",
     "__version__",
     "array",

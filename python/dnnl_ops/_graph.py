@@ -78,6 +78,45 @@ class Profile(list[Step]):
     sizing_seconds: float
 
 
+def _profile(steps: list[tuple[Any, ...]], compiling: float, sizing: float) -> Profile:
+    profile = Profile(
+        Step._make([*fields, [*map(Operand._make, reads)], [*map(Operand._make, writes)]])
+        for *fields, reads, writes in steps
+    )
+    profile.compile_seconds, profile.sizing_seconds = compiling, sizing
+    return profile
+
+
+def _with_names(inputs: Arrays) -> tuple[Sequence[object], Sequence[str] | None]:
+    return (list(inputs.values()), list(inputs)) if isinstance(inputs, Mapping) else (inputs, None)
+
+
+class Stream(_core.Stream):
+    """Runs that hand their state on, as `CompiledGraph.stream` gives them.
+
+    It serves one thread at a time. A call that raises leaves the state as it was.
+    """
+
+    @property
+    def inputs(self) -> list[Port]:
+        """The inputs that are not carried, in order."""
+        return [_port(*fields) for fields in self._describe_inputs()]
+
+    def run(self, inputs: Arrays) -> list[NumpyArray[Any]]:
+        """Run on `inputs`, by name or in order, and return the outputs that are not carried.
+
+        A carried input that is given by name replaces the state.
+        """
+        return [to_plain_numpy(output) for output in self._run(*_with_names(inputs))]
+
+    def profile(self, inputs: Arrays) -> Profile:
+        """Run as `run` does, and return each step with its kernels and its time."""
+        return _profile(*self._profile(*_with_names(inputs)))
+
+    def __repr__(self) -> str:
+        return f"<Stream of {[port.name for port in self.inputs]} giving {self.outputs}>"
+
+
 class CompiledGraph(_core.CompiledGraph):
     """A graph that can run, as `Graph.compile` and `load` give it.
 
@@ -133,13 +172,14 @@ class CompiledGraph(_core.CompiledGraph):
     def profile(self, inputs: Arrays, *, outputs: Sequence[str] | None = None) -> Profile:
         """Run once, and return each step with its kernels and its time."""
         graph, arrays = self._bind(inputs, outputs)
-        steps, compiling, sizing = graph._profile(arrays)
-        profile = Profile(
-            Step._make([*fields, [*map(Operand._make, reads)], [*map(Operand._make, writes)]])
-            for *fields, reads, writes in steps
-        )
-        profile.compile_seconds, profile.sizing_seconds = compiling, sizing
-        return profile
+        return _profile(*graph._profile(arrays))
+
+    def stream(self, carried: Mapping[str, str] | None = None) -> Stream:
+        """Return a stream of runs, in which each output of `carried` feeds the input that it names.
+
+        Without it the usual names are paired, such as `present.*` with `past_key_values.*`.
+        """
+        return Stream(self, dict(carried or {}))
 
     def __repr__(self) -> str:
         return f"<CompiledGraph of {list(self._input_names)} giving {self.outputs}>"

@@ -7,6 +7,7 @@
 
 #include "dnnl_ops/graph.h"
 #include "dnnl_ops/io.h"
+#include "dnnl_ops/stream.h"
 #include "exchange.h"
 #include "operators.h"
 
@@ -122,9 +123,7 @@ nb::list DescribeOperands(const std::vector<RunReport::Operand>& operands) {
   return list;
 }
 
-nb::tuple Profile(const Compiled& self, nb::handle inputs) {
-  RunReport report;
-  Run(self, inputs, &report);
+nb::tuple DescribeRun(const RunReport& report) {
   nb::list steps;
   for (const RunReport::Step& step : report.steps) {
     steps.append(nb::make_tuple(ToText(step.name), ToText(step.op), ToDict(step.attributes),
@@ -132,6 +131,63 @@ nb::tuple Profile(const Compiled& self, nb::handle inputs) {
                                 DescribeOperands(step.inputs), DescribeOperands(step.outputs)));
   }
   return nb::make_tuple(steps, report.compile_seconds, report.sizing_seconds);
+}
+
+nb::tuple Profile(const Compiled& self, nb::handle inputs) {
+  RunReport report;
+  Run(self, inputs, &report);
+  return DescribeRun(report);
+}
+
+// `names` is None for inputs in order.
+std::vector<NDArray> RunStream(Stream& self, nb::handle input_list, nb::handle names,
+                               RunReport* report = nullptr) {
+  const Inputs inputs(input_list, false);
+  if (names.is_none())
+    return ComputeInterruptibly([&] { return self.Run(inputs.arrays(), report); });
+  std::map<std::string, NDArray> named;
+  size_t index = 0;
+  for (std::string& name : FromTexts(names, "the names"))
+    named.emplace(std::move(name), inputs.arrays().at(index++));
+  return ComputeInterruptibly([&] { return self.RunNamed(named, report); });
+}
+
+void BindStream(nb::module_& module) {
+  nb::class_<Stream>(module, "Stream")
+      .def(
+          "__init__",
+          [](Stream* self, const Compiled& model, const nb::dict& pairs) {
+            if (model.is_train) throw nb::value_error("a graph that trains has no streams");
+            std::map<std::string, std::string> carried;
+            for (const auto& [output, input] : pairs) carried[FromText(output)] = FromText(input);
+            new (self) Stream(model.graph, carried);
+          },
+          "model"_a, "carried"_a)
+      .def(
+          "_run",
+          [](Stream& self, nb::handle inputs, nb::handle names) {
+            return ToPython(RunStream(self, inputs, names));
+          },
+          "inputs"_a, "names"_a.none())
+      .def(
+          "_profile",
+          [](Stream& self, nb::handle inputs, nb::handle names) {
+            RunReport report;
+            RunStream(self, inputs, names, &report);
+            return DescribeRun(report);
+          },
+          "inputs"_a, "names"_a.none())
+      .def("_describe_inputs", [](const Stream& self) { return DescribePorts(self.inputs()); })
+      .def("truncate", &Stream::Truncate, "length"_a,
+           "Keep the first positions of every cache that grows. Other state stays.")
+      .def("reset", &Stream::Reset, "Start again, and free the state.")
+      .def_prop_ro("length", &Stream::length, "The positions in the caches that grow.")
+      .def_prop_ro(
+          "outputs", [](const Stream& self) { return ToTexts(self.output_names()); },
+          "The names of the outputs that are not carried, in order.")
+      .def_prop_ro(
+          "carried", [](const Stream& self) { return ToDict(self.carried()); },
+          "The input that each carried output feeds.");
 }
 
 // A Graph is changed with the GIL held, which is all that guards it.
@@ -231,6 +287,7 @@ void BindGraphs(nb::module_& module) {
       .def_prop_ro(
           "outputs", [](const Compiled& self) { return ToTexts(self.graph.output_names()); },
           "The names of the outputs, in order.");
+  BindStream(module);
 }
 
 }  // namespace dnnl_ops::python

@@ -243,27 +243,26 @@ Fields::Fields(const AttributeTexts* dict)
 
 Fields::Fields(const std::any& given, AttributeTexts* texts) : given_(&given), texts_(texts) {}
 
-Fields::Fields(const std::any& given, const AttributeNumbers* changes, size_t count)
-    : given_(&given), changes_(changes), change_count_(count) {}
+Fields::Fields(NumberFields* found) : found_(found) {}
 
 Fields::~Fields() = default;
 
 template <typename T>
 void Fields::Add(const char* key, T& field, const char* description, Choices choices,
                  bool required) {
-  if (given_ == nullptr) {
-    manager_->AddEntry(key, new Entry<T>(key, field, description, std::move(choices), required));
+  if (found_ != nullptr) {
+    // A flag or a choice may decide the ports, the types or the layouts.
+    if constexpr (!std::is_same_v<T, bool> && !std::is_same_v<T, std::optional<bool>>) {
+      const auto assign = [](const AttributeNumbers& numbers, void* own) {
+        Assign(numbers, *static_cast<T*>(own));
+      };
+      if (choices.empty())
+        found_->fields.push_back({key, reinterpret_cast<uintptr_t>(&field), assign});
+    }
     return;
   }
-  if (texts_ == nullptr) {
-    for (const AttributeNumbers* change = changes_; change != changes_ + change_count_; ++change) {
-      // A flag or a choice may decide the ports, the types or the layouts.
-      constexpr bool kIsFlag = std::is_same_v<T, bool> || std::is_same_v<T, std::optional<bool>>;
-      if constexpr (!kIsFlag) {
-        if (choices.empty() && std::strcmp(change->key, key) == 0)
-          writers_.emplace_back([change, &field] { Assign(*change, field); });
-      }
-    }
+  if (given_ == nullptr) {
+    manager_->AddEntry(key, new Entry<T>(key, field, description, std::move(choices), required));
     return;
   }
   // Texts are compared, since 0 and -0 are equal as numbers.
@@ -315,12 +314,15 @@ void Fields::Read() const {
   manager_->RunInit(nullptr, dict_->begin(), dict_->end(), nullptr, dmlc::parameter::kAllowUnknown);
 }
 
+// A second name for an attribute is read into a variable outside the struct.
+void Fields::KeepFieldsOf(const void* param, size_t bytes) const {
+  std::vector<NumberFields::Field>& fields = found_->fields;
+  for (NumberFields::Field& field : fields) field.offset -= reinterpret_cast<uintptr_t>(param);
+  const auto is_outside = [&](const NumberFields::Field& field) { return field.offset >= bytes; };
+  fields.erase(std::remove_if(fields.begin(), fields.end(), is_outside), fields.end());
+}
+
 void Fields::Write() const {
-  if (writers_.size() < change_count_) {
-    std::string keys;
-    for (size_t i = 0; i < change_count_; ++i) keys += StrCat(i > 0 ? ", " : "", changes_[i].key);
-    Fail("only its attributes that are numbers or tuples can be computed, and it was given ", keys);
-  }
   for (const std::function<void()>& write : writers_) write();
 }
 
@@ -339,7 +341,7 @@ std::any ParseNoAttributes(Fields& fields) {
 }
 
 std::any DefaultAttributes(const Op& op) {
-  Fields fields(nullptr);
+  Fields fields(static_cast<const AttributeTexts*>(nullptr));
   return op.parse(fields);
 }
 

@@ -39,14 +39,26 @@ struct AttributeNumbers {
   bool are_real;
 };
 
+// Where an operator's struct has its attributes that are numbers or tuples.
+struct NumberFields {
+  struct Field {
+    const char* key;
+    uintptr_t offset;
+    // It throws if the numbers do not suit the field.
+    void (*assign)(const AttributeNumbers& numbers, void* field);
+  };
+  std::vector<Field> fields;
+  void* (*find_struct)(std::any& parsed) = nullptr;
+};
+
 class Fields {
  public:
   // Null only collects the declarations, for Describe.
   explicit Fields(const AttributeTexts* dict);
   // The other way: spells out the struct that `given` holds.
   Fields(const std::any& given, AttributeTexts* texts);
-  // Copies the struct that `given` holds, but for some attributes.
-  Fields(const std::any& given, const AttributeNumbers* changes, size_t count);
+  // Finds the fields that a graph may compute.
+  explicit Fields(NumberFields* found);
   ~Fields();
 
   // An optional field's default is the value that it holds now. attributes.cc lists the types that
@@ -66,6 +78,12 @@ class Fields {
   // from the struct that was given.
   template <typename Param>
   void Fill(Param& param) const {
+    if (found_ != nullptr) {
+      found_->find_struct = [](std::any& parsed) -> void* {
+        return &std::any_cast<Param&>(parsed);
+      };
+      return KeepFieldsOf(&param, sizeof(Param));
+    }
     if (given_ == nullptr) return Read();
     param = std::any_cast<const Param&>(*given_);
     Write();
@@ -79,13 +97,13 @@ class Fields {
 
   void Read() const;
   void Write() const;
+  void KeepFieldsOf(const void* param, size_t bytes) const;
 
   const AttributeTexts* dict_ = nullptr;
   std::unique_ptr<dmlc::parameter::ParamManager> manager_;
   const std::any* given_ = nullptr;
   AttributeTexts* texts_ = nullptr;
-  const AttributeNumbers* changes_ = nullptr;
-  size_t change_count_ = 0;
+  NumberFields* found_ = nullptr;
   std::vector<std::function<void()>> writers_;
 };
 

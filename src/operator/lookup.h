@@ -13,6 +13,10 @@ namespace dnnl_ops {
 bool HasOperator(const std::string& name);
 const Op& FindOperator(const std::string& name);
 
+// InferShape on the caller's lists, which it may have changed when it throws.
+void InferShapeInto(const NodeAttrs& attrs, std::vector<TShape>* inputs,
+                    std::vector<TShape>* outputs);
+
 // InferType, whose rules see `shapes`, since an operand of rank 0 promotes differently. Those past
 // its end are unknown.
 std::vector<int> InferTypeGiven(const NodeAttrs& attrs, std::vector<TShape> shapes,

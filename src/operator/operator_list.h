@@ -55,6 +55,7 @@
   X(Roi) \
   X(Roll) \
   X(RotaryEmbedding) \
+  X(GroupQueryAttention) \
   X(Scan) \
   X(Scatter) \
   X(Slice) \

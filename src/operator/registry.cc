@@ -137,24 +137,30 @@ NodeAttrs MakeAttrs(const std::string& op_name,
   return attrs;
 }
 
-std::vector<TShape> InferShape(const NodeAttrs& attrs, std::vector<TShape>* inputs) {
-  return InOperator(attrs, [&](const Op& op) {
-    Require(inputs != nullptr, "InferShape got a null pointer");
-    std::vector<TShape> known = *inputs;
-    std::vector<TShape> outputs;
-    const Node::Inferred inferred{&known, &outputs};
-    Node node(op, attrs, known.size(), &inferred);
-    outputs.resize(node.output_count());
+void InferShapeInto(const NodeAttrs& attrs, std::vector<TShape>* inputs,
+                    std::vector<TShape>* outputs) {
+  InOperator(attrs, [&](const Op& op) {
+    const Node::Inferred inferred{inputs, outputs};
+    Node node(op, attrs, inputs->size(), &inferred);
+    outputs->assign(node.output_count(), TShape());
     // Size() refuses negative sizes and overflow.
-    for (const TShape& shape : known) {
+    for (const TShape& shape : *inputs) {
       if (shape.ndim() >= 0) shape.Size();
     }
     op.shape_rule(node);
     for (int i = 0; i < node.input_count(); ++i) node.Shape(i).Size();
-    for (const TShape& shape : outputs) shape.Size();
-    *inputs = std::move(known);
-    return outputs;
+    for (const TShape& shape : *outputs) shape.Size();
   });
+}
+
+std::vector<TShape> InferShape(const NodeAttrs& attrs, std::vector<TShape>* inputs) {
+  InOperator(attrs,
+             [&](const Op&) { Require(inputs != nullptr, "InferShape got a null pointer"); });
+  std::vector<TShape> known = *inputs;
+  std::vector<TShape> outputs;
+  InferShapeInto(attrs, &known, &outputs);
+  *inputs = std::move(known);
+  return outputs;
 }
 
 std::vector<int> InferType(const NodeAttrs& attrs, std::vector<int>* inputs) {
@@ -199,7 +205,7 @@ std::vector<std::string> ListOperators() {
 
 OperatorInfo DescribeOperator(const std::string& op_name) {
   const Op& op = FindOperator(op_name);
-  Fields fields(nullptr);
+  Fields fields(static_cast<const AttributeTexts*>(nullptr));
   op.parse(fields);
   return {op.name, AliasesOf(op), op.description, fields.Describe(), op.traits.is_backward};
 }

@@ -16,10 +16,10 @@ struct StridedView {
 };
 using StridedViews = std::vector<StridedView>;
 
-// Where outputs of these shapes lie, if the first input lies at `input` and nothing is copied. The
-// result is empty where no strides describe them.
-using ViewFunction = StridedViews (*)(const NodeAttrs& attrs, const StridedView& input,
-                                      const std::vector<TShape>& outputs);
+// Says where outputs lie, if the first input lies at `input` and nothing is copied. They come with
+// their shapes and the input's offset. False if no strides describe them.
+using ViewFunction = bool (*)(const NodeAttrs& attrs, const StridedView& input,
+                              StridedViews& outputs);
 
 // The inputs over which the kernel can write its first output without a copy.
 enum class Overwrites { kNothing, kAnyInput, kSum };

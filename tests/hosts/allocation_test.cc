@@ -6,6 +6,7 @@
 #include "harness/harness.h"
 #include "harness/layers.h"
 #include "networks/builder.h"
+#include "networks/decoder.h"
 
 namespace {
 std::atomic<long> allocations(0);
@@ -94,6 +95,22 @@ TEST_P(WarmCall, GraphAllocatesOnlyItsResults) {
   const long before = allocations;
   compiled.Run(b.inputs);
   EXPECT_EQ(allocations - before, before - start);
+}
+
+TEST_P(WarmCall, DecodingAllocatesOnlyItsResults) {
+  for (const Decoder& form : {Decoder{true, true}, Decoder{true, false}, Decoder{false, false}}) {
+    Stream stream{CompiledGraph(form.Build(1))};
+    stream.Run(DecoderInputs(Values(20, 1), 0));
+    for (int i = 0; i < 3; ++i) stream.Run(DecoderInputs({2}, stream.length()));
+    for (int i = 0; i < 20; ++i) {
+      const Arrays inputs = DecoderInputs({3}, stream.length());
+      const long start = allocations;
+      const Arrays like_the_results(1, NDArray(TShape{1, 1, Decoder::kWords}));
+      const long before = allocations;
+      stream.Run(inputs);
+      ASSERT_EQ(allocations - before, before - start) << form.is_grouped << " at step " << i;
+    }
+  }
 }
 
 TEST_P(WarmCall, IndexingAllocatesNothing) {

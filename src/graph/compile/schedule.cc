@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "base/axes.h"
+#include "graph/program/appending.h"
 #include "graph/program/views.h"
 
 namespace dnnl_ops::graph {
@@ -56,6 +59,7 @@ class Scheduler {
         schedule_.operands[task.first_operand + input].is_overwritable = true;
     }
     NoteReader(node);
+    if (schedule_.optimize) NoteExtensions(node);
     const auto follows_sizes = [&](const Value* input) {
       return schedule_.arrays[IndexOf(input)].follows_sizes;
     };
@@ -98,7 +102,24 @@ class Scheduler {
     schedule_.orders.push_back(*axes);
   }
 
+  void NoteExtensions(const Node& node) {
+    for (const Appending& appending : AppendingsOf(node.example_attrs())) {
+      const Value* input = node.inputs[appending.input];
+      const Value* output = node.outputs[appending.output];
+      const int index = IndexOf(input);
+      if (index >= schedule_.input_count || input->is_modified || output->uses == 0 ||
+          (appending.overwrites ? input->uses > 1 : !node.has_fixed_attributes()) ||
+          !extended_.insert(index).second)
+        continue;
+      schedule_.arrays[IndexOf(output)].extends = index;
+      schedule_.extensions.push_back({index, IndexOf(output),
+                                      CheckedAxis(appending.axis, output->shape.Example()),
+                                      appending.overwrites});
+    }
+  }
+
   Schedule& schedule_;
+  std::unordered_set<int> extended_;
   std::unordered_map<const Value*, int> arrays_;
   std::unordered_map<std::string, int> shapes_;
   std::unordered_map<std::string, int> views_;

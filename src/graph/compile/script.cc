@@ -56,6 +56,8 @@ std::vector<size_t> Script::Analyse(size_t index, const std::vector<size_t>& res
     for (const size_t value : ReadsOf(block.nodes[position])) block.last_reader[value] = position;
   }
   for (const size_t parameter : given.parameters) open.erase(parameter);
+  // What the graph's own block leaves open are its inputs, which nothing reads after it.
+  if (index == 0) open.clear();
   std::vector<size_t> outer;
   std::copy_if(open.begin(), open.end(), std::back_inserter(outer),
                [&](size_t value) { return !IsStatic(value); });

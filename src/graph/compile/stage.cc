@@ -49,6 +49,7 @@ class StageCompiler {
     AddExports();
     if (program_.options().optimize) Optimize(program_);
     FillSchedule(program_, &stage_.schedule);
+    SpareInputsThatAreReadLater();
     if (!IsLast()) stage_.next = std::move(next_);
   }
 
@@ -233,6 +234,17 @@ class StageCompiler {
     } else {
       entry.output = OutputOf(value);
     }
+  }
+
+  void SpareInputsThatAreReadLater() {
+    const auto would_spoil = [&](const Schedule::Extension& extension) {
+      const size_t value = stage_.inputs[extension.input];
+      return extension.overwrites &&
+             (IsReadLater(value) ||
+              std::count(read_by_actors_.begin(), read_by_actors_.end(), value) > 0);
+    };
+    std::vector<Schedule::Extension>& all = stage_.schedule.extensions;
+    all.erase(std::remove_if(all.begin(), all.end(), would_spoil), all.end());
   }
 
   size_t OutputOf(Value* value) {

@@ -120,6 +120,7 @@ void OverwriteDyingInputs(Plan& plan) {
 void GiveOutputsTheirOwnMemory(Plan& plan) {
   for (size_t index = 0; index < plan.outputs.size(); ++index) {
     int& output = plan.outputs[index];
+    if (plan.IsCache(output)) continue;
     if (!plan.FillsBuffer(output)) {
       const int copy = plan.AddBuffer(plan.AddLayout(Layout::Plain(plan.LayoutOf(output).shape())),
                                       plan.schedule.outputs[index]);

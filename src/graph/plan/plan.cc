@@ -20,6 +20,11 @@ bool Plan::FillsBuffer(int place) const {
          SpanBytes(place) == buffer.bytes;
 }
 
+bool Plan::IsCache(int place) const {
+  const PlanBuffer& buffer = buffers[places[place].buffer];
+  return buffer.kind == PlanBuffer::Kind::kCache && caches[buffer.position] == place;
+}
+
 int Plan::AddLayout(const Layout& layout) {
   layouts.push_back(layout);
   return static_cast<int>(layouts.size()) - 1;

@@ -20,7 +20,8 @@ struct Place {
 
 struct PlanBuffer {
   // The kept memory holds what follows from the sizes, from the plan's first run to its last.
-  enum class Kind { kArena, kKept, kInput, kOutput, kConstant };
+  // A cache is an input's memory, lengthened.
+  enum class Kind { kArena, kKept, kInput, kCache, kOutput, kConstant };
   Kind kind;
   // The schedule's array that names it.
   int array;
@@ -61,6 +62,8 @@ struct Plan {
   int64_t SpanBytes(int place) const;
   // Whether a place is all of a buffer in the arena.
   bool FillsBuffer(int place) const;
+  // Whether it is one of `caches`.
+  bool IsCache(int place) const;
   // Each returns the index of what it adds.
   int AddLayout(const Layout& layout);
   int AddPlace(const Place& place);
@@ -81,6 +84,8 @@ struct Plan {
   std::vector<int> operands;
   std::vector<Step> steps;
   std::vector<int> outputs;
+  // For each input: the place that it has once it is lengthened, or kNone.
+  std::vector<int> caches;
   int64_t arena_bytes = 0;
   int64_t kept_bytes = 0;
 };

@@ -3,6 +3,8 @@
 // The choices are made anew for each size, since axes of size 1 change which layouts agree.
 #include "graph/plan/planner.h"
 
+#include "base/axes.h"
+#include "dnnl_ops/ops/movement.h"
 #include "ndarray/array.h"
 
 namespace dnnl_ops::graph {
@@ -36,7 +38,8 @@ Planner::Planner(const Schedule& schedule)
       shapes_(schedule.shapes.size()),
       computed_attrs_(schedule.computed.size()) {}
 
-void Planner::MakePlan(const std::vector<NDArray>& inputs, const dim_t* sizes) {
+void Planner::MakePlan(const std::vector<NDArray>& inputs,
+                       const std::vector<const NDArray*>& lengthened, const dim_t* sizes) {
   sizes_ = sizes;
   for (size_t index = 0; index < shapes_.size(); ++index) {
     shapes_[index] = {{}, {kNone, kNone}, kNone};
@@ -61,8 +64,16 @@ void Planner::MakePlan(const std::vector<NDArray>& inputs, const dim_t* sizes) {
         plan_.AddPlace({input, own != nullptr ? Intern(*own, input) : LayoutIn(kPlain, input), 0,
                         inputs[input].dtype(), true});
   }
+  plan_.caches.assign(schedule_.input_count, kNone);
+  for (const auto& [input, array, axis, overwrites] : schedule_.extensions) {
+    if (lengthened[input] == nullptr) continue;
+    plan_.buffers.push_back({PlanBuffer::Kind::kCache, array, 0, input});
+    plan_.caches[input] = plan_.AddPlace({static_cast<int>(plan_.buffers.size()) - 1,
+                                          Intern(*StridedLayoutOf(*lengthened[input]), array), 0,
+                                          inputs[input].dtype()});
+  }
   for (int task = 0; task < static_cast<int>(schedule_.tasks.size()); ++task) {
-    if (!AddViews(task)) AddStep(task);
+    if (!AddViews(task) && !AddAppends(task)) AddStep(task);
   }
   for (const int output : schedule_.outputs)
     plan_.KeepIfItFollowsSizes(plan_.outputs.emplace_back(PlaceOf(output)));
@@ -96,14 +107,14 @@ int Planner::Intern(const Layout& layout, int array) {
 const NodeAttrs& Planner::AttrsOf(int task) {
   const int index = schedule_.tasks[task].computed;
   if (index == kNone) return schedule_.attrs[task];
-  NodeAttrs& attrs = computed_attrs_[index];
-  if (attrs.op == nullptr) attrs = schedule_.attrs[task];
+  std::optional<ChangingAttrs>& attrs = computed_attrs_[index];
+  if (!attrs) attrs.emplace(schedule_.attrs[task], schedule_.computed[index]);
   numbers_.clear();
   for (const ComputedAttribute& attribute : schedule_.computed[index]) {
     for (const Size& number : attribute.numbers) numbers_.push_back(number.In(sizes_));
   }
-  SetAttributes(schedule_.computed[index], numbers_.data(), &attrs);
-  return attrs;
+  attrs->Set(numbers_.data());
+  return attrs->get();
 }
 
 int Planner::ConstantPlace(int array, const NDArray& constant) {
@@ -147,18 +158,18 @@ bool Planner::AddViews(int task, int input_place) {
   const Place input = plan_.places[input_place];
   ViewState& state = views_[entry.view];
   if (state.input_layout != input.layout) {
-    view_shapes_.clear();
+    new_views_.clear();
     for (int i = 0; i < entry.output_count; ++i)
-      view_shapes_.push_back(shapes_[schedule_.arrays[outputs[i].array].shape].shape);
+      new_views_.push_back({0, shapes_[schedule_.arrays[outputs[i].array].shape].shape, {}});
     const NodeAttrs& attrs = AttrsOf(task);
     const Layout& layout = plan_.layouts[input.layout];
-    const StridedViews views =
-        attrs.op->traits.view(attrs, {0, layout.shape(), layout.strides()}, view_shapes_);
-    state = {input.layout, views.empty() ? kNone : static_cast<int>(view_results_.size())};
-    for (size_t i = 0; i < views.size(); ++i) {
+    const bool exist =
+        attrs.op->traits.view(attrs, {0, layout.shape(), layout.strides()}, new_views_);
+    state = {input.layout, exist ? static_cast<int>(view_results_.size()) : kNone};
+    for (int i = 0; exist && i < entry.output_count; ++i) {
+      const StridedView& view = new_views_[i];
       view_results_.push_back(
-          {Intern(Layout::Strided(views[i].shape, views[i].strides), outputs[i].array),
-           views[i].offset});
+          {Intern(Layout::Strided(view.shape, view.strides), outputs[i].array), view.offset});
     }
   }
   if (state.first_result == kNone) return false;
@@ -218,6 +229,38 @@ int Planner::InputPlace(int array, LayoutRule rule, Order order, bool is_image) 
   }
 }
 
+// The array's place if it is made in a cache, and otherwise kNone.
+int Planner::CacheOf(int array) const {
+  const int input = schedule_.arrays[array].extends;
+  return input != kNone ? plan_.caches[input] : kNone;
+}
+
+// A Concat whose first part is a cache copies only the others.
+bool Planner::AddAppends(int task) {
+  const Schedule::Task& entry = schedule_.tasks[task];
+  const Schedule::Operand* operands = &schedule_.operands[entry.first_operand];
+  const int whole = entry.is_concat ? CacheOf(operands[entry.input_count].array) : kNone;
+  if (whole == kNone) return false;
+  arrays_[operands[entry.input_count].array].place = whole;
+  const Place cache = plan_.places[whole];
+  const TShape strides = plan_.LayoutOf(whole).strides();
+  const int axis = CheckedAxis(ParamOf<ConcatParam>(schedule_.attrs[task]).dim, strides);
+  const auto step_bytes = strides[axis] * static_cast<int64_t>(TypeSize(cache.dtype));
+  dim_t position = 0;
+  for (int i = 0; i < entry.input_count; ++i) {
+    const int part = PlaceOf(operands[i].array);
+    const TShape shape = plan_.LayoutOf(part).shape();
+    if (i > 0 && shape[axis] > 0) {
+      plan_.KeepIfItFollowsSizes(part);
+      const int share = Intern(Layout::Strided(shape, strides), operands[i].array);
+      plan_.steps.push_back(plan_.CopyStep(
+          part, plan_.AddPlace({cache.buffer, share, position * step_bytes, cache.dtype})));
+    }
+    position += shape[axis];
+  }
+  return true;
+}
+
 void Planner::AddStep(int task) {
   const Schedule::Task& entry = schedule_.tasks[task];
   const Schedule::Operand* operands = &schedule_.operands[entry.first_operand];
@@ -245,6 +288,13 @@ void Planner::AddStep(int task) {
     const int index = operands[i].array;
     const Schedule::Array& array = schedule_.arrays[index];
     if (!array.is_used || array.constant != kNone) continue;
+    if (const int cache = CacheOf(index); cache != kNone) {
+      // The operator reads the cache at its new length, and writes over it.
+      const auto inputs = plan_.operands.begin() + step.first_operand;
+      std::replace(inputs, inputs + entry.input_count, array.extends, cache);
+      plan_.operands[step.first_operand + i] = arrays_[index].place = cache;
+      continue;
+    }
     // An operator that writes any strides lets the transposition after it give a plain array.
     const bool is_permuted =
         entry.rule == LayoutRule::kStrided && i == entry.input_count && array.order != kNone;

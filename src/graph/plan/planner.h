@@ -17,8 +17,10 @@ class Planner {
   // The schedule must outlive it.
   explicit Planner(const Schedule& schedule);
 
-  // `sizes` is what the schedule's table gives for these inputs.
-  void MakePlan(const std::vector<NDArray>& inputs, const dim_t* sizes);
+  // `sizes` is what the schedule's table gives for these inputs. `lengthened` has, for each of
+  // them, null or the array that its extension is to be.
+  void MakePlan(const std::vector<NDArray>& inputs, const std::vector<const NDArray*>& lengthened,
+                const dim_t* sizes);
   const Plan& plan() const { return plan_; }
 
  private:
@@ -57,6 +59,8 @@ class Planner {
   bool AddViews(int task);
   Order InheritedOrder(const Schedule::Task& task);
   int InputPlace(int array, LayoutRule rule, Order order, bool is_image);
+  int CacheOf(int array) const;
+  bool AddAppends(int task);
   void AddStep(int task);
 
   const Schedule& schedule_;
@@ -68,9 +72,9 @@ class Planner {
   std::vector<ViewResult> view_results_;
   std::vector<Step> spare_steps_;
   std::vector<dim_t> numbers_;
-  std::vector<TShape> view_shapes_;
+  StridedViews new_views_;
   // These two last from plan to plan.
-  std::vector<NodeAttrs> computed_attrs_;
+  std::vector<std::optional<ChangingAttrs>> computed_attrs_;
   std::map<std::pair<int, Order>, ConstantArray> reordered_constants_;
 };
 

@@ -25,6 +25,15 @@ struct Schedule {
     bool is_modified;
     // Whether it follows from the constants and the sizes alone.
     bool follows_sizes;
+    // The input that it lengthens, if it is among the extensions.
+    int extends = kNone;
+  };
+  // An array that is made in an input's own memory, if that input is a stream's cache.
+  struct Extension {
+    int input;
+    int array;
+    int axis;
+    bool overwrites;
   };
   struct Constant {
     ConstantArray array;
@@ -65,6 +74,8 @@ struct Schedule {
   std::vector<std::string> names;
   int input_count = 0;
   std::vector<int> outputs;
+  // At most one for each input.
+  std::vector<Extension> extensions;
 
   std::vector<Operand> operands;
   std::vector<Task> tasks;

@@ -1,6 +1,8 @@
 #include "graph/program/computed_attributes.h"
 
+#include <algorithm>
 #include <map>
+#include <utility>
 
 #include "graph/sizes/size_table.h"
 #include "operator/prelude.h"
@@ -46,19 +48,29 @@ SizeList NumbersIn(const ComputedAttributes& computed) {
   return all;
 }
 
-const dim_t* SetAttributes(const ComputedAttributes& computed, const dim_t* numbers,
-                           NodeAttrs* attrs) {
-  if (computed.empty()) return numbers;
-  Scratch scratch;
-  auto* changes = scratch.Take<AttributeNumbers>(static_cast<int64_t>(computed.size()));
-  for (size_t i = 0; i < computed.size(); ++i) {
-    const ComputedAttribute& attribute = computed[i];
-    changes[i] = {attribute.key.c_str(), numbers, attribute.numbers.size(), attribute.are_real};
-    numbers += attribute.numbers.size();
+ChangingAttrs::ChangingAttrs(NodeAttrs attrs, const ComputedAttributes& computed)
+    : attrs_(std::move(attrs)) {
+  if (computed.empty()) return;
+  NumberFields found;
+  Fields declarations(&found);
+  attrs_.op->parse(declarations);
+  find_struct_ = found.find_struct;
+  for (const ComputedAttribute& attribute : computed) {
+    const auto field = std::find_if(found.fields.begin(), found.fields.end(),
+                                    [&](const auto& each) { return attribute.key == each.key; });
+    Require(field != found.fields.end(),
+            "only its attributes that are numbers or tuples can be computed, and it was given ",
+            attribute.key);
+    changes_.push_back({*field, attribute.numbers.size(), attribute.are_real});
   }
-  Require(attrs->parsed.has_value(), "it has no attribute ", computed[0].key);
-  Fields fields(attrs->parsed, changes, computed.size());
-  attrs->parsed = attrs->op->parse(fields);
+}
+
+const dim_t* ChangingAttrs::Set(const dim_t* numbers) {
+  for (const auto& [field, count, are_real] : changes_) {
+    field.assign({field.key, numbers, count, are_real},
+                 static_cast<char*>(find_struct_(attrs_.parsed)) + field.offset);
+    numbers += count;
+  }
   return numbers;
 }
 

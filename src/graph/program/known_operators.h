@@ -47,6 +47,7 @@ struct KnownOperators {
   const Op* gen_index = &FindOperator("gen_index");
   const Op* greater = &FindOperator("_npi_greater");
   const Op* greater_equal = &FindOperator("_npi_greater_equal");
+  const Op* group_query_attention = &FindOperator("GroupQueryAttention");
   const Op* hard_sigmoid = &FindOperator("hard_sigmoid");
   const Op* hard_swish = &FindOperator("hard_swish");
   const Op* instance_norm = &FindOperator("InstanceNorm");

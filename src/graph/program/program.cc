@@ -32,11 +32,14 @@ bool ReadsAnotherState(const Node& added, const Node& replaced) {
 }
 
 void SetExamples(const ComputedAttributes& computed, NodeAttrs* attrs) {
+  if (computed.empty()) return;
   std::vector<dim_t> examples;
   for (const Size& number : NumbersIn(computed)) examples.push_back(number.example());
   for (const ComputedAttribute& attribute : computed) attrs->dict.erase(attribute.key);
   try {
-    SetAttributes(computed, examples.data(), attrs);
+    ChangingAttrs changing(*attrs, computed);
+    changing.Set(examples.data());
+    *attrs = changing.get();
   } catch (const std::runtime_error& error) {
     FailInOperator(*attrs->op, *attrs, error);
   }

@@ -7,6 +7,7 @@
 #include "dnnl_ops/ops/indexing.h"
 #include "dnnl_ops/registry.h"
 #include "graph/program/program.h"
+#include "operator/call.h"
 
 namespace dnnl_ops::graph {
 namespace {
@@ -18,26 +19,54 @@ bool IsSmall(const Value* value) {
   return value->shape.is_fixed() && value->shape.Example().Size() <= Program::kMostSizedElements;
 }
 
-// The node's operator, from the elements of all its inputs to those of one output.
+// Runs a node's operator on the elements of all its inputs, and gives those of one output.
+class ElementsCall {
+ public:
+  ElementsCall(const Node& node, int output, const OpContext& context)
+      : attrs_(node.attrs()), context_(context), input_count_(node.inputs.size()), output_(output) {
+    for (const Values* side : {&node.inputs, &node.outputs}) {
+      for (const Value* value : *side) forms_.emplace_back(value->shape.Example(), value->dtype);
+    }
+  }
+  // A copy makes arrays of its own.
+  ElementsCall(const ElementsCall& other)
+      : attrs_(other.attrs_),
+        context_(other.context_),
+        forms_(other.forms_),
+        input_count_(other.input_count_),
+        output_(other.output_) {}
+  ElementsCall& operator=(const ElementsCall&) = delete;
+
+  void operator()(const dim_t* numbers, std::vector<dim_t>* results) {
+    while (arrays_.size() < forms_.size())
+      arrays_.emplace_back(forms_[arrays_.size()].first, forms_[arrays_.size()].second);
+    requests_.resize(forms_.size() - input_count_, kWriteTo);
+    for (size_t i = 0; i < input_count_; ++i) numbers = SetElements(arrays_[i], numbers);
+    RunOperator(*attrs_.op, attrs_, context_, {arrays_.data(), input_count_}, requests_,
+                {&arrays_[input_count_], requests_.size()});
+    AppendElements(arrays_[input_count_ + output_], results);
+  }
+
+ private:
+  NodeAttrs attrs_;
+  OpContext context_;
+  // The inputs, and then the outputs.
+  std::vector<std::pair<TShape, int>> forms_;
+  size_t input_count_;
+  size_t output_;
+  std::vector<NDArray> arrays_;
+  std::vector<OpReqType> requests_;
+};
+
 Formula ElementsFormula(const Node& node, const Value& output, const OpContext& context) {
   Formula formula{"elements " + KeyOf(node.attrs(), {}), nullptr, true, IsFloat(output.dtype)};
   SizeTable::AppendKey(NumbersIn(node.computed()), &formula.key);
   AppendBytes(output.index, &formula.key);
-  std::vector<std::pair<TShape, int>> forms;
   for (const Value* input : node.inputs) {
-    forms.emplace_back(input->shape.Example(), input->dtype);
     SizeTable::AppendKey(input->shape, &formula.key);
     AppendBytes(input->dtype, &formula.key);
   }
-  formula.compute = [attrs = node.attrs(), forms, index = output.index, context](
-                        const dim_t* numbers, std::vector<dim_t>* results) {
-    std::vector<NDArray> inputs;
-    for (const auto& [shape, dtype] : forms) {
-      inputs.push_back(ArrayOfElements(shape, dtype, numbers));
-      numbers += shape.Size();
-    }
-    AppendElements(Invoke(attrs, context, inputs)[index], results);
-  };
+  formula.compute = ElementsCall(node, output.index, context);
   return formula;
 }
 
@@ -54,18 +83,17 @@ std::vector<SizeList> OutputShapesOf(const Node& node, const std::vector<TShape>
 
   Formula rule{"shapes " + KeyOf(node.example_attrs(), node.computed()), nullptr};
   for (const int rank : ranks) AppendBytes(rank, &rule.key);
-  rule.compute = [given = node.example_attrs(), computed = node.computed(), ranks](
-                     const dim_t* numbers, std::vector<dim_t>* results) {
-    NodeAttrs changed = computed.empty() ? NodeAttrs() : given;
-    numbers = SetAttributes(computed, numbers, &changed);
-    std::vector<TShape> inputs;
-    inputs.reserve(ranks.size());
+  rule.compute = [attrs = ChangingAttrs(node.example_attrs(), node.computed()), ranks,
+                  inputs = std::vector<TShape>(), outputs = std::vector<TShape>()](
+                     const dim_t* numbers, std::vector<dim_t>* results) mutable {
+    numbers = attrs.Set(numbers);
+    inputs.clear();
     for (const int rank : ranks) {
       inputs.emplace_back(numbers, numbers + rank);
       numbers += rank;
     }
-    for (const TShape& shape : InferShape(computed.empty() ? given : changed, &inputs))
-      results->insert(results->end(), shape.begin(), shape.end());
+    InferShapeInto(attrs.get(), &inputs, &outputs);
+    for (const TShape& shape : outputs) results->insert(results->end(), shape.begin(), shape.end());
   };
   const SizeList sizes = SizeTable::Apply(rule, arguments);
   std::vector<SizeList> shapes;

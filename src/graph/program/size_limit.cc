@@ -10,7 +10,7 @@
 
 namespace dnnl_ops::graph {
 
-int64_t CheckedBytes(const TShape& shape, int dtype, const std::string& name) {
+int64_t CheckedBytes(const TShape& shape, int dtype, std::string_view name) {
   const size_t memory = Lasting(
       [] { return std::make_unique<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)); });
   Require(shape.Size() <= memory / TypeSize(dtype), "'", name, "' would be a ", TypeName(dtype),

@@ -43,10 +43,12 @@ double Seconds() {
 
 Executor::Executor(const Schedule& schedule)
     : inputs(schedule.input_count),
+      caches(schedule.input_count),
       outputs(schedule.outputs.size()),
       schedule_(schedule),
       planner_(schedule),
-      is_opaque_(schedule.input_count) {}
+      is_opaque_(schedule.input_count),
+      lengthened_(schedule.input_count) {}
 
 bool Executor::HasPlannedLayouts() const {
   for (int input = 0; input < schedule_.input_count; ++input) {
@@ -59,18 +61,40 @@ bool Executor::HasPlannedLayouts() const {
   return true;
 }
 
+bool Executor::LengthenCaches() {
+  bool is_planned = !plan().caches.empty();
+  for (const auto& [input, array, axis, overwrites] : schedule_.extensions) {
+    const NDArray*& lengthened = lengthened_[input] = nullptr;
+    if (caches[input] != nullptr && !caches[input]->is_lengthened()) {
+      TShape shape;
+      for (const graph::Size& size : schedule_.shapes[schedule_.arrays[array].shape])
+        shape.push_back(size.In(sizes_->data()));
+      if (shape.Size() > 0) lengthened = &caches[input]->Lengthen(shape, axis);
+    }
+    if (!is_planned) continue;
+    const int place = plan().caches[input];
+    is_planned = place == kNone || lengthened == nullptr
+                     ? place == kNone && lengthened == nullptr
+                     : plan().LayoutOf(place).strides() == StridedLayoutOf(*lengthened)->strides();
+  }
+  return is_planned || schedule_.extensions.empty();
+}
+
 bool Executor::Size() {
   for (int input = 0; input < schedule_.input_count; ++input) {
     if (inputs[input].is_none() || inputs[input].dtype() != schedule_.arrays[input].dtype)
       return false;
   }
   const bool is_alike = sizes_ && HasPlannedLayouts();
-  if (is_alike && !schedule_.sizes.reads_elements()) return true;
-  if (!schedule_.sizes.Evaluate(inputs, &new_sizes_, &spare_)) return false;
-  if (is_alike && new_sizes_ == *sizes_) return true;
-  if (!sizes_) sizes_.emplace();
-  sizes_->swap(new_sizes_);
-  planner_.MakePlan(inputs, sizes_->data());
+  bool is_planned = is_alike;
+  if (!is_alike || schedule_.sizes.reads_elements()) {
+    if (!schedule_.sizes.Evaluate(inputs, &new_sizes_, &workspace_)) return false;
+    is_planned = is_alike && new_sizes_ == *sizes_;
+    if (!sizes_) sizes_.emplace();
+    sizes_->swap(new_sizes_);
+  }
+  if (LengthenCaches() && is_planned) return true;
+  planner_.MakePlan(inputs, lengthened_, sizes_->data());
   for (int input = 0; input < schedule_.input_count; ++input)
     is_opaque_[input] = StridedLayoutOf(inputs[input]) == nullptr;
   Bind();
@@ -119,13 +143,16 @@ void Executor::Run(RunReport::Step* steps, double start) {
   const Plan& plan = this->plan();
   const ArenaLoan arena(static_cast<size_t>(plan.arena_bytes));
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].is_none())
-      outputs[i] = NewResult(plan.LayoutOf(plan.outputs[i]), plan.places[plan.outputs[i]].dtype);
+    const Place& place = plan.places[plan.outputs[i]];
+    if (plan.IsCache(plan.outputs[i]))
+      outputs[i] = *lengthened_[plan.buffers[place.buffer].position];
+    if (outputs[i].is_none()) outputs[i] = NewResult(plan.layouts[place.layout], place.dtype);
   }
   for (size_t i = 0; i < wrapped_places_.size(); ++i) {
     const Place& place = plan.places[wrapped_places_[i]];
     const PlanBuffer& buffer = plan.buffers[place.buffer];
     const NDArray* owner = buffer.kind == PlanBuffer::Kind::kInput    ? &inputs[buffer.position]
+                           : buffer.kind == PlanBuffer::Kind::kCache  ? lengthened_[buffer.position]
                            : buffer.kind == PlanBuffer::Kind::kOutput ? &outputs[buffer.position]
                                                                       : buffer.constant;
     char* const block =

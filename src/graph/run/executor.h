@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/plan/planner.h"
+#include "graph/run/cache.h"
 #include "runtime/held_team.h"
 #include "runtime/memory.h"
 
@@ -17,6 +18,8 @@ class Executor {
 
   // The caller fills these before Size, and empties them after Run.
   std::vector<NDArray> inputs;
+  // For each input, null or the cache whose array it is.
+  std::vector<Cache*> caches;
   // For each result, an array of its planned layout or none. Run leaves the results here.
   std::vector<NDArray> outputs;
 
@@ -31,6 +34,8 @@ class Executor {
 
  private:
   bool HasPlannedLayouts() const;
+  // False if the plan has them otherwise.
+  bool LengthenCaches();
   void Bind();
   void RunSteps(const char* arena, RunReport::Step* steps, double start);
 
@@ -39,8 +44,9 @@ class Executor {
   // Those of the plan, if there is one.
   std::optional<std::vector<dim_t>> sizes_;
   std::vector<bool> is_opaque_;
+  std::vector<const NDArray*> lengthened_;
   std::vector<dim_t> new_sizes_;
-  std::vector<dim_t> spare_;
+  SizeTable::Workspace workspace_;
 
   // For each of the plan's operands.
   std::vector<NDArray> arguments_;

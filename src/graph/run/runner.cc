@@ -37,17 +37,22 @@ Runner::Runner(Stages* stages, const Interface* interface)
       source_(stages->script().source()),
       interface_(*interface),
       frame_(source_.value_ids.size()),
-      is_listed_(frame_.size()) {
+      is_listed_(frame_.size()),
+      caches_(frame_.size()),
+      output_caches_(interface->output_values.size()) {
   for (size_t i = 0; i < interface_.output_values.size(); ++i)
     output_of_.emplace(interface_.output_values[i], i);
 }
 
 std::vector<NDArray> Runner::Run(const std::vector<NDArray>& inputs,
-                                 const std::vector<NDArray>& targets, RunReport* report) {
+                                 const std::vector<NDArray>& targets,
+                                 const std::vector<CarriedCache>& caches, RunReport* report) {
   targets_ = &targets;
   if (report != nullptr) reporter_.emplace(source_, report);
   for (size_t i = 0; i < inputs.size(); ++i)
     Set(interface_.input_values[i], {inputs[i], FactsOf(interface_.inputs[i])});
+  for (const auto& [cache, input, output] : caches)
+    caches_[interface_.input_values[input]] = output_caches_[output] = cache;
   RunBlock(0);
 
   std::vector<NDArray> results(interface_.output_values.size());
@@ -62,6 +67,8 @@ std::vector<NDArray> Runner::Run(const std::vector<NDArray>& inputs,
     results[i] = Deliver(i, std::move(results[i]));
     if (reporter_) reporter_->AddOutput(interface_.output_values[i], results[i]);
   }
+  for (const auto& [cache, input, output] : caches)
+    caches_[interface_.input_values[input]] = output_caches_[output] = nullptr;
   reporter_.reset();
   return results;
 }
@@ -71,6 +78,8 @@ NDArray Runner::Deliver(size_t output, NDArray result) const {
   const std::string& name = interface_.output_names[output];
   Require(!result.is_none(), "output '", name,
           "' is a sequence or an empty optional, but only arrays can leave a graph");
+  if (output_caches_[output] != nullptr && output_caches_[output]->IsLengthened(result))
+    return result;
   NDArray target = targets_->empty() ? NDArray() : (*targets_)[output];
   if (detail::ArrayBridge::Find(target) == detail::ArrayBridge::Find(result)) return result;
   if (target.is_none()) {
@@ -112,8 +121,10 @@ bool Runner::TryVariant(Variant& variant) {
   const double start = reporter_ ? Seconds() : 0;
   std::list<Executor> loan = variant.executors.Take(stage.schedule);
   Executor& executor = loan.front();
-  for (size_t i = 0; i < stage.inputs.size(); ++i)
+  for (size_t i = 0; i < stage.inputs.size(); ++i) {
     executor.inputs[i] = frame_[stage.inputs[i]].array;
+    executor.caches[i] = caches_[stage.inputs[i]];
+  }
   const bool fits = executor.Size();
   if (reporter_) reporter_->report().sizing_seconds += Seconds() - start;
   if (fits) {

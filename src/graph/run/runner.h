@@ -9,15 +9,23 @@
 
 namespace dnnl_ops::graph {
 
+// An input that is a cache, and the output that is to follow it.
+struct CarriedCache {
+  Cache* cache;
+  size_t input;
+  size_t output;
+};
+
 // One thread at a time may use a runner. One that has thrown must be dropped.
 class Runner {
  public:
   // Both must outlive it.
   Runner(Stages* stages, const Interface* interface);
 
-  // `targets` is empty, or has for each output none or the array to write it into.
+  // `targets` is empty, or has for each output none or the array to write it into. The output of
+  // one of `caches` may be what that cache has lengthened.
   std::vector<NDArray> Run(const std::vector<NDArray>& inputs, const std::vector<NDArray>& targets,
-                           RunReport* report);
+                           const std::vector<CarriedCache>& caches, RunReport* report);
 
  private:
   void Set(size_t value, Datum datum);
@@ -36,6 +44,10 @@ class Runner {
   Data frame_;
   std::vector<bool> is_listed_;
   std::vector<size_t> listed_;
+  // Also for each value, and null but for an input.
+  std::vector<Cache*> caches_;
+  // For each output.
+  std::vector<Cache*> output_caches_;
   // The first output that each value is.
   std::unordered_map<size_t, size_t> output_of_;
   const std::vector<NDArray>* targets_ = nullptr;

@@ -8,6 +8,7 @@
 #include "graph/sizes/guess.h"
 #include "ndarray/array.h"
 #include "ndarray/convert.h"
+#include "runtime/scratch.h"
 
 namespace dnnl_ops::graph {
 namespace {
@@ -24,10 +25,21 @@ void AppendElements(const NDArray& array, std::vector<dim_t>* numbers) {
            Layout::Plain(inside.shape()));
 }
 
+const dim_t* SetElements(const NDArray& array, const dim_t* numbers) {
+  const detail::Array& inside = *detail::ArrayBridge::Find(array);
+  if (inside.size() == 0) return numbers;
+  Scratch scratch;
+  auto* copy = scratch.Take<dim_t>(static_cast<int64_t>(inside.size()));
+  std::copy_n(numbers, inside.size(), copy);
+  ScatterAs(inside, WidestType(inside.dtype()), copy, Layout::Plain(inside.shape()), false);
+  inside.storage().NoteWrite();
+  return numbers + inside.size();
+}
+
 NDArray ArrayOfElements(const TShape& shape, int dtype, const dim_t* numbers) {
-  NDArray array(shape, WidestType(dtype));
-  if (shape.Size() > 0) array.SyncCopyFromCPU(numbers, shape.Size());
-  return array.dtype() == dtype ? array : array.AsType(dtype);
+  NDArray array(shape, dtype);
+  SetElements(array, numbers);
+  return array;
 }
 
 Size Size::Canonical() const {
@@ -125,15 +137,19 @@ SizeList SizeTable::AddFormula(const Formula& formula, const SizeList& arguments
 }
 
 bool SizeTable::Evaluate(const std::vector<NDArray>& inputs, std::vector<dim_t>* values,
-                         std::vector<dim_t>* arguments) const {
+                         Workspace* workspace) const {
+  auto& [formulas, arguments] = *workspace;
+  formulas.resize(calls_.size());
   values->clear();
   for (const Call& call : calls_) {
     const size_t first = values->size();
     if (call.kind == Call::Kind::kFormula) {
-      arguments->clear();
-      for (const Size& size : call.arguments) arguments->push_back(size.In(values->data()));
+      auto& compute = formulas[&call - calls_.data()];
+      if (!compute) compute = call.compute;
+      arguments.clear();
+      for (const Size& size : call.arguments) arguments.push_back(size.In(values->data()));
       try {
-        call.compute(arguments->data(), values);
+        compute(arguments.data(), values);
       } catch (const std::runtime_error&) {
         // The compilation that follows meets the same error, and knows the node to name.
         return false;

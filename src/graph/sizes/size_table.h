@@ -25,7 +25,8 @@ namespace dnnl_ops::graph {
 struct Formula {
   // Formulas with one key are one function.
   std::string key;
-  // Appends its results, or throws std::runtime_error. Several threads may call it at once.
+  // Appends its results, or throws std::runtime_error. It may keep room to work in, so each
+  // thread calls a copy of its own.
   std::function<void(const dim_t* arguments, std::vector<dim_t>* results)> compute;
   // Whether it gives the elements of arrays, and not their shapes.
   bool gives_elements = false;
@@ -39,8 +40,10 @@ void AppendBytes(const T& value, std::string* key) {
   key->append(reinterpret_cast<const char*>(&value), sizeof(T));
 }
 
-// An array's elements as Sizes hold them, and the other way.
+// An array's elements as Sizes hold them, and the other way. SetElements returns the end of
+// what it has read.
 void AppendElements(const NDArray& array, std::vector<dim_t>* numbers);
+const dim_t* SetElements(const NDArray& array, const dim_t* numbers);
 NDArray ArrayOfElements(const TShape& shape, int dtype, const dim_t* numbers);
 
 class SizeTable {
@@ -64,9 +67,14 @@ class SizeTable {
   bool reads_elements() const { return reads_elements_; }
   // Frees what only compiling needs.
   void Finish() { known_ = {}; }
-  // Sets `values` for Size::In, unless a guard or a formula fails. `arguments` is room to work in.
+  // One thread's, with which evaluating allocates nothing after the first time.
+  struct Workspace {
+    std::vector<decltype(Formula::compute)> formulas;
+    std::vector<dim_t> arguments;
+  };
+  // Sets `values` for Size::In, unless a guard or a formula fails.
   bool Evaluate(const std::vector<NDArray>& inputs, std::vector<dim_t>* values,
-                std::vector<dim_t>* arguments) const;
+                Workspace* workspace) const;
 
  private:
   friend class Size;

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "dnnl_ops/registry.h"
+#include "graph/program/appending.h"
 #include "operator/node.h"
 
 namespace dnnl_ops::graph {
@@ -85,6 +86,8 @@ size_t Source::AddOperator(const NodeAttrs& given, std::vector<size_t> arguments
   } catch (const std::runtime_error& error) {
     FailInOperator(*attrs.op, attrs, error);
   }
+  for (const Appending& appending : AppendingsOf(attrs))
+    growing_axes.emplace(arguments[appending.input], appending.axis);
   std::vector<std::string> keys;
   for (const auto& [key, value] : computed) {
     keys.push_back(key);

@@ -88,6 +88,8 @@ struct Source {
   // For each value: its definition, and a number that no other graph's has, unless it is a copy.
   std::vector<size_t> definition_of;
   std::vector<uint64_t> value_ids;
+  // For the values to which some node appends: the axis, which may count from the end.
+  std::map<size_t, int64_t> growing_axes;
   Interface interface;
   ModelMetadata metadata;
 

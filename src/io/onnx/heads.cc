@@ -20,11 +20,14 @@ Value* JoinHeads(const Lowering& l, Value* x) {
                            {x->shape[0], x->shape[2], x->shape[1] * x->shape[3]});
 }
 
-Value* Rotated(const Lowering& l, Value* x, const Size& heads, Value* cos, Value* sin,
-               Value* positions) {
+RotaryEmbeddingParam RotationOf(const Lowering& l) {
+  return {l.Int("rotary_embedding_dim", 0), l.Flag("interleaved")};
+}
+
+Value* Rotated(const Lowering& l, const RotaryEmbeddingParam& param, Value* x, const Size& heads,
+               Value* cos, Value* sin, Value* positions) {
   const bool has_heads = x->rank() == 4;
   Value* data = has_heads ? x : CutIntoHeads(l, x, heads);
-  const RotaryEmbeddingParam param{l.Int("rotary_embedding_dim", 0), l.Flag("interleaved")};
   const Size turning = param.rotary_size != 0 ? Size(param.rotary_size) : data->shape[3];
   const auto for_all_heads = [&](Value* table) {
     Value* rows = positions != nullptr

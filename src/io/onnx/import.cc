@@ -264,6 +264,7 @@ class Importer {
     }
     const FourBitValues::Lowered lowered = four_bits_.Prepare(node, arguments);
     const LoweringRule& rule = *lowered.rule;
+    NoteGrowth({*node, scope.opset}, arguments);
     graph::Definition definition{node->name, node->outputs.size(), 0, {}, std::move(arguments)};
     while (definition.count > 0 && node->outputs[definition.count - 1].empty()) --definition.count;
     const size_t count = definition.count;
@@ -277,6 +278,13 @@ class Importer {
     }
     if (count > 0) four_bits_.Note(value, lowered.result_type);
     for (size_t i = 0; i < count; ++i) scope.Define(node->outputs[i], value++);
+  }
+
+  void NoteGrowth(const NodeReader& reader, const std::vector<size_t>& arguments) {
+    if (reader.node.op == "Concat" && !arguments.empty())
+      source_.growing_axes.emplace(arguments[0], reader.Int("axis", 1));
+    if (reader.node.op == "com.microsoft.GroupQueryAttention" && arguments.size() > 4)
+      source_.growing_axes.insert({{arguments[3], 2}, {arguments[4], 2}});
   }
 
   size_t AddLowered(const std::shared_ptr<const OnnxNode>& node, const LoweringRule& rule,

@@ -227,8 +227,8 @@ LoweringRules AttentionRules() {
            "v_num_heads",
            LinearAttention},
           {"RotaryEmbedding", 4, "interleaved num_heads rotary_embedding_dim", [](L l) {
-             return Values{Rotated(l, l.Input(0), l.Int("num_heads", 0), l.Input(1), l.Input(2),
-                                   l.Optional(3))};
+             return Values{Rotated(l, RotationOf(l), l.Input(0), l.Int("num_heads", 0), l.Input(1),
+                                   l.Input(2), l.Optional(3))};
            }}};
 }
 

@@ -130,6 +130,80 @@ Values QuantizedAttention(const Lowering& l) {
   return AttendPacked(l, all, l.Optional(5), l.Optional(8), nullptr);
 }
 
+// GroupQueryAttention's first two arguments, by its position_ids.
+void TurnAtGivenPositions(const Lowering& l, const GroupQueryAttentionParam& param,
+                          const Size& total, Values& arguments) {
+  Value* positions = l.Input(9);
+  const Size tokens = CutIntoHeads(l, arguments[0], param.num_heads)->shape[1];
+  if (tokens == total) {
+    // In a first prompt the first entry is every sample's offset.
+    Value* first =
+        l.Add("take", {l.program.Reshape(positions, {-1}), l.program.Integers({1, 1}, {0})},
+              TakeParam{0, index_enum::kRaise});
+    positions = l.Add("broadcast_add", {first, l.Positions(0, tokens)});
+  }
+  Require(l.Input(7)->rank() == 2, "its cos_cache ", l.Input(7)->shape, " must have two axes");
+  const RotaryEmbeddingParam rotary{2 * l.Input(7)->shape[1].Pin(), param.interleaved};
+  arguments[0] =
+      Rotated(l, rotary, arguments[0], param.num_heads, l.Input(7), l.Input(8), positions);
+  arguments[1] =
+      Rotated(l, rotary, arguments[1], param.kv_num_heads, l.Input(7), l.Input(8), positions);
+}
+
+// A sink is one more score in each softmax, without a value, so it only scales the result.
+Value* WithSinks(const Lowering& l, Value* y, Value* log_sums) {
+  const SizeList& shape = log_sums->shape;
+  Value* lead = l.program.Reshape(l.program.Transpose(log_sums, {0, 2, 1}),
+                                  {shape[0], shape[2], shape[1], 1});
+  if (l.Optional(11) != nullptr)
+    lead = l.Add("broadcast_sub", {lead, l.program.Reshape(l.Widened(l.Input(11)), {shape[1], 1})});
+  Value* scaled =
+      l.Add("broadcast_mul", {CutIntoHeads(l, l.Widened(y), shape[1]), l.Add("sigmoid", {lead})});
+  return l.program.Cast(l.program.Reshape(scaled, y->shape), y->dtype);
+}
+
+// The attention of decoders. Its cache may have room to spare, so its lengths are data.
+Values GroupQueryAttention(const Lowering& l) {
+  GroupQueryAttentionParam param{l.Int("num_heads"), l.Int("kv_num_heads")};
+  if (l.Float("scale", 0) != 0) param.scale = l.Float("scale", 0);
+  param.softcap = l.Float("softcap", 0);
+  const int64_t window = l.Int("local_window_size", -1);
+  Require(window == -1 || window > 0, "its local_window_size must be -1 or positive, not ", window);
+  if (window > 0) param.left_window = window - 1;
+  param.interleaved = l.Flag("rotary_interleaved");
+  const SizeList total = l.program.SizesOf(l.Input(6));
+  Require(total.size() == 1, "its total_sequence_length must be one number");
+
+  Values arguments{l.Input(0)};
+  if (l.Optional(1) != nullptr || l.Optional(2) != nullptr) {
+    arguments.insert(arguments.end(), {l.Input(1), l.Input(2)});
+  } else {
+    const Size heads = Size(param.kv_num_heads) * 2 + param.num_heads;
+    const Size size = CutIntoHeads(l, l.Input(0), heads)->shape[3];
+    const Size shared = size * param.kv_num_heads;
+    arguments = Split(l, l.Input(0), 2, {size * param.num_heads, shared, shared});
+  }
+  const bool has_past = l.Optional(3) != nullptr || l.Optional(4) != nullptr;
+  for (const size_t input : {3, 4}) {
+    arguments.push_back(has_past ? l.Input(input)
+                                 : l.program.Literal(NDArray({0, 0, 0, 0}, l.Input(0)->dtype)));
+  }
+  arguments.push_back(l.Input(5));
+  param.use_mask = l.Optional(10) != nullptr;
+  if (param.use_mask) arguments.push_back(l.Input(10));
+  param.use_rotary = l.Flag("do_rotary") && l.Optional(9) == nullptr;
+  if (param.use_rotary) {
+    arguments.insert(arguments.end(), {l.Input(7), l.Input(8)});
+  } else if (l.Flag("do_rotary")) {
+    TurnAtGivenPositions(l, param, total[0], arguments);
+  }
+  Require(!l.Wants(3), "the output output_qk is not supported");
+  Values outputs = l.AddAll("GroupQueryAttention", arguments, param, {{"total_length", total}});
+  if (l.Optional(11) != nullptr || l.Int("smooth_softmax", 0) == 1)
+    outputs[0] = WithSinks(l, outputs[0], outputs[3]);
+  return outputs;
+}
+
 Values RotaryEmbedding(const Lowering& l) {
   Value* x = l.Input(0);
   Value* cos = l.Input(2);
@@ -143,7 +217,7 @@ Values RotaryEmbedding(const Lowering& l) {
   }
   Size heads = l.Int("num_heads", 0);
   if (heads == 0 && x->rank() == 3) heads = x->shape[2] / Max(cos->shape[1] * 2, 1);
-  return {Rotated(l, x, heads, cos, l.Input(3), positions)};
+  return {Rotated(l, RotationOf(l), x, heads, cos, l.Input(3), positions)};
 }
 
 }  // namespace
@@ -154,6 +228,12 @@ LoweringRules OnnxRuntimeAttentionRules() {
        "do_rotary=0 mask_filter_value num_heads past_present_share_buffer=0 qkv_hidden_sizes "
        "rotary_embedding_dim scale unidirectional",
        PackedAttention},
+      {"com.microsoft.GroupQueryAttention", 12,
+       "causal=1 do_rotary k_quant_type=NONE kv_cache_bit_width=0 kv_num_heads local_window_size "
+       "num_heads qk_output=0 rotary_interleaved scale sliding_window_cache=0 smooth_softmax "
+       "softcap "
+       "v_quant_type=NONE",
+       GroupQueryAttention},
       {"com.microsoft.MultiHeadAttention", 10, "mask_filter_value num_heads scale unidirectional",
        MultiHeadAttention},
       {"com.microsoft.QAttention", 9,

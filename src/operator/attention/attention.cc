@@ -1,7 +1,6 @@
 #include "dnnl_ops/ops/attention.h"
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <cstring>
 
@@ -77,15 +76,7 @@ std::any ParseFused(Fields& fields) {
 
 // The number of masks and offsets.
 int CheckedOptionalCount(const AttentionParam& param) {
-  const double scale = param.scale.value_or(1);
-  Require(std::abs(scale) <= FLT_MAX, "scale must be a finite float32, not ", scale);
-  Require(param.softcap == 0 || (param.softcap >= FLT_MIN && param.softcap <= FLT_MAX),
-          "softcap must be 0 or a positive, normal float32, not ", param.softcap);
-  Require(
-      param.causal >= attention_enum::kNotCausal && param.causal <= attention_enum::kBottomRight,
-      "causal must be none, top_left or bottom_right, not ", param.causal);
-  const dim_t least = Min(param.left_window.value_or(0), param.right_window.value_or(0));
-  Require(least >= 0, "left_window and right_window must be None or at least 0, not ", least);
+  attention::CheckRanges(param);
   return (param.use_mask ? 1 : 0) + (param.use_offset ? 1 : 0);
 }
 

@@ -1,6 +1,9 @@
 #include "operator/attention/binder.h"
 
+#include <cfloat>
 #include <cmath>
+
+#include "base/error.h"
 
 namespace dnnl_ops::attention {
 namespace {
@@ -14,7 +17,23 @@ bool Suits(const Layout& layout, Role role) {
          (role == Role::kMask && stride == 0);
 }
 
-void SetBand(const AttentionParam& param, Problem& problem) {
+}  // namespace
+
+void CheckRanges(const AttentionParam& param) {
+  const double scale = param.scale.value_or(1);
+  Require(std::abs(scale) <= FLT_MAX, "scale must be a finite float32, not ", scale);
+  Require(param.softcap == 0 || (param.softcap >= FLT_MIN && param.softcap <= FLT_MAX),
+          "softcap must be 0 or a positive, normal float32, not ", param.softcap);
+  Require(
+      param.causal >= attention_enum::kNotCausal && param.causal <= attention_enum::kBottomRight,
+      "causal must be none, top_left or bottom_right, not ", param.causal);
+  const dim_t least = Min(param.left_window.value_or(0), param.right_window.value_or(0));
+  Require(least >= 0, "left_window and right_window must be None or at least 0, not ", least);
+}
+
+void ApplySettings(const AttentionParam& param, Problem& problem) {
+  problem.scale = param.scale ? *param.scale : 1 / std::sqrt(Max(1, problem.key_size));
+  problem.softcap = param.softcap;
   const bool is_causal = param.causal != attention_enum::kNotCausal;
   const bool from_end = param.causal == attention_enum::kBottomRight && !param.use_offset;
   const int64_t first_query = from_end ? problem.keys - problem.queries : 0;
@@ -26,8 +45,6 @@ void SetBand(const AttentionParam& param, Problem& problem) {
   problem.lower_diagonal = first_query - reach(param.left_window);
   problem.diagonal = first_query + (is_causal ? 0 : reach(param.right_window));
 }
-
-}  // namespace
 
 Binder::Binder(Call& call, const AttentionParam& param, Inputs inputs, Problem& problem)
     : call_(call), problem_(problem), rank_(call.Shape(inputs.query).ndim()) {
@@ -41,9 +58,7 @@ Binder::Binder(Call& call, const AttentionParam& param, Inputs inputs, Problem& 
   problem.keys = value[rank_ - 2];
   problem.key_size = query[rank_ - 1];
   problem.value_size = value[rank_ - 1];
-  SetBand(param, problem);
-  problem.scale = param.scale ? *param.scale : 1 / std::sqrt(Max(1, problem.key_size));
-  problem.softcap = param.softcap;
+  ApplySettings(param, problem);
   Read(inputs.query, Role::kQueries, problem.query);
   Read(inputs.key, Role::kKeys, problem.key);
   Read(inputs.value, Role::kKeys, problem.value);

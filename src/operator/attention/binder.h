@@ -21,6 +21,15 @@ enum class Role {
   kOffset,      // Like a mask, but it lacks the last three axes.
 };
 
+// Of scale, softcap, causal and the windows.
+void CheckRanges(const AttentionParam& param);
+// Gives those to a problem that has its sizes.
+void ApplySettings(const AttentionParam& param, Problem& problem);
+
+inline bool HasContiguousRows(const Layout& layout) {
+  return layout.block() == 1 && layout.strides()[layout.shape().ndim() - 1] == 1;
+}
+
 // Arrays are used in place wherever their rows are contiguous.
 class Binder {
  public:

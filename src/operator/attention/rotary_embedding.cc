@@ -1,4 +1,5 @@
 #include "dnnl_ops/ops/attention.h"
+#include "operator/attention/binder.h"
 #include "operator/attention/broadcast.h"
 #include "operator/prelude.h"
 #include "primitive/attention/attention.h"
@@ -6,6 +7,7 @@
 namespace dnnl_ops {
 namespace {
 
+using attention::HasContiguousRows;
 using attention::RotaryRows;
 
 std::any Parse(Fields& fields) {
@@ -48,10 +50,6 @@ void Types(Node& node) {
   const int dtype = node.FloatType(RotaryRows::kData);
   node.InputTypeIs(RotaryRows::kSin, node.ParameterType(RotaryRows::kCos, dtype, dtype));
   node.OutputTypeIs(0, dtype);
-}
-
-bool HasContiguousRows(const Layout& layout) {
-  return layout.block() == 1 && layout.strides()[layout.shape().ndim() - 1] == 1;
 }
 
 void Forward(Call& call) {

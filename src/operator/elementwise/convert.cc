@@ -147,14 +147,13 @@ void BroadcastToShapes(Node& node) {
   node.OutputShapeIs(0, shape);
 }
 
-StridedViews BroadcastView(const NodeAttrs& /*attrs*/, const StridedView& input,
-                           const std::vector<TShape>& outputs) {
-  const int added = outputs[0].ndim() - input.shape.ndim();
-  TShape strides(outputs[0].ndim(), 0);
+bool BroadcastView(const NodeAttrs& /*attrs*/, const StridedView& input, StridedViews& outputs) {
+  const int added = outputs[0].shape.ndim() - input.shape.ndim();
+  TShape& strides = outputs[0].strides = TShape(outputs[0].shape.ndim(), 0);
   for (int axis = 0; axis < input.shape.ndim(); ++axis) {
     if (input.shape[axis] > 1) strides[added + axis] = input.strides[axis];
   }
-  return {{input.offset, outputs[0], strides}};
+  return true;
 }
 
 std::any ParseBroadcastLike(Fields& fields) {

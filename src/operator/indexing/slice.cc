@@ -62,17 +62,16 @@ SliceWindow WindowOf(const SliceAxisParam& param, const TShape& data) {
 }
 
 template <typename Param>
-StridedViews AsView(const NodeAttrs& attrs, const StridedView& input,
-                    const std::vector<TShape>& /*outputs*/) {
+bool AsView(const NodeAttrs& attrs, const StridedView& input, StridedViews& outputs) {
   const SliceWindow window = WindowOf(ParamOf<Param>(attrs), input.shape);
-  StridedView part{input.offset, window.shape, input.strides};
+  StridedView& part = outputs[0] = {input.offset, window.shape, input.strides};
   for (int axis = 0; axis < window.shape.ndim(); ++axis) {
     // A layout has no negative strides.
-    if (window.step[axis] < 0) return {};
+    if (window.step[axis] < 0) return false;
     part.offset += window.first[axis] * input.strides[axis];
     part.strides[axis] *= window.step[axis];
   }
-  return {part};
+  return true;
 }
 
 template <typename Param, Signature (*kSignature)(const NodeAttrs&)>

@@ -110,18 +110,17 @@ struct Split {
     }
   }
 
-  static StridedViews AsView(const NodeAttrs& attrs, const StridedView& input,
-                             const std::vector<TShape>& outputs) {
+  static bool AsView(const NodeAttrs& attrs, const StridedView& input, StridedViews& outputs) {
     const auto& param = ParamOf<Param>(attrs);
     const int axis = CheckedAxis(param.axis, input.shape);
     const TShape strides = param.squeeze_axis ? WithoutAxis(input.strides, axis) : input.strides;
-    StridedViews parts;
     dim_t offset = input.offset;
-    for (const TShape& shape : outputs) {
-      parts.push_back({offset, shape, strides});
-      offset += (param.squeeze_axis ? 1 : shape[axis]) * input.strides[axis];
+    for (StridedView& part : outputs) {
+      part.offset = offset;
+      part.strides = strides;
+      offset += (param.squeeze_axis ? 1 : part.shape[axis]) * input.strides[axis];
     }
-    return parts;
+    return true;
   }
 
   static int JoinedAxis(const Node& node) {

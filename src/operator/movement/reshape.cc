@@ -254,12 +254,9 @@ void CopyInPlainOrder(Call& call) {
   call.ReadInto(0, sink.data, Layout::Plain(call.Shape(0)), sink.accumulate);
 }
 
-StridedViews ReshapedView(const NodeAttrs& /*attrs*/, const StridedView& input,
-                          const std::vector<TShape>& outputs) {
-  TShape strides;
-  if (!FindReshapedStrides(Layout::Strided(input.shape, input.strides), outputs[0], &strides))
-    return {};
-  return {{input.offset, outputs[0], strides}};
+bool ReshapedView(const NodeAttrs& /*attrs*/, const StridedView& input, StridedViews& outputs) {
+  return FindReshapedStrides(Layout::Strided(input.shape, input.strides), outputs[0].shape,
+                             &outputs[0].strides);
 }
 
 Signature ReshapeBackwardSignature(const NodeAttrs& /*attrs*/) {

@@ -8,8 +8,7 @@ namespace dnnl_ops {
 // Copies input 0 to output 0, which has as many elements.
 void CopyInPlainOrder(Call& call);
 // The same as a view.
-StridedViews ReshapedView(const NodeAttrs& attrs, const StridedView& input,
-                          const std::vector<TShape>& outputs);
+bool ReshapedView(const NodeAttrs& attrs, const StridedView& input, StridedViews& outputs);
 
 // The gradient's shape is that of an optional second input, the forward's data, or else that of the
 // caller's output.

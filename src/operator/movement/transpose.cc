@@ -56,9 +56,9 @@ void Shapes(Node& node) {
 }
 
 template <Permutation kAxes>
-StridedViews AsView(const NodeAttrs& attrs, const StridedView& input,
-                    const std::vector<TShape>& outputs) {
-  return {{input.offset, outputs[0], Permute(input.strides, kAxes(attrs, input.shape))}};
+bool AsView(const NodeAttrs& attrs, const StridedView& input, StridedViews& outputs) {
+  outputs[0].strides = Permute(input.strides, kAxes(attrs, input.shape));
+  return true;
 }
 
 // A copy into the output's memory, seen with the input's axes.
