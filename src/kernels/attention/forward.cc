@@ -26,55 +26,81 @@ Partial TakePartial(Scratch& scratch, int64_t rows, int64_t value_size) {
           TakeBuffer(scratch, rows, value_size)};
 }
 
-// What all threads know. A task takes one part of a group's keys: all of them, or where panels are
-// too few for the threads one block. The parts' results are then kept until all can be merged.
+// What all threads know. Where panels are too few to share out, the workers divide the blocks of
+// keys. One that has a group's first block merges as it goes. The others keep each block's result
+// until all can be merged.
 class Pass {
  public:
   Pass(const Toolkit& toolkit, const Problem& given, Scratch& scratch)
       : tools(toolkit),
         problem(given),
-        block_keys(Max(kLeastBlockKeys, kPanelFloats / tools.panel_width())) {
+        block_keys(Max(kLeastBlockKeys, kPanelFloats / tools.panel_width())),
+        keys_{0, problem.keys} {
     const int64_t panels = problem.groups * CeilDiv(problem.rows(), tools.panel_width());
     const int workers = WorkersFor(problem.Cycles());
     if (panels % workers == 0 || panels >= 4 * workers) return;
     Range seen{problem.keys, 0};
     for (int64_t group = 0; group < problem.groups; ++group) {
       const Range own = problem.BandOf(group).KeysSeenBy({0, problem.rows()});
-      seen = {Min(seen.begin, own.begin), Max(seen.end, own.end)};
+      seen = {Min(seen.begin, own.begin - own.begin % block_keys), Max(seen.end, own.end)};
     }
-    first_block_ = seen.begin / block_keys;
-    parts = Max(1, CeilDiv(seen.end, block_keys) - first_block_);
-    if (parts == 1) return;
-    // Each task has cache lines of its own.
+    if (seen.size() <= block_keys) return;
+    keys_ = seen;
+    blocks_ = CeilDiv(seen.size(), block_keys);
+    // Each block has cache lines of its own.
     kept_rows_ = RoundUp(problem.rows(), 16);
-    kept_ = TakePartial(scratch, problem.groups * parts * kept_rows_, problem.value_size);
+    kept_ = TakePartial(scratch, problem.groups * blocks_ * kept_rows_, problem.value_size);
+    merged_ends_ = scratch.Take<int64_t>(problem.groups);
   }
 
-  // The blocks of a part in which any of the rows sees a key.
-  Range Keys(int64_t part, const Band& band, Range rows) const {
-    const int64_t first = (first_block_ + part) * block_keys;
-    const Range seen = Within(band.KeysSeenBy(rows), parts > 1 ? Range{first, first + block_keys}
-                                                               : Range{0, problem.keys});
+  bool divides_keys() const { return blocks_ > 1; }
+  Range all_keys() const { return keys_; }
+
+  // For a worker's range of the keys of all groups, calls body(group, keys) with what it merges at
+  // once. A block goes to the range that has its middle.
+  template <typename Body>
+  void ForEachTask(int64_t begin, int64_t end, const Body& body) const {
+    const auto block_at = [&](int64_t at) {
+      const int64_t key = at % keys_.size();
+      const int64_t start = key - key % block_keys;
+      const bool is_past_middle = 2 * (key - start) > Min(block_keys, keys_.size() - start);
+      return at / keys_.size() * blocks_ + key / block_keys + (is_past_middle ? 1 : 0);
+    };
+    ForEachOuter(block_at(begin), block_at(end), blocks_, [&](int64_t group, Range own) {
+      if (own.size() == 0) return;
+      if (own.begin == 0) merged_ends_[group] = own.end;
+      ForEachPiece(own, own.begin == 0 ? own.end : 1, [&](Range blocks) {
+        body(group, Range{keys_.begin + blocks.begin * block_keys,
+                          Min(keys_.end, keys_.begin + blocks.end * block_keys)});
+      });
+    });
+  }
+
+  // The blocks of a task in which any of the rows sees a key.
+  Range Seen(Range keys, const Band& band, Range rows) const {
+    const Range seen = Within(band.KeysSeenBy(rows), keys);
     return seen.size() == 0 ? seen : Range{seen.begin - seen.begin % block_keys, seen.end};
   }
 
   // `result` has a row of weighted values for each query, and is used up.
-  void Take(int64_t group, int64_t part, Range rows, const Partial& result) const {
-    if (parts == 1) return Write(group, rows, result);
-    const Partial kept = Kept(group, part, rows.begin);
+  void Take(int64_t group, Range keys, Range rows, const Partial& result) const {
+    if (keys.size() == keys_.size()) return Write(group, rows, result);
+    const Partial kept = Kept(group, (keys.begin - keys_.begin) / block_keys, rows.begin);
     std::copy_n(result.largest, rows.size(), kept.largest);
     std::copy_n(result.sums, rows.size(), kept.sums);
     std::copy_n(result.weighted.data, rows.size() * kept.weighted.stride, kept.weighted.data);
   }
 
-  void MergeParts() const {
-    if (parts == 1) return;
-    const int64_t cycles = problem.groups * problem.rows() * parts * (problem.value_size / 4 + 30);
+  void MergeBlocks() const {
+    int64_t left = 0;
+    for (int64_t group = 0; group < problem.groups; ++group) left += blocks_ - merged_ends_[group];
+    const int64_t cycles = left * problem.rows() * (problem.value_size / 4 + 30);
     ParallelForOuter(problem.groups, problem.rows(), cycles, [&](int64_t group, Range rows) {
-      if (!problem.Takes(group)) return;
+      if (!problem.Takes(group) || merged_ends_[group] == blocks_) return;
       const Partial total = Kept(group, 0, rows.begin);
-      for (int64_t part = 1; part < parts; ++part)
-        tools.decode().merge(total, Kept(group, part, rows.begin), rows.size(), problem.value_size);
+      for (int64_t block = merged_ends_[group]; block < blocks_; ++block)
+        tools.decode().merge(total, Kept(group, block, rows.begin), rows.size(),
+                             problem.value_size);
       Write(group, rows, total);
     });
   }
@@ -82,11 +108,10 @@ class Pass {
   const Toolkit& tools;
   const Problem& problem;
   const int64_t block_keys;
-  int64_t parts = 1;
 
  private:
-  Partial Kept(int64_t group, int64_t part, int64_t row) const {
-    const int64_t at = (group * parts + part) * kept_rows_ + row;
+  Partial Kept(int64_t group, int64_t block, int64_t row) const {
+    const int64_t at = (group * blocks_ + block) * kept_rows_ + row;
     return {kept_.largest + at, kept_.sums + at, kept_.weighted.From(at)};
   }
 
@@ -101,9 +126,12 @@ class Pass {
                         problem.value_size);
   }
 
-  int64_t first_block_ = 0;
+  Range keys_;
+  int64_t blocks_ = 1;
   int64_t kept_rows_ = 0;
   Partial kept_{};
+  // For each group, the end of the blocks whose result is kept as that of the first.
+  int64_t* merged_ends_ = nullptr;
 };
 
 class PanelWorker {
@@ -130,12 +158,12 @@ class PanelWorker {
         staged_values_(TakeStage(scratch, problem_.value, pass.block_keys, problem_.value_size,
                                  Walk::kColumns)) {}
 
-  void Run(int64_t group, int64_t part, Range rows) {
+  void Run(int64_t group, Range task_keys, Range rows) {
     if (!problem_.Takes(group)) return;
     Start(group, rows);
     const Rows key = problem_.RowsOf(problem_.key, group);
     const Rows value = problem_.RowsOf(problem_.value, group);
-    const Range all_keys = pass_.Keys(part, scorer_.band(), rows);
+    const Range all_keys = pass_.Seen(task_keys, scorer_.band(), rows);
     ForEachPiece(all_keys, pass_.block_keys, [&](Range block) {
       ahead_.Plan(group, rows, block, all_keys.end);
       const MatrixView keys = tools_.Stage(key, block, problem_.key_size, staged_keys_);
@@ -153,7 +181,7 @@ class PanelWorker {
       const Buffer weighted = weighted_.At(at);
       if (!started_[at / width_]) std::fill_n(weighted.data, problem_.value_size * width_, 0.0f);
       tools_.Transpose(weighted, problem_.value_size, panel.size(), upright_values_);
-      pass_.Take(group, part, panel, {largest_ + at, sums_ + at, upright_values_});
+      pass_.Take(group, task_keys, panel, {largest_ + at, sums_ + at, upright_values_});
     });
   }
 
@@ -206,68 +234,94 @@ class PanelWorker {
   Buffer staged_values_;
 };
 
-void RunPanels(const Pass& pass) {
+// For queries that fill no more than half a vector.
+class FewRowsWorker {
+ public:
+  FewRowsWorker(const Pass& pass, Scratch& scratch, int64_t /*most_rows*/)
+      : pass_(pass),
+        tools_(pass.tools),
+        problem_(pass.problem),
+        scorer_(tools_, problem_, scratch, pass.block_keys),
+        queries_(TakeZeros(scratch, tools_.lanes() / 2, problem_.key_size)),
+        scores_(TakeZeros(scratch, tools_.lanes() / 2, pass.block_keys)),
+        staged_keys_(TakeBuffer(scratch, Scorer::kStagedKeys, problem_.key_size)),
+        total_(TakePartial(scratch, tools_.lanes() / 2, problem_.value_size)),
+        block_(TakePartial(scratch, tools_.lanes() / 2, problem_.value_size)) {}
+
+  void Run(int64_t group, Range task_keys, Range rows) {
+    if (!problem_.Takes(group)) return;
+    scorer_.SelectGroup(group);
+    tools_.panel().read(problem_.RowsOf(problem_.query, group), rows, {0, problem_.key_size},
+                        static_cast<float>(problem_.scale), queries_);
+    const Rows key = problem_.RowsOf(problem_.key, group);
+    const Rows value = problem_.RowsOf(problem_.value, group);
+    const DecodeKernels& kernels = tools_.decode();
+    const auto attend = [&](Range seen, const Partial& own) {
+      kernels.soften(scores_, rows.size(), seen.size(), own);
+      kernels.weigh(scores_, rows.size(), value, seen, problem_.value_size, own.weighted);
+    };
+    bool started = false;
+    ForEachPiece(pass_.Seen(task_keys, scorer_.band(), rows), pass_.block_keys, [&](Range block) {
+      const Range seen = scorer_.Select(rows, block);
+      if (seen.size() == 0) return;
+      scorer_.ScoreFewRows(key, queries_, scores_, staged_keys_);
+      if (!std::exchange(started, true)) return attend(seen, total_);
+      attend(seen, block_);
+      kernels.merge(total_, block_, rows.size(), problem_.value_size);
+    });
+    if (!started) attend({0, 0}, total_);
+    pass_.Take(group, task_keys, rows, total_);
+  }
+
+ private:
+  static Buffer TakeZeros(Scratch& scratch, int64_t rows, int64_t columns) {
+    const Buffer buffer = TakeBuffer(scratch, rows, columns);
+    std::fill_n(buffer.data, rows * buffer.stride, 0.0f);
+    return buffer;
+  }
+
+  const Pass& pass_;
+  const Toolkit& tools_;
+  const Problem& problem_;
+  Scorer scorer_;
+  Buffer queries_;
+  Buffer scores_;
+  Buffer staged_keys_;
+  Partial total_;
+  Partial block_;
+};
+
+template <typename Worker>
+void Run(const Pass& pass) {
   const Problem& problem = pass.problem;
   const int64_t width = pass.tools.panel_width();
   const int64_t panels = CeilDiv(problem.rows(), width);
   // A block's queries and outputs stay in L2, beside a block of keys and values.
   const int64_t panel_bytes = width * (problem.key_size + problem.value_size + 1) * 4;
   const int64_t most_panels = Min(panels, Max(4, pass.tools.tuning().l2_bytes / 3 / panel_bytes));
-  // Each task reads all the keys and values of its part.
-  Work work{problem.groups * pass.parts, panels, 1, problem.Cycles()};
-  work.column_cost = 0.3;
-  ParallelGrid(work, [&](int64_t task, Range own, Range /*columns*/) {
-    Scratch scratch;
-    PanelWorker worker(pass, scratch, most_panels * width);
+  const auto run = [&](Worker& worker, int64_t group, Range keys, Range own) {
     ForEachPiece({own.begin * width, Min(problem.rows(), own.end * width)},
                  EvenChunk(own.size(), most_panels) * width,
-                 [&](Range rows) { worker.Run(task / pass.parts, task % pass.parts, rows); });
-  });
-}
-
-// For the tasks [begin, end), whose rows are few.
-void Decode(const Pass& pass, int64_t begin, int64_t end) {
-  const Toolkit& tools = pass.tools;
-  const Problem& problem = pass.problem;
-  const Range rows{0, problem.rows()};
-  const int64_t room = tools.lanes() / 2;
-  Scratch scratch;
-  const auto zeros = [&](int64_t count, int64_t columns) {
-    const Buffer buffer = TakeBuffer(scratch, count, columns);
-    std::fill_n(buffer.data, count * buffer.stride, 0.0f);
-    return buffer;
+                 [&](Range rows) { worker.Run(group, keys, rows); });
   };
-  const Buffer queries = zeros(room, problem.key_size);
-  const Buffer scores = zeros(room, pass.block_keys);
-  const Buffer staged_keys = zeros(Scorer::kStagedKeys, problem.key_size);
-  const Partial total = TakePartial(scratch, room, problem.value_size);
-  const Partial next = TakePartial(scratch, room, problem.value_size);
-  Scorer scorer(tools, problem, scratch, pass.block_keys);
-
-  ForEachOuter(begin, end, pass.parts, [&](int64_t group, Range parts) {
-    if (!problem.Takes(group)) return;
-    scorer.SelectGroup(group);
-    tools.panel().read(problem.RowsOf(problem.query, group), rows, {0, problem.key_size},
-                       static_cast<float>(problem.scale), queries);
-    const Rows key = problem.RowsOf(problem.key, group);
-    const Rows value = problem.RowsOf(problem.value, group);
-    const auto attend = [&](Range seen, const Partial& own) {
-      tools.decode().soften(scores, rows.size(), seen.size(), own);
-      tools.decode().weigh(scores, rows.size(), value, seen, problem.value_size, own.weighted);
-    };
-    for (int64_t part = parts.begin; part < parts.end; ++part) {
-      bool started = false;
-      ForEachPiece(pass.Keys(part, scorer.band(), rows), pass.block_keys, [&](Range block) {
-        const Range seen = scorer.Select(rows, block);
-        if (seen.size() == 0) return;
-        scorer.ScoreFewRows(key, queries, scores, staged_keys);
-        if (!std::exchange(started, true)) return attend(seen, total);
-        attend(seen, next);
-        tools.decode().merge(total, next, rows.size(), problem.value_size);
-      });
-      if (!started) attend({0, 0}, total);
-      pass.Take(group, part, rows, total);
-    }
+  if (pass.divides_keys()) {
+    BalancedFor(problem.groups * pass.all_keys().size(), problem.Cycles(), 2 * pass.block_keys,
+                [&](int64_t begin, int64_t end) {
+                  Scratch scratch;
+                  Worker worker(pass, scratch, most_panels * width);
+                  pass.ForEachTask(begin, end, [&](int64_t group, Range keys) {
+                    run(worker, group, keys, {0, panels});
+                  });
+                });
+    return pass.MergeBlocks();
+  }
+  // Each task reads all the keys and values of its group.
+  Work work{problem.groups, panels, 1, problem.Cycles()};
+  work.column_cost = 0.3;
+  ParallelGrid(work, [&](int64_t group, Range own, Range /*columns*/) {
+    Scratch scratch;
+    Worker worker(pass, scratch, most_panels * width);
+    run(worker, group, pass.all_keys(), own);
   });
 }
 
@@ -277,13 +331,7 @@ void Forward(const Toolkit& tools, const Problem& problem) {
   if (problem.groups == 0 || problem.rows() == 0) return;
   Scratch scratch;
   const Pass pass(tools, problem, scratch);
-  if (problem.rows() <= tools.lanes() / 2) {
-    BalancedFor(problem.groups * pass.parts, problem.Cycles(), 1,
-                [&](int64_t begin, int64_t end) { Decode(pass, begin, end); });
-  } else {
-    RunPanels(pass);
-  }
-  pass.MergeParts();
+  problem.rows() <= tools.lanes() / 2 ? Run<FewRowsWorker>(pass) : Run<PanelWorker>(pass);
 }
 
 }  // namespace dnnl_ops::attention

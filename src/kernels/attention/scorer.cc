@@ -105,6 +105,9 @@ void Scorer::ScoreFewRows(const Rows& key, Buffer queries, Buffer scores, Buffer
   const int64_t count = keys_.size();
   const auto score = [&](Range keys, Buffer stage) {
     const MatrixView floats = tools_.Stage(key, keys, problem_.key_size, stage);
+    // Whatever lay there might be denormal, and so slow.
+    if (const int64_t whole = RoundUp(keys.size(), tools_.lanes()); whole > keys.size())
+      std::fill(stage.Row(keys.size()), stage.Row(whole), 0.0f);
     tools_.decode().score(queries, rows_.size(), floats.data, floats.row_stride,
                           RoundUp(keys.size(), tools_.lanes()), RoundUp(problem_.key_size, 4),
                           scores.From(0, keys.begin - keys_.begin));
