@@ -50,7 +50,7 @@ Activation ActivationOf(const FusionParam& param, int dtype) {
 
 void DeclareFusion(Fields& fields, FusionParam& param) {
   fields.Optional("with_sum", param.with_sum,
-                  "Takes a last input, sum, of the output's shape and type. The output may be "
+                  "Takes another input, sum, of the output's shape and type. The output may be "
                   "that very array.");
   fields.Optional("activation", param.activation, "The function, as its own operator computes it.",
                   {{"none", fused_enum::kNone},

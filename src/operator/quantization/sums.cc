@@ -131,7 +131,7 @@ const Op kPoolingLinear = {
     "That is the float32 output. With the last two inputs, the factor is also divided by "
     "output_scale, and the result is rounded as by QuantizedAdd.",
     {PoolingLayout, Overwrites::kNothing},
-    pooling::Parse,
+    [](Fields& fields) { return pooling::ParseWithType(fields, pool_enum::kAvgPooling); },
     PoolingSignature,
     PoolingShapes,
     PoolingTypes,

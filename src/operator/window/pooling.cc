@@ -72,8 +72,9 @@ void PlaceWindows(const PoolingParam& param, int axis, const TShape& data, AxisM
 
 namespace pooling {
 
-std::any Parse(Fields& fields) {
+std::any ParseWithType(Fields& fields, int usual_pool_type) {
   PoolingParam param;
+  param.pool_type = usual_pool_type;
   fields.Optional("kernel", param.kernel, "The window's size along each of 1 to 3 spatial axes.");
   fields.Optional(
       "pool_type", param.pool_type, "How a window is combined.",
@@ -168,6 +169,8 @@ Spatial Describe(const PoolingParam& param, const TShape& data) {
 namespace {
 
 using namespace pooling;
+
+std::any Parse(Fields& fields) { return ParseWithType(fields, kMaxPooling); }
 
 Signature ForwardSignature(const NodeAttrs& attrs) {
   return PoolingSignature(CheckedParam(attrs).indices);

@@ -7,7 +7,7 @@
 
 namespace dnnl_ops::pooling {
 
-std::any Parse(Fields& fields);
+std::any ParseWithType(Fields& fields, int usual_pool_type);
 const PoolingParam& CheckedParam(const NodeAttrs& attrs);
 Spatial Describe(const PoolingParam& param, const TShape& data);
 

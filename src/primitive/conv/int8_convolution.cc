@@ -121,6 +121,11 @@ int8::Chains ChainsFor(const Problem& problem, const Operands& operands, PackSto
   if (packs == nullptr || (target.isa != Isa::kAvx2 && target.isa != Isa::kAvx512) ||
       target.Has(kVnni) || int8::Depthwise::Objection(problem) == nullptr)
     return {};
+  // With so few rows, chains wait for their sums in memory, and were no faster on Zen 3.
+  constexpr int64_t kMostRowsForDots = 2;
+  if (problem.shape.batch * problem.shape.DstPixels() <= kMostRowsForDots &&
+      int8::Direct::SuitsDots(problem, target))
+    return {};
   const PackFormat& format = Lasting([] {
     return std::make_unique<PackFormat>(
         MakePackFormat(PackKind::kInt8, Isa::kPortable, 1, {kChoiceOfChains}));

@@ -95,12 +95,11 @@ TEST(QuantizedSumErrors, NameTheCause) {
   const NodeAttrs add = MakeAttrs("QuantizedAdd", {});
   EXPECT_ERROR(Invoke(add, {}, {x, one, zero, zero, one, zero, one, zero}), "rhs", "shape");
   EXPECT_ERROR(Invoke(add, {}, {x, one, zero, x, one, zero, tiny, zero}), "lhs_scale", "finite");
-  EXPECT_ERROR(MakeAttrs("QuantizedPooling", {{"global_pool", "True"}}), "avg or sum");
+  EXPECT_ERROR(MakeAttrs("QuantizedPooling", {{"global_pool", "True"}, {"pool_type", "max"}}),
+               "avg or sum");
   std::vector<TShape> shapes{{1, 1, 4096, 2049}, {1}, {1}};
-  EXPECT_ERROR(
-      InferShape(MakeAttrs("QuantizedPooling", {{"global_pool", "True"}, {"pool_type", "avg"}}),
-                 &shapes),
-      "8388608 taps");
+  EXPECT_ERROR(InferShape(MakeAttrs("QuantizedPooling", {{"global_pool", "True"}}), &shapes),
+               "8388608 taps");
 }
 
 }  // namespace

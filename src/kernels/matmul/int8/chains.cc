@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <utility>
 
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
@@ -21,46 +22,42 @@ constexpr double kOutlierCycles = 1.2;
 constexpr double kStartCycles = 1;
 constexpr double kTransposeCycles = 3;
 
-// Eight weights, of which each half of a unit is a word.
-using Words = int16_t __attribute__((vector_size(8 * sizeof(int16_t))));
+// The words of four units, two to a unit.
+using Words = int16_t __attribute__((vector_size(4 * sizeof(Unit))));
+using Halves = uint64_t __attribute__((vector_size(sizeof(Words))));
 
-// Whether all words of the chains in eight units fit.
-bool EightUnitsFit(const Unit* units, int length) {
-  using Pairs = int32_t __attribute__((vector_size(sizeof(Words))));
-  Words positive[2];
-  Words negative[2];
-  for (int half = 0; half < 2; ++half) {
-    Words pairs;
-    std::memcpy(&pairs, units + 4 * half, sizeof(pairs));
-    const Words low = reinterpret_cast<Words>(reinterpret_cast<Pairs>(pairs & 0xff) * 0x100) >> 8;
-    const Words high = pairs >> 8;
-    positive[half] = (low > 0 ? low : 0) + (high > 0 ? high : 0);
-    negative[half] = positive[half] - low - high;
-  }
-  Words over{};
-  for (Words sums : {positive[0], positive[1], negative[0], negative[1]}) {
+// In the lanes of each chain's first unit: whether the word's positive weights do not fit, and
+// whether its negative ones do not.
+std::pair<Words, Words> Overflows(Words pairs, int length) {
+  const Words low = ((pairs & 0xff) ^ kByteSign) - kByteSign;
+  const Words high = pairs >> 8;
+  const Words positive = (low > 0 ? low : 0) + (high > 0 ? high : 0);
+  const auto overflows = [&](Words sums) -> Words {
     sums += __builtin_shufflevector(sums, sums, 2, 3, 0, 1, 6, 7, 4, 5);
     if (length == 4) sums += __builtin_shufflevector(sums, sums, 4, 5, 6, 7, 0, 1, 2, 3);
-    over |= sums > kMostMagnitude;
-  }
-  uint64_t halves[2];
-  std::memcpy(halves, &over, sizeof(halves));
-  return (halves[0] | halves[1]) == 0;
+    return sums > kMostMagnitude;
+  };
+  return {overflows(positive), overflows(positive - low - high)};
 }
 
 // Calls take(byte) for weights of one sign in one word of a chain, until the others fit.
 template <typename Take>
 void FitWord(int8_t* word, int length, int sign, const Take& take) {
-  for (;;) {
-    int sum = 0;
-    int8_t* largest = word;
-    for (int i = 0; i < 2 * length; ++i) {
-      int8_t* weight = word + i / 2 * sizeof(Unit) + i % 2;
-      sum += std::max(*weight * sign, 0);
-      largest = *weight * sign > *largest * sign ? weight : largest;
-    }
-    if (sum <= kMostMagnitude) return;
-    take(largest);
+  // Each is a magnitude, and in its low bits the weight's place.
+  constexpr int kPlaces = 16;
+  int keys[8];
+  int sum = 0;
+  for (int i = 0; i < 2 * length; ++i) {
+    const int place = i / 2 * 4 + i % 2;
+    const int magnitude = std::max(word[place] * sign, 0);
+    keys[i] = magnitude * kPlaces + place;
+    sum += magnitude;
+  }
+  for (int bound = INT32_MAX; sum > kMostMagnitude; sum -= bound / kPlaces) {
+    int largest = 0;
+    for (int i = 0; i < 2 * length; ++i) largest = std::max(largest, keys[i] < bound ? keys[i] : 0);
+    take(word + largest % kPlaces);
+    bound = largest;
   }
 }
 
@@ -78,7 +75,10 @@ int64_t CountOutliers(const uint8_t* weights, int64_t filters, int64_t depth, in
     std::vector<Outlier> outliers;
     for (int64_t row = begin; row < end && count <= most; ++row) {
       const uint8_t* from = weights + row * stride;
-      std::transform(from, from + depth, bytes, [=](uint8_t byte) { return byte ^ to_int8; });
+      const int64_t size =
+          depth;  // Stores of bytes could change `depth`, for all the compiler knows.
+#pragma omp simd
+      for (int64_t i = 0; i < size; ++i) bytes[i] = from[i] ^ to_int8;
       outliers.clear();
       TakeOutliers(filter, units, length, &outliers);
       count += static_cast<int64_t>(outliers.size());
@@ -97,14 +97,21 @@ void TakeOutliers(Unit* filter, int64_t units, int length, std::vector<Outlier>*
                          static_cast<uint32_t>(at / 4 * 2 + at % 2)});
     *weight = 0;
   };
-  ForEachPiece({0, units}, 8, [&](Range piece) {
-    if (piece.size() == 8 && EightUnitsFit(filter + piece.begin, length)) return;
-    for (int64_t unit = piece.begin; unit < piece.end; unit += length) {
-      for (const int64_t first : {4 * unit, 4 * unit + 2}) {
-        for (const int sign : {1, -1}) FitWord(weights + first, length, sign, take);
+  for (int64_t unit = 0; unit < units; unit += 4) {
+    Words pairs{};
+    unit + 4 <= units ? std::memcpy(&pairs, filter + unit, 4 * sizeof(Unit))
+                      : std::memcpy(&pairs, filter + unit, 2 * sizeof(Unit));
+    const auto [above, below] = Overflows(pairs, length);
+    const auto any = reinterpret_cast<Halves>(above | below);
+    if ((any[0] | any[1]) == 0) continue;
+    for (int chain = 0; chain < 8; chain += 2 * length) {
+      for (const int word : {chain, chain + 1}) {
+        int8_t* first = weights + 4 * unit + 2 * word;
+        if (above[word] != 0) FitWord(first, length, 1, take);
+        if (below[word] != 0) FitWord(first, length, -1, take);
       }
     }
-  });
+  }
 }
 
 double Chains::Cost(int64_t filters, int64_t depth) const {
