@@ -105,9 +105,14 @@ Value* AverageBytes(Program& program, const Node& node) {
   const auto input = param ? ModerateBytes(program, node.inputs[0]) : std::nullopt;
   if (!input) return nullptr;
   const SizeList& shape = input->integers->shape;
-  const Size taps = !param->global_pool ? SizeList(param->kernel).Product(0, param->kernel.ndim())
-                                        : shape.Product(param->layout ? 1 : 2, shape.ndim());
-  if (taps > int8::kMostWindowTaps) return nullptr;
+  const bool is_last = param->layout == kNWC || param->layout == kNHWC || param->layout == kNDHWC;
+  const int first_axis = is_last ? 1 : 2;
+  const Size taps = param->global_pool ? shape.Product(first_axis, first_axis + shape.ndim() - 2)
+                                       : SizeList(param->kernel).Product(0, param->kernel.ndim());
+  // The kernel's lanes are channels, so with few of them the float32 kernels are faster.
+  constexpr dim_t kLeastChannels = 64;
+  if (taps > int8::kMostWindowTaps || (is_last ? shape.back() : shape[1]) < kLeastChannels)
+    return nullptr;
   return program.Reshape(program.Add(Ops().quantized_pooling,
                                      {input->integers, input->scale, input->zero_point}, *param),
                          node.outputs[0]->shape);

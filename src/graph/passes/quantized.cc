@@ -131,6 +131,7 @@ std::optional<std::string> QuantizedSiblingKey(Program& program, const Node& nod
 
 Value* JoinQuantizedSiblings(Program& program, const std::vector<const Node*>& siblings) {
   std::vector<QuantizedLayer> layers;
+  layers.reserve(siblings.size());
   for (const Node* node : siblings) layers.push_back(*QuantizedLayer::Of(*node));
   const auto join = [&](Value* QuantizedLayer::*field) {
     Values parts;

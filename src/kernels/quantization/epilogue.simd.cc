@@ -112,19 +112,22 @@ DNNL_OPS_INLINE void SumWindowFrom(const ByteWindow& window, int64_t at, const B
   const auto [flip, zero, scale] = window.term;
   const auto taps = static_cast<int32_t>(window.counts[0] * window.counts[1] * window.counts[2]);
   IntVec sums[4] = {};
-  for (int64_t z = 0; z < window.counts[0]; ++z) {
-    for (int64_t y = 0; y < window.counts[1]; ++y) {
-      const uint8_t* tap = window.first + at + z * window.steps[0] + y * window.steps[1];
-      for (int64_t x = 0; x < window.counts[2]; ++x, tap += window.steps[2]) {
-        uint8_t tail[kBytes];
-        if (!kWhole) StoreBits(tail, LoadFirstBytes(tap, count));
-        DNNL_OPS_UNROLL
-        for (int i = 0; i < 4; ++i)
-          sums[i] +=
-              LoadConverted<uint8_t, int32_t>((kWhole ? tap : tail) + i * kLanes, kLanes) ^ flip;
+  const auto add_taps = [&](int32_t flipped) DNNL_OPS_ALWAYS {
+    for (int64_t z = 0; z < window.counts[0]; ++z) {
+      for (int64_t y = 0; y < window.counts[1]; ++y) {
+        const uint8_t* tap = window.first + at + z * window.steps[0] + y * window.steps[1];
+        for (int64_t x = 0; x < window.counts[2]; ++x, tap += window.steps[2]) {
+          uint8_t tail[kBytes];
+          if (!kWhole) StoreBits(tail, LoadFirstBytes(tap, count));
+          const uint8_t* from = kWhole ? tap : tail;
+          DNNL_OPS_UNROLL
+          for (int i = 0; i < 4; ++i)
+            sums[i] += LoadConverted<uint8_t, int32_t>(from + i * kLanes, kLanes) ^ flipped;
+        }
       }
     }
-  }
+  };
+  kWhole&& flip == 0 ? add_taps(0) : add_taps(flip);
   IntVec rounded[4];
   DNNL_OPS_UNROLL
   for (int i = 0; i < 4; ++i) {
@@ -138,9 +141,10 @@ DNNL_OPS_INLINE void SumWindowFrom(const ByteWindow& window, int64_t at, const B
 }
 
 void SumWindow(const ByteWindow& window, const ByteForm* form, void* dst) {
-  int64_t at = 0;
-  for (; at + kBytes <= window.channels; at += kBytes) SumWindowFrom<true>(window, at, form, dst);
-  if (at < window.channels) SumWindowFrom<false>(window, at, form, dst);
+  if (window.channels < kBytes) return SumWindowFrom<false>(window, 0, form, dst);
+  // The last vectors overlap the ones before, which is cheaper than partial loads.
+  for (int64_t at = 0; at < window.channels; at += kBytes)
+    SumWindowFrom<true>(window, Min(at, window.channels - kBytes), form, dst);
 }
 
 // Up to four vectors of columns from `at`, whose scales stay in registers.

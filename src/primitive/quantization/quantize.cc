@@ -112,7 +112,7 @@ void RunByteAddition(const int8::ByteAddition& addition, const uint8_t* lhs, con
 
 void RunByteAverages(const WindowProblem& problem, const uint8_t* src, int8::ByteTerm term,
                      const int8::ByteForm* form, void* dst) {
-  constexpr int64_t kBlockChannels = 256;
+  constexpr int64_t kBlockChannels = 64;
   const auto& kernels = GetKernels<int8::EpilogueKernels>();
   Scratch scratch;
   AxisTable tables[kWindowAxes];
@@ -122,29 +122,40 @@ void RunByteAverages(const WindowProblem& problem, const uint8_t* src, int8::Byt
     taps *= Max(1, tables[axis].most_taps);
   }
   const int64_t channels = problem.channels;
-  const auto average = [&](int64_t pixel, Range blocks) {
-    const int64_t first = blocks.begin * kBlockChannels;
-    int8::ByteWindow window{
-        src + first, {}, {}, Min(channels, blocks.end * kBlockChannels) - first, term};
-    auto divisor = static_cast<double>(problem.divisor);
-    int64_t pitch = channels;
-    int64_t rest = pixel;
-    for (int axis = kWindowAxes - 1; axis >= 0; --axis) {
-      const AxisMap& map = problem.axes[axis];
-      const Window& along = tables[axis][rest % map.output];
-      window.first += along.first * pitch;
-      window.counts[axis] = along.count;
-      window.steps[axis] = along.count > 1 ? tables[axis].step * pitch : 0;
-      divisor *= along.count > 0 ? along.divisor : 1;
-      pitch *= map.input;
-      rest /= map.output;
-    }
-    window.first += rest * pitch;
-    window.term.scale = static_cast<float>(term.scale / divisor);
-    kernels.sum_window(window, form,
-                       Advance(dst, (pixel * channels + first) * (form != nullptr ? 1 : 4)));
+  // The last block takes what is left too.
+  const int64_t block_count = Max(1, channels / kBlockChannels);
+  const int64_t width = problem.axes[2].output;
+  // Moves the window to an output along an axis, whose inputs are `pitch` apart. Returns its
+  // divisor.
+  const auto place = [&](int axis, int64_t output, int64_t pitch, int8::ByteWindow& window) {
+    const Window& along = tables[axis][output];
+    window.first += along.first * pitch;
+    window.counts[axis] = along.count;
+    window.steps[axis] = along.count > 1 ? tables[axis].step * pitch : 0;
+    return along.count > 0 ? along.divisor : 1;
   };
-  ParallelForOuter(problem.batch * problem.OutputPixels(), CeilDiv(channels, kBlockChannels),
+  const auto average = [&](int64_t line, Range cells) {
+    const int64_t plane = line / problem.axes[1].output;
+    const int64_t image = plane / problem.axes[0].output;
+    const int64_t line_pitch = problem.axes[2].input * channels;
+    int8::ByteWindow window{src + image * problem.InputPixels() * channels, {}, {}, 0, term};
+    const double divisor =
+        static_cast<double>(problem.divisor) *
+        place(0, plane % problem.axes[0].output, problem.axes[1].input * line_pitch, window) *
+        place(1, line % problem.axes[1].output, line_pitch, window);
+    const uint8_t* const start = window.first;
+    ForEachOuter(cells.begin, cells.end, block_count, [&](int64_t x, Range blocks) {
+      const int64_t first = blocks.begin * kBlockChannels;
+      window.first = start + first;
+      window.channels =
+          (blocks.end == block_count ? channels : blocks.end * kBlockChannels) - first;
+      window.term.scale =
+          static_cast<float>(term.scale / (divisor * place(2, x, channels, window)));
+      const int64_t at = (line * width + x) * channels + first;
+      kernels.sum_window(window, form, Advance(dst, form != nullptr ? at : at * 4));
+    });
+  };
+  ParallelForOuter(problem.batch * problem.OutputPixels() / width, width * block_count,
                    KernelCycles(kFloat32, problem.OutputSize(), Min(taps, 1024) + 2), average);
 }
 

@@ -13,7 +13,7 @@ import dnnl_ops
 
 # (batch, length or height)
 SIZES = [(2, 5), (3, 9), (4, 7), (1, 1), (2, 21)]
-WIDTH, HEADS = 48, 3
+WIDTH, HEADS = 72, 3
 MS = {"domain": "com.microsoft"}
 BYTES = ["uint8", "int8"]
 
@@ -123,7 +123,8 @@ def test_operators_of_one_array(dtype, operator, attributes, output, steps):
     y = b.add(
         f"QLinear{operator}", "x", *form(dtype, 0.047, 9), *form(dtype, *output), **attributes, **MS
     )
-    ran = check(b, {"x": images(dtype)}, y)
+    order = (0, 2, 3, 1) if "channels_last" in attributes else (0, 1, 2, 3)
+    ran = check(b, {"x": lambda *case: images(dtype)(*case).transpose(order).copy()}, y)
     assert steps is None or ran == steps
 
 
@@ -300,6 +301,16 @@ def test_both_static_forms_end_as_the_same_steps(dtype, dead_filter):
         results.append(dnnl_ops.load(model_of(b, makers, outputs)).run(feeds))
     for operator_form, qdq_form in zip(*results, strict=True):
         assert_array_equal(operator_form, qdq_form)
+
+
+def test_a_layer_may_overwrite_a_sum_that_is_also_its_data():
+    b = Builder()
+    x, product = form("uint8", 0.047, 9), form("uint8", 0.0413, -7)
+    data = b.MaxPool("x", kernel_shape=[2, 2])
+    w = weights(WIDTH, WIDTH, 3, 3)
+    y = b.QLinearConv(data, *x, w, *form("int8", 0.0004), *product, pads=[1] * 4)
+    y = b.MaxPool(b.QLinearAdd(y, *product, data, *x, *x, **MS), kernel_shape=[2, 2])
+    assert check(b, {"x": images("uint8")}, y) == ["Pooling", "QuantizedConvolution", "Pooling"]
 
 
 def test_a_product_that_others_read_is_added_apart():
