@@ -14,6 +14,9 @@ constexpr int kTallRows = 6;
 // A row of the sums has room for the panels of a gate, and for those that it gates.
 constexpr int kSumPanels = 2 * kStreams;
 
+// How many bytes ahead low tiles fetch the pack.
+constexpr int64_t kFetchDistance = 768;
+
 // A run of a row of the data, rounded to int8.
 struct RoundedRun {
   int8_t values[kLongRun];

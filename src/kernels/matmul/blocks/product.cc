@@ -108,6 +108,13 @@ void FetchForWriting(const float* place) {
 #endif
 }
 
+// What no earlier tile has fetched ahead. GCC would drop a call of a function that only fetches.
+[[gnu::always_inline]] inline void FetchStarts(const Panels& panels) {
+  for (int64_t at = 0; at < kFetchDistance; at += kCacheLineBytes) {
+    for (int64_t i = 0; i < panels.count; ++i) __builtin_prefetch(panels.starts[i] + at);
+  }
+}
+
 // The format and the sink of one layer, or of a gate with its partner. `corner` is the place in the
 // output of the first row and column.
 class LayerTask {
@@ -139,6 +146,7 @@ class LayerTask {
       const PackedPanels packed(plan_.layout, layers_[factor].columns, layers_[factor].pack);
       Panels panels{&plan_.layout, packed.scales(), plan_.code_values, {}, step.panels.size(), {}};
       for (int64_t i = 0; i < panels.count; ++i) panels.starts[i] = packed[step.panels.begin + i];
+      if (step.first_panels) FetchStarts(panels);
       ForEachPiece({0, plan_.layout.runs}, chunk_runs_, [&](Range runs) {
         panels.runs = runs;
         const bool is_last = runs.end == plan_.layout.runs && factor + 1 == plan_.factors();

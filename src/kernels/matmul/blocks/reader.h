@@ -58,10 +58,9 @@ struct PackedRun {
   // Fetches what follows a little later in the same stream, with a line to spare for a header.
   template <int kBits>
   [[gnu::always_inline]] void FetchAhead() const {
-    constexpr int64_t kDistance = 768;
     DNNL_OPS_UNROLL
     for (int64_t at = 0; at <= kPanelWidth * kLongRun * kBits / 8; at += kLineBytes)
-      __builtin_prefetch(codes + kDistance + at);
+      __builtin_prefetch(codes + kFetchDistance + at);
   }
 
   const uint8_t* header;
