@@ -22,7 +22,7 @@ class Scheduler {
                           value->is_modified, value->is_constant};
     if (value->is_constant && value->producer == nullptr) {
       array.constant = static_cast<int>(schedule_.constants.size());
-      schedule_.constants.push_back({value->array, value->recipe});
+      schedule_.constants.push_back({value->array, value->recipe, value->array->IsDefaultData()});
     }
     schedule_.arrays.push_back(array);
     schedule_.names.push_back(value->name);

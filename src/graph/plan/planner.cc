@@ -117,16 +117,19 @@ const NodeAttrs& Planner::AttrsOf(int task) {
   return attrs->get();
 }
 
-int Planner::ConstantPlace(int array, const NDArray& constant) {
+int Planner::ConstantPlace(int array, const NDArray& constant, int layout) {
   plan_.buffers.push_back({PlanBuffer::Kind::kConstant, array, 0, 0, &constant});
-  return plan_.AddPlace({static_cast<int>(plan_.buffers.size()) - 1,
-                         Intern(*StridedLayoutOf(constant), array), 0, constant.dtype(), true});
+  return plan_.AddPlace(
+      {static_cast<int>(plan_.buffers.size()) - 1, layout, 0, schedule_.arrays[array].dtype, true});
 }
 
 int Planner::PlaceOf(int array) {
   if (arrays_[array].place == kNone) {
+    const Schedule::Constant& constant = schedule_.constants[schedule_.arrays[array].constant];
     arrays_[array].place =
-        ConstantPlace(array, *schedule_.constants[schedule_.arrays[array].constant].array);
+        ConstantPlace(array, *constant.array,
+                      constant.is_plain ? LayoutIn(kPlain, array)
+                                        : Intern(*StridedLayoutOf(*constant.array), array));
   }
   return arrays_[array].place;
 }
@@ -145,7 +148,7 @@ int Planner::PlaceIn(int array, Order order) {
     ConstantArray& reordered = reordered_constants_[{array, order}];
     if (!reordered)
       reordered = ReorderConstant(constant.recipe, *constant.array, plan_.layouts[wanted]);
-    return copy = ConstantPlace(array, *reordered);
+    return copy = ConstantPlace(array, *reordered, wanted);
   }
   copy = plan_.AddBuffer(wanted, array);
   plan_.steps.emplace_back(plan_.CopyStep(own, copy)).is_reorder = true;

@@ -52,7 +52,7 @@ class Planner {
   int LayoutIn(Order order, int array);
   int Intern(const Layout& layout, int array);
   const NodeAttrs& AttrsOf(int task);
-  int ConstantPlace(int array, const NDArray& constant);
+  int ConstantPlace(int array, const NDArray& constant, int layout);
   int PlaceOf(int array);
   int PlaceIn(int array, Order order);
   bool AddViews(int task, int input_place);

@@ -38,6 +38,8 @@ struct Schedule {
   struct Constant {
     ConstantArray array;
     std::string recipe;
+    // It spares planning a look at each weight, which would miss the caches.
+    bool is_plain;
   };
   struct Operand {
     int array;
