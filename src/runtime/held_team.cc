@@ -52,10 +52,10 @@ void Pause() {
 class Waiter {
  public:
   template <typename Condition>
-  void Await(const WaitPolicy& policy, const Condition& holds) {
+  void Await(const WaitPolicy& policy, ReadAhead& ahead, const Condition& holds) {
     for (int spins = policy.Spins(); spins > 0; --spins) {
       if (holds()) return;
-      Pause();
+      if (!ahead.FetchSome()) Pause();
     }
     for (asleep_ = 1; !holds(); asleep_ = 1) Futex(FUTEX_WAIT_PRIVATE);
     asleep_ = 0;
@@ -75,9 +75,13 @@ class Waiter {
 
 class HeldTeam {
  public:
+  // `reads` has an entry for each member.
+  explicit HeldTeam(ReadAhead* reads) : reads_(reads) {}
+
   // On member 0. It returns the number of regions.
   int64_t Lead(int size, Threads threads, FunctionRef<void()> series) {
     size_ = size;
+    reads_[0].StartRun();
     held_threads += size;
     try {
       threads.pool = [this](int count, const Task& task) { RunRegion(count, task); };
@@ -94,8 +98,9 @@ class HeldTeam {
 
   // On each other member.
   void Follow(int member) {
+    reads_[member].StartRun();
     for (uint32_t done = 0;;) {
-      waiters_[member].Await(policy_, [&] {
+      waiters_[member].Await(policy_, reads_[member], [&] {
         const Order order = order_;
         return order.number != done && member < order.tasks;
       });
@@ -130,20 +135,23 @@ class HeldTeam {
 
   // OpenMP may give fewer threads than there are tasks.
   void RunTasks(int member) const {
-    const int tasks = order_.load().tasks;
-    for (int index = member; index < tasks; index += size_) (*task_)(index);
+    const Order order = order_;
+    reads_[member].StartRegion(order.number - 1);
+    for (int index = member; index < order.tasks; index += size_) (*task_)(index);
+    reads_[member].EndRegion();
   }
 
   void RunRegion(int count, const Task& task) {
     Post(count, &task);
     RunTasks(0);
-    waiters_[0].Await(policy_, [&] { return unfinished_ == 0; });
+    waiters_[0].Await(policy_, reads_[0], [&] { return unfinished_ == 0; });
   }
 
   // Members that spin read this cache line, so their reports go to another.
   alignas(kCacheLineBytes) std::atomic<Order> order_{Order{0, 0}};
   const Task* task_ = nullptr;
   int size_ = 1;
+  ReadAhead* reads_;
   const WaitPolicy& policy_ = Lasting([] { return std::make_unique<WaitPolicy>(); });
   std::exception_ptr failure_;
   alignas(kCacheLineBytes) std::atomic<int> unfinished_{0};
@@ -152,8 +160,9 @@ class HeldTeam {
 
 // Returns the number of regions. Out of line, so that a series without threads needs no large
 // frame.
-[[gnu::noinline]] int64_t RunOnHeldTeam(const Threads& threads, FunctionRef<void()> series) {
-  HeldTeam team;
+[[gnu::noinline]] int64_t RunOnHeldTeam(const Threads& threads, ReadAhead* reads,
+                                        FunctionRef<void()> series) {
+  HeldTeam team(reads);
   int64_t regions = 0;
   RunOnTeam(threads.count, [&](int member, int size) {
     if (member > 0) return team.Follow(member);
@@ -169,7 +178,8 @@ void TeamHolder::Run(FunctionRef<void()> series) {
   // The log's sink is the host's code, which does not expect to be inside an OpenMP region.
   if (regions_ >= kLeastRegions && !HasPool(ChosenThreads()) && GetVerbose() == 0) {
     if (const int count = WorkersFor(INT64_MAX); count > 1) {
-      regions_ = RunOnHeldTeam({count, nullptr, StealsWork()}, series);
+      reads_.resize(count);
+      regions_ = RunOnHeldTeam({count, nullptr, StealsWork()}, reads_.data(), series);
       return;
     }
   }

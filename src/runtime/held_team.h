@@ -12,8 +12,10 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "base/function_ref.h"
+#include "runtime/read_ahead.h"
 
 namespace dnnl_ops {
 
@@ -26,6 +28,8 @@ class TeamHolder {
 
  private:
   int64_t regions_ = 0;
+  // For each member.
+  std::vector<ReadAhead> reads_;
 };
 
 }  // namespace dnnl_ops

@@ -13,6 +13,7 @@
 #include "kernels/attention/attention.h"
 #include "kernels/attention/scorer.h"
 #include "runtime/partition.h"
+#include "runtime/read_ahead.h"
 
 namespace dnnl_ops::attention {
 namespace {
@@ -291,6 +292,18 @@ class FewRowsWorker {
   Partial block_;
 };
 
+void NoteReads(const Problem& problem, int64_t group, Range keys) {
+  const Range seen = Within(problem.BandOf(group).KeysSeenBy({0, problem.rows()}), keys);
+  for (const auto& [operand, size] :
+       {std::pair(&problem.key, problem.key_size), {&problem.value, problem.value_size}}) {
+    const Rows array = problem.RowsOf(*operand, group);
+    const auto bytes = size * static_cast<int64_t>(TypeSize(array.dtype));
+    if (array.position_stride == size)
+      NoteStreamedRead(static_cast<const char*>(array.data) + seen.begin * bytes,
+                       seen.size() * bytes);
+  }
+}
+
 template <typename Worker>
 void Run(const Pass& pass) {
   const Problem& problem = pass.problem;
@@ -300,6 +313,7 @@ void Run(const Pass& pass) {
   const int64_t panel_bytes = width * (problem.key_size + problem.value_size + 1) * 4;
   const int64_t most_panels = Min(panels, Max(4, pass.tools.tuning().l2_bytes / 3 / panel_bytes));
   const auto run = [&](Worker& worker, int64_t group, Range keys, Range own) {
+    if (panels == 1) NoteReads(problem, group, keys);
     ForEachPiece({own.begin * width, Min(problem.rows(), own.end * width)},
                  EvenChunk(own.size(), most_panels) * width,
                  [&](Range rows) { worker.Run(group, keys, rows); });

@@ -1,6 +1,7 @@
 // One worker's part of a Gemm: it chooses the blocking and the driver's three parts.
 #include "kernels/matmul/gemm.h"
 #include "kernels/matmul/sinks.h"
+#include "runtime/read_ahead.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::brgemm {
@@ -8,6 +9,8 @@ namespace {
 
 constexpr int64_t kShallowDepth = 32;
 constexpr int64_t kLeastRowsToWiden = 24;
+// Up to so many rows, a product waits for its weights.
+constexpr int64_t kFewRowsToStream = 8;
 // Bounds the float32 sums that a worker keeps of a C in another type.
 constexpr int64_t kMostStagedSums = 1 << 20;
 
@@ -215,6 +218,7 @@ class Gemm::Worker {
       return scratch_.Take<float>(columns * plan_.most_depth_);
     };
     if (args_.packed_b != nullptr) {
+      if (rows_.size() <= kFewRowsToStream) NoteReads(task);
       const KeptB kept{format_, args_.packed_b, format_.PackedBytes() > tuning_.l1_bytes};
       const bool widens = format_.kept_dtype() != kFloat32 && tuning_.widens_on_fma_units &&
                           rows_.size() >= kLeastRowsToWiden;
@@ -230,6 +234,12 @@ class Gemm::Worker {
                                  : tuning_.ComesFromMemory(shape_.k * b_.row_stride) ? 8
                                                                                      : 32;
     drive(UnpackedB{format_, b_, room(WidthOf(1)), rows_at_once, plan_.a_column_major_});
+  }
+
+  void NoteReads(const Task& task) const {
+    if (shape_.batch > 1) return;
+    const float* first = format_.At(args_.packed_b, 0, task.chunks.begin, task.panels.begin);
+    NoteStreamedRead(first, format_.kept_panels().FloatsOfB(width_ * plan_.most_depth_) * 4);
   }
 
   // What follows a chunk, if it is far away and lies in one piece.

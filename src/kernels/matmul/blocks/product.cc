@@ -8,6 +8,7 @@
 #include "kernels/matmul/driver.h"
 #include "runtime/memory.h"
 #include "runtime/partition.h"
+#include "runtime/read_ahead.h"
 #include "runtime/scratch.h"
 
 namespace dnnl_ops::blocks {
@@ -132,6 +133,17 @@ class LayerTask {
     decoded_ = scratch_.TakeBytes(chunk_runs_ * run_bytes);
   }
 
+  void NoteReads(Range panels) const {
+    for (int factor = 0; factor < plan_.factors(); ++factor) {
+      const PackedPanels packed(plan_.layout, layers_[factor].columns, layers_[factor].pack);
+      for (int64_t first = panels.begin; first < Min(panels.end, panels.begin + kStreams);
+           ++first) {
+        NoteStreamedRead(packed[first], CeilDiv(panels.end - first, kStreams) *
+                                            plan_.layout.PanelBytes(packed.scales()));
+      }
+    }
+  }
+
   void Aim(const Step& step, Rows* /*data*/) const {
     const Range columns = ColumnsOf(step);
     for (int factor = 0; factor < plan_.factors(); ++factor) {
@@ -250,6 +262,7 @@ void RunTask(const Plan& plan, int64_t first_row, Rows data, Range rows, Range p
     const int64_t count = plan.PanelsOf(layer);
     if (const Range own{Max(0, panels.begin), Min(count, panels.end)}; own.size() > 0) {
       const LayerTask task(plan, layer, corner, block_rows);
+      if (block_rows < kLeastDecodedRows) task.NoteReads(own);
       brgemm::Drive({rows, own}, {count, kStreams, block_rows}, source, task, task);
     }
     panels = {panels.begin - count, panels.end - count};
