@@ -78,8 +78,10 @@ class Gemm {
   // on its size.
   int64_t chunk_depth() const { return format_.chunk_depth(); }
   int64_t PackedFloats() const { return format_.PackedFloats(); }
-  void PackB(const void* b, float* packed) const {
-    format_.Pack(MatrixB(b), shape_.b.batch, packed);
+  void PackB(const void* b, float* packed) const { PackB(b, shape_.b_dtype, packed); }
+  // From an array of another type, whose elements fit the shape's.
+  void PackB(const void* b, int dtype, float* packed) const {
+    format_.Pack({b, shape_.b.row, shape_.b.column, dtype}, shape_.b.batch, packed);
   }
   void Run(const GemmArgs& args) const;
 

@@ -7,6 +7,7 @@
 #include "dnnl_ops/types.h"
 #include "kernels/matmul/dots.h"
 #include "primitive/cache.h"
+#include "primitive/matmul/exact_type.h"
 #include "runtime/parallel.h"
 #include "runtime/scratch.h"
 
@@ -166,6 +167,24 @@ class RowSumMatmul final : public UnpackedMatmul {
   static constexpr int64_t kMostColumns = 4096;
 };
 
+// Multiplies by the 16-bit pack of a float32 B.
+struct NarrowGemm : Primitive {
+  // It names the pack's instruction set, since another thread may be changing the current one.
+  struct Desc {
+    MatmulDesc product;
+    int64_t isa;
+  };
+
+  static Attempt<NarrowGemm> TryCreate(const Desc& desc, Target target) {
+    target.isa = static_cast<Isa>(desc.isa);
+    target.jit = true;
+    return std::make_unique<NarrowGemm>(desc.product, target);
+  }
+  NarrowGemm(const MatmulDesc& desc, Target target) : gemm(ShapeOf(desc), target) {}
+
+  brgemm::Gemm gemm;
+};
+
 class GemmMatmul final : public Matmul {
  public:
   static Attempt<Matmul> TryCreate(const Desc& desc, Target target) {
@@ -180,27 +199,60 @@ class GemmMatmul final : public Matmul {
   }
 
   GemmMatmul(const Desc& desc, Target target, const brgemm::Multiplier& multiplier)
-      : gemm_(ShapeOf(desc), target, multiplier),
-        format_(MakePackFormat(PackKind::kMatmul, target.isa, gemm_.PackedFloats(),
-                               {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column,
-                                gemm_.chunk_depth(), desc.dtype, multiplier.key})),
-        accumulate_(desc.accumulate != 0) {}
+      : desc_(desc),
+        isa_(target.isa),
+        gemm_(ShapeOf(desc), target, multiplier),
+        may_narrow_(desc.dtype == kFloat32 && target.jit && desc.n * desc.k >= kLeastNarrowed),
+        format_(MakePackFormat(
+            PackKind::kMatmul, target.isa, kHeaderFloats + gemm_.PackedFloats(),
+            {desc.batch, desc.n, desc.k, desc.b.batch, desc.b.row, desc.b.column,
+             gemm_.chunk_depth(), desc.dtype, multiplier.key, may_narrow_ ? 1 : 0})) {}
 
   void Run(const void* a, const Weights& b, const void* bias, void* c, const MatmulScales& scales,
            const Epilogue& epilogue) const override {
     brgemm::GemmArgs args{a, b.data, c, static_cast<const float*>(bias)};
     args.alpha = static_cast<float>(scales.alpha);
     args.beta = static_cast<float>(scales.beta);
-    args.accumulate = accumulate_;
+    args.accumulate = desc_.accumulate != 0;
     args.epilogue = epilogue;
-    args.packed_b = KeptPack(b, format_, [&](float* to) { gemm_.PackB(args.b, to); });
-    gemm_.Run(args);
+    const float* pack = KeptPack(b, format_, [&](float* to) { Pack(args.b, to); });
+    if (pack == nullptr) return gemm_.Run(args);
+    args.packed_b = pack + kHeaderFloats;
+    const auto dtype = static_cast<int>(pack[0]);
+    dtype == desc_.dtype ? gemm_.Run(args) : Narrow(dtype)->gemm.Run(args);
   }
 
  private:
+  // A pack starts with its type. What a narrow one leaves over is never touched.
+  static constexpr int64_t kHeaderFloats = 16;
+  // Smaller weights stay in the caches.
+  static constexpr int64_t kLeastNarrowed = 1 << 16;
+
+  std::shared_ptr<const NarrowGemm> Narrow(int dtype) const {
+    static constexpr Implementation<NarrowGemm> kOnly[] = {
+        {"gemm-narrow", Engine::kGenerated, &NarrowGemm::TryCreate}};
+    NarrowGemm::Desc desc{desc_, static_cast<int64_t>(isa_)};
+    desc.product.dtype = dtype;
+    desc.product.float32_a = 1;
+    desc.product.c_dtype = kFloat32;
+    return GetPrimitive(desc, kOnly);
+  }
+
+  void Pack(const void* b, float* pack) const {
+    const int dtype =
+        may_narrow_ ? NarrowestExactType(desc_, static_cast<const float*>(b)) : desc_.dtype;
+    const auto narrow = dtype != desc_.dtype ? Narrow(dtype) : nullptr;
+    // Only generated tiles read 16 bits, and a host may forbid those.
+    const bool shrinks = narrow && narrow->gemm.PackedFloats() < gemm_.PackedFloats();
+    pack[0] = static_cast<float>(shrinks ? dtype : desc_.dtype);
+    (shrinks ? narrow->gemm : gemm_).PackB(b, desc_.dtype, pack + kHeaderFloats);
+  }
+
+  Desc desc_;
+  Isa isa_;
   brgemm::Gemm gemm_;
+  bool may_narrow_;
   PackFormat format_;
-  bool accumulate_;
 };
 
 class EigenMatmul final : public Matmul {
