@@ -9,7 +9,7 @@ make wheel                Build the Python package into $(BUILD)/wheel
 make test-python          Test it, with test-mxnet and test-torch (downloads both frameworks)
 make test-pip             Install it from a source archive and from git (compiles it twice)
 make test-models          Export well-known networks and compare results (downloads several GB)
-make bench-models         Time them beside ONNX Runtime and OpenVINO
+make bench-models         Time them beside ONNX Runtime, OpenVINO and llama.cpp
 make bench-scaling        Predict the speed-up of three of them on up to 64 cores
 make test-tunings         Run the operator tests under each row of DNNL_OPS_TUNING
 make test-asan [QUICK=1]  Run the tests under Clang's AddressSanitizer and UBSan

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: python_environment.sh torch|exporters|mxnet FOLDER
+# Usage: python_environment.sh torch|exporters|llama|mxnet FOLDER
 # Makes a Python environment in FOLDER unless it is ready, with the version of $PYTHON (python3).
 # $TORCH_VERSION names another PyTorch than the usual one, for the tests of the backend alone.
 set -euo pipefail
@@ -38,10 +38,16 @@ case $1 in
   exporters)
     with_torch "pytorch-cpu==$usual_torch" torchvision onnx timm python-flatbuffers
     # Without its dependencies, OpenVINO lacks the package that would send telemetry.
-    from_pypi --no-deps onnx-ir onnxscript onnxruntime openvino silero-vad
+    from_pypi --no-deps onnx-ir onnxscript onnxruntime onnxruntime-genai gguf openvino silero-vad
     # Optimum needs an older transformers, so it gets an environment on top of this one.
     "$folder/bin/python" -m venv --system-site-packages "$folder/optimum"
     folder=$folder/optimum from_pypi 'optimum-onnx==0.1.*'
+    ;;
+  llama)
+    # A peer for benchmarks. It is built here, since the binary packages leave out wide instructions.
+    "$python" -m venv "$folder"
+    CMAKE_ARGS='-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF' \
+      from_pypi --no-binary llama-cpp-python --no-cache-dir llama-cpp-python==0.3.38
     ;;
   mxnet)
     ((${version#3.} <= 11)) ||

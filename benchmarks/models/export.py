@@ -15,15 +15,16 @@ import numpy as np
 # Before ONNX Runtime, which would load a C++ library that is too old for it.
 import onnx  # noqa: F401
 import onnxruntime
-from zoo import speech, text, vision
+from runtimes import onnxruntime_options
+from zoo import quantized, speech, text, vision
 from zoo.exporters import Cases
 
-MODELS = vision.MODELS | text.MODELS | speech.MODELS
+MODELS = vision.MODELS | text.MODELS | speech.MODELS | quantized.MODELS
 
 
 def write_cases(model: Path, cases: Cases) -> None:
     """A case may offer inputs that the model does not take."""
-    session = onnxruntime.InferenceSession(model)
+    session = onnxruntime.InferenceSession(model, onnxruntime_options(model))
     for case, offered in cases.items():
         folder = model.with_name(case)
         folder.mkdir()
@@ -34,19 +35,25 @@ def write_cases(model: Path, cases: Cases) -> None:
             np.save(folder / f"output-{index}.npy", output)
 
 
+def export(name: str, root: Path) -> None:
+    folder, model = root / name, MODELS[name]
+    if folder.exists():
+        return
+    if model.source:
+        export(model.source, root)
+    print(f"Exporting {name}", flush=True)
+    draft = folder.with_name(f".{name}") / "model.onnx"
+    shutil.rmtree(draft.parent, ignore_errors=True)
+    draft.parent.mkdir(parents=True)
+    model.write(draft)
+    write_cases(draft, model.cases(draft))
+    draft.parent.rename(folder)
+
+
 def main() -> None:
     for pattern in sys.argv[2:] or ["*"]:
         for name in fnmatch.filter(MODELS, pattern):
-            folder = Path(sys.argv[1]) / name
-            if folder.exists():
-                continue
-            print(f"Exporting {name}", flush=True)
-            draft = folder.with_name(f".{name}") / "model.onnx"
-            shutil.rmtree(draft.parent, ignore_errors=True)
-            draft.parent.mkdir(parents=True)
-            MODELS[name].write(draft)
-            write_cases(draft, MODELS[name].cases(draft))
-            draft.parent.rename(folder)
+            export(name, Path(sys.argv[1]))
 
 
 if __name__ == "__main__":

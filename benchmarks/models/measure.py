@@ -1,6 +1,6 @@
-"""Times one runtime on one case or stream, in a process of its own, and prints JSON.
+"""Times one runtime on one case, stream or generation, in a process of its own, and prints JSON.
 
-Usage: measure.py RUNTIME MODEL CASE_FOLDER THREADS SECONDS
+Usage: measure.py RUNTIME[,VARIANT] MODEL CASE_FOLDER THREADS SECONDS
 """
 
 import contextlib
@@ -12,9 +12,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from cases import Inputs, inputs_of
+from generators import CAPACITY, GENERATORS, Generator, surprisal
 from runtimes import RUNTIMES, Run
-from streams import STREAMS, WARM_UPS, Stream
+from streams import GENERATIONS, STREAMS, WARM_UPS, Stream
 
 
 def status_mebibytes(key: str) -> float:
@@ -55,16 +57,47 @@ def follow(run: Run, stream: Stream) -> dict[str, float]:
     }
 
 
+def generate(
+    generator: Generator, works: list[tuple[int, int]], seconds: float
+) -> dict[str, float]:
+    """Steps follow each other for a few tokens, and then the cache returns to its length."""
+    tokens = np.random.default_rng(0).integers(1000, 20000, CAPACITY)
+    # This shows that all contenders compute the same.
+    figures = {"surprisal": surprisal(generator.feed(tokens[:16]), tokens[:16])}
+    generator.truncate(length := 0)
+    for past, new in works:
+        for start in range(length, past, 256):
+            generator.feed(tokens[start : min(start + 256, past)])
+        times: list[float] = []
+        while len(times) < 3 or sum(times) < 1e3 * seconds:
+            for start in range(past, past + 16, new):
+                times.append(timed(generator.feed, tokens[start : start + new])[0])
+            generator.truncate(length := past)
+        figures[f"{past}+{new} ms"] = statistics.median(times)
+    return figures
+
+
 def main() -> None:
-    runtime, model, folder, threads, seconds = sys.argv[1:]
+    contender, model, folder, threads, seconds = sys.argv[1:]
+    runtime, _, variant = contender.partition(", ")
     case = Path(folder)
-    stream = STREAMS.get(f"{case.parent.name}/{case.name}")
-    inputs = {} if stream else inputs_of(case)
-    load = RUNTIMES[runtime]()
-    # Python and the runtime's own code count for nothing.
-    before = status_mebibytes("VmRSS:")
-    loading, run = timed(load, model, int(threads), inputs or None)
-    figures = follow(run, stream()) if stream else repeat(run, inputs, float(seconds))
+    name = f"{case.parent.name}/{case.name}"
+    # Python and the runtime's own code count for nothing, so they are imported first.
+    if name in GENERATIONS:
+        generator = GENERATORS[runtime]()
+        before = status_mebibytes("VmRSS:")
+        loading = timed(generator.load, Path(model), int(threads), variant)[0]
+        generator.feed(np.array([1]))
+        generator.truncate(0)
+        weights = status_mebibytes("VmRSS:") - before
+        figures = generate(generator, GENERATIONS[name], float(seconds)) | {"model MiB": weights}
+    else:
+        stream = STREAMS.get(name)
+        inputs = {} if stream else inputs_of(case)
+        load = RUNTIMES[runtime]()
+        before = status_mebibytes("VmRSS:")
+        loading, run = timed(load, model, int(threads), inputs or None)
+        figures = follow(run, stream()) if stream else repeat(run, inputs, float(seconds))
     figures["load ms"] = loading
     figures["held MiB"] = status_mebibytes("VmRSS:") - before
     figures["peak MiB"] = status_mebibytes("VmHWM:") - before

@@ -1,6 +1,7 @@
 """dnnl_ops and its peers behind one interface. Each function imports its library."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from cases import Inputs
@@ -8,6 +9,8 @@ from cases import Inputs
 Run = Callable[[Inputs], list[Any]]
 # It takes the model's file, the number of threads, and the inputs if their shapes never change.
 Loader = Callable[[str, int, Inputs | None], Run]
+# Without VNNI, ONNX Runtime's sums saturate on weights beyond 7 bits unless it is told otherwise.
+FULL_RANGE_WEIGHTS = {"resnet50-qdq", "resnet50-qoperator"}
 
 
 def import_dnnl_ops() -> Loader:
@@ -20,17 +23,26 @@ def import_dnnl_ops() -> Loader:
     return load
 
 
+def onnxruntime_options(model: str | Path, threads: int = 0) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.intra_op_num_threads = threads
+    options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    if Path(model).parent.name.lstrip(".") in FULL_RANGE_WEIGHTS:
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    return options
+
+
 def import_onnxruntime() -> Loader:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
 
     def load(model: str, threads: int, _: Inputs | None) -> Run:
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-        options.intra_op_num_threads = threads
-        options.inter_op_num_threads = 1
-        options.log_severity_level = 3
+        options = onnxruntime_options(model, threads)
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
         return lambda inputs: session.run(None, inputs)
 

@@ -45,7 +45,17 @@ def generation() -> Stream:
 
 STREAMS: dict[str, Callable[[], Stream]] = {
     "minilm/stream": sentences,
+    "minilm-int8/stream": sentences,
     "resnet18/stream": images,
     "resnet50/stream": images,
     "smollm2/stream": generation,
+}
+
+# For a language model that keeps its cache: the tokens in it, and the new ones, in each work that
+# is timed.
+GENERATIONS = {
+    "smollm2-int4/generate": [(0, 256), (256, 1), (256, 4), (1024, 1)],
+    "smollm2-genai/generate": [(256, 1), (1024, 1)],
+    "smollm2/generate": [(256, 1), (1024, 1)],
+    "random-0.5b-int4/generate": [(32, 1)],
 }

@@ -1,6 +1,8 @@
 """The ways in which people come by an ONNX file."""
 
 import functools
+import importlib.metadata
+import os
 import shutil
 import subprocess
 import sys
@@ -23,6 +25,8 @@ class Model(NamedTuple):
 
     write: Writer
     cases: Callable[[Path], Cases]
+    # The model that `write` reads, which is exported first.
+    source: str | None = None
 
 
 class FirstOutput(torch.nn.Module):  # type: ignore[misc]
@@ -86,5 +90,23 @@ def from_optimum(repository: str, task: str, file: str = "model.onnx") -> Writer
 
     def write(path: Path) -> None:
         (Path(_run_optimum(repository, task, path.parents[1]).name) / file).rename(path)
+
+    return write
+
+
+def from_genai(repository: str, precision: str) -> Writer:
+    def write(path: Path) -> None:
+        # As a module, it would first load a C++ library that is too old for conda's onnx.
+        package = importlib.metadata.distribution("onnxruntime-genai")
+        builder = package.locate_file("onnxruntime_genai/models/builder.py")
+        command = [sys.executable, str(builder), "-m", repository]
+        command += ["-p", precision, "-e", "cpu", "-o", str(path.parent)]
+        command += [
+            "-c",
+            huggingface_hub.constants.HF_HUB_CACHE,
+            "--extra_options",
+            "hf_token=false",
+        ]
+        subprocess.run(command, check=True, env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"})
 
     return write

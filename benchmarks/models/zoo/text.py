@@ -14,6 +14,7 @@ from zoo.exporters import (
     Inputs,
     Model,
     Writer,
+    from_genai,
     from_optimum,
     from_pytorch,
     normal,
@@ -23,7 +24,10 @@ from zoo.exporters import (
 TEXT_AXES = {0: "batch", 1: "length"}
 SIZES = [(1, 128), (1, 1), (1, 13), (3, 40), (1, 384)]
 # The batch, the tokens in the cache, and the new ones.
+Step = tuple[int, int, int]
 STEPS = [(1, 0, 12), (1, 12, 1), (1, 13, 1), (1, 200, 1), (2, 7, 5), (1, 0, 1)]
+# ONNX Runtime's GroupQueryAttention takes several tokens after a past only in a batch of one.
+GENAI_STEPS = [(1, 0, 12), (1, 12, 1), (1, 200, 1), (1, 7, 5), (2, 0, 6), (1, 0, 1)]
 
 
 def tokens(batch: int, length: int, *, types: bool = False) -> Inputs:
@@ -68,14 +72,15 @@ def step(batch: int, past: int, new: int, layers: int, heads: int) -> Inputs:
     } | cache(layers, (batch, heads, past, 64))
 
 
-def steps(path: Path, layers: int, heads: int) -> Cases:
+def steps(path: Path, layers: int, heads: int, sizes: list[Step] = STEPS) -> Cases:
     """The model fills the caches itself, since random ones would magnify rounding errors."""
     session = onnxruntime.InferenceSession(path)
     cases = {}
-    for batch, past, new in STEPS:
+    for batch, past, new in sizes:
         inputs = cases[f"{batch}x{past}+{new}"] = step(batch, past, new, layers, heads)
         if past:
-            _, *present = session.run(None, step(batch, 0, past, layers, heads))
+            prompt = step(batch, 0, past, layers, heads)
+            _, *present = session.run(None, {x.name: prompt[x.name] for x in session.get_inputs()})
             inputs.update(zip(list(inputs)[3:], present, strict=True))
     return cases
 
@@ -138,6 +143,11 @@ def optimized_minilm(path: Path) -> None:
     optimize_model(str(path), "bert", opt_level=0).save_model_to_file(str(path))
 
 
+def smollm2_genai_steps(path: Path) -> Cases:
+    return steps(path, layers=30, heads=3, sizes=GENAI_STEPS)
+
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 T5 = ("google-t5/t5-small", "text2text-generation-with-past")
 MODELS = {
     "minilm": Model(minilm, typed_sentences),
@@ -154,9 +164,10 @@ MODELS = {
     "distilgpt2": Model(from_dynamo("distilbert/distilgpt2", generates=True), sentences),
     "distilgpt2-cache": Model(distilgpt2_with_cache, lambda path: steps(path, layers=6, heads=12)),
     "smollm2": Model(
-        from_optimum("HuggingFaceTB/SmolLM2-135M-Instruct", "text-generation-with-past"),
+        from_optimum(SMOLLM2, "text-generation-with-past"),
         lambda path: steps(path, layers=30, heads=3),
     ),
+    "smollm2-genai": Model(from_genai(SMOLLM2, "fp32"), smollm2_genai_steps),
     "t5-encoder": Model(from_optimum(*T5, "encoder_model.onnx"), sentences),
     "t5-decoder": Model(
         from_optimum(*T5, "decoder_model_merged.onnx"),
