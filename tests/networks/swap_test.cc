@@ -128,6 +128,18 @@ TEST_F(Swap, SoDoesATableOfEmbeddingsWhichStaysOutIfItIsTied) {
   }
 }
 
+TEST_F(Swap, SoDoesATiedTableThatIsTransposed) {
+  constexpr dim_t kLarge = 512;
+  const CompiledGraph graph(ParseOnnx(Model(
+      Input("x", {-1}) + Floats("w", Rows(kLarge, 0)) + Node("Transpose", {"w"}, {"table"}) +
+      Node("Cast", {"x"}, {"ids"}, Int("to", 7)) + Node("Gather", {"table", "ids"}, {"rows"}) +
+      Node("MatMul", {"rows", "w"}, {"y"}) + Output("rows") + Output("y"))));
+  for (int run = 0; run < 2; ++run) EXPECT_EQ(ValuesOf(RunOnOnes(graph, {1})[0])[3], 3);
+  // The original, and the one copy that both nodes read.
+  EXPECT_EQ(SwappedArrays(), 2);
+  EXPECT_EQ(ResidentKibibytes(), 0);
+}
+
 TEST_F(Swap, SoDoBothAFoldedWeightAndItsOriginal) {
   const CompiledGraph graph(
       ParseOnnx(Model(Input("x", {1, kSide, -1, 1}) + Floats("w", {{kSide, kSide, 1, 1}, 1.0}) +

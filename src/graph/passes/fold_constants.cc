@@ -13,6 +13,18 @@ Values TablesOf(const Node& node) {
   return {};
 }
 
+// A table that is tied to an output layer may be the transposition of its weight. A look-up needs
+// whole rows, so both then read one plain copy.
+void MakePlain(const Value& table, const Values& needed) {
+  const ConstantArray view = table.array;
+  if (view->IsDefaultData()) return;
+  const ConstantArray plain = ReorderConstant(table.recipe, *view, Layout::Plain(view->shape()));
+  NoteCopied(*view, *plain);
+  for (Value* value : needed) {
+    if (value->is_constant && AreSameView(*value->array, *view)) value->array = plain;
+  }
+}
+
 }  // namespace
 
 void FoldConstants(Program& program) {
@@ -27,7 +39,9 @@ void FoldConstants(Program& program) {
   program.RemoveDeadNodes();
   for (const Node* node : program.nodes()) {
     for (const Value* table : TablesOf(*node)) {
-      if (table->is_constant) NoteLookedUp(*table->array);
+      if (!table->is_constant) continue;
+      MakePlain(*table, needed);
+      NoteLookedUp(*table->array);
     }
   }
 }

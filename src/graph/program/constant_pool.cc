@@ -31,6 +31,13 @@ void NoteCopied(const NDArray& constant, const NDArray& copy) {
 
 void NoteLookedUp(const NDArray& table) { detail::ArrayBridge::Find(table)->storage().SwapOut(); }
 
+bool AreSameView(const NDArray& first, const NDArray& second) {
+  const detail::Array& a = *detail::ArrayBridge::Find(first);
+  const detail::Array& b = *detail::ArrayBridge::Find(second);
+  return a.data() == b.data() && a.dtype() == b.dtype() && a.layout() != nullptr &&
+         b.layout() != nullptr && *a.layout() == *b.layout();
+}
+
 ConstantArray FindConstant(const std::string& recipe) {
   const std::lock_guard lock(LibraryMutex(LockName::kGraph));
   const auto found = ThePool().find(recipe);

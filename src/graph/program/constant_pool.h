@@ -17,6 +17,8 @@ void AllowSwapping(const NDArray& constant);
 void NoteCopied(const NDArray& constant, const NDArray& copy);
 // So is a table of embeddings, of which only the rows that runs look up come back.
 void NoteLookedUp(const NDArray& table);
+// Whether two constants are the same memory, seen in the same way.
+bool AreSameView(const NDArray& first, const NDArray& second);
 
 // The pool keeps nothing alive. An empty recipe is never found.
 ConstantArray FindConstant(const std::string& recipe);
