@@ -152,8 +152,10 @@ TEST_P(BlockQuantized, GivesARowTheSameBitsAmongAnyRows) {
     Random random(CaseSeed(number));
     SetTuning(usual_tuning);
     SetTuning(DrawTuning(random));
-    const dim_t rows = random.Int(25, 50), outputs = random.Size(80);
-    Call call = LayerCall(random, {rows}, random.Pick({random.Size(200), dim_t{1100}}), outputs);
+    // Wide layers fill all the streams that one row reads side by side.
+    const bool deep = random.OneIn(3);
+    const dim_t rows = random.Int(25, 50), outputs = deep ? random.Size(80) : random.Int(100, 280);
+    Call call = LayerCall(random, {rows}, deep ? 1100 : random.Size(200), outputs);
     call.inputs[0] = random.Normal(call.inputs[0].shape);
     const NodeAttrs attrs = MakeAttrs(kLayer, call.attributes);
     const Arrays whole = ArraysOf(call);

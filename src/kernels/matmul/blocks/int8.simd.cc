@@ -31,6 +31,18 @@ DNNL_OPS_INLINE Vector InThisOrder(Vector value) {
   return value;
 }
 
+// One step of a row's run, on two vectors of codes.
+template <typename Dot>
+DNNL_OPS_INLINE void AddQuad(const uint8_t* run, int quad, const BitsVec (&codes)[2],
+                             typename Dot::Partial (&partial)[2]) {
+  uint32_t four;
+  __builtin_memcpy(&four, run + quad * int64_t{kQuad}, kQuad);
+  const BitsVec values = BitsVec{} + four;
+  if (quad > 0) return Dot::Add(partial, codes, values);
+  partial[0] = Dot::First(codes[0], values);
+  partial[1] = Dot::First(codes[1], values);
+}
+
 // Multiplies each row's run by two vectors of codes(quad, which).
 template <typename Dot, int kRows, typename Codes>
 DNNL_OPS_INLINE void MultiplyRun(Rows data, bool is_long, const Codes& codes,
@@ -39,17 +51,8 @@ DNNL_OPS_INLINE void MultiplyRun(Rows data, bool is_long, const Codes& codes,
   const auto step = [&](int quad) DNNL_OPS_ALWAYS {
     const BitsVec pair[2] = {codes(quad, 0), codes(quad, 1)};
     DNNL_OPS_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      uint32_t four;
-      __builtin_memcpy(&four, data.first + row * data.stride + quad * int64_t{kQuad}, kQuad);
-      const BitsVec values = BitsVec{} + four;
-      if (quad > 0) {
-        Dot::Add(partial[row], pair, values);
-      } else {
-        partial[row][0] = Dot::First(pair[0], values);
-        partial[row][1] = Dot::First(pair[1], values);
-      }
-    }
+    for (int row = 0; row < kRows; ++row)
+      AddQuad<Dot>(data.first + row * data.stride, quad, pair, partial[row]);
   };
   DNNL_OPS_UNROLL
   for (int quad = 0; quad < kShortRun / kQuad; ++quad) step(quad);
@@ -144,6 +147,45 @@ void Low(const Panels& panels, Rows data, float* sums) {
     }
   };
   ForEachRun(panels, {0, panels.count}, add);
+}
+
+// One row waits for memory. It is about 4% faster on Zen 3 if the streams take turns word by word,
+// than if they do so run by run.
+template <typename Dot, int kBits>
+void OneRow(const Panels& panels, Rows data, float* sums) {
+  if (panels.count < kStreams || panels.layout->run_depth != kLongRun)
+    return Low<Dot, kBits, 1>(panels, data, sums);
+  constexpr int kRunWords = kLongRun * kBits / 32;
+  constexpr int64_t kWordBytes = kPanelVectors * kBytes;
+  const auto add = [&](int64_t run, int64_t, const PackedRun* packed) DNNL_OPS_ALWAYS {
+    const Rows row = RunOf(data, run);
+    typename Dot::Partial partial[kStreams][2];
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kRunWords * kStreams; ++i) {
+      const int word = i / kStreams, panel = i % kStreams;
+      // The line before the first word is for a header.
+      packed[panel].Fetch(word == 0 ? -kLineBytes : word * kWordBytes, (word + 1) * kWordBytes);
+      const BitsVec words[2] = {InThisOrder(packed[panel].Word(word, 0)),
+                                InThisOrder(packed[panel].Word(word, 1))};
+      if constexpr (kBits == 8) {
+        AddQuad<Dot>(row.first, word, words, partial[panel]);
+      } else {
+        DNNL_OPS_UNROLL
+        for (int half = 0; half < 2; ++half) {
+          AddQuad<Dot>(row.first, 2 * word + half,
+                       {Nibbles(words[0], half), Nibbles(words[1], half)}, partial[panel]);
+        }
+      }
+    }
+    DNNL_OPS_UNROLL
+    for (int panel = 0; panel < kStreams; ++panel) {
+      const IntVec totals[1][2] = {{Dot::Total(partial[panel][0]), Dot::Total(partial[panel][1])}};
+      AddScaled<kPanelVectors>(
+          row, totals, [&]() DNNL_OPS_ALWAYS { return packed[panel].FactorsFrom(0); },
+          sums + panel * kPanelWidth);
+    }
+  };
+  ForEachRun<kStreams>(panels, {0, kStreams}, add);
 }
 
 template <int kBits>
@@ -247,7 +289,10 @@ constexpr TileKernels TilesOf() {
       nullptr,
       Tall<Dot>,
       sizeof(DecodedRun) / kPanelWidth};
-  if constexpr (kBits <= Dot::kCodeBits) tiles.decode = Decode<kBits>;
+  if constexpr (kBits <= Dot::kCodeBits) {
+    tiles.low[0] = OneRow<Dot, kBits>;
+    tiles.decode = Decode<kBits>;
+  }
   return tiles;
 }
 

@@ -55,12 +55,16 @@ struct PackedRun {
     return factors;
   }
 
-  // Fetches what follows a little later in the same stream, with a line to spare for a header.
+  // Fetches what follows these bytes of the codes a little later in the same stream.
+  [[gnu::always_inline]] void Fetch(int64_t begin, int64_t end) const {
+    DNNL_OPS_UNROLL
+    for (int64_t at = begin; at < end; at += kLineBytes)
+      __builtin_prefetch(codes + kFetchDistance + at);
+  }
+  // For the whole run, with a line to spare for a header.
   template <int kBits>
   [[gnu::always_inline]] void FetchAhead() const {
-    DNNL_OPS_UNROLL
-    for (int64_t at = 0; at <= kPanelWidth * kLongRun * kBits / 8; at += kLineBytes)
-      __builtin_prefetch(codes + kFetchDistance + at);
+    Fetch(-kLineBytes, kPanelWidth * kLongRun * kBits / 8);
   }
 
   const uint8_t* header;
