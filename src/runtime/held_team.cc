@@ -179,6 +179,7 @@ void TeamHolder::Run(FunctionRef<void()> series) {
   if (regions_ >= kLeastRegions && !HasPool(ChosenThreads()) && GetVerbose() == 0) {
     if (const int count = WorkersFor(INT64_MAX); count > 1) {
       reads_.resize(count);
+      for (ReadAhead& reads : reads_) reads.Reserve(regions_);
       regions_ = RunOnHeldTeam({count, nullptr, StealsWork()}, reads_.data(), series);
       return;
     }

@@ -7,6 +7,7 @@ namespace dnnl_ops {
 namespace {
 
 constexpr int64_t kMostReadsPerRegion = 8;
+constexpr int64_t kMostRegions = 2048;
 // Weights that are fetched much sooner would leave the cache again.
 constexpr int64_t kMostRegionsAhead = 3;
 
@@ -16,8 +17,16 @@ thread_local ReadAhead* listener = nullptr;
 
 void NoteStreamedRead(const void* first, int64_t bytes) {
   ReadAhead* const own = listener;
-  if (own == nullptr || ++own->noted_in_region_ > kMostReadsPerRegion) return;
+  if (own == nullptr || ++own->noted_in_region_ > kMostReadsPerRegion ||
+      own->now_.size() == own->now_.capacity())
+    return;
   own->now_.push_back({own->region_, static_cast<const char*>(first), bytes});
+}
+
+void ReadAhead::Reserve(int64_t regions) {
+  const auto reads = static_cast<size_t>(RoundUp(Min(regions, kMostRegions), 256) * kMostReadsPerRegion);
+  before_.reserve(reads);
+  now_.reserve(reads);
 }
 
 void ReadAhead::StartRun() {

@@ -17,6 +17,8 @@ void NoteStreamedRead(const void* first, int64_t bytes);
 // One member's. Stale addresses do no harm, since they are only prefetched.
 class alignas(kCacheLineBytes) ReadAhead {
  public:
+  // Makes room for so many regions. Nothing else allocates.
+  void Reserve(int64_t regions);
   void StartRun();
   // Around the member's tasks of a region. Regions count from 0.
   void StartRegion(int64_t region);
