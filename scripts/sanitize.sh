@@ -16,6 +16,12 @@ if [[ $extent == quick ]] || ! grep -qsw avx512bw /proc/cpuinfo; then skips=avx5
 [[ $sanitizer == address ]] || skips="avx2;avx512"
 fuzzers=$([[ $sanitizer == address ]] && echo ON || echo OFF)
 
+# With relative paths in its keys, ccache serves every clone.
+if command -v ccache >/dev/null; then
+  CCACHE_BASEDIR=$(realpath "$root")
+  export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR CCACHE_NOHASHDIR=1
+fi
+
 CXX=clang++ cmake -S "$root" -B "$build" --log-level=WARNING -DDNNL_OPS_WERROR=ON \
   -DDNNL_OPS_SANITIZER="$sanitizer" -DDNNL_OPS_SANITIZER_SKIPS="$skips" -DCMAKE_CXX_FLAGS_RELEASE= \
   -DDNNL_OPS_BUILD_FUZZERS="$fuzzers" -DDNNL_OPS_BUILD_{EXAMPLES,BENCHMARKS}=OFF
