@@ -112,6 +112,7 @@ void Executor::Bind() {
   }
   arguments_.resize(plan.operands.size());
   requests_.resize(plan.operands.size());
+  constants_.resize(plan.operands.size());
   wrapper_of_place_.assign(plan.places.size(), kNone);
   wrapped_places_.clear();
   lent_operands_.clear();
@@ -121,7 +122,8 @@ void Executor::Bind() {
     if (index == kNone || plan.places[index].is_original) {
       const NDArray* constant =
           index != kNone ? plan.buffers[plan.places[index].buffer].constant : nullptr;
-      SetHandle(constant != nullptr ? *constant : NDArray(), &arguments_[operand]);
+      if (std::exchange(constants_[operand], constant) != constant || constant == nullptr)
+        arguments_[operand] = constant != nullptr ? *constant : NDArray();
       if (index != kNone && constant == nullptr)
         lent_operands_.push_back(static_cast<int>(operand));
       continue;
@@ -135,6 +137,7 @@ void Executor::Bind() {
         wrappers_.push_back(NDArray::Wrap(&not_yet_known, TShape()));
       ArrayBridge::Redefine(wrappers_[wrapper], plan.LayoutOf(index), plan.places[index].dtype);
     }
+    constants_[operand] = nullptr;
     SetHandle(wrappers_[wrapper], &arguments_[operand]);
   }
 }

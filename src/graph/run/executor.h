@@ -51,6 +51,8 @@ class Executor {
   // For each of the plan's operands.
   std::vector<NDArray> arguments_;
   std::vector<OpReqType> requests_;
+  // The constant that each is, or null. Comparing these spares a look at the weights.
+  std::vector<const NDArray*> constants_;
   // Handles for memory whose address differs from run to run, and the places of those in use.
   std::vector<NDArray> wrappers_;
   std::vector<int> wrapped_places_;
