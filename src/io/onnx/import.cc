@@ -264,6 +264,7 @@ class Importer {
     }
     const FourBitValues::Lowered lowered = four_bits_.Prepare(node, arguments);
     const LoweringRule& rule = *lowered.rule;
+    arguments.resize(std::min(arguments.size(), rule.most_inputs));
     NoteGrowth({*node, scope.opset}, arguments);
     graph::Definition definition{node->name, node->outputs.size(), 0, {}, std::move(arguments)};
     while (definition.count > 0 && node->outputs[definition.count - 1].empty()) --definition.count;

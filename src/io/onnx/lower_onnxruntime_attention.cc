@@ -68,8 +68,6 @@ Value* Attend(const Lowering& l, Heads& heads, const Values& past, Value* mask, 
 }
 
 Values MultiHeadAttention(const Lowering& l) {
-  Require(l.Optional(8) == nullptr && l.Optional(9) == nullptr && !l.Wants(3),
-          "past_sequence_length, cache_indirection and the output qk are not supported");
   Values operands{l.Input(0), l.Input(1), l.Input(2)};
   Require(operands[0]->rank() == 3, "its query ", operands[0]->shape, " must have three axes");
   SizeList widths;
@@ -116,7 +114,6 @@ Values AttendPacked(const Lowering& l, Value* all, Value* mask, Value* cache, Va
 
 // It projects its input too.
 Values PackedAttention(const Lowering& l) {
-  Require(l.Optional(6) == nullptr, "past_sequence_length is not supported");
   Value* all = l.Add("matmul", {l.Input(0), l.Input(1)});
   if (l.Optional(2) != nullptr) all = l.Add("broadcast_add", {all, l.Input(2)});
   return AttendPacked(l, all, l.Optional(3), l.Optional(4), l.Optional(5));
@@ -197,7 +194,6 @@ Values GroupQueryAttention(const Lowering& l) {
   } else if (l.Flag("do_rotary")) {
     TurnAtGivenPositions(l, param, total[0], arguments);
   }
-  Require(!l.Wants(3), "the output output_qk is not supported");
   Values outputs = l.AddAll("GroupQueryAttention", arguments, param, {{"total_length", total}});
   if (l.Optional(11) != nullptr || l.Int("smooth_softmax", 0) == 1)
     outputs[0] = WithSinks(l, outputs[0], outputs[3]);
@@ -224,7 +220,7 @@ Values RotaryEmbedding(const Lowering& l) {
 
 LoweringRules OnnxRuntimeAttentionRules() {
   return {
-      {"com.microsoft.Attention", 7,
+      {"com.microsoft.Attention", 6,
        "do_rotary=0 mask_filter_value num_heads past_present_share_buffer=0 qkv_hidden_sizes "
        "rotary_embedding_dim scale unidirectional",
        PackedAttention},
@@ -233,9 +229,9 @@ LoweringRules OnnxRuntimeAttentionRules() {
        "num_heads qk_output=0 rotary_interleaved scale sliding_window_cache=0 smooth_softmax "
        "softcap "
        "v_quant_type=NONE",
-       GroupQueryAttention},
-      {"com.microsoft.MultiHeadAttention", 10, "mask_filter_value num_heads scale unidirectional",
-       MultiHeadAttention},
+       GroupQueryAttention, false, nullptr, 3},
+      {"com.microsoft.MultiHeadAttention", 8, "mask_filter_value num_heads scale unidirectional",
+       MultiHeadAttention, false, nullptr, 3},
       {"com.microsoft.QAttention", 9,
        "do_rotary=0 mask_filter_value num_heads past_present_share_buffer=0 scale unidirectional",
        QuantizedAttention},

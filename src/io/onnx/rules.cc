@@ -116,10 +116,17 @@ void NoteLacks(const OnnxNode& node, Lacks* lacks) {
     lacks->operators.insert(node.op);
     return;
   }
-  if (node.inputs.size() > rule->most_inputs) {
-    lacks->others.insert(StrCat("a ", node.op, " node has ", node.inputs.size(),
-                                " inputs, but takes at most ", rule->most_inputs));
-  }
+  const auto note_count = [&](const std::vector<std::string>& names, size_t most,
+                              const char* what) {
+    // Exporters list ports that they leave out.
+    size_t count = names.size();
+    while (count > 0 && names[count - 1].empty()) --count;
+    if (count > most)
+      lacks->others.insert(
+          StrCat("a ", node.op, " node has ", count, what, ", but takes at most ", most));
+  };
+  note_count(node.inputs, rule->most_inputs, " inputs");
+  note_count(node.outputs, rule->most_outputs, " outputs");
   if (node.attributes.empty()) return;
   const std::vector<std::string_view> known = Split(rule->attributes, ' ');
   for (const auto& [name, attribute] : node.attributes) {

@@ -44,6 +44,8 @@ int Narrowed(int64_t number, const char* name);
 
 class Lowering;
 
+constexpr size_t kAnyCount = ~size_t{0};
+
 struct LoweringRule {
   const char* op;
   size_t most_inputs;
@@ -56,8 +58,8 @@ struct LoweringRule {
   // In place of `lower`, for a node that acts between stages. Its blocks are its subgraphs, in the
   // order of `attributes`.
   graph::Action (*act)(const NodeReader& node) = nullptr;
+  size_t most_outputs = kAnyCount;
 };
-constexpr size_t kAnyCount = ~size_t{0};
 using LoweringRules = std::vector<LoweringRule>;
 
 // This one is lowered three times, with the attribute `step` set to "score_mod", "prob_mod" and

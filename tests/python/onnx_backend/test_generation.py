@@ -126,6 +126,19 @@ def test_newer_forms_are_refused_at_load():
         dnnl_ops.load(grouped_model(k_quant_type="PER_TENSOR", qk_output=1))
 
 
+@pytest.mark.parametrize("operator", ["GroupQueryAttention", "MultiHeadAttention"])
+def test_further_ports_are_refused_at_load_unless_they_are_left_out(operator):
+    def load(last_input, last_output):
+        b = Builder()
+        inputs, outputs = ["x", *[""] * 15, last_input], ["z", "", "", last_output]
+        b.nodes.append(helper.make_node(operator, inputs, outputs, domain="com.microsoft"))
+        return dnnl_ops.load(model_of(b, [info("x")], {"y": "z"}))
+
+    assert load("", "").outputs == ["y"]
+    with pytest.raises(dnnl_ops.Error, match=r"17 inputs.*4 outputs"):
+        load("x", "scores")
+
+
 def exported_model():
     """As PyTorch writes it: Concat, repeated heads, and a mask that ranges make."""
     b = Builder()

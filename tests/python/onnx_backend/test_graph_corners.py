@@ -128,3 +128,17 @@ def test_masks_that_are_added_without_broadcasting():
     scores = add("broadcast_add", add("matmul", x, add("transpose", x)), mask)
     graph.add_output("y", add("matmul", add("softmax", scores), x))
     assert_agree(graph.compile().run([X]), graph.compile(optimize=False).run([X]), "X")
+
+
+def test_a_scan_of_nothing_keeps_its_state():
+    b = Builder()
+    inner = Builder(b)
+    total = inner.Add("state", "row")
+    rows = [info(total, shape=[2]), info(inner.Neg(total), shape=[2])]
+    body = inner.graph([info("state", shape=[2]), info("row", shape=[2])], rows)
+    results = b.Scan([1.0, 2.0], "x", body=body, num_scan_inputs=1, outputs=2)
+    model = dnnl_ops.load(b.model([info("x")], [info(name) for name in results]))
+    for length in (0, 2, 0):
+        last, stack = model.run([np.ones((length, 2), "float32")])
+        assert last.tolist() == [1 + length, 2 + length]
+        assert stack.shape == (length, 2)
