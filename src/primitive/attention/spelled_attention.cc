@@ -29,9 +29,26 @@ constexpr int64_t kMostUncheckedRows = 4;
 
 bool IsCausal(const Problem& problem) { return problem.diagonal < problem.keys - 1; }
 
-bool GainsFromCheck(const Problem& problem) {
-  return (IsCausal(problem) || problem.mask) && problem.rows() > kMostUncheckedRows &&
-         problem.queries > 1 && problem.query.rows.dtype != kFloat64;
+// A mask of padding often hides nothing. Only one that all rows share is cheap enough to look at.
+bool MayHideKeys(const Problem& problem) {
+  const Rows& rows = problem.mask.rows;
+  if (!problem.mask) return false;
+  if (rows.position_stride != 0 || (problem.sharing > 1 && rows.head_stride != 0) ||
+      problem.mask.column_stride != 1 || rows.dtype == kBool || rows.dtype == kFloat64)
+    return true;
+  const auto largest = KernelsFor<attention::PanelKernels>(GetIsa()).largest_magnitude;
+  for (int64_t group = 0; group < problem.groups; ++group) {
+    if (!(largest(problem.RowsOf(problem.mask, group), 1, problem.keys) <= kLargestOrdinaryScore))
+      return true;
+  }
+  return false;
+}
+
+// With a keep, the slower way is slow even where it keeps all.
+bool GainsFromCheck(const Problem& problem, const attention::Spelling& spelling) {
+  return problem.rows() > kMostUncheckedRows && problem.queries > 1 &&
+         problem.query.rows.dtype != kFloat64 &&
+         (IsCausal(problem) || spelling.keep || MayHideKeys(problem));
 }
 
 void FindOrdinaryGroups(const Problem& problem, bool* is_ordinary) {
@@ -121,7 +138,7 @@ void RunSpelledAttention(Problem problem, const attention::Spelling& spelling, Z
   bool* is_ordinary = scratch.Take<bool>(problem.groups);
   bool* is_spelled = scratch.Take<bool>(problem.groups);
   std::fill_n(is_ordinary, problem.groups, false);
-  if (GainsFromCheck(problem)) FindOrdinaryGroups(problem, is_ordinary);
+  if (GainsFromCheck(problem, spelling)) FindOrdinaryGroups(problem, is_ordinary);
 
   const auto run = [&](const bool* chosen) {
     problem.chosen_groups = chosen;
