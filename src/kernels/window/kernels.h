@@ -28,24 +28,54 @@ struct SourceRow {
   double weight;
 };
 
-// Within `targets`, the window of target x + period is that of x, moved by `shift` sources.
+// How windows repeat along an axis. Targets x, x + period, ... make a run as long as each one's
+// window is the one before, moved by `shift` sources and with labels higher by `label_shift`.
 struct Repetition {
-  Range targets;
+  // For each target, the length of the run from it on. Null if too few windows repeat.
+  const int64_t* run_lengths;
   int64_t period;
   int64_t shift;
+  int64_t label_shift;
 };
 
-// A line of output pixels with their channels adjacent. Offsets and pitches count elements.
-struct WindowLine {
+// A loop over targets whose windows are alike, and what changes from one to the next.
+struct WindowLoop {
+  int64_t count;
+  int64_t source_gap;
+  int64_t target_gap;
+  int64_t label_gap;
+};
+
+// Where a kernel reads and writes, and what it does with a result.
+struct WindowArrays {
   const void* source;
+  // Null if kArgMax is to give only labels.
   void* target;
-  // Laid out as the target for kArgMax, and as the source for kSelect.
+  // Laid out as the target for kArgMax, and as the source for kSelect. They are uint8, int32 or
+  // int64, and for float64 always int64.
   void* labels;
+  int label_dtype;
+  // For sums of bytes: whether they are int8.
+  bool is_signed;
+  // Whether quotients are rounded to integers.
+  bool rounds;
+  // Whether to store past the caches. Every pixel must then be whole cache lines.
+  bool streams;
+  // The maximum of a window without taps. Its label is -1.
+  double lowest;
+};
+
+// Lines of output pixels with their channels adjacent. Offsets and pitches count elements.
+struct WindowLine : WindowArrays {
+  // Several images need pixels of a whole vector or more.
+  WindowLoop images;
+  WindowLoop lines;
+  // Those of the first line.
   const SourceRow* rows;
   int64_t row_count;
   const Window* windows;
   int64_t width;
-  // Counted from the first window. It may be empty.
+  // Counted from the first window. Of a run's windows only the first is read.
   Repetition repetition;
   int64_t step;
   int64_t label_step;
@@ -53,12 +83,8 @@ struct WindowLine {
   int64_t source_pitch;
   int64_t target_pitch;
   double divisor;
-  // The maximum of a window without taps. Its label is -1.
-  double lowest;
-  // Whether quotients are rounded to integers.
-  bool rounds;
-  // Whether to store past the caches. Every pixel must then be whole cache lines.
-  bool streams;
+  // Sources below this offset may be read, whether or not a window takes them.
+  int64_t readable;
   // The sources that the next line adds, and their bytes for each element of this line's targets.
   const void* ahead;
   int64_t ahead_bytes;
@@ -117,8 +143,8 @@ struct WindowKernels {
   static const WindowKernels& Float64();
 
   using Line = void (*)(const WindowLine& line);
-  // Labels are uint8, or integers of the data's size. Beside the table's own type, `dtype` may be
-  // int8 or uint8 for kMax and kSum, given 4 * `lanes` channels or more.
+  // Beside the table's own type, `dtype` may be int8 or uint8 for kMax and kSum, given 4 * `lanes`
+  // channels or more.
   Line (*line)(WindowOp op, int dtype, int label_dtype, int64_t most_taps);
   int64_t lanes;
 };

@@ -24,6 +24,30 @@ DNNL_OPS_INLINE LabelsOf<T> SpreadLabel(int64_t label) {
   return static_cast<std::conditional_t<kIsDouble<T>, int64_t, int32_t>>(label) + LabelsOf<T>{};
 }
 
+// The even or the odd lanes of two vectors. Each group of four lanes gets two from `low` and two
+// from `high`, since shuffles across groups are slow. InOrder mends that, once for all taps.
+template <int kOdd>
+DNNL_OPS_INLINE Vec Alternate(Vec low, Vec high) {
+#if defined(DNNL_OPS_BUILD_AVX512)
+  return _mm512_maskz_shuffle_ps(0xffff, low, high, kOdd ? 0xdd : 0x88);
+#elif defined(DNNL_OPS_BUILD_AVX2)
+  return _mm256_shuffle_ps(low, high, kOdd ? 0xdd : 0x88);
+#else
+  return __builtin_shufflevector(low, high, kOdd, kOdd + 2, kOdd + 4, kOdd + 6);
+#endif
+}
+
+DNNL_OPS_INLINE Vec InOrder(Vec evens) {
+#if defined(DNNL_OPS_BUILD_AVX512)
+  return __builtin_shufflevector(evens, evens, 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14,
+                                 15);
+#elif defined(DNNL_OPS_BUILD_AVX2)
+  return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(evens), 0xd8));
+#else
+  return evens;
+#endif
+}
+
 // `count` is the number of lanes in use.
 DNNL_OPS_INLINE Vec Get(const float* from, int64_t count) { return LoadUpTo(from, count); }
 DNNL_OPS_INLINE double Get(const double* from, int64_t /*count*/) { return *from; }
@@ -43,6 +67,24 @@ DNNL_OPS_INLINE void Put(int32_t* to, IntVec value, int64_t count) {
 }
 DNNL_OPS_INLINE void Put(uint8_t* to, IntVec value, int64_t count) {
   StoreConverted<uint8_t>(to, value, count);
+}
+
+// Labels that are stored as int64, and fit in int32. Lanes are little-endian.
+DNNL_OPS_INLINE IntVec GetWideLabels(const int64_t* from, int64_t count) {
+  if (count < kLanes) return LoadConverted<int64_t, int32_t>(from, count);
+  const auto* halves = reinterpret_cast<const float*>(from);
+  return reinterpret_cast<IntVec>(InOrder(Alternate<0>(Load(halves), Load(halves + kLanes))));
+}
+DNNL_OPS_INLINE void PutWideLabels(int64_t* to, IntVec labels, int64_t count) {
+#if defined(DNNL_OPS_BUILD_AVX2)
+  if (count == kLanes) {
+    const auto all = reinterpret_cast<__m256i>(labels);
+    auto* halves = reinterpret_cast<__m256i*>(to);
+    _mm256_storeu_si256(halves, _mm256_cvtepi32_epi64(_mm256_castsi256_si128(all)));
+    return _mm256_storeu_si256(halves + 1, _mm256_cvtepi32_epi64(_mm256_extracti128_si256(all, 1)));
+  }
+#endif
+  StoreConverted<int64_t>(to, labels, count);
 }
 
 DNNL_OPS_INLINE void KeepInRegister(double& /*value*/) {}

@@ -20,30 +20,6 @@ DNNL_OPS_INLINE Vec Divide(Vec sum, Vec divisor, bool rounds) {
   return rounds ? RoundToInteger(sum / divisor) : sum / divisor;
 }
 
-// The even or the odd lanes of two vectors. Each group of four lanes gets two from `low` and two
-// from `high`, since shuffles across groups are slow. InOrder mends that, once for all taps.
-template <int kOdd>
-DNNL_OPS_INLINE Vec Alternate(Vec low, Vec high) {
-#if defined(DNNL_OPS_BUILD_AVX512)
-  return _mm512_maskz_shuffle_ps(0xffff, low, high, kOdd ? 0xdd : 0x88);
-#elif defined(DNNL_OPS_BUILD_AVX2)
-  return _mm256_shuffle_ps(low, high, kOdd ? 0xdd : 0x88);
-#else
-  return __builtin_shufflevector(low, high, kOdd, kOdd + 2, kOdd + 4, kOdd + 6);
-#endif
-}
-
-DNNL_OPS_INLINE Vec InOrder(Vec evens) {
-#if defined(DNNL_OPS_BUILD_AVX512)
-  return __builtin_shufflevector(evens, evens, 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14,
-                                 15);
-#elif defined(DNNL_OPS_BUILD_AVX2)
-  return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(evens), 0xd8));
-#else
-  return evens;
-#endif
-}
-
 template <bool kMax, int kCount>
 DNNL_OPS_INLINE void CombineColumns(const SlidingRows& job, const Window& window, int64_t column,
                                     int64_t lanes, float* partial) {

@@ -82,8 +82,9 @@ void PoolingBackwardTypes(Node& node, int indices) {
 
 void MaxForward(Call& call, const WindowProblem& problem, Form form, int indices) {
   const void* x = call.Read(0, form);
-  void* y = call.Wants(0) ? call.Write(0, form) : TakeOutputs(call, problem, problem.dtype);
+  void* y = call.Wants(0) ? call.Write(0, form) : nullptr;
   void* places = call.Write(1, form);
+  if (!y && !places) return;
   RunMaxPooling(problem, x, y, NumberingOf(indices), places);
   if (places && (indices == kArray || indices == kArrayColumnMajor)) {
     NumberThroughArray(problem, indices == kArrayColumnMajor, static_cast<int64_t*>(places));
@@ -102,7 +103,7 @@ void MaxBackward(Call& call, const WindowProblem& problem, Form form, int indice
   } else if (!saved) {
     void* found = TakeOutputs(call, problem, IndexType(numbering));
     const void* x = call.Read(1, form);
-    RunMaxPooling(problem, x, TakeOutputs(call, problem, problem.dtype), numbering, found);
+    RunMaxPooling(problem, x, nullptr, numbering, found);
     places = found;
   }
   RunMaxPoolingBackward(problem, call.Read(0, form), numbering, places, call.Write(0, form));

@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kMostExactTaps = 32768;
 // Longer sums are taken down the columns first, which keeps their rounding errors small.
 constexpr int64_t kMostTapsInOneChain = 1024;
+// What kLongRows spends on each column, counted in taps. Measured on Zen 3.
+constexpr double kLongWindowCost = 20;
 
 bool IsByte(int dtype) { return dtype == kInt8 || dtype == kUint8; }
 
@@ -64,6 +66,13 @@ bool SlidesWithinInput(const AxisMap& map) {
          (map.output - 1) * map.stride - map.pad_begin < map.input;
 }
 
+bool HasLongWindows(const WindowProblem& problem) {
+  const AxisMap& width = problem.axes[2];
+  return OnEveryAxis(problem, SlidesWithinInput) &&
+         static_cast<double>(width.kernel) * static_cast<double>(width.output) >
+             kLongWindowCost * static_cast<double>(width.input + width.kernel);
+}
+
 // Short rows would leave lanes idle, and are better transposed if there are planes enough.
 WindowPlan::Method PlainMethod(const WindowProblem& problem, int64_t lanes) {
   using Method = WindowPlan::Method;
@@ -110,20 +119,25 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
   lanes = kernels.lanes;
   const bool plain_op = op == WindowOp::kMax || op == WindowOp::kSum;
   const AxisMap& width = problem.axes[2];
-  if (!wide && !labelled && !transposed && !source.channels_last) {
+  const bool plain = !source.channels_last;
+  if (!wide && !labelled && HasLongWindows(problem)) {
+    method = Method::kLongRows;
+    by_planes = plain && (width.input >= 16 * lanes || source.channels < lanes);
+    long_line = kernels.line(transposed ? WindowOp::kSum : op, dtype, kInt32, taps);
+  } else if (!wide && !labelled && !transposed && plain) {
     method = PlainMethod(problem, lanes);
-  }
-  if (method != Method::kLines) plane = &GetKernels<PlaneKernels>();
-  if (!wide && plain_op && rounds && source.channels_last && source.channels >= 4 * lanes) {
+    by_planes = method != Method::kLines;
+    if (by_planes) plane = &GetKernels<PlaneKernels>();
+  } else if (!wide && plain_op && rounds && !plain && source.channels >= 4 * lanes) {
     dtype = problem.dtype;
   }
 
   copies_source = copies_target =
-      dtype != problem.dtype || (!source.channels_last && source.channels > 1 && !plane);
+      dtype != problem.dtype || (plain && source.channels > 1 && !by_planes);
   label_dtype = wide ? kInt64 : kInt32;
   if (labelled) {
     bool& copies = transposed ? copies_source : copies_target;
-    if (!copies && !wide && within_window) label_dtype = kUint8;
+    if (!copies && !wide) label_dtype = indices.dtype;
     copies |= label_dtype != indices.dtype;
   }
   if (copies_source || copies_target) copier.emplace();
@@ -136,10 +150,11 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
            static_cast<double>(target.sizes[axis]);
   };
   const double rows = per_target(0) * per_target(1);
-  const double columns = per_target(2) * static_cast<double>(target.sizes[2]);
+  const double columns = (method == Method::kLongRows ? kLongWindowCost : per_target(2)) *
+                         static_cast<double>(target.sizes[2]);
   const double in_two_steps = (rows + 2) * static_cast<double>(source.sizes[2]) + columns;
   const bool long_sum = op == WindowOp::kSum && taps > kMostTapsInOneChain && rows > 1;
-  separates = !labelled && !plane && (op == WindowOp::kMax || !IsByte(dtype)) &&
+  separates = !labelled && method == Method::kLines && (op == WindowOp::kMax || !IsByte(dtype)) &&
               (long_sum || 1.3 * in_two_steps < rows * columns);
 
   const int64_t planes = images * source.channels;
@@ -147,30 +162,38 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
       planes * (problem.InputPixels() + problem.OutputPixels()) * ElementBytes(problem.dtype);
   const double vectors = static_cast<double>(planes * target.sizes[0] * target.sizes[1]) *
                          static_cast<double>(ElementBytes(dtype)) / (wide ? 8 : 32);
-  const double arithmetic = vectors * (separates ? in_two_steps : rows * columns);
+  const double arithmetic =
+      vectors * (separates || method == Method::kLongRows ? in_two_steps : rows * columns);
   cycles =
       TrafficCycles(bytes) * (copier ? 3 : 1) + static_cast<int64_t>(std::min(arithmetic, 1e14));
-  prefetches = !copies_source && !transposed && width.stride <= 2 && problem.axes[1].stride <= 2 &&
-               width.output > 1 && width.kind == AxisMap::Kind::kSliding &&
-               bytes > CurrentTuning().l3_bytes / 3;
-  streams = !copies_target && target.channels_last && CurrentTuning().OutgrowsCaches(bytes) &&
+  prefetches = method != Method::kLongRows && !copies_source && !transposed && width.stride <= 2 &&
+               problem.axes[1].stride <= 2 && width.output > 1 &&
+               width.kind == AxisMap::Kind::kSliding && bytes > CurrentTuning().l3_bytes / 3;
+  streams = target.data != nullptr && !copies_target && target.channels_last &&
+            CurrentTuning().OutgrowsCaches(bytes) &&
             target.channels * ElementBytes(dtype) % 64 == 0 &&
             reinterpret_cast<uintptr_t>(target.data) % 64 == 0;
 }
 
 Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes], int workers)
     : images_(plan.images),
+      image_parts_(plan.images),
       channels_(plan.source.channels),
-      channel_unit_(plan.plane                  ? 1
+      channel_unit_(plan.by_planes              ? 1
                     : plan.source.channels_last ? 64
                                                 : 32) {
   // Copies should stay in L2, and the partial rows of a plane in L1.
   const int64_t most_elements = plan.method == WindowPlan::Method::kSlidingRows ? 8192 : 32768;
-  const bool bounded = plan.copier || plan.plane;
+  const bool bounded = plan.copier || plan.method != WindowPlan::Method::kLines;
 
-  const int64_t least_count = workers == 1 ? 1 : 16 * workers;
+  const int64_t elements = plan.problem.InputSize() + plan.problem.OutputSize();
+  const int64_t bands = RoundUp(CeilDiv(elements, kBandElements), workers);
+  const int64_t least_count = workers == 1 ? 1 : Min(16 * workers, bands);
+  if (!bounded && !plan.separates && !plan.prefetches && channels_ >= plan.lanes) {
+    image_parts_ = Min(images_, bands);
+  }
   const int64_t units = Max(1, channels_ / channel_unit_);
-  if (plan.plane) channel_parts_ = units;
+  if (plan.by_planes) channel_parts_ = units;
   for (int axis = 0; axis < kWindowAxes; ++axis) {
     targets_[axis] = tables[axis].targets;
     extents_[axis] = targets_[axis].size();
@@ -193,8 +216,11 @@ Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes], i
     return bounded && channels_ / channel_parts_ * pixels > most_elements;
   };
   const auto cut_axis = [&](int axis, int64_t enough) {
+    // Where tiles overlap, a copy is made twice, and all the work on a long row is done twice.
+    const bool long_row = axis == 2 && plan.method == WindowPlan::Method::kLongRows;
+    const int64_t least_advance = (long_row ? 8 : plan.copies_source ? 4 : 0) * overlap(axis);
     while (extents_[axis] > 1 && (Count() < enough || too_large()) &&
-           (!plan.copies_source || advance(axis) >= 4 * overlap(axis))) {
+           advance(axis) >= least_advance) {
       extents_[axis] = CeilDiv(extents_[axis], 2);
       counts_[axis] = CeilDiv(targets_[axis].size(), extents_[axis]);
     }
@@ -216,7 +242,7 @@ Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes], i
 }
 
 int64_t Tiling::Count() const {
-  return images_ * channel_parts_ * counts_[0] * counts_[1] * counts_[2];
+  return image_parts_ * channel_parts_ * counts_[0] * counts_[1] * counts_[2];
 }
 
 // The last part also takes the channels that fill no unit.
@@ -231,7 +257,9 @@ Box Tiling::At(int64_t index) const {
   }
   const int64_t part = index % channel_parts_;
   const Range units = EvenPart(channels_ / channel_unit_, channel_parts_, part);
-  box.image = index / channel_parts_;
+  const Range images = EvenPart(images_, image_parts_, index / channel_parts_);
+  box.image = images.begin;
+  box.image_count = images.size();
   box.channels = {units.begin * channel_unit_,
                   part + 1 == channel_parts_ ? channels_ : units.end * channel_unit_};
   return box;

@@ -12,6 +12,7 @@ struct WindowPass {
   // Whether the sources are the problem's outputs, and the targets its inputs.
   bool transposed;
   const void* source;
+  // Null if kArgMax is to give only indices.
   void* target;
   Numbering numbering = Numbering::kPlane;
   // Written by kArgMax and read by kSelect.
@@ -20,8 +21,9 @@ struct WindowPass {
 
 // It follows from the problem alone, since it decides the order of sums.
 struct WindowPlan {
-  // In kLines the lanes are channels. In the others they run along the rows of one plain plane.
-  enum class Method { kLines, kWholePlanes, kSlidingRows, kResizedRows };
+  // In kLines the lanes are channels, and kLongRows takes either layout. In the others the lanes
+  // run along the rows of one plain plane.
+  enum class Method { kLines, kLongRows, kWholePlanes, kSlidingRows, kResizedRows };
 
   WindowPlan(const WindowProblem& given, const WindowPass& wanted);
 
@@ -43,9 +45,13 @@ struct WindowPlan {
   std::optional<TileCopier> copier;
 
   Method method = Method::kLines;
-  // Null for kLines.
+  // Whether a tile is part of one plain plane.
+  bool by_planes = false;
+  // Null for kLines and kLongRows.
   const PlaneKernels* plane = nullptr;
   WindowKernels::Line line = nullptr;
+  // For kLongRows: the kernel that joins short windows into long ones.
+  WindowKernels::Line long_line = nullptr;
   int64_t lanes;
   // Whether a line's source rows are combined first, and the windows then slide over the result.
   bool separates;
@@ -55,6 +61,10 @@ struct WindowPlan {
   double lowest;
   int64_t cycles;
 };
+
+// A kernel goes over a band of lines or of images once for each kind of window in it, so a band
+// should stay in L2. Each kind costs about 45 ns to set up on Zen 3, so it should be no smaller.
+constexpr int64_t kBandElements = 65536;
 
 // The largest tile, and into how many parts the channels are cut.
 struct Tiling {
@@ -66,6 +76,7 @@ struct Tiling {
 
  private:
   int64_t images_;
+  int64_t image_parts_;
   int64_t channels_;
   int64_t channel_unit_;
   int64_t channel_parts_ = 1;

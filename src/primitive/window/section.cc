@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "primitive/elements.h"
+#include "primitive/window/long_rows.h"
 #include "runtime/balance.h"
 
 namespace dnnl_ops {
@@ -11,11 +12,14 @@ namespace {
 
 using Method = WindowPlan::Method;
 
+constexpr Repetition kNoRepetition = {nullptr, 1, 0, 0};
+
 // What the tiles of a section share.
 struct Section {
   AxisTable tables[kWindowAxes];
   // For kLines.
-  Repetition repetition;
+  Repetition line_repetition;
+  Repetition pixel_repetition;
   // For kSlidingRows, whose last table has no windows.
   float* column_divisors;
   // For kResizedRows.
@@ -32,31 +36,43 @@ AxisTable SlideColumns(const WindowPlan& plan, Range columns, Section& section, 
   return {columns, nullptr, 1, 0, map.MostTaps()};
 }
 
-// The run of repeating windows round the middle of the table.
-Repetition FindRepetition(const WindowPlan& plan, const AxisTable& table) {
-  const AxisMap& map = plan.problem.axes[2];
-  const bool slides = map.kind == AxisMap::Kind::kSliding;
+Repetition FindRepetition(const WindowPlan& plan, int axis, const AxisTable& table,
+                          Scratch& scratch) {
+  const AxisMap& map = plan.problem.axes[axis];
+  const bool slides = map.kind == AxisMap::Kind::kSliding && map.output > 1;
   const int64_t common = std::gcd(map.input, map.output);
   int64_t period = slides ? 1 : map.output / common;
   int64_t shift = slides ? map.stride : map.input / common;
   if (plan.transposed) std::swap(period, shift);
-  const auto repeats = [&](int64_t x) {
-    const Window& a = table[x];
-    const Window& b = table[x + period];
-    bool same = a.first + shift == b.first && a.count == b.count && a.label == b.label &&
-                a.divisor == b.divisor;
+  if (map.output == 1 && plan.transposed) {  // Every input takes the same output.
+    period = 1;
+    shift = 0;
+  }
+  // A wide pixel pays for its own taps, so it gains only where the order of memory can be kept.
+  const bool is_wide = plan.source.channels * ElementBytes(plan.dtype) >= 32 * plan.lanes;
+  if (is_wide && (period > 1 || plan.prefetches || plan.streams)) return kNoRepetition;
+  const AxisLabels labels = plan.labels[axis];
+  const int64_t label_shift =
+      labels.within_window ? 0 : (plan.transposed ? period : shift) * labels.pitch;
+  const auto repeats = [&](const Window& a, const Window& b) {
+    if (a.count == 0) return b.count == 0;
+    bool same = a.count == b.count && a.first + shift == b.first &&
+                a.label + label_shift == b.label && a.divisor == b.divisor;
     for (int64_t tap = 0; plan.op == WindowOp::kWeighted && same && tap < a.count; ++tap) {
       same = a.weights[tap * table.step] == b.weights[tap * table.step];
     }
     return same;
   };
-  const Range all = table.targets;
-  if (period >= all.size()) return {};
-  int64_t begin = (all.begin + all.end - period) / 2;
-  int64_t end = begin;
-  while (begin > all.begin && repeats(begin - 1)) --begin;
-  while (end + period < all.end && repeats(end)) ++end;
-  return {{begin, end + period}, period, shift};
+  const int64_t size = table.targets.size();
+  auto* lengths = scratch.Take<int64_t>(size);
+  int64_t runs = 0;
+  for (int64_t i = size - 1; i >= 0; --i) {
+    const bool goes_on = i + period < size && repeats(table.windows[i], table.windows[i + period]);
+    lengths[i] = goes_on ? lengths[i + period] + 1 : 1;
+    runs += goes_on ? 0 : 1;
+  }
+  if ((slides ? 2 : 8) * runs > size) return kNoRepetition;
+  return {lengths, period, shift, label_shift};
 }
 
 // The last input is the right one of its pair.
@@ -84,11 +100,12 @@ class TileRun {
         tables_(section.tables),
         targets_(targets),
         sources_(targets) {
-    if (plan.copies_source || plan.separates || plan.plane) {
+    if (plan.copies_source || plan.separates || plan.method != Method::kLines) {
       for (int axis = 0; axis < kWindowAxes; ++axis) sources_.axes[axis] = Sources(axis);
     }
     source_ = Place(plan.source, sources_, plan.copies_source, plan.dtype);
     target_ = Place(plan.target, targets_, plan.copies_target, plan.dtype);
+    if (plan.target.data == nullptr) target_.data = nullptr;
     rows_ = scratch_.Take<SourceRow>(tables_[0].most_taps * tables_[1].most_taps);
   }
 
@@ -105,11 +122,11 @@ class TileRun {
       plan_.copier->Fill(plan_.source, sources_, source_);
       if (reads_labels) plan_.copier->Fill(plan_.indices, sources_, labels);
     }
-    if (plan_.method == Method::kLines) RunLines(labels.data);
+    if (plan_.method == Method::kLines || plan_.method == Method::kLongRows) RunLines(labels.data);
     if (plan_.method == Method::kSlidingRows) SlideRows();
     if (plan_.method == Method::kResizedRows) ResizeRows();
     if (plan_.copies_target) {
-      plan_.copier->Drain(plan_.target, targets_, target_);
+      if (target_.data) plan_.copier->Drain(plan_.target, targets_, target_);
       if (writes_labels) plan_.copier->Drain(plan_.indices, targets_, labels);
     }
   }
@@ -126,6 +143,7 @@ class TileRun {
   Range Sources(int axis) const {
     const Range targets = targets_.axes[axis];
     if (axis < 2 || plan_.method == Method::kLines) return tables_[axis].Sources(targets);
+    if (plan_.method == Method::kLongRows) return LongRowSources(plan_, targets);
     if (plan_.method == Method::kSlidingRows) {
       return {Max(CoveredColumns().begin, 0), Min(CoveredColumns().end, plan_.source.sizes[2])};
     }
@@ -163,39 +181,75 @@ class TileRun {
     return row - rows_;
   }
 
-  void RunLines(void* labels) {
-    const int64_t bytes = ElementBytes(plan_.dtype);
-    const int64_t label_bytes = ElementBytes(plan_.label_dtype);
-    const Range columns = targets_.axes[2];
+  // All that a tile's lines have in common.
+  WindowLine DescribeLines(void* labels) const {
     WindowLine line = {};
     line.source = source_.data;
     line.labels = labels;
+    line.label_dtype = plan_.label_dtype;
+    line.images = {targets_.image_count, source_.pitches[0] * plan_.source.sizes[0],
+                   target_.pitches[0] * plan_.target.sizes[0], 0};
     line.rows = rows_;
-    line.windows = &tables_[2][columns.begin];
-    line.width = columns.size();
-    line.repetition = section_.repetition;
-    Range& repeated = line.repetition.targets;
-    repeated = {Max(repeated.begin, columns.begin) - columns.begin,
-                Min(repeated.end, columns.end) - columns.begin};
+    if (plan_.method == Method::kLines) line.windows = tables_[2].windows + FirstColumn();
+    line.width = targets_.axes[2].size();
+    line.repetition = section_.pixel_repetition;
+    if (line.repetition.run_lengths) line.repetition.run_lengths += FirstColumn();
     line.step = tables_[2].step;
     line.label_step = tables_[2].label_step;
     line.channels = targets_.channels.size();
     line.source_pitch = source_.pitches[2];
     line.target_pitch = target_.pitches[2];
+    line.readable = plan_.copies_source ? source_.pitches[0] * sources_.axes[0].size()
+                    : plan_.transposed  ? plan_.problem.OutputSize()
+                                        : plan_.problem.InputSize();
     line.lowest = plan_.lowest;
+    line.is_signed = plan_.dtype == kInt8;
     line.rounds = plan_.rounds;
     line.streams = plan_.streams;
+    return line;
+  }
+
+  // Calls body(h, lines) for the runs of alike lines, band after band.
+  template <typename Body>
+  void ForEachRunOfLines(const Body& body) const {
+    const auto [lengths, period, shift, label_shift] = section_.line_repetition;
+    const int64_t period_elements = shift * source_.pitches[1] + period * target_.pitches[1];
+    ForEachPiece(
+        targets_.axes[1], Max(1, kBandElements / period_elements) * period, [&](Range band) {
+          WindowLoop lines = {1, shift * source_.pitches[1], period * target_.pitches[1],
+                              label_shift};
+          for (int64_t first = band.begin; first < Min(band.begin + period, band.end); ++first) {
+            for (int64_t h = first; h < band.end; h += lines.count * period) {
+              if (lengths) {
+                lines.count =
+                    Min(lengths[h - tables_[1].targets.begin], CeilDiv(band.end - h, period));
+              }
+              body(h, lines);
+            }
+          }
+        });
+  }
+
+  void RunLines(void* labels) {
+    const int64_t bytes = ElementBytes(plan_.dtype);
+    const int64_t label_bytes = ElementBytes(plan_.label_dtype);
+    WindowLine line = DescribeLines(labels);
     void* partial = plan_.separates
                         ? scratch_.TakeBytes(sources_.axes[2].size() * line.channels * bytes)
                         : nullptr;
+    std::optional<LongRows> long_rows;
+    if (plan_.method == Method::kLongRows) {
+      long_rows.emplace(plan_, targets_.axes[2], line.channels, scratch_);
+    }
 
     for (int64_t d = targets_.axes[0].begin; d < targets_.axes[0].end; ++d) {
-      for (int64_t h = targets_.axes[1].begin; h < targets_.axes[1].end; ++h) {
+      ForEachRunOfLines([&](int64_t h, const WindowLoop& lines) {
         const Window& deep = tables_[0][d];
         const Window& high = tables_[1][h];
+        line.lines = lines;
         line.row_count = ListRows(deep, high);
         line.divisor = static_cast<double>(plan_.problem.divisor) * deep.divisor * high.divisor;
-        line.target = Advance(target_.data, TargetOffset(d, h) * bytes);
+        if (target_.data) line.target = Advance(target_.data, TargetOffset(d, h) * bytes);
         if (plan_.prefetches && line.row_count > 0) {
           line.ahead =
               Advance(line.source, (rows_[line.row_count - 1].offset + source_.pitches[1]) * bytes);
@@ -204,8 +258,9 @@ class TileRun {
         if (plan_.op == WindowOp::kArgMax) {
           line.labels = Advance(labels, TargetOffset(d, h) * label_bytes);
         }
+        if (long_rows) return long_rows->Run(line);
         plan_.separates ? RunSeparated(line, partial) : plan_.line(line);
-      }
+      });
     }
   }
 
@@ -234,6 +289,7 @@ class TileRun {
     along.rows = &row;
     along.row_count = 1;
     along.source_pitch = line.channels;
+    along.readable = columns.size() * line.channels;
     plan_.line(along);
   }
 
@@ -320,15 +376,26 @@ Section MakeSection(const WindowPlan& plan, const Range (&targets)[kWindowAxes],
   Section section = {};
   for (int axis = 0; axis < kWindowAxes; ++axis) {
     const auto make_table = plan.transposed ? BackwardTable : ForwardTable;
-    section.tables[axis] =
-        axis == 2 && plan.method == Method::kSlidingRows
-            ? SlideColumns(plan, targets[axis], section, scratch)
-            : make_table(plan.problem.axes[axis], plan.labels[axis], targets[axis], scratch);
+    const AxisMap& map = plan.problem.axes[axis];
+    if (axis == 2 && plan.method == Method::kSlidingRows) {
+      section.tables[axis] = SlideColumns(plan, targets[axis], section, scratch);
+    } else if (axis == 2 && plan.method == Method::kLongRows) {
+      const int64_t taps = plan.transposed ? CeilDiv(map.kernel, map.stride) : map.MostTaps();
+      section.tables[axis] = {targets[axis], nullptr, 1, 0, taps};
+    } else {
+      section.tables[axis] = make_table(map, plan.labels[axis], targets[axis], scratch);
+    }
   }
   if (plan.method == Method::kResizedRows) {
     section.pairs = PairColumns(plan, section.tables[2], scratch);
   }
-  if (plan.method == Method::kLines) section.repetition = FindRepetition(plan, section.tables[2]);
+  section.line_repetition = kNoRepetition;
+  if (plan.method == Method::kLines) {
+    section.pixel_repetition = FindRepetition(plan, 2, section.tables[2], scratch);
+    if (!plan.separates && section.pixel_repetition.run_lengths) {
+      section.line_repetition = FindRepetition(plan, 1, section.tables[1], scratch);
+    }
+  }
   return section;
 }
 

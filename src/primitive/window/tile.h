@@ -20,6 +20,8 @@ struct Box {
   int64_t image;
   Range channels;
   Range axes[kWindowAxes];
+  // From `image` on. Only boxes that are used in place have several.
+  int64_t image_count = 1;
 };
 
 // A box with its channels adjacent. The first channel of the pixel (d, h, w) of the whole image is

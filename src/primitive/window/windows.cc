@@ -46,9 +46,10 @@ void Run(const WindowProblem& problem, const WindowPass& pass) {
   for (int axis = 0; axis < kWindowAxes; ++axis) {
     counts[axis] = CeilDiv(sizes[axis], kMostTableEntries);
   }
-  // Workers share the sections if there are many, and else the tiles of each.
+  // Workers share the sections if that comes out about even, and else the tiles of each.
   const int64_t sections = counts[0] * counts[1] * counts[2];
-  const bool many = sections > 1 && sections >= 4 * WorkersFor(plan.cycles);
+  const int workers = WorkersFor(plan.cycles);
+  const bool many = sections > 1 && (sections >= 4 * workers || sections % workers == 0);
   ParallelForEach(sections, many ? plan.cycles : 0, [&](int64_t section) {
     Range targets[kWindowAxes];
     int64_t rest = section;

@@ -39,7 +39,7 @@ constexpr int IndexType(Numbering numbering) {
 // The forward passes also take float8, and those without weights int8 and uint8. Nearest neighbours
 // may have any type.
 
-// An empty window gives the type's lowest finite value. `indices` may be null.
+// An empty window gives the type's lowest finite value. Either `y` or `indices` may be null.
 void RunMaxPooling(const WindowProblem& problem, const void* x, void* y, Numbering numbering,
                    void* indices);
 // An index that is not in its own window credits nothing.

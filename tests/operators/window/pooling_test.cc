@@ -74,6 +74,27 @@ Geometry Sliding(Random& random, const TShape& data) {
   return geometry;
 }
 
+// Windows of 24 taps or more along the last axis, which is at least that long.
+Geometry Long(Random& random, const TShape& data) {
+  Geometry geometry = {false, {}, data, {}, {}};
+  TShape kernel, stride, pad, pad_end;
+  for (int axis = 2; axis < data.ndim(); ++axis) {
+    const dim_t size = data[axis];
+    const dim_t k = axis + 1 == data.ndim() ? random.Int(24, std::min<dim_t>(size, 140))
+                                            : random.Int(1, std::min<dim_t>(size, 3));
+    const dim_t s = random.Pick({1, 1, 1, 2, 3});
+    const dim_t before = random.Int(0, k - 1);
+    const dim_t after = random.Int(0, k - 1);
+    AddSlidingAxis(geometry, size, (size + before + after - k) / s + 1, k, s, 1, before, after);
+    kernel.push_back(k), stride.push_back(s), pad.push_back(before), pad_end.push_back(after);
+  }
+  geometry.attributes = {{"kernel", Text(kernel)},
+                         {"stride", Text(stride)},
+                         {"pad", Text(pad)},
+                         {"pad_end", Text(pad_end)}};
+  return geometry;
+}
+
 Geometry Global(Random& random, const TShape& data) {
   Geometry geometry = {false, {{"global_pool", "True"}}, data, {}, {}};
   if (random.OneIn(2)) geometry.attributes.insert({{"kernel", "(7,7)"}, {"pad", "(1,1)"}});
@@ -146,7 +167,11 @@ Case MaxCase(Random& random, Geometry geometry) {
   const TShape& data = geometry.data;
   std::string numbering = random.Pick({"none", "none", "none", "plane", "plane", "window", "window",
                                        "array", "array_column_major"});
-  if (numbering == "window" && geometry.attributes.count("stride") == 0) numbering = "plane";
+  dim_t kernel_taps = 1;
+  for (const WindowAxis& axis : geometry.axes) kernel_taps *= axis.kernel;
+  if (numbering == "window" && (geometry.attributes.count("stride") == 0 || kernel_taps > 255)) {
+    numbering = "plane";
+  }
   geometry.attributes.insert({{"pool_type", "max"}, {"indices", numbering}});
 
   Tensor x = random.Normal(data);
@@ -317,6 +342,23 @@ TEST_P(Pooling, LargeInOneWay) {
   }
 }
 
+// The edge pixels of successive rows are then a vector apart, as the vectors of a wide pixel are.
+TEST_P(Pooling, RowsOfOneVector) {
+  const auto same_size = [](Random&, const TShape& data) {
+    Geometry geometry = {
+        false, {{"kernel", "(3,3)"}, {"stride", "(1,1)"}, {"pad", "(1,1)"}}, data, {}, {}};
+    for (const int axis : {2, 3}) AddSlidingAxis(geometry, data[axis], data[axis], 3, 1, 1, 1, 1);
+    return geometry;
+  };
+  Check(30, same_size, MaxCase, {kFloat32}, {{1, 1, 12, 8}});
+}
+
+TEST_P(Pooling, LongWindows) {
+  const std::vector<TShape> shapes = {{1, 1, 4200}, {2, 3, 300},    {1, 17, 110},
+                                      {1, 70, 60},  {1, 2, 4, 150}, {1, 5, 2, 3, 70}};
+  for (const Maker maker : {MaxCase, SumCase}) Check(14, Long, maker, kFloatsAndBytes, shapes);
+}
+
 // Sums of bytes change kernels at 256 taps, and narrow pixels are taken several at a time.
 TEST_P(Pooling, BytesThatFillRegisters) {
   const std::vector<TShape> shapes = {
@@ -404,6 +446,19 @@ TEST_P(Pooling, NanWinsAnywhere) {
   }
   CheckAnswer("Pooling", {{"kernel", "3"}, {"indices", "plane"}}, Row({NAN, NAN, 7, 7, 7}),
               {Exactly(Row({NAN, NAN, 7})), Exactly(Row({1, 1, 2}, kInt64))});
+}
+
+// A running sum would fail this.
+TEST_P(Pooling, AnOutlierStaysInItsLongWindows) {
+  constexpr int kTaps = 101;
+  constexpr int kPlace = 150;
+  for (const double outlier : {0x1p100, HUGE_VAL, double{NAN}}) {
+    Tensor x = Row(Values(400, 1));
+    x[kPlace] = outlier;
+    Tensor y = Row(Values(400 - kTaps + 1, kTaps));
+    std::fill_n(y.values.begin() + kPlace - kTaps + 1, kTaps, outlier);
+    CheckAnswer("Pooling", {{"pool_type", "sum"}, {"kernel", Text(kTaps)}}, x, {Exactly(y)});
+  }
 }
 
 TEST_P(Pooling, ByteAveragesRoundTiesToEven) {
