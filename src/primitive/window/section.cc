@@ -212,22 +212,22 @@ class TileRun {
   // Calls body(h, lines) for the runs of alike lines, band after band.
   template <typename Body>
   void ForEachRunOfLines(const Body& body) const {
-    const auto [lengths, period, shift, label_shift] = section_.line_repetition;
-    const int64_t period_elements = shift * source_.pitches[1] + period * target_.pitches[1];
-    ForEachPiece(
-        targets_.axes[1], Max(1, kBandElements / period_elements) * period, [&](Range band) {
-          WindowLoop lines = {1, shift * source_.pitches[1], period * target_.pitches[1],
-                              label_shift};
-          for (int64_t first = band.begin; first < Min(band.begin + period, band.end); ++first) {
-            for (int64_t h = first; h < band.end; h += lines.count * period) {
-              if (lengths) {
-                lines.count =
-                    Min(lengths[h - tables_[1].targets.begin], CeilDiv(band.end - h, period));
-              }
-              body(h, lines);
-            }
+    const Repetition& repetition = section_.line_repetition;
+    const int64_t period = repetition.period;
+    WindowLoop lines = {1, repetition.shift * source_.pitches[1], period * target_.pitches[1],
+                        repetition.label_shift};
+    const int64_t periods = Max(1, kBandElements / (lines.source_gap + lines.target_gap));
+    ForEachPiece(targets_.axes[1], periods * period, [&](Range band) {
+      for (int64_t first = band.begin; first < Min(band.begin + period, band.end); ++first) {
+        for (int64_t h = first; h < band.end; h += lines.count * period) {
+          if (repetition.run_lengths) {
+            const int64_t length = repetition.run_lengths[h - tables_[1].targets.begin];
+            lines.count = Min(length, CeilDiv(band.end - h, period));
           }
-        });
+          body(h, lines);
+        }
+      }
+    });
   }
 
   void RunLines(void* labels) {
