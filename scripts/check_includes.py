@@ -22,6 +22,7 @@ PUBLIC_HEADER_LAYERS = {
     "packing.h": "operator",
     "registry.h": "operator",
     "graph.h": "graph",
+    "stream.h": "graph",
     "io.h": "io",
     "dnnl_ops.h": "io",
     "mxnet_compat.h": "io",

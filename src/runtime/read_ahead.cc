@@ -24,7 +24,8 @@ void NoteStreamedRead(const void* first, int64_t bytes) {
 }
 
 void ReadAhead::Reserve(int64_t regions) {
-  const auto reads = static_cast<size_t>(RoundUp(Min(regions, kMostRegions), 256) * kMostReadsPerRegion);
+  const auto reads =
+      static_cast<size_t>(RoundUp(Min(regions, kMostRegions), 256) * kMostReadsPerRegion);
   before_.reserve(reads);
   now_.reserve(reads);
 }
