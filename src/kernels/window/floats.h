@@ -119,7 +119,11 @@ struct Largest {
     return true;
   }
 
-  DNNL_OPS_INLINE void Redo(const Block<BoxOfTaps>& block) { Run<1, true>(block); }
+  // It is a template since GCC 12 can crash on resolving this call before it is instantiated.
+  template <typename Taps = BoxOfTaps>
+  DNNL_OPS_INLINE void Redo(const Block<Taps>& block) {
+    Run<1, true>(block);
+  }
 };
 
 // kSelect has one kernel for labels of uint8, and one with kWideLabels for the other types.
