@@ -57,6 +57,16 @@ void InferOrThrow(const NodeAttrs& attrs, Problem& problem) {
     problem.outputs.push_back({"", output_shapes[i], output_types.at(i)});
 }
 
+void SuitCachedAttention(const Problem& problem, ArraySpec& input) {
+  const TShape& query = problem.inputs[0].shape;
+  if (query.ndim() != 3) return;
+  const auto count = [&](const char* name) { return std::stoll(problem.attributes.at(name)); };
+  const dim_t size = query[2] / count("num_heads");
+  if (input.name == "past_key") input.shape = {query[0], count("kv_num_heads"), 2, size};
+  if (input.name == "last_position") input.shape = {query[0]};
+  if (input.name == "cos") input.shape = {count("total_length"), size / 2};
+}
+
 // Makes up what an error says is unknown. False if the error is another.
 bool SupplyUnknown(const std::string& error, Problem& problem, Dice& dice) {
   const ArraySpec first = problem.inputs.at(0);
@@ -67,6 +77,7 @@ bool SupplyUnknown(const std::string& error, Problem& problem, Dice& dice) {
     if (lacks("shape")) {
       input.shape = RelatedShape(first.shape, dice);
       if (input.name == "rois") input.shape = {1 + dice.Below(4), 5};
+      if (problem.op == "GroupQueryAttention") SuitCachedAttention(problem, input);
       if (problem.op == "grouped_matmul" && input.name == "weight") input.shape.push_back(2);
     } else if (lacks("type")) {
       input.dtype = dice.OneIn(2) ? AnyType(dice) : first.dtype;

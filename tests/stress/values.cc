@@ -38,6 +38,7 @@ std::string AnyChoice(const std::string& kind, Dice& dice) {
 
 dim_t LikelyInteger(const std::string& name, const TShape& data, Dice& dice) {
   if (IsAmong(name, "axis dim dim1 dim2")) return AnyAxis(data, dice);
+  if (name == "total_length" && data.ndim() > 1) return data[1] + dice.Below(3);
   if (Has(name, "group") && data.ndim() > 1) return dice.Pick<dim_t>({1, 2, 4, data[1]});
   if (IsAmong(name,
               "num_filter num_hidden num_expanded state_size input_dim output_dim height width"))

@@ -55,8 +55,8 @@ Signature SignatureOf(const NodeAttrs& attrs) {
       "num_heads ", param.num_heads, " must be a positive multiple of kv_num_heads ",
       param.kv_num_heads);
   attention::CheckRanges(AttentionOf(param));
-  return {{param.use_mask ? "query key value past_key past_value last_position mask cos:w sin:w"
-                          : "query key value past_key past_value last_position cos:w sin:w",
+  return {{param.use_mask ? "query key value past_key past_value last_position mask cos sin"
+                          : "query key value past_key past_value last_position cos sin",
            kMask + (param.use_mask ? 1 : 0) + (param.use_rotary ? 2 : 0)},
           {"output present_key present_value log_sum_exp:h", 4}};
 }

@@ -33,7 +33,8 @@ Signature SignatureOf(const NodeAttrs& attrs) {
   Require(param.input_dim >= 1 && param.output_dim >= 1,
           "input_dim and output_dim must be positive, not ", param.input_dim, " and ",
           param.output_dim);
-  return {{"data weight:w scale:w zero_point:w", param.with_zero_point ? 4 : 3}, {"output", 1}};
+  return {{"data weight:w weight_scale:w weight_zero_point:w", param.with_zero_point ? 4 : 3},
+          {"output", 1}};
 }
 
 void Shapes(Node& node) {
