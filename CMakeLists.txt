@@ -29,6 +29,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${DNNL_OPS_WERROR}>:-Werror>)
 
 include(cmake/Dependencies.cmake)
+include(cmake/InstructionSets.cmake)
 include(cmake/Precompile.cmake)
 include(cmake/Sanitizers.cmake)
 add_subdirectory(src)

@@ -1,5 +1,6 @@
 #include "quantized.h"
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 
@@ -7,11 +8,8 @@ namespace dnnl_ops::bench {
 namespace {
 
 bool HasVnni() {
-#if defined(__x86_64__)
-  return GetIsa() == Isa::kAvx512 && __builtin_cpu_supports("avx512vnni");
-#else
-  return false;
-#endif
+  const std::vector<std::string> features = GetFeatures();
+  return std::count(features.begin(), features.end(), "vnni") > 0;
 }
 
 }  // namespace

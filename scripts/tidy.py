@@ -29,7 +29,8 @@ EXHAUSTIVE = os.environ.get("EXHAUSTIVE") == "1"
 ROOTS = [Path(name).resolve() for name in ("src", "include", "tests", "benchmarks")]
 # Precompiling costs about what it saves on this many files.
 LEAST_FILES = 4
-FOREIGN_HEADER = "arm_neon.h" if platform.machine() == "x86_64" else "immintrin.h"
+OWN_INTRINSICS = "immintrin.h" if platform.machine() == "x86_64" else "arm_neon.h"
+FOREIGN_HEADERS = {"immintrin.h", "arm_neon.h", "arm_sve.h"} - {OWN_INTRINSICS}
 
 
 @cache
@@ -45,7 +46,7 @@ def closure(file: Path) -> frozenset[Path]:
 @cache
 def system_headers(file: Path) -> set[str]:
     names = re.findall(r"^#include <(?!dnnl_ops/)(.*)>", file.read_text(), re.MULTILINE)
-    return set(names) - {FOREIGN_HEADER}
+    return set(names) - FOREIGN_HEADERS
 
 
 def group_by_flags(build: Path, files: list[Path]) -> dict[Flags, list[Path]]:
@@ -57,7 +58,7 @@ def group_by_flags(build: Path, files: list[Path]) -> dict[Flags, list[Path]]:
     groups: dict[Flags, list[Path]] = defaultdict(list)
     covered: set[Path] = set()
     for file in files:
-        varying = {part for part in closure(file) if "DNNL_OPS_BUILD_" in part.read_text()}
+        varying = {p for p in closure(file) if re.search("DNNL_OPS_(BUILD_|LANES)", p.read_text())}
         is_kernel = file.name.endswith(".simd.cc")
         takes_all = EXHAUSTIVE or (is_kernel and not varying <= covered)
         covered |= varying if is_kernel else set()

@@ -16,17 +16,19 @@ namespace dnnl_ops {
 DNNL_OPS_API const char* GetVersion();
 
 /// Instruction sets of all architectures on one scale, from the narrowest to the widest. kPortable
-/// is what every CPU of the architecture has; kAvx512 means F, BW, DQ and VL.
-enum class Isa { kPortable = 0, kNeon = 5, kAvx2 = 10, kAvx512 = 20 };
+/// is what every CPU of the architecture has; kRvv is RISC-V's vector extension 1.0; kSve256 is SVE
+/// with vectors of exactly 256 bits; kAvx512 means F, BW, DQ and VL.
+enum class Isa { kPortable = 0, kNeon = 5, kRvv = 6, kSve256 = 8, kAvx2 = 10, kAvx512 = 20 };
 
 /// The instruction set in use: the CPU's best, up to the limit.
 DNNL_OPS_API Isa GetIsa();
-/// DNNL_OPS_MAX_ISA: portable, neon, avx2 or avx512. Any limit is valid on any CPU: kAvx2 leaves
-/// kNeon on AArch64, and kNeon leaves kPortable on x86-64.
+/// DNNL_OPS_MAX_ISA: portable, neon, rvv, sve256, avx2 or avx512. Any limit is valid on any CPU:
+/// kAvx2 leaves all that AArch64 has, and kNeon leaves kPortable on x86-64.
 DNNL_OPS_API void SetMaxIsa(Isa limit);
 DNNL_OPS_API const char* IsaName(Isa isa);
 
-/// The extensions of the instruction set that may be used: "vnni", "bf16" and "amx", of AVX-512.
+/// The extensions of the instruction set that may be used: "vnni" of AVX2 or AVX-512, "bf16" and
+/// "amx" of AVX-512, and "dotprod" and "i8mm" of AArch64.
 DNNL_OPS_API std::vector<std::string> GetFeatures();
 /// DNNL_OPS_DISABLE_FEATURES: such names, with commas between. It replaces the list given before.
 DNNL_OPS_API void DisableFeatures(const std::string& names);

@@ -13,7 +13,8 @@ using namespace nb::literals;
 void LimitIsa(nb::handle limit) {
   const std::string name = FromText(limit);
   std::string names;
-  for (const Isa isa : {Isa::kPortable, Isa::kNeon, Isa::kAvx2, Isa::kAvx512}) {
+  for (const Isa isa :
+       {Isa::kPortable, Isa::kNeon, Isa::kRvv, Isa::kSve256, Isa::kAvx2, Isa::kAvx512}) {
     if (name == IsaName(isa)) return SetMaxIsa(isa);
     names.append(names.empty() ? "" : ", ").append(IsaName(isa));
   }
@@ -40,13 +41,14 @@ void BindSettings(nb::module_& module) {
       .def(
           "get_isa", [] { return IsaName(GetIsa()); }, "Return the instruction set in use.")
       .def("set_max_isa", LimitIsa, "limit"_a,
-           "Use no instruction set beyond 'portable', 'neon', 'avx2' or 'avx512'.")
+           "Use no instruction set beyond 'portable', 'neon', 'rvv', 'sve256', 'avx2' or 'avx512'.")
       .def(
           "get_features", [] { return ToTexts(GetFeatures()); },
           "Return the extensions of the instruction set that may be used.")
       .def(
           "disable_features", [](nb::handle names) { DisableFeatures(FromText(names)); }, "names"_a,
-          "Do without some of 'vnni', 'bf16' and 'amx', given with commas between.")
+          "Do without some of 'vnni', 'bf16', 'amx', 'dotprod' and 'i8mm', given with commas "
+          "between.")
       .def(
           "list_tunings", [] { return ToTexts(ListTunings()); },
           "Return the rows of cache sizes and costs that kernels can be planned by.")

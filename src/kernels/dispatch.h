@@ -16,6 +16,12 @@ const Table& KernelsFor([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__) && !defined(DNNL_OPS_WITHOUT_AVX2)
   if (isa == Isa::kAvx2) return Table::template For<Isa::kAvx2>();
 #endif
+#if defined(DNNL_OPS_WITH_SVE256)
+  if (isa == Isa::kSve256) return Table::template For<Isa::kSve256>();
+#endif
+#if defined(DNNL_OPS_WITH_RVV)
+  if (isa == Isa::kRvv) return Table::template For<Isa::kRvv>();
+#endif
   return Table::template For<kBaselineIsa>();
 }
 

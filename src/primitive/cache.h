@@ -33,9 +33,10 @@ Built BuildFirstAccepting(const Request& request, Target target) {
   const auto* list = static_cast<const Implementation<Interface>*>(request.list);
   const auto& desc = *static_cast<const typename Interface::Desc*>(request.desc);
   for (size_t i = 0; i < kCount; ++i) {
-    Attempt<Interface> attempt = list[i].try_create(desc, target);
+    const Target own = TargetOf(list[i].engine, target);
+    Attempt<Interface> attempt = list[i].try_create(desc, own);
     if (attempt.primitive) {
-      return {std::move(attempt.primitive), Accepted(list[i].name, list[i].engine, target),
+      return {std::move(attempt.primitive), Accepted(list[i].name, list[i].engine, own),
               list[i].accuracy};
     }
     Declined(list[i].name, attempt.reason);

@@ -35,7 +35,15 @@ enum class Engine {
   kScalar,     // "name"
   kVector,     // "name:simd:avx2"
   kGenerated,  // "name:jit:avx2", or as kVector where no code is generated
+  kIntegers,   // As kVector, for products of bytes and words.
 };
+
+// SVE has no widening product of words, and its cores of 256 bits multiply as many bytes in a cycle
+// with NEON. So integers are left to NEON.
+inline Target TargetOf(Engine engine, Target target) {
+  if (engine == Engine::kIntegers && target.isa == Isa::kSve256) target.isa = Isa::kNeon;
+  return target;
+}
 
 // An entry of an implementation list. Lists go best first, and the last takes every valid problem.
 template <typename Interface>

@@ -1,6 +1,8 @@
 #include "runtime/cpu.h"
 
 #include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -31,6 +33,7 @@ TuningRow DetectFeatures([[maybe_unused]] Cpu* cpu) {
     return TuningRow::kGeneric;
   }
   cpu->isa = Isa::kAvx2;
+  if (features.has(Features::tAVX_VNNI)) cpu->avx2_features = kVnni;
   const bool intel = features.has(Features::tINTEL);
   const bool amd = features.has(Features::tAMD);
 #if !defined(DNNL_OPS_WITHOUT_AVX512)
@@ -48,6 +51,24 @@ TuningRow DetectFeatures([[maybe_unused]] Cpu* cpu) {
 #endif
   if (intel) return TuningRow::kIntelAvx2;
   if (amd) return TuningRow::kZen3;
+#elif defined(__aarch64__)
+  // HWCAP_ASIMDDP and HWCAP2_I8MM, which older headers lack.
+  constexpr unsigned long kHasDotProd = 1 << 20, kHasI8mm = 1 << 13;
+  if ((getauxval(AT_HWCAP) & kHasDotProd) != 0)
+    cpu->features = (getauxval(AT_HWCAP2) & kHasI8mm) != 0 ? kDotProd | kI8mm : kDotProd;
+#if defined(DNNL_OPS_WITH_SVE256)
+  // The call fails where there is no SVE.
+  const int length = prctl(PR_SVE_GET_VL, 0, 0, 0, 0);
+  if (length >= 0 && (length & PR_SVE_VL_LEN_MASK) == 32) cpu->isa = Isa::kSve256;
+#endif
+#elif defined(DNNL_OPS_WITH_RVV)
+  if ((getauxval(AT_HWCAP) >> ('V' - 'A') & 1) != 0) {
+    // Some vendors' kernels report the draft 0.7 as V. Such a CPU refuses this instruction's type,
+    // and gives a length of 0. It is `vsetvli bytes, zero, e8, m1, ta, ma`.
+    int64_t bytes = 0;
+    asm volatile(".insn i 0x57, 7, %0, zero, 0xc0" : "=r"(bytes));
+    if (bytes >= 16) cpu->isa = Isa::kRvv;
+  }
 #endif
   return TuningRow::kGeneric;
 }
@@ -118,8 +139,14 @@ const Cpu& HostCpu() {
 
 Isa BestIsaUpTo(Isa limit) {
   if (limit >= HostCpu().isa) return HostCpu().isa;
-  // Of the sets below a CPU's best, NEON alone belongs to another architecture.
-  return limit == Isa::kNeon ? Isa::kPortable : limit;
+  if (limit == Isa::kAvx2) return limit;
+  // Any other set between the baseline and a CPU's best belongs to another architecture.
+  return limit >= kBaselineIsa ? kBaselineIsa : Isa::kPortable;
+}
+
+uint16_t HostFeaturesOf(Isa isa) {
+  if (isa == Isa::kPortable) return 0;
+  return isa == Isa::kAvx2 ? HostCpu().avx2_features : HostCpu().features;
 }
 
 // Its kernels also use the other two features.

@@ -17,14 +17,15 @@ namespace dnnl_ops {
 namespace {
 
 Isa IsaFromEnvironment() {
-  constexpr Isa kChoices[] = {Isa::kPortable, Isa::kNeon, Isa::kAvx2, Isa::kAvx512};
-  const auto choice =
-      ChoiceFromEnvironment("DNNL_OPS_MAX_ISA", {"portable", "neon", "avx2", "avx512"});
+  constexpr Isa kChoices[] = {Isa::kPortable, Isa::kNeon, Isa::kRvv,
+                              Isa::kSve256,   Isa::kAvx2, Isa::kAvx512};
+  const auto choice = ChoiceFromEnvironment(
+      "DNNL_OPS_MAX_ISA", {"portable", "neon", "rvv", "sve256", "avx2", "avx512"});
   return choice ? BestIsaUpTo(kChoices[*choice]) : HostCpu().isa;
 }
 
 // By the bits of Feature.
-constexpr const char* kFeatureNames[] = {"vnni", "bf16", "amx"};
+constexpr const char* kFeatureNames[] = {"vnni", "bf16", "amx", "dotprod", "i8mm"};
 
 std::string Joined(const std::vector<std::string>& names) {
   std::string text;
@@ -40,8 +41,8 @@ const Tuning* TuningNamed(const std::string& name) {
   Fail("unknown tuning '", name, "'; there are ", Joined(ListTunings()));
 }
 
-uint16_t HostFeaturesWithout(const std::string& names) {
-  unsigned features = HostCpu().features;
+uint16_t FeaturesNamed(const std::string& names) {
+  unsigned features = 0;
   for (const std::string_view part : Split(names, ',')) {
     const std::string_view name = Trim(part);
     if (name.empty()) continue;
@@ -50,8 +51,9 @@ uint16_t HostFeaturesWithout(const std::string& names) {
                      [&](const char* known) { return EqualInAnyCase(name, known); });
     Require(found != std::end(kFeatureNames), "unknown feature '", name, "'; there are ",
             Joined({std::begin(kFeatureNames), std::end(kFeatureNames)}));
-    features &= ~(1U << (found - kFeatureNames));
+    features |= 1U << (found - kFeatureNames);
   }
+  if ((features & kDotProd) != 0) features |= kI8mm;
   return static_cast<uint16_t>(features);
 }
 
@@ -60,11 +62,11 @@ struct Settings {
     SetFromEnvironment("DNNL_OPS_TUNING",
                        [&](const std::string& name) { tuning = TuningNamed(name); });
     SetFromEnvironment("DNNL_OPS_DISABLE_FEATURES",
-                       [&](const std::string& names) { features = HostFeaturesWithout(names); });
+                       [&](const std::string& names) { disabled = FeaturesNamed(names); });
   }
 
   std::atomic<const Tuning*> tuning{&HostCpu().tuning};
-  std::atomic<uint16_t> features{HostCpu().features};
+  std::atomic<uint16_t> disabled{0};
   std::atomic<Isa> isa{IsaFromEnvironment()};
   std::atomic<bool> jit{NumberFromEnvironment("DNNL_OPS_JIT", 1) != 0};
   std::atomic<MathMode> math{ChoiceFromEnvironment("DNNL_OPS_MATH", {"fast", "strict"}) == 1
@@ -84,6 +86,10 @@ const char* IsaName(Isa isa) {
       return "portable";
     case Isa::kNeon:
       return "neon";
+    case Isa::kRvv:
+      return "rvv";
+    case Isa::kSve256:
+      return "sve256";
     case Isa::kAvx2:
       return "avx2";
     case Isa::kAvx512:
@@ -107,7 +113,7 @@ std::vector<std::string> GetFeatures() {
   return names;
 }
 
-void DisableFeatures(const std::string& names) { Current().features = HostFeaturesWithout(names); }
+void DisableFeatures(const std::string& names) { Current().disabled = FeaturesNamed(names); }
 
 std::vector<std::string> ListTunings() {
   std::vector<std::string> names{HostCpu().tuning.name};
@@ -121,7 +127,12 @@ void SetTuning(const std::string& name) { Current().tuning = TuningNamed(name); 
 
 const Tuning& CurrentTuning() { return *Current().tuning; }
 
-Target CurrentTarget() { return {GetIsa(), IsJitEnabled(), Current().features, Current().tuning}; }
+Target CurrentTarget() {
+  const Settings& settings = Current();
+  const Isa isa = settings.isa;
+  const auto features = static_cast<uint16_t>(HostFeaturesOf(isa) & ~settings.disabled);
+  return {isa, IsJitEnabled(), features, settings.tuning};
+}
 
 bool IsJitEnabled() {
   return Current().jit && GetIsa() >= Isa::kAvx2 && !ExecutableMemoryRefused();

@@ -18,18 +18,20 @@ constexpr Isa kBaselineIsa = Isa::kPortable;
 
 // Floats in a vector register.
 [[gnu::always_inline]] constexpr int VectorLanes(Isa isa) {
-  return isa == Isa::kAvx512 ? 16 : isa == Isa::kAvx2 ? 8 : 4;
+  return isa == Isa::kAvx512 ? 16 : isa == Isa::kAvx2 || isa == Isa::kSve256 ? 8 : 4;
 }
 
 [[gnu::always_inline]] constexpr int VectorRegisters(Isa isa) {
-  return isa == Isa::kAvx512 || kBaselineIsa == Isa::kNeon ? 32 : 16;
+  return isa == Isa::kAvx512 || isa == Isa::kRvv || kBaselineIsa == Isa::kNeon ? 32 : 16;
 }
 
-// Extensions of AVX-512, as bits.
+// Extensions of an instruction set, as bits.
 enum Feature : uint16_t {
-  kVnni = 1,          // Products of four bytes at once.
+  kVnni = 1,          // x86's products of four bytes at once, in vectors of the set's width.
   kBfloat16Dots = 2,  // Products of two bfloat16 at once.
   kAmx = 4,           // Intel's matrix unit, for both. Ask Target::UsesAmx before using it.
+  kDotProd = 8,       // Arm's products of four bytes at once.
+  kI8mm = 16,         // Arm's products of 2x8 by 8x2 bytes. It comes only with kDotProd.
 };
 
 // What is known of a CPU's speed. Any row gives right results on any CPU. These are the defaults,
@@ -60,7 +62,9 @@ struct Tuning {
 };
 
 struct Target {
-  bool Has(Feature feature) const { return isa == Isa::kAvx512 && (features & feature) != 0; }
+  bool Has(Feature feature) const { return (features & feature) != 0; }
+  // Whether a lane adds four products of bytes to 32 bits at once.
+  bool HasByteDots() const { return Has(kVnni) || Has(kDotProd); }
   // The first call that could say yes asks Linux for the matrix unit, which raises the least size
   // of the process's signal stacks, so only a problem that would gain should ask.
   bool UsesAmx() const;

@@ -12,18 +12,19 @@
 namespace dnnl_ops::test {
 namespace {
 
-#if defined(__aarch64__)
-constexpr bool kOnArm = true;
-#else
-constexpr bool kOnArm = false;
-#endif
-
 std::string Variable(const char* name, const char* fallback) {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
 std::string Seed() { return Variable("DNNL_OPS_TEST_SEED", "1"); }
+
+std::string UsuallyDisabled() { return Variable("DNNL_OPS_DISABLE_FEATURES", ""); }
+
+bool HasFeature(const char* name) {
+  const std::vector<std::string> features = GetFeatures();
+  return std::count(features.begin(), features.end(), name) > 0;
+}
 
 std::string TestName() {
   const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
@@ -52,6 +53,7 @@ bool InstallCrashHandlers() {
 
 SettingsGuard::~SettingsGuard() {
   SetMaxIsa(isa_);
+  DisableFeatures(UsuallyDisabled());
   SetTuning(tuning_);
   // Below AVX2 no JIT is reported whatever the setting, which is on unless a test turns it off.
   SetJitEnabled(jit_ || isa_ < Isa::kAvx2);
@@ -65,35 +67,56 @@ SettingsGuard::~SettingsGuard() {
 
 void PrintTo(const CodePath& path, std::ostream* stream) { *stream << path.name; }
 
-testing::internal::ParamGenerator<CodePath> OnEachPath::Paths(bool with_and_without_jit) {
-  // On AArch64 kPortable runs the same kernels as kNeon.
-  if (kOnArm) return testing::Values(CodePath{"neon", Isa::kNeon, false});
+testing::internal::ParamGenerator<CodePath> OnEachPath::Paths([[maybe_unused]] Variety variety) {
+#if defined(__x86_64__)
   std::vector<CodePath> paths = {{"portable", Isa::kPortable, false},
                                  {"avx2", Isa::kAvx2, true},
                                  {"avx512", Isa::kAvx512, true}};
-  if (with_and_without_jit) {
+  if (variety == kJit) {
     paths.push_back({"avx2_nojit", Isa::kAvx2, false});
     paths.push_back({"avx512_nojit", Isa::kAvx512, false});
+  } else if (variety == kByteProducts) {
+    paths.push_back({"avx2_novnni", Isa::kAvx2, true, "vnni"});
+    paths.push_back({"avx512_novnni", Isa::kAvx512, true, "vnni"});
   }
+#elif defined(__aarch64__)
+  // Here kPortable runs the same kernels as kNeon without its features.
+  std::vector<CodePath> paths = {{"neon", Isa::kNeon, false}, {"sve256", Isa::kSve256, false}};
+  if (variety == kByteProducts) {
+    paths.push_back({"neon_noi8mm", Isa::kNeon, false, "i8mm"});
+    paths.push_back({"neon_nodotprod", Isa::kNeon, false, "dotprod"});
+  }
+#else
+  const std::vector<CodePath> paths = {{"portable", Isa::kPortable, false},
+                                       {"rvv", Isa::kRvv, false}};
+#endif
   return testing::ValuesIn(paths);
 }
 
 void OnEachPath::SetUp() {
   const CodePath& path = GetParam();
   const std::string wanted = Variable("DNNL_OPS_TEST_ISA", IsaName(path.isa));
-  ASSERT_TRUE(wanted == "portable" || wanted == "neon" || wanted == "avx2" || wanted == "avx512")
-      << "DNNL_OPS_TEST_ISA is " << wanted << ", not portable, neon, avx2 or avx512";
+  const std::string names[] = {"portable", "neon", "rvv", "sve256", "avx2", "avx512"};
+  ASSERT_EQ(std::count(std::begin(names), std::end(names), wanted), 1)
+      << "DNNL_OPS_TEST_ISA is " << wanted << ", not one of " << testing::PrintToString(names);
   if (wanted != IsaName(path.isa)) GTEST_SKIP() << "DNNL_OPS_TEST_ISA is " << wanted;
   SetMaxIsa(path.isa);
+  DisableFeatures(UsuallyDisabled());
   SetJitEnabled(path.jit);
   SetMathMode(MathMode::kFast);
   if (GetIsa() != path.isa) GTEST_SKIP() << "this CPU lacks " << IsaName(path.isa);
   if (IsJitEnabled() != path.jit) GTEST_SKIP() << "this system refuses executable memory";
+  if (path.without == nullptr) return;
+  // The test would only repeat the set's first path.
+  if (!HasFeature(path.without)) GTEST_SKIP() << "there is no " << path.without << " to disable";
+  DisableFeatures(Text(UsuallyDisabled(), ",", path.without));
 }
 
-[[maybe_unused]] static bool HasFeature(const char* name) {
-  const std::vector<std::string> features = GetFeatures();
-  return std::count(features.begin(), features.end(), name) > 0;
+std::string ByteProduct() {
+  for (const char* name : {"vnni", "i8mm", "dotprod"}) {
+    if (HasFeature(name)) return name;
+  }
+  return "";
 }
 
 bool HasAmx() {

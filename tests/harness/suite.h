@@ -34,14 +34,17 @@ struct CodePath {
   const char* name;
   Isa isa;
   bool jit;
+  // A feature that is disabled, or null.
+  const char* without = nullptr;
 };
 void PrintTo(const CodePath& path, std::ostream* stream);
 
 // Runs a test once on each code path, and reports those that the CPU lacks as skipped.
 class OnEachPath : public testing::TestWithParam<CodePath> {
  public:
-  // Without `with_and_without_jit`, one path for each instruction set.
-  static testing::internal::ParamGenerator<CodePath> Paths(bool with_and_without_jit);
+  // What varies beside the instruction set.
+  enum Variety { kNothing, kJit, kByteProducts };
+  static testing::internal::ParamGenerator<CodePath> Paths(Variety variety);
 
  protected:
   void SetUp() override;
@@ -50,15 +53,19 @@ class OnEachPath : public testing::TestWithParam<CodePath> {
   SettingsGuard guard_;
 };
 
-// Declares a suite for TEST_P. The second form is for operators that run no generated code.
-#define SUITE_ON_EACH_PATH(Suite) SUITE_ON_PATHS(Suite, true)
-#define SUITE_ON_EACH_ISA(Suite) SUITE_ON_PATHS(Suite, false)
+// Declares a suite for TEST_P. The second form is for operators that run no generated code. The
+// third is for those that multiply bytes, and also does without each instruction for that.
+#define SUITE_ON_EACH_PATH(Suite) SUITE_ON_PATHS(Suite, OnEachPath::kJit)
+#define SUITE_ON_EACH_ISA(Suite) SUITE_ON_PATHS(Suite, OnEachPath::kNothing)
+#define SUITE_ON_EACH_BYTE_PRODUCT(Suite) SUITE_ON_PATHS(Suite, OnEachPath::kByteProducts)
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare.
-#define SUITE_ON_PATHS(Suite, jit) \
-  using Suite = OnEachPath;        \
-  INSTANTIATE_TEST_SUITE_P(, Suite, OnEachPath::Paths(jit), testing::PrintToStringParamName())
+#define SUITE_ON_PATHS(Suite, variety) \
+  using Suite = OnEachPath;            \
+  INSTANTIATE_TEST_SUITE_P(, Suite, OnEachPath::Paths(variety), testing::PrintToStringParamName())
 // NOLINTEND(bugprone-macro-parentheses)
 
+// The feature with which the current path multiplies bytes, such as "vnni", or "" if it has none.
+std::string ByteProduct();
 // Whether the current path has Intel's matrix unit on this CPU.
 bool HasAmx();
 // Whether fast math multiplies bfloat16 in pairs, there or in vectors.

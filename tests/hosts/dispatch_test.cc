@@ -184,15 +184,16 @@ TEST_F(Settings, IsaCanBeLoweredButNotRaised) {
 }
 
 TEST_F(Settings, IsaLimitMayBelongToAnotherArchitecture) {
-#if defined(__aarch64__)
-  for (const Isa limit : {Isa::kNeon, Isa::kAvx2, Isa::kAvx512}) {
+  SetMaxIsa(Isa::kAvx512);
+  const Isa best = GetIsa();
+  for (const Isa limit : {Isa::kNeon, Isa::kRvv, Isa::kSve256}) {
     SetMaxIsa(limit);
-    EXPECT_STREQ(IsaName(GetIsa()), "neon");
-  }
+#if defined(__aarch64__)
+    EXPECT_EQ(GetIsa(), limit >= best ? best : Isa::kNeon);
 #else
-  SetMaxIsa(Isa::kNeon);
-  EXPECT_EQ(GetIsa(), Isa::kPortable);
+    EXPECT_EQ(GetIsa(), limit >= best ? best : Isa::kPortable);
 #endif
+  }
   EXPECT_FALSE(IsJitEnabled());
 }
 
@@ -212,7 +213,7 @@ TEST_F(Settings, FeaturesCanBeDisabled) {
   const std::vector<std::string> all = GetFeatures();
   EXPECT_ERROR(DisableFeatures("vnni,sse"), "sse", "amx");
   EXPECT_EQ(GetFeatures(), all);
-  DisableFeatures("amx, BF16,vnni");
+  DisableFeatures("amx, BF16,vnni,dotprod");
   EXPECT_TRUE(GetFeatures().empty());
   const char* usual = std::getenv("DNNL_OPS_DISABLE_FEATURES");
   DisableFeatures(usual != nullptr ? usual : "");

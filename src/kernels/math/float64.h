@@ -49,11 +49,11 @@ DNNL_OPS_INLINE double GeluSlope(double x) {
 
 // Defines Table::For<kIsa>() as simd::kKernels<float> and, in the baseline build alone,
 // Table::Float64() as simd::kKernels<double>.
-#if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
-#define DNNL_OPS_DEFINE_FLOAT64_KERNELS(Table)
-#else
+#if defined(DNNL_OPS_BUILD_BASELINE)
 #define DNNL_OPS_DEFINE_FLOAT64_KERNELS(Table) \
   const Table& Table::Float64() { return simd::kKernels<double>; }
+#else
+#define DNNL_OPS_DEFINE_FLOAT64_KERNELS(Table)
 #endif
 #define DNNL_OPS_DEFINE_KERNELS(Table)                  \
   DNNL_OPS_EXPORT_KERNELS(Table, simd::kKernels<float>) \

@@ -70,8 +70,8 @@ void FindOfType(int64_t rows, LowTiles* tiles) {
 
 LowTiles Find(int64_t rows, int b_dtype) {
   LowTiles tiles{{}, 1};
-  // Only generated tiles read 16-bit weights, and the baseline has none.
-  if constexpr (kIsa != kBaselineIsa) {
+  // Only generated tiles read 16-bit weights, and there are none below AVX2.
+  if constexpr (kIsa >= Isa::kAvx2) {
     if (b_dtype == kBfloat16) FindOfType<Bfloat16>(rows, &tiles);
     if (b_dtype == kFloat16) FindOfType<Float16>(rows, &tiles);
   }

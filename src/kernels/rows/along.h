@@ -18,6 +18,8 @@ DNNL_OPS_INLINE Vec ReduceParts(Four value, const Combine& combine) {
   all = combine(all, _mm512_maskz_shuffle_f32x4(0xffff, all, all, 0xb1));
 #elif defined(DNNL_OPS_BUILD_AVX2)
   all = combine(all, _mm256_permute2f128_ps(all, all, 1));
+#elif DNNL_OPS_LANES == 8
+  all = combine(all, __builtin_shufflevector(all, all, 4, 5, 6, 7, 0, 1, 2, 3));
 #endif
   return all;
 }

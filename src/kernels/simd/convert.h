@@ -57,7 +57,7 @@ DNNL_OPS_INLINE LanesOf<Lane> WidenLanes(LanesOf<Stored> stored) {
     }
 #endif
   }
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
   if constexpr (sizeof(Stored) == 2 && std::is_integral_v<Lane>) {
     return reinterpret_cast<LanesOf<Lane>>(vmovl_u16(reinterpret_cast<uint16x4_t>(stored)));
   } else if constexpr (sizeof(Stored) == 1 && std::is_integral_v<Lane>) {
@@ -89,7 +89,7 @@ DNNL_OPS_INLINE LanesOf<Stored> NarrowLanes(Vector value) {
       return stored;
     }
   }
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
   if constexpr (sizeof(Stored) < 4) {
     const uint16x4_t words = vmovn_u32(reinterpret_cast<uint32x4_t>(value));
     if constexpr (sizeof(Stored) == 2) {
@@ -141,12 +141,29 @@ DNNL_OPS_INLINE void StoreLanes(void* to, LanesOf<Stored> stored, int64_t count)
   CopyFew<sizeof(first)>(to, &first, count * sizeof(Stored));
 }
 
+#if defined(DNNL_OPS_BUILD_SVE256)
+// SVE widens as it loads, and narrows as it stores.
+DNNL_OPS_INLINE IntVec LoadWidened(const int8_t* from, int64_t count) {
+  return FromSve(svld1sb_s32(FirstLanes(count), from));
+}
+DNNL_OPS_INLINE IntVec LoadWidened(const uint8_t* from, int64_t count) {
+  return FromSve(svld1ub_s32(FirstLanes(count), from));
+}
+DNNL_OPS_INLINE IntVec LoadWidened(const uint16_t* from, int64_t count) {
+  return FromSve(svld1uh_s32(FirstLanes(count), from));
+}
+#endif
+
 template <typename Stored, typename Lane>
 DNNL_OPS_INLINE LanesOf<Lane> LoadConverted(const void* from, int64_t count) {
   if constexpr (sizeof(Stored) == 8) {  // Too wide for a function to return.
     LanesOf<Stored> stored{};
     CopyFew<sizeof(stored)>(&stored, from, count * sizeof(Stored));
     return __builtin_convertvector(stored, LanesOf<Lane>);
+#if defined(DNNL_OPS_BUILD_SVE256)
+  } else if constexpr (sizeof(Stored) < 4 && std::is_integral_v<Lane>) {
+    return reinterpret_cast<LanesOf<Lane>>(LoadWidened(static_cast<const Stored*>(from), count));
+#endif
   } else {
     return WidenLanes<Lane, Stored>(LoadLanes<Stored>(from, count));
   }
@@ -156,6 +173,12 @@ DNNL_OPS_INLINE void StoreConverted(void* to, Vector value, int64_t count) {
   if constexpr (sizeof(Stored) == 8) {
     const auto stored = __builtin_convertvector(value, LanesOf<Stored>);
     CopyFew<sizeof(stored)>(to, &stored, count * sizeof(Stored));
+#if defined(DNNL_OPS_BUILD_SVE256)
+  } else if constexpr (sizeof(Stored) == 1) {
+    svst1b(FirstLanes(count), static_cast<int8_t*>(to), ToSve(reinterpret_cast<IntVec>(value)));
+  } else if constexpr (sizeof(Stored) == 2) {
+    svst1h(FirstLanes(count), static_cast<int16_t*>(to), ToSve(reinterpret_cast<IntVec>(value)));
+#endif
   } else {
     StoreLanes<Stored>(to, NarrowLanes<Stored>(value), count);
   }
@@ -198,29 +221,36 @@ DNNL_OPS_INLINE BitsVec ToNarrowBits(Vec value) {
   return narrow | (bits >> (32 - 8 * sizeof(T)) & Format::kSign);
 }
 
-DNNL_OPS_INLINE Vec FromFloat16(LanesOf<uint16_t> halves) {
+DNNL_OPS_INLINE Vec LoadFloat16(const void* from, int64_t count) {
 #if defined(DNNL_OPS_BUILD_AVX512)
-  return _mm512_maskz_cvtph_ps(0xffff, reinterpret_cast<__m256i>(halves));
+  return _mm512_maskz_cvtph_ps(0xffff, reinterpret_cast<__m256i>(LoadLanes<uint16_t>(from, count)));
 #elif defined(DNNL_OPS_BUILD_AVX2)
-  return _mm256_cvtph_ps(reinterpret_cast<__m128i>(halves));
-#elif defined(__aarch64__)
-  return vcvt_f32_f16(reinterpret_cast<float16x4_t>(halves));
+  return _mm256_cvtph_ps(reinterpret_cast<__m128i>(LoadLanes<uint16_t>(from, count)));
+#elif defined(DNNL_OPS_BUILD_NEON)
+  return vcvt_f32_f16(reinterpret_cast<float16x4_t>(LoadLanes<uint16_t>(from, count)));
+#elif defined(DNNL_OPS_BUILD_SVE256)
+  const IntVec bits = LoadConverted<uint16_t, int32_t>(from, count);
+  return FromSve(svcvt_f32_x(AllLanes(), svreinterpret_f16(ToSve(bits))));
 #else
-  return FromNarrowBits<Float16>(WidenLanes<uint32_t, uint16_t>(halves));
+  return FromNarrowBits<Float16>(LoadConverted<uint16_t, uint32_t>(from, count));
 #endif
 }
 
-DNNL_OPS_INLINE LanesOf<uint16_t> ToFloat16(Vec value) {
+// Arm follows the caller's rounding mode, as no form of its instructions names their own.
+DNNL_OPS_INLINE void StoreFloat16(void* to, Vec value, int64_t count) {
 #if defined(DNNL_OPS_BUILD_AVX512)
-  return reinterpret_cast<LanesOf<uint16_t>>(
-      _mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT));
+  const __m256i halves = _mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT);
+  StoreLanes<uint16_t>(to, reinterpret_cast<LanesOf<uint16_t>>(halves), count);
 #elif defined(DNNL_OPS_BUILD_AVX2)
-  return reinterpret_cast<LanesOf<uint16_t>>(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
-#elif defined(__aarch64__)
-  // This follows the caller's rounding mode, as no form of the instruction names its own.
-  return reinterpret_cast<LanesOf<uint16_t>>(vcvt_f16_f32(value));
+  const __m128i halves = _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT);
+  StoreLanes<uint16_t>(to, reinterpret_cast<LanesOf<uint16_t>>(halves), count);
+#elif defined(DNNL_OPS_BUILD_NEON)
+  StoreLanes<uint16_t>(to, reinterpret_cast<LanesOf<uint16_t>>(vcvt_f16_f32(value)), count);
+#elif defined(DNNL_OPS_BUILD_SVE256)
+  const IntVec bits = FromSve(svreinterpret_s32(svcvt_f16_x(AllLanes(), ToSve(value))));
+  StoreConverted<uint16_t>(to, bits, count);
 #else
-  return NarrowLanes<uint16_t>(ToNarrowBits<Float16>(value));
+  StoreConverted<uint16_t>(to, ToNarrowBits<Float16>(value), count);
 #endif
 }
 
@@ -246,7 +276,7 @@ DNNL_OPS_INLINE Vec LoadAsFloats(const T* from, int64_t count = kLanes) {
   if constexpr (std::is_same_v<T, float>) {
     return LoadUpTo(from, count);
   } else if constexpr (std::is_same_v<T, Float16>) {
-    return FromFloat16(LoadLanes<uint16_t>(from, count));
+    return LoadFloat16(from, count);
   } else if constexpr (kIsFloat8<T>) {
     return FromNarrowBits<T>(LoadConverted<uint8_t, uint32_t>(from, count));
   } else if constexpr (std::is_same_v<T, Bfloat16>) {
@@ -267,7 +297,7 @@ DNNL_OPS_INLINE void StoreFloatsAs(T* to, Vec value, int64_t count = kLanes) {
   } else if constexpr (std::is_same_v<T, double>) {
     StoreConverted<double>(to, value, count);
   } else if constexpr (std::is_same_v<T, Float16>) {
-    StoreLanes<uint16_t>(to, ToFloat16(value), count);
+    StoreFloat16(to, value, count);
   } else if constexpr (kIsFloat8<T>) {
     StoreConverted<uint8_t>(to, ToNarrowBits<T>(value), count);
   } else if constexpr (std::is_same_v<T, Bfloat16>) {

@@ -30,8 +30,12 @@ DNNL_OPS_INLINE Vec Sqrt(Vec a) { return _mm256_sqrt_ps(a); }
 DNNL_OPS_INLINE Vec Maximum(Vec a, Vec b) { return a > b ? a : b; }
 DNNL_OPS_INLINE Vec Minimum(Vec a, Vec b) { return a < b ? a : b; }
 DNNL_OPS_INLINE Vec Sqrt(Vec a) {
-#if defined(__aarch64__)
+#if defined(DNNL_OPS_BUILD_NEON)
   return vsqrtq_f32(a);
+#elif defined(DNNL_OPS_BUILD_SVE256)
+  return FromSve(svsqrt_x(AllLanes(), ToSve(a)));
+#elif defined(DNNL_OPS_BUILD_RVV)
+  return __builtin_elementwise_sqrt(a);
 #else
   return Vec{__builtin_sqrtf(a[0]), __builtin_sqrtf(a[1]), __builtin_sqrtf(a[2]),
              __builtin_sqrtf(a[3])};
@@ -114,8 +118,10 @@ struct Pack {
     return _mm512_movepi32_mask(reinterpret_cast<__m512i>(above)) == 0xffff;
 #elif defined(DNNL_OPS_BUILD_AVX2)
     return _mm256_movemask_ps(reinterpret_cast<Vec>(above)) == 0xff;
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
     return vmaxvq_s32(above) != 0;
+#elif defined(DNNL_OPS_BUILD_SVE256)
+    return !svptest_any(AllLanes(), svcmpeq(AllLanes(), ToSve(above), 0));
 #else
     return (above[0] & above[1] & above[2] & above[3]) != 0;
 #endif

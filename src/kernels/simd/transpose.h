@@ -7,12 +7,12 @@ namespace dnnl_ops::simd {
 
 // Transposes, in every group of four lanes, the 4x4 square that four vectors hold there.
 DNNL_OPS_INLINE void TransposeQuads(Vec* rows) {
-#if defined(DNNL_OPS_BUILD_AVX512)
+#if DNNL_OPS_LANES == 16
 #define DNNL_OPS_QUAD(a, b, c, d, q) (a) + (q), (b) + (q), (c) + (q), (d) + (q)
 #define DNNL_OPS_QUADS(...)                                                                    \
   DNNL_OPS_QUAD(__VA_ARGS__, 0), DNNL_OPS_QUAD(__VA_ARGS__, 4), DNNL_OPS_QUAD(__VA_ARGS__, 8), \
       DNNL_OPS_QUAD(__VA_ARGS__, 12)
-#elif defined(DNNL_OPS_BUILD_AVX2)
+#elif DNNL_OPS_LANES == 8
 #define DNNL_OPS_QUADS(a, b, c, d) a, b, c, d, (a) + 4, (b) + 4, (c) + 4, (d) + 4
 #else
 #define DNNL_OPS_QUADS(...) __VA_ARGS__
@@ -39,6 +39,8 @@ DNNL_OPS_INLINE Vec LoadQuads(const float* from, [[maybe_unused]] int64_t step) 
   return _mm512_mask_broadcast_f32x4(quads, 0xf000, _mm_loadu_ps(from + 3 * step));
 #elif defined(DNNL_OPS_BUILD_AVX2)
   return _mm256_loadu2_m128(from + step, from);
+#elif defined(DNNL_OPS_BUILD_SVE256)
+  return FromSve(svsel(FirstLanes(4), svld1rq(AllLanes(), from), svld1rq(AllLanes(), from + step)));
 #else
   return Load(from);
 #endif

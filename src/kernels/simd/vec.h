@@ -10,6 +10,8 @@
 
 #if defined(__x86_64__)
 #include <immintrin.h>
+#elif defined(DNNL_OPS_BUILD_SVE256)
+#include <arm_sve.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
@@ -31,21 +33,39 @@
 
 namespace dnnl_ops::simd {
 
+// Code that depends only on the width asks DNNL_OPS_LANES, so that it serves every architecture.
 #if defined(DNNL_OPS_BUILD_AVX512)
+#define DNNL_OPS_LANES 16
 constexpr Isa kIsa = Isa::kAvx512;
 #elif defined(DNNL_OPS_BUILD_AVX2)
+#define DNNL_OPS_LANES 8
 constexpr Isa kIsa = Isa::kAvx2;
+#elif defined(DNNL_OPS_BUILD_SVE256)
+#define DNNL_OPS_LANES 8
+constexpr Isa kIsa = Isa::kSve256;
+#elif defined(DNNL_OPS_BUILD_RVV)
+#define DNNL_OPS_LANES 4
+constexpr Isa kIsa = Isa::kRvv;
 #else
+#define DNNL_OPS_LANES 4
+#define DNNL_OPS_BUILD_BASELINE
+#if defined(__aarch64__)
+#define DNNL_OPS_BUILD_NEON
+#endif
 constexpr Isa kIsa = kBaselineIsa;
 #endif
 
 constexpr int64_t kLanes = VectorLanes(kIsa);
+static_assert(kLanes == DNNL_OPS_LANES);
 
 using Vec = float __attribute__((vector_size(kLanes * 4)));
 // Also the result of a comparison: all ones where it holds.
 using IntVec = int32_t __attribute__((vector_size(kLanes * 4)));
+// Kernels also move smaller elements as floats, and RISC-V may fault on a lane that is not aligned.
+constexpr int kLaneAlignment = kIsa == Isa::kRvv ? 1 : 4;
 // Clang lowers the alignment only in a typedef.
-typedef float UnalignedVec __attribute__((vector_size(kLanes * 4), aligned(4), may_alias));
+typedef float UnalignedVec
+    __attribute__((vector_size(kLanes * 4), aligned(kLaneAlignment), may_alias));
 
 // Subtracting zero, unlike adding it, keeps the sign of -0.
 DNNL_OPS_INLINE Vec Splat(float value) { return value - Vec{}; }
@@ -115,7 +135,7 @@ DNNL_OPS_INLINE Vec PickInQuads(Vec value, IntVec index) {
   return _mm256_permutevar_ps(value, reinterpret_cast<__m256i>(index));
 }
 
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
 
 DNNL_OPS_INLINE Vec Fma(Vec a, Vec b, Vec c) { return vfmaq_f32(c, a, b); }
 DNNL_OPS_INLINE Vec LoadFirst(const float* from, int64_t count) {
@@ -142,9 +162,44 @@ DNNL_OPS_INLINE Vec PickInQuads(Vec value, IntVec index) {
   return reinterpret_cast<Vec>(vqtbl1q_u8(reinterpret_cast<uint8x16_t>(value), bytes));
 }
 
+#elif defined(DNNL_OPS_BUILD_SVE256)
+
+// SVE's types have no size. These have, and convert both to them and to the compiler's vectors.
+typedef svfloat32_t SveFloats __attribute__((arm_sve_vector_bits(256)));
+typedef svint32_t SveInts __attribute__((arm_sve_vector_bits(256)));
+DNNL_OPS_INLINE svfloat32_t ToSve(Vec value) { return SveFloats(value); }
+DNNL_OPS_INLINE svint32_t ToSve(IntVec value) { return SveInts(value); }
+DNNL_OPS_INLINE Vec FromSve(svfloat32_t value) { return Vec(SveFloats(value)); }
+DNNL_OPS_INLINE IntVec FromSve(svint32_t value) { return IntVec(SveInts(value)); }
+
+DNNL_OPS_INLINE svbool_t AllLanes() { return svptrue_b8(); }
+DNNL_OPS_INLINE svbool_t FirstLanes(int64_t count) { return svwhilelt_b32(int64_t{0}, count); }
+DNNL_OPS_INLINE Vec Fma(Vec a, Vec b, Vec c) {
+  return FromSve(svmla_x(AllLanes(), ToSve(c), ToSve(a), ToSve(b)));
+}
+DNNL_OPS_INLINE Vec LoadFirst(const float* from, int64_t count) {
+  return FromSve(svld1(FirstLanes(count), from));
+}
+DNNL_OPS_INLINE void StoreFirst(float* to, Vec value, int64_t count) {
+  svst1(FirstLanes(count), to, ToSve(value));
+}
+// Gives each lane the one that `index` names, or zero if there is none.
+DNNL_OPS_INLINE Vec PickInVector(Vec value, IntVec index) {
+  return FromSve(svtbl(ToSve(value), svreinterpret_u32(ToSve(index))));
+}
+DNNL_OPS_INLINE Vec PickInQuads(Vec value, IntVec index) {
+  return PickInVector(value, index + IntVec{0, 0, 0, 0, 4, 4, 4, 4});
+}
+
 #else
 
-DNNL_OPS_INLINE Vec Fma(Vec a, Vec b, Vec c) { return a * b + c; }
+DNNL_OPS_INLINE Vec Fma(Vec a, Vec b, Vec c) {
+#if defined(DNNL_OPS_BUILD_RVV)
+  return __builtin_elementwise_fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
 DNNL_OPS_INLINE Vec LoadFirst(const float* from, int64_t count) {
   return Vec{count > 0 ? from[0] : 0, count > 1 ? from[1] : 0, count > 2 ? from[2] : 0,
              count > 3 ? from[3] : 0};
@@ -163,7 +218,7 @@ DNNL_OPS_INLINE Vec PickInQuads(Vec value, IntVec index) {
 
 // a * b + c for an `a` that several vectors are multiplied by.
 DNNL_OPS_INLINE Vec FmaByScalar(float a, Vec b, Vec c) {
-#if defined(__aarch64__)
+#if defined(DNNL_OPS_BUILD_NEON)
   // Compilers would spread `a` over a register first, which costs a vector instruction.
   asm("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(c) : "w"(b), "w"(a));
   return c;
@@ -183,13 +238,13 @@ DNNL_OPS_INLINE void StoreUpTo(float* to, Vec value, int64_t left) {
 // Adds the lanes pairwise, in a fixed order.
 DNNL_OPS_INLINE float SumLanes(Vec value) {
   using Quad = float __attribute__((vector_size(16)));
-#if defined(DNNL_OPS_BUILD_AVX512)
+#if DNNL_OPS_LANES == 16
   const auto half = __builtin_shufflevector(value, value, 0, 1, 2, 3, 4, 5, 6, 7) +
                     __builtin_shufflevector(value, value, 8, 9, 10, 11, 12, 13, 14, 15);
-#elif defined(DNNL_OPS_BUILD_AVX2)
+#elif DNNL_OPS_LANES == 8
   const Vec half = value;
 #endif
-#if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
+#if DNNL_OPS_LANES >= 8
   Quad quad = __builtin_shufflevector(half, half, 0, 1, 2, 3) +
               __builtin_shufflevector(half, half, 4, 5, 6, 7);
 #else

@@ -32,6 +32,9 @@ DNNL_OPS_INLINE Vec Alternate(Vec low, Vec high) {
   return _mm512_maskz_shuffle_ps(0xffff, low, high, kOdd ? 0xdd : 0x88);
 #elif defined(DNNL_OPS_BUILD_AVX2)
   return _mm256_shuffle_ps(low, high, kOdd ? 0xdd : 0x88);
+#elif DNNL_OPS_LANES == 8
+  return __builtin_shufflevector(low, high, kOdd, kOdd + 2, kOdd + 8, kOdd + 10, kOdd + 4, kOdd + 6,
+                                 kOdd + 12, kOdd + 14);
 #else
   return __builtin_shufflevector(low, high, kOdd, kOdd + 2, kOdd + 4, kOdd + 6);
 #endif
@@ -43,6 +46,8 @@ DNNL_OPS_INLINE Vec InOrder(Vec evens) {
                                  15);
 #elif defined(DNNL_OPS_BUILD_AVX2)
   return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(evens), 0xd8));
+#elif DNNL_OPS_LANES == 8
+  return __builtin_shufflevector(evens, evens, 0, 1, 4, 5, 2, 3, 6, 7);
 #else
   return evens;
 #endif
@@ -106,8 +111,10 @@ DNNL_OPS_INLINE bool AnyLane(IntVec mask) {
   return _mm512_movepi32_mask(reinterpret_cast<__m512i>(mask)) != 0;
 #elif defined(DNNL_OPS_BUILD_AVX2)
   return _mm256_movemask_ps(reinterpret_cast<Vec>(mask)) != 0;
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
   return vminvq_s32(mask) != 0;
+#elif defined(DNNL_OPS_BUILD_SVE256)
+  return svptest_any(AllLanes(), svcmpne(AllLanes(), ToSve(mask), 0));
 #else
   return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
 #endif

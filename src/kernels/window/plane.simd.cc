@@ -143,9 +143,9 @@ DNNL_OPS_INLINE Vec LoadPairs(const float* source, const int32_t* places) {
     __builtin_memcpy(&pair, source + places[i], sizeof(pair));
     return pair;
   };
-#if defined(DNNL_OPS_BUILD_AVX512)
+#if DNNL_OPS_LANES == 16
   return reinterpret_cast<Vec>(Pairs{at(0), at(1), at(4), at(5), at(8), at(9), at(12), at(13)});
-#elif defined(DNNL_OPS_BUILD_AVX2)
+#elif DNNL_OPS_LANES == 8
   return reinterpret_cast<Vec>(Pairs{at(0), at(1), at(4), at(5)});
 #else
   return reinterpret_cast<Vec>(Pairs{at(0), at(1)});

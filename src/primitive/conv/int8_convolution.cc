@@ -85,8 +85,9 @@ Attempt<Int8Convolution> TryAmx(const Problem& problem, Target target) {
   return Accept(int8::Direct(problem, target), problem, target, kAmxPanels);
 }
 
-Attempt<Int8Convolution> TryVnni(const Problem& problem, Target target) {
-  if (!target.Has(kVnni)) return "no VNNI";
+template <Feature kFeature>
+Attempt<Int8Convolution> TryBytes(const Problem& problem, Target target) {
+  if (!target.Has(kFeature)) return "the CPU lacks its instruction";
   return TryDirect(problem, target);
 }
 
@@ -103,15 +104,17 @@ Attempt<Int8Convolution> TryTiles(const Problem& problem, Target target) {
 }
 
 constexpr Implementation<Int8Convolution> kImplementations[] = {
-    {"int8-sliding", Engine::kVector, &TrySliding, Accuracy::kExact},
-    {"int8-depthwise", Engine::kVector, &TryDepthwise, Accuracy::kExact},
-    {"int8-dots", Engine::kVector, &TryDots, Accuracy::kExact},
-    {"int8-amx", Engine::kVector, &TryAmx, Accuracy::kExact},
-    {"int8-tiles-4x4", Engine::kVector, &TryTiles<4>, Accuracy::kExact},
-    {"int8-tiles-2x2", Engine::kVector, &TryTiles<2>, Accuracy::kExact},
-    {"int8-vnni", Engine::kVector, &TryVnni, Accuracy::kExact},
-    {"int8-chains", Engine::kVector, &TryChains, Accuracy::kExact},
-    {"int8-direct", Engine::kVector, &TryDirect, Accuracy::kExact},
+    {"int8-sliding", Engine::kIntegers, &TrySliding, Accuracy::kExact},
+    {"int8-depthwise", Engine::kIntegers, &TryDepthwise, Accuracy::kExact},
+    {"int8-dots", Engine::kIntegers, &TryDots, Accuracy::kExact},
+    {"int8-amx", Engine::kIntegers, &TryAmx, Accuracy::kExact},
+    {"int8-tiles-4x4", Engine::kIntegers, &TryTiles<4>, Accuracy::kExact},
+    {"int8-tiles-2x2", Engine::kIntegers, &TryTiles<2>, Accuracy::kExact},
+    {"int8-vnni", Engine::kIntegers, &TryBytes<kVnni>, Accuracy::kExact},
+    {"int8-i8mm", Engine::kIntegers, &TryBytes<kI8mm>, Accuracy::kExact},
+    {"int8-dotprod", Engine::kIntegers, &TryBytes<kDotProd>, Accuracy::kExact},
+    {"int8-chains", Engine::kIntegers, &TryChains, Accuracy::kExact},
+    {"int8-direct", Engine::kIntegers, &TryDirect, Accuracy::kExact},
 };
 
 // The choice takes a pass over the weights, so it is kept like a pack, and made only where it can

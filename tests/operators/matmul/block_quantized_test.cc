@@ -119,7 +119,7 @@ Arrays ArraysOf(const Call& call) {
   return arrays;
 }
 
-SUITE_ON_EACH_ISA(BlockQuantized);
+SUITE_ON_EACH_BYTE_PRODUCT(BlockQuantized);
 
 TEST_P(BlockQuantized, FewRows) {
   const auto generate = [](Random& random) {

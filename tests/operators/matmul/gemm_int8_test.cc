@@ -48,7 +48,7 @@ void CheckProduct(Random& random) {
   EXPECT_TRUE(c.values == expected.values) << "m " << m << ", n " << n << ", k " << k;
 }
 
-SUITE_ON_EACH_ISA(GemmInt8);
+SUITE_ON_EACH_BYTE_PRODUCT(GemmInt8);
 
 TEST_P(GemmInt8, EveryMixOfSigns) {
   for (const int number : CaseNumbers(30)) {

@@ -6,12 +6,11 @@ namespace {
 
 using namespace quantized;
 
-SUITE_ON_EACH_ISA(Chains);
+SUITE_ON_EACH_BYTE_PRODUCT(Chains);
 
 // Other CPUs compute the same cases with other kernels.
 void ExpectChains(const Coverage& coverage) {
-  if (GetIsa() == Isa::kAvx2 || (GetIsa() == Isa::kAvx512 && !coverage.Ran("int8-vnni")))
-    ExpectReached(coverage, {"int8-chains"});
+  if (GetIsa() >= Isa::kAvx2 && ByteProduct().empty()) ExpectReached(coverage, {"int8-chains"});
 }
 
 // The deviations give no outliers, a few in long chains, and many in short ones.

@@ -76,7 +76,7 @@ Coverage CheckLayers(int count, const std::function<Layer(Random&)>& draw) {
                     {kFloat32});
 }
 
-SUITE_ON_EACH_ISA(QuantizedLayer);
+SUITE_ON_EACH_BYTE_PRODUCT(QuantizedLayer);
 
 TEST_P(QuantizedLayer, AnyConvolution) {
   ExpectReached(CheckLayers(70, [](Random& random) { return AnyConvolution(random, false); }));
@@ -116,10 +116,10 @@ TEST_P(QuantizedLayer, NarrowGroups) {
 TEST_P(QuantizedLayer, ThreeByThree) {
   const Coverage coverage = CheckLayers(40, ThreeByThree);
   if (HasAmx()) return ExpectReached(coverage, {"int8-amx"});
-  if (!coverage.Ran("int8-vnni")) ExpectReached(coverage, {"int8-tiles-2x2", "int8-tiles-4x4"});
+  if (ByteProduct().empty()) ExpectReached(coverage, {"int8-tiles-2x2", "int8-tiles-4x4"});
 }
 
-// Large enough that tiles beat VNNI's bytes too, though not AMX.
+// Large enough that tiles beat VNNI's bytes too, though not AMX or Arm's.
 TEST_P(QuantizedLayer, WideThreeByThree) {
   const auto draw = [](Random& random) {
     return Layer{1,
@@ -128,7 +128,9 @@ TEST_P(QuantizedLayer, WideThreeByThree) {
                  random.Int(60, 80),
                  {{random.Pick({15, 16}), 3, 1, 1, 1, 1}, {random.Pick({12, 16}), 3, 1, 1, 1, 1}}};
   };
-  ExpectReached(CheckLayers(10, draw), {HasAmx() ? "int8-amx" : "int8-tiles-4x4"});
+  const bool tiles_win = ByteProduct().empty() || ByteProduct() == "vnni";
+  const std::string kernel = HasAmx() ? "amx" : tiles_win ? "tiles-4x4" : ByteProduct();
+  ExpectReached(CheckLayers(10, draw), {"int8-" + kernel});
 }
 
 // With AMX, the taps of such layers are read from a padded copy of the input's lines.
@@ -146,7 +148,7 @@ TEST_P(QuantizedLayer, ChannelsInWholeRegisters) {
   });
 }
 
-// With VNNI, rows of whole lanes are read in place.
+// With products of bytes, rows of whole lanes are read in place.
 TEST_P(QuantizedLayer, PointwiseInWholeLanes) {
   CheckLayers(40, [](Random& random) {
     return Layer{random.Int(1, 2),

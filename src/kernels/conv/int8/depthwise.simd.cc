@@ -50,6 +50,8 @@ DNNL_OPS_INLINE BitsVec PickLanes(BitsVec value, IntVec index) {
       0xffff, reinterpret_cast<__m512i>(index), reinterpret_cast<__m512i>(value)));
 #elif defined(DNNL_OPS_BUILD_AVX2)
   return DNNL_OPS_BINARY(BitsVec, permutevar8x32_epi32, value, index);
+#elif defined(DNNL_OPS_BUILD_SVE256)
+  return ToBits(PickInVector(FromBits(value), index));
 #else
   return ToBits(PickInQuads(FromBits(value), index));
 #endif

@@ -27,8 +27,8 @@ int64_t RowStride(int64_t units) { return brgemm::SpreadStride(units + 16); }
 
 bool Direct::SuitsDots(const Problem& problem, Target target) {
   constexpr int64_t kLeastDepth = 128;
-  // VNNI's pack is no larger than the weights, and several times as quick to multiply.
-  if (target.Has(kVnni) && problem.keeps_packs != 0) return false;
+  // A pack of bytes is no larger than the weights, and several times as quick to multiply.
+  if (target.HasByteDots() && problem.keeps_packs != 0) return false;
   // So is that of chains, but an outlier costs as much for one row as for a vector of them.
   constexpr int kFewOutliers = Chains::kShares / 32;
   if (problem.chains.length > 0 && problem.chains.outlier_shares <= kFewOutliers) return false;
@@ -52,8 +52,9 @@ Direct::Direct(const Problem& problem, Target target)
       amx_(SuitsAmx(problem, target) ? &KernelsFor<AmxKernels>(target.isa) : nullptr),
       chains_(problem.chains.length > 0 && !dots_ ? &KernelsFor<ChainKernels>(target.isa)
                                                   : nullptr),
-      format_(chains_ != nullptr || (target.Has(kVnni) && !dots_) ? kernels_.bytes
-                                                                  : kernels_.words),
+      format_(chains_ != nullptr || (target.HasByteDots() && !dots_)
+                  ? (target.Has(kI8mm) ? kernels_.byte_matrices : kernels_.bytes)
+                  : kernels_.words),
       lanes_(VectorLanes(target.isa)),
       panel_width_(amx_ != nullptr ? amx::kPanel : PanelVectors(target.isa) * lanes_),
       depth_(problem.Depth()),
@@ -90,8 +91,9 @@ bool Direct::ReadsInPlace(const uint8_t* src, Range rows) const {
   // Chains read whole chains, and transposing reads four units of whole vectors of rows.
   if (chains_ != nullptr && (units_ % 4 != 0 || rows.begin + RoundUp(rows.size(), lanes_) > rows_))
     return false;
-  return KeepsZero() && problem_.src_dtype == kUint8 && shape.IsPointwise() &&
-         (reinterpret_cast<uintptr_t>(src) | stride | depth_) % sizeof(Unit) == 0;
+  return KeepsZero() && FlipOf(problem_.src_dtype) == format_.offset && shape.IsPointwise() &&
+         depth_ == units_ * int64_t{sizeof(Unit)} &&
+         (reinterpret_cast<uintptr_t>(src) | stride) % sizeof(Unit) == 0;
 }
 
 bool Direct::FetchesWeights() const {
@@ -154,8 +156,8 @@ void Direct::Pack(const Operands& operands, void* packed) const {
                      &outliers[filter + i]);
       }
       const PanelPlace place(column, columns, packed_units_, panel_width_, lanes_);
-      kernels_.pack(rows, row_stride_, packed_units_, place.width,
-                    panels + group * GroupUnits() + place.offset);
+      format_.pack(rows, row_stride_, packed_units_, place.width,
+                   panels + group * GroupUnits() + place.offset);
     }
   });
   if (chains_ != nullptr) ListOutliers(outliers, panels);
@@ -262,7 +264,7 @@ class Direct::Source {
         problem_(plan.problem_),
         operands_(operands),
         channels_(problem_.shape.SrcPerGroup()),
-        padding_(plan.KeepsZero() ? operands.src_zero : 0),
+        padding_(plan.KeepsZero() ? operands.src_zero - plan.format_.offset : 0),
         stage_{nullptr,
                problem_.shape.axes[2].stride * problem_.src_stride,
                operands.src + problem_.SrcBytes(),
@@ -386,9 +388,10 @@ void Direct::Run(const Operands& operands, const void* packed) const {
   const ConvShape& shape = problem_.shape;
   const auto* panels = static_cast<const Unit*>(packed);
   Scratch scratch;
-  const Sum* bias = KeepsZero() ? BiasWithoutZero(scratch, problem_, operands, operands.src_zero,
-                                                  panels + SumsAt())
-                                : operands.bias;
+  const Sum* bias = KeepsZero()
+                        ? BiasWithoutZero(scratch, problem_, operands,
+                                          operands.src_zero - format_.offset, panels + SumsAt())
+                        : operands.bias;
 
   const int64_t column_blocks = CeilDiv(shape.DstPerGroup(), block_columns_);
   Work work{1, band_ ? band_->blocks() : CeilDiv(rows_, TileRows()), shape.groups * column_blocks,

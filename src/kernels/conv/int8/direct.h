@@ -1,8 +1,8 @@
 // Any 8-bit convolution as a matrix product. The windows of a block of outputs are copied into
 // rows, which is also when they are widened, and every filter is a column. Where bytes are
-// multiplied, a uint8 source without windows is not copied. With AMX, a Band may stand in for the
-// rows. The loops are those of matmul/driver.h, with one chunk, and with blocks of columns as
-// panels.
+// multiplied, a source of their type without windows is not copied. With AMX, a Band may stand in
+// for the rows. The loops are those of matmul/driver.h, with one chunk, and with blocks of columns
+// as panels.
 #pragma once
 
 #include <optional>

@@ -54,11 +54,15 @@ DNNL_OPS_INLINE HalfByteVec SaturateHalves(IntVec low, IntVec high, WordVec zero
 #elif defined(__x86_64__)
   const auto twice = DNNL_OPS_BINARY(ByteVec, packus_epi16, words, words);
   return __builtin_shufflevector(twice, twice, 0, 1, 2, 3, 4, 5, 6, 7);
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
   return SaturateToBytes(low, high, zero);
 #else
-  const ByteVec twice = SaturateToBytes({low, high, low, high}, zero);
-  return __builtin_shufflevector(twice, twice, 0, 1, 2, 3, 4, 5, 6, 7);
+  HalfByteVec bytes;
+  for (int i = 0; i < kWords; ++i) {
+    const int32_t value = (i % 8 < 4 ? low : high)[i / 8 * 4 + i % 4];
+    bytes[i] = static_cast<uint8_t>(Clamp(int64_t{value} + zero[0], 0, 255));
+  }
+  return bytes;
 #endif
 }
 

@@ -34,6 +34,8 @@ int64_t Winograd::ChooseTile(const Problem& problem, Target target) {
       problem.has_weight_zeros != 0 || channels < int64_t{2} * VectorLanes(target.isa)) {
     return 0;
   }
+  // Arm multiplies bytes at least four times as fast as words, which is more than tiles can save.
+  if (target.Has(kDotProd)) return 0;
 
   // VNNI doubles the rate of products of words, and the direct kernel's bytes double that again.
   const int64_t speedup = target.Has(kVnni) ? 2 : 1;
@@ -123,8 +125,8 @@ void Winograd::Pack(const Operands& operands, void* packed) const {
         ForEachPoint(block, unit, [&](int64_t point, int64_t units, int64_t at) {
           const PanelPlace place(first - block, Min(block_columns_, filters - block), units,
                                  panel_width_, lanes_);
-          product_.pack(rows + point * point_stride + unit, row_stride_, units, place.width,
-                        panels + at + place.offset);
+          words_.pack(rows + point * point_stride + unit, row_stride_, units, place.width,
+                      panels + at + place.offset);
         });
       }
     }

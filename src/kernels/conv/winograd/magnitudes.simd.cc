@@ -33,13 +33,13 @@ DNNL_OPS_INLINE Quad LoadQuad(const float* from) {
 }
 
 DNNL_OPS_INLINE Quad FoldToQuad(IntVec value) {
-#if defined(DNNL_OPS_BUILD_AVX512)
+#if DNNL_OPS_LANES == 16
   const auto half = Larger(__builtin_shufflevector(value, value, 0, 1, 2, 3, 4, 5, 6, 7),
                            __builtin_shufflevector(value, value, 8, 9, 10, 11, 12, 13, 14, 15));
-#elif defined(DNNL_OPS_BUILD_AVX2)
+#elif DNNL_OPS_LANES == 8
   const IntVec half = value;
 #endif
-#if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
+#if DNNL_OPS_LANES >= 8
   return Larger(__builtin_shufflevector(half, half, 0, 1, 2, 3),
                 __builtin_shufflevector(half, half, 4, 5, 6, 7));
 #else

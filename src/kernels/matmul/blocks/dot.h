@@ -3,10 +3,11 @@
 //
 // A kind of step has a Partial, which takes the eight steps of a run without overflow, and
 // kCodeBits, the widest codes for which it does. Wider ones are multiplied a nibble at a time.
+// Bytes are multiplied less kByteOffset. Read gives four bytes of data as a step takes them,
 // First starts a Partial, Add steps two of them on the same data, and Total gives 32-bit lanes.
 #pragma once
 
-#include "kernels/matmul/int8/words.h"
+#include "kernels/matmul/int8/byte_dots.h"
 
 namespace dnnl_ops::blocks {
 namespace {
@@ -14,8 +15,14 @@ namespace {
 using simd::BitsVec;
 using simd::IntVec;
 
+struct BroadcastDot {
+  static constexpr int kByteOffset = 0;
+
+  DNNL_OPS_INLINE BitsVec Read(uint32_t four) { return BitsVec{} + four; }
+};
+
 // Sums in 16 bits, none of which gets more than 16 products of 15 and 127.
-struct WordDot {
+struct WordDot : BroadcastDot {
   static constexpr int kCodeBits = 4;
 
 #if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
@@ -36,7 +43,7 @@ struct WordDot {
   DNNL_OPS_INLINE IntVec Total(Partial sum) {
     return DNNL_OPS_BINARY(IntVec, madd_epi16, sum, simd::SplatWord(1));
   }
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
   struct Partial {
     int16x8_t low;
     int16x8_t high;
@@ -78,27 +85,34 @@ struct WordDot {
 #endif
 };
 
-#if defined(DNNL_OPS_BUILD_AVX512)
-struct VnniDot {
-  static constexpr int kCodeBits = 8;
-  using Partial = IntVec;
+#if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
+using ByteDotOperands = BroadcastDot;
+#elif defined(DNNL_OPS_BUILD_NEON)
+// Both operands are signed, which nibbles may be taken for.
+struct ByteDotOperands {
+  static constexpr int kByteOffset = 128;
 
-  // Spelt out, since the file is not compiled for VNNI.
-  DNNL_OPS_INLINE Partial Step(Partial sum, BitsVec codes, BitsVec data) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(codes), "v"(data));
-    return sum;
+  DNNL_OPS_INLINE simd::FourBytes Read(uint32_t four) {
+    return __builtin_bit_cast(simd::FourBytes, four);
   }
-  DNNL_OPS_INLINE Partial First(BitsVec codes, BitsVec data) {
-    return Step(Partial{}, codes, data);
-  }
-  DNNL_OPS_INLINE void Add(Partial (&sums)[2], const BitsVec (&codes)[2], BitsVec data) {
-    sums[0] = Step(sums[0], codes[0], data);
-    sums[1] = Step(sums[1], codes[1], data);
-  }
-  DNNL_OPS_INLINE IntVec Total(Partial sum) { return sum; }
 };
-#else
-using VnniDot = WordDot;
+#endif
+
+#if defined(DNNL_OPS_HAS_BYTE_DOTS)
+struct ByteDot : ByteDotOperands {
+  static constexpr int kCodeBits = 8;
+  using Partial = BitsVec;
+  using Data = decltype(Read(0));
+
+  DNNL_OPS_INLINE Partial First(BitsVec codes, Data data) {
+    return simd::AddByteDots(Partial{}, codes, data);
+  }
+  DNNL_OPS_INLINE void Add(Partial (&sums)[2], const BitsVec (&codes)[2], Data data) {
+    sums[0] = simd::AddByteDots(sums[0], codes[0], data);
+    sums[1] = simd::AddByteDots(sums[1], codes[1], data);
+  }
+  DNNL_OPS_INLINE IntVec Total(Partial sum) { return reinterpret_cast<IntVec>(sum); }
+};
 #endif
 
 }  // namespace

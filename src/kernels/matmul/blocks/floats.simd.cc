@@ -23,12 +23,15 @@ DNNL_OPS_INLINE Vec LookUp(const float* table, BitsVec indices) {
   return _mm256_blendv_ps(_mm256_permutevar8x32_ps(Load(table), lanes),
                           _mm256_permutevar8x32_ps(Load(table + kLanes), lanes),
                           FromBits(indices << 28));
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
   const auto bytes = reinterpret_cast<uint8x16_t>(indices * 0x04040404 + 0x03020100);
   return reinterpret_cast<Vec>(
       vqtbl4q_u8(vld1q_u8_x4(reinterpret_cast<const uint8_t*>(table)), bytes));
 #else
-  return Vec{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+  Vec values{};
+  DNNL_OPS_UNROLL
+  for (int lane = 0; lane < kLanes; ++lane) values[lane] = table[indices[lane]];
+  return values;
 #endif
 }
 

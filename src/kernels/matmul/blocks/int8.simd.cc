@@ -25,7 +25,7 @@ template <typename Vector>
 DNNL_OPS_INLINE Vector InThisOrder(Vector value) {
 #if defined(__x86_64__)
   asm volatile("" : "+v"(value));
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
   asm volatile("" : "+w"(value));
 #endif
   return value;
@@ -37,7 +37,7 @@ DNNL_OPS_INLINE void AddQuad(const uint8_t* run, int quad, const BitsVec (&codes
                              typename Dot::Partial (&partial)[2]) {
   uint32_t four;
   __builtin_memcpy(&four, run + quad * int64_t{kQuad}, kQuad);
-  const BitsVec values = BitsVec{} + four;
+  const auto values = Dot::Read(four);
   if (quad > 0) return Dot::Add(partial, codes, values);
   partial[0] = Dot::First(codes[0], values);
   partial[1] = Dot::First(codes[1], values);
@@ -67,9 +67,9 @@ DNNL_OPS_INLINE void MultiplyRun(Rows data, bool is_long, const Codes& codes,
 
 // For the first kVectors of each row's totals. On Zen 3 the tile is a tenth faster if it is
 // finished one kind of instruction after another than sum by sum.
-template <int kVectors, int kRows, typename FactorsOf>
+template <int kVectors, int kRows, typename GetFactors>
 DNNL_OPS_INLINE void AddScaled(Rows data, const IntVec (&totals)[kRows][2],
-                               const FactorsOf& factors_of, float* sums) {
+                               const GetFactors& factors_of, float* sums) {
   const auto each = [&](const auto& body) DNNL_OPS_ALWAYS {
     DNNL_OPS_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {
@@ -96,8 +96,8 @@ DNNL_OPS_INLINE void AddScaled(Rows data, const IntVec (&totals)[kRows][2],
 }
 
 // For codes that Dot takes whole: both vectors of the panel at once.
-template <typename Dot, int kRows, typename Codes, typename FactorsOf>
-DNNL_OPS_INLINE void AddRun(Rows data, bool is_long, const Codes& codes, const FactorsOf& factors,
+template <typename Dot, int kRows, typename Codes, typename GetFactors>
+DNNL_OPS_INLINE void AddRun(Rows data, bool is_long, const Codes& codes, const GetFactors& factors,
                             float* sums) {
   IntVec totals[kRows][2];
   MultiplyRun<Dot>(data, is_long, codes, totals);
@@ -121,9 +121,23 @@ DNNL_OPS_INLINE void AddRunByNibbles(Rows data, bool is_long, const PackedRun& p
   }
 }
 
-template <int kBits>
+// What Dot takes off the codes comes off the zero points too, so every Dot gives the same bits.
+template <typename Dot, int kBits>
+constexpr int kCodeOffset = kBits == 8 ? Dot::kByteOffset : 0;
+
+template <typename Dot, int kBits>
 DNNL_OPS_INLINE BitsVec CodesOf(const PackedRun& packed, int quad, int vector) {
-  return kBits == 8 ? packed.Word(quad, vector) : Nibbles(packed.Word(quad / 2, vector), quad % 2);
+  return kBits == 8 ? packed.Word(quad, vector) ^ kCodeOffset<Dot, kBits> * 0x01010101U
+                    : Nibbles(packed.Word(quad / 2, vector), quad % 2);
+}
+
+template <typename Dot, int kBits>
+DNNL_OPS_INLINE Factors<> FactorsOf(const PackedRun& packed) {
+  Factors<> factors = packed.FactorsFrom(0);
+  if constexpr (kCodeOffset<Dot, kBits> != 0) {
+    for (Vec& zero : factors.zeros) zero -= float{kCodeOffset<Dot, kBits>};
+  }
+  return factors;
 }
 
 DNNL_OPS_INLINE Rows RunOf(Rows data, int64_t run) {
@@ -142,8 +156,8 @@ void Low(const Panels& panels, Rows data, float* sums) {
       AddRun<Dot, kRows>(
           RunOf(data, run), is_long,
           [&](int quad, int vector)
-              DNNL_OPS_ALWAYS { return CodesOf<kBits>(*packed, quad, vector); },
-          [&]() DNNL_OPS_ALWAYS { return packed->FactorsFrom(0); }, own);
+              DNNL_OPS_ALWAYS { return CodesOf<Dot, kBits>(*packed, quad, vector); },
+          [&]() DNNL_OPS_ALWAYS { return FactorsOf<Dot, kBits>(*packed); }, own);
     }
   };
   ForEachRun(panels, {0, panels.count}, add);
@@ -168,7 +182,8 @@ void OneRow(const Panels& panels, Rows data, float* sums) {
       const BitsVec words[2] = {InThisOrder(packed[panel].Word(word, 0)),
                                 InThisOrder(packed[panel].Word(word, 1))};
       if constexpr (kBits == 8) {
-        AddQuad<Dot>(row.first, word, words, partial[panel]);
+        constexpr uint32_t kFlips = kCodeOffset<Dot, kBits> * 0x01010101U;
+        AddQuad<Dot>(row.first, word, {words[0] ^ kFlips, words[1] ^ kFlips}, partial[panel]);
       } else {
         DNNL_OPS_UNROLL
         for (int half = 0; half < 2; ++half) {
@@ -181,41 +196,86 @@ void OneRow(const Panels& panels, Rows data, float* sums) {
     for (int panel = 0; panel < kStreams; ++panel) {
       const IntVec totals[1][2] = {{Dot::Total(partial[panel][0]), Dot::Total(partial[panel][1])}};
       AddScaled<kPanelVectors>(
-          row, totals, [&]() DNNL_OPS_ALWAYS { return packed[panel].FactorsFrom(0); },
+          row, totals, [&]() DNNL_OPS_ALWAYS { return FactorsOf<Dot, kBits>(packed[panel]); },
           sums + panel * kPanelWidth);
     }
   };
   ForEachRun<kStreams>(panels, {0, kStreams}, add);
 }
 
-template <int kBits>
+// With kInPairs, each two quads are left as AddByteMatrices takes them.
+template <typename Dot, int kBits, bool kInPairs = false>
 const uint8_t* Decode(const Panels& panels, int64_t panel, void* decoded) {
   const bool is_long = panels.layout->run_depth == kLongRun;
   const auto decode = [&](int64_t run, int64_t, const PackedRun* packed) DNNL_OPS_ALWAYS {
     DecodedRun& to = static_cast<DecodedRun*>(decoded)[run];
-    to.factors = packed->FactorsFrom(0);
+    to.factors = FactorsOf<Dot, kBits>(*packed);
     DNNL_OPS_UNROLL
     for (int vector = 0; vector < kPanelVectors; ++vector) {
       DNNL_OPS_UNROLL
       for (int quad = 0; quad < kLongRun / kQuad; ++quad) {
         if (is_long || quad < kShortRun / kQuad)
-          to.codes[quad][vector] = CodesOf<kBits>(*packed, quad, vector);
+          to.codes[quad][vector] = CodesOf<Dot, kBits>(*packed, quad, vector);
+#if defined(DNNL_OPS_BUILD_NEON)
+        if (kInPairs && quad % 2 == 1 && (is_long || quad < kShortRun / kQuad))
+          PairColumns(to.codes[quad - 1][vector], to.codes[quad][vector]);
+#endif
       }
     }
   };
   return panels.starts[panel] + ForEachRun(panels, {panel, panel + 1}, decode);
 }
 
+using TallTotals = IntVec[kTallRows][2];
+
 template <typename Dot>
+DNNL_OPS_INLINE void MultiplyDecoded(Rows data, bool is_long, const DecodedRun& from,
+                                     TallTotals& totals) {
+  MultiplyRun<Dot>(
+      data, is_long, [&](int quad, int vector) DNNL_OPS_ALWAYS { return from.codes[quad][vector]; },
+      totals);
+}
+
+#if defined(DNNL_OPS_BUILD_NEON)
+// The same for quads in pairs, two rows at a time.
+DNNL_OPS_INLINE void MultiplyDecodedPairs(Rows data, bool is_long, const DecodedRun& from,
+                                          TallTotals& totals) {
+  BitsVec squares[kTallRows][2] = {};
+  DNNL_OPS_UNROLL
+  for (int quad = 0; quad < kLongRun / kQuad; quad += 2) {
+    if (!is_long && quad >= kShortRun / kQuad) break;
+    DNNL_OPS_UNROLL
+    for (int row = 0; row < kTallRows; row += 2) {
+      const uint8_t* first = data.first + row * data.stride + quad * int64_t{kQuad};
+      const BitsVec rows = LoadTwoRows(first, first + data.stride);
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        BitsVec& square = squares[row + i / 2][i % 2];
+        square = AddByteMatrices(square, rows, from.codes[quad + i / 2][i % 2]);
+      }
+    }
+  }
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < kTallRows; ++i) {
+    const int row = i / 2 * 2, vector = i % 2;
+    SwapHalves(squares[row][vector], squares[row + 1][vector]);
+    totals[row][vector] = reinterpret_cast<IntVec>(squares[row][vector]);
+    totals[row + 1][vector] = reinterpret_cast<IntVec>(squares[row + 1][vector]);
+  }
+}
+#endif
+
+template <void kMultiply(Rows, bool, const DecodedRun&, TallTotals&)>
 void Tall(const void* decoded, int64_t runs, int64_t run_depth, Rows data, float* sums,
           const uint8_t* upcoming) {
   const auto add_runs = [&](bool is_long) DNNL_OPS_ALWAYS {
     for (int64_t run = 0; run < runs; ++run) {
       const DecodedRun& from = static_cast<const DecodedRun*>(decoded)[run];
       __builtin_prefetch(upcoming + run * kLineBytes, 0, 2);
-      AddRun<Dot, kTallRows>(
-          RunOf(data, run), is_long,
-          [&](int quad, int vector) DNNL_OPS_ALWAYS { return from.codes[quad][vector]; },
+      TallTotals totals;
+      kMultiply(RunOf(data, run), is_long, from, totals);
+      AddScaled<kPanelVectors>(
+          RunOf(data, run), totals,
           [&]() DNNL_OPS_ALWAYS -> const Factors<>& { return from.factors; }, sums);
     }
   };
@@ -228,14 +288,14 @@ DNNL_OPS_INLINE float LargestMagnitude(const float* from, int64_t count) {
   IntVec lanes{};
   for (int64_t i = 0; i < count; i += kLanes)
     lanes = larger(lanes, LoadBits<IntVec>(from + i) & INT32_MAX);
-#if defined(DNNL_OPS_BUILD_AVX512)
+#if DNNL_OPS_LANES == 16
   const auto half = larger(__builtin_shufflevector(lanes, lanes, 0, 1, 2, 3, 4, 5, 6, 7),
                            __builtin_shufflevector(lanes, lanes, 8, 9, 10, 11, 12, 13, 14, 15));
 #else
   const IntVec half = lanes;
 #endif
   auto quad = __builtin_shufflevector(half, half, 0, 1, 2, 3);
-#if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
+#if DNNL_OPS_LANES >= 8
   quad = larger(quad, __builtin_shufflevector(half, half, 4, 5, 6, 7));
 #endif
   quad = larger(quad, __builtin_shufflevector(quad, quad, 2, 3, 0, 1));
@@ -287,18 +347,32 @@ constexpr TileKernels TilesOf() {
   TileKernels tiles{
       {Low<Dot, kBits, 1>, Low<Dot, kBits, 2>, Low<Dot, kBits, 3>, Low<Dot, kBits, 4>},
       nullptr,
-      Tall<Dot>,
+      Tall<MultiplyDecoded<Dot>>,
       sizeof(DecodedRun) / kPanelWidth};
   if constexpr (kBits <= Dot::kCodeBits) {
     tiles.low[0] = OneRow<Dot, kBits>;
-    tiles.decode = Decode<kBits>;
+    tiles.decode = Decode<Dot, kBits>;
   }
   return tiles;
 }
 
+constexpr Int8Kernels AllKernels() {
+  Int8Kernels kernels{{TilesOf<WordDot, 4>(), TilesOf<WordDot, 8>()}, {}, {}, Round};
+#if defined(DNNL_OPS_HAS_BYTE_DOTS)
+  kernels.byte_dots = {TilesOf<ByteDot, 4>(), TilesOf<ByteDot, 8>()};
+#endif
+#if defined(DNNL_OPS_BUILD_NEON)
+  // A low tile would spend what the matrices save on pairing the codes.
+  Int8Kernels::Tiles& matrices = kernels.byte_matrices = kernels.byte_dots;
+  matrices.nibbles.decode = Decode<ByteDot, 4, true>;
+  matrices.bytes.decode = Decode<ByteDot, 8, true>;
+  matrices.nibbles.tall = matrices.bytes.tall = Tall<MultiplyDecodedPairs>;
+#endif
+  return kernels;
+}
+
 }  // namespace
 
-DNNL_OPS_EXPORT_KERNELS(Int8Kernels, {TilesOf<WordDot, 4>(), TilesOf<VnniDot, 4>()},
-                        {TilesOf<WordDot, 8>(), TilesOf<VnniDot, 8>()}, Round)
+DNNL_OPS_EXPORT_KERNELS(Int8Kernels, AllKernels())
 
 }  // namespace dnnl_ops::blocks

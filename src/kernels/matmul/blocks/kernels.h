@@ -79,9 +79,15 @@ struct Int8Kernels {
   template <Isa>
   static const Int8Kernels& For();
 
-  // Without VNNI, and with it.
-  TileKernels nibbles[2];
-  TileKernels bytes[2];
+  struct Tiles {
+    TileKernels nibbles;
+    TileKernels bytes;
+  };
+
+  Tiles words;
+  // These exist only where Target::HasByteDots, and with kI8mm.
+  Tiles byte_dots;
+  Tiles byte_matrices;
   // Rounds a padded row.
   void (*round)(const PackLayout& layout, const float* row, RoundedRun* runs);
 };

@@ -23,7 +23,10 @@ const TileKernels& TilesFor(const Product& product, Target target) {
   const bool has_bytes = product.encoding.bits == 8;
   if (product.rounds_data) {
     const auto& kernels = KernelsFor<Int8Kernels>(target.isa);
-    return (has_bytes ? kernels.bytes : kernels.nibbles)[target.Has(kVnni) ? 1 : 0];
+    const Int8Kernels::Tiles& tiles = target.Has(kI8mm)      ? kernels.byte_matrices
+                                      : target.HasByteDots() ? kernels.byte_dots
+                                                             : kernels.words;
+    return has_bytes ? tiles.bytes : tiles.nibbles;
   }
   const auto& kernels = KernelsFor<FloatKernels>(target.isa);
   if (product.code_values != nullptr) return kernels.table;

@@ -1,8 +1,9 @@
 // The matrix product under the 8-bit kernels, and the copies that feed it.
 //
 // The depth is counted in units of 32 bits, which one lane multiplies and adds up at once. With
-// VNNI or in chains (chains.h) a unit is four bytes, uint8 in A and int8 in B. Otherwise it is two
-// int16, because the byte instruction would saturate, or because the values have outgrown a byte.
+// a product of bytes or in chains (chains.h) a unit is four bytes: int8 in B, and in A uint8 on x86
+// and int8 on Arm. Otherwise it is two int16, because the byte instruction would saturate, or
+// because the values have outgrown a byte.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +17,7 @@ using Unit = uint32_t;
 
 constexpr int kTileRows = 6;
 constexpr int kMostDotRows = 4;
-[[gnu::always_inline]] constexpr int PanelVectors(Isa isa) { return isa == Isa::kAvx512 ? 4 : 2; }
+[[gnu::always_inline]] constexpr int PanelVectors(Isa isa) { return VectorRegisters(isa) / 8; }
 
 // Where a column of B starts, and the width of its panel.
 struct PanelPlace {
@@ -43,7 +44,7 @@ struct ProductArgs {
   Sum* c;
   int64_t c_stride;
 
-  // Only for a product of bytes, and one panel. Unless `epilogue` is null, the sums go through it
+  // Only for a product of bytes. Unless `epilogue` is null, the sums go through it
   // to the 8-bit `dst`, and not to C.
   const Epilogue* epilogue = nullptr;
   int64_t first_column = 0;
@@ -84,14 +85,23 @@ struct StageArgs {
 // What depends on the size of A's and B's elements.
 struct UnitKernels {
   int64_t element_bytes;
+  // What is taken off a uint8 to make it an element of A, if that is a byte.
+  int offset;
+  // How many units one instruction takes. A product's depth is a multiple of it.
+  int64_t step_units;
   // `at` counts elements from the start of a row of `to`.
   void (*stage)(const StageArgs& args, Unit* to, int64_t at, int64_t rows, int64_t count);
   void (*fill)(int value, int64_t to_stride, Unit* to, int64_t at, int64_t rows, int64_t count);
   // Of `count` elements of A.
   Sum (*sum)(const Unit* row, int64_t count);
+  // Makes a vector's worth of rows, readable to a multiple of four units, as many columns of a
+  // panel that is `width` wide. `b` is the first of them.
+  void (*pack)(const Unit* rows, int64_t stride, int64_t units, int64_t width, Unit* b);
   void (*multiply)(const ProductArgs& args);
 
-  int64_t Units(int64_t elements) const { return (elements * element_bytes + 3) / 4; }
+  int64_t Units(int64_t elements) const {
+    return RoundUp((elements * element_bytes + 3) / 4, step_units);
+  }
 };
 
 struct ProductKernels {
@@ -99,15 +109,13 @@ struct ProductKernels {
   static const ProductKernels& For();
 
   UnitKernels words;
-  // These two multiply only on AVX-512 with VNNI.
+  // These multiply only with kVnni, where Target::HasByteDots, and with kI8mm.
   UnitKernels vnni_words;
   UnitKernels bytes;
+  UnitKernels byte_matrices;
   void (*dots)(const DotsArgs& args);
   // Of weights as int8.
   Sum (*sum_filter)(const uint8_t* weights, int64_t count, int flip);
-  // Makes a vector's worth of rows, readable to a multiple of four units, as many columns of a
-  // panel that is `width` wide. `b` is the first of them.
-  void (*pack)(const Unit* rows, int64_t stride, int64_t units, int64_t width, Unit* b);
   // C(i, j) = start[j] - row_sums[i] * weight_zeros[j]
   void (*subtract_zeros)(const ProductArgs& args, const Sum* row_sums, const int32_t* weight_zeros);
 };

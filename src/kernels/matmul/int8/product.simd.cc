@@ -2,6 +2,7 @@
 // and one product. That is all 16 of AVX2's.
 #include "kernels/matmul/int8/product.h"
 
+#include "kernels/matmul/int8/byte_dots.h"
 #include "kernels/matmul/int8/tiles.h"
 #include "kernels/quantization/byte_output.h"
 #include "kernels/simd/transpose.h"
@@ -12,109 +13,205 @@ namespace {
 
 using namespace int8;
 
-enum class Form { kWords, kVnniWords, kBytes };
+enum class Form { kWords, kVnniWords, kBytes, kByteMatrices };
+
+constexpr bool IsOfBytes(Form form) { return form == Form::kBytes || form == Form::kByteMatrices; }
+constexpr int StepUnits(Form form) { return form == Form::kByteMatrices ? 2 : 1; }
+constexpr bool IsBuilt(Form form) {
+  if (kIsa == Isa::kNeon) return form != Form::kVnniWords;
+  return kIsa >= Isa::kAvx2 ? form != Form::kByteMatrices : form == Form::kWords;
+}
+
+// A unit of each of a vector of columns, as AddProducts takes them.
+template <Form kForm>
+DNNL_OPS_INLINE BitsVec LoadColumns(const Unit* b) {
+#if defined(DNNL_OPS_BUILD_NEON)
+  if constexpr (kForm == Form::kWords) {
+    const auto words = LoadBits<WordVec>(b);
+    return reinterpret_cast<BitsVec>(__builtin_shufflevector(words, words, 0, 2, 4, 6, 1, 3, 5, 7));
+  }
+#endif
+  return LoadBits(b);
+}
 
 template <Form kForm>
-DNNL_OPS_INLINE BitsVec AddProducts(BitsVec sum, BitsVec a, BitsVec b) {
+DNNL_OPS_INLINE BitsVec AddProducts(BitsVec sum, Unit unit, BitsVec b) {
 #if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
-  // Spelt out, since the file is not compiled for VNNI, and since with no register to spare the
-  // compiler would spill a sum.
-  if constexpr (kForm == Form::kBytes) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-  } else if constexpr (kForm == Form::kVnniWords) {
-    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-  } else {
-    BitsVec products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
-  }
+  const BitsVec a = BitsVec{} + unit;
+  if constexpr (kForm == Form::kBytes) return AddByteDots(sum, a, b);
+  if constexpr (kForm == Form::kVnniWords) return AddWordDots(sum, a, b);
+  // Spelt out, since with no register to spare the compiler would spill a sum.
+  BitsVec products;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
   return sum;
-#elif defined(__aarch64__)
-  // All lanes of `a` are alike, so its words need no parting.
-  const int16x4_t pair = vget_low_s16(reinterpret_cast<int16x8_t>(a));
-  const auto pairs = reinterpret_cast<IntVec>(b);
-  const IntVec low = vmlal_lane_s16(reinterpret_cast<IntVec>(sum), vmovn_s32(pairs), pair, 0);
-  return reinterpret_cast<BitsVec>(vmlal_lane_s16(low, vshrn_n_s32(pairs, 16), pair, 1));
+#elif defined(DNNL_OPS_BUILD_NEON)
+  const auto a = __builtin_bit_cast(FourBytes, unit);
+  if constexpr (kForm == Form::kBytes) return AddByteDots(sum, b, a);
+  // Volatile for the reason that AddByteDots is.
+  asm volatile("smlal %0.4s, %1.4h, %2.h[0]\n\tsmlal2 %0.4s, %1.8h, %2.h[1]"
+               : "+&w"(sum)
+               : "w"(b), "x"(a));
+  return sum;
 #else
-  return AddPairProducts(sum, a, b);
+  return AddPairProducts(sum, BitsVec{} + unit, b);
 #endif
+}
+
+// The sums of a tile, with what one step of the depth adds to them.
+template <Form kForm, int kRows, int kVectors>
+struct Tile {
+  DNNL_OPS_ALWAYS void Begin() {}
+  DNNL_OPS_ALWAYS void Step(const Unit* a, int64_t stride, const Unit* b) {
+    BitsVec columns[kVectors];
+    DNNL_OPS_UNROLL
+    for (int j = 0; j < kVectors; ++j) columns[j] = LoadColumns<kForm>(b + j * kLanes);
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      Unit unit;
+      __builtin_memcpy(&unit, a + i * stride, sizeof(unit));
+      DNNL_OPS_UNROLL
+      for (int j = 0; j < kVectors; ++j)
+        sums[i][j] = AddProducts<kForm>(sums[i][j], unit, columns[j]);
+    }
+  }
+  DNNL_OPS_ALWAYS void End() {}
+
+  BitsVec sums[kRows][kVectors];
+};
+
+#if defined(DNNL_OPS_BUILD_NEON)
+// Between Begin and End, two rows' sums lie as squares. An odd row is paired with itself.
+template <int kRows, int kVectors>
+struct Tile<Form::kByteMatrices, kRows, kVectors> {
+  static constexpr int kPairs = (kRows + 1) / 2;
+
+  DNNL_OPS_ALWAYS void Begin() {
+    if constexpr (kRows % 2 != 0) {
+      DNNL_OPS_UNROLL
+      for (int j = 0; j < kVectors; ++j) sums[kRows][j] = BitsVec{};
+    }
+    End();
+  }
+  DNNL_OPS_ALWAYS void Step(const Unit* a, int64_t stride, const Unit* b) {
+    BitsVec rows[kPairs];
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kRows; i += 2)
+      rows[i / 2] = LoadTwoRows(a + i * stride, a + Min(i + 1, kRows - 1) * stride);
+    DNNL_OPS_UNROLL
+    for (int j = 0; j < 2 * kVectors; ++j) {
+      const BitsVec columns = LoadBits(b + j * kLanes);
+      DNNL_OPS_UNROLL
+      for (int pair = 0; pair < kPairs; ++pair) {
+        BitsVec& square = sums[2 * pair + j / kVectors][j % kVectors];
+        square = AddByteMatrices(square, rows[pair], columns);
+      }
+    }
+  }
+  DNNL_OPS_ALWAYS void End() {
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kPairs * kVectors; ++i)
+      SwapHalves(sums[i / kVectors * 2][i % kVectors], sums[i / kVectors * 2 + 1][i % kVectors]);
+  }
+
+  BitsVec sums[2 * kPairs][kVectors];
+};
+#endif
+
+// `count` is 1 to half of kBytes.
+template <int kHalf>
+DNNL_OPS_INLINE void StoreHalfOfBytes(uint8_t* to, ByteVec bytes, int64_t count) {
+  HalfByteVec half;
+  __builtin_memcpy(&half, reinterpret_cast<const char*>(&bytes) + kHalf * sizeof(half),
+                   sizeof(half));
+  if (__builtin_expect(count == sizeof(half), 1)) {
+    __builtin_memcpy(to, &half, sizeof(half));
+  } else {
+    const HalfByteVec few = half;  // A copy, so that only this branch goes through memory.
+    CopyFew<sizeof(few)>(to, &few, count);
+  }
 }
 
 // In shallow layers, storing the sums and loading them again would cost a fifth of the time.
 template <int kRows, int kVectors>
-DNNL_OPS_INLINE void FinishTile(const ProductArgs& args, const BitsVec (&sums)[kRows][kVectors],
-                                uint8_t* dst) {
+DNNL_OPS_INLINE void FinishTile(const ProductArgs& args, const BitsVec (*sums)[kVectors],
+                                const Tiles& tiles) {
   const Epilogue& epilogue = *args.epilogue;
+  const int64_t first = args.first_column + tiles.column;
   Vec values[kRows][kVectors];
   DNNL_OPS_UNROLL
   for (int j = 0; j < kVectors; ++j) {
-    const Vec scale = Load(epilogue.scales + args.first_column + j * kLanes);
+    const Vec scale = Load(epilogue.scales + first + j * kLanes);
     DNNL_OPS_UNROLL
     for (int i = 0; i < kRows; ++i) values[i][j] = Scale<false>(sums[i][j], scale, Vec{});
   }
   if (epilogue.biases != nullptr) {
     DNNL_OPS_UNROLL
     for (int j = 0; j < kVectors; ++j) {
-      const Vec bias = Load(epilogue.biases + args.first_column + j * kLanes);
+      const Vec bias = Load(epilogue.biases + first + j * kLanes);
       DNNL_OPS_UNROLL
       for (int i = 0; i < kRows; ++i) values[i][j] = AddBias(values[i][j], bias);
     }
   }
   const ByteOutput output(epilogue.bytes);
-  const int64_t columns = args.columns;
+  const int64_t columns = Min(kPanel, args.columns - tiles.column);
   const int64_t stride = args.dst_stride;
+  uint8_t* dst = args.dst + tiles.row * stride + tiles.column;
+  // A vector of bytes holds so many rows of the panel.
+  constexpr int kTogether = 4 / kPanelVectors;
   DNNL_OPS_UNROLL
-  for (int i = 0; i < kRows; ++i) {
+  for (int i = 0; i < kRows; i += kTogether) {
     IntVec rounded[4] = {};
     DNNL_OPS_UNROLL
-    for (int j = 0; j < kVectors; ++j) rounded[j] = RoundToInts(values[i][j]);
-    StoreFirstBytes(dst + i * stride, output(rounded), columns);
+    for (int part = 0; part < 4; ++part) {
+      const int row = i + part / kPanelVectors, j = part % kPanelVectors;
+      if (row < kRows && j < kVectors) rounded[part] = RoundToInts(values[row][j]);
+    }
+    const ByteVec bytes = output(rounded);
+    if constexpr (kTogether == 1) {
+      StoreFirstBytes(dst + i * stride, bytes, columns);
+    } else {
+      StoreHalfOfBytes<0>(dst + i * stride, bytes, columns);
+      if (i + 1 < kRows) StoreHalfOfBytes<1>(dst + (i + 1) * stride, bytes, columns);
+    }
   }
 }
 
 template <Form kForm, int kRows, int kVectors>
 [[gnu::noinline]] void MultiplyTiles(const ProductArgs& args, Tiles& tiles) {
+  constexpr int kStep = StepUnits(kForm);
   const int64_t stride = args.a_stride;
   const int64_t prefetch_step = tiles.prefetch_step;
   const char* prefetch = tiles.prefetch;
-  for (int64_t tile = 0; tile < tiles.count; ++tile) {
-    BitsVec sums[kRows][kVectors];
+  for (int64_t done = 0; done < tiles.count; ++done) {
+    Tile<kForm, kRows, kVectors> tile;
     DNNL_OPS_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i / kVectors][i % kVectors] =
+      tile.sums[i / kVectors][i % kVectors] =
           LoadBits(tiles.start + i / kVectors * args.start_stride + i % kVectors * kLanes);
     }
+    tile.Begin();
     const Unit* a = tiles.a;
     const Unit* b = tiles.b;
     const auto step = [&]() DNNL_OPS_ALWAYS {
-      BitsVec columns[kVectors];
-      DNNL_OPS_UNROLL
-      for (int j = 0; j < kVectors; ++j) columns[j] = LoadBits(b + j * kLanes);
-      DNNL_OPS_UNROLL
-      for (int i = 0; i < kRows; ++i) {
-        Unit unit;
-        __builtin_memcpy(&unit, a + i * stride, sizeof(unit));
-        DNNL_OPS_UNROLL
-        for (int j = 0; j < kVectors; ++j) {
-          sums[i][j] = AddProducts<kForm>(sums[i][j], BitsVec{} + unit, columns[j]);
-        }
-      }
-      ++a;
-      b += kVectors * kLanes;
+      tile.Step(a, stride, b);
+      a += kStep;
+      b += kLanes * kStep * kVectors;
     };
     int64_t left = args.units;
     for (; left >= kRoundUnits; left -= kRoundUnits, prefetch += prefetch_step) {
       FetchLines(prefetch);
       DNNL_OPS_UNROLL
-      for (int i = 0; i < kRoundUnits; ++i) step();
+      for (int i = 0; i < kRoundUnits; i += kStep) step();
     }
-    _Pragma("GCC unroll 1") for (; left > 0; --left) step();
+    _Pragma("GCC unroll 1") for (; left > 0; left -= kStep) step();
+    tile.End();
 
     tiles.a += kRows * stride;
     tiles.start += kRows * args.start_stride;
-    if constexpr (kForm == Form::kBytes) {
+    if constexpr (IsOfBytes(kForm)) {
       if (args.epilogue != nullptr) {
-        FinishTile(args, sums, tiles.dst);
-        tiles.dst += kRows * args.dst_stride;
+        FinishTile<kRows>(args, tile.sums, tiles);
+        tiles.row += kRows;
         continue;
       }
     }
@@ -123,7 +220,7 @@ template <Form kForm, int kRows, int kVectors>
     DNNL_OPS_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {
       StoreBits(c + i / kVectors * c_stride + i % kVectors * kLanes,
-                sums[i / kVectors][i % kVectors]);
+                tile.sums[i / kVectors][i % kVectors]);
     }
     tiles.c += kRows * c_stride;
   }
@@ -224,7 +321,7 @@ void Stage(const StageArgs& args, Unit* to, int64_t at, int64_t rows, int64_t co
 template <typename Element>
 void Fill(int value, int64_t to_stride, Unit* to, int64_t at, int64_t rows, int64_t count) {
   constexpr int64_t kStep = sizeof(Vec) / sizeof(Element);
-  const WordVec values = SplatWord(sizeof(Element) == 1 ? value * 0x101 : value);
+  const WordVec values = SplatWord(sizeof(Element) == 1 ? (value & 0xff) * 0x101 : value);
   for (int64_t row = 0; row < rows; ++row) {
     Element* into = reinterpret_cast<Element*>(to + row * to_stride) + at;
     for (int64_t i = 0; i < count; i += kStep) StoreBits(into + i, values);
@@ -244,10 +341,14 @@ Sum SumFilter(const uint8_t* weights, int64_t count, int flip) {
   return sum - static_cast<Sum>(count * kByteSign);
 }
 
+template <int kStepUnits>
 void PackColumns(const Unit* rows, int64_t stride, int64_t units, int64_t width, Unit* b) {
   for (int64_t unit = 0; unit < units; unit += 4) {
     Vec four[4];
     LoadFourColumns(reinterpret_cast<const float*>(rows + unit), stride, four);
+#if defined(DNNL_OPS_BUILD_NEON)
+    for (int i = 0; kStepUnits == 2 && i < 4; i += 2) PairColumns(four[i], four[i + 1]);
+#endif
     DNNL_OPS_UNROLL
     for (int i = 0; i < 4; ++i) {
       if (unit + i < units) StoreBits(b + (unit + i) * width, four[i]);
@@ -267,19 +368,29 @@ void SubtractZeros(const ProductArgs& args, const Sum* row_sums, const int32_t* 
 
 template <Form kForm>
 constexpr UnitKernels KernelsOf() {
-  using Element = std::conditional_t<kForm == Form::kBytes, uint8_t, int16_t>;
-  UnitKernels kernels{sizeof(Element), &Stage<Element>, &Fill<Element>, &SumRow<Element>, nullptr};
-  if constexpr (kForm == Form::kWords || kIsa == Isa::kAvx512)
-    kernels.multiply = &MultiplyInTiles<TilesOf<kForm>>;
+  // Arm's instructions take operands of one signedness.
+  using Byte = std::conditional_t<kIsa == Isa::kNeon, int8_t, uint8_t>;
+  using Element = std::conditional_t<IsOfBytes(kForm), Byte, int16_t>;
+  UnitKernels kernels{};
+  if constexpr (IsBuilt(kForm)) {
+    kernels = {sizeof(Element),
+               std::is_same_v<Element, int8_t> ? kByteSign : 0,
+               StepUnits(kForm),
+               &Stage<Element>,
+               &Fill<Element>,
+               &SumRow<Element>,
+               &PackColumns<StepUnits(kForm)>,
+               &MultiplyInTiles<TilesOf<kForm>>};
+  }
   return kernels;
 }
 
 constexpr ProductKernels kKernels = {KernelsOf<Form::kWords>(),
                                      KernelsOf<Form::kVnniWords>(),
                                      KernelsOf<Form::kBytes>(),
+                                     KernelsOf<Form::kByteMatrices>(),
                                      &Dots,
                                      &SumFilter,
-                                     &PackColumns,
                                      &SubtractZeros};
 
 }  // namespace

@@ -19,7 +19,9 @@ struct Tiles {
   const int8::Unit* b;
   const int8::Sum* start;
   int8::Sum* c;
-  uint8_t* dst;
+  // Of the next tile's first sum.
+  int64_t row;
+  int64_t column;
   int64_t count;
   const char* prefetch;
   int64_t prefetch_step;
@@ -58,7 +60,7 @@ void MultiplyInTiles(const int8::ProductArgs& args) {
     const int64_t vectors = Min(kPanelVectors, CeilDiv(args.columns - column, kLanes));
     const int8::Unit* b = args.b + column * args.units;
     const auto* next = reinterpret_cast<const char*>(b + vectors * kLanes * args.units);
-    Tiles tiles{args.a, b,    args.start + column, args.c + column, args.dst,
+    Tiles tiles{args.a, b,    args.start + column, args.c + column, 0, column,
                 taller, next, prefetch_step};
     if (taller > 0) MultiplyTilesOf<Kernel>(low + 1, vectors, args, tiles);
     tiles.count = count - taller;

@@ -47,7 +47,7 @@ DNNL_OPS_INLINE WordVec LoadBytesAsWords(const uint8_t* from) {
       _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
 #elif defined(__x86_64__)
   return reinterpret_cast<WordVec>(_mm_unpacklo_epi8(_mm_loadu_si64(from), __m128i{}));
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
   return vmovl_u8(vld1_u8(from));
 #else
   HalfByteVec bytes;
@@ -82,7 +82,7 @@ DNNL_OPS_INLINE BitsVec AddPairProducts(BitsVec sum, BitsVec a, BitsVec b) {
   sum += DNNL_OPS_BINARY(BitsVec, madd_epi16, a, b);
   asm("" : "+v"(sum));  // Regrouping the additions would take more registers than there are.
   return sum;
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
   // The compiler parts an operand's words once, however many products it is in.
   const auto x = reinterpret_cast<IntVec>(a), y = reinterpret_cast<IntVec>(b);
   const IntVec low = vmlal_s16(reinterpret_cast<IntVec>(sum), vmovn_s32(x), vmovn_s32(y));
@@ -103,7 +103,7 @@ DNNL_OPS_INLINE IntVec RoundToInts(Vec value) {
   return reinterpret_cast<IntVec>(_mm256_cvtps_epi32(value));
 #elif defined(__x86_64__)
   return reinterpret_cast<IntVec>(_mm_cvtps_epi32(value));
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
   return vcvtnq_s32_f32(value);
 #else
   constexpr float kNoFraction = 0x1.8p23f;
@@ -123,7 +123,7 @@ DNNL_OPS_INLINE Vec Scale(BitsVec sum, Vec scale, Vec bias) {
 }
 
 // These add `zero`, which is 0 to 255, to the vectors, and clamp to 0 ... 255.
-#if defined(__aarch64__)
+#if defined(DNNL_OPS_BUILD_NEON)
 DNNL_OPS_INLINE HalfByteVec SaturateToBytes(IntVec low, IntVec high, WordVec zero) {
   return vqmovun_s16(
       vqaddq_s16(vqmovn_high_s32(vqmovn_s32(low), high), vreinterpretq_s16_u16(zero)));
@@ -144,7 +144,7 @@ DNNL_OPS_INLINE ByteVec SaturateToBytes(const IntVec (&values)[4], WordVec zero)
   quads = __builtin_shufflevector(quads, quads, 0, 4, 1, 5, 2, 6, 3, 7);
 #endif
   return reinterpret_cast<ByteVec>(quads);
-#elif defined(__aarch64__)
+#elif defined(DNNL_OPS_BUILD_NEON)
   return vcombine_u8(SaturateToBytes(values[0], values[1], zero),
                      SaturateToBytes(values[2], values[3], zero));
 #else
