@@ -18,6 +18,7 @@ make soak                 Make 100,000 random calls, fail allocations, and repor
 make test-large           Run each family on more than 2^31 elements (needs 10 GB of memory)
 make fuzz [SECONDS=600]   Fuzz each file reader, the attribute parser and inference, under Clang
 make test-arm             Cross-compile for AArch64 and run the tests under qemu (docs/building.md)
+make test-riscv           The same for RISC-V, with and without its vector extension
 make test-old-cpu         Run the tests on emulated x86 CPUs without AVX; SHARE=n runs every n-th
 make test-conda           Build and test with conda-forge's compiler and dependencies
 make test-subdirectory    Build the library inside a parent project, and run the parent's program
@@ -66,7 +67,7 @@ pytest = $(if $(filter file,$(origin $1_PYTHON)),scripts/python_environment.sh $
 .PHONY: help run test bench command test-models bench-models bench-scaling fuzz install docs lint format clean
 .PHONY: wheel unpacked-wheel test-python test-mxnet test-torch test-pip
 .PHONY: test-asan test-tsan soak test-large test-tunings test-long
-.PHONY: test-arm test-old-cpu test-conda test-subdirectory
+.PHONY: test-arm test-riscv test-old-cpu test-conda test-subdirectory
 .NOTPARALLEL:
 
 help:
@@ -87,6 +88,10 @@ test:
 test-arm:
 	@$(packages) library tests tools arm emulator
 	@tests/ports/arm.sh "$(BUILD)/arm" $(value ARGS)
+
+test-riscv:
+	@$(packages) library tests tools riscv emulator
+	@tests/ports/riscv.sh "$(BUILD)/riscv" $(value ARGS)
 
 test-old-cpu:
 	@$(packages) library examples tests emulator
@@ -181,7 +186,7 @@ test-tunings:
 	  $(value ARGS) || exit; done
 
 # One failure does not stop the other checks, and each is named again at the end.
-long_checks = test-tunings test-asan test-tsan soak test-large fuzz test-arm \
+long_checks = test-tunings test-asan test-tsan soak test-large fuzz test-arm test-riscv \
   $(if $(filter x86_64,$(shell uname -m)),test-old-cpu) test-conda test-subdirectory test-pip test-models \
   "test-torch TORCH_VERSION=2.8.0" "lint EXHAUSTIVE=1"
 test-long:

@@ -58,6 +58,11 @@ for group in "$@"; do
       need g++-aarch64-linux-gnu has_command aarch64-linux-gnu-g++
       need googletest test -d /usr/src/googletest
       ;;
+    riscv)
+      need g++-riscv64-linux-gnu has_command riscv64-linux-gnu-g++
+      need clang-19 has_command clang++-19
+      need googletest test -d /usr/src/googletest
+      ;;
     emulator) need qemu-user has_command qemu-aarch64 ;;
     fuzz)
       need clang has_command clang++

@@ -3,19 +3,21 @@
 # Cross-compiles the library and its tests for AArch64 in FOLDER, and runs them under qemu.
 set -euo pipefail
 
-root=$(realpath "$(dirname "$0")/../..")
-folder=$(realpath -m "$1")
-configure() { cmake --log-level=WARNING -DCMAKE_TOOLCHAIN_FILE="$root/cmake/aarch64-linux-gnu.cmake" "$@"; }
+here=$(dirname "$0")
+folder=$1
+emulate() { "$here/emulate.sh" "$folder" "$1" "qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu $2" "${@:3}"; }
+# The newest core, with so many bytes in an SVE vector. Emulated checks of pointers are slow.
+newest() { echo "max,pauth=off,sve-default-vector-length=$1"; }
+bytes='ByteProducts.*:QuantizedLayer.*:Chains.*:BlockQuantized.*:GemmInt8.*'
 
-# The other dependencies are headers, which serve any architecture.
-if [[ ! -d $folder/prefix ]]; then
-  configure -S /usr/src/googletest -B "$folder/googletest" -DBUILD_GMOCK=OFF -DCMAKE_INSTALL_PREFIX="$folder/prefix"
-  cmake --build "$folder/googletest" --target install
-fi
-# shellcheck disable=SC2086 # It holds several words.
-configure -S "$root" -B "$folder" -DGTest_ROOT="$folder/prefix" \
-  -DDNNL_OPS_BUILD_EXAMPLES=OFF -DDNNL_OPS_BUILD_BENCHMARKS=OFF ${CMAKE_ARGS:-}
-cmake --build "$folder" --target dnnl_ops_tests dnnl_ops_kernel_tests
+"$here/cross_build.sh" aarch64 "$folder"
 
 # A core of the architecture's first version, on which any later instruction faults.
-"$root/tests/ports/emulate.sh" "$folder" neon "qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu cortex-a53" "${@:2}"
+emulate neon cortex-a53 "${@:2}"
+# One with dot products, on which i8mm faults.
+emulate "neon dotprod" neoverse-n1 --gtest_filter="$bytes" "${@:2}"
+# Here layers of bytes use i8mm.
+emulate "sve256 dotprod i8mm" "$(newest 32)" --gtest_filter='*/sve256' "${@:2}"
+for length in 16 64; do
+  SHARE=1 emulate "neon dotprod i8mm" "$(newest $length)" --gtest_filter='Settings.Isa*:ByteProducts.*'
+done

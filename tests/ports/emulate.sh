@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: emulate.sh BUILD ISA EMULATOR [GTEST_FLAG...]
 # Runs the build's tests under EMULATOR, a qemu-user command on whose CPU the library must choose
-# ISA. SHARE=n runs every n-th test only.
+# ISA, which is a name with the features, as `dnnl-ops info` prints them. SHARE=n runs every n-th test only.
 set -euo pipefail
 
 build=$1
@@ -13,7 +13,7 @@ export OMP_WAIT_POLICY=passive
 
 # Otherwise a path would be skipped, and the run would pass on another.
 info=$("${emulator[@]}" "$build/tools/dnnl-ops" info)
-if [[ $info != *"instruction set: $isa"* ]]; then
+if [[ $info != *"instruction set: $isa"$'\n'* ]]; then
   printf 'Expected %s under %s, but got:\n%s\n' "$isa" "$3" "$info" >&2
   exit 1
 fi
