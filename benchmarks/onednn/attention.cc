@@ -52,13 +52,18 @@ memory Transposed(const memory& array) { return Viewed(array, Transposed(array.g
 // Stages that hand their results on through memory which all their candidates share.
 class Chain {
  public:
+  // Products and temporaries have this type.
+  explicit Chain(int dtype = kFloat32) : dtype_(dtype) {}
+
+  Desc PlainOf(const Dims& dims) const { return Typed(Plain(dims), dtype_); }
   memory Input(const NDArray& array, const Dims& dims) const {
-    return workspace_->Input(array, Plain(dims), Plain(dims));
+    const Desc plain = Typed(Plain(dims), array.dtype());
+    return workspace_->Input(array, plain, plain);
   }
   memory Weights(const NDArray& array, const Desc& plain, const Desc& wanted) const {
     return workspace_->Input(array, plain, wanted);
   }
-  memory Temporary(const Dims& dims) const { return workspace_->New(Plain(dims)); }
+  memory Temporary(const Dims& dims) const { return workspace_->New(PlainOf(dims)); }
 
   void BeginStage() { stages_.emplace_back(); }
 
@@ -103,7 +108,7 @@ class Chain {
     Dims dims = a.get_desc().get_dims();
     dims.back() = b.get_desc().get_dims().back();
     OfferProduct(
-        a, b.get_desc(), [&](const Desc&) { return b; }, c, Plain(dims), fusion);
+        a, b.get_desc(), [&](const Desc&) { return b; }, c, PlainOf(dims), fusion);
   }
   // With the weights packed beforehand, in either order, or as they are.
   void OfferLayer(const memory& a, const NDArray& weights, const Desc& plain, const memory& c,
@@ -119,6 +124,7 @@ class Chain {
   const Contender& stages() const { return stages_; }
 
  private:
+  int dtype_;
   std::shared_ptr<Workspace> workspace_ = std::make_shared<Workspace>();
   Contender stages_;
 };
@@ -127,7 +133,8 @@ class Chain {
 class AttentionChain {
  public:
   explicit AttentionChain(const Problem& problem)
-      : problem_(problem),
+      : chain_(problem.inputs[0].dtype()),
+        problem_(problem),
         param_(problem.layer.Get<AttentionParam>()),
         query_shape_(problem.inputs[0].shape()),
         key_shape_(problem.inputs[1].shape()),
@@ -159,7 +166,7 @@ class AttentionChain {
     chain_.BeginStage();
     const auto stacked = [&](const memory& array) {
       const Dims dims = array.get_desc().get_dims();
-      return Viewed(array, Plain({1, dims[0] * dims[1], dims[2], dims[3]}));
+      return Viewed(array, chain_.PlainOf({1, dims[0] * dims[1], dims[2], dims[3]}));
     };
     chain_.OfferProduct(stacked(out_grad), Transposed(stacked(value_)), stacked(score_grads),
                         Fusion()
@@ -181,7 +188,8 @@ class AttentionChain {
   // The mask and the causal mask added together, at least as large as `dims`.
   memory Mask(Dims dims) const {
     const bool causal = param_.causal != attention_enum::kNotCausal;
-    const NDArray given = param_.use_mask ? problem_.inputs[3] : NDArray(TShape{1, 1, 1, 1});
+    const NDArray given =
+        param_.use_mask ? problem_.inputs[3].AsType(kFloat32) : NDArray(TShape{1, 1, 1, 1});
     const TShape& own = given.shape();
     if (own[0] > 1) dims[0] = key_shape_[0];
     if (own[1] > 1) dims[1] = key_shape_[1];
@@ -264,7 +272,9 @@ class AttentionChain {
         });
     const dim_t size = rows.get_dims()[3];
     chain_.OfferProduct(
-        products, chain_.Input(RandomNormal({size}, kFloat32, 0, 1, 0), {1, 1, size, 1}), dots);
+        products,
+        chain_.Input(RandomNormal({size}, problem_.inputs[0].dtype(), 0, 1, 0), {1, 1, size, 1}),
+        dots);
   }
 
   Chain chain_;
@@ -290,7 +300,8 @@ Contender Attention(const Problem& problem, const StageBuilder& /*blank*/) {
   const auto& param = problem.layer.Get<AttentionParam>();
   const bool lacks =
       param.softcap != 0 || param.left_window || param.right_window || param.use_offset;
-  if (!four_axes || !AllFloat32(problem) || lacks) return {};
+  const int dtype = problem.inputs[0].dtype();
+  if (!four_axes || (dtype != kFloat32 && dtype != kBfloat16) || lacks) return {};
   AttentionChain chain(problem);
   return problem.pass == Pass::kForward ? chain.Forward() : chain.Backward();
 }

@@ -207,7 +207,8 @@ class PanelWorker {
     const bool started = std::exchange(started_[at / width_], true);
     const Partial total{largest_ + at, sums_ + at, weighted_.At(at)};
     const Partial& own = started ? block_ : total;
-    scorer_.ScorePanel(keys, queries_.At(at), scores_, ahead_);
+    tools_.Multiply(keys, queries_.At(at), scores_, count, width, problem_.key_size, false, ahead_);
+    scorer_.FinishPanel(scores_);
     tools_.panel().soften(scores_, count, width, own);
     tools_.Multiply(values.Transposed(), scores_, own.weighted, problem_.value_size, width, count,
                     false, ahead_);
@@ -245,7 +246,7 @@ class FewRowsWorker {
         scorer_(tools_, problem_, scratch, pass.block_keys),
         queries_(TakeZeros(scratch, tools_.lanes() / 2, problem_.key_size)),
         scores_(TakeZeros(scratch, tools_.lanes() / 2, pass.block_keys)),
-        staged_keys_(TakeBuffer(scratch, Scorer::kStagedKeys, problem_.key_size)),
+        staged_keys_(TakeBuffer(scratch, Toolkit::kStagedKeys, problem_.key_size)),
         total_(TakePartial(scratch, tools_.lanes() / 2, problem_.value_size)),
         block_(TakePartial(scratch, tools_.lanes() / 2, problem_.value_size)) {}
 
@@ -259,13 +260,15 @@ class FewRowsWorker {
     const DecodeKernels& kernels = tools_.decode();
     const auto attend = [&](Range seen, const Partial& own) {
       kernels.soften(scores_, rows.size(), seen.size(), own);
-      kernels.weigh(scores_, rows.size(), value, seen, problem_.value_size, own.weighted);
+      kernels.weigh(scores_, rows.size(), value, seen, problem_.value_size, own.weighted, false);
     };
     bool started = false;
     ForEachPiece(pass_.Seen(task_keys, scorer_.band(), rows), pass_.block_keys, [&](Range block) {
       const Range seen = scorer_.Select(rows, block);
       if (seen.size() == 0) return;
-      scorer_.ScoreFewRows(key, queries_, scores_, staged_keys_);
+      tools_.ScoreFewRows(queries_, rows.size(), key, seen, problem_.key_size, scores_,
+                          staged_keys_);
+      scorer_.FinishFewRows(scores_);
       if (!std::exchange(started, true)) return attend(seen, total_);
       attend(seen, block_);
       kernels.merge(total_, block_, rows.size(), problem_.value_size);
@@ -275,12 +278,6 @@ class FewRowsWorker {
   }
 
  private:
-  static Buffer TakeZeros(Scratch& scratch, int64_t rows, int64_t columns) {
-    const Buffer buffer = TakeBuffer(scratch, rows, columns);
-    std::fill_n(buffer.data, rows * buffer.stride, 0.0f);
-    return buffer;
-  }
-
   const Pass& pass_;
   const Toolkit& tools_;
   const Problem& problem_;

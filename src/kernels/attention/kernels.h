@@ -42,6 +42,7 @@ struct PanelKernels {
 
   // scores = cap * tanh(scores / cap). `slopes` gets the derivative, unless its data is null.
   void (*cap)(Buffer scores, int64_t rows, int64_t columns, float cap, Buffer slopes);
+  void (*scale)(Buffer scores, int64_t rows, int64_t columns, float factor);
   void (*add)(Buffer scores, int64_t rows, int64_t columns, Buffer addends);
   void (*add_to_each_key)(Buffer panel, int64_t keys, int64_t width, const float* addends);
 
@@ -68,18 +69,53 @@ struct PanelKernels {
 // For queries that would fill no more than half a vector. Every buffer has a row for each query,
 // and room for that many rows. Each result has the bits that it would have in a panel.
 struct DecodeKernels {
-  // `keys` is a multiple of the lanes, and `key_size` one of 4.
-  void (*score)(Buffer queries, int64_t rows, const float* first_key, int64_t key_stride,
-                int64_t keys, int64_t key_size, Buffer scores);
+  // Of the 32-bit units in a key.
+  [[gnu::always_inline]] static constexpr int64_t DepthMultiple(int64_t lanes) {
+    return lanes == 16 ? 8 : 4;
+  }
+  // For whole vectors of keys, which are float32, or bfloat16 with an even stride.
+  void (*score)(Buffer queries, int64_t rows, const Rows& key, Range keys, int64_t key_size,
+                Buffer scores);
   // These two are as in PanelKernels.
   void (*soften)(Buffer scores, int64_t rows, int64_t keys, const Partial& partial);
   void (*merge)(const Partial& total, const Partial& next, int64_t rows, int64_t value_size);
-  // weighted = powers * value, whose elements are read where they lie, in their own type.
+  // weighted = powers * value (+ weighted). The values are read where they lie, in their own type.
   void (*weigh)(Buffer powers, int64_t rows, const Rows& value, Range keys, int64_t value_size,
-                Buffer weighted);
+                Buffer weighted, bool accumulate);
 
   template <Isa>
   static const DecodeKernels& For();
+};
+
+// to[key] = the sum over a few rows of factors[row][key] * rows[row]
+struct Spreading {
+  // Past the last row, both have zeros up to the next even number.
+  Buffer factors;
+  Buffer rows;
+  int64_t row_count;
+  Rows to;
+  Range keys;
+  int64_t size;
+  // Rows of the same type and size that are fetched meanwhile, one for each key.
+  const void* upcoming;
+  int64_t upcoming_stride;
+  // Whether `to` is written past the caches. It must then be float32, in whole cache lines.
+  bool streams;
+};
+
+// The rest of the gradients for such queries.
+struct FewGradientKernels {
+  // The dot product of each of `few` with each of some keys or values, a row of `dots` for each.
+  void (*dot)(Buffer few, int64_t rows, const Rows& array, Range keys, int64_t size, Buffer dots);
+  // As in PanelKernels.
+  void (*differentiate)(Buffer scores, Buffer gradients, int64_t rows, int64_t keys,
+                        const float* log_sums, const float* mean_gradients);
+  void (*spread)(const Spreading& args);
+  // Other threads may miss what was streamed until this is called.
+  void (*end_streaming)();
+
+  template <Isa>
+  static const FewGradientKernels& For();
 };
 
 }  // namespace dnnl_ops::attention

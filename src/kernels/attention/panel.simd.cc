@@ -110,6 +110,13 @@ void Cap(Buffer scores, int64_t rows, int64_t columns, float cap, Buffer slopes)
   });
 }
 
+void Scale(Buffer scores, int64_t rows, int64_t columns, float factor) {
+  ForEachVector(rows, columns, [&](int64_t row, int64_t column) DNNL_OPS_ALWAYS {
+    float* at = scores.Row(row) + column;
+    Store(at, Load(at) * factor);
+  });
+}
+
 void Add(Buffer scores, int64_t rows, int64_t columns, Buffer addends) {
   ForEachVector(rows, columns, [&](int64_t row, int64_t column) DNNL_OPS_ALWAYS {
     float* at = scores.Row(row) + column;
@@ -156,26 +163,11 @@ void Finish(const Partial& total, int64_t rows) {
   }
 }
 
-template <int N>
-DNNL_OPS_INLINE void DifferentiateKeys(Buffer panel, Buffer gradients, Vec log_sum, Vec mean) {
-  const Pack<N> probabilities = ShiftedExp(LoadPack<N>(panel.data, panel.stride), log_sum);
-  StorePack(panel.data, panel.stride, probabilities);
-  StorePack(gradients.data, gradients.stride,
-            probabilities * (LoadPack<N>(gradients.data, gradients.stride) - mean));
-}
-
 void Differentiate(Buffer panel, Buffer gradients, int64_t keys, int64_t width,
                    const float* log_sums, const float* mean_gradients) {
   for (int64_t column = 0; column < width; column += kLanes) {
-    const Vec log_sum = Maximum(Splat(kLowestScore), Load(log_sums + column));
-    const Vec mean = Load(mean_gradients + column);
-    int64_t key = 0;
-    for (; key + 4 <= keys; key += 4) {
-      DifferentiateKeys<4>(panel.From(key, column), gradients.From(key, column), log_sum, mean);
-    }
-    for (; key < keys; ++key) {
-      DifferentiateKeys<1>(panel.From(key, column), gradients.From(key, column), log_sum, mean);
-    }
+    DifferentiateVectors(panel.From(0, column), gradients.From(0, column), keys,
+                         Load(log_sums + column), Load(mean_gradients + column));
   }
 }
 
@@ -225,7 +217,7 @@ float LargestMagnitude(const Rows& from, int64_t rows, int64_t columns) {
 
 }  // namespace
 
-DNNL_OPS_EXPORT_KERNELS(PanelKernels, &Read, &Write, &Trim, &Cap, &Add, &AddToEachKey, &Soften,
-                        &Merge, &Finish, &Differentiate, &DotRows, &LargestMagnitude)
+DNNL_OPS_EXPORT_KERNELS(PanelKernels, &Read, &Write, &Trim, &Cap, &Scale, &Add, &AddToEachKey,
+                        &Soften, &Merge, &Finish, &Differentiate, &DotRows, &LargestMagnitude)
 
 }  // namespace dnnl_ops::attention

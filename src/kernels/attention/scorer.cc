@@ -67,12 +67,10 @@ Range Scorer::Select(Range rows, Range keys) {
   return keys_;
 }
 
-void Scorer::ScorePanel(const MatrixView& keys, Buffer packed_queries, Buffer panel,
-                        Lookahead& ahead, Buffer slopes) const {
+void Scorer::FinishPanel(Buffer panel, Buffer slopes) const {
   const PanelKernels& kernels = tools_.panel();
   const int64_t count = keys_.size();
   const int64_t width = rows_.size();
-  tools_.Multiply(keys, packed_queries, panel, count, width, problem_.key_size, false, ahead);
   if (problem_.softcap != 0) {
     kernels.cap(panel, count, width, static_cast<float>(problem_.softcap), slopes);
   }
@@ -100,30 +98,18 @@ void Scorer::HideOutsideBand(Buffer panel) const {
   }
 }
 
-void Scorer::ScoreFewRows(const Rows& key, Buffer queries, Buffer scores, Buffer room) const {
+void Scorer::FinishFewRows(Buffer scores, Buffer slopes) const {
   const PanelKernels& kernels = tools_.panel();
   const int64_t count = keys_.size();
-  const auto score = [&](Range keys, Buffer stage) {
-    const MatrixView floats = tools_.Stage(key, keys, problem_.key_size, stage);
-    // Whatever lay there might be denormal, and so slow.
-    if (const int64_t whole = RoundUp(keys.size(), tools_.lanes()); whole > keys.size())
-      std::fill(stage.Row(keys.size()), stage.Row(whole), 0.0f);
-    tools_.decode().score(queries, rows_.size(), floats.data, floats.row_stride,
-                          RoundUp(keys.size(), tools_.lanes()), RoundUp(problem_.key_size, 4),
-                          scores.From(0, keys.begin - keys_.begin));
-  };
-  // Keys that lie whole pages apart would crowd one set of L1.
-  const bool fit =
-      key.dtype == kFloat32 && problem_.key_size % 4 == 0 && key.position_stride % 1024 != 0;
-  const int64_t staged = fit ? keys_.end - count % tools_.lanes() : keys_.begin;
-  if (staged > keys_.begin) score({keys_.begin, staged}, {});
-  ForEachPiece({staged, keys_.end}, kStagedKeys, [&](Range keys) { score(keys, room); });
   if (problem_.softcap != 0) {
-    kernels.cap(scores, rows_.size(), count, static_cast<float>(problem_.softcap), {});
+    kernels.cap(scores, rows_.size(), count, static_cast<float>(problem_.softcap), slopes);
   }
   ApplyMasks(scores.data, scores.stride, 1, [&] {
     if (problem_.mask) kernels.add(scores, rows_.size(), count, selected_mask_);
   });
+  if (band_.KeysSeenBy(rows_.begin).end >= keys_.end &&
+      band_.KeysSeenBy(rows_.end - 1).begin <= keys_.begin)
+    return;
   for (int64_t row = 0; row < rows_.size(); ++row) {
     const Range seen = Within(band_.KeysSeenBy(rows_.begin + row), keys_);
     float* own = scores.Row(row);

@@ -1,4 +1,4 @@
-// From queries and keys to scores: the product, the soft cap, the mask and the band.
+// From the products of queries and keys to scores: the soft cap, the mask and the band.
 #pragma once
 
 #include "kernels/attention/toolkit.h"
@@ -18,12 +18,11 @@ class Scorer {
   // none.
   Range Select(Range rows, Range keys);
 
-  // `keys` starts at the first selected key. `slopes` is as for PanelKernels::cap.
-  void ScorePanel(const MatrixView& keys, Buffer packed_queries, Buffer panel, Lookahead& ahead,
-                  Buffer slopes = {}) const;
-  // With a row of scores for each query. `room` takes kStagedKeys keys.
-  static constexpr int64_t kStagedKeys = 32;
-  void ScoreFewRows(const Rows& key, Buffer queries, Buffer scores, Buffer room) const;
+  // Turns the scaled products of the selected keys and rows into scores. `slopes` is as for
+  // PanelKernels::cap.
+  void FinishPanel(Buffer panel, Buffer slopes = {}) const;
+  // The same with a row for each query.
+  void FinishFewRows(Buffer scores, Buffer slopes = {}) const;
 
  private:
   void ReadMask(int64_t mask_rows);

@@ -67,6 +67,24 @@ DNNL_OPS_INLINE auto SumInAnyRotation(const Four& sums) {
   return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
 
+// PanelKernels::differentiate for the first vector of each of `count` rows.
+DNNL_OPS_INLINE void DifferentiateVectors(attention::Buffer scores, attention::Buffer gradients,
+                                          int64_t count, Vec log_sum, Vec mean) {
+  log_sum = Maximum(Splat(attention::kLowestScore), log_sum);
+  const auto differentiate = [&](int64_t row, auto rows) DNNL_OPS_ALWAYS {
+    constexpr int kRows = decltype(rows)::value;
+    // A score that is rounded otherwise than in the forward pass may exceed the log-sum-exp.
+    const auto probabilities =
+        ShiftedExp(Minimum(log_sum, LoadPack<kRows>(scores.Row(row), scores.stride)), log_sum);
+    StorePack(scores.Row(row), scores.stride, probabilities);
+    StorePack(gradients.Row(row), gradients.stride,
+              probabilities * (LoadPack<kRows>(gradients.Row(row), gradients.stride) - mean));
+  };
+  int64_t row = 0;
+  for (; row + 4 <= count; row += 4) differentiate(row, std::integral_constant<int, 4>{});
+  for (; row < count; ++row) differentiate(row, std::integral_constant<int, 1>{});
+}
+
 // Brings two partial softmaxes to the same largest scores, and adds them.
 struct Merger {
   DNNL_OPS_ALWAYS Merger(Vec total_largest, Vec next_largest)

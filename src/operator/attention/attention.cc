@@ -243,7 +243,7 @@ void Backward(Call& call) {
     std::memset(sums.data, 0, call.Size(kBackwardInputs.mask) * TypeSize(sums.dtype));
   }
   if (HasOffset(call)) call.Broadcast(call.output_count() - 1, nullptr, 0);
-  RunAttentionBackward(problem);
+  RunAttentionBackward(problem, call.math_mode());
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace dnnl_ops {
 // Writes `output` and `log_sum_exp`, where they are present.
 void RunAttention(const attention::Problem& problem);
 // Writes the gradients that are present.
-void RunAttentionBackward(const attention::Problem& problem);
+void RunAttentionBackward(const attention::Problem& problem, MathMode math);
 
 // The rows of weights that are zeros, where a softmax gives NaN.
 enum ZeroRows { kNoZeroRows, kZeroHiddenRows, kZeroNanRows };

@@ -265,6 +265,12 @@ Sizes Decoding(Random& random) {
 Sizes LongCache(Random& random) {
   return WithHeads(random, 2, random.Pick({1, 1, 2, 7}), random.Int(1024, 1700), 9);
 }
+// The kernels read and write such heads where they lie.
+Sizes WholeVectors(Random& random) {
+  const dim_t size = random.Pick({16, 32, 80});
+  return {
+      random.Shape(1, 2), random.Pick({1, 1, 2}), random.Size(10), random.Size(150), size, size};
+}
 Sizes Empty(Random& random) {
   Sizes sizes{{2, 2}, 2, random.Size(12), random.Size(9), 3, 4};
   *random.Pick({&sizes.groups[0], &sizes.groups[1], &sizes.sharing, &sizes.queries, &sizes.keys,
@@ -283,7 +289,21 @@ TEST_P(Attention, SeveralBlocks) { ExpectReached(Check(21, SeveralBlocks)); }
 TEST_P(Attention, WideHeads) { Check(3, WideHeads); }
 TEST_P(Attention, Decoding) { Check(42, Decoding); }
 TEST_P(Attention, LongCache) { ExpectReached(Check(14, LongCache)); }
+TEST_P(Attention, WholeVectors) { Check(28, WholeVectors); }
 TEST_P(Attention, Empty) { Check(42, Empty); }
+
+TEST_P(Attention, Bfloat16GradientsInPairs) {
+  if (!MultipliesPairs() || HasAmx()) GTEST_SKIP();
+  const auto generate = [](Random& random) {
+    Sizes sizes = WithHeads(random, 2, random.Int(9, 150), random.Size(150), 12);
+    sizes.size *= 2;
+    sizes.value_size *= 2;
+    Case made = AttentionCase(random, sizes);
+    made.backward->math = MathMode::kFast;
+    return made;
+  };
+  ExpectReached(CheckCases(12, generate, {kBfloat16}), {"attention-pairs"});
+}
 
 TEST_P(Attention, NonFiniteData) {
   CheckCases(42, [](Random& random) {
