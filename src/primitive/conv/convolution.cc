@@ -27,6 +27,9 @@ struct Pass : ConvolutionDesc {
   Direction direction;
   // The float32 input would be widened from bfloat16, which a kernel may take instead.
   int32_t offers_bfloat16 = 0;
+  // The type that the input, the output and a sum would all be converted from and to.
+  int32_t stored_dtype = kFloat32;
+  int32_t unused = 0;
 
   Correlation AsCorrelation() const { return {shape, direction}; }
 };
@@ -37,6 +40,7 @@ class Correlate : public Primitive {
   virtual void Run(const void* in, const Weights& weights, const void* bias, void* out,
                    const Epilogue& epilogue) const = 0;
   virtual bool takes_bfloat16() const { return false; }
+  virtual bool takes_stored_dtype() const { return false; }
 };
 
 CorrelationArgs Float32Args(const void* in, const Weights& weights, const void* bias, void* out,
@@ -86,6 +90,13 @@ class Packed : public Correlate {
  private:
   Plan plan_;
   PackFormat format_;
+};
+
+class Depthwise final : public Packed<conv::Depthwise, PackKind::kDepthwise> {
+ public:
+  Depthwise(const Pass& pass, Target target, int dtype)
+      : Packed(pass, target, pass.AsCorrelation(), false, dtype) {}
+  bool takes_stored_dtype() const override { return plan().dtype() != kFloat32; }
 };
 
 // Winograd's algorithm where it is accurate (winograd/screen.h), and the direct kernel elsewhere.
@@ -198,8 +209,11 @@ Attempt<Correlate> TryFloat64(const Pass& pass, Target /*target*/) {
 
 Attempt<Correlate> TryDepthwise(const Pass& pass, Target target) {
   if (const char* reason = conv::Depthwise::Declines(pass.shape)) return reason;
-  return std::make_unique<Packed<conv::Depthwise, PackKind::kDepthwise>>(
-      pass, target, pass.AsCorrelation(), false);
+  for (const int dtype : {pass.stored_dtype, int32_t{kFloat32}}) {
+    auto depthwise = std::make_unique<Depthwise>(pass, target, dtype);
+    if (depthwise->plan().exists()) return depthwise;
+  }
+  return "no generated kernel takes such groups";
 }
 
 Attempt<Correlate> TryGather(const Pass& pass, Target target) {
@@ -277,11 +291,17 @@ void RunWidened(const Pass& pass, const void* in, const Weights& weights, const 
   int64_t out_size = shape.DstPixels() * shape.dst_channels;
   if (pass.direction == Direction::kBackward) std::swap(in_size, out_size);
   const int64_t images = EvenChunk(shape.batch, CeilDiv(kFloatsAtOnce, in_size + out_size));
+  Pass part = pass;
+  part.dtype = kFloat32;
+  if (epilogue.function() == nullptr && conv::Depthwise::Declines(shape) == nullptr) {
+    Pass whole = part;
+    whole.stored_dtype = pass.dtype;
+    const auto primitive = GetPrimitive(whole, kImplementations);
+    if (primitive->takes_stored_dtype()) return primitive->Run(in, weights, bias, out, epilogue);
+  }
   Scratch scratch;
   float* wide_in = scratch.Take<float>(images * in_size);
   float* wide_out = scratch.Take<float>(images * out_size);
-  Pass part = pass;
-  part.dtype = kFloat32;
   part.offers_bfloat16 = pass.dtype == kBfloat16 ? 1 : 0;
   for (int64_t image = 0; image < shape.batch; image += images) {
     part.shape.batch = Min(images, shape.batch - image);

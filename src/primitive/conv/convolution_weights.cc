@@ -118,7 +118,9 @@ Attempt<WeightGradient> TryFloat64(const ConvolutionDesc& desc, Target /*target*
 
 Attempt<WeightGradient> TryDepthwise(const ConvolutionDesc& desc, Target target) {
   if (const char* reason = conv::Depthwise::Declines(desc.shape)) return reason;
-  return Accept(conv::Depthwise(Forward(desc), true, target));
+  conv::Depthwise plan(Forward(desc), true, kFloat32, target);
+  if (!plan.exists()) return "no generated kernel takes such groups";
+  return Accept(std::move(plan));
 }
 
 Attempt<WeightGradient> TryGather(const ConvolutionDesc& desc, Target target) {

@@ -63,6 +63,7 @@ class RowByRow final : public Block {
     const int64_t l2_floats = target.tuning->L2Share(100);
     if (desc.dtype != kFloat32) return "not float32";
     if (const char* reason = conv::Depthwise::Declines(shape)) return reason;
+    if (shape.src_channels != shape.groups) return "a group has several channels";
     if (depth.src * depth.dst * depth.taps > 1 || depth.pad > 0) return "three dimensions";
     if (width.src < kLeastRowPixels) return "the rows are too short for a product each";
     if (Min(shape.groups, desc.dst_channels) < kLeastColumns)
@@ -80,7 +81,7 @@ class RowByRow final : public Block {
         width_(desc.depthwise.axes[2]),
         channels_(desc.depthwise.groups),
         expand_(RowProduct(width_.src, channels_, desc.src_channels), target),
-        depthwise_({OneRow(desc.depthwise), conv::Direction::kForward}, false, target),
+        depthwise_({OneRow(desc.depthwise), conv::Direction::kForward}, false, kFloat32, target),
         project_(RowProduct(width_.dst, desc.dst_channels, channels_), target),
         formats_{
             Format(kExpandLayer, target, expand_.PackedFloats(), expand_.chunk_depth()),

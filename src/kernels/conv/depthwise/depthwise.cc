@@ -1,7 +1,10 @@
 #include "kernels/conv/depthwise/depthwise.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
+#include "dnnl_ops/types.h"
 #include "runtime/partition.h"
 #include "runtime/scratch.h"
 #include "runtime/target.h"
@@ -17,11 +20,13 @@ const char* Depthwise::Declines(const ConvShape& shape) {
   const int64_t size = shape.SrcPerGroup();
   if (shape.groups == 1) return "one group";
   if (shape.DstPerGroup() != size) return "a group has more inputs than outputs, or fewer";
-  return size == 1 || size == 2 || size == 4 ? nullptr : "a group has not 1, 2 or 4 channels";
+  return size <= 16 && 16 % size == 0 ? nullptr : "a group has not 1, 2, 4, 8 or 16 channels";
 }
 
-Depthwise::Depthwise(Correlation correlation, bool gradient, Target target)
+Depthwise::Depthwise(Correlation correlation, bool gradient, int dtype, Target target)
     : correlation_(std::move(correlation)),
+      dtype_(dtype),
+      element_bytes_(static_cast<int64_t>(TypeSize(dtype))),
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
       piece_grid_(correlation_.phases.front().Counts()) {
   const Correlation& c = correlation_;
@@ -30,45 +35,49 @@ Depthwise::Depthwise(Correlation correlation, bool gradient, Target target)
       FlatIndex(c.in_size, c.batch, 0, 0, 0) + FlatIndex(c.out_size, c.batch, 0, 0, 0);
   // Generated kernels need a whole vector of channels.
   if (target.isa == Isa::kAvx512 && channels < VectorLanes(target.isa)) target.isa = Isa::kAvx2;
+  const int64_t lanes = VectorLanes(target.isa);
   depthwise::StripShape shape{};
   shape.group_size = c.in_per_group;
+  shape.dtype = dtype;
   shape.gradient = gradient ? 1 : 0;
-  // A short filter leaves the kernel waiting for its input, even from L3. One image decides that,
-  // so that a new batch size seldom needs new code.
-  const bool from_memory = target.tuning->ComesFromMemory(pixels * channels / 2);
-  const int64_t image_bytes = pixels / c.batch * channels * int64_t{sizeof(float)};
-  const bool waits = c.Taps() * shape.group_size <= 9 &&
+  // With AVX2, a short filter leaves the kernel waiting for its input even from L3. One image
+  // decides that, so that a new batch size seldom needs new code.
+  const bool from_memory = target.tuning->ComesFromMemory(pixels * channels * element_bytes_ / 8);
+  const int64_t image_bytes = pixels / c.batch * channels * element_bytes_;
+  const bool waits = lanes == 8 && c.Taps() * shape.group_size <= 9 &&
                      (from_memory || image_bytes > 2 * target.tuning->l2_bytes);
   shape.prefetches = waits || from_memory ? 1 : 0;
   // A slot of one vector visits too many lines where pixels share few cache sets. With AVX2 it is
-  // half a line, which also wastes too much where the kernel waits.
-  const int64_t multiple = waits && target.isa == Isa::kAvx2 ? 16 : 256;
-  shape.vectors = target.isa >= Isa::kAvx2 && channels % multiple == 0 ? 2 : 1;
-  if (!PlanLines(shape, target) && shape.vectors == 2) {
-    shape.vectors = 1;
-    PlanLines(shape, target);
+  // half a line, which also wastes too much where the kernel waits longest.
+  const bool whole_lines = waits && (from_memory || c.in_size[2] > c.out_size[2] * 3 / 2);
+  const int64_t least_vectors = shape.group_size > lanes ? 2 : 1;
+  shape.vectors = lanes >= 8 && channels % (whole_lines ? 16 : 256) == 0 ? 2 : least_vectors;
+  bool generated = PlanPlanes(shape, target);
+  if (!generated && shape.vectors > least_vectors) {
+    shape.vectors = least_vectors;
+    generated = PlanPlanes(shape, target);
   }
-  slot_channels_ = shape.vectors * VectorLanes(target.isa);
+  exists_ = generated || (dtype == kFloat32 && shape.group_size <= 4);
+  slot_channels_ = shape.vectors * lanes;
   slots_ = CeilDiv(channels, slot_channels_);
   slot_floats_ = (c.Taps() * c.in_per_group + 1) * slot_channels_;
+  piece_grid_[1] = planes_.front().bands();
   piece_grid_[2] = CeilDiv(piece_grid_[2], kSegmentOutputs);
   pieces_ = c.batch * piece_grid_[0] * piece_grid_[1] * piece_grid_[2];
 }
 
 // Whether all their kernels are generated.
-bool Depthwise::PlanLines(const depthwise::StripShape& shape, Target target) {
+bool Depthwise::PlanPlanes(const depthwise::StripShape& shape, Target target) {
   bool generated = true;
-  lines_.clear();
-  for (const Phase& phase : correlation_.phases) {
-    if (!lines_.empty() && phase.axes[2].out_first == 0) break;
-    generated &= lines_.emplace_back(correlation_, phase.axes[2], shape, target).generated();
-  }
+  planes_.clear();
+  for (const Phase& phase : correlation_.phases)
+    generated &= planes_.emplace_back(correlation_, phase, shape, target).generated();
   return generated;
 }
 
 size_t Depthwise::bytes() const {
   size_t total = correlation_.bytes();
-  for (const depthwise::Line& line : lines_) total += line.bytes();
+  for (const depthwise::Plane& plane : planes_) total += plane.bytes();
   return total;
 }
 
@@ -102,44 +111,50 @@ Range Depthwise::SlotChannels(int64_t slot) const {
 void Depthwise::RunPieces(depthwise::StripArgs args, Range pieces) const {
   const Correlation& c = correlation_;
   Scratch scratch;
-  auto* const rows = scratch.Take<depthwise::StripRow>(c.filter_size[0] * c.filter_size[1]);
-  float* const out = args.out;
-  args.rows = rows;
+  auto* const blocks = scratch.Take<depthwise::StripBlock>(c.filter_size[0] * c.filter_size[1]);
+  const int64_t pixel_bytes = c.InChannels() * element_bytes_;
+  char* const out = args.out;
+  args.blocks = blocks;
+  const auto run_band = [&](const GridCursor& piece, const Phase& phase,
+                            const depthwise::Plane& plane, depthwise::Plane::Band band) {
+    const auto& [depth, height, width] = phase.axes;
+    depthwise::StripBlock* next = blocks;
+    for (int64_t d = 0; d < depth.taps; ++d) {
+      for (int64_t h = 0; h < (plane.tall() ? 1 : height.taps); ++h) {
+        const int64_t z = depth.Input(piece.at[0], d);
+        const int64_t y = height.Input(band.first_output, h);
+        if (!Inside(z, c.in_size[0]) || !(plane.tall() || Inside(y, c.in_size[1]))) continue;
+        *next++ = {FlatIndex(c.in_size, piece.image, z, y, 0) * pixel_bytes,
+                   c.FilterTap(phase, d, h, 0) * c.in_per_group * slot_channels_};
+      }
+    }
+    args.blocks_end = next;
+    args.out = out + pixel_bytes * FlatIndex(c.out_size, piece.image, depth.Output(piece.at[0]),
+                                             height.Output(band.first_output), 0);
+    plane.Run(args, band, piece.at[2], piece_grid_[2]);
+  };
   GridCursor piece(piece_grid_, pieces.begin);
   for (int64_t i = 0; i < pieces.size(); ++i, piece.Advance()) {
-    for (const Phase& phase : c.phases) {
-      const auto& [depth, height, width] = phase.axes;
-      if (piece.at[0] >= depth.count || piece.at[1] >= height.count) continue;
-      depthwise::StripRow* next = rows;
-      for (int64_t d = 0; d < depth.taps; ++d) {
-        for (int64_t h = 0; h < height.taps; ++h) {
-          const int64_t z = depth.Input(piece.at[0], d);
-          const int64_t y = height.Input(piece.at[1], h);
-          if (!Inside(z, c.in_size[0]) || !Inside(y, c.in_size[1])) continue;
-          *next++ = {FlatIndex(c.in_size, piece.image, z, y, 0) * c.InChannels(),
-                     c.FilterTap(phase, d, h, 0) * c.in_per_group * slot_channels_};
-        }
-      }
-      args.rows_end = next;
-      // The last rows are those that no line before has read.
-      for (int64_t back = 0; back < 2; ++back) {
-        args.prefetch[back] = next == rows ? 0 : rows[Max(0, next - rows - 1 - back)].in;
-      }
-      args.out = out + FlatIndex(c.out_size, piece.image, depth.Output(piece.at[0]),
-                                 height.Output(piece.at[1]), 0) *
-                           c.InChannels();
-      lines_[width.out_first].Run(args, piece.at[2], piece_grid_[2]);
+    for (size_t index = 0; index < planes_.size(); ++index) {
+      if (piece.at[0] >= c.phases[index].axes[0].count) continue;
+      const depthwise::Plane& plane = planes_[index];
+      const Range bands = plane.bands() == piece_grid_[1]
+                              ? Range{piece.at[1], piece.at[1] + 1}
+                              : Range{ShareOf(plane.bands(), piece.at[1], piece_grid_[1]),
+                                      ShareOf(plane.bands(), piece.at[1] + 1, piece_grid_[1])};
+      for (int64_t band = bands.begin; band < bands.end; ++band)
+        run_band(piece, c.phases[index], plane, plane.BandAt(band));
     }
   }
 }
 
 depthwise::StripArgs Depthwise::ArgsOf(const CorrelationArgs& args) const {
   depthwise::StripArgs whole{};
-  whole.in = args.in;
+  whole.in = reinterpret_cast<const char*>(args.in);
   whole.slots = const_cast<float*>(args.packed);
   whole.slot_floats = slot_floats_;
   whole.bias = args.bias;
-  whole.out = args.out;
+  whole.out = reinterpret_cast<char*>(args.out);
   whole.channels = correlation_.InChannels();
   whole.accumulate = args.epilogue.sum != nullptr ? 1 : 0;
   whole.addend_distance = args.epilogue.SumDistance(args.out);
@@ -151,15 +166,16 @@ depthwise::StripArgs Depthwise::ArgsOf(const CorrelationArgs& args) const {
 void Depthwise::RunRow(const CorrelationArgs& args, const int64_t* tap_rows) const {
   const Correlation& c = correlation_;
   Scratch scratch;
-  auto* next = scratch.Take<depthwise::StripRow>(c.filter_size[1]);
+  auto* next = scratch.Take<depthwise::StripBlock>(c.filter_size[1]);
   depthwise::StripArgs row = ArgsOf(args);
-  row.rows = next;
+  row.blocks = next;
   for (int64_t tap = 0; tap < c.filter_size[1]; ++tap) {
     if (tap_rows[tap] == kPadding) continue;
-    *next++ = {tap_rows[tap], tap * c.filter_size[2] * c.in_per_group * slot_channels_};
+    *next++ = {tap_rows[tap] * element_bytes_,
+               tap * c.filter_size[2] * c.in_per_group * slot_channels_};
   }
-  row.rows_end = next;
-  lines_.front().Run(row, 0, 1);
+  row.blocks_end = next;
+  planes_.front().Run(row, {}, 0, 1);
 }
 
 void Depthwise::Run(const CorrelationArgs& args) const {
@@ -168,12 +184,19 @@ void Depthwise::Run(const CorrelationArgs& args) const {
   if (args.epilogue.sum == args.out && slots_ > 1 &&
       correlation_.InChannels() % slot_channels_ != 0) {
     // The last slot overlaps the one before, and would take its results for the sum.
-    const size_t bytes = correlation_.OutputFloats() * sizeof(float);
+    const size_t bytes = correlation_.OutputFloats() * element_bytes_;
     safe.epilogue.sum = std::memcpy(scratch.TakeBytes(bytes), args.out, bytes);
   }
-  // Threads share whole cache lines of channels. The last share takes a slot that overlaps.
   const int64_t channels = correlation_.InChannels();
-  const int64_t step = Max(16, slot_channels_);
+  if (dtype_ == kBfloat16 && args.bias != nullptr) {
+    // Rounding could carry the payload of a NaN into its sign.
+    float* bias = scratch.Take<float>(channels);
+    std::transform(args.bias, args.bias + channels, bias,
+                   [](float value) { return std::isnan(value) ? NAN : value; });
+    safe.bias = bias;
+  }
+  // Threads share whole cache lines of channels. The last share takes a slot that overlaps.
+  const int64_t step = Max(64 / element_bytes_, slot_channels_);
   Work work{1, pieces_, Max(1, channels / step), Cycles()};
   work.row_cost = 0.5;
   work.column_cost = 0.1;
@@ -181,8 +204,8 @@ void Depthwise::Run(const CorrelationArgs& args) const {
   ParallelGrid(work, [&](int64_t /*batch*/, Range pieces, Range columns) {
     const int64_t first = columns.begin * step;
     depthwise::StripArgs own = ArgsOf(safe);
-    own.in += first;
-    own.out += first;
+    own.in += first * element_bytes_;
+    own.out += first * element_bytes_;
     own.slots += first / slot_channels_ * slot_floats_;
     if (own.bias != nullptr) own.bias += first;
     own.channels = (columns.end == work.columns ? channels : columns.end * step) - first;

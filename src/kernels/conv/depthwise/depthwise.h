@@ -1,9 +1,9 @@
-// Depthwise convolution, and groups of two or four channels, in all three directions. It goes line
-// by line through the output with all channels at once, so both tensors stream in memory order.
+// Depthwise convolution, and groups that fit a vector or two, in all three directions. It goes band
+// by band through the output with all channels at once, so both tensors stream in memory order.
 #pragma once
 
 #include "kernels/conv/correlation.h"
-#include "kernels/conv/depthwise/line.h"
+#include "kernels/conv/depthwise/plane.h"
 #include "kernels/dispatch.h"
 
 namespace dnnl_ops::conv {
@@ -13,15 +13,19 @@ class Depthwise {
   // The reason why not, or null.
   static const char* Declines(const ConvShape& shape);
   // With `gradient`, only the second Run may be used, and otherwise only the first.
-  Depthwise(Correlation correlation, bool gradient, Target target);
+  // Activations, and a sum, are of `dtype`.
+  Depthwise(Correlation correlation, bool gradient, int dtype, Target target);
+  // Only generated kernels take groups of more than four channels, and 16-bit activations.
+  bool exists() const { return exists_; }
+  int dtype() const { return dtype_; }
 
   // The slots of strip.h.
   int64_t PackedFloats() const { return slots_ * slot_floats_; }
   int64_t slot_channels() const { return slot_channels_; }
   void Pack(const float* weights, float* packed) const;
-  // Needs args.packed.
+  // Needs args.packed. With 16-bit activations the epilogue may have no function.
   void Run(const CorrelationArgs& args) const;
-  // For a forward correlation with one row of outputs. Row t of the filter reads at
+  // For a float32 forward correlation with one row of outputs. Row t of the filter reads at
   // args.in + tap_rows[t], unless that is kPadding.
   static constexpr int64_t kPadding = -1;
   void RunRow(const CorrelationArgs& args, const int64_t* tap_rows) const;
@@ -31,20 +35,23 @@ class Depthwise {
   size_t bytes() const;
 
  private:
-  bool PlanLines(const depthwise::StripShape& shape, Target target);
+  bool PlanPlanes(const depthwise::StripShape& shape, Target target);
   depthwise::StripArgs ArgsOf(const CorrelationArgs& args) const;
   void RunPieces(depthwise::StripArgs args, Range pieces) const;
   Range SlotChannels(int64_t slot) const;
   int64_t Cycles() const;
 
   Correlation correlation_;
-  // One for each sweep of the width, in the order of the phases.
-  std::vector<depthwise::Line> lines_;
+  int dtype_;
+  int64_t element_bytes_;
+  bool exists_;
+  // One for each phase.
+  std::vector<depthwise::Plane> planes_;
   const brgemm::PackKernels& pack_;
   int64_t slot_channels_;
   int64_t slots_;
   int64_t slot_floats_;
-  // Threads share pieces: the rows of the largest phase, with long ones cut into segments.
+  // Threads share pieces: the bands of the largest phase, with long ones cut into segments.
   Triple piece_grid_;
   int64_t pieces_;
 };

@@ -1,9 +1,9 @@
 // The contract of the depthwise kernels, which are generated (generator.x86.cc) or precompiled
 // (strip.simd.cc). The lanes of a vector are channels.
 //
-// A strip is a few outputs along the width. For each slot of channels it stays in registers while
-// the rows of the filter pass. Groups of two or four channels are the same, once for each channel
-// of the group, picked within the vector.
+// A strip is a few outputs along the width, in one row or several. For each slot of channels it
+// stays in registers while the filter passes. Small groups are the same, once for each channel of
+// the group, picked within the slot.
 //
 // Weights and their gradients are kept slot by slot, a vector or two of channels each, as
 // [tap][channel of the group][lane] and one more row for the bias gradient. If the channels end
@@ -17,53 +17,69 @@
 
 namespace dnnl_ops::conv::depthwise {
 
-// What is fixed in a kernel. Output o and tap t meet at column o * stride + t * dilation.
-struct StripShape {
-  int64_t width;
-  // Vectors in a slot. Precompiled kernels have one.
-  int64_t vectors;
+// Output o and tap t meet at input o * stride + t * dilation.
+struct StripAxis {
+  [[gnu::always_inline]] int64_t Inputs() const {
+    return (outputs - 1) * stride + (taps > 1 ? taps - 1 : 0) * dilation + 1;
+  }
+
+  int64_t outputs;
   int64_t taps;
   int64_t stride;
   int64_t dilation;
-  // The columns that are not padding.
-  int64_t first_column;
-  int64_t end_column;
+  // The inputs that are not padding.
+  int64_t first;
+  int64_t end;
   // From one tap's weights to the next's, in taps of the filter.
   int64_t tap_step;
+};
+
+// What is fixed in a kernel. Precompiled ones have one row of one tap, one vector and float32.
+struct StripShape {
+  StripAxis rows;
+  StripAxis columns;
+  // In a slot.
+  int64_t vectors;
   int64_t group_size;
+  // Of `in`, `out` and the addend.
+  int64_t dtype;
   // The weight gradient: `out` is read, and `slots` is added to.
   int64_t gradient;
   // Whether to prefetch, which slows a kernel whose arrays are in the cache.
   int64_t prefetches;
 };
 
-// A row of the filter: where it reads, from StripArgs::in, and where its first tap lies in a slot.
-struct StripRow {
+// The taps of a StripShape are a block of the filter: a row, or a whole plane. This says where one
+// reads, in bytes from StripArgs::in, and where its first tap lies, in floats from a slot.
+struct StripBlock {
   int64_t in;
   int64_t weights;
 };
 
-// Steps are in floats.
+// Steps are in bytes.
 struct StripArgs {
   const StripShape* shape;
-  // Column 0.
-  const float* in;
+  // Input 0 of both axes.
+  const char* in;
+  int64_t row_step;
   int64_t column_step;
-  const StripRow* rows;
-  const StripRow* rows_end;
+  const StripBlock* blocks;
+  const StripBlock* blocks_end;
   float* slots;
   int64_t slot_floats;
+  // With bfloat16, the low half of a NaN must be zero.
   const float* bias;
-  float* out;
-  int64_t out_step;
+  char* out;
+  int64_t out_row_step;
+  int64_t out_column_step;
   int64_t channels;
-  // Offsets from `in` of what the next strip reads from afar. The second serves at stride 2.
-  int64_t prefetch[2];
+  // From `in` to the last row of what the next strip reads from afar.
+  int64_t prefetch;
   // As in brgemm::TileArgs. Where slots overlap, the addend must not be the output.
   int64_t accumulate;
   int64_t addend_distance;
   const float* bounds;
-  // Line applies it to each finished strip.
+  // Plane applies it to each finished strip, which must be float32.
   const Activation* function;
 };
 
@@ -78,9 +94,14 @@ struct PrecompiledStrips {
   static const PrecompiledStrips& For();
 };
 
-// Generated kernels need a whole vector of channels. They give 0 for a filter that they do not
-// take.
-int64_t MostGeneratedWidth(const StripShape& shape, Isa isa);
+struct StripSize {
+  int64_t rows;
+  int64_t columns;
+};
+
+// For a shape whose rows have all the taps of a plane. Generated kernels need a whole slot of
+// channels, and have no columns for a filter that they do not take.
+StripSize LargestGeneratedStrip(const StripShape& shape, Isa isa);
 // Null if the system refuses executable memory.
 StripFunction GeneratedStrip(const StripShape& shape, Isa isa);
 

@@ -12,35 +12,42 @@ using namespace simd;
 // outputs that the tap does not find in the padding.
 template <int kWidth, typename Body>
 DNNL_OPS_INLINE void ForEachTap(const StripArgs& args, int64_t channel, Body body) {
-  const StripShape shape = *args.shape;
-  const int64_t step = shape.stride * args.column_step;
-  for (const StripRow* row = args.rows; row != args.rows_end; ++row) {
-    for (int64_t tap = 0; tap < shape.taps; ++tap) {
-      const int64_t column = tap * shape.dilation;
-      const float* in = args.in + row->in + column * args.column_step + channel;
-      const int64_t weights = row->weights + tap * shape.tap_step * shape.group_size * kLanes;
-      if (shape.group_size == 1 && args.channels >= kLanes && column >= shape.first_column &&
-          column + (kWidth - 1) * shape.stride < shape.end_column) {
+  const StripAxis axis = args.shape->columns;
+  const auto group_size = static_cast<int32_t>(args.shape->group_size);
+  const int64_t column_step = args.column_step / int64_t{sizeof(float)};
+  const int64_t step = axis.stride * column_step;
+  for (const StripBlock* row = args.blocks; row != args.blocks_end; ++row) {
+    for (int64_t tap = 0; tap < axis.taps; ++tap) {
+      const int64_t column = tap * axis.dilation;
+      const float* in =
+          reinterpret_cast<const float*>(args.in + row->in) + column * column_step + channel;
+      const int64_t weights = row->weights + tap * axis.tap_step * group_size * kLanes;
+      if (group_size == 1 && args.channels >= kLanes && column >= axis.first &&
+          column + (kWidth - 1) * axis.stride < axis.end) {
         body(weights, [&](auto meet) {
           DNNL_OPS_UNROLL
           for (int o = 0; o < kWidth; ++o) meet(o, Load(in + o * step));
         });
         continue;
       }
-      for (int32_t member = 0; member < shape.group_size; ++member) {
-        const IntVec pick = (LaneIndices() & (4 - static_cast<int32_t>(shape.group_size))) + member;
+      for (int32_t member = 0; member < group_size; ++member) {
+        const IntVec pick = (LaneIndices() & (4 - group_size)) + member;
         body(weights + member * kLanes, [&](auto meet) {
           DNNL_OPS_UNROLL
           for (int o = 0; o < kWidth; ++o) {
-            const int64_t at = column + o * shape.stride;
-            if (at < shape.first_column || at >= shape.end_column) continue;
+            const int64_t at = column + o * axis.stride;
+            if (at < axis.first || at >= axis.end) continue;
             const Vec value = LoadUpTo(in + o * step, args.channels);
-            meet(o, shape.group_size == 1 ? value : PickInQuads(value, pick));
+            meet(o, group_size == 1 ? value : PickInQuads(value, pick));
           }
         });
       }
     }
   }
+}
+
+DNNL_OPS_INLINE float* Output(const StripArgs& args, int64_t output) {
+  return reinterpret_cast<float*>(args.out + output * args.out_column_step);
 }
 
 DNNL_OPS_INLINE void Finish(const StripArgs& args, Vec value, float* out) {
@@ -65,7 +72,7 @@ void Correlate(const StripArgs* shared) {
         });
     DNNL_OPS_UNROLL
     for (int o = 0; o < kWidth; ++o) {
-      Finish(args, sums[o], args.out + o * args.out_step + channel);
+      Finish(args, sums[o], Output(args, o) + channel);
     }
   }
 }
@@ -80,7 +87,7 @@ void AddGradient(const StripArgs* shared) {
     Vec total{};
     DNNL_OPS_UNROLL
     for (int o = 0; o < kWidth; ++o) {
-      gradients[o] = LoadUpTo(args.out + o * args.out_step + channel, args.channels);
+      gradients[o] = LoadUpTo(Output(args, o) + channel, args.channels);
       total += gradients[o];
     }
     const auto add_to = [slot](int64_t at, Vec value) {
@@ -99,7 +106,7 @@ void AddGradient(const StripArgs* shared) {
 template <int kWidth>
 StripFunction Find(const StripShape& shape) {
   if constexpr (kWidth > 1) {
-    if (shape.width < kWidth) return Find<kWidth - 1>(shape);
+    if (shape.columns.outputs < kWidth) return Find<kWidth - 1>(shape);
   }
   return shape.gradient != 0 ? &AddGradient<kWidth> : &Correlate<kWidth>;
 }
