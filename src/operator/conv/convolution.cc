@@ -26,6 +26,7 @@ class Passes {
 
   int channel_axis() const { return channel_axis_; }
   bool is_matrix_product() const { return IsMatrixProduct(desc_.shape); }
+  bool is_depthwise() const { return IsDepthwise(desc_.shape); }
   // Where the channels are the last logical axis, plain memory has them innermost.
   Form ActivationForm() const { return channel_axis_ == 1 ? Form::ChannelsLast() : Form::Plain(); }
 
@@ -59,17 +60,18 @@ class Passes {
   void DataGradient(bool transposed) {
     const Weights weights = ReadWeights(kSavedWeight, false);
     const void* grad = transposed ? ReadSource(kOutGrad) : call_.Read(kOutGrad, ActivationForm());
+    const Sink sink = call_.WriteOrAdd(kDataGrad, ActivationForm());
     (transposed ? RunConvolutionForward : RunConvolutionBackwardData)(
-        desc_, grad, weights, nullptr, call_.Write(kDataGrad, ActivationForm()), {});
+        desc_, grad, weights, nullptr, sink.data, {sink.accumulate ? sink.data : nullptr});
   }
 
   void BackwardWeights(int src, int dst, void* bias_grad) {
     const void* source = ReadSource(src);
     const void* destination = call_.Read(dst, ActivationForm());
     const bool direct = channel_axis_ == 1;
-    void* grad = direct
-                     ? call_.Write(kWeightGrad, Form::Plain())
-                     : call_.scratch().TakeBytes(call_.Size(kSavedWeight) * TypeSize(desc_.dtype));
+    const int dtype = ComputeType(desc_.dtype);
+    void* grad = direct ? call_.WriteAs(kWeightGrad, Form::Plain(), dtype)
+                        : call_.scratch().TakeBytes(call_.Size(kSavedWeight) * TypeSize(dtype));
     RunConvolutionBackwardWeights(desc_, source, destination, grad, bias_grad);
     if (!direct) call_.WriteFrom(kWeightGrad, grad, KernelOrder(kSavedWeight));
   }
@@ -130,12 +132,13 @@ void ConvolutionBackward(Call& call) {
   if (IsHalf(call.dtype())) {
     Passes narrow(call, param, call.Shape(kSavedData), call.Shape(kOutGrad));
     if (narrow.is_matrix_product()) return narrow.ProductGradients();
-    call.Widen();
+    if (!narrow.is_depthwise() || narrow.channel_axis() != 1) call.Widen();
   }
   Passes passes(call, param, call.Shape(kSavedData), call.Shape(kOutGrad));
   if (call.Wants(kDataGrad)) passes.DataGradient(false);
   if (call.Wants(kWeightGrad)) {
-    passes.BackwardWeights(kSavedData, kOutGrad, call.Write(kBiasGrad, Form::Plain()));
+    passes.BackwardWeights(kSavedData, kOutGrad,
+                           call.WriteAs(kBiasGrad, Form::Plain(), ComputeType(call.dtype())));
   } else {
     WriteBiasGradient(call, passes.ActivationForm(), passes.channel_axis());
   }

@@ -293,7 +293,7 @@ void RunWidened(const Pass& pass, const void* in, const Weights& weights, const 
   const int64_t images = EvenChunk(shape.batch, CeilDiv(kFloatsAtOnce, in_size + out_size));
   Pass part = pass;
   part.dtype = kFloat32;
-  if (epilogue.function() == nullptr && conv::Depthwise::Declines(shape) == nullptr) {
+  if (epilogue.function() == nullptr && IsDepthwise(shape)) {
     Pass whole = part;
     whole.stored_dtype = pass.dtype;
     const auto primitive = GetPrimitive(whole, kImplementations);
@@ -342,6 +342,11 @@ void Run(const Pass& pass, const void* in, const Weights& weights, const void* b
 }  // namespace
 
 bool IsMatrixProduct(const ConvShape& shape) { return shape.groups == 1 && shape.IsPointwise(); }
+
+bool IsDepthwise(const ConvShape& shape) {
+  return shape.groups > 1 && shape.src_channels == shape.groups &&
+         shape.dst_channels == shape.groups;
+}
 
 int ConvolutionWeightType(const ConvShape& shape, int dtype) {
   return IsHalf(dtype) && !IsMatrixProduct(shape) ? kFloat32 : dtype;

@@ -1,5 +1,5 @@
-// The three passes of a convolution, in float32 and float64, and the first two in the 16-bit types
-// too. A deconvolution is the same three with the roles of source and destination exchanged.
+// The three passes of a convolution, in float32, float64 and the 16-bit types.
+// A deconvolution is the same three with the roles of source and destination exchanged.
 #pragma once
 
 #include <cstdint>
@@ -26,6 +26,9 @@ struct ConvolutionDesc {
 // Whether it has one tap, one group and neither stride nor padding.
 bool IsMatrixProduct(const ConvShape& shape);
 
+// Whether each channel has a filter of its own.
+bool IsDepthwise(const ConvShape& shape);
+
 // Whether the forward pass and the weight gradient take a plain source without a reorder.
 bool CanReadPlainSource(const ConvShape& shape, int dtype);
 
@@ -39,7 +42,8 @@ void RunConvolutionForward(const ConvolutionDesc& desc, const void* src, const W
 void RunConvolutionBackwardData(const ConvolutionDesc& desc, const void* dst_grad,
                                 const Weights& weights, const void* bias, void* src_grad,
                                 const Epilogue& epilogue = {});
-// `bias_grad`, unless null, gets the sum of dst_grad over the batch and all pixels.
+// Both gradients are of ComputeType(dtype). `bias_grad`, unless null, gets the sum of dst_grad over
+// the batch and all pixels.
 void RunConvolutionBackwardWeights(const ConvolutionDesc& desc, const void* src,
                                    const void* dst_grad, void* weights_grad, void* bias_grad);
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/element_type.h"
 #include "dnnl_ops/types.h"
 #include "kernels/conv/depthwise/depthwise.h"
 #include "kernels/conv/float64.h"
@@ -11,6 +12,7 @@
 #include "kernels/conv/winograd/weight_gradient.h"
 #include "primitive/cache.h"
 #include "primitive/conv/convolution.h"
+#include "primitive/movement/reorder.h"
 #include "primitive/movement/sum.h"
 #include "runtime/log.h"
 #include "runtime/scratch.h"
@@ -118,9 +120,38 @@ Attempt<WeightGradient> TryFloat64(const ConvolutionDesc& desc, Target /*target*
 
 Attempt<WeightGradient> TryDepthwise(const ConvolutionDesc& desc, Target target) {
   if (const char* reason = conv::Depthwise::Declines(desc.shape)) return reason;
-  conv::Depthwise plan(Forward(desc), true, kFloat32, target);
-  if (!plan.exists()) return "no generated kernel takes such groups";
+  conv::Depthwise plan(Forward(desc), true, desc.dtype, target);
+  if (!plan.exists()) return "no generated kernel takes such groups or types";
   return Accept(std::move(plan));
+}
+
+class Widened final : public WeightGradient {
+ public:
+  explicit Widened(const Desc& desc) : desc_(desc) {}
+
+  void Run(const void* src, const void* dst_grad, void* weights_grad,
+           void* bias_grad) const override {
+    const ConvShape& shape = desc_.shape;
+    Scratch scratch;
+    const auto widen = [&](const void* narrow, int64_t per_image) {
+      float* wide = scratch.Take<float>(shape.batch * per_image);
+      RunCast(desc_.dtype, narrow, kFloat32, wide, shape.batch * per_image);
+      return wide;
+    };
+    Desc wide = desc_;
+    wide.dtype = kFloat32;
+    const float* wide_src = widen(src, shape.SrcPixels() * shape.src_channels);
+    const float* wide_grad = widen(dst_grad, shape.DstPixels() * shape.dst_channels);
+    RunConvolutionBackwardWeights(wide, wide_src, wide_grad, weights_grad, bias_grad);
+  }
+
+ private:
+  Desc desc_;
+};
+
+Attempt<WeightGradient> TryWidened(const ConvolutionDesc& desc, Target /*target*/) {
+  if (!IsHalf(desc.dtype)) return "not a 16-bit type";
+  return std::make_unique<Widened>(desc);
 }
 
 Attempt<WeightGradient> TryGather(const ConvolutionDesc& desc, Target target) {
@@ -172,6 +203,7 @@ Attempt<WeightGradient> TryPatches(const ConvolutionDesc& desc, Target target) {
 constexpr Implementation<WeightGradient> kImplementations[] = {
     {"convolution-weights:float64", Engine::kScalar, &TryFloat64},
     {"depthwise-weights", Engine::kGenerated, &TryDepthwise},
+    {"widened-weights", Engine::kScalar, &TryWidened},
     {"gather-weights", Engine::kGenerated, &TryFewSources},
     {"mirrored-gather-weights", Engine::kGenerated, &TryFewDestinations},
     {"winograd-weights", Engine::kGenerated, &TryWinograd, Accuracy::kWinograd},

@@ -62,8 +62,7 @@ class RowByRow final : public Block {
     const auto& [depth, height, width] = shape.axes;
     const int64_t l2_floats = target.tuning->L2Share(100);
     if (desc.dtype != kFloat32) return "not float32";
-    if (const char* reason = conv::Depthwise::Declines(shape)) return reason;
-    if (shape.src_channels != shape.groups) return "a group has several channels";
+    if (!IsDepthwise(shape)) return "not depthwise";
     if (depth.src * depth.dst * depth.taps > 1 || depth.pad > 0) return "three dimensions";
     if (width.src < kLeastRowPixels) return "the rows are too short for a product each";
     if (Min(shape.groups, desc.dst_channels) < kLeastColumns)

@@ -172,7 +172,7 @@ Geometry Depthwise(Random& random) {
 
 // At a multiple of 256 channels, pixels share cache sets and kernels take whole lines.
 Geometry DepthwiseManyChannels(Random& random) {
-  const dim_t width = random.Pick({1, 1, 1, 2, 4});
+  const dim_t width = random.Pick({1, 1, 1, 1, 2, 4, 8, 16});
   return Trimmed({random.Int(1, 2), 256 / width, width, width,
                   DrawAxes(random, 150, {3, 3, 5, 7, 1, 2}, {1, 1, 2, 3}, {1, 1, 1, 2})});
 }
@@ -182,7 +182,7 @@ Geometry DepthwiseLongFilter(Random& random) {
           random.Int(2, 20),
           1,
           1,
-          {DrawAxis(random, random.Int(1, 600), random.Int(8, 40), random.Int(1, 2))}};
+          {DrawAxis(random, random.Int(1, 600), random.Int(8, 140), random.Int(1, 2))}};
 }
 
 // Half are plain cases of a gain, since with 16 lanes few of the others are.
@@ -191,7 +191,7 @@ Geometry WinogradNarrowGroups(Random& random) {
     return {1,
             random.Int(2, 3),
             random.Pick({16, 24}),
-            random.Pick({16, 32}),
+            32,
             {DrawAxis(random, random.Int(19, 24), 3), DrawAxis(random, random.Int(19, 24), 3)}};
   }
   return Trimmed({random.Int(1, 4), random.Int(2, 9), random.Pick({8, 12, 16, 24}),
@@ -217,8 +217,8 @@ Geometry DepthwiseMultiplier(Random& random) {
 }
 
 Geometry NarrowGroups(Random& random) {
-  const dim_t width = random.Pick({2, 4, 8});
-  return Trimmed({random.Int(1, 3), 1 + random.Size(64 / width), width,
+  const dim_t width = random.Pick({2, 4, 8, 16});
+  return Trimmed({random.Int(1, 3), 1 + random.Size(80 / width), width,
                   random.OneIn(4) ? random.Int(2, 9) : width,
                   DrawAxes(random, 250, {1, 3, 3, 3, 5}, {1, 1, 2}, {1, 1, 1, 2})});
 }

@@ -105,6 +105,18 @@ TEST_P(Convolution, PointwiseInHalfTypes) {
   ExpectReached(CheckCases(16, generate, {kBfloat16, kFloat16}), {"gemm"});
 }
 
+TEST_P(Convolution, DepthwiseInHalfTypes) {
+  const auto generate = [](Random& random) {
+    const Geometry geometry = random.Pick({Depthwise, Depthwise, DepthwiseManyChannels})(random);
+    const bool finite = !random.OneIn(4);
+    const Case made =
+        ConvolutionCase(random, geometry, random.OneIn(4),
+                        finite ? ConvolutionData::kFinite : ConvolutionData::kNonFinite);
+    return random.OneIn(3) ? FusedCase(random, made.forward, !finite) : made;
+  };
+  ExpectReached(CheckCases(30, generate, {kBfloat16, kFloat16}), {"depthwise:"});
+}
+
 TEST_P(Convolution, Bfloat16InPairs) {
   if (!MultipliesPairs()) GTEST_SKIP();
   const auto generate = [](Random& random) {

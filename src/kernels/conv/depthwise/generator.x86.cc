@@ -413,7 +413,9 @@ StripSize LargestGeneratedStrip(const StripShape& shape, Isa isa) {
   const StripAxis& columns = shape.columns;
   // These bounds keep the number of kernels, and the size of each, in check.
   constexpr int64_t kMostProducts = 128;
-  const auto is_usual = [](const StripAxis& axis) { return axis.stride <= 2 && axis.dilation == 1; };
+  const auto is_usual = [](const StripAxis& axis) {
+    return axis.stride <= 2 && axis.dilation == 1;
+  };
   if (columns.taps * shape.group_size > kMostProducts || !is_usual(columns) ||
       columns.tap_step < -2 || (shape.dtype != kFloat32 && shape.group_size > 1)) {
     return {};

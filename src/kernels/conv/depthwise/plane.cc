@@ -73,10 +73,9 @@ Plane::Plane(const Correlation& correlation, const Phase& phase, StripShape shap
 #if defined(__x86_64__)
   if (target.jit && correlation.InChannels() >= VectorLanes(target.isa)) {
     const StripSize most = LargestGeneratedStrip(shape, target.isa);
-    generated_ =
-        most.columns > 0 && Plan(correlation, phase, shape, most, [&](const StripShape& strip) {
-          return GeneratedStrip(strip, target.isa);
-        });
+    generated_ = most.columns > 0 &&
+                 Plan(correlation, phase, shape, most,
+                      [&](const StripShape& strip) { return GeneratedStrip(strip, target.isa); });
   }
 #endif
   if (!generated_) {
