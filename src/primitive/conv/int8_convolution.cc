@@ -1,6 +1,7 @@
 #include "primitive/conv/int8_convolution.h"
 
 #include "base/lasting.h"
+#include "kernels/conv/int8/banded.h"
 #include "kernels/conv/int8/depthwise.h"
 #include "kernels/conv/int8/direct.h"
 #include "kernels/conv/int8/sliding.h"
@@ -27,6 +28,7 @@ enum Packing : int64_t {
   kShortChains = 5,
   kLongChains = 6,
   kChoiceOfChains = 7,
+  kBands = 8,
   kPairs = -1,
   kSlidingPairs = -2
 };
@@ -85,6 +87,20 @@ Attempt<Int8Convolution> TryAmx(const Problem& problem, Target target) {
   return Accept(int8::Direct(problem, target), problem, target, kAmxPanels);
 }
 
+// Such a pack also depends on the length of a line of taps, and on whether those adjoin.
+Attempt<Int8Convolution> TryBanded(const Problem& problem, Target target) {
+  if (const char* objection = int8::Banded::Objection(problem, target)) return objection;
+  const int8::Banded plan(problem, target);
+  return Accept(plan, problem, target,
+                kBands + 2 * problem.shape.axes[2].taps + (plan.joins_taps() ? 1 : 0));
+}
+
+// It is faster than `int8-depthwise`, which comes before the matrix unit.
+Attempt<Int8Convolution> TryBandedDepthwise(const Problem& problem, Target target) {
+  if (const char* objection = int8::Depthwise::Objection(problem)) return objection;
+  return TryBanded(problem, target);
+}
+
 template <Feature kFeature>
 Attempt<Int8Convolution> TryBytes(const Problem& problem, Target target) {
   if (!target.Has(kFeature)) return "the CPU lacks its instruction";
@@ -105,11 +121,13 @@ Attempt<Int8Convolution> TryTiles(const Problem& problem, Target target) {
 
 constexpr Implementation<Int8Convolution> kImplementations[] = {
     {"int8-sliding", Engine::kIntegers, &TrySliding, Accuracy::kExact},
+    {"int8-banded", Engine::kIntegers, &TryBandedDepthwise, Accuracy::kExact},
     {"int8-depthwise", Engine::kIntegers, &TryDepthwise, Accuracy::kExact},
     {"int8-dots", Engine::kIntegers, &TryDots, Accuracy::kExact},
     {"int8-amx", Engine::kIntegers, &TryAmx, Accuracy::kExact},
     {"int8-tiles-4x4", Engine::kIntegers, &TryTiles<4>, Accuracy::kExact},
     {"int8-tiles-2x2", Engine::kIntegers, &TryTiles<2>, Accuracy::kExact},
+    {"int8-banded", Engine::kIntegers, &TryBanded, Accuracy::kExact},
     {"int8-vnni", Engine::kIntegers, &TryBytes<kVnni>, Accuracy::kExact},
     {"int8-i8mm", Engine::kIntegers, &TryBytes<kI8mm>, Accuracy::kExact},
     {"int8-dotprod", Engine::kIntegers, &TryBytes<kDotProd>, Accuracy::kExact},

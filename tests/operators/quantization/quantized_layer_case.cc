@@ -126,7 +126,9 @@ Case LinearCase(Random& random, const Layer& layer, double weight_deviation) {
       value =
           Saturated(w.dtype, std::round(value * weight_deviation) + (w.dtype == kInt8 ? 0 : 128));
   }
-  const Tensor x_zero = Integers(random, x.dtype, OneOrEach(random, 1));
+  Tensor x_zero = Integers(random, x.dtype, OneOrEach(random, 1));
+  // As after a relu, where kernels may leave the padding out.
+  if (random.OneIn(3)) x_zero[0] = static_cast<double>(Lowest(x.dtype));
   const Tensor w_zero = random.OneIn(3) ? Integers(random, w.dtype, OneOrEach(random, filters))
                                         : Scalar(w.dtype, w.dtype == kInt8 ? 0 : 128);
   if (is_long) {

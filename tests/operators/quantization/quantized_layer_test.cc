@@ -1,4 +1,6 @@
 // Convolution and FullyConnected on 8-bit data, in both forms.
+#include <array>
+
 #include "dnnl_ops/ops/quantization.h"
 #include "harness/throws.h"
 #include "operators/quantization/quantized_layer_case.h"
@@ -37,7 +39,7 @@ Case RangeCase(Random& random, const Layer& layer) {
 
 Layer NarrowGroups(Random& random) {
   return Affordable(1'000'000, [&] {
-    const dim_t channels = random.Pick({1, 2, 3, 4, 4, 8, 8});
+    const dim_t channels = random.Pick({1, 2, 3, 4, 4, 8, 8, 16, 16});
     return Layer{random.Int(1, 2),
                  1 + random.Size(36),
                  channels,
@@ -110,7 +112,24 @@ TEST_P(QuantizedLayer, DepthwiseThreeByThree) {
 }
 
 TEST_P(QuantizedLayer, NarrowGroups) {
-  ExpectReached(CheckLayers(40, NarrowGroups), {"int8-depthwise"});
+  const Coverage coverage = CheckLayers(40, NarrowGroups);
+  ExpectReached(coverage, {ByteProduct() == "vnni" ? "int8-banded" : "int8-depthwise"});
+}
+
+// With VNNI, such outputs are cut into pieces of lines, into lines and into runs of images.
+TEST_P(QuantizedLayer, ManyOutputs) {
+  const auto draw = [](Random& random) {
+    const auto [batch, height, width] = random.Pick<std::array<dim_t, 3>>(
+        {{2, 2, random.Int(400, 900)}, {1, random.Int(25, 40), 23}, {random.Int(8, 20), 7, 7}});
+    const dim_t taps = random.Int(2, 3);
+    return Layer{batch,
+                 1,
+                 random.Size(8),
+                 random.Size(70),
+                 {{height, taps, 1, 1, 1, random.Int(0, 2)}, {width, taps, 1, 1, 1, 1}}};
+  };
+  const Coverage coverage = CheckLayers(12, draw);
+  if (ByteProduct() == "vnni" && !HasAmx()) ExpectReached(coverage, {"int8-banded"});
 }
 
 TEST_P(QuantizedLayer, ThreeByThree) {
@@ -130,7 +149,10 @@ TEST_P(QuantizedLayer, WideThreeByThree) {
   };
   const bool tiles_win = ByteProduct().empty() || ByteProduct() == "vnni";
   const std::string kernel = HasAmx() ? "amx" : tiles_win ? "tiles-4x4" : ByteProduct();
-  ExpectReached(CheckLayers(10, draw), {"int8-" + kernel});
+  const Coverage coverage = CheckLayers(10, draw);
+  // With VNNI, tiles lose where their larger pack comes from memory.
+  if (ByteProduct() != "vnni" || std::string(GetTuning()) != "tiny")
+    ExpectReached(coverage, {"int8-" + kernel});
 }
 
 // With AMX, the taps of such layers are read from a padded copy of the input's lines.

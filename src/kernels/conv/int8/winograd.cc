@@ -21,7 +21,7 @@ constexpr int64_t MostChunkUnits(int64_t tile) {
 
 }  // namespace
 
-// Costs are in products of words, and were fitted on Zen 3 and Zen 4.
+// Costs are in products of words, and were fitted on Zen 3, Zen 4 and Zen 5.
 int64_t Winograd::ChooseTile(const Problem& problem, Target target) {
   const ConvShape& shape = problem.shape;
   const ConvAxis& y = shape.axes[1];
@@ -39,9 +39,12 @@ int64_t Winograd::ChooseTile(const Problem& problem, Target target) {
 
   // VNNI doubles the rate of products of words, and the direct kernel's bytes double that again.
   const int64_t speedup = target.Has(kVnni) ? 2 : 1;
+  // At that rate the transforms weigh more, and so does each block's pass over the weights.
+  const int64_t rate = target.Has(kVnni) ? target.FmasPerCycle() : 0;
   const int64_t filters = shape.dst_channels;
   int64_t best = 0;
-  const int64_t widened = shape.batch * shape.DstPixels() * 9 * channels * (filters + 3);
+  const int64_t widened =
+      shape.batch * shape.DstPixels() * 9 * channels * (filters + (rate > 0 ? 0 : 3));
   auto least = static_cast<int64_t>(static_cast<double>(widened) *
                                     problem.chains.Cost(filters, problem.Depth())) /
                speedup;
@@ -50,10 +53,12 @@ int64_t Winograd::ChooseTile(const Problem& problem, Target target) {
     const int64_t tiles = shape.batch * CeilDiv(y.dst, tile) * CeilDiv(x.dst, tile);
     const int64_t weights = points * channels * filters;
     // Fetching the weights takes as long as so many tiles, and so does transforming them.
-    const int64_t fetch = (target.tuning->ComesFromMemory(weights / 2) ? 4 : 2) * (speedup + 1);
+    const bool far = target.tuning->ComesFromMemory(weights / 2);
+    const int64_t fetch = (far ? 4 : 2) * (speedup + 1);
     const int64_t transform = problem.keeps_packs != 0 ? 0 : 16 * speedup;
-    const int64_t cost = weights * (Max(tiles, fetch) + transform) +
-                         tiles * points * (5 * channels + 8 * filters) * speedup;
+    const int64_t passes = CeilDiv(tiles, 4 * int64_t{kTileRows}) * (far ? 4 : 1) * rate;
+    const int64_t cost = weights * (Max(tiles, fetch) + transform + passes) +
+                         tiles * points * (5 * channels + 8 * filters) * (1 + rate);
     if (cost >= least) continue;
     least = cost;
     best = tile;

@@ -3,8 +3,7 @@
 #include "kernels/matmul/int8/product.h"
 
 #include "kernels/matmul/int8/byte_dots.h"
-#include "kernels/matmul/int8/tiles.h"
-#include "kernels/quantization/byte_output.h"
+#include "kernels/matmul/int8/finish_tile.h"
 #include "kernels/simd/transpose.h"
 
 namespace dnnl_ops {
@@ -117,65 +116,6 @@ struct Tile<Form::kByteMatrices, kRows, kVectors> {
 };
 #endif
 
-// `count` is 1 to half of kBytes.
-template <int kHalf>
-DNNL_OPS_INLINE void StoreHalfOfBytes(uint8_t* to, ByteVec bytes, int64_t count) {
-  HalfByteVec half;
-  __builtin_memcpy(&half, reinterpret_cast<const char*>(&bytes) + kHalf * sizeof(half),
-                   sizeof(half));
-  if (__builtin_expect(count == sizeof(half), 1)) {
-    __builtin_memcpy(to, &half, sizeof(half));
-  } else {
-    const HalfByteVec few = half;  // A copy, so that only this branch goes through memory.
-    CopyFew<sizeof(few)>(to, &few, count);
-  }
-}
-
-// In shallow layers, storing the sums and loading them again would cost a fifth of the time.
-template <int kRows, int kVectors>
-DNNL_OPS_INLINE void FinishTile(const ProductArgs& args, const BitsVec (*sums)[kVectors],
-                                const Tiles& tiles) {
-  const Epilogue& epilogue = *args.epilogue;
-  const int64_t first = args.first_column + tiles.column;
-  Vec values[kRows][kVectors];
-  DNNL_OPS_UNROLL
-  for (int j = 0; j < kVectors; ++j) {
-    const Vec scale = Load(epilogue.scales + first + j * kLanes);
-    DNNL_OPS_UNROLL
-    for (int i = 0; i < kRows; ++i) values[i][j] = Scale<false>(sums[i][j], scale, Vec{});
-  }
-  if (epilogue.biases != nullptr) {
-    DNNL_OPS_UNROLL
-    for (int j = 0; j < kVectors; ++j) {
-      const Vec bias = Load(epilogue.biases + first + j * kLanes);
-      DNNL_OPS_UNROLL
-      for (int i = 0; i < kRows; ++i) values[i][j] = AddBias(values[i][j], bias);
-    }
-  }
-  const ByteOutput output(epilogue.bytes);
-  const int64_t columns = Min(kPanel, args.columns - tiles.column);
-  const int64_t stride = args.dst_stride;
-  uint8_t* dst = args.dst + tiles.row * stride + tiles.column;
-  // A vector of bytes holds so many rows of the panel.
-  constexpr int kTogether = 4 / kPanelVectors;
-  DNNL_OPS_UNROLL
-  for (int i = 0; i < kRows; i += kTogether) {
-    IntVec rounded[4] = {};
-    DNNL_OPS_UNROLL
-    for (int part = 0; part < 4; ++part) {
-      const int row = i + part / kPanelVectors, j = part % kPanelVectors;
-      if (row < kRows && j < kVectors) rounded[part] = RoundToInts(values[row][j]);
-    }
-    const ByteVec bytes = output(rounded);
-    if constexpr (kTogether == 1) {
-      StoreFirstBytes(dst + i * stride, bytes, columns);
-    } else {
-      StoreHalfOfBytes<0>(dst + i * stride, bytes, columns);
-      if (i + 1 < kRows) StoreHalfOfBytes<1>(dst + (i + 1) * stride, bytes, columns);
-    }
-  }
-}
-
 template <Form kForm, int kRows, int kVectors>
 [[gnu::noinline]] void MultiplyTiles(const ProductArgs& args, Tiles& tiles) {
   constexpr int kStep = StepUnits(kForm);
@@ -210,7 +150,11 @@ template <Form kForm, int kRows, int kVectors>
     tiles.start += kRows * args.start_stride;
     if constexpr (IsOfBytes(kForm)) {
       if (args.epilogue != nullptr) {
-        FinishTile<kRows>(args, tile.sums, tiles);
+        const int64_t dst_stride = args.dst_stride;
+        uint8_t* dst = args.dst + tiles.row * dst_stride + tiles.column;
+        FinishTile<kRows>(*args.epilogue, tile.sums, args.first_column + tiles.column,
+                          Min(kPanel, args.columns - tiles.column),
+                          [&](int i) DNNL_OPS_ALWAYS { return dst + i * dst_stride; });
         tiles.row += kRows;
         continue;
       }
