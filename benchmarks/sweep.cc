@@ -1,5 +1,6 @@
 #include "sweep.h"
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 #include <sstream>
@@ -145,6 +146,40 @@ class Generator {
     }
   }
 
+  void Pooling(std::ostream& line) {
+    struct Form {
+      size_t rank;
+      dim_t kernel;  // 0 for global pooling.
+      dim_t stride;
+      dim_t pad;
+    };
+    const dim_t length = Size(2, 128);
+    const auto form = Pick<Form>({{2, 2, 2, 0},
+                                  {2, 2, 2, 0},
+                                  {2, 3, 2, 0},
+                                  {2, 3, 2, 1},
+                                  {2, 3, 1, 1},
+                                  {2, 5, 1, 2},
+                                  {2, 4, 4, 0},
+                                  {2, 0, 0, 0},
+                                  {3, 2, 2, 0},
+                                  {1, 3, 2, 1},
+                                  {1, length, length, 0},
+                                  {1, length, 1, length / 2}});
+    Sizes image = Image(Channels(1, 1024), form.rank);
+    image[2] = std::max(image[2], form.kernel);
+    const auto each = [&](dim_t entry) { return Tuple(Sizes(form.rank, entry)); };
+    line << "Pooling " << Join(image);
+    if (form.kernel == 0) {
+      line << " global_pool=True pool_type=avg";
+      return;
+    }
+    line << " kernel=" << each(form.kernel) << " stride=" << each(form.stride)
+         << " pad=" << each(form.pad)
+         << Pick({" pool_type=avg", " pool_type=avg count_include_pad=False", " @mode=inference",
+                  " indices=window @mode=train"});
+  }
+
  private:
   bool OneIn(uint64_t count) { return engine_() % count == 0; }
   template <typename T>
@@ -186,7 +221,8 @@ std::vector<Case> RandomCases(int count, uint64_t seed) {
       {"grouped", &Generator::Grouped},     {"deconv", &Generator::Deconv},
       {"matmul", &Generator::Matmul},       {"conv", &Generator::Conv},
       {"pointwise", &Generator::Pointwise}, {"rowwise", &Generator::Rowwise},
-      {"matmul", &Generator::Matmul},       {"movement", &Generator::Movement}};
+      {"matmul", &Generator::Matmul},       {"movement", &Generator::Movement},
+      {"pooling", &Generator::Pooling}};
   Generator generator(seed);
   std::vector<Case> cases;
   while (cases.size() < static_cast<size_t>(count)) {
