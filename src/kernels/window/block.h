@@ -82,8 +82,6 @@ struct ListOfTaps {
   }
 };
 
-using NanMask = decltype(EitherIsNan(Vec{}, Vec{}));
-
 // Where a vector of outputs is: the offset of its window within a row, its own offset, and what is
 // added to the labels of its taps.
 struct Place {

@@ -6,18 +6,6 @@
 namespace dnnl_ops::simd {
 namespace {
 
-// `wins ? label : before`, for labels that rise from tap to tap.
-template <typename Mask, typename Labels>
-DNNL_OPS_INLINE Labels Relabel(Mask wins, Labels label, Labels before) {
-#if defined(DNNL_OPS_BUILD_AVX2)
-  // A blend would compete for the ports of the comparisons.
-  return reinterpret_cast<Labels>(
-      _mm256_max_epi32(reinterpret_cast<__m256i>(wins & label), reinterpret_cast<__m256i>(before)));
-#else
-  return wins ? label : before;
-#endif
-}
-
 template <typename Taps, int kCount>
 DNNL_OPS_INLINE void PutLabels(const Block<Taps>& block, const int64_t (&labels)[kCount]) {
   DNNL_OPS_UNROLL
@@ -164,7 +152,7 @@ struct Sum {
             if constexpr (kOp == WindowOp::kWeighted) {
               sums[i] = Fma(value, weight() - Values{}, sums[i]);
             } else if constexpr (kOp == WindowOp::kSelect) {
-              sums[i] += StoredLabel(block, offset, i) == label ? value : Values{};
+              sums[i] = AddWhere(StoredLabel(block, offset, i), label, value, sums[i]);
             } else {
               sums[i] += value;
             }

@@ -67,7 +67,7 @@ struct WindowArrays {
 
 // Lines of output pixels with their channels adjacent. Offsets and pitches count elements.
 struct WindowLine : WindowArrays {
-  // Several images need pixels of a whole vector or more.
+  // Several images with a repetition need pixels of a whole vector or more.
   WindowLoop images;
   WindowLoop lines;
   // Those of the first line.
@@ -158,6 +158,9 @@ struct PlaneKernels {
   void (*slide)(WindowOp op, const SlidingRows& rows);
   void (*reduce)(WindowOp op, const float* source, int64_t planes, int64_t size, float divisor,
                  bool rounds, float* target);
+  // The same for some channels of one channels-last image, whose pixels are `pitch` apart.
+  void (*reduce_pixels)(WindowOp op, const float* source, int64_t channels, int64_t pixels,
+                        int64_t pitch, float divisor, float* target);
   // Resizes one row. With kMax one weight of each pair is 0, and the other source is copied.
   void (*resize)(WindowOp op, const ColumnPairs& pairs, const float* source, float* target);
   // Adds up 1, 2 or 4 weighted rows, which are readable to the end of a vector. One row is copied.

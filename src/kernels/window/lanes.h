@@ -74,6 +74,24 @@ DNNL_OPS_INLINE void Put(uint8_t* to, IntVec value, int64_t count) {
   StoreConverted<uint8_t>(to, value, count);
 }
 
+// The same without a test for a whole vector, where a mask makes that needless.
+DNNL_OPS_INLINE IntVec GetFirst(const uint8_t* from, int64_t count) {
+#if defined(DNNL_OPS_BUILD_AVX512)
+  const __m128i bytes = _mm_maskz_loadu_epi8(FirstLanes(count), from);
+  return WidenLanes<int32_t, uint8_t>(reinterpret_cast<LanesOf<uint8_t>>(bytes));
+#else
+  return Get(from, count);
+#endif
+}
+DNNL_OPS_INLINE void PutFirst(uint8_t* to, IntVec value, int64_t count) {
+#if defined(DNNL_OPS_BUILD_AVX512)
+  _mm_mask_storeu_epi8(to, FirstLanes(count),
+                       reinterpret_cast<__m128i>(NarrowLanes<uint8_t>(value)));
+#else
+  Put(to, value, count);
+#endif
+}
+
 // Labels that are stored as int64, and fit in int32. Lanes are little-endian.
 DNNL_OPS_INLINE IntVec GetWideLabels(const int64_t* from, int64_t count) {
   if (count < kLanes) return LoadConverted<int64_t, int32_t>(from, count);
@@ -87,6 +105,15 @@ DNNL_OPS_INLINE void PutWideLabels(int64_t* to, IntVec labels, int64_t count) {
     auto* halves = reinterpret_cast<__m256i*>(to);
     _mm256_storeu_si256(halves, _mm256_cvtepi32_epi64(_mm256_castsi256_si128(all)));
     return _mm256_storeu_si256(halves + 1, _mm256_cvtepi32_epi64(_mm256_extracti128_si256(all, 1)));
+  }
+#elif defined(DNNL_OPS_BUILD_AVX512)
+  if (count == kLanes) {
+    const auto widen = [](auto half) DNNL_OPS_ALWAYS {
+      return _mm512_maskz_cvtepi32_epi64(0xff, reinterpret_cast<__m256i>(half));
+    };
+    _mm512_storeu_si512(to, widen(__builtin_shufflevector(labels, labels, 0, 1, 2, 3, 4, 5, 6, 7)));
+    return _mm512_storeu_si512(
+        to + 8, widen(__builtin_shufflevector(labels, labels, 8, 9, 10, 11, 12, 13, 14, 15)));
   }
 #endif
   StoreConverted<int64_t>(to, labels, count);
@@ -105,6 +132,8 @@ DNNL_OPS_INLINE auto EitherIsNan(Vec a, Vec b) {
 #endif
 }
 
+using NanMask = decltype(EitherIsNan(Vec{}, Vec{}));
+
 DNNL_OPS_INLINE bool AnyLane(int64_t mask) { return mask != 0; }
 DNNL_OPS_INLINE bool AnyLane(IntVec mask) {
 #if defined(DNNL_OPS_BUILD_AVX512)
@@ -118,6 +147,32 @@ DNNL_OPS_INLINE bool AnyLane(IntVec mask) {
 #else
   return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
 #endif
+}
+
+// `wins ? label : before`, for labels that rise from tap to tap.
+template <typename Mask, typename Labels>
+DNNL_OPS_INLINE Labels Relabel(Mask wins, Labels label, Labels before) {
+#if defined(DNNL_OPS_BUILD_AVX2)
+  // A blend would compete for the ports of the comparisons.
+  return reinterpret_cast<Labels>(
+      _mm256_max_epi32(reinterpret_cast<__m256i>(wins & label), reinterpret_cast<__m256i>(before)));
+#else
+  return wins ? label : before;
+#endif
+}
+
+// Adds `value` to `sum` in the lanes where `a` equals `b`. `sum` must not be -0.
+DNNL_OPS_INLINE Vec AddWhere(IntVec a, IntVec b, Vec value, Vec sum) {
+#if defined(DNNL_OPS_BUILD_AVX512)
+  const __mmask16 equal =
+      _mm512_cmpeq_epi32_mask(reinterpret_cast<__m512i>(a), reinterpret_cast<__m512i>(b));
+  return _mm512_mask_add_ps(sum, equal, sum, value);
+#else
+  return sum + (a == b ? value : Vec{});
+#endif
+}
+DNNL_OPS_INLINE double AddWhere(int64_t a, int64_t b, double value, double sum) {
+  return a == b ? sum + value : sum;
 }
 
 // Adding this leaves a small number, rounded to nearest even, in the low bits of the sum.

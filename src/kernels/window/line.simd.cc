@@ -164,15 +164,15 @@ template <typename Op, int kTaps, bool kNarrow>
 
 using PatchKernel = void (*)(const Patch&);
 
-// Windows of 2x2 and 3x3 have these numbers of taps, and their gradients at stride 2 also 1 and 2.
+// The commonest windows that no band takes are 2x2, and short ones in one dimension.
 template <typename Op, bool kNarrow>
 PatchKernel ChooseUnrolled(int64_t taps) {
   if constexpr (Op::kServesGradients) {
     if (taps == 1) return &RunUnrolled<Op, 1, kNarrow>;
-    if (taps == 2) return &RunUnrolled<Op, 2, kNarrow>;
   }
+  if (taps == 2) return &RunUnrolled<Op, 2, kNarrow>;
   if constexpr (!kNarrow) {
-    if (taps == 9) return &RunUnrolled<Op, 9, kNarrow>;
+    if (taps == 3) return &RunUnrolled<Op, 3, kNarrow>;
   }
   return taps == 4 ? &RunUnrolled<Op, 4, kNarrow> : nullptr;
 }

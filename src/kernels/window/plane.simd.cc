@@ -1,4 +1,4 @@
-// Windows over one plane of plain data. The lanes are neighbours in a row.
+// Windows over one plane of plain data, whose lanes are neighbours in a row, and over whole images.
 #include "kernels/window/kernels.h"
 #include "kernels/window/lanes.h"
 
@@ -135,6 +135,38 @@ void Reduce(WindowOp op, const float* source, int64_t planes, int64_t size, floa
   }
 }
 
+// The totals stay in the first-level cache, so that the image is read in the order of memory.
+template <bool kMax>
+DNNL_OPS_INLINE void CombinePixels(const float* source, int64_t channels, int64_t pixels,
+                                   int64_t pitch, float divisor, float* target) {
+  constexpr int64_t kMostVectors = 2048 / kLanes;
+  Vec totals[kMostVectors];
+  for (int64_t first = 0; first < channels; first += kMostVectors * kLanes) {
+    const int64_t count = Min(channels - first, kMostVectors * kLanes);
+    const int64_t whole = count / kLanes;
+    for (int64_t i = 0; i * kLanes < count; ++i) totals[i] = Splat(kNeutral<kMax>);
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+      const float* from = source + pixel * pitch + first;
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < whole; ++i)
+        totals[i] = Combine<kMax>(totals[i], Load(from + i * kLanes));
+      if (whole * kLanes == count) continue;
+      totals[whole] =
+          Combine<kMax>(totals[whole], LoadFirst(from + whole * kLanes, count % kLanes));
+    }
+    for (int64_t i = 0; i < count; i += kLanes) {
+      const Vec total = totals[i / kLanes];
+      StoreUpTo(target + first + i, kMax ? total : total / divisor, count - i);
+    }
+  }
+}
+
+void ReducePixels(WindowOp op, const float* source, int64_t channels, int64_t pixels, int64_t pitch,
+                  float divisor, float* target) {
+  op == WindowOp::kMax ? CombinePixels<true>(source, channels, pixels, pitch, divisor, target)
+                       : CombinePixels<false>(source, channels, pixels, pitch, divisor, target);
+}
+
 // The pairs at places 0, 1, 4, 5, 8, 9, ...
 DNNL_OPS_INLINE Vec LoadPairs(const float* source, const int32_t* places) {
   using Pairs = double __attribute__((vector_size(sizeof(Vec))));
@@ -218,7 +250,7 @@ void ConvertLabels(int from_dtype, const void* from, int to_dtype, void* to, int
 }  // namespace
 }  // namespace simd
 
-DNNL_OPS_EXPORT_KERNELS(PlaneKernels, &simd::SlideAny, &simd::Reduce, &simd::Resize, &simd::Blend,
-                        &simd::AreInPlane, &simd::ConvertLabels)
+DNNL_OPS_EXPORT_KERNELS(PlaneKernels, &simd::SlideAny, &simd::Reduce, &simd::ReducePixels,
+                        &simd::Resize, &simd::Blend, &simd::AreInPlane, &simd::ConvertLabels)
 
 }  // namespace dnnl_ops

@@ -157,6 +157,15 @@ AxisTable ForwardTable(const AxisMap& map, AxisLabels labels, Range outputs, Scr
       weights[2 * i + 1] = footprint.fraction;
     }
     most_taps = Max(most_taps, count);
+    if (map.kind != Kind::kSliding || count < map.kernel) continue;
+    // The windows that follow a whole one are the same but for their place, until the input ends.
+    const int64_t end = Min(outputs.size(), i + 1 + (map.input - 1 - footprint.last) / map.stride);
+    const int64_t label_gap = labels.within_window ? 0 : map.stride * labels.pitch;
+    for (Window window = windows[i]; i + 1 < end;) {
+      window.first += map.stride;
+      window.label += label_gap;
+      windows[++i] = window;
+    }
   }
   return {outputs, windows, map.dilation, (labels.within_window ? 1 : map.dilation) * labels.pitch,
           most_taps};
@@ -202,6 +211,14 @@ AxisTable BackwardTable(const AxisMap& map, AxisLabels labels, Range inputs, Scr
       *next_weight++ = tap >= 0 && tap < taps.count ? taps.weights[tap] : 0;
     }
     most_taps = Max(most_taps, count);
+    if (weighted || map.dilation > 1 || count == 0) continue;
+    // The next inputs differ only in their labels, until an output's window begins or ends.
+    int64_t end = Min(inputs.end, footprints[first].last + 1);
+    if (spanning.end < size) end = Min(end, footprints[spanning.end].first);
+    for (Window window = windows[input - inputs.begin]; input + 1 < end;) {
+      window.label += labels.pitch;
+      windows[++input - inputs.begin] = window;
+    }
   }
   return {inputs, windows, step, labels.within_window ? -map.stride / common * labels.pitch : 0,
           most_taps};

@@ -88,6 +88,30 @@ WindowPlan::Method PlainMethod(const WindowProblem& problem, int64_t lanes) {
   return resizes && has_pairs ? Method::kResizedRows : Method::kLines;
 }
 
+BandKernel FindBandKernel(const WindowPlan& plan) {
+  const auto& [depth, height, width] = plan.problem.axes;
+  const auto slides = [](const AxisMap& map) { return map.kind == AxisMap::Kind::kSliding; };
+  const auto is_dense = [](const AxisMap& map) { return map.dilation == 1; };
+  if (plan.target.sizes[1] == 1 || !OnEveryAxis(plan.problem, is_dense)) return {};
+  int64_t taps = height.MostTaps();
+  const bool enlarges = 2 * height.output >= 3 * height.input;
+  int64_t stride = slides(height) ? height.stride : enlarges ? 0 : taps;
+  int64_t columns = width.MostTaps();
+  if (plan.transposed) {
+    if (!OnEveryAxis(plan.problem, slides) || depth.kernel > depth.stride) return {};
+    taps = height.kernel;
+    columns = CeilDiv(width.kernel, width.stride);
+  } else if (slides(width) && !SlidesWithinInput(width)) {
+    return {};
+  } else if (depth.MostTaps() > 1) {
+    taps *= depth.MostTaps();
+    if (stride > 0) stride = taps;
+  }
+  const BandKernel kernel = GetKernels<BandKernels>().find(
+      plan.op, plan.transposed, taps, stride, plan.source.channels, plan.label_dtype != kUint8);
+  return columns <= kernel.shape.columns ? kernel : BandKernel{};
+}
+
 }  // namespace
 
 WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
@@ -130,6 +154,11 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
     if (by_planes) plane = &GetKernels<PlaneKernels>();
   } else if (!wide && plain_op && rounds && !plain && source.channels >= 4 * lanes) {
     dtype = problem.dtype;
+  } else if (problem.dtype == kFloat32 && plain_op && !plain && source.channels > 8 * lanes &&
+             taps <= kMostTapsInOneChain && OnEveryAxis(problem, CoversInput)) {
+    // A line kernel would go over the image once for every eight vectors.
+    method = Method::kWholeImages;
+    plane = &GetKernels<PlaneKernels>();
   }
 
   copies_source = copies_target =
@@ -142,6 +171,7 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
   }
   if (copies_source || copies_target) copier.emplace();
   line = kernels.line(op, dtype, label_dtype, taps);
+  if (method == Method::kLines && dtype == kFloat32 && !rounds) band = FindBandKernel(*this);
 
   // Loads and stores for a line of one vector of channels.
   const auto per_target = [&](int axis) {
@@ -154,7 +184,8 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
                          static_cast<double>(target.sizes[2]);
   const double in_two_steps = (rows + 2) * static_cast<double>(source.sizes[2]) + columns;
   const bool long_sum = op == WindowOp::kSum && taps > kMostTapsInOneChain && rows > 1;
-  separates = !labelled && method == Method::kLines && (op == WindowOp::kMax || !IsByte(dtype)) &&
+  separates = !labelled && method == Method::kLines && !band.run &&
+              (op == WindowOp::kMax || !IsByte(dtype)) &&
               (long_sum || 1.3 * in_two_steps < rows * columns);
 
   const int64_t planes = images * source.channels;
@@ -166,8 +197,8 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
       vectors * (separates || method == Method::kLongRows ? in_two_steps : rows * columns);
   cycles =
       TrafficCycles(bytes) * (copier ? 3 : 1) + static_cast<int64_t>(std::min(arithmetic, 1e14));
-  prefetches = method != Method::kLongRows && !copies_source && !transposed && width.stride <= 2 &&
-               problem.axes[1].stride <= 2 && width.output > 1 &&
+  prefetches = method != Method::kLongRows && !band.run && !copies_source && !transposed &&
+               width.stride <= 2 && problem.axes[1].stride <= 2 && width.output > 1 &&
                width.kind == AxisMap::Kind::kSliding && bytes > CurrentTuning().l3_bytes / 3;
   streams = target.data != nullptr && !copies_target && target.channels_last &&
             CurrentTuning().OutgrowsCaches(bytes) &&
@@ -189,7 +220,8 @@ Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes], i
   const int64_t elements = plan.problem.InputSize() + plan.problem.OutputSize();
   const int64_t bands = RoundUp(CeilDiv(elements, kBandElements), workers);
   const int64_t least_count = workers == 1 ? 1 : Min(16 * workers, bands);
-  if (!bounded && !plan.separates && !plan.prefetches && channels_ >= plan.lanes) {
+  if (!bounded && !plan.separates && !plan.prefetches &&
+      (channels_ >= plan.lanes || plan.band.run)) {
     image_parts_ = Min(images_, bands);
   }
   const int64_t units = Max(1, channels_ / channel_unit_);
@@ -219,9 +251,10 @@ Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes], i
     // Where tiles overlap, a copy is made twice, and all the work on a long row is done twice.
     const bool long_row = axis == 2 && plan.method == WindowPlan::Method::kLongRows;
     const int64_t least_advance = (long_row ? 8 : plan.copies_source ? 4 : 0) * overlap(axis);
-    while (extents_[axis] > 1 && (Count() < enough || too_large()) &&
+    const int64_t unit = axis == 1 && plan.band.run ? plan.band.shape.lines : 1;
+    while (extents_[axis] > unit && (Count() < enough || too_large()) &&
            advance(axis) >= least_advance) {
-      extents_[axis] = CeilDiv(extents_[axis], 2);
+      extents_[axis] = RoundUp(CeilDiv(extents_[axis], 2), unit);
       counts_[axis] = CeilDiv(targets_[axis].size(), extents_[axis]);
     }
   };

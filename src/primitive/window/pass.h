@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "kernels/window/band.h"
 #include "primitive/window/tile.h"
 
 namespace dnnl_ops {
@@ -21,9 +22,9 @@ struct WindowPass {
 
 // It follows from the problem alone, since it decides the order of sums.
 struct WindowPlan {
-  // In kLines the lanes are channels, and kLongRows takes either layout. In the others the lanes
-  // run along the rows of one plain plane.
-  enum class Method { kLines, kLongRows, kWholePlanes, kSlidingRows, kResizedRows };
+  // In kLines and kWholeImages the lanes are channels, and kLongRows takes either layout. In the
+  // others the lanes run along the rows of one plain plane.
+  enum class Method { kLines, kLongRows, kWholeImages, kWholePlanes, kSlidingRows, kResizedRows };
 
   WindowPlan(const WindowProblem& given, const WindowPass& wanted);
 
@@ -52,6 +53,9 @@ struct WindowPlan {
   WindowKernels::Line line = nullptr;
   // For kLongRows: the kernel that joins short windows into long ones.
   WindowKernels::Line long_line = nullptr;
+  // For kLines: what takes several lines at once, if anything does. `line` then gets only those
+  // that it cannot do.
+  BandKernel band = {};
   int64_t lanes;
   // Whether a line's source rows are combined first, and the windows then slide over the result.
   bool separates;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "primitive/elements.h"
+#include "primitive/window/bands.h"
 #include "primitive/window/long_rows.h"
 #include "runtime/balance.h"
 
@@ -122,7 +123,8 @@ class TileRun {
       plan_.copier->Fill(plan_.source, sources_, source_);
       if (reads_labels) plan_.copier->Fill(plan_.indices, sources_, labels);
     }
-    if (plan_.method == Method::kLines || plan_.method == Method::kLongRows) RunLines(labels.data);
+    const bool by_lines = plan_.method == Method::kLines || plan_.method == Method::kLongRows;
+    if (by_lines && !(plan_.band.run && RunBands(labels.data))) RunLines(labels.data);
     if (plan_.method == Method::kSlidingRows) SlideRows();
     if (plan_.method == Method::kResizedRows) ResizeRows();
     if (plan_.copies_target) {
@@ -230,9 +232,46 @@ class TileRun {
     });
   }
 
+  double DivisorOf(const Window& deep, const Window& high) const {
+    return static_cast<double>(plan_.problem.divisor) * deep.divisor * high.divisor;
+  }
+
+  void AimAt(int64_t d, int64_t h, void* labels, WindowLine& line) const {
+    line.target = Advance(target_.data, TargetOffset(d, h) * ElementBytes(plan_.dtype));
+    if (plan_.op == WindowOp::kArgMax) {
+      line.labels = Advance(labels, TargetOffset(d, h) * ElementBytes(plan_.label_dtype));
+    }
+  }
+
+  // Returns false if the tile must be done again, line by line.
+  bool RunBands(void* labels) {
+    WindowLine line = DescribeLines(labels);
+    line.lines = {1, 0, target_.pitches[1], 0};
+    line.divisor = 1;
+    BandBuilder builder(plan_.band.shape);
+    const Range lines = targets_.axes[1];
+    for (int64_t d = targets_.axes[0].begin; d < targets_.axes[0].end; ++d) {
+      const Window& deep = tables_[0][d];
+      for (int64_t h = lines.begin; h < lines.end;) {
+        AimAt(d, h, labels, line);
+        const int64_t end = Min(lines.end, h + plan_.band.shape.lines);
+        while (h < end &&
+               builder.Add(rows_, ListRows(deep, tables_[1][h]), DivisorOf(deep, tables_[1][h]))) {
+          ++h;
+        }
+        if (builder.empty()) {  // The line has no rows.
+          plan_.line(line);
+          ++h;
+        } else if (!plan_.band.run(line, builder.Take())) {
+          return false;
+        }
+      }
+    }
+    return true;
+  }
+
   void RunLines(void* labels) {
     const int64_t bytes = ElementBytes(plan_.dtype);
-    const int64_t label_bytes = ElementBytes(plan_.label_dtype);
     WindowLine line = DescribeLines(labels);
     void* partial = plan_.separates
                         ? scratch_.TakeBytes(sources_.axes[2].size() * line.channels * bytes)
@@ -248,15 +287,12 @@ class TileRun {
         const Window& high = tables_[1][h];
         line.lines = lines;
         line.row_count = ListRows(deep, high);
-        line.divisor = static_cast<double>(plan_.problem.divisor) * deep.divisor * high.divisor;
-        if (target_.data) line.target = Advance(target_.data, TargetOffset(d, h) * bytes);
+        line.divisor = DivisorOf(deep, high);
+        AimAt(d, h, labels, line);
         if (plan_.prefetches && line.row_count > 0) {
           line.ahead =
               Advance(line.source, (rows_[line.row_count - 1].offset + source_.pitches[1]) * bytes);
           line.ahead_bytes = plan_.problem.axes[1].stride * plan_.problem.axes[2].stride * bytes;
-        }
-        if (plan_.op == WindowOp::kArgMax) {
-          line.labels = Advance(labels, TargetOffset(d, h) * label_bytes);
         }
         if (long_rows) return long_rows->Run(line);
         plan_.separates ? RunSeparated(line, partial) : plan_.line(line);
@@ -390,7 +426,7 @@ Section MakeSection(const WindowPlan& plan, const Range (&targets)[kWindowAxes],
     section.pairs = PairColumns(plan, section.tables[2], scratch);
   }
   section.line_repetition = kNoRepetition;
-  if (plan.method == Method::kLines) {
+  if (plan.method == Method::kLines && !plan.band.run) {
     section.pixel_repetition = FindRepetition(plan, 2, section.tables[2], scratch);
     if (!plan.separates && section.pixel_repetition.run_lengths) {
       section.line_repetition = FindRepetition(plan, 1, section.tables[1], scratch);

@@ -12,11 +12,29 @@ namespace {
 constexpr int64_t kMostTableEntries = 4096;
 constexpr int64_t kMostLanes = VectorLanes(Isa::kAvx512);
 
+float DivisorOfWhole(const WindowProblem& problem) {
+  const bool averages = problem.axes[2].divisor != AxisMap::Divisor::kOne;
+  return static_cast<float>(averages ? problem.InputPixels() : problem.divisor);
+}
+
+void ReduceImages(const WindowPlan& plan) {
+  const int64_t channels = plan.problem.channels;
+  const int64_t pixels = plan.problem.InputPixels();
+  const auto reduce = [&](int64_t image, Range vectors) {
+    const int64_t first = vectors.begin * kMostLanes;
+    plan.plane->reduce_pixels(
+        plan.op, static_cast<const float*>(plan.source.data) + image * pixels * channels + first,
+        Min(vectors.end * kMostLanes, channels) - first, pixels, channels,
+        DivisorOfWhole(plan.problem),
+        static_cast<float*>(plan.target.data) + image * channels + first);
+  };
+  ParallelForOuter(plan.images, CeilDiv(channels, kMostLanes), plan.cycles, reduce);
+}
+
 void ReducePlanes(const WindowPlan& plan) {
   const WindowProblem& problem = plan.problem;
   const int64_t size = problem.InputPixels();
-  const bool averages = problem.axes[2].divisor != AxisMap::Divisor::kOne;
-  const auto divisor = static_cast<float>(averages ? size : problem.divisor);
+  const float divisor = DivisorOfWhole(problem);
   const int64_t bytes = ElementBytes(problem.dtype);
   const int64_t most_planes = Max(1, 4096 / size);
   ParallelFor(plan.source.channels, plan.cycles, [&](int64_t begin, int64_t end) {
@@ -40,6 +58,7 @@ void ReducePlanes(const WindowPlan& plan) {
 
 void Run(const WindowProblem& problem, const WindowPass& pass) {
   const WindowPlan plan(problem, pass);
+  if (plan.method == WindowPlan::Method::kWholeImages) return ReduceImages(plan);
   if (plan.method == WindowPlan::Method::kWholePlanes) return ReducePlanes(plan);
   const int64_t* sizes = plan.target.sizes;
   int64_t counts[kWindowAxes];

@@ -353,6 +353,39 @@ TEST_P(Pooling, RowsOfOneVector) {
   Check(30, same_size, MaxCase, {kFloat32}, {{1, 1, 12, 8}});
 }
 
+// The windows that networks use go in bands of lines, which edges and tiles cut short.
+TEST_P(Pooling, CommonWindows) {
+  const auto common = [](Random& random, const TShape& data) {
+    const auto [k, s] =
+        random.Pick<std::pair<dim_t, dim_t>>({{2, 2}, {3, 1}, {3, 2}, {5, 1}, {3, 3}});
+    const dim_t before = random.Int(0, k - 1);
+    const dim_t after = random.Int(0, k - 1);
+    Geometry geometry = {false, {}, data, {}, {}};
+    TShape kernel, stride, pad, pad_end;
+    for (int axis = 2; axis < data.ndim(); ++axis) {
+      const dim_t size = data[axis];
+      AddSlidingAxis(geometry, size, (size + before + after - k) / s + 1, k, s, 1, before, after);
+      kernel.push_back(k), stride.push_back(s), pad.push_back(before), pad_end.push_back(after);
+    }
+    geometry.attributes = {{"kernel", Text(kernel)},
+                           {"stride", Text(stride)},
+                           {"pad", Text(pad)},
+                           {"pad_end", Text(pad_end)}};
+    return geometry;
+  };
+  const std::vector<TShape> shapes = {{3, 3, 11, 6}, {2, 16, 9, 7},    {1, 21, 14, 5},
+                                      {1, 40, 5, 6}, {1, 17, 5, 5, 6}, {1, 16, 45, 40}};
+  for (const Maker maker : {MaxCase, SumCase}) {
+    ExpectReached(Check(30, common, maker, {kFloat32, kBfloat16}, shapes), {"window_band"});
+  }
+}
+
+TEST_P(Pooling, GlobalOverWidePixels) {
+  for (const Maker maker : {MaxCase, SumCase}) {
+    Check(8, Global, maker, {kFloat32}, {{2, 150, 3, 4}, {1, 2100, 2, 3}, {3, 272, 9, 9}});
+  }
+}
+
 TEST_P(Pooling, LongWindows) {
   const std::vector<TShape> shapes = {{1, 1, 4200}, {2, 3, 300},    {1, 17, 110},
                                       {1, 70, 60},  {1, 2, 4, 150}, {1, 5, 2, 3, 70}};
