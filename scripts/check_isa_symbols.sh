@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# Usage: check_isa_symbols.sh BUILD
+# Usage: check_isa_symbols.sh BUILD [ISA]
 # Proves from an x86-64 build's objects that an older CPU can meet a wide instruction only through
 # the kernel table of an ISA that it lacks:
 #   1. Baseline objects hold no VEX or EVEX instruction, and AVX2 objects no EVEX one.
 #   2. AVX2 and AVX-512 objects give the linker no symbol without their ISA in its name, so it
 #      cannot keep their copy of an inline function for everybody.
 #   3. They run nothing when the library is loaded or unloaded.
+# For another architecture's build, ISA is sve256 or rvv, whose objects must keep the last two rules.
 set -euo pipefail
 
 # wide_functions ESCAPES OBJECT names each function with an instruction whose first byte, prefixes
@@ -32,12 +33,14 @@ load_time_code() {
 vex='c4|c5'
 evex=62
 status=0
-for folder in "$1"/src/CMakeFiles/dnnl_ops_*.dir; do
+for folder in "$1"/src/CMakeFiles/dnnl_ops_*"${2:-}".dir; do
   [[ -d $folder ]] || break
   while read -r object; do
     leaks=$(case $folder in
       *_avx512.dir) shared_symbols 20 "$object" && load_time_code "$object" ;;
       *_avx2.dir) shared_symbols 10 "$object" && load_time_code "$object" && wide_functions $evex "$object" ;;
+      *_sve256.dir) shared_symbols 8 "$object" && load_time_code "$object" ;;
+      *_rvv.dir) shared_symbols 6 "$object" && load_time_code "$object" ;;
       *) wide_functions "$vex|$evex" "$object" ;;
     esac)
     if [[ -n $leaks ]]; then
@@ -48,7 +51,7 @@ for folder in "$1"/src/CMakeFiles/dnnl_ops_*.dir; do
   done < <(find "$folder" -name '*.o')
 done
 
-for kind in portable avx2 avx512; do
+for kind in ${2:-portable avx2 avx512}; do
   if [[ ${checked:-} != *" $kind.dir"* ]]; then
     echo "$1 holds no $kind objects" >&2
     exit 1

@@ -11,6 +11,7 @@ newest() { echo "max,pauth=off,sve-default-vector-length=$1"; }
 bytes='ByteProducts.*:QuantizedLayer.*:Chains.*:BlockQuantized.*:GemmInt8.*'
 
 "$here/cross_build.sh" aarch64 "$folder"
+"$here/../../scripts/check_isa_symbols.sh" "$folder" sve256
 
 # A core of the architecture's first version, on which any later instruction faults.
 emulate neon cortex-a53 "${@:2}"

@@ -10,6 +10,7 @@ emulate() { "$here/emulate.sh" "$folder" "$1" "qemu-riscv64 -L /usr/riscv64-linu
 vectors() { echo "rv64,v=true,vext_spec=v1.0,vlen=$1,rvv_ta_all_1s=true,rvv_ma_all_1s=true"; }
 
 "$here/cross_build.sh" riscv64 "$folder"
+"$here/../../scripts/check_isa_symbols.sh" "$folder" rvv
 
 # A core without the vector extension, on which its instructions fault.
 emulate portable rv64,v=false "${@:2}"
