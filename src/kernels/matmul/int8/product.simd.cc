@@ -21,18 +21,6 @@ constexpr bool IsBuilt(Form form) {
   return kIsa >= Isa::kAvx2 ? form != Form::kByteMatrices : form == Form::kWords;
 }
 
-// A unit of each of a vector of columns, as AddProducts takes them.
-template <Form kForm>
-DNNL_OPS_INLINE BitsVec LoadColumns(const Unit* b) {
-#if defined(DNNL_OPS_BUILD_NEON)
-  if constexpr (kForm == Form::kWords) {
-    const auto words = LoadBits<WordVec>(b);
-    return reinterpret_cast<BitsVec>(__builtin_shufflevector(words, words, 0, 2, 4, 6, 1, 3, 5, 7));
-  }
-#endif
-  return LoadBits(b);
-}
-
 template <Form kForm>
 DNNL_OPS_INLINE BitsVec AddProducts(BitsVec sum, Unit unit, BitsVec b) {
 #if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
@@ -63,7 +51,7 @@ struct Tile {
   DNNL_OPS_ALWAYS void Step(const Unit* a, int64_t stride, const Unit* b) {
     BitsVec columns[kVectors];
     DNNL_OPS_UNROLL
-    for (int j = 0; j < kVectors; ++j) columns[j] = LoadColumns<kForm>(b + j * kLanes);
+    for (int j = 0; j < kVectors; ++j) columns[j] = LoadBits(b + j * kLanes);
     DNNL_OPS_UNROLL
     for (int i = 0; i < kRows; ++i) {
       Unit unit;
@@ -285,13 +273,23 @@ Sum SumFilter(const uint8_t* weights, int64_t count, int flip) {
   return sum - static_cast<Sum>(count * kByteSign);
 }
 
-template <int kStepUnits>
+template <Form kForm>
 void PackColumns(const Unit* rows, int64_t stride, int64_t units, int64_t width, Unit* b) {
   for (int64_t unit = 0; unit < units; unit += 4) {
     Vec four[4];
     LoadFourColumns(reinterpret_cast<const float*>(rows + unit), stride, four);
 #if defined(DNNL_OPS_BUILD_NEON)
-    for (int i = 0; kStepUnits == 2 && i < 4; i += 2) PairColumns(four[i], four[i + 1]);
+    if constexpr (kForm == Form::kByteMatrices) {
+      PairColumns(four[0], four[1]);
+      PairColumns(four[2], four[3]);
+    } else if constexpr (kForm == Form::kWords) {
+      // NEON widens half a vector at a time, so the units' first words precede their second ones.
+      for (Vec& vector : four) {
+        const auto words = reinterpret_cast<WordVec>(vector);
+        vector =
+            reinterpret_cast<Vec>(__builtin_shufflevector(words, words, 0, 2, 4, 6, 1, 3, 5, 7));
+      }
+    }
 #endif
     DNNL_OPS_UNROLL
     for (int i = 0; i < 4; ++i) {
@@ -317,14 +315,10 @@ constexpr UnitKernels KernelsOf() {
   using Element = std::conditional_t<IsOfBytes(kForm), Byte, int16_t>;
   UnitKernels kernels{};
   if constexpr (IsBuilt(kForm)) {
-    kernels = {sizeof(Element),
-               std::is_same_v<Element, int8_t> ? kByteSign : 0,
-               StepUnits(kForm),
-               &Stage<Element>,
-               &Fill<Element>,
-               &SumRow<Element>,
-               &PackColumns<StepUnits(kForm)>,
-               &MultiplyInTiles<TilesOf<kForm>>};
+    kernels = {sizeof(Element),     std::is_same_v<Element, int8_t> ? kByteSign : 0,
+               StepUnits(kForm),    &Stage<Element>,
+               &Fill<Element>,      &SumRow<Element>,
+               &PackColumns<kForm>, &MultiplyInTiles<TilesOf<kForm>>};
   }
   return kernels;
 }
