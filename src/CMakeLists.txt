@@ -61,7 +61,9 @@ foreach(isa IN LISTS DNNL_OPS_ISAS)
     target_compile_definitions(dnnl_ops_private INTERFACE DNNL_OPS_WITH_${name})
   endif()
   dnnl_ops_add_objects(${isa} SOURCES ${simd_sources} FLAGS -O3 -DDNNL_OPS_BUILD_${name} ${${isa}_flags})
-  dnnl_ops_precompile_only(dnnl_ops_${isa} kernels/simd/convert.h)
+  if(DNNL_OPS_X86)  # GCC 12 crashes on a precompiled <arm_sve.h>.
+    dnnl_ops_precompile_only(dnnl_ops_${isa} kernels/simd/convert.h)
+  endif()
 endforeach()
 
 set_source_files_properties(base/version.cc PROPERTIES
