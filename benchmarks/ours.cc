@@ -29,6 +29,19 @@ class Calls {
     }
     steps_.emplace_back([=, context = context_] { Invoke(attrs, context, inputs, req, outputs); });
   }
+  // The output is the last input's memory, as a graph and oneDNN have it. Each call adds to it
+  // again, so the result is that of a call from the first values.
+  void AddOverLastInput(const NodeAttrs& attrs, Arrays inputs) {
+    const NDArray result = Zeros(inputs.back().layout(), inputs.back().dtype());
+    Invoke(attrs, context_, inputs, {kWriteTo}, {result});
+    results_.push_back(result);
+    const NDArray sum = Zeros(result.layout(), result.dtype());
+    Invoke(MakeAttrs("_copy", {}), {}, {inputs.back()}, {kWriteTo}, {sum});
+    inputs.back() = sum;
+    const Arrays outputs{sum};
+    const std::vector<OpReqType> req{kWriteInplace};
+    steps_.emplace_back([=, context = context_] { Invoke(attrs, context, inputs, req, outputs); });
+  }
   void CompareOnlyFirstResult() { results_.resize(1); }
 
   Candidate Finish(const std::string& note) const {
@@ -68,9 +81,11 @@ NodeAttrs BackwardAttrs(const Case& layer) {
   return MakeAttrs("_backward_" + layer.op, layer.attrs.dict);
 }
 
+bool HasSum(const Problem& problem) { return ListInputs(problem.layer.attrs).back() == "sum"; }
+
 // A fused layer's sum comes from a layer like it.
 void ArrangeSum(const Problem& problem, LayoutOf layout, Arrays& inputs) {
-  if (ListInputs(problem.layer.attrs).back() == "sum") inputs.back() = In(inputs.back(), layout);
+  if (HasSum(problem)) inputs.back() = In(inputs.back(), layout);
 }
 
 void AddConvolution(const Problem& problem, LayoutOf x_layout, Calls& calls) {
@@ -78,6 +93,8 @@ void AddConvolution(const Problem& problem, LayoutOf x_layout, Calls& calls) {
   Arrays inputs = problem.inputs;
   inputs[0] = In(inputs[0], x_layout);
   ArrangeSum(problem, Layout::ChannelsLast, inputs);
+  if (pass == Pass::kForward && HasSum(problem))
+    return calls.AddOverLastInput(problem.layer.attrs, inputs);
   if (pass == Pass::kForward || Includes(pass, Pass::kTrainForward)) {
     calls.Add(problem.layer.attrs, inputs, {Output(problem, 0, Layout::ChannelsLast)});
     if (pass != Pass::kBackward) return;

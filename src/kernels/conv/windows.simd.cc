@@ -24,9 +24,13 @@ DNNL_OPS_INLINE void CopyClipped(const Windows& windows, const float* row, int64
   const Range part = PartInside(windows, start);
   int64_t at = 0;
   for (; at < Min(part.begin, windows.length); at += kLanes) Store(line + at, Vec{});
-  for (at = part.begin; at + kLanes <= part.end; at += kLanes) {
+  at = part.begin;
+  if (at + 2 * kLanes <= part.end) {
+    // The first vector overlaps the next, so that no other store straddles two cache lines.
     Store(line + at, Load(row + start + at));
+    at = (at + kLanes) / kLanes * kLanes;
   }
+  for (; at + kLanes <= part.end; at += kLanes) Store(line + at, Load(row + start + at));
   if (at < part.end) {
     Store(line + at, LoadFirst(row + start + at, part.end - at));
     at += kLanes;
