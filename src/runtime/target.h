@@ -59,6 +59,8 @@ struct Tuning {
   bool widens_on_fma_units = false;
   // Whether fetching into L2 from a product's inner loop stalls its loads.
   bool stalls_on_prefetch = false;
+  // Whether a tile's stores go best as one burst, with no fetching of their lines beforehand.
+  bool absorbs_stores = false;
 };
 
 struct Target {

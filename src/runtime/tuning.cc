@@ -15,16 +15,17 @@ constexpr Tuning Row(Tuning row, const char* name, int64_t l1_kib, int64_t l2_ki
 
 constexpr Tuning Zen3() { return Row({}, "zen3", 32, 512, 32768); }
 
-// It has not been timed, and is taken to be Zen 4 with whole vectors.
-constexpr Tuning Zen5() {
-  Tuning row = Row({}, "zen5", 48, 1024, 32768);
-  row.fast_bfloat16_pairs = true;  // Zen 4 issues them at the rate of FMAs.
+constexpr Tuning Zen4() {
+  Tuning row = Row({}, "zen4", 32, 1024, 32768);
+  row.fast_bfloat16_pairs = true;  // It issues them at the rate of FMAs.
+  row.wide_fmas_per_cycle = 1;     // A 512-bit instruction takes the place of two 256-bit ones.
   return row;
 }
 
-constexpr Tuning Zen4() {
-  Tuning row = Row(Zen5(), "zen4", 32, 1024, 32768);
-  row.wide_fmas_per_cycle = 1;  // A 512-bit instruction takes the place of two 256-bit ones.
+constexpr Tuning Zen5() {
+  Tuning row = Row({}, "zen5", 48, 1024, 32768);
+  row.fast_bfloat16_pairs = true;
+  row.absorbs_stores = true;  // Shallow products gain a tenth.
   return row;
 }
 

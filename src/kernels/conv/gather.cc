@@ -11,7 +11,7 @@ namespace dnnl_ops::conv {
 namespace {
 
 constexpr int64_t kLeastBandPixels = 48;
-constexpr int64_t kMostBandPixels = 384;
+constexpr int64_t kMostBandPixels = 768;
 
 // How much of the source `count` outputs span.
 int64_t Extent(const ConvAxis& axis, int64_t count) {
@@ -83,8 +83,8 @@ class Gather::Band {
   }
 
   // Copies what some rows of a plane read, and returns their pixels, counted through the
-  // destination.
-  Range Stage(const float* src, int64_t plane, Range lines) const {
+  // destination. `next`, unless null, is told what a band that follows will read.
+  Range Stage(const float* src, int64_t plane, Range lines, brgemm::Upcoming* next) const {
     const auto& [depth, height, width] = plan_.shape_.axes;
     const GridCursor at({1, depth.dst, plan_.segments_}, plane);
     const int64_t x = at.at[2] * plan_.band_width_;
@@ -107,6 +107,14 @@ class Gather::Band {
              Extent(width, plan_.band_width_) * pixel_floats_, rows.size(), stride},
             src + first * pixel_floats_, to + rows.begin * stride);
         std::fill_n(to + rows.end * stride, (count - rows.end) * stride, 0.0f);
+        if (next == nullptr || d + 1 < depth.taps || rows.size() == 0) continue;
+        if (height.src == 1) {
+          const int64_t floats = plan_.band_width_ * width.stride * pixel_floats_;
+          next->Add(src + (first + x * width.stride) * pixel_floats_ + floats, floats);
+        } else if (plan_.segments_ == 1) {
+          next->Add(src + first * pixel_floats_ + rows.size() * row_floats,
+                    lines.size() * height.stride * row_floats);
+        }
       }
     }
     const int64_t first =
@@ -128,26 +136,34 @@ void Gather::Run(const CorrelationArgs& args) const {
   const brgemm::Panels& panels = format_.panels();
   const int64_t channels = shape_.dst_channels;
   const int64_t rows = shape_.axes[1].dst;
-  // What is fetched is whichever comes from further away: the next panel, or the next output.
-  const brgemm::KeptB weights{format_, args.packed,
-                              format_.PackedBytes() > format_.target().tuning->l2_bytes / 2};
+  // What is fetched is whichever comes from further away: the next panel, or the next band.
+  const Tuning& tuning = *format_.target().tuning;
+  const brgemm::KeptB weights{format_, args.packed, format_.PackedBytes() > tuning.l2_bytes / 2};
+  const bool fetches_output = !tuning.absorbs_stores ||
+                              tuning.ComesFromMemory(shape_.batch * shape_.DstPixels() * channels);
   const brgemm::Destination out{args.out, channels, kFloat32};
   const brgemm::DirectSink sink{panels, out.WithoutFunction(args.epilogue), args.bias,
                                 shape_.DstPerGroup()};
   const auto channel = [&](int64_t unit) {
     return unit / panels.count() * shape_.DstPerGroup() + panels.Begin(unit % panels.count());
   };
-  const auto run_band = [&](const Band& band, Range pixels, Range units) {
-    brgemm::Upcoming next(pixels.size() * channels);
-    next.Add(args.out + pixels.end * channels, pixels.size() * channels);
+  const auto run_band = [&](const Band& band, int64_t plane, Range lines, Range units) {
+    brgemm::Upcoming next(lines.size() * band_width_ * channels);
+    const Range pixels = band.Stage(args.in, plane, lines, &next);
+    if (fetches_output) next.Add(args.out + pixels.end * channels, pixels.size() * channels);
     const brgemm::SourceOf source([&](const brgemm::Step& step) {
       brgemm::Block block(step.rows, band.copy + step.batch * shape_.SrcPerGroup(), 0, depth_);
-      block.args.table = band.pixel_offsets;
+      block.args.table = band.pixel_offsets + (step.rows.begin - pixels.begin);
       block.args.depth_offsets = band.element_offsets;
       block.upcoming = &next;
       return block;
     });
-    Drive({pixels, units}, {panels.count(), panels.count(), pixels.size()}, source, weights, sink);
+    // A block of rows fetches one run at a time.
+    const int64_t blocks = weights.fetches ? 1 : Max(1, next.count());
+    Drive({pixels, units},
+          {panels.count(), panels.count(), pixels.size(),
+           RoundUp(CeilDiv(pixels.size(), blocks), brgemm::kBandRows)},
+          source, weights, sink);
     if (const Activation* function = args.epilogue.function()) {
       function->Apply(args.out + pixels.begin * channels + channel(units.begin), pixels.size(),
                       channel(units.end) - channel(units.begin), channels);
@@ -160,7 +176,7 @@ void Gather::Run(const CorrelationArgs& args) const {
     const Band band(*this, false);
     ForEachOuter(own.begin, own.end, rows, [&](int64_t plane, Range all_lines) {
       ForEachPiece(all_lines, EvenChunk(all_lines.size(), band_rows_),
-                   [&](Range lines) { run_band(band, band.Stage(args.in, plane, lines), units); });
+                   [&](Range lines) { run_band(band, plane, lines, units); });
     });
   });
 }
@@ -185,8 +201,8 @@ void Gather::Run(const WeightGradientArgs& args) const {
       const Range own_bands = EvenPart(bands, parts, part);
       for (int64_t index = own_bands.begin; index < own_bands.end; ++index) {
         const int64_t top = index % bands_per_plane * band_rows_;
-        const Range staged =
-            band.Stage(args.src, index / bands_per_plane, {top, Min(rows, top + band_rows_)});
+        const Range staged = band.Stage(args.src, index / bands_per_plane,
+                                        {top, Min(rows, top + band_rows_)}, nullptr);
         const int64_t pixels = staged.size();
         for (int64_t group = 0; group < shape_.groups; ++group) {
           for (int64_t panel = 0; panel < panels.count(); ++panel) {

@@ -11,13 +11,17 @@ void FetchRowsAhead(const PanelKernel& kernel, TileArgs* args) {
 }  // namespace
 
 int64_t Upcoming::TakeTurn(int64_t work, TileArgs* args) {
-  Run& longer = runs_[runs_[1].floats > runs_[0].floats ? 1 : 0];
-  if (longer.floats == 0) return 0;
-  const int64_t floats =
-      Min(longer.floats, (runs_[0].floats + runs_[1].floats) * work / Max(work, work_left_));
+  Run* longest = runs_;
+  int64_t left = 0;
+  for (Run* run = runs_; run < runs_ + count_; ++run) {
+    left += run->floats;
+    if (run->floats > longest->floats) longest = run;
+  }
+  if (left == 0) return 0;
+  const int64_t floats = Min(longest->floats, left * work / Max(work, work_left_));
   work_left_ -= work;
-  args->prefetch = longer.first;
-  longer = {longer.first + floats, longer.floats - floats};
+  args->prefetch = longest->first;
+  *longest = {longest->first + floats, longest->floats - floats};
   return floats;
 }
 

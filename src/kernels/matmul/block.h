@@ -13,9 +13,11 @@ class Upcoming {
   // `work` counts the elements of C that will be computed meanwhile.
   explicit Upcoming(int64_t work) : work_left_(work) {}
 
+  // Runs past the first few are dropped.
   void Add(const float* first, int64_t floats) {
-    runs_[runs_[0].floats == 0 ? 0 : 1] = {first, floats};
+    if (count_ < kMostRuns) runs_[count_++] = {first, floats};
   }
+  int64_t count() const { return count_; }
   // Sets args->prefetch, and returns how many floats to fetch during `work`.
   int64_t TakeTurn(int64_t work, TileArgs* args);
 
@@ -24,7 +26,9 @@ class Upcoming {
     const float* first;
     int64_t floats;
   };
-  Run runs_[2] = {};
+  static constexpr int kMostRuns = 5;
+  Run runs_[kMostRuns] = {};
+  int count_ = 0;
   int64_t work_left_;
 };
 

@@ -29,12 +29,15 @@ class Generator : public Assembler {
   Generator(Target target, Addressing addressing, int columns, int b_dtype)
       : Assembler(target.isa),
         prefetches_(!target.tuning->stalls_on_prefetch),
+        absorbs_stores_(target.tuning->absorbs_stores),
         listed_(addressing == Addressing::kTable),
         gathered_(addressing == Addressing::kGathered),
         column_major_(addressing == Addressing::kColumnMajor),
         b_dtype_(b_dtype),
         vectors_(static_cast<int>(CeilDiv(columns, lanes_))),
-        tail_(columns % lanes_) {
+        tail_(columns % lanes_),
+        pairs_rows_(wide_ && vectors_ > 1 && tail_ != 0 && tail_ <= 8 && !IsHalf(b_dtype) &&
+                    target.FmasPerCycle() == 2 && !target.tuning->widens_on_fma_units) {
     L(tail_mask_);
     for (int lane = 0; lane < lanes_; ++lane) dd(lane < tail_ ? ~0U : 0U);
     L(no_bounds_);
@@ -78,6 +81,7 @@ class Generator : public Assembler {
   Xbyak::Xmm Fitted(const Xbyak::Xmm& whole, int vector) const {
     return IsPartial(vector) && tail_ <= 8 ? Xbyak::Xmm(Xbyak::Ymm(whole.getIdx())) : whole;
   }
+  static Xbyak::Zmm Whole(const Xbyak::Xmm& part) { return Xbyak::Zmm(part.getIdx()); }
   static Reg64 RowOfA(int row) { return Reg64(Xbyak::Operand::R8 + row); }
 
   static Reg64 AheadOfA() { return RowOfA(kMostRows - 1); }
@@ -106,6 +110,10 @@ class Generator : public Assembler {
     if (wide_ && tail_ != 0) {
       mov(eax, (1 << tail_) - 1);
       kmovw(k1, eax);
+    }
+    if (pairs_rows_) {
+      mov(eax, 0xff00);
+      kmovw(k2, eax);
     }
   }
 
@@ -138,10 +146,14 @@ class Generator : public Assembler {
 
   void PrefetchC() {
     Label no_other;
-    ForEachRowOfC([&](int /*row*/, const RegExp& c) {
-      for (int at = 0; at < RowBytes(); at += kLineBytes) prefetchw(ptr[c + at]);
-    });
-    cmp(DNNL_OPS_ARG(addend_distance), 0);
+    if (absorbs_stores_) {
+      cmp(DNNL_OPS_ARG(accumulate), 0);
+    } else {
+      ForEachRowOfC([&](int /*row*/, const RegExp& c) {
+        for (int at = 0; at < RowBytes(); at += kLineBytes) prefetchw(ptr[c + at]);
+      });
+      cmp(DNNL_OPS_ARG(addend_distance), 0);
+    }
     je(no_other);
     ForEachRowOfAddend([&](int /*row*/, const RegExp& addend) {
       for (int at = 0; at < RowBytes(); at += kLineBytes) prefetcht0(ptr[addend + at]);
@@ -240,22 +252,37 @@ class Generator : public Assembler {
   void LoadB(int vector) {
     const Address from = ptr[b_ + BytesOfB(vector * lanes_)];
     const Xbyak::Xmm to = Fitted(RowOfB(vector), vector);
+    if (pairs_rows_ && IsPartial(vector)) return vbroadcastf32x8(Whole(to), from);
     if (!IsHalf(b_dtype_)) return vmovups(to, from);
     if (b_dtype_ == kFloat16) return vcvtph2ps(to, from);
     vpmovzxwd(to, from);
     vpslld(to, to, 16);
   }
 
-  void AddProduct(int row, int vector, const Xbyak::Operand& a) {
-    const Xbyak::Xmm sum = Fitted(Sum(row, vector), vector);
-    const Xbyak::Xmm b = Fitted(RowOfB(vector), vector);
+  void AddProduct(const Xbyak::Xmm& sum, const Xbyak::Xmm& b, const Xbyak::Operand& a) {
     b_dtype_ == kBfloat16Pairs ? vdpbf16ps(sum, b, a) : vfmadd231ps(sum, b, a);
   }
 
   void AddRow(int row, const RegExp& a) {
-    if (wide_ && vectors_ == 1) return AddProduct(row, 0, ptr_b[a]);
+    if (wide_ && vectors_ == 1)
+      return AddProduct(Fitted(Sum(row, 0), 0), Fitted(RowOfB(0), 0), ptr_b[a]);
+    if (pairs_rows_ && (row | 1) < rows_) return AddRowOfPair(row, a);
     vbroadcastss(ElementOfA(), ptr[a]);
-    for (int v = 0; v < vectors_; ++v) AddProduct(row, v, Fitted(ElementOfA(), v));
+    for (int v = 0; v < vectors_; ++v)
+      AddProduct(Fitted(Sum(row, v), v), Fitted(RowOfB(v), v), Fitted(ElementOfA(), v));
+  }
+
+  // The short tails of two rows share the even one's register, and so take one FMA. The odd one's
+  // is then free for their two elements of A.
+  void AddRowOfPair(int row, const RegExp& a) {
+    const int last = vectors_ - 1;
+    const Xbyak::Xmm both = Sum(row | 1, last);
+    const Xbyak::Xmm own = row % 2 == 0 ? both : ElementOfA();
+    vbroadcastss(own, ptr[a]);
+    for (int v = 0; v < last; ++v) AddProduct(Sum(row, v), RowOfB(v), own);
+    if (row % 2 == 0) return;
+    vmovaps(both | k2, own);
+    AddProduct(Sum(row - 1, last), RowOfB(last), both);
   }
 
   void AddSteps(int steps, Fetch fetch) {
@@ -323,6 +350,10 @@ class Generator : public Assembler {
     LoadTailMask();
     mov(rax, Slot(kBias));
     for (int v = 0; v < vectors_; ++v) LoadColumns(Sum(0, v), RegExp(rax), v);
+    if (pairs_rows_) {
+      const Xbyak::Xmm tail = Sum(0, vectors_ - 1);
+      vinsertf32x8(Whole(tail), Whole(tail), Fitted(tail, vectors_ - 1), 1);
+    }
     L(no_bias);
     for (int i = vectors_; i < rows_ * vectors_; ++i) vmovaps(Vector(i), Vector(i % vectors_));
   }
@@ -330,6 +361,8 @@ class Generator : public Assembler {
   // The addend, the clamp and the store. Without bounds, the clamp only spaces out the stores.
   void Finish() {
     Label no_sum;
+    for (int row = 1, last = vectors_ - 1; pairs_rows_ && row < rows_; row += 2)
+      vextractf32x8(Fitted(Sum(row, last), last), Whole(Sum(row - 1, last)), 1);
     cmp(DNNL_OPS_ARG(accumulate), 0);
     je(no_sum);
     LoadTailMask();
@@ -344,17 +377,26 @@ class Generator : public Assembler {
       }
     });
     L(no_sum);
-    lea(rax, ptr[rip + no_bounds_]);
-    cmp(DNNL_OPS_ARG(bounds), 0);
-    cmovne(rax, DNNL_OPS_ARG(bounds));
-    StoreClamped(rows_ * vectors_, [&](const auto& clamp) {
+    const auto store_all = [&](const auto& clamp) {
       ForEachRowOfC([&](int row, const RegExp& c) {
         for (int v = 0; v < vectors_; ++v) {
           clamp(Sum(row, v));
           StoreColumns(c, v, Sum(row, v));
         }
       });
-    });
+    };
+    Label clamped, done;
+    lea(rax, ptr[rip + no_bounds_]);
+    cmp(DNNL_OPS_ARG(bounds), 0);
+    cmovne(rax, DNNL_OPS_ARG(bounds));
+    if (absorbs_stores_) {
+      jne(clamped);
+      store_all([](const Xbyak::Xmm& /*value*/) {});
+      jmp(done);
+    }
+    L(clamped);
+    StoreClamped(rows_ * vectors_, store_all);
+    L(done);
   }
 
   void Advance() {
@@ -371,6 +413,7 @@ class Generator : public Assembler {
   }
 
   const bool prefetches_;
+  const bool absorbs_stores_;
   const bool listed_;
   const bool gathered_;
   const bool column_major_;
@@ -378,6 +421,7 @@ class Generator : public Assembler {
 
   const int vectors_;
   const int tail_;
+  const bool pairs_rows_;
   int rows_ = 0;
   Label tail_mask_;
   Label no_bounds_;

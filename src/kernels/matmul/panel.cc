@@ -15,9 +15,8 @@ TileFamily FindTiles(Target target, Addressing addressing, int columns, int b_dt
   if (target.jit) {
     const std::lock_guard lock(LibraryMutex(LockName::kCode));
     static auto& generated =
-        *new std::map<std::tuple<Isa, bool, Addressing, int, int>, TileFamily>();
-    const std::tuple key(target.isa, target.tuning->stalls_on_prefetch, addressing, columns,
-                         b_dtype);
+        *new std::map<std::tuple<Isa, const Tuning*, Addressing, int, int>, TileFamily>();
+    const std::tuple key(target.isa, target.tuning, addressing, columns, b_dtype);
     if (const auto found = generated.find(key); found != generated.end()) return found->second;
     TileFamily family{};
     if (GenerateTiles(target, addressing, columns, b_dtype, &family)) {
