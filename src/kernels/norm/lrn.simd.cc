@@ -1,6 +1,9 @@
 // Local response normalisation. A tile's squares go to a padded buffer, where the sum over
 // neighbouring channels is a few loads at a fixed distance, in either layout.
 #include "kernels/norm/lrn.h"
+
+#include <utility>
+
 #include "kernels/math/elementary.h"
 #include "kernels/window/lanes.h"
 
@@ -20,11 +23,7 @@ DNNL_OPS_INLINE double InversePower(double base, double beta) { return __builtin
 // Good to 11 bits or more.
 DNNL_OPS_INLINE Vec RoughInverseRoot(Vec value) {
 #if defined(DNNL_OPS_BUILD_AVX512)
-  // By halves, since the emulator that tests this path gets vrsqrt14ps wrong.
-  const __m256 low = _mm256_rsqrt_ps(__builtin_shufflevector(value, value, 0, 1, 2, 3, 4, 5, 6, 7));
-  const __m256 high =
-      _mm256_rsqrt_ps(__builtin_shufflevector(value, value, 8, 9, 10, 11, 12, 13, 14, 15));
-  return __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  return _mm512_maskz_rsqrt14_ps(0xffff, value);
 #elif defined(DNNL_OPS_BUILD_AVX2)
   return _mm256_rsqrt_ps(value);
 #else
@@ -37,12 +36,16 @@ constexpr float kLeastBase = 0x1p-40f;
 constexpr float kMostBase = 0x1p40f;
 
 // With r near base^(-1/4), the power is r^3 (1 - e)^(-3/4) for a small e.
-DNNL_OPS_INLINE Vec InverseThreeQuarters(Vec base) {
-  const Vec r = RoughInverseRoot(base * RoughInverseRoot(base));
-  const Vec square = r * r;
-  const Vec cube = square * r;
-  const Vec e = Fma(-(base * square), square, Splat(1));
-  return Fma(cube * e, Fma(e, Splat(21.0f / 32), Splat(0.75f)), cube);
+template <int N>
+DNNL_OPS_INLINE Pack<N> InverseThreeQuarters(const Pack<N>& base) {
+  const auto inverse_root = [](const Pack<N>& value) DNNL_OPS_ALWAYS {
+    return Pack<N>::Of([&](int i) DNNL_OPS_ALWAYS { return RoughInverseRoot(value[i]); });
+  };
+  const Pack<N> r = inverse_root(base * inverse_root(base));
+  const Pack<N> square = r * r;
+  const Pack<N> cube = square * r;
+  const Pack<N> e = Fma(-(base * square), square, 1.0f);
+  return Fma(cube * e, Fma(e, 21.0f / 32, 0.75f), cube);
 }
 
 DNNL_OPS_INLINE Vec InversePower(Vec base, double beta) {
@@ -58,6 +61,22 @@ DNNL_OPS_INLINE Vec InversePower(Vec base, double beta) {
   const Vec leading = FromBits(ToBits(exponent) & ~0xffU);
   const Pack<1> rest = Fma(Log(Pack<1>(m)), exponent, n * ((exponent - leading) * kLn2));
   return (Exp2InRange(Pack<1>(n * leading)) * Exp(rest))[0];
+}
+
+template <int kShift, int... kLane>
+DNNL_OPS_INLINE Vec Shifted(Vec low, Vec high, std::integer_sequence<int, kLane...> /*lanes*/) {
+  return __builtin_shufflevector(low, high, (kLane + kShift)...);
+}
+
+// Each lane with two neighbours on either side. Loads would straddle cache lines.
+DNNL_OPS_INLINE Vec SumOfFive(const float* at) {
+  constexpr std::make_integer_sequence<int, kLanes> kAll;
+  Vec own = Load(at);
+  KeepInRegister(own);
+  const Vec low = Load(at - kLanes);
+  const Vec high = Load(at + kLanes);
+  return Shifted<kLanes - 2>(low, own, kAll) + Shifted<kLanes - 1>(low, own, kAll) + own +
+         Shifted<1>(own, high, kAll) + Shifted<2>(own, high, kAll);
 }
 
 template <typename Stored>
@@ -81,34 +100,103 @@ struct Lrn {
     }
   }
 
-  // Calls body(offset in the arrays, offset in the buffers, lanes in use).
-  template <typename Body>
-  DNNL_OPS_INLINE void ForEachVector(const LrnTile& tile, const Body& body) {
-    for (int64_t row = 0; row < tile.rows; ++row) {
-      const int64_t at = row * tile.pitch;
-      const int64_t place = row * tile.buffer_pitch;
-      int64_t i = 0;
-      for (; i + kWidth <= tile.columns; i += kWidth) body(at + i, place + i, kWidth);
-      if (kWidth > 1 && i < tile.columns) body(at + i, place + i, tile.columns - i);
-    }
-  }
+  // The same columns of kRows rows. A power is a long chain of dependent instructions, so several
+  // go side by side.
+  template <int kRows>
+  struct Spot {
+    // Offsets in the arrays and in the buffers.
+    int64_t at;
+    int64_t place;
+    int64_t lanes;
+    const LrnTile& tile;
 
-  DNNL_OPS_INLINE Values SumOf(const T* first, int64_t count, int64_t pitch) {
-    if (count == 5) {
-      return (Get(first, kWidth) + Get(first + pitch, kWidth)) +
-             (Get(first + 2 * pitch, kWidth) + Get(first + 3 * pitch, kWidth)) +
-             Get(first + 4 * pitch, kWidth);
+    template <typename Make>
+    DNNL_OPS_ALWAYS auto Gather(const Make& make) const {
+      if constexpr (kRows == 1) {
+        return make(0);
+      } else {
+        return Pack<kRows>::Of(make);
+      }
     }
-    Values sum = Get(first, kWidth);
-    for (int64_t i = 1; i < count; ++i) sum += Get(first + i * pitch, kWidth);
-    return sum;
+    template <typename Rows, typename Body>
+    DNNL_OPS_ALWAYS void Scatter(const Rows& rows, const Body& body) const {
+      if constexpr (kRows == 1) {
+        body(0, rows);
+      } else {
+        DNNL_OPS_UNROLL
+        for (int i = 0; i < kRows; ++i) body(i, rows[i]);
+      }
+    }
+
+    DNNL_OPS_ALWAYS auto Input(const void* array) const {
+      return Gather([&](int i) DNNL_OPS_ALWAYS { return Read(array, at + i * tile.pitch, lanes); });
+    }
+    template <typename Rows>
+    DNNL_OPS_ALWAYS void Output(const Rows& rows) const {
+      Scatter(rows, [&](int i, Values value)
+                        DNNL_OPS_ALWAYS { Write(tile.result, at + i * tile.pitch, value, lanes); });
+    }
+    DNNL_OPS_ALWAYS void FetchNext(const void* array) const {
+      DNNL_OPS_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        __builtin_prefetch(static_cast<const Stored*>(array) + at + i * tile.pitch + tile.next, 0,
+                           2);
+      }
+    }
+
+    DNNL_OPS_ALWAYS auto Kept(const void* buffer, int64_t channel = 0) const {
+      const T* from = static_cast<const T*>(buffer) + place + channel * tile.channel_pitch;
+      return Gather([&](int i)
+                        DNNL_OPS_ALWAYS { return Get(from + i * tile.buffer_pitch, kWidth); });
+    }
+    template <typename Rows>
+    DNNL_OPS_ALWAYS void Keep(void* buffer, const Rows& rows) const {
+      Scatter(rows, [&](int i, Values value) DNNL_OPS_ALWAYS {
+        if constexpr (kWidth > 1) {
+          if (lanes < kWidth) value = LaneIndices() < static_cast<int32_t>(lanes) ? value : 0;
+        }
+        Put(static_cast<T*>(buffer) + place + i * tile.buffer_pitch, value, kWidth);
+      });
+    }
+    DNNL_OPS_ALWAYS auto SumOf(const void* buffer, int64_t before, int64_t after) const {
+      if constexpr (kRows > 1) {
+        if (before == 2 && after == 2 && tile.channel_pitch == 1) {
+          return Gather([&](int i) DNNL_OPS_ALWAYS {
+            return SumOfFive(static_cast<const T*>(buffer) + place + i * tile.buffer_pitch);
+          });
+        }
+      }
+      auto sum = Kept(buffer, -before);
+      for (int64_t channel = 1 - before; channel <= after; ++channel)
+        sum = sum + Kept(buffer, channel);
+      return sum;
+    }
+  };
+
+  template <int kRows, typename Body>
+  DNNL_OPS_INLINE void ForEachSpot(const LrnTile& tile, const Body& body) {
+    const auto run = [&](auto rows, int64_t row, int64_t column, int64_t lanes) DNNL_OPS_ALWAYS {
+      body(Spot<rows>{row * tile.pitch + column, row * tile.buffer_pitch + column, lanes, tile});
+    };
+    constexpr std::integral_constant<int, kRows> kSeveral;
+    constexpr std::integral_constant<int, 1> kOne;
+    const int64_t whole = tile.columns / kWidth * kWidth;
+    const int64_t grouped = tile.rows / kRows * kRows;
+    for (int64_t row = 0; row < grouped; row += kRows) {
+      for (int64_t column = 0; column < whole; column += kWidth) run(kSeveral, row, column, kWidth);
+    }
+    for (int64_t row = whole < tile.columns ? 0 : grouped; row < tile.rows; ++row) {
+      for (int64_t column = row < grouped ? whole : 0; column < tile.columns; column += kWidth) {
+        run(kOne, row, column, Min(kWidth, tile.columns - column));
+      }
+    }
   }
 
   static void Run(const LrnFormula formula, const LrnTile tile) {
     Values largest{};
-    ForEachVector(tile, [&](int64_t at, int64_t place, int64_t lanes) DNNL_OPS_ALWAYS {
-      const Values x = Read(tile.x, at, lanes);
-      Put(static_cast<T*>(tile.squares) + place, x * x, kWidth);
+    ForEachSpot<1>(tile, [&](const auto& spot) DNNL_OPS_ALWAYS {
+      const Values x = spot.Input(tile.x);
+      spot.Keep(tile.squares, x * x);
       largest = Maximum(x * x, largest);
     });
     if constexpr (!kIsDouble<T>) {
@@ -116,51 +204,48 @@ struct Lrn {
       const Vec top = Fma(largest, Spread<T>(weight), Spread<T>(formula.k));
       if (formula.beta == 0.75 && formula.k >= kLeastBase && formula.scale >= 0 &&
           AllAbove(kMostBase, Pack<1>(top))) {
-        return Finish(formula, tile, [](Vec base) { return InverseThreeQuarters(base); });
+        constexpr int kRows = kIsHalf<Stored> ? 1 : VectorRegisters(kIsa) / 8;
+        return Finish<kRows>(formula, tile, [](const auto& base) DNNL_OPS_ALWAYS {
+          if constexpr (sizeof(base) == sizeof(Vec)) {
+            return InverseThreeQuarters(Pack<1>(base))[0];
+          } else {
+            return InverseThreeQuarters(base);
+          }
+        });
       }
     }
-    Finish(formula, tile, [&](Values base) { return InversePower(base, formula.beta); });
+    Finish<1>(formula, tile, [&](Values base) { return InversePower(base, formula.beta); });
   }
 
-  template <typename Power>
+  template <int kRows, typename Power>
   DNNL_OPS_INLINE void Finish(const LrnFormula& formula, const LrnTile& tile, const Power& power) {
-    const int64_t count = formula.before + 1 + formula.after;
-    const int64_t pitch = tile.channel_pitch;
-    const T* squares = static_cast<const T*>(tile.squares) - formula.before * pitch;
     const Values scale = Spread<T>(formula.scale);
     const Values k = Spread<T>(formula.k);
-    const auto base_at = [&](int64_t at, int64_t place) DNNL_OPS_ALWAYS {
-      __builtin_prefetch(static_cast<const Stored*>(tile.x) + at + tile.next, 0, 2);
-      return Fma(SumOf(squares + place, count, pitch), scale, k);
+    const auto base_at = [&](const auto& spot) DNNL_OPS_ALWAYS {
+      spot.FetchNext(tile.x);
+      return Fma(spot.SumOf(tile.squares, formula.before, formula.after), scale, k);
     };
     if (tile.dy == nullptr) {
-      ForEachVector(tile, [&](int64_t at, int64_t place, int64_t lanes) DNNL_OPS_ALWAYS {
-        Write(tile.result, at, Read(tile.x, at, lanes) * power(base_at(at, place)), lanes);
+      return ForEachSpot<kRows>(tile, [&](const auto& spot) DNNL_OPS_ALWAYS {
+        spot.Output(power(base_at(spot)) * spot.Input(tile.x));
       });
-      return;
     }
 
     // dx = dy * power - 2 * scale * beta * x * the sum of dy * y / base over the windows that hold
     // x.
-    T* shares = static_cast<T*>(tile.shares);
-    T* direct = static_cast<T*>(tile.direct);
-    ForEachVector(tile, [&](int64_t at, int64_t place, int64_t lanes) DNNL_OPS_ALWAYS {
-      __builtin_prefetch(static_cast<const Stored*>(tile.dy) + at + tile.next, 0, 2);
-      __builtin_prefetch(static_cast<const Stored*>(tile.result) + at, 1);
-      const Values base = base_at(at, place);
-      const Values scaled = Read(tile.dy, at, lanes) * power(base);
-      Values share = scaled * Read(tile.x, at, lanes) / base;
-      if constexpr (kWidth > 1) {
-        if (lanes < kWidth) share = LaneIndices() < static_cast<int32_t>(lanes) ? share : 0;
-      }
-      Put(direct + place, scaled, kWidth);
-      Put(shares + place, share, kWidth);
+    ForEachSpot<kRows>(tile, [&](const auto& spot) DNNL_OPS_ALWAYS {
+      spot.FetchNext(tile.dy);
+      const auto base = base_at(spot);
+      const auto quotient = spot.Input(tile.x) / base;
+      const auto scaled = power(base) * spot.Input(tile.dy);
+      spot.Keep(tile.direct, scaled);
+      spot.Keep(tile.shares, scaled * quotient);
     });
     const Values factor = Spread<T>(-2 * formula.scale * formula.beta);
-    ForEachVector(tile, [&](int64_t at, int64_t place, int64_t lanes) DNNL_OPS_ALWAYS {
-      const Values sum = SumOf(shares + (place - formula.after * pitch), count, pitch);
-      const Values dx = Fma(Read(tile.x, at, lanes) * factor, sum, Get(direct + place, kWidth));
-      Write(tile.result, at, dx, lanes);
+    ForEachSpot<kRows>(tile, [&](const auto& spot) DNNL_OPS_ALWAYS {
+      spot.FetchNext(tile.result);
+      const auto sum = spot.SumOf(tile.shares, formula.after, formula.before);
+      spot.Output(Fma(spot.Input(tile.x) * factor, sum, spot.Kept(tile.direct)));
     });
   }
 };

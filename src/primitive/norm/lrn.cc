@@ -22,8 +22,8 @@ void RunLrn(int dtype, const AxisShape& shape, LrnFormula formula, const void* x
   const bool adjoin = shape.inner == 1;
   const int64_t images = adjoin ? 1 : shape.outer;
   const int64_t pixels = adjoin ? shape.outer : shape.inner;
-  const int64_t tile_pixels =
-      Min(pixels, adjoin ? CeilDiv(1024, channels) : RoundUp(CeilDiv(32768, channels), kMostLanes));
+  const int64_t tile_pixels = Min(pixels, adjoin ? RoundUp(CeilDiv(1024, channels), 4)
+                                                 : RoundUp(CeilDiv(32768, channels), kMostLanes));
   const int64_t tiles = CeilDiv(pixels, tile_pixels);
   const int64_t buffer_pitch = RoundUp(adjoin ? channels + margin : tile_pixels, kMostLanes);
   const int64_t lead = adjoin ? RoundUp(margin, kMostLanes) : margin * buffer_pitch;
