@@ -320,7 +320,7 @@ class Band {
 // a band of 2x2 windows, which share no rows.
 template <Shape kWhich, WindowOp kOp, bool kWideLabels>
 BandKernel KernelOf(int64_t channels) {
-  if constexpr (!kWideLabels && (kWhich == kTwoBy2 || kWhich == kThreeBy2 || kWhich >= kBack1)) {
+  if constexpr (!kWideLabels && (kWhich <= kCubes || kWhich == kThreeBy2 || kWhich >= kBack1)) {
     if (channels < kLanes || (channels == kLanes && kIsa == Isa::kAvx512)) {
       return {ShapeOf(kWhich, true), &Band<kWhich, kOp, kWideLabels, true>::Run};
     }

@@ -67,7 +67,6 @@ struct WindowArrays {
 
 // Lines of output pixels with their channels adjacent. Offsets and pitches count elements.
 struct WindowLine : WindowArrays {
-  // Several images with a repetition need pixels of a whole vector or more.
   WindowLoop images;
   WindowLoop lines;
   // Those of the first line.
@@ -75,7 +74,7 @@ struct WindowLine : WindowArrays {
   int64_t row_count;
   const Window* windows;
   int64_t width;
-  // Counted from the first window. Of a run's windows only the first is read.
+  // Counted from the first window. Of a run's windows and lengths only the first is read.
   Repetition repetition;
   int64_t step;
   int64_t label_step;
@@ -161,6 +160,13 @@ struct PlaneKernels {
   // The same for some channels of one channels-last image, whose pixels are `pitch` apart.
   void (*reduce_pixels)(WindowOp op, const float* source, int64_t channels, int64_t pixels,
                         int64_t pitch, float divisor, float* target);
+  // The gradient of `reduce` with kSum.
+  void (*spread)(const float* source, int64_t planes, int64_t size, float divisor, float* target);
+  // Gives each of `count` pixels the maximum or the sum of `length` adjacent ones, from its own on.
+  // The order of a sum follows from the pixel's place in a block of `length`. Both arrays are
+  // dense.
+  void (*scan)(WindowOp op, const float* source, int64_t channels, int64_t length, int64_t count,
+               float* target);
   // Resizes one row. With kMax one weight of each pair is 0, and the other source is copied.
   void (*resize)(WindowOp op, const ColumnPairs& pairs, const float* source, float* target);
   // Adds up 1, 2 or 4 weighted rows, which are readable to the end of a vector. One row is copied.

@@ -98,6 +98,7 @@ struct Patch {
   const Window& window;
   const Tap* taps;
   Place first;
+  WindowLoop images;
   // Within an image, the outermost first.
   WindowLoop loops[3];
   int64_t lanes;
@@ -114,7 +115,7 @@ template <typename Op>
                               line.divisor * patch.window.divisor};
   const WindowLoop inner = patch.loops[2];
   const int64_t lanes = Op::kTakesFewLanes ? patch.lanes : Op::kWidth;
-  ForEachPlace(patch.first, line.images, patch.loops[0], [&](Place first) DNNL_OPS_ALWAYS {
+  ForEachPlace(patch.first, patch.images, patch.loops[0], [&](Place first) DNNL_OPS_ALWAYS {
     for (int64_t j = 0; j < patch.loops[1].count; ++j) {
       const Place start = first.Moved(patch.loops[1], j);
       bool done = true;
@@ -143,7 +144,7 @@ template <typename Op, int kTaps, bool kNarrow>
   const WindowLoop middle = patch.loops[1];
   const WindowLoop inner = patch.loops[2];
   const int64_t lanes = kNarrow ? patch.lanes & (kLanes - 1) : kLanes;
-  ForEachPlace(patch.first, line.images, patch.loops[0], [&](Place first) DNNL_OPS_ALWAYS {
+  ForEachPlace(patch.first, patch.images, patch.loops[0], [&](Place first) DNNL_OPS_ALWAYS {
     NanMask suspects{};
     Place start = first;
     int64_t j = middle.count;
@@ -171,9 +172,7 @@ PatchKernel ChooseUnrolled(int64_t taps) {
     if (taps == 1) return &RunUnrolled<Op, 1, kNarrow>;
   }
   if (taps == 2) return &RunUnrolled<Op, 2, kNarrow>;
-  if constexpr (!kNarrow) {
-    if (taps == 3) return &RunUnrolled<Op, 3, kNarrow>;
-  }
+  if (taps == 3) return &RunUnrolled<Op, 3, kNarrow>;
   return taps == 4 ? &RunUnrolled<Op, 4, kNarrow> : nullptr;
 }
 
@@ -188,29 +187,36 @@ struct Forms {
   PatchKernel (*narrow)(int64_t taps);
 };
 
-// Returns the highest offset.
-int64_t ListTaps(const WindowLine& line, const Window& window, Tap* taps) {
-  int64_t highest = INT64_MIN / 2;
+void ListTaps(const WindowLine& line, const Window& window, Tap* taps) {
   for (const SourceRow* row = line.rows; row != line.rows + line.row_count; ++row) {
     for (int64_t i = 0; i < window.count; ++i) {
       const int64_t offset = row->offset + i * line.step * line.source_pitch;
       *taps++ = {offset, static_cast<int32_t>(row->label + window.label + i * line.label_step),
                  static_cast<float>(row->weight * window.weights[i * line.step])};
-      highest = Max(highest, offset);
     }
   }
-  return highest;
 }
 
-// Computes a run of pixels in as many of the lines as it can, from the first on, and returns their
-// number.
-int64_t RunAsPatches(const Forms& forms, const WindowLine& line, const Window& window, Place first,
-                     WindowLoop pixels, WindowLoop lines) {
+// Pixels whose windows are alike.
+struct PixelRun {
+  const Window& window;
+  Place first;
+  // Images, lines and pixels.
+  WindowLoop loops[3];
+};
+
+// Returns false if the pixels had better go one at a time.
+bool RunAsPatches(const Forms& forms, const WindowLine& line, const PixelRun& run) {
+  const Window& window = run.window;
+  const WindowLoop images = run.loops[0];
+  const WindowLoop lines = run.loops[1];
+  WindowLoop pixels = run.loops[2];
   const int64_t count = line.row_count * window.count;
-  if (forms.groups == nullptr || count > kMostListedTaps) return 0;
-  if (pixels.count * lines.count * line.images.count < kLeastListedPixels) return 0;
+  if (forms.groups == nullptr || count > kMostListedTaps) return false;
+  if (pixels.count * lines.count * images.count < kLeastListedPixels) return false;
   Tap taps[kMostListedTaps];
-  const int64_t highest = ListTaps(line, window, taps);
+  ListTaps(line, window, taps);
+  Place first = run.first;
   first.source += window.first * line.source_pitch;
   int64_t channels = line.channels;
   if (pixels.source_gap == channels && pixels.target_gap == channels && pixels.label_gap == 0) {
@@ -219,21 +225,15 @@ int64_t RunAsPatches(const Forms& forms, const WindowLine& line, const Window& w
   }
   const int64_t width = forms.width;
   const int64_t group = forms.group;
-  const int64_t reach = first.Moved(pixels, pixels.count - 1).source + highest + width;
-  while (channels < width && lines.count > 0 &&
-         reach + (lines.count - 1) * lines.source_gap > line.readable) {
-    --lines.count;
-  }
-
   const auto choose = channels < width ? forms.narrow : forms.unrolled;
   const PatchKernel unrolled = choose != nullptr && !line.rounds ? choose(count) : nullptr;
   // A wide pixel pays for its own taps.
-  if (unrolled == nullptr && pixels.count > 1 && channels >= 8 * width) return 0;
+  if (unrolled == nullptr && pixels.count > 1 && channels >= 8 * width) return false;
   const int64_t lanes = Min(channels, width);
   const auto run_vectors = [&](int64_t channel, int64_t vector_count) __attribute__((noinline)) {
     const WindowLoop vectors = {vector_count, width, width, 0};
     const Place place = {first.source + channel, first.target + channel, first.label};
-    Patch patch = {line, window, taps, place, {lines, pixels, vectors}, lanes};
+    Patch patch = {line, window, taps, place, images, {lines, pixels, vectors}, lanes};
     // In the order of memory, unless a pixel is too little work to pay for a loop.
     const bool is_enough = unrolled != nullptr
                                ? vector_count > 1 && vector_count * Max(count, 2) >= 8
@@ -249,12 +249,43 @@ int64_t RunAsPatches(const Forms& forms, const WindowLine& line, const Window& w
     (unrolled != nullptr ? unrolled : forms.groups)(patch);
     return true;
   };
-  if (!run_vectors(0, Max(1, channels >> __builtin_ctzll(width)))) return 0;
+  if (!run_vectors(0, Max(1, channels >> __builtin_ctzll(width)))) return false;
   if (channels > width && (channels & (width - 1)) != 0 && !run_vectors(channels - width, 1)) {
     // A lone vector is no group, but the last group of a wide pixel is.
-    if (channels < group * width || !run_vectors(channels - group * width, group)) return 0;
+    return channels >= group * width && run_vectors(channels - group * width, group);
   }
-  return lines.count;
+  return true;
+}
+
+void RunOneByOne(const Forms& forms, const WindowLine& line, const PixelRun& run) {
+  ForEachPlace(run.first, run.loops[0], run.loops[1],
+               [&](Place place) { forms.pixels(line, &run.window, 0, place, run.loops[2]); });
+}
+
+// Patches read whole vectors, so the narrow pixels at the end of the source are set apart.
+void RunAlike(const Forms& forms, const WindowLine& line, PixelRun run) {
+  int64_t excess = 0;
+  if (line.channels < forms.width && line.row_count * run.window.count > 0) {
+    Place last = run.first;
+    for (const WindowLoop& loop : run.loops) last = last.Moved(loop, loop.count - 1);
+    const int64_t column = run.window.first + (run.window.count - 1) * line.step;
+    for (const SourceRow* row = line.rows; row != line.rows + line.row_count; ++row) {
+      const int64_t end = last.source + row->offset + column * line.source_pitch + forms.width;
+      excess = Max(excess, end - line.readable);
+    }
+  }
+  if (excess == 0) return RunAsPatches(forms, line, run) ? void() : RunOneByOne(forms, line, run);
+  for (int level = 0; level < 3; ++level) {
+    WindowLoop& loop = run.loops[level];
+    const int64_t safe = loop.source_gap > 0 ? loop.count - CeilDiv(excess, loop.source_gap) : 0;
+    if (safe <= 0) continue;
+    PixelRun front = run;
+    front.loops[level].count = safe;
+    RunAlike(forms, line, front);
+    run.first = run.first.Moved(loop, safe);
+    loop.count -= safe;
+  }
+  RunOneByOne(forms, line, run);
 }
 
 void RunLines(const Forms& forms, const WindowLine& line) {
@@ -285,10 +316,7 @@ void RunLines(const Forms& forms, const WindowLine& line) {
       WindowLoop lines = line.lines;
       // The label of an empty window is the same everywhere.
       if (window.count == 0 || line.row_count == 0) pixels.label_gap = lines.label_gap = 0;
-      const int64_t done = RunAsPatches(forms, line, window, first, pixels, lines);
-      lines.count -= done;
-      ForEachPlace(first.Moved(lines, done), line.images, lines,
-                   [&](Place place) { forms.pixels(line, &window, 0, place, pixels); });
+      RunAlike(forms, line, {window, first, {line.images, lines, pixels}});
       x += pixels.count * period;
     }
   }

@@ -167,6 +167,73 @@ void ReducePixels(WindowOp op, const float* source, int64_t channels, int64_t pi
                        : CombinePixels<false>(source, channels, pixels, pitch, divisor, target);
 }
 
+void SpreadOverPlanes(const float* source, int64_t planes, int64_t size, float divisor,
+                      float* target) {
+  for (int64_t i = 0; i < planes; ++i, target += size) {
+    const Vec share = Splat(source[i] / divisor);
+    for (int64_t at = 0; at < size; at += kLanes) StoreUpTo(target + at, share, size - at);
+  }
+}
+
+// A window is the end of one block and the start of the next. This gives the first `count` windows
+// that start in a block, for kCount vectors of channels.
+template <bool kMax, int kCount>
+DNNL_OPS_INLINE void ScanBlock(const float* source, int64_t pitch, int64_t lanes, int64_t length,
+                               int64_t count, float* target) {
+  Vec totals[kCount];
+  const auto each = [](const auto& body) DNNL_OPS_ALWAYS {
+    DNNL_OPS_UNROLL
+    for (int i = 0; i < kCount; ++i) body(i);
+  };
+  const auto take = [&](int64_t column) DNNL_OPS_ALWAYS {
+    each([&](int i) DNNL_OPS_ALWAYS {
+      totals[i] = Combine<kMax>(totals[i], LoadUpTo(source + column * pitch + i * kLanes, lanes));
+    });
+  };
+  const auto start = [&](int i) DNNL_OPS_ALWAYS { totals[i] = Splat(kNeutral<kMax>); };
+  each(start);
+  for (int64_t column = length - 1; column >= count; --column) take(column);
+  for (int64_t column = count - 1; column >= 0; --column) {
+    take(column);
+    each([&](int i) DNNL_OPS_ALWAYS {
+      StoreUpTo(target + column * pitch + i * kLanes, totals[i], lanes);
+    });
+  }
+  each(start);
+  for (int64_t column = 1; column < count; ++column) {
+    take(length + column - 1);
+    each([&](int i) DNNL_OPS_ALWAYS {
+      float* to = target + column * pitch + i * kLanes;
+      StoreUpTo(to, Combine<kMax>(LoadUpTo(to, lanes), totals[i]), lanes);
+    });
+  }
+}
+
+template <bool kMax>
+void ScanBlocks(const float* source, int64_t channels, int64_t length, int64_t count,
+                float* target) {
+  for (int64_t first = 0; first < count; first += length) {
+    const auto scan = [&](auto vectors, int64_t channel, int64_t lanes) DNNL_OPS_ALWAYS {
+      const int64_t at = first * channels + channel;
+      ScanBlock<kMax, vectors>(source + at, channels, lanes, length, Min(length, count - first),
+                               target + at);
+    };
+    int64_t channel = 0;
+    for (; channel + 4 * kLanes <= channels; channel += 4 * kLanes) {
+      scan(std::integral_constant<int, 4>{}, channel, kLanes);
+    }
+    for (; channel < channels; channel += kLanes) {
+      scan(std::integral_constant<int, 1>{}, Max(0, Min(channel, channels - kLanes)), channels);
+    }
+  }
+}
+
+void Scan(WindowOp op, const float* source, int64_t channels, int64_t length, int64_t count,
+          float* target) {
+  (op == WindowOp::kMax ? ScanBlocks<true> : ScanBlocks<false>)(source, channels, length, count,
+                                                                target);
+}
+
 // The pairs at places 0, 1, 4, 5, 8, 9, ...
 DNNL_OPS_INLINE Vec LoadPairs(const float* source, const int32_t* places) {
   using Pairs = double __attribute__((vector_size(sizeof(Vec))));
@@ -251,6 +318,7 @@ void ConvertLabels(int from_dtype, const void* from, int to_dtype, void* to, int
 }  // namespace simd
 
 DNNL_OPS_EXPORT_KERNELS(PlaneKernels, &simd::SlideAny, &simd::Reduce, &simd::ReducePixels,
-                        &simd::Resize, &simd::Blend, &simd::AreInPlane, &simd::ConvertLabels)
+                        &simd::SpreadOverPlanes, &simd::Scan, &simd::Resize, &simd::Blend,
+                        &simd::AreInPlane, &simd::ConvertLabels)
 
 }  // namespace dnnl_ops

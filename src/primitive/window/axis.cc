@@ -125,6 +125,31 @@ double DivisorOf(const AxisMap& map, int64_t output) {
   return DivisorOf(map, FootprintOf(map, output));
 }
 
+Range CoveredColumns(const AxisMap& map, bool transposed, Range targets) {
+  if (transposed) {
+    return {targets.begin + map.pad_begin - map.kernel + 1, targets.end + map.pad_begin};
+  }
+  return {targets.begin * map.stride - map.pad_begin,
+          (targets.end - 1) * map.stride - map.pad_begin + map.kernel};
+}
+
+Range SlidingSources(const AxisMap& map, bool transposed, Range targets) {
+  const Range covered = CoveredColumns(map, transposed, targets);
+  const int64_t spacing = transposed ? map.stride : 1;
+  const int64_t end = Min(CeilDiv(covered.end, spacing), transposed ? map.output : map.input);
+  return {Min(CeilDiv(Max(covered.begin, 0), spacing), end), end};
+}
+
+Range InnerTargets(const AxisMap& map, bool transposed) {
+  const int64_t room = map.input + map.pad_begin - map.kernel;
+  const int64_t end = room < 0 ? 0 : Min(room / map.stride + 1, map.output);
+  const Range outputs = {Min(CeilDiv(map.pad_begin, map.stride), end), end};
+  if (!transposed) return outputs;
+  // The inputs that only those outputs take, or would take if there were more.
+  const int64_t last = Clamp(end * map.stride - map.pad_begin, 0, map.input);
+  return {Clamp((outputs.begin - 1) * map.stride - map.pad_begin + map.kernel, 0, last), last};
+}
+
 Range AxisTable::Sources(Range some) const {
   Range sources = {INT64_MAX, 0};
   for (int64_t target = some.begin; target < some.end; ++target) {

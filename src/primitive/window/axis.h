@@ -86,6 +86,14 @@ struct AxisTable {
   int64_t most_taps;
 };
 
+// For sliding windows without dilation: the columns of the padded input that some outputs cover.
+// For a gradient, output i stands at column i * stride, and these are what some inputs take.
+Range CoveredColumns(const AxisMap& map, bool transposed, Range targets);
+// The sources among them.
+Range SlidingSources(const AxisMap& map, bool transposed, Range targets);
+// The targets whose windows no edge changes. The range may be empty, but is within the axis.
+Range InnerTargets(const AxisMap& map, bool transposed);
+
 // The targets are outputs. Weights are there only if the map has any.
 AxisTable ForwardTable(const AxisMap& map, AxisLabels labels, Range outputs, Scratch& scratch);
 // The divisor of one output.

@@ -6,18 +6,13 @@
 namespace dnnl_ops {
 namespace {
 
-constexpr int64_t kRadix = 4;
 constexpr double kWhole = 1;
 
-// The columns of the padded row. For a gradient, output i stands at column i * stride of a row of
-// zeros, and each input sums a window of that.
-Range CoveredColumns(const WindowPlan& plan, Range targets) {
+Range FromStartOfBlock(const WindowPlan& plan, Range targets) {
   const AxisMap& map = plan.problem.axes[2];
-  if (plan.transposed) {
-    return {targets.begin + map.pad_begin - map.kernel + 1, targets.end + map.pad_begin};
-  }
-  return {targets.begin * map.stride - map.pad_begin,
-          (targets.end - 1) * map.stride - map.pad_begin + map.kernel};
+  const int64_t origin = CoveredColumns(map, plan.transposed, {0, 1}).begin;
+  const Range covered = CoveredColumns(map, plan.transposed, targets);
+  return {covered.begin - (covered.begin - origin) % map.kernel, covered.end};
 }
 
 // Calls body(some, divisor) for runs of outputs that have one divisor.
@@ -48,55 +43,44 @@ void RunColumns(WindowKernels::Line kernel, WindowLine line, const Window& first
 
 }  // namespace
 
-Range LongRowSources(const WindowPlan& plan, Range targets) {
-  const Range covered = CoveredColumns(plan, targets);
-  const int64_t spacing = plan.transposed ? plan.problem.axes[2].stride : 1;
-  const int64_t end = Min(CeilDiv(covered.end, spacing), plan.source.sizes[2]);
-  return {Min(CeilDiv(Max(covered.begin, 0), spacing), end), end};
-}
-
 LongRows::LongRows(const WindowPlan& plan, Range targets, int64_t channels, Scratch& scratch)
     : plan_(plan),
       map_(plan.problem.axes[2]),
       targets_(targets),
-      sources_(LongRowSources(plan, targets)),
-      covered_(CoveredColumns(plan, targets)),
+      sources_(SlidingSources(map_, plan.transposed, targets)),
+      covered_(FromStartOfBlock(plan, targets)),
       channels_(channels) {
-  // Passes end on whole vectors, so both rows have spare elements.
-  const int64_t size = RoundUp(covered_.size() * channels + plan.lanes, plan.lanes);
-  padded_ = scratch.Take<float>(2 * size);
-  joined_ = padded_ + size;
+  int64_t columns = covered_.size();
+  if (const int64_t windows = columns - map_.kernel + 1;
+      channels == 1 && windows > 2 * map_.kernel) {
+    piece_ = RoundUp(CeilDiv(windows, plan.lanes), map_.kernel);
+    columns = plan.lanes * piece_ + map_.kernel;
+    pieces_ = scratch.Take<float>((2 * piece_ + map_.kernel) * plan.lanes);
+  }
+  padded_ = scratch.Take<float>(columns * channels);
+  joined_ = scratch.Take<float>(columns * channels);
   const float neutral = plan.op == WindowOp::kMax ? -std::numeric_limits<float>::infinity() : 0;
   const bool dense = sources_.size() > 0 && (!plan.transposed || map_.stride == 1);
   const int64_t first = dense ? (sources_.begin - covered_.begin) * channels : 0;
   std::fill_n(padded_, first, neutral);
-  std::fill(padded_ + (dense ? first + sources_.size() * channels : 0), joined_, neutral);
-  std::fill(joined_ + Max(0, covered_.size() - 2 * kRadix) * channels, joined_ + size, neutral);
+  std::fill(padded_ + (dense ? first + sources_.size() * channels : 0),
+            padded_ + columns * channels, neutral);
 }
 
-// A pass works in place, since it goes forward and no tap lies behind its result.
-void LongRows::Join(int64_t length) const {
-  const int64_t part = length < 2 * kRadix ? 0 : length / kRadix;
-  if (part > 0) Join(part);
-  SourceRow taps[2 * kRadix];
-  int64_t count = 0;
-  for (int64_t column = 0; column < length; ++count) {
-    const bool is_part = column < kRadix * part;
-    taps[count] = {(is_part ? joined_ - padded_ : 0) + column * channels_, 0, 1};
-    column += is_part ? part : 1;
+void LongRows::Join() const {
+  const int64_t length = map_.kernel;
+  if (pieces_ == nullptr) {
+    return plan_.plane->scan(plan_.op, padded_, channels_, length, covered_.size() - length + 1,
+                             joined_);
   }
-  const Window whole = {0, 1, 0, 1, &kWhole};
-  WindowLine line = {};
-  line.source = padded_;
-  line.target = joined_;
-  line.images = line.lines = {1, 0, 0, 0};
-  line.rows = taps;
-  line.row_count = count;
-  line.windows = &whole;
-  line.width = 1;
-  line.channels = RoundUp((covered_.size() - length + 1) * channels_, plan_.lanes);
-  line.divisor = 1;
-  plan_.long_line(line);
+  const ReorderKernels& reorder = *plan_.reorder;
+  const int64_t lanes = plan_.lanes;
+  const CopyLoop once = {1, 0, 0};
+  float* windows = pieces_ + (piece_ + length) * lanes;
+  reorder.copy({once, {piece_ + length, 1, lanes}, {lanes, piece_, 1}}, sizeof(float), padded_,
+               pieces_);
+  plan_.plane->scan(plan_.op, pieces_, lanes, length, piece_, windows);
+  reorder.copy({once, {lanes, 1, piece_}, {piece_, lanes, 1}}, sizeof(float), windows, joined_);
 }
 
 void LongRows::Run(const WindowLine& line) const {
@@ -112,16 +96,17 @@ void LongRows::Run(const WindowLine& line) const {
   };
   plan_.transposed ? ForEachDivisor(map_, sources_, copy_in) : copy_in(sources_, 1);
 
-  Join(map_.kernel);
+  Join();
 
   const int64_t stride = plan_.transposed ? 1 : map_.stride;
-  const SourceRow row = {0, 0, 1};
+  const int64_t lead = CoveredColumns(map_, plan_.transposed, targets_).begin - covered_.begin;
+  const SourceRow row = {lead * channels_, 0, 1};
   WindowLine out = line;
   out.source = joined_;
   out.rows = &row;
   out.row_count = 1;
   out.source_pitch = channels_;
-  out.readable = covered_.size() * channels_ + plan_.lanes;
+  out.readable = (covered_.size() - map_.kernel + 1) * channels_;
   const auto copy_out = [&](Range columns, double divisor) {
     const int64_t first = columns.begin - targets_.begin;
     out.target = static_cast<float*>(line.target) + first * line.target_pitch;

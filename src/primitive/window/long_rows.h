@@ -1,18 +1,14 @@
 // Pooling along rows whose windows are long, and the gradient of their averages.
 //
-// A row is copied with its padding. Each pass then makes windows about four times as long, at every
-// column, from four of the last pass' and up to three single columns: 6, 25 and 101 taps, say. So
-// the time grows with the logarithm of the length. Nothing is subtracted, so a huge or non-finite
-// value reaches only the windows that hold it, and a sum is as accurate as a pairwise one. Every
-// column goes through the same steps, wherever a tile starts.
+// A row is copied with its padding, and cut into blocks as long as a window. Each window is then
+// the end of one block and the start of the next, which two scans give, so the time is the same for
+// any length. Nothing is subtracted, so a huge or non-finite value reaches only the windows that
+// hold it. The blocks lie at the same columns wherever a tile starts.
 #pragma once
 
 #include "primitive/window/pass.h"
 
 namespace dnnl_ops {
-
-// The source columns that some target columns take.
-Range LongRowSources(const WindowPlan& plan, Range targets);
 
 // Computes the same columns of line after line.
 class LongRows {
@@ -23,17 +19,21 @@ class LongRows {
   void Run(const WindowLine& line) const;
 
  private:
-  // Leaves windows of `length` taps in `joined_`.
-  void Join(int64_t length) const;
+  // Leaves the window that starts at each column of `padded_` in `joined_`.
+  void Join() const;
 
   const WindowPlan& plan_;
   const AxisMap& map_;
   Range targets_;
   Range sources_;
+  // From the start of a block.
   Range covered_;
   int64_t channels_;
+  // A row of one channel is cut into pieces of whole blocks, which then take the place of channels.
+  int64_t piece_ = 0;
   float* padded_;
   float* joined_;
+  float* pieces_ = nullptr;
 };
 
 }  // namespace dnnl_ops

@@ -13,8 +13,11 @@ namespace {
 constexpr int64_t kMostExactTaps = 32768;
 // Longer sums are taken down the columns first, which keeps their rounding errors small.
 constexpr int64_t kMostTapsInOneChain = 1024;
-// What kLongRows spends on each column, counted in taps. Measured on Zen 3.
-constexpr double kLongWindowCost = 20;
+// What kLongRows spends on each column, counted in taps. Measured on Zen 5.
+constexpr double kLongWindowCost = 14;
+// From this many outputs on, a table of a row's windows costs more than listing a few for each
+// tile.
+constexpr int64_t kLeastLongRow = 24;
 
 bool IsByte(int dtype) { return dtype == kInt8 || dtype == kUint8; }
 
@@ -146,8 +149,14 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
   const bool plain = !source.channels_last;
   if (!wide && !labelled && HasLongWindows(problem)) {
     method = Method::kLongRows;
-    by_planes = plain && (width.input >= 16 * lanes || source.channels < lanes);
-    long_line = kernels.line(transposed ? WindowOp::kSum : op, dtype, kInt32, taps);
+    by_planes = plain && source.channels < lanes;
+    reorder = &GetKernels<ReorderKernels>();
+    plane = &GetKernels<PlaneKernels>();
+  } else if (problem.dtype == kFloat32 && op == WindowOp::kWeighted && transposed && plain &&
+             OnEveryAxis(problem, CoversInput)) {
+    method = Method::kWholePlanes;
+    by_planes = true;
+    plane = &GetKernels<PlaneKernels>();
   } else if (!wide && !labelled && !transposed && plain) {
     method = PlainMethod(problem, lanes);
     by_planes = method != Method::kLines;
@@ -204,6 +213,15 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
             CurrentTuning().OutgrowsCaches(bytes) &&
             target.channels * ElementBytes(dtype) % 64 == 0 &&
             reinterpret_cast<uintptr_t>(target.data) % 64 == 0;
+  const int64_t period = transposed ? width.stride : 1;
+  lists_few_columns = method == Method::kLines && !band.run && SlidesWithinInput(width) &&
+                      width.output >= kLeastLongRow && GainsFromRuns(period);
+}
+
+// A wide pixel pays for its own taps, so it gains only where the order of memory can be kept.
+bool WindowPlan::GainsFromRuns(int64_t period) const {
+  const bool is_wide = source.channels * ElementBytes(dtype) >= 32 * lanes;
+  return !is_wide || (period == 1 && !prefetches && !streams);
 }
 
 Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes], int workers)
@@ -220,8 +238,7 @@ Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes], i
   const int64_t elements = plan.problem.InputSize() + plan.problem.OutputSize();
   const int64_t bands = RoundUp(CeilDiv(elements, kBandElements), workers);
   const int64_t least_count = workers == 1 ? 1 : Min(16 * workers, bands);
-  if (!bounded && !plan.separates && !plan.prefetches &&
-      (channels_ >= plan.lanes || plan.band.run)) {
+  if (!bounded && !plan.separates && !plan.prefetches) {
     image_parts_ = Min(images_, bands);
   }
   const int64_t units = Max(1, channels_ / channel_unit_);

@@ -28,6 +28,10 @@ struct WindowPlan {
 
   WindowPlan(const WindowProblem& given, const WindowPass& wanted);
 
+  bool HasColumnTable() const { return method != Method::kLongRows && !lists_few_columns; }
+  // Whether runs of alike pixels are worth finding if they are `period` apart.
+  bool GainsFromRuns(int64_t period) const;
+
   const WindowProblem& problem;
   WindowOp op;
   bool transposed;
@@ -48,14 +52,17 @@ struct WindowPlan {
   Method method = Method::kLines;
   // Whether a tile is part of one plain plane.
   bool by_planes = false;
-  // Null for kLines and kLongRows.
+  // Null for kLines.
   const PlaneKernels* plane = nullptr;
+  // For kLongRows.
+  const ReorderKernels* reorder = nullptr;
   WindowKernels::Line line = nullptr;
-  // For kLongRows: the kernel that joins short windows into long ones.
-  WindowKernels::Line long_line = nullptr;
   // For kLines: what takes several lines at once, if anything does. `line` then gets only those
   // that it cannot do.
   BandKernel band = {};
+  // For kLines: whether each tile lists only the windows at the ends of its rows and one period of
+  // those between. Otherwise a table has them all.
+  bool lists_few_columns = false;
   int64_t lanes;
   // Whether a line's source rows are combined first, and the windows then slide over the result.
   bool separates;

@@ -49,9 +49,7 @@ Repetition FindRepetition(const WindowPlan& plan, int axis, const AxisTable& tab
     period = 1;
     shift = 0;
   }
-  // A wide pixel pays for its own taps, so it gains only where the order of memory can be kept.
-  const bool is_wide = plan.source.channels * ElementBytes(plan.dtype) >= 32 * plan.lanes;
-  if (is_wide && (period > 1 || plan.prefetches || plan.streams)) return kNoRepetition;
+  if (!plan.GainsFromRuns(period)) return kNoRepetition;
   const AxisLabels labels = plan.labels[axis];
   const int64_t label_shift =
       labels.within_window ? 0 : (plan.transposed ? period : shift) * labels.pitch;
@@ -134,21 +132,12 @@ class TileRun {
   }
 
  private:
-  // The columns that sliding windows cover, padding included.
-  Range CoveredColumns() const {
-    const AxisMap& map = plan_.problem.axes[2];
-    const Range columns = targets_.axes[2];
-    return {columns.begin * map.stride - map.pad_begin,
-            (columns.end - 1) * map.stride - map.pad_begin + map.kernel};
-  }
-
   Range Sources(int axis) const {
     const Range targets = targets_.axes[axis];
-    if (axis < 2 || plan_.method == Method::kLines) return tables_[axis].Sources(targets);
-    if (plan_.method == Method::kLongRows) return LongRowSources(plan_, targets);
-    if (plan_.method == Method::kSlidingRows) {
-      return {Max(CoveredColumns().begin, 0), Min(CoveredColumns().end, plan_.source.sizes[2])};
+    if (tables_[axis].windows == nullptr) {
+      return SlidingSources(plan_.problem.axes[axis], plan_.transposed, targets);
     }
+    if (axis < 2 || plan_.method == Method::kLines) return tables_[axis].Sources(targets);
     // A vector's spare lanes read the pairs that follow.
     const int32_t* places = section_.pairs.places + FirstColumn();
     return {places[0], places[targets.size() + plan_.lanes - 1] + int64_t{2}};
@@ -192,7 +181,7 @@ class TileRun {
     line.images = {targets_.image_count, source_.pitches[0] * plan_.source.sizes[0],
                    target_.pitches[0] * plan_.target.sizes[0], 0};
     line.rows = rows_;
-    if (plan_.method == Method::kLines) line.windows = tables_[2].windows + FirstColumn();
+    if (tables_[2].windows != nullptr) line.windows = tables_[2].windows + FirstColumn();
     line.width = targets_.axes[2].size();
     line.repetition = section_.pixel_repetition;
     if (line.repetition.run_lengths) line.repetition.run_lengths += FirstColumn();
@@ -209,6 +198,34 @@ class TileRun {
     line.rounds = plan_.rounds;
     line.streams = plan_.streams;
     return line;
+  }
+
+  // Leaves out the windows that continue a run, which a line kernel does not read.
+  void ListFewColumns(WindowLine& line) {
+    const AxisMap& map = plan_.problem.axes[2];
+    const AxisLabels labels = plan_.labels[2];
+    const Range columns = targets_.axes[2];
+    const Range whole = InnerTargets(map, plan_.transposed);
+    const Range inner = {Clamp(whole.begin, columns.begin, columns.end),
+                         Clamp(whole.end, columns.begin, columns.end)};
+    const int64_t period = plan_.transposed ? map.stride : 1;
+    auto* windows = scratch_.Take<Window>(columns.size());
+    auto* lengths = scratch_.Take<int64_t>(columns.size());
+    const auto make_table = plan_.transposed ? BackwardTable : ForwardTable;
+    for (const Range some : {Range{columns.begin, Min(inner.begin + period, inner.end)},
+                             Range{inner.end, columns.end}}) {
+      if (some.size() == 0) continue;
+      const AxisTable table = make_table(map, labels, some, scratch_);
+      for (int64_t x = some.begin; x < some.end; ++x) {
+        windows[x - columns.begin] = table[x];
+        const bool is_inner = x >= inner.begin && x < inner.end;
+        lengths[x - columns.begin] = is_inner ? CeilDiv(inner.end - x, period) : 1;
+      }
+      line.label_step = table.label_step;
+    }
+    line.windows = windows;
+    line.repetition = {lengths, period, plan_.transposed ? 1 : map.stride,
+                       labels.within_window ? 0 : map.stride * labels.pitch};
   }
 
   // Calls body(h, lines) for the runs of alike lines, band after band.
@@ -273,6 +290,7 @@ class TileRun {
   void RunLines(void* labels) {
     const int64_t bytes = ElementBytes(plan_.dtype);
     WindowLine line = DescribeLines(labels);
+    if (plan_.lists_few_columns) ListFewColumns(line);
     void* partial = plan_.separates
                         ? scratch_.TakeBytes(sources_.axes[2].size() * line.channels * bytes)
                         : nullptr;
@@ -339,7 +357,7 @@ class TileRun {
     job.height = rows.size();
     job.source_pitch = source_.pitches[1];
     job.target_pitch = target_.pitches[1];
-    job.covered = CoveredColumns();
+    job.covered = CoveredColumns(map, false, columns);
     job.inside = sources_.axes[2];
     job.width = columns.size();
     job.kernel = map.kernel;
@@ -415,7 +433,7 @@ Section MakeSection(const WindowPlan& plan, const Range (&targets)[kWindowAxes],
     const AxisMap& map = plan.problem.axes[axis];
     if (axis == 2 && plan.method == Method::kSlidingRows) {
       section.tables[axis] = SlideColumns(plan, targets[axis], section, scratch);
-    } else if (axis == 2 && plan.method == Method::kLongRows) {
+    } else if (axis == 2 && !plan.HasColumnTable()) {
       const int64_t taps = plan.transposed ? CeilDiv(map.kernel, map.stride) : map.MostTaps();
       section.tables[axis] = {targets[axis], nullptr, 1, 0, taps};
     } else {
@@ -427,8 +445,10 @@ Section MakeSection(const WindowPlan& plan, const Range (&targets)[kWindowAxes],
   }
   section.line_repetition = kNoRepetition;
   if (plan.method == Method::kLines && !plan.band.run) {
-    section.pixel_repetition = FindRepetition(plan, 2, section.tables[2], scratch);
-    if (!plan.separates && section.pixel_repetition.run_lengths) {
+    if (!plan.lists_few_columns) {
+      section.pixel_repetition = FindRepetition(plan, 2, section.tables[2], scratch);
+    }
+    if (!plan.separates && (plan.lists_few_columns || section.pixel_repetition.run_lengths)) {
       section.line_repetition = FindRepetition(plan, 1, section.tables[1], scratch);
     }
   }

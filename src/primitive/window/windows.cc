@@ -31,6 +31,15 @@ void ReduceImages(const WindowPlan& plan) {
   ParallelForOuter(plan.images, CeilDiv(channels, kMostLanes), plan.cycles, reduce);
 }
 
+void SpreadOverPlanes(const WindowPlan& plan) {
+  const int64_t size = plan.problem.InputPixels();
+  ParallelFor(plan.source.channels, plan.cycles, [&](int64_t begin, int64_t end) {
+    plan.plane->spread(static_cast<const float*>(plan.source.data) + begin, end - begin, size,
+                       DivisorOfWhole(plan.problem),
+                       static_cast<float*>(plan.target.data) + begin * size);
+  });
+}
+
 void ReducePlanes(const WindowPlan& plan) {
   const WindowProblem& problem = plan.problem;
   const int64_t size = problem.InputPixels();
@@ -59,12 +68,15 @@ void ReducePlanes(const WindowPlan& plan) {
 void Run(const WindowProblem& problem, const WindowPass& pass) {
   const WindowPlan plan(problem, pass);
   if (plan.method == WindowPlan::Method::kWholeImages) return ReduceImages(plan);
-  if (plan.method == WindowPlan::Method::kWholePlanes) return ReducePlanes(plan);
+  if (plan.method == WindowPlan::Method::kWholePlanes) {
+    return plan.transposed ? SpreadOverPlanes(plan) : ReducePlanes(plan);
+  }
   const int64_t* sizes = plan.target.sizes;
   int64_t counts[kWindowAxes];
   for (int axis = 0; axis < kWindowAxes; ++axis) {
     counts[axis] = CeilDiv(sizes[axis], kMostTableEntries);
   }
+  if (plan.method == WindowPlan::Method::kLongRows) counts[2] = 1;
   // Workers share the sections if that comes out about even, and else the tiles of each.
   const int64_t sections = counts[0] * counts[1] * counts[2];
   const int workers = WorkersFor(plan.cycles);
