@@ -11,22 +11,24 @@ namespace dnnl_ops::simd {
 #if defined(DNNL_OPS_BUILD_AVX512) || defined(DNNL_OPS_BUILD_AVX2)
 #define DNNL_OPS_HAS_BYTE_DOTS
 
-// Without the prefix an assembler takes AVX-512's encoding, even for vectors of 256 bits.
+// Without the prefix an assembler takes AVX-512's encoding, even for vectors of 256 bits. With it
+// there are 16 registers, also where the builder's flags allow 32.
 #if defined(DNNL_OPS_BUILD_AVX2)
-#define DNNL_OPS_VNNI(name) "%{vex%} " name " %2, %1, %0"
+#define DNNL_OPS_VNNI(name, sum, a, b) \
+  asm("%{vex%} " name " %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b))
 #else
-#define DNNL_OPS_VNNI(name) name " %2, %1, %0"
+#define DNNL_OPS_VNNI(name, sum, a, b) asm(name " %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
 #endif
 
 // Adds the four products in each lane. It needs kVnni.
 DNNL_OPS_INLINE BitsVec AddByteDots(BitsVec sum, BitsVec unsigned_bytes, BitsVec signed_bytes) {
-  asm(DNNL_OPS_VNNI("vpdpbusd") : "+v"(sum) : "v"(unsigned_bytes), "v"(signed_bytes));
+  DNNL_OPS_VNNI("vpdpbusd", sum, unsigned_bytes, signed_bytes);
   return sum;
 }
 
 // AddPairProducts in one instruction. It needs kVnni.
 DNNL_OPS_INLINE BitsVec AddWordDots(BitsVec sum, BitsVec a, BitsVec b) {
-  asm(DNNL_OPS_VNNI("vpdpwssd") : "+v"(sum) : "v"(a), "v"(b));
+  DNNL_OPS_VNNI("vpdpwssd", sum, a, b);
   return sum;
 }
 
