@@ -40,18 +40,23 @@ Depthwise::Depthwise(Correlation correlation, bool gradient, int dtype, Target t
   shape.group_size = c.in_per_group;
   shape.dtype = dtype;
   shape.gradient = gradient ? 1 : 0;
-  // With AVX2, a short filter leaves the kernel waiting for its input even from L3. One image
-  // decides that, so that a new batch size seldom needs new code.
-  const bool from_memory = target.tuning->ComesFromMemory(pixels * channels * element_bytes_ / 8);
-  const int64_t image_bytes = pixels / c.batch * channels * element_bytes_;
-  const bool waits = lanes == 8 && c.Taps() * shape.group_size <= 9 &&
-                     (from_memory || image_bytes > 2 * target.tuning->l2_bytes);
-  shape.prefetches = waits || from_memory ? 1 : 0;
-  // A slot of one vector visits too many lines where pixels share few cache sets. With AVX2 it is
-  // half a line, which also wastes too much where the kernel waits longest.
-  const bool whole_lines = waits && (from_memory || c.in_size[2] > c.out_size[2] * 3 / 2);
+  // Arrays that outgrow L2 leave a strip waiting. A long filter has time to fetch ahead. For a
+  // short one that pays from memory, and with AVX2 where even one image is in L3.
+  const int64_t bytes = pixels * channels * element_bytes_;
+  const bool from_memory = target.tuning->ComesFromMemory(bytes / 8);
+  const int64_t near_bytes = 2 * target.tuning->l2_bytes;
+  const bool is_short = c.Taps() <= 9;
+  const bool waits = lanes == 8 && is_short && shape.group_size == 1 &&
+                     (from_memory || bytes / c.batch > near_bytes);
+  shape.prefetches = waits || from_memory || (!is_short && bytes > near_bytes) ? 1 : 0;
+  const bool strided = c.in_size[2] > c.out_size[2] * 3 / 2;
+  // A slot of one vector visits too many lines where pixels share few cache sets, unless a large
+  // group keeps it long on each. With AVX2 it is half a line, which also wastes too much where the
+  // kernel waits longest.
+  const bool whole_lines = waits && (from_memory || strided);
+  const bool crowded = channels % (whole_lines ? 16 : 256) == 0 && shape.group_size <= 4;
   const int64_t least_vectors = shape.group_size > lanes ? 2 : 1;
-  shape.vectors = lanes >= 8 && channels % (whole_lines ? 16 : 256) == 0 ? 2 : least_vectors;
+  shape.vectors = lanes >= 8 && crowded ? 2 : least_vectors;
   bool generated = PlanPlanes(shape, target);
   if (!generated && shape.vectors > least_vectors) {
     shape.vectors = least_vectors;
@@ -216,7 +221,7 @@ void Depthwise::Run(const CorrelationArgs& args) const {
 void Depthwise::Run(const WeightGradientArgs& args) const {
   const Correlation& c = correlation_;
   // Each part is worth much more than merging it.
-  constexpr int64_t kLeastPixelsPerPart = 96;
+  constexpr int64_t kLeastPixelsPerPart = 192;
   const int64_t pixels = c.batch * c.phases.front().Pixels();
   const int64_t part_floats = RoundUp(PackedFloats(), 16);
   const int64_t parts = SumParts(Min(pieces_, pixels / kLeastPixelsPerPart), part_floats);

@@ -56,7 +56,7 @@ class Generator : public Assembler {
     mov(channel_, next_channel_);
     cmp(channel_, last_channel_);
     cmovg(channel_, last_channel_);
-    if (shape_.prefetches != 0) PrefetchInputs();
+    if (shape_.prefetches != 0) height_ == 1 ? PrefetchNextStrip() : AimAtNextBand();
     shape_.gradient != 0 ? LoadGradients() : StartSums();
     mov(block_, DNNL_OPS_ARG(blocks));
     cmp(block_, DNNL_OPS_ARG(blocks_end));
@@ -143,14 +143,41 @@ class Generator : public Assembler {
 
   // A strip visits its memory in steps that the hardware cannot follow, so each slot fetches its
   // share of the next strip, in memory order.
-  void PrefetchInputs() {
+  void PrefetchNextStrip() {
     const int pixels = width_ * static_cast<int>(shape_.columns.stride);
     imul(rax, next_channel_, pixels * element_bytes_);
     add(rax, DNNL_OPS_ARG(in));
     add(rax, DNNL_OPS_ARG(prefetch));
-    for (int row = 0; row < height_ * shape_.rows.stride; ++row) {
+    for (int row = 0; row < shape_.rows.stride; ++row) {
       if (row > 0) sub(rax, DNNL_OPS_ARG(row_step));
       for (int at = 0; at < pixels * SlotBytes(); at += kLineBytes) prefetcht1(ptr[rax + at]);
+    }
+  }
+
+  int InputsPerOutput() const {
+    return static_cast<int>(shape_.rows.stride * shape_.columns.stride);
+  }
+
+  // The next band is one piece of memory. Each slot fetches its share between its own loads.
+  void AimAtNextBand() {
+    imul(ahead_in_, next_channel_, outputs_ * InputsPerOutput() * element_bytes_);
+    add(ahead_in_, DNNL_OPS_ARG(in));
+    add(ahead_in_, DNNL_OPS_ARG(prefetch));
+    imul(ahead_out_, next_channel_, outputs_ * element_bytes_);
+    add(ahead_out_, DNNL_OPS_ARG(out));
+    add(ahead_out_, DNNL_OPS_ARG(prefetch_out));
+  }
+
+  // Keeps pace with the products.
+  void PrefetchNextBand(int64_t products) {
+    if (shape_.prefetches == 0 || height_ == 1) return;
+    products_ += products;
+    const int64_t due = Min(outputs_ * SlotBytes(), products_ * ElementOffset(1) * 5 / 4 /
+                                                        (shape_.rows.taps * shape_.columns.taps));
+    for (; fetched_ < due; fetched_ += kLineBytes) {
+      for (int line = 0; line < InputsPerOutput(); ++line)
+        prefetcht1(ptr[ahead_in_ + fetched_ * InputsPerOutput() + line * kLineBytes]);
+      prefetcht1(ptr[ahead_out_ + fetched_]);
     }
   }
 
@@ -160,9 +187,10 @@ class Generator : public Assembler {
     const Reg64& out_step = weights_;
     const Reg64& ahead = block_;
     mov(out_step, DNNL_OPS_ARG(out_column_step));
+    const bool prefetches = shape_.prefetches != 0 && height_ == 1;
     const bool half_lines = SlotBytes() < kLineBytes;
-    if (shape_.prefetches != 0) imul(ahead, out_step, width_);
-    if (shape_.prefetches != 0 && half_lines) {
+    if (prefetches) imul(ahead, out_step, width_);
+    if (prefetches && half_lines) {
       lea(rax, ptr[ahead + out_step]);
       test(next_channel_, slot_channels_);
       cmovnz(ahead, rax);
@@ -174,7 +202,7 @@ class Generator : public Assembler {
       if (o > 0 && o % width_ == 0) add(row_, DNNL_OPS_ARG(out_row_step));
       o % width_ == 0 ? mov(rax, row_) : add(rax, out_step);
       for (int v = 0; v < vectors_; ++v) body(o, v, rax + ElementOffset(v));
-      if (shape_.prefetches == 0 || (half_lines && o % width_ % 2 != 0)) continue;
+      if (!prefetches || (half_lines && o % 2 != 0)) continue;
       for (int at = 0; at < SlotBytes(); at += kLineBytes) {
         const Xbyak::Address next = ptr[rax + ahead + at];
         shape_.gradient != 0 || of_addend ? prefetcht1(next) : prefetchw(next);
@@ -312,6 +340,7 @@ class Generator : public Assembler {
             LoadInput(place, member, v);
             meet_all(Input());
           }
+          PrefetchNextBand(static_cast<int64_t>(rows.size() * columns.size()));
         }
       }
     }
@@ -384,6 +413,9 @@ class Generator : public Assembler {
   const int spare_;
   // The column that rax points at.
   int64_t base_column_ = 0;
+  // Those emitted so far, and the bytes of the next band's output that have been fetched meanwhile.
+  int64_t products_ = 0;
+  int fetched_ = 0;
   Label indices_;
   Label under_half_;
 
@@ -398,6 +430,8 @@ class Generator : public Assembler {
   const Reg64 next_channel_ = r12;
   const Reg64 channel_ = r13;
   const Reg64 last_channel_ = r14;
+  const Reg64 ahead_in_ = r15;
+  const Reg64 ahead_out_ = rbp;
 };
 
 struct ByBytes {
@@ -423,7 +457,8 @@ StripSize LargestGeneratedStrip(const StripShape& shape, Isa isa) {
   const bool wide = isa == Isa::kAvx512;
   const int64_t taps = rows.taps * columns.taps;
   // Short filters that wait for memory do best where its requests come in short bursts.
-  if (wide && shape.prefetches != 0 && taps * shape.group_size <= 9) return {1, 4};
+  if (wide && shape.prefetches != 0 && shape.vectors == 1 && taps * shape.group_size <= 9)
+    return {1, 4};
   // Several rows share their inputs, which would otherwise each come from L2 again.
   if (shape.group_size == 1 && rows.outputs > 1 && rows.taps > 1 && is_usual(rows) &&
       rows.tap_step > -kMostProducts && taps <= (wide ? 64 : 25)) {

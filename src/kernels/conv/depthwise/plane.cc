@@ -126,11 +126,17 @@ void Plane::Run(StripArgs args, Band band, int64_t part, int64_t parts) const {
     const Kernel& kernel = kernels_[band.kind * columns_.kinds.size() + stretch.kind];
     const StripAxis& columns = kernel.shape.columns;
     args.shape = &kernel.shape;
-    args.prefetch = last_row + (columns.outputs * columns.stride + 1) * args.column_step;
+    args.prefetch = last_row + (columns.Inputs() - 1) * args.column_step;
     for (int64_t i = Max(0, strips.begin); i < Min(stretch.count, strips.end); ++i) {
       const int64_t output = stretch.first_output + i * columns.outputs * columns_.spacing;
       args.in = in + width_.Input(output) * pixel_bytes_;
       args.out = out + width_.Output(output) * pixel_bytes_;
+      if (rows.outputs > 1) {
+        args.prefetch = last_row + args.row_step +
+                        (rows.outputs * rows.stride - 1) * output * columns.stride * pixel_bytes_;
+        args.prefetch_out = rows.outputs * args.out_row_step +
+                            (rows.outputs - 1) * width_.Output(output) * pixel_bytes_;
+      }
       kernel.run(&args);
       for (int64_t row = 0; args.function != nullptr && row < rows.outputs; ++row) {
         args.function->Apply(reinterpret_cast<float*>(args.out + row * args.out_row_step),

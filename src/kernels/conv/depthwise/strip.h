@@ -73,8 +73,10 @@ struct StripArgs {
   int64_t out_row_step;
   int64_t out_column_step;
   int64_t channels;
-  // From `in` to the last row of what the next strip reads from afar.
+  // From `in` to what is fetched. For a strip of one row, that is the last row of the next strip.
+  // For a taller one it is its share of the next band, and likewise from `out`.
   int64_t prefetch;
+  int64_t prefetch_out;
   // As in brgemm::TileArgs. Where slots overlap, the addend must not be the output.
   int64_t accumulate;
   int64_t addend_distance;
