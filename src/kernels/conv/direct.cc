@@ -16,12 +16,74 @@ constexpr int64_t kMostChunkDepth = 1152;
 constexpr int64_t kLeastBlockPixels = 56;
 constexpr int64_t kMostBlockPixels = 192;
 
-// Where an output pixel's first tap reads, and where the pixel goes.
-struct Place {
-  Triple corner;
-  int64_t in;
-  int64_t out;
-  bool clear;  // Of padding, with all its taps.
+// Goes through the pixels of some runs. Each knows where its first tap reads, and where it goes.
+class Places {
+ public:
+  Places(const Correlation& c, const Phase& phase, PixelRuns runs)
+      : c_(c),
+        phase_(phase),
+        next_run_(runs.begin()),
+        in_step_(phase.axes[2].in_stride * c.InChannels()),
+        out_step_(phase.axes[2].out_step * c.OutChannels()) {}
+
+  // Writes the next pixels' offsets, and returns whether none meets any padding. If one does, it
+  // also writes the first input of each.
+  bool Take(int64_t count, int64_t* in, int64_t* out, Triple* corners) {
+    if (left_ == 0) StartRun();
+    const int64_t stride = phase_.axes[2].in_stride;
+    if (count <= left_ && corner_[2] >= 0 && corner_[2] + (count - 1) * stride < clear_end_) {
+      const int64_t first_in = in_, first_out = out_, in_step = in_step_, out_step = out_step_;
+      for (int64_t i = 0; i < count; ++i) {
+        in[i] = first_in + i * in_step;
+        out[i] = first_out + i * out_step;
+      }
+      Advance(count);
+      return true;
+    }
+    bool clear = true;
+    for (int64_t i = 0; i < count; ++i, Advance(1)) {
+      if (left_ == 0) StartRun();
+      in[i] = in_;
+      out[i] = out_;
+      corners[i] = corner_;
+      clear &= Inside(corner_[2], clear_end_);
+    }
+    return clear;
+  }
+
+ private:
+  // Windows that start below this lie inside the input.
+  int64_t Room(int axis) const {
+    return Max(0, c_.in_size[axis] - (phase_.axes[axis].taps - 1) * phase_.axes[axis].dilation);
+  }
+
+  void StartRun() {
+    while (next_run_->count == 0) ++next_run_;
+    const PixelRun& run = *next_run_++;
+    for (int axis = 0; axis < 3; ++axis) corner_[axis] = phase_.axes[axis].Input(run.at[axis]);
+    in_ = c_.InChannels() * FlatIndex(c_.in_size, run.image, corner_[0], corner_[1], corner_[2]);
+    out_ = c_.OutChannels() * c_.OutputPixel(phase_, run.image, run.at);
+    left_ = run.count;
+    clear_end_ = Inside(corner_[0], Room(0)) && Inside(corner_[1], Room(1)) ? Room(2) : 0;
+  }
+
+  void Advance(int64_t pixels) {
+    left_ -= pixels;
+    corner_[2] += pixels * phase_.axes[2].in_stride;
+    in_ += pixels * in_step_;
+    out_ += pixels * out_step_;
+  }
+
+  const Correlation& c_;
+  const Phase& phase_;
+  const PixelRun* next_run_;
+  const int64_t in_step_;
+  const int64_t out_step_;
+  Triple corner_{};
+  int64_t in_ = 0;
+  int64_t out_ = 0;
+  int64_t left_ = 0;
+  int64_t clear_end_ = 0;
 };
 
 // Equal chunks of the input channels, on whole cache lines.
@@ -102,59 +164,30 @@ Direct::Table Direct::MakeTable(const Phase& phase, PixelRuns runs, int64_t tile
     }
   }
 
-  // First each pixel's place, row by row.
-  Place* places = scratch.Take<Place>(pixels);
-  const auto clear_of_padding = [&](int axis, int64_t corner) {
-    return corner >= 0 &&
-           corner + (phase.axes[axis].taps - 1) * phase.axes[axis].dilation < c.in_size[axis];
-  };
-  int64_t done = 0;
-  for (const PixelRun& run : runs) {
-    Place place{{depth.Input(run.at[0]), height.Input(run.at[1]), width.Input(run.at[2])},
-                0,
-                c.OutChannels() * c.OutputPixel(phase, run.image, run.at),
-                false};
-    place.in = channels *
-               FlatIndex(c.in_size, run.image, place.corner[0], place.corner[1], place.corner[2]);
-    const bool clear_row =
-        clear_of_padding(0, place.corner[0]) && clear_of_padding(1, place.corner[1]);
-    const int64_t stride = width.in_stride;
-    const int64_t out_step = width.out_step * c.OutChannels();
-    const int64_t clear_end =
-        clear_row ? Max(0, c.in_size[2] - (width.taps - 1) * width.dilation) : 0;
-    for (int64_t i = 0, count = run.count; i < count; ++i) {
-      place.clear = Inside(place.corner[2], clear_end);
-      places[done++] = place;
-      place.corner[2] += stride;
-      place.in += stride * channels;
-      place.out += out_step;
-    }
-  }
-
+  Places places(c, phase, runs);
+  int64_t inputs[brgemm::kMostRows];
+  Triple corners[brgemm::kMostRows];
   const brgemm::RowTiles tiles = table.tiles;
   int64_t* next = table.words;
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
     if (tile == tiles.taller) table.low_tiles = next;
     const int64_t rows = tiles[tile].size();
-    bool clear = true;
-    for (int64_t row = 0; row < rows; ++row) {
-      *next++ = places[row].out;
-      clear &= places[row].clear;
-    }
+    const bool clear = places.Take(rows, inputs, next, corners);
+    next += rows;
     int64_t& used_taps = *next++ = 0;
     const auto add_tap = [&](int64_t tap, auto is_inside) {
       const auto [weights, shift] = shifts[tap];
       ++used_taps;
       *next++ = weights;
       for (int64_t row = 0; row < rows; ++row) {
-        *next++ = is_inside(row) ? places[row].in + shift : zeros_offset;
+        *next++ = is_inside(row) ? inputs[row] + shift : zeros_offset;
       }
     };
     // Bit i is set if row i reads inside the input on this axis.
     const auto rows_inside = [&](int axis, int64_t tap) {
       unsigned mask = 0;
       for (int64_t row = rows - 1; row >= 0; --row) {
-        const int64_t position = places[row].corner[axis] + tap * phase.axes[axis].dilation;
+        const int64_t position = corners[row][axis] + tap * phase.axes[axis].dilation;
         mask = 2 * mask + (Inside(position, c.in_size[axis]) ? 1 : 0);
       }
       return mask;
@@ -172,7 +205,6 @@ Direct::Table Direct::MakeTable(const Phase& phase, PixelRuns runs, int64_t tile
         }
       }
     }
-    places += rows;
   }
   return table;
 }

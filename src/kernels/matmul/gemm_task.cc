@@ -65,8 +65,8 @@ struct FreshB {
   bool keeps;
 };
 
-// A row-major B is read where it lies, `rows_at_once` at a time. Only a last panel of unusual width
-// is packed.
+// A row-major B is read where it lies, `rows_at_once` at a time. A last panel of unusual width
+// is read in whole vectors, so it is packed unless another matrix follows.
 struct UnpackedB {
   void Multiply(const Step& step, Block block) const {
     const Panels& panels = format.panels();
@@ -75,9 +75,16 @@ struct UnpackedB {
     if (usual.end < block.panels.end) {
       Block odd = block;
       odd.SkipPanels(panels, usual.size());
-      odd.args.b = room;
-      format.PackBlock(b, step.chunk, odd.panels, room);
-      RunPanelByPanel(panels, odd);
+      if (is_followed && rows_at_once >= depth.size()) {
+        const PanelKernel& kernel = format.kept_panels()[usual.end];
+        odd.args.b = b.From(depth.begin, panels.Begin(usual.end)).Floats().data;
+        odd.args.b_stride = b.row_stride;
+        kernel.RunRows(odd.args, RowTiles(odd.rows, kernel.most_rows()));
+      } else {
+        odd.args.b = room;
+        format.PackBlock(b, step.chunk, odd.panels, room);
+        RunPanelByPanel(panels, odd);
+      }
     }
     block.panels = usual;
     block.args.b_stride = b.row_stride;
@@ -99,6 +106,7 @@ struct UnpackedB {
   float* room;
   int64_t rows_at_once;
   bool a_column_major;
+  bool is_followed;
 };
 
 }  // namespace
@@ -117,6 +125,7 @@ class Gemm::Worker {
             batch * shape_.a.batch)),
         b_(plan.MatrixB(args.b).Shifted(batch * shape_.b.batch)),
         c_(c),
+        is_last_(batch + 1 == shape_.batch),
         rows_(rows),
         width_(format_.panels().Width(panels)),
         packs_b_(args.packed_b == nullptr && !plan.reads_b_in_place_),
@@ -233,7 +242,9 @@ class Gemm::Worker {
     const int64_t rows_at_once = b_.row_stride <= kCloseRows ? plan_.most_depth_
                                  : tuning_.ComesFromMemory(shape_.k * b_.row_stride) ? 8
                                                                                      : 32;
-    drive(UnpackedB{format_, b_, room(WidthOf(1)), rows_at_once, plan_.a_column_major_});
+    const bool is_followed = !is_last_ && shape_.b.batch >= VectorLanes(format_.target().isa);
+    drive(
+        UnpackedB{format_, b_, room(WidthOf(1)), rows_at_once, plan_.a_column_major_, is_followed});
   }
 
   void NoteReads(const Task& task) const {
@@ -270,6 +281,8 @@ class Gemm::Worker {
   const TypedMatrix a_;
   const TypedMatrix b_;
   const Destination c_;
+  // Of the batch.
+  const bool is_last_;
   const Range rows_;
   const int64_t width_;
   const bool packs_b_;

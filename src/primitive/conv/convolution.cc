@@ -266,6 +266,14 @@ Attempt<Correlate> TryPairedDirect(const Pass& pass, Target target) {
       pass, target, pass.AsCorrelation(), true);
 }
 
+// With few channels, listing each tap's rows would cost as much as multiplying by them.
+Attempt<Correlate> TryShallowTaps(const Pass& pass, Target target) {
+  if (pass.direction == Direction::kBackward) return "not a forward pass";
+  if (pass.shape.SrcPerGroup() > 16 || pass.shape.Taps() == 1) return "not several shallow taps";
+  if (const char* reason = conv::Gather::Declines(pass.shape)) return reason;
+  return std::make_unique<Packed<conv::Gather, PackKind::kGather>>(pass, target, pass.shape, false);
+}
+
 Attempt<Correlate> TryDirect(const Pass& pass, Target target) {
   return std::make_unique<Packed<conv::Direct, PackKind::kDirect>>(pass, target,
                                                                    pass.AsCorrelation(), false);
@@ -279,6 +287,7 @@ constexpr Implementation<Correlate> kImplementations[] = {
     {"windows-amx", Engine::kVector, &TryAmx},
     {"winograd", Engine::kGenerated, &TryWinograd, Accuracy::kWinograd},
     {"direct-pairs", Engine::kGenerated, &TryPairedDirect},
+    {"gather", Engine::kGenerated, &TryShallowTaps},
     {"direct", Engine::kGenerated, &TryDirect},
 };
 
