@@ -49,9 +49,8 @@ void BackwardTypes(Node& node) {
 void WriteBiasGradient(Call& call, Form form, int channel_axis) {
   if (!call.Wants(kBiasGrad)) return;
   const AxisShape rows = form.RowsAlong(call.Shape(kOutGrad), channel_axis);
-  const int dtype = ComputeType(call.dtype());
-  RunChannelSum(dtype, call.ReadAs(kOutGrad, form, dtype), rows.outer, rows.axis, rows.inner,
-                call.WriteAs(kBiasGrad, Form::Plain(), dtype));
+  RunChannelSum(call.dtype(), call.Read(kOutGrad, form), rows.outer, rows.axis, rows.inner,
+                call.WriteAs(kBiasGrad, Form::Plain(), ComputeType(call.dtype())));
 }
 
 void ForwardOnEmpty(Call& call, int channel_axis) {

@@ -73,10 +73,12 @@ const float* PairWeights(const Correlation& c, const float* weights, Scratch& sc
   float* pairs = scratch.Take<float>(count);
   ParallelForEach(count / run, count, [&](int64_t index) {
     const float* even = weights + 2 * index * run;
+    float* to = pairs + index * run;
+#pragma omp simd
     for (int64_t at = 0; at < run; ++at) {
       const uint32_t pair = __builtin_bit_cast(uint32_t, even[at]) >> 16 |
                             (__builtin_bit_cast(uint32_t, even[at + run]) & 0xffff0000);
-      pairs[index * run + at] = __builtin_bit_cast(float, pair);
+      to[at] = __builtin_bit_cast(float, pair);
     }
   });
   return pairs;

@@ -12,8 +12,8 @@ int64_t PatchFloats(const ConvShape& shape) { return shape.SrcPerGroup() * shape
 // A patch is [tap][channel], and then a 1, whose gradient is that of the bias.
 class Patches final : public brgemm::ComputedA {
  public:
-  Patches(const ConvShape& shape, const WindowKernels& kernels, const float* src)
-      : shape_(shape), kernels_(kernels), src_(src) {}
+  Patches(const ConvShape& shape, const WindowKernels& kernels, const float* src, float one = 1)
+      : shape_(shape), kernels_(kernels), src_(src), one_(one) {}
 
   void Fill(int64_t group, Range elements, Range pixels, float* to, int64_t stride) const override {
     const auto& [depth, height, width] = shape_.axes;
@@ -47,7 +47,7 @@ class Patches final : public brgemm::ComputedA {
             src_ + row * channels, to + begin - elements.begin);
       }
       for (int64_t i = 0; i < count && elements.end > end; ++i) {
-        to[i * stride + end - elements.begin] = 1;
+        to[i * stride + end - elements.begin] = one_;
       }
       pixel.Advance(count);
       to += count * stride;
@@ -59,9 +59,46 @@ class Patches final : public brgemm::ComputedA {
   const ConvShape& shape_;
   const WindowKernels& kernels_;
   const float* src_;
+  float one_;
 };
 
-brgemm::GemmShape GradientShape(const ConvShape& shape) {
+// Two channels of bfloat16 are gathered as one float. A few patches at a time wait in L1, from
+// where those of two pixels are interleaved.
+class PairedPatches final : public brgemm::ComputedA {
+ public:
+  PairedPatches(const ConvShape& shape, const WindowKernels& kernels, const brgemm::Packer& pairs,
+                const float* src)
+      : halved_{shape.batch,
+                shape.groups,
+                shape.src_channels / 2,
+                shape.dst_channels,
+                {shape.axes[0], shape.axes[1], shape.axes[2]}},
+        patches_(halved_, kernels, src, __builtin_bit_cast(float, kOnes)),
+        pairs_(pairs) {}
+
+  void Fill(int64_t group, Range elements, Range pixels, float* to, int64_t stride) const override {
+    constexpr int64_t kPixelsAtOnce = 16;
+    const Range floats{elements.begin / 2, CeilDiv(elements.end, 2)};
+    const int64_t line_stride = brgemm::SpreadStride(floats.size() + 16);
+    Scratch scratch;
+    float* lines = scratch.Take<float>(kPixelsAtOnce * line_stride);
+    const brgemm::TypedMatrix gathered{lines, 2 * line_stride, 1, kBfloat16};
+    ForEachPiece(pixels, kPixelsAtOnce, [&](Range few) {
+      patches_.Fill(group, floats, few, lines, line_stride);
+      pairs_.rows(gathered.From(0, elements.begin % 2), few.size(), elements.size(),
+                  to + (few.begin - pixels.begin) / 2 * stride, stride, 1, 0);
+    });
+  }
+
+ private:
+  static constexpr uint32_t kOnes = 0x3f803f80;
+
+  ConvShape halved_;
+  Patches patches_;
+  const brgemm::Packer& pairs_;
+};
+
+brgemm::GemmShape GradientShape(const ConvShape& shape, int dtype) {
   const int64_t rows = PatchFloats(shape) + 1;
   const int64_t outs = shape.DstPerGroup();
   return {shape.groups,
@@ -70,16 +107,26 @@ brgemm::GemmShape GradientShape(const ConvShape& shape) {
           shape.batch * shape.DstPixels(),
           {0, 1, Max(2, shape.src_channels * shape.SrcPixels() / shape.DstPixels())},
           {outs, shape.dst_channels, 1},
-          {rows * outs, outs, 1}};
+          {rows * outs, outs, 1},
+          dtype,
+          dtype};
 }
 
 }  // namespace
 
-PatchWeightGradient::PatchWeightGradient(const ConvShape& shape, Target target)
+bool PatchWeightGradient::CanPair(const ConvShape& shape, Target target) {
+  return shape.SrcPerGroup() % 2 == 0 &&
+         brgemm::Gemm::GainsFrom(brgemm::kPairs, GradientShape(shape, kBfloat16), target);
+}
+
+PatchWeightGradient::PatchWeightGradient(const ConvShape& shape, Target target, bool paired)
     : shape_(shape),
-      gemm_(GradientShape(shape), target),
+      paired_(paired),
+      gemm_(GradientShape(shape, paired ? kBfloat16 : kFloat32), target,
+            paired ? brgemm::kPairs : brgemm::kFloats),
       windows_(KernelsFor<WindowKernels>(target.isa)),
-      pack_(KernelsFor<brgemm::PackKernels>(target.isa)) {}
+      pack_(KernelsFor<brgemm::PackKernels>(target.isa)),
+      widen_(KernelsFor<brgemm::WidenKernels>(target.isa)) {}
 
 void PatchWeightGradient::Run(const WeightGradientArgs& args) const {
   const int64_t rows = PatchFloats(shape_) + 1;
@@ -87,8 +134,10 @@ void PatchWeightGradient::Run(const WeightGradientArgs& args) const {
   Scratch scratch;
   float* sums = scratch.Take<float>(rows * shape_.dst_channels);
   const Patches patches(shape_, windows_, args.src);
+  const PairedPatches paired_patches(shape_, windows_, widen_.pairs, args.src);
   brgemm::GemmArgs product{args.src, args.dst_grad, sums};
   product.computed_a = &patches;
+  if (paired_) product.computed_a = &paired_patches;
   gemm_.Run(product);
 
   const int64_t strips = CeilDiv(outs, kStripFilters);

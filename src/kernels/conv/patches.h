@@ -11,15 +11,20 @@ namespace dnnl_ops::conv {
 
 class PatchWeightGradient {
  public:
-  PatchWeightGradient(const ConvShape& shape, Target target);
+  // Whether both activations can be bfloat16 and be multiplied in pairs of pixels (matmul/widen.h).
+  static bool CanPair(const ConvShape& shape, Target target);
+
+  PatchWeightGradient(const ConvShape& shape, Target target, bool paired = false);
 
   void Run(const WeightGradientArgs& args) const;
 
  private:
   ConvShape shape_;
+  bool paired_;
   brgemm::Gemm gemm_;
   const WindowKernels& windows_;
   const brgemm::PackKernels& pack_;
+  const brgemm::WidenKernels& widen_;
 };
 
 }  // namespace dnnl_ops::conv

@@ -30,7 +30,7 @@ void Block::SkipPanels(const Panels& kernels, int64_t count) {
   panels.begin += count;
   if (args.b != nullptr)
     args.b += kernels.FloatsOfB(count * width * (args.b_stride == 0 ? args.depth : 1));
-  args.c += count * width;
+  args.SkipC(count * width);
   if (args.bias != nullptr) args.bias += count * width;
   if (count > 0) fetches_a = false;
 }
@@ -59,8 +59,8 @@ void RunRowByRow(const Panels& panels, const Block& block) {
   for (int64_t first = 0; first < block.rows; first += kBandRows) {
     Block band = block;
     band.rows = Min(kBandRows, block.rows - first);
-    band.args.a += first * block.a_row_stride;
-    band.args.c += first * band.args.c_stride;
+    band.args.SkipA(first * block.a_row_stride);
+    band.args.SkipC(first * band.args.c_stride);
     TileArgs args = band.args;
     args.repeats = usual;
     args.b_step = args.b_stride == 0 ? width * args.depth : width;

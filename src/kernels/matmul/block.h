@@ -62,7 +62,6 @@ struct Block {
   bool fetches_a = false;
   // Which of the two orders below suits it.
   bool row_by_row = false;
-  int c_dtype = kFloat32;
 };
 
 // A stays in L2 while a packed B streams past it, each panel fetched during the one before.

@@ -34,7 +34,7 @@ void MultiplyOnAmx(Isa isa, const Panels& panels, const Block& block) {
                             ? block.upcoming->TakeTurn(block.rows * args.columns, &args)
                             : 0;
   const auto& kernels = KernelsFor<AmxKernels>(isa);
-  (block.c_dtype == kBfloat16 ? kernels.run_rounded : kernels.run)(
+  (args.c_bytes == 2 ? kernels.run_rounded : kernels.run)(
       args, block.lines != nullptr ? *block.lines : amx::Rows{args.a, args.a_stride, block.rows},
       ahead);
 }
@@ -46,7 +46,7 @@ const Multiplier kFloats = {
     0, kFloat32, 1, 1, kBandRows, 16, true, -1, &VectorPanels<kFloat32>, &QuarterOfL2,
     &WidenKernels::floats, &MultiplyInVectors};
 const Multiplier kPairs = {
-    1, kBfloat16, 2, 1, kBandRows, 16, true, -1, &VectorPanels<kBfloat16Pairs>, &QuarterOfL2,
+    1, kBfloat16, 2, 1, kBandRows, 16, true, kBfloat16, &VectorPanels<kBfloat16Pairs>, &QuarterOfL2,
     &WidenKernels::pairs, &MultiplyInVectors};
 const Multiplier kAmxPairs = {
     2, kBfloat16, 2, amx::kSide, amx::kPanel, 64, false, kBfloat16, &AmxPanels, &amx::BlockColumns,
@@ -64,14 +64,20 @@ Format::Format(Target target, const Multiplier& multiplier, Addressing addressin
       chunks_(Max(1, CeilDiv(depth_, chunk_depth_))),
       panels_(multiplier.panels(target, addressing, shape.columns, shape.last)),
       kept_panels_(panels_) {
-  if (multiplier.dtype != kFloat32) return;
-  if (IsHalf(shape.dtype)) {
+  if (multiplier.dtype == kFloat32 && IsHalf(shape.dtype)) {
     if (const Panels narrow(target, addressing, shape.columns, shape.dtype, shape.last);
         narrow.exist()) {
       kept_panels_ = narrow;
       kept_dtype_ = shape.dtype;
     }
   }
+  if (target.isa == Isa::kAvx512 && multiplier.has_vector_tiles &&
+      addressing == Addressing::kRowMajor && panels_.count() > 1) {
+    const PanelKernel half(target, addressing, panels_.usual_width() / 2,
+                           multiplier.dtype == kFloat32 ? kept_dtype_ : kBfloat16Pairs);
+    if (half.exists()) half_panel_ = half;
+  }
+  if (multiplier.dtype != kFloat32) return;
   for (int rows = 1; rows <= kMostLowRows && addressing == Addressing::kRowMajor; ++rows) {
     low_[rows - 1] = KernelsFor<LowTileKernels>(target.isa).find(rows, kept_dtype_);
   }
@@ -134,6 +140,20 @@ void Format::Pack(const TypedMatrix& first, int64_t batch_stride, float* pack) c
   Pack(write, 1, pack);
 }
 
+// Two low tiles would each read the whole panel, which is more than L2 gives in their time.
+void Format::MultiplyInHalves(int64_t panels, Block* block) const {
+  for (; panels > 0; --panels, block->SkipPanels(kept_panels_, 1)) {
+    TileArgs args = block->args;
+    args.b_stride = kept_panels_.usual_width();
+    args.repeats = 2;
+    args.b_step = args.c_step = args.bias_step = half_panel_->width();
+    const int64_t ahead =
+        block->next_b == nullptr ? 0 : kept_panels_.FloatsOfB(args.b_stride * args.depth);
+    if (ahead > 0) args.prefetch = block->panels.size() > 1 ? args.b + ahead : block->next_b;
+    half_panel_->RunEachTile(args, RowTiles(block->rows, block->rows), 0, ahead);
+  }
+}
+
 void Format::MultiplyKept(Block block) const {
   const int64_t usual = panels_.Usual(block.panels).size();
   if (PanelsAtOnce(block.rows) > 1 && usual > 0) {
@@ -146,6 +166,14 @@ void Format::MultiplyKept(Block block) const {
     }
     block.args.b_step = 0;
   }
+  const int64_t tile_rows = kept_panels_[0].most_rows();
+  if (half_panel_ && block.rows > tile_rows && block.rows <= half_panel_->most_rows())
+    MultiplyInHalves(usual, &block);
+  // On Zen 5 a single tile of 512 bits reads L3 half as fast again without fetching, and memory as
+  // fast.
+  if (block.rows <= tile_rows && target_.isa == Isa::kAvx512 && multiplier_->has_vector_tiles &&
+      target_.tuning->absorbs_stores)
+    block.next_b = nullptr;
   if (block.panels.size() > 0) multiplier_->multiply(target_.isa, kept_panels_, block);
 }
 

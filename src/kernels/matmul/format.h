@@ -5,6 +5,8 @@
 // number of rows, and neither does the order of any sum, so few rows read the same pack as many.
 #pragma once
 
+#include <optional>
+
 #include "base/function_ref.h"
 #include "kernels/matmul/block.h"
 #include "kernels/matmul/driver.h"
@@ -104,6 +106,7 @@ class Format {
   }
 
  private:
+  void MultiplyInHalves(int64_t panels, Block* block) const;
   int64_t Offset(int64_t batch, int64_t chunk, int64_t panel) const {
     const Range depth = Chunk(chunk);
     return ((batch * depth_ + depth.begin) * panels_.padded_columns() +
@@ -122,6 +125,8 @@ class Format {
   Panels kept_panels_;
   int kept_dtype_ = kFloat32;
   LowTiles low_[kMostLowRows] = {};
+  // For half of a kept panel, where its tiles are taller than the usual.
+  std::optional<PanelKernel> half_panel_;
 };
 
 // B from a kept pack. With `fetches`, each panel is fetched during the one before.

@@ -56,7 +56,8 @@ Gemm::Gemm(const GemmShape& shape, Target target, const Multiplier& multiplier)
       a_column_major_(shape.a.column != 1 && multiplier.has_vector_tiles),
       a_fits_(shape.a_dtype == multiplier.dtype &&
               (multiplier.unit_elements == 1 ||
-               (shape.a.column == 1 && (shape.k | shape.a.row) % multiplier.unit_elements == 0))),
+               (shape.a.column == 1 && (multiplier.has_vector_tiles ||
+                                        (shape.k | shape.a.row) % multiplier.unit_elements == 0)))),
       splits_(ChooseSplits(shape, multiplier.Units(shape.k))),
       format_(
           target, multiplier, AddressingOf(shape),

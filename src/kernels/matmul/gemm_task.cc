@@ -161,8 +161,13 @@ class Gemm::Worker {
       args_.computed_a->Fill(step.batch, step.rows, elements, staged_a_, staged_a_stride_);
     } else if (staged_a_ == nullptr) {
       block.args.a = a.Floats().data;
-      block.args.a_stride =
-          (plan_.a_column_major_ ? a.column_stride : a.row_stride) * a.element_bytes() / 4;
+      block.args.a_stride = plan_.a_column_major_ ? a.column_stride : a.row_stride;
+      if (format_.multiplier().has_vector_tiles) {
+        block.args.a_bytes = a.element_bytes();
+        block.args.odd_depth = elements.size() % format_.multiplier().unit_elements;
+      } else {
+        block.args.a_stride /= format_.multiplier().unit_elements;
+      }
     } else if (plan_.a_column_major_) {
       format_.packer().rows(a.Transposed(), elements.size(), rows, staged_a_, staged_a_stride_, 1,
                             0);

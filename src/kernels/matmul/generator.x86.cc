@@ -91,6 +91,16 @@ class Generator : public Assembler {
     mov(Slot(slot), rax);
   }
 
+  bool HasHalves() const { return b_dtype_ == kBfloat16Pairs && !listed_; }
+
+  // From elements of A or C to bytes.
+  void LoadBytesOf(const Reg64& to, const Address& elements, const Address& element_bytes) {
+    if (!HasHalves()) return LoadBytes(to, elements);
+    mov(to, elements);
+    imul(to, element_bytes);
+    test(to, to);
+  }
+
   void Enter() {
     SaveRegisters();
     sub(rsp, kSlotCount * kWordBytes);
@@ -103,7 +113,7 @@ class Generator : public Assembler {
       mov(table_, DNNL_OPS_ARG(table));
       mov(Slot(kTile), table_);
     } else {
-      LoadBytes(a_stride_bytes_, DNNL_OPS_ARG(a_stride));
+      LoadBytesOf(a_stride_bytes_, DNNL_OPS_ARG(a_stride), DNNL_OPS_ARG(a_bytes));
     }
     imul(b_stride_bytes_, DNNL_OPS_ARG(b_stride), BytesOfB(1));
     mov(prefetch_, DNNL_OPS_ARG(prefetch));
@@ -127,7 +137,8 @@ class Generator : public Assembler {
   void ForEachRowOfC(const Body& body, bool of_addend = false) {
     mov(rax, Slot(kC));
     if (of_addend) add(rax, DNNL_OPS_ARG(addend_distance));
-    listed_ ? mov(rcx, Slot(kTile)) : LoadBytes(rcx, DNNL_OPS_ARG(c_stride));
+    listed_ ? mov(rcx, Slot(kTile))
+            : LoadBytesOf(rcx, DNNL_OPS_ARG(c_stride), DNNL_OPS_ARG(c_bytes));
     for (int row = 0; row < rows_; ++row) {
       if (listed_) {
         mov(rbx, qword[rcx + row * kWordBytes]);
@@ -218,12 +229,14 @@ class Generator : public Assembler {
     Label fetch_nothing, fetch_stream, rest, single, done;
     xor_(a_offset_, a_offset_);
     mov(depth_left_, DNNL_OPS_ARG(depth));
+    const bool may_be_odd = HasHalves() && !column_major_ && !gathered_;
+    if (may_be_odd) sub(depth_left_, DNNL_OPS_ARG(odd_depth));
     sub(depth_left_, kUnroll);
     jl(rest);
     test(prefetch_, prefetch_);
     jz(fetch_nothing);
     if (!column_major_ && !gathered_ && rows_ < kMostRows) {
-      LoadBytes(AheadOfA(), DNNL_OPS_ARG(a_ahead));
+      LoadBytesOf(AheadOfA(), DNNL_OPS_ARG(a_ahead), DNNL_OPS_ARG(a_bytes));
       jz(fetch_stream);
       AddUnrolledLoop(Fetch::kStreamAndRows);
       jmp(rest);
@@ -241,6 +254,23 @@ class Generator : public Assembler {
     dec(depth_left_);
     jnz(single);
     L(done);
+    if (may_be_odd) AddHalfStep();
+  }
+
+  void AddHalfStep() {
+    Label even;
+    cmp(DNNL_OPS_ARG(odd_depth), 0);
+    je(even);
+    half_step_ = true;
+    AddSteps(1, Fetch::kNothing);
+    half_step_ = false;
+    L(even);
+  }
+
+  void BroadcastA(const Xbyak::Xmm& to, const RegExp& a) {
+    if (!half_step_) return vbroadcastss(to, ptr[a]);
+    vpbroadcastw(to, ptr[a]);
+    vpsrld(to, to, 16);
   }
 
   RegExp AddressOfA(int row, int step) const {
@@ -264,10 +294,10 @@ class Generator : public Assembler {
   }
 
   void AddRow(int row, const RegExp& a) {
-    if (wide_ && vectors_ == 1)
+    if (wide_ && vectors_ == 1 && !half_step_)
       return AddProduct(Fitted(Sum(row, 0), 0), Fitted(RowOfB(0), 0), ptr_b[a]);
     if (pairs_rows_ && (row | 1) < rows_) return AddRowOfPair(row, a);
-    vbroadcastss(ElementOfA(), ptr[a]);
+    BroadcastA(ElementOfA(), a);
     for (int v = 0; v < vectors_; ++v)
       AddProduct(Fitted(Sum(row, v), v), Fitted(RowOfB(v), v), Fitted(ElementOfA(), v));
   }
@@ -278,7 +308,7 @@ class Generator : public Assembler {
     const int last = vectors_ - 1;
     const Xbyak::Xmm both = Sum(row | 1, last);
     const Xbyak::Xmm own = row % 2 == 0 ? both : ElementOfA();
-    vbroadcastss(own, ptr[a]);
+    BroadcastA(own, a);
     for (int v = 0; v < last; ++v) AddProduct(Sum(row, v), RowOfB(v), own);
     if (row % 2 == 0) return;
     vmovaps(both | k2, own);
@@ -358,11 +388,23 @@ class Generator : public Assembler {
     for (int i = vectors_; i < rows_ * vectors_; ++i) vmovaps(Vector(i), Vector(i % vectors_));
   }
 
-  // The addend, the clamp and the store. Without bounds, the clamp only spaces out the stores.
   void Finish() {
-    Label no_sum;
     for (int row = 1, last = vectors_ - 1; pairs_rows_ && row < rows_; row += 2)
       vextractf32x8(Fitted(Sum(row, last), last), Whole(Sum(row - 1, last)), 1);
+    if (!HasHalves()) return FinishFloats();
+    Label rounded, done;
+    cmp(DNNL_OPS_ARG(c_bytes), kFloatBytes);
+    jne(rounded);
+    FinishFloats();
+    jmp(done);
+    L(rounded);
+    FinishRounded();
+    L(done);
+  }
+
+  // The addend, the clamp and the store. Without bounds, the clamp only spaces out the stores.
+  void FinishFloats() {
+    Label no_sum;
     cmp(DNNL_OPS_ARG(accumulate), 0);
     je(no_sum);
     LoadTailMask();
@@ -399,16 +441,52 @@ class Generator : public Assembler {
     L(done);
   }
 
+  // The same for a C of bfloat16.
+  void FinishRounded() {
+    const int half_bytes = VectorBytes() / 2;
+    Label no_sum, no_bounds;
+    cmp(DNNL_OPS_ARG(accumulate), 0);
+    je(no_sum);
+    ForEachRowOfAddend([&](int row, const RegExp& addend) {
+      for (int v = 0; v < vectors_; ++v) {
+        vpmovzxwd(IsPartial(v) ? RowOfB(v) | k1 | T_z : RowOfB(v), ptr[addend + v * half_bytes]);
+        vpslld(RowOfB(v), RowOfB(v), 16);
+        vaddps(Sum(row, v), Sum(row, v), RowOfB(v));
+      }
+    });
+    L(no_sum);
+    mov(rax, DNNL_OPS_ARG(bounds));
+    test(rax, rax);
+    jz(no_bounds);
+    StoreClamped(rows_ * vectors_, [&](const auto& clamp) {
+      for (int i = 0; i < rows_ * vectors_; ++i) clamp(Vector(i));
+    });
+    L(no_bounds);
+    ForEachRowOfC([&](int row, const RegExp& c) {
+      for (int v = 0; v < vectors_; ++v) {
+        const Address to = ptr[c + v * half_bytes];
+        const Xbyak::Xmm sum = Sum(row, v);
+        if (v + 1 < vectors_ && !IsPartial(v + 1)) {
+          vcvtne2ps2bf16(sum, Sum(row, ++v), sum);
+          vmovups(to, sum);
+          continue;
+        }
+        const Xbyak::Ymm half(sum.getIdx());
+        vcvtneps2bf16(half, sum);
+        vmovdqu16(IsPartial(v) ? to | k1 : to, half);
+      }
+    });
+  }
+
   void Advance() {
-    const auto step = [&](SlotName slot, const Address& floats) {
-      LoadBytes(rax, floats);
-      add(Slot(slot), rax);
-    };
-    step(kA, DNNL_OPS_ARG(a_step));
+    LoadBytesOf(rax, DNNL_OPS_ARG(a_step), DNNL_OPS_ARG(a_bytes));
+    add(Slot(kA), rax);
     imul(rax, DNNL_OPS_ARG(b_step), BytesOfB(1));
     add(Slot(kB), rax);
-    step(kC, DNNL_OPS_ARG(c_step));
-    step(kBias, DNNL_OPS_ARG(bias_step));
+    LoadBytesOf(rax, DNNL_OPS_ARG(c_step), DNNL_OPS_ARG(c_bytes));
+    add(Slot(kC), rax);
+    LoadBytes(rax, DNNL_OPS_ARG(bias_step));
+    add(Slot(kBias), rax);
     if (listed_) mov(Slot(kTile), table_);
   }
 
@@ -423,6 +501,8 @@ class Generator : public Assembler {
   const int tail_;
   const bool pairs_rows_;
   int rows_ = 0;
+  // Whether the step that is being emitted has only the first half of a pair.
+  bool half_step_ = false;
   Label tail_mask_;
   Label no_bounds_;
 

@@ -54,8 +54,8 @@ void PanelKernel::RunEachTile(TileArgs& args, const RowTiles& tiles, int64_t a_r
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
     const int64_t rows = tiles[tile].size();
     RunTiles(args, rows);
-    args.a += rows * a_row_stride;
-    args.c += rows * args.c_stride;
+    args.SkipA(rows * a_row_stride);
+    args.SkipC(rows * args.c_stride);
     args.prefetch = static_cast<const char*>(args.prefetch) + tile_bytes;
   }
 }
@@ -73,8 +73,8 @@ void PanelKernel::RunRows(TileArgs& args, const RowTiles& tiles, int64_t prefetc
   };
   if (tiles.taller > 0) {
     run(tiles.taller, tiles.low + 1);
-    args.a += tiles.taller * args.a_step;
-    args.c += tiles.taller * args.c_step;
+    args.SkipA(tiles.taller * args.a_step);
+    args.SkipC(tiles.taller * args.c_step);
     args.table = addressing_ == Addressing::kGathered ? args.table + tiles.taller * (tiles.low + 1)
                                                       : low_table;
     args.prefetch = static_cast<const char*>(args.prefetch) + tiles.taller * tile_bytes;

@@ -14,8 +14,8 @@ struct DirectSink {
   }
   void Aim(const Step& step, Block* block) const {
     block->Select(step);
-    block->c_dtype = c.dtype;
     TileArgs& args = block->args;
+    args.c_bytes = c.dtype == kFloat32 ? 4 : 2;
     args.c = static_cast<float*>(c.From(block->first_row, FirstColumn(step)).data);
     args.c_stride = c.row_stride;
     args.bias = step.first_chunk && bias != nullptr ? bias + FirstColumn(step) : nullptr;

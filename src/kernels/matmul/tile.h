@@ -59,8 +59,22 @@ struct TileArgs {
   // Unless null, results are clamped to [bounds[0], bounds[1]]. NaN stays.
   const float* bounds = nullptr;
 
+  // Only for pairs, and not for kTable: what an element takes in the strides and steps of A, and
+  // of C. With 2, a row-major A may have any stride, and C and the addend are bfloat16.
+  int64_t a_bytes = sizeof(float);
+  int64_t c_bytes = sizeof(float);
+  // 1 if the last pair of each row of such an A lacks its second half, which is then not read.
+  int64_t odd_depth = 0;
+
   // Set by PanelKernel.
   int64_t columns = 0;
+
+  [[gnu::always_inline]] void SkipA(int64_t elements) {
+    a = reinterpret_cast<const float*>(reinterpret_cast<const char*>(a) + elements * a_bytes);
+  }
+  [[gnu::always_inline]] void SkipC(int64_t elements) {
+    c = reinterpret_cast<float*>(reinterpret_cast<char*>(c) + elements * c_bytes);
+  }
 };
 
 using TileFunction = void (*)(const TileArgs* args);

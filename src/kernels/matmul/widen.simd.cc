@@ -1,5 +1,7 @@
 #include "kernels/matmul/widen.h"
 
+#include <utility>
+
 #include "kernels/matmul/tile.h"
 #include "kernels/simd/convert.h"
 
@@ -126,6 +128,15 @@ void PairColumnsOfRows(const TypedMatrix& shared, int64_t rows, int64_t columns,
   }
 }
 
+using Words = uint16_t __attribute__((vector_size(sizeof(Vec))));
+
+// Alternates the words of one half of each.
+template <size_t kHalf, size_t... kWord>
+DNNL_OPS_INLINE Vec ZipWords(Words a, Words b, std::index_sequence<kWord...> /*words*/) {
+  return reinterpret_cast<Vec>(
+      __builtin_shufflevector(a, b, (kHalf * kLanes + kWord / 2 + kWord % 2 * 2 * kLanes)...));
+}
+
 void PairRows(const TypedMatrix& shared, int64_t rows, int64_t columns, float* to,
               int64_t to_stride, int64_t panels, int64_t panel_stride) {
   const TypedMatrix from = shared;
@@ -139,24 +150,30 @@ void PairRows(const TypedMatrix& shared, int64_t rows, int64_t columns, float* t
     }
     return;
   }
-  constexpr int64_t kRowsAhead = 8;
+  // Short runs are fetched further ahead, so that as many lines are on their way.
+  const int64_t ahead = Clamp(2048 / (panels * columns), 8, 32) * from.row_stride;
   for (int64_t row = 0; row < rows; row += 2, to += to_stride) {
     const bool alone = row + 1 == rows;
     for (int64_t panel = 0; panel < panels; ++panel) {
       const auto* upper = static_cast<const uint16_t*>(from.From(row, panel * columns).data);
       const uint16_t* lower = alone ? upper : upper + from.row_stride;
-      const auto pair = [&](int64_t at, int64_t count) DNNL_OPS_ALWAYS {
-        const BitsVec second = LoadConverted<uint16_t, uint32_t>(lower + at, count) << 16;
-        Store(to + panel * panel_stride + at,
-              FromBits(LoadConverted<uint16_t, uint32_t>(upper + at, count) |
-                       (alone ? BitsVec{} : second)));
-      };
+      float* pairs = to + panel * panel_stride;
       int64_t at = 0;
-      for (; at + kLanes <= columns; at += kLanes) {
-        __builtin_prefetch((at % 32 == 0 ? upper : lower) + kRowsAhead * from.row_stride + at);
-        pair(at, kLanes);
+      for (; at + 2 * kLanes <= columns && !alone; at += 2 * kLanes) {
+        __builtin_prefetch(upper + ahead + at);
+        __builtin_prefetch(lower + ahead + at);
+        const auto first = reinterpret_cast<Words>(LoadLanes<uint32_t>(upper + at, kLanes));
+        const auto second = reinterpret_cast<Words>(LoadLanes<uint32_t>(lower + at, kLanes));
+        constexpr auto kEachWord = std::make_index_sequence<2 * kLanes>();
+        Store(pairs + at, ZipWords<0>(first, second, kEachWord));
+        Store(pairs + at + kLanes, ZipWords<1>(first, second, kEachWord));
       }
-      if (at < columns) pair(at, columns - at);
+      for (; at < columns; at += kLanes) {
+        const int64_t count = Min(kLanes, columns - at);
+        const BitsVec second = LoadConverted<uint16_t, uint32_t>(lower + at, count) << 16;
+        Store(pairs + at, FromBits(LoadConverted<uint16_t, uint32_t>(upper + at, count) |
+                                   (alone ? BitsVec{} : second)));
+      }
     }
   }
 }

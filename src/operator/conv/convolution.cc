@@ -26,7 +26,9 @@ class Passes {
 
   int channel_axis() const { return channel_axis_; }
   bool is_matrix_product() const { return IsMatrixProduct(desc_.shape); }
-  bool is_depthwise() const { return IsDepthwise(desc_.shape); }
+  bool gains_from_narrow_gradients() const {
+    return channel_axis_ == 1 && (IsDepthwise(desc_.shape) || PairsGradients(desc_));
+  }
   // Where the channels are the last logical axis, plain memory has them innermost.
   Form ActivationForm() const { return channel_axis_ == 1 ? Form::ChannelsLast() : Form::Plain(); }
 
@@ -132,7 +134,7 @@ void ConvolutionBackward(Call& call) {
   if (IsHalf(call.dtype())) {
     Passes narrow(call, param, call.Shape(kSavedData), call.Shape(kOutGrad));
     if (narrow.is_matrix_product()) return narrow.ProductGradients();
-    if (!narrow.is_depthwise() || narrow.channel_axis() != 1) call.Widen();
+    if (!narrow.gains_from_narrow_gradients()) call.Widen();
   }
   Passes passes(call, param, call.Shape(kSavedData), call.Shape(kOutGrad));
   if (call.Wants(kDataGrad)) passes.DataGradient(false);

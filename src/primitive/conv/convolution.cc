@@ -357,6 +357,12 @@ bool IsDepthwise(const ConvShape& shape) {
          shape.dst_channels == shape.groups;
 }
 
+bool PairsGradients(const ConvolutionDesc& desc) {
+  const Target target = CurrentTarget();
+  return desc.dtype == kBfloat16 && desc.math == MathMode::kFast && target.Has(kBfloat16Dots) &&
+         target.tuning->fast_bfloat16_pairs;
+}
+
 int ConvolutionWeightType(const ConvShape& shape, int dtype) {
   return IsHalf(dtype) && !IsMatrixProduct(shape) ? kFloat32 : dtype;
 }

@@ -29,6 +29,9 @@ bool IsMatrixProduct(const ConvShape& shape);
 // Whether each channel has a filter of its own.
 bool IsDepthwise(const ConvShape& shape);
 
+// Whether the gradients may multiply bfloat16 in pairs in vectors, and so gain from getting it.
+bool PairsGradients(const ConvolutionDesc& desc);
+
 // Whether the forward pass and the weight gradient take a plain source without a reorder.
 bool CanReadPlainSource(const ConvShape& shape, int dtype);
 

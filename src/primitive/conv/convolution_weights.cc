@@ -180,11 +180,12 @@ Attempt<WeightGradient> TryFewDestinations(const ConvolutionDesc& desc, Target t
 }
 
 // Patches would be formed for each group apart, from slivers of each pixel.
+bool HasNarrowGroups(const ConvShape& shape) {
+  return shape.groups > 1 && Max(shape.SrcPerGroup(), shape.DstPerGroup()) < 16;
+}
+
 Attempt<WeightGradient> TryNarrowGroups(const ConvolutionDesc& desc, Target target) {
-  const ConvShape& shape = desc.shape;
-  if (shape.groups == 1 || Max(shape.SrcPerGroup(), shape.DstPerGroup()) >= 16) {
-    return "no narrow groups";
-  }
+  if (!HasNarrowGroups(desc.shape)) return "no narrow groups";
   return TryGather(desc, target);
 }
 
@@ -201,9 +202,23 @@ Attempt<WeightGradient> TryPatches(const ConvolutionDesc& desc, Target target) {
   return Accept(conv::PatchWeightGradient(desc.shape, target));
 }
 
+// Where float32 would take `patches-weights`, or Winograd's algorithm for a small gain.
+Attempt<WeightGradient> TryPairedPatches(const ConvolutionDesc& desc, Target target) {
+  const ConvShape& shape = desc.shape;
+  if (desc.dtype != kBfloat16 || desc.math == MathMode::kStrict) return "not bfloat16 in fast math";
+  if (Min(shape.SrcPerGroup(), shape.DstPerGroup()) <= conv::Gather::kFewChannels ||
+      HasNarrowGroups(shape))
+    return "few channels";
+  if (!conv::PatchWeightGradient::CanPair(shape, target)) return "no gain from pairs";
+  if (!ChooseTilings(Forward(desc), conv::winograd::Task::kWeightGradient, target, true).empty())
+    return "Winograd's algorithm is faster";
+  return Accept(conv::PatchWeightGradient(shape, target, true));
+}
+
 constexpr Implementation<WeightGradient> kImplementations[] = {
     {"convolution-weights:float64", Engine::kScalar, &TryFloat64},
     {"depthwise-weights", Engine::kGenerated, &TryDepthwise},
+    {"patches-weights-pairs", Engine::kGenerated, &TryPairedPatches},
     {"widened-weights", Engine::kScalar, &TryWidened},
     {"gather-weights", Engine::kGenerated, &TryFewSources},
     {"mirrored-gather-weights", Engine::kGenerated, &TryFewDestinations},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/element_type.h"
 #include "kernels/channel/kernels.h"
 #include "kernels/movement/kernels.h"
 #include "primitive/elements.h"
@@ -22,7 +23,7 @@ void RunSum(int dtype, const void* const* sources, int64_t source_count, void* d
 
 void RunChannelSum(int dtype, const void* src, int64_t outer, int64_t channels, int64_t inner,
                    void* dst) {
-  const ChannelKernels& kernels = GetKernels<ChannelKernels>(dtype);
+  const ChannelKernels& kernels = GetKernels<ChannelKernels>(ComputeType(dtype));
   RunRows({dtype, {outer, channels, inner}, 2, false, {src}, nullptr, 1, {dst}},
           [&](const RowTask& task) { kernels.sum(task.block, task.totals[0]); });
 }

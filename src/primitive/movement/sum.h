@@ -9,7 +9,7 @@ namespace dnnl_ops {
 void RunSum(int dtype, const void* const* sources, int64_t source_count, void* dst, int64_t count);
 
 // Sums a dense (outer, channels, inner) array over outer and inner, as a bias gradient does.
-// float32 and float64.
+// `dst` has the ComputeType of a floating type of at least 16 bits.
 void RunChannelSum(int dtype, const void* src, int64_t outer, int64_t channels, int64_t inner,
                    void* dst);
 

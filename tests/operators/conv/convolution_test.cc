@@ -131,6 +131,19 @@ TEST_P(Convolution, Bfloat16InPairs) {
                 {HasAmx() ? "windows-amx" : "direct-pairs", HasAmx() ? "gemm-amx" : "gemm-pairs"});
 }
 
+TEST_P(Convolution, Bfloat16WeightGradientsInPairs) {
+  if (!MultipliesPairs() || HasAmx()) GTEST_SKIP();
+  const auto generate = [](Random& random) {
+    Geometry geometry = random.Pick({General, WidePadding})(random);
+    geometry.src_channels = 2 * random.Int(4, 12);
+    geometry.dst_channels = random.Int(8, 24);
+    Case made = ConvolutionCase(random, geometry, false, ConvolutionData::kFinite);
+    made.forward.math = made.backward->math = MathMode::kFast;
+    return made;
+  };
+  ExpectReached(CheckCases(20, generate, {kBfloat16}), {"patches-weights-pairs"});
+}
+
 // The taps of such layers are read from a padded copy of the input's lines.
 TEST_P(Convolution, Bfloat16InWholeRegisters) {
   if (!HasAmx()) GTEST_SKIP();

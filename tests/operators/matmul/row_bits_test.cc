@@ -16,7 +16,7 @@ TEST_P(ConstantWeights, GiveARowTheSameBitsAmongAnyNumberOfRows) {
     SetTuning(usual_tuning);
     SetTuning(DrawTuning(random));
     const dim_t depth = random.Pick({random.Size(40), random.Size(300), random.Int(1000, 2500)});
-    const dim_t columns = random.Pick({random.Size(6), random.Size(100), random.Size(100)});
+    const dim_t columns = random.Pick({random.Size(6), random.Size(100), random.Size(200)});
     const dim_t rows = random.Int(25, 60);
     Attributes attributes = {{"num_hidden", Text(columns)}, {"with_sum", Flag(true)}};
     DrawActivation(random, &attributes);
