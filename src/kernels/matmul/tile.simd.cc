@@ -19,7 +19,12 @@ DNNL_OPS_INLINE void AddProducts(const float* const* a_rows, int64_t a_depth_str
     for (int v = 0; v < kVectors; ++v) b_row[v] = Load(b + v * kLanes);
     DNNL_OPS_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const float element = a_rows[row][a_at];
+      const float* place = a_rows[row] + a_at;
+#if defined(DNNL_OPS_BUILD_SVE256)
+      // The load that fills a vector takes no index, and spreading a register takes an FMA's turn.
+      asm("" : "+r"(place));
+#endif
+      const float element = *place;
       DNNL_OPS_UNROLL
       for (int v = 0; v < kVectors; ++v)
         sums[row][v] = FmaByScalar(element, b_row[v], sums[row][v]);
