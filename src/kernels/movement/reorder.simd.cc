@@ -159,6 +159,56 @@ void TransposeWide(const Transposition t, const float* src, float* dst) {
   }
 }
 
+// The side of a square that takes whole cache lines on both sides.
+constexpr int64_t kSide = 16;
+
+DNNL_OPS_INLINE void TransposeSquare(const Transposition& t, const float* src, float* dst) {
+#if defined(DNNL_OPS_BUILD_AVX512)
+  // With a quarter of the loads, more lines are under way at once.
+  Vec tile[kSide];
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < kSide; ++i) tile[i] = Load(src + i * t.src_stride);
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < kSide; i += 4) TransposeQuads(tile + i);
+  const auto even = [](Vec a, Vec b) { return _mm512_maskz_shuffle_f32x4(0xffff, a, b, 0x88); };
+  const auto odd = [](Vec a, Vec b) { return _mm512_maskz_shuffle_f32x4(0xffff, a, b, 0xdd); };
+  DNNL_OPS_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const Vec evens[] = {even(tile[i], tile[i + 4]), even(tile[i + 8], tile[i + 12])};
+    const Vec odds[] = {odd(tile[i], tile[i + 4]), odd(tile[i + 8], tile[i + 12])};
+    Store(dst + i * t.dst_stride, even(evens[0], evens[1]));
+    Store(dst + (i + 4) * t.dst_stride, even(odds[0], odds[1]));
+    Store(dst + (i + 8) * t.dst_stride, odd(evens[0], evens[1]));
+    Store(dst + (i + 12) * t.dst_stride, odd(odds[0], odds[1]));
+  }
+#else
+#pragma GCC unroll 1
+  for (int64_t row = 0; row < kSide; row += 4) {
+    TransposeTile<4, kSide / kLanes>(t, src + row, dst + row * t.dst_stride);
+  }
+#endif
+}
+
+// For at least 4 rows and kSide columns. The inner loop goes along the longer side, so that few
+// streams are open at once.
+void TransposeSquares(const Transposition t, const float* src, float* dst) {
+  const int64_t rows = t.rows / kSide * kSide;
+  const bool along_rows = t.columns >= t.rows;
+  const int64_t outer_end = along_rows ? rows : t.columns;
+  const int64_t inner_end = along_rows ? t.columns : rows;
+  for (int64_t outer = 0; outer < outer_end; outer += kSide) {
+    for (int64_t inner = 0; inner < inner_end; inner += kSide) {
+      const int64_t row = along_rows ? outer : inner;
+      const int64_t column = Min(along_rows ? inner : outer, t.columns - kSide);
+      TransposeSquare(t, src + column * t.src_stride + row, dst + row * t.dst_stride + column);
+    }
+  }
+  if (rows == t.rows) return;
+  const int64_t first = Min(rows, t.rows - 4);
+  TransposeWide<kSide / kLanes>({t.rows - first, t.columns, t.src_stride, t.dst_stride},
+                                src + first, dst + first * t.dst_stride);
+}
+
 // For 2 or 3 rows and more than kLanes columns, as from interleaved colours to planes. A column's
 // load runs on towards the next column, so the last one is copied by itself.
 template <int kRows>
@@ -222,8 +272,7 @@ using Transposer = void (*)(Transposition t, const float* src, float* dst);
 
 // Null where the matrix is too small for any.
 Transposer ChooseTransposer(const Transposition& t) {
-  constexpr int kVectorsPerLine = 16 / kLanes;
-  if (t.rows >= 4 && t.columns >= 16) return &TransposeWide<kVectorsPerLine>;
+  if (t.rows >= 4 && t.columns >= kSide) return &TransposeSquares;
   if (t.rows >= 4 && t.columns >= kLanes) return &TransposeWide<1>;
   if (t.columns > kLanes && t.src_stride >= t.rows) {
     if (t.rows == 3) return &TransposeFewRows<3>;

@@ -90,7 +90,7 @@ CopyBox ChooseTile(const CopyBox& whole, int64_t budget) {
     cut(tile.columns, budget);
     cut(tile.rows, budget / (tile.columns.size * Min(whole.planes.size, 4)));
   } else {
-    cut(tile.columns, Max(kSide, budget / whole.rows.size));
+    cut(tile.columns, budget / Min(whole.rows.size, kSide));
     cut(tile.rows, budget / tile.columns.size);
   }
   cut(tile.planes, budget / (tile.columns.size * tile.rows.size));
@@ -115,7 +115,13 @@ class Copier {
 
     // A copy of runs of several cache lines reuses nothing, so its tiles need not fit the cache.
     const int64_t run_bytes = HasRuns(whole.columns) && !sum_ ? whole.columns.size * bytes_ : 0;
-    const CopyBox tile = ChooseTile(whole, run_bytes >= 256 ? (64 << 10) / bytes_ : kTileElements);
+    // Nor does a transposition of floats, which goes by squares of whole lines.
+    const bool by_squares = !sum_ && bytes_ == 4 && whole.columns.dst_stride == 1 &&
+                            whole.rows.src_stride == 1 &&
+                            Min(whole.rows.size, whole.columns.size) >= 16;
+    const CopyBox tile = ChooseTile(whole, by_squares         ? 32768
+                                           : run_bytes >= 256 ? (64 << 10) / bytes_
+                                                              : kTileElements);
     int64_t traffic = 2 * Volume(whole) * bytes_;
     int64_t tiles = CeilDiv(whole.planes.size, tile.planes.size) *
                     CeilDiv(whole.rows.size, tile.rows.size) *
