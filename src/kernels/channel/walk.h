@@ -12,10 +12,9 @@
 // out among boxes in any way.
 #pragma once
 
-#include <utility>
-
 #include "kernels/channel/box.h"
 #include "kernels/channel/span.h"
+#include "kernels/simd/reduce_parts.h"
 
 namespace dnnl_ops::simd {
 namespace {
@@ -139,7 +138,10 @@ template <typename T, typename Formula>
 
 template <typename T, typename Formula>
 [[gnu::noinline]] void FoldColumns(const ChannelBox box) {
-  const int64_t rows = Clamp(1536 / box.outer_stride, 8 / Formula::kInputs, 64);
+  // On Zen 5, more than two streams lose a sixth of the third-level cache's speed.
+  constexpr int64_t kLeastRows =
+      kIsa == Isa::kAvx512 && Formula::kTotals == 1 ? 2 : 8 / Formula::kInputs;
+  const int64_t rows = Clamp(1536 / box.outer_stride, kLeastRows, 64);
   for (int64_t row = 0; row < box.outer; row += rows) {
     const Band band(box, row, rows);
     ForEachSpan<T>(box.dtype, box.channels, [&](auto span, int64_t channel) DNNL_OPS_ALWAYS {
@@ -156,21 +158,6 @@ template <typename T, typename Formula>
         span.Write(total, totals.at[i]);
       }
     });
-  }
-}
-
-template <int kDistance, int... kLane>
-DNNL_OPS_INLINE Vec SwapLanes(Vec value, std::integer_sequence<int, kLane...> /*lanes*/) {
-  return __builtin_shufflevector(value, value, (kLane ^ kDistance)...);
-}
-
-template <typename Formula, int kDistance = kLanes / 2>
-DNNL_OPS_INLINE float CombineLanes(Pack<1> value) {
-  if constexpr (kDistance == 0) {
-    return value[0][0];
-  } else {
-    const Vec other = SwapLanes<kDistance>(value[0], std::make_integer_sequence<int, kLanes>());
-    return CombineLanes<Formula, kDistance / 2>(Formula::Combine(value, Pack<1>(other)));
   }
 }
 
@@ -206,7 +193,9 @@ DNNL_OPS_INLINE void FoldRows(const ChannelBox& box, int64_t channel, Range rows
     const auto pair = [&](int part) DNNL_OPS_ALWAYS {
       return Formula::Combine(Pack<1>(wide.at[i][part]), Pack<1>(wide.at[i][part + 1]));
     };
-    totals[i] = Formula::Combine(Formula::Combine(pair(0), pair(2)), narrow.at[i])[0];
+    totals[i] = box.inner < 4 * kLanes
+                    ? narrow.at[i][0]
+                    : Formula::Combine(Formula::Combine(pair(0), pair(2)), narrow.at[i])[0];
   }
 }
 
@@ -221,12 +210,17 @@ template <typename T, typename Formula>
       const int64_t end = Min(row + kRows, box.outer);
       for (int64_t i = 0; i < count; ++i) {
         FoldRows<T, Formula>(box, first + i, {row, end}, totals[i]);
-        if (end < box.outer) continue;
-        DNNL_OPS_UNROLL
-        for (int total = 0; total < Formula::kTotals; ++total) {
-          static_cast<float*>(box.totals[total])[first + i] =
-              CombineLanes<Formula>(totals[i][total]);
-        }
+      }
+    }
+    for (int64_t i = 0; i < count; i += 4) {
+      DNNL_OPS_UNROLL
+      for (int total = 0; total < Formula::kTotals; ++total) {
+        const auto four = Pack<4>::Of(
+            [&](int j) DNNL_OPS_ALWAYS { return totals[Min(i + j, count - 1)][total]; });
+        const Vec all = ReduceParts(four, [](Vec a, Vec b) DNNL_OPS_ALWAYS {
+          return Formula::Combine(Pack<1>(a), Pack<1>(b))[0];
+        });
+        StoreFirst(static_cast<float*>(box.totals[total]) + first + i, all, Min(4, count - i));
       }
     }
   }

@@ -2,27 +2,12 @@
 #pragma once
 
 #include "kernels/rows/vector_group.h"
+#include "kernels/simd/reduce_parts.h"
 #include "kernels/simd/stream.h"
 #include "kernels/simd/transpose.h"
 
 namespace dnnl_ops::simd {
 namespace {
-
-// Lane i of every quad of the result combines all lanes of part i.
-template <typename Combine>
-DNNL_OPS_INLINE Vec ReduceParts(Four value, const Combine& combine) {
-  TransposeQuads(value.part);
-  Vec all = combine(combine(value[0], value[1]), combine(value[2], value[3]));
-#if defined(DNNL_OPS_BUILD_AVX512)
-  all = combine(all, _mm512_maskz_shuffle_f32x4(0xffff, all, all, 0x4e));
-  all = combine(all, _mm512_maskz_shuffle_f32x4(0xffff, all, all, 0xb1));
-#elif defined(DNNL_OPS_BUILD_AVX2)
-  all = combine(all, _mm256_permute2f128_ps(all, all, 1));
-#elif DNNL_OPS_LANES == 8
-  all = combine(all, __builtin_shufflevector(all, all, 4, 5, 6, 7, 0, 1, 2, 3));
-#endif
-  return all;
-}
 
 // kRows rows whose elements are adjacent: four rows with a vector of each, which hides the latency
 // of the reductions, or one row with four vectors, which needs the least cache.
@@ -68,8 +53,9 @@ struct AlongRows : VectorGroup<AlongRows<kRows>> {
       return Four::Of([&](int i) DNNL_OPS_ALWAYS { return LoadPart(array + OffsetOf(i), i); });
     }
     DNNL_OPS_ALWAYS void Prefetch(const float* array) const {
-      // The next group is one piece of memory, and is fetched in order.
-      const float* next = array + group.start + kRows * (group.axis + position);
+      // The next group is one piece of memory, and is fetched in order. After a small group that
+      // would be too late, so one further on is.
+      const float* next = array + group.start + Max(kRows * group.axis, 1024) + kRows * position;
       DNNL_OPS_UNROLL
       for (int line = 0; line < 4 * kLanes; line += 16) {
         kRows == 1 ? PrefetchInOrder(next + line) : __builtin_prefetch(next + line);
