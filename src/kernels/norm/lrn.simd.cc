@@ -227,6 +227,7 @@ struct Lrn {
     };
     if (tile.dy == nullptr) {
       return ForEachSpot<kRows>(tile, [&](const auto& spot) DNNL_OPS_ALWAYS {
+        spot.FetchNext(tile.result);
         spot.Output(power(base_at(spot)) * spot.Input(tile.x));
       });
     }

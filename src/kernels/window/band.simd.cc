@@ -24,18 +24,19 @@ enum Shape {
 // Each row and each line is another stream from memory, and pitches are often whole pages, so many
 // would crowd a set of the first-level cache. Small pixels take more, to pay for their loop.
 constexpr BandShape ShapeOf(Shape which, bool small) {
-  const BandShape shapes[] = {{2, 2, 2, 2},
-                              {4, 4, 1, 2},
-                              {3, 1, 4, 3},
-                              {3, 2, 2, 3},
-                              {5, 1, 4, 5},
-                              // Enlarging, in two dimensions and in three.
-                              {2, 0, 2, 2},
-                              {4, 0, 2, 2},
-                              // The gradients of windows of 1, 2 and 3 rows.
-                              {1, 1, small ? 4 : 2, 1},
-                              {2, 2, small ? 4 : 2, 1, true},
-                              {3, 2, 4, 2, true}};
+  const BandShape shapes[] = {
+      {2, 2, 2, 2},
+      {4, 4, 1, 2},
+      {3, 1, 4, 3},
+      {3, 2, 2, 3},
+      {5, 1, 4, 5},
+      // Enlarging, in two dimensions and in three.
+      {2, 0, 2, 2},
+      {4, 0, 2, 2},
+      // The gradients of windows of 1, 2 and 3 rows. The second also repeats neighbours.
+      {1, 1, small ? 4 : 2, 1},
+      {2, 2, small ? 4 : 2, 1, true},
+      {3, 2, 4, 2, true}};
   return shapes[which];
 }
 
@@ -231,7 +232,7 @@ class Band {
         sums[row % 2] = column == 0 && row < 2 ? value : sums[row % 2] + value;
       }
     });
-    suspects_ |= EitherIsNan(sums[0], sums[1]);
+    if constexpr (kShape.columns > 1) suspects_ |= EitherIsNan(sums[0], sums[1]);
     Vec largest[kLines];
     IntVec labels[kLines];
     DNNL_OPS_UNROLL
@@ -272,8 +273,9 @@ class Band {
     DNNL_OPS_UNROLL
     for (int i = 0; i < kLines; ++i) {
       ForEachRowOf(i, [&](int row, int tap) DNNL_OPS_ALWAYS {
-        results[i] =
-            kWeighs ? Fma(sums[row], weights_[i][tap], results[i]) : results[i] + sums[row];
+        results[i] = kWeighs    ? Fma(sums[row], weights_[i][tap], results[i])
+                     : tap == 0 ? sums[row]
+                                : results[i] + sums[row];
       });
       if (!kWeighs) results[i] /= pixel.divisor * divisors_[i];
     }
@@ -338,6 +340,9 @@ BandKernel FindForward(int64_t taps, int64_t stride, int64_t channels) {
     if (taps == 2 && stride == 0) return KernelOf<kPairs, kOp, false>(channels);
     if (taps == 4 && stride == 0) return KernelOf<kQuads, kOp, false>(channels);
   } else {
+    if constexpr (kOp == WindowOp::kMax) {
+      if (taps == 1 && stride == 0) return KernelOf<kBack2, kOp, false>(channels);
+    }
     if (taps == 2) return KernelOf<kTwoBy2, kOp, kWideLabels>(channels);
     if (taps == 4) return KernelOf<kCubes, kOp, kWideLabels>(channels);
     if (taps == 3 && stride == 1) return KernelOf<kThreeBy1, kOp, kWideLabels>(channels);

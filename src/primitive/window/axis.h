@@ -50,6 +50,8 @@ struct AxisMap {
 
   // The widest that a window can be within the input.
   int64_t MostTaps() const;
+  // Whether most outputs take the same inputs as a neighbour.
+  bool Enlarges() const { return 2 * output >= 3 * input; }
   bool HasWeights() const { return kind == Kind::kLinear || kind == Kind::kFiltered; }
 
   Kind kind = Kind::kSliding;

@@ -97,8 +97,7 @@ BandKernel FindBandKernel(const WindowPlan& plan) {
   const auto is_dense = [](const AxisMap& map) { return map.dilation == 1; };
   if (plan.target.sizes[1] == 1 || !OnEveryAxis(plan.problem, is_dense)) return {};
   int64_t taps = height.MostTaps();
-  const bool enlarges = 2 * height.output >= 3 * height.input;
-  int64_t stride = slides(height) ? height.stride : enlarges ? 0 : taps;
+  int64_t stride = slides(height) ? height.stride : height.Enlarges() ? 0 : taps;
   int64_t columns = width.MostTaps();
   if (plan.transposed) {
     if (!OnEveryAxis(plan.problem, slides) || depth.kernel > depth.stride) return {};
@@ -201,7 +200,8 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
   const int64_t bytes =
       planes * (problem.InputPixels() + problem.OutputPixels()) * ElementBytes(problem.dtype);
   const double vectors = static_cast<double>(planes * target.sizes[0] * target.sizes[1]) *
-                         static_cast<double>(ElementBytes(dtype)) / (wide ? 8 : 32);
+                         static_cast<double>(ElementBytes(dtype)) /
+                         static_cast<double>(wide ? 8 : 4 * Max(lanes, 8));
   const double arithmetic =
       vectors * (separates || method == Method::kLongRows ? in_two_steps : rows * columns);
   cycles =
@@ -285,6 +285,8 @@ Tiling::Tiling(const WindowPlan& plan, const AxisTable (&tables)[kWindowAxes], i
   if (!plan.source.channels_last) cut_channels(least_count);
   cut_axis(0, least_count);
   cut_axis(1, least_count);
+  // Workers that shared pixels would fetch each other's cache lines.
+  if (!bounded) cut_axis(2, workers);
   // Where only the channels can be cut, as in global pooling, halving might leave the parts uneven.
   if (Count() == 1) channel_parts_ = Min(workers, units);
   cut_channels(workers);

@@ -121,7 +121,8 @@ void RunResize(const WindowProblem& problem, const void* x, void* y) {
     copy.channels_last = true;
   }
   const int64_t pixel_bytes = copy.channels * ElementBytes(problem.dtype);
-  if (!has_kernel || (problem.channels_last && pixel_bytes >= 4 * kMostLanes)) {
+  const bool has_band = problem.dtype == kFloat32 && problem.axes[1].Enlarges();
+  if (!has_kernel || (problem.channels_last && pixel_bytes >= 4 * kMostLanes && !has_band)) {
     copy.dtype = kUint8;
     copy.channels = pixel_bytes;
   }
