@@ -68,8 +68,9 @@ DNNL_OPS_INLINE Vec Shifted(Vec low, Vec high, std::integer_sequence<int, kLane.
   return __builtin_shufflevector(low, high, (kLane + kShift)...);
 }
 
-// Each lane with two neighbours on either side. Loads would straddle cache lines.
-DNNL_OPS_INLINE Vec SumOfFive(const float* at) {
+// Each lane with two neighbours on either side. With AVX-512 every such load would straddle two
+// cache lines.
+[[maybe_unused]] DNNL_OPS_INLINE Vec SumOfFive(const float* at) {
   constexpr std::make_integer_sequence<int, kLanes> kAll;
   Vec own = Load(at);
   KeepInRegister(own);
@@ -159,7 +160,7 @@ struct Lrn {
       });
     }
     DNNL_OPS_ALWAYS auto SumOf(const void* buffer, int64_t before, int64_t after) const {
-      if constexpr (kRows > 1) {
+      if constexpr (kRows > 1 && kIsa == Isa::kAvx512) {
         if (before == 2 && after == 2 && tile.channel_pitch == 1) {
           return Gather([&](int i) DNNL_OPS_ALWAYS {
             return SumOfFive(static_cast<const T*>(buffer) + place + i * tile.buffer_pitch);

@@ -322,7 +322,10 @@ class Band {
 // a band of 2x2 windows, which share no rows.
 template <Shape kWhich, WindowOp kOp, bool kWideLabels>
 BandKernel KernelOf(int64_t channels) {
-  if constexpr (!kWideLabels && (kWhich <= kCubes || kWhich == kThreeBy2 || kWhich >= kBack1)) {
+  // Only AVX-512 can mask the bytes of labels.
+  constexpr bool kLabelled = kOp == WindowOp::kArgMax || kOp == WindowOp::kSelect;
+  constexpr bool kStrided = kWhich <= kCubes || kWhich == kThreeBy2 || kWhich >= kBack1;
+  if constexpr (kStrided && !kWideLabels && (!kLabelled || kIsa == Isa::kAvx512)) {
     if (channels < kLanes || (channels == kLanes && kIsa == Isa::kAvx512)) {
       return {ShapeOf(kWhich, true), &Band<kWhich, kOp, kWideLabels, true>::Run};
     }

@@ -169,7 +169,8 @@ struct PlaneKernels {
                float* target);
   // Resizes one row. With kMax one weight of each pair is 0, and the other source is copied.
   void (*resize)(WindowOp op, const ColumnPairs& pairs, const float* source, float* target);
-  // Adds up 1, 2 or 4 weighted rows, which are readable to the end of a vector. One row is copied.
+  // Adds up 0, 1, 2 or 4 weighted rows, which are readable to the end of a vector. One row of
+  // weight 1 is copied.
   void (*blend)(const float* source, const SourceRow* rows, int64_t row_count, float* target,
                 int64_t width);
   // Whether every index is -1 to size - 1.

@@ -266,7 +266,7 @@ void Resize(WindowOp op, const ColumnPairs& given, const float* source, float* t
   }
 }
 
-template <int kRows>
+template <int kRows, bool kCopies = false>
 DNNL_OPS_INLINE void BlendRows(const float* source, const SourceRow* rows, float* target,
                                int64_t width) {
   const float* from[kRows];
@@ -277,7 +277,7 @@ DNNL_OPS_INLINE void BlendRows(const float* source, const SourceRow* rows, float
     weights[i] = Spread<float>(rows[i].weight);
   }
   for (int64_t x = 0; x < width; x += kLanes) {
-    Vec sum = kRows == 1 ? Load(from[0] + x) : Load(from[0] + x) * weights[0];
+    Vec sum = kCopies ? Load(from[0] + x) : Load(from[0] + x) * weights[0];
     DNNL_OPS_UNROLL
     for (int i = 1; i < kRows; ++i) sum = Fma(Load(from[i] + x), weights[i], sum);
     StoreUpTo(target + x, sum, width - x);
@@ -286,6 +286,8 @@ DNNL_OPS_INLINE void BlendRows(const float* source, const SourceRow* rows, float
 
 void Blend(const float* source, const SourceRow* rows, int64_t row_count, float* target,
            int64_t width) {
+  if (row_count == 0) return static_cast<void>(__builtin_memset(target, 0, width * sizeof(float)));
+  if (row_count == 1 && rows->weight == 1) return BlendRows<1, true>(source, rows, target, width);
   if (row_count == 1) return BlendRows<1>(source, rows, target, width);
   if (row_count == 2) return BlendRows<2>(source, rows, target, width);
   BlendRows<4>(source, rows, target, width);

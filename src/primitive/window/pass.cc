@@ -91,6 +91,19 @@ WindowPlan::Method PlainMethod(const WindowProblem& problem, int64_t lanes) {
   return resizes && has_pairs ? Method::kResizedRows : Method::kLines;
 }
 
+// Whether a resizing leaves out so much that no input counts for more than two outputs.
+bool Thins(const AxisMap& map) {
+  if (map.input == 1 && map.output == 1) return true;
+  if (map.kind != AxisMap::Kind::kLinear && map.kind != AxisMap::Kind::kFloor &&
+      map.kind != AxisMap::Kind::kCeil) {
+    return false;
+  }
+  // The margin and the limit allow for coordinates that are rounded to float32.
+  const CoordinateMap& at = map.coordinates;
+  return map.output > 1 && map.input <= 65536 && at.numerator / at.denominator >= 1.0625 &&
+         at.At(0) > -0.5 && at.At(map.output - 1) < static_cast<double>(map.input) - 0.5;
+}
+
 BandKernel FindBandKernel(const WindowPlan& plan) {
   const auto& [depth, height, width] = plan.problem.axes;
   const auto slides = [](const AxisMap& map) { return map.kind == AxisMap::Kind::kSliding; };
@@ -154,6 +167,11 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
   } else if (problem.dtype == kFloat32 && op == WindowOp::kWeighted && transposed && plain &&
              OnEveryAxis(problem, CoversInput)) {
     method = Method::kWholePlanes;
+    by_planes = true;
+    plane = &GetKernels<PlaneKernels>();
+  } else if (!wide && !labelled && transposed && plain && width.input >= 3 * lanes &&
+             OnEveryAxis(problem, Thins)) {
+    method = Method::kResizedRows;
     by_planes = true;
     plane = &GetKernels<PlaneKernels>();
   } else if (!wide && !labelled && !transposed && plain) {

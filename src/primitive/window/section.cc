@@ -74,7 +74,7 @@ Repetition FindRepetition(const WindowPlan& plan, int axis, const AxisTable& tab
   return {lengths, period, shift, label_shift};
 }
 
-// The last input is the right one of its pair.
+// The last source is the right one of its pair.
 ColumnPairs PairColumns(const WindowPlan& plan, const AxisTable& table, Scratch& scratch) {
   const int64_t width = table.targets.size();
   auto* places = scratch.Take<int32_t>(width + plan.lanes);
@@ -82,10 +82,14 @@ ColumnPairs PairColumns(const WindowPlan& plan, const AxisTable& table, Scratch&
   auto* right = scratch.Take<float>(width + plan.lanes);
   for (int64_t i = 0; i < width + plan.lanes; ++i) {
     const Window& window = table.windows[Min(i, width - 1)];
-    const bool last = window.first + 1 == plan.source.sizes[2];
-    places[i] = static_cast<int32_t>(last ? window.first - 1 : window.first);
-    left[i] = last ? 0 : static_cast<float>(window.weights[0]);
-    right[i] = last ? 1 : window.count == 2 ? static_cast<float>(window.weights[1]) : 0;
+    const int64_t place = Min(window.first, plan.source.sizes[2] - 2);
+    const auto weight = [&](int64_t source) {
+      const int64_t tap = source - window.first;
+      return tap >= 0 && tap < window.count ? static_cast<float>(window.weights[tap]) : 0;
+    };
+    places[i] = static_cast<int32_t>(place);
+    left[i] = weight(place);
+    right[i] = weight(place + 1);
   }
   return {places, left, right, width};
 }

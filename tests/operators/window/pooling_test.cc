@@ -380,6 +380,12 @@ TEST_P(Pooling, CommonWindows) {
   }
 }
 
+// Only the ends of such rows have their windows listed.
+TEST_P(Pooling, ShortWindowsOnLongRows) {
+  const std::vector<TShape> shapes = {{3, 2, 150}, {2, 7, 97}, {1, 18, 200}, {2, 3, 3, 80}};
+  for (const Maker maker : {MaxCase, SumCase}) Check(20, Sliding, maker, {kFloat32, kInt8}, shapes);
+}
+
 TEST_P(Pooling, GlobalOverWidePixels) {
   for (const Maker maker : {MaxCase, SumCase}) {
     Check(8, Global, maker, {kFloat32}, {{2, 150, 3, 4}, {1, 2100, 2, 3}, {3, 272, 9, 9}});

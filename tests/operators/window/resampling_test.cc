@@ -252,6 +252,19 @@ TEST_P(Resampling, WideRows) {
   };
   CheckCases(14, generate);
 }
+// The gradient of plain rows that shrink on every axis is itself a resizing of rows.
+TEST_P(Resampling, ShrinkingRows) {
+  const auto generate = [](Random& r) {
+    for (;;) {
+      const TShape data = r.Pick<TShape>({{2, 2, 70}, {1, 3, 6, 53}, {1, 1, 3, 4, 50}});
+      Case test_case = ResizeCase(r, r.OneIn(2), data);
+      const TShape& sizes = test_case.forward.outputs[0].tensor.shape;
+      if (std::equal(sizes.begin() + 2, sizes.end(), data.begin() + 2, std::less<>()))
+        return test_case;
+    }
+  };
+  CheckCases(24, generate, {kFloat32, kFloat16});
+}
 TEST_P(Resampling, UpSampling) { CheckCases(27, UpSamplingCase, kFloatsAndBytes); }
 TEST_P(Resampling, Bilinear) { CheckCases(16, BilinearCase, {kFloat32, kFloat16}); }
 
