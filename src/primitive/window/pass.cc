@@ -218,12 +218,13 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
   const int64_t bytes =
       planes * (problem.InputPixels() + problem.OutputPixels()) * ElementBytes(problem.dtype);
   const double vectors = static_cast<double>(planes * target.sizes[0] * target.sizes[1]) *
-                         static_cast<double>(ElementBytes(dtype)) /
-                         static_cast<double>(wide ? 8 : 4 * Max(lanes, 8));
+                         static_cast<double>(ElementBytes(dtype)) / (wide ? 8 : 32);
   const double arithmetic =
       vectors * (separates || method == Method::kLongRows ? in_two_steps : rows * columns);
   cycles =
       TrafficCycles(bytes) * (copier ? 3 : 1) + static_cast<int64_t>(std::min(arithmetic, 1e14));
+  // These are cycles of AVX2. With two full-width units a small job ends before a thread has woken.
+  if (lanes == 16 && CurrentTuning().wide_fmas_per_cycle == 2) cycles /= 2;
   prefetches = method != Method::kLongRows && !band.run && !copies_source && !transposed &&
                width.stride <= 2 && problem.axes[1].stride <= 2 && width.output > 1 &&
                width.kind == AxisMap::Kind::kSliding && bytes > CurrentTuning().l3_bytes / 3;
