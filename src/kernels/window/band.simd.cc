@@ -23,7 +23,7 @@ enum Shape {
 
 // Each row and each line is another stream from memory, and pitches are often whole pages, so many
 // would crowd a set of the first-level cache. Small pixels take more, to pay for their loop.
-constexpr BandShape ShapeOf(Shape which, bool small) {
+[[maybe_unused]] constexpr BandShape ShapeOf(Shape which, bool small) {
   const BandShape shapes[] = {
       {2, 2, 2, 2},
       {4, 4, 1, 2},
