@@ -24,9 +24,13 @@ GateProduct::GateProduct(Target target, int64_t gates, int64_t units, int64_t de
       pack_(KernelsFor<brgemm::PackKernels>(target.isa)) {}
 
 int64_t GateProduct::Cycles(int64_t rows) const {
-  // Reading the weights takes as long as multiplying this many rows by them.
-  const int64_t least_rows = stays_in_l2_ ? 2 : 4;
-  return Columns(units_) * (depth_ + 8) * Max(rows, least_rows) / 16;
+  // Reading the weights takes as long as multiplying this many rows by them. From beyond L2 that is
+  // more on a faster core, and the products never hide all of it.
+  const Target target = format_.target();
+  const int64_t least_rows =
+      stays_in_l2_ ? 2 : Max(4, int64_t{VectorLanes(target.isa)} * target.FmasPerCycle() / 4);
+  const int64_t unhidden = stays_in_l2_ ? 0 : least_rows / 4;
+  return Columns(units_) * (depth_ + 8) * (Max(rows, least_rows) + unhidden) / 16;
 }
 
 // `panels` start with a grain, and `weights` with a chunk of `depth` rows.
