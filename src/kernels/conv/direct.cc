@@ -263,7 +263,7 @@ struct Direct::Windows {
 };
 
 void Direct::RunPixels(const CorrelationArgs& args, const Phase& phase, PixelRuns runs, Range units,
-                       PixelRuns whole_bands) const {
+                       PixelRuns whole_bands, const brgemm::Destination* rounded) const {
   const Correlation& c = correlation_;
   const int64_t count = format_.panels().count();
   Scratch scratch;
@@ -273,16 +273,20 @@ void Direct::RunPixels(const CorrelationArgs& args, const Phase& phase, PixelRun
         brgemm::DirectSink{format_.panels(), out.WithoutFunction(args.epilogue), args.bias,
                            c.out_per_group});
   const Activation* function = args.epilogue.function();
-  if (function == nullptr) return;
+  if (function == nullptr && rounded == nullptr) return;
   const auto channel = [&](int64_t unit) {
     return unit / count * c.out_per_group + format_.panels().Begin(unit % count);
   };
   const Range channels{channel(units.begin), channel(units.end)};
+  const int64_t stride = phase.axes[2].out_step * c.OutChannels();
   for (const PixelRuns& piece : windows.runs) {
     for (const PixelRun& run : piece) {
-      function->Apply(
-          args.out + c.OutChannels() * c.OutputPixel(phase, run.image, run.at) + channels.begin,
-          run.count, channels.size(), phase.axes[2].out_step * c.OutChannels());
+      const int64_t at = c.OutChannels() * c.OutputPixel(phase, run.image, run.at) + channels.begin;
+      if (function != nullptr) function->Apply(args.out + at, run.count, channels.size(), stride);
+      if (rounded == nullptr) continue;
+      brgemm::Destination to = rounded->From(0, at);
+      to.row_stride = stride;
+      format_.widen().deliver(args.out + at, stride, run.count, channels.size(), to);
     }
   }
 }
@@ -298,7 +302,7 @@ int64_t Direct::MostBlockPixels() const {
 
 // A tile's rows decide which taps it skips, so tiles must follow from the shape alone. Threads
 // therefore share bands of whole tiles, of which the last also takes the pixels that are left over.
-void Direct::Run(const CorrelationArgs& args) const {
+void Direct::Run(const CorrelationArgs& args, const brgemm::Destination* rounded) const {
   using brgemm::kBandRows;
   const Correlation& c = correlation_;
   const auto bands_of = [&](const Phase& phase) {
@@ -316,7 +320,7 @@ void Direct::Run(const CorrelationArgs& args) const {
       const int64_t cut = end == own.end * kBandRows ? end : (own.end - 1) * kBandRows;
       Scratch scratch;
       RunPixels(args, phase, RunsOf(phase, {cut, end}, scratch), units,
-                RunsOf(phase, {own.begin * kBandRows, cut}, scratch));
+                RunsOf(phase, {own.begin * kBandRows, cut}, scratch), rounded);
     }
   };
   const int64_t pixels = c.batch * c.phases.front().Pixels();

@@ -25,13 +25,14 @@ class Direct {
   int64_t chunk_depth() const { return chunk_depth_; }
   bool paired() const { return paired_; }
   void Pack(const float* weights, float* packed) const;
-  // Needs args.packed.
-  void Run(const CorrelationArgs& args) const;
+  // Needs args.packed. Unless `rounded` is null, each block of the output is also delivered there,
+  // by the core that has it in its cache.
+  void Run(const CorrelationArgs& args, const brgemm::Destination* rounded = nullptr) const;
 
   // For callers that need only some outputs, and divide the work themselves. They give blocks of
   // about MostBlockPixels(), and `units` that count the panels of one group after another.
   void RunPixels(const CorrelationArgs& args, const Phase& phase, PixelRuns runs, Range units,
-                 PixelRuns whole_bands = {}) const;
+                 PixelRuns whole_bands = {}, const brgemm::Destination* rounded = nullptr) const;
   int64_t MostBlockPixels() const;
   int64_t panels_per_group() const { return format_.panels().count(); }
 

@@ -39,6 +39,13 @@ class Correlate : public Primitive {
   using Desc = Pass;
   virtual void Run(const void* in, const Weights& weights, const void* bias, void* out,
                    const Epilogue& epilogue) const = 0;
+  // The same, and then the `count` results go to a 16-bit array.
+  virtual void RunAndRound(const void* in, const Weights& weights, const void* bias, float* out,
+                           const Epilogue& epilogue, const brgemm::Destination& rounded,
+                           int64_t count) const {
+    Run(in, weights, bias, out, epilogue);
+    RunCast(kFloat32, out, rounded.dtype, rounded.data, count);
+  }
   virtual bool takes_bfloat16() const { return false; }
   virtual bool takes_stored_dtype() const { return false; }
 };
@@ -90,6 +97,23 @@ class Packed : public Correlate {
  private:
   Plan plan_;
   PackFormat format_;
+};
+
+template <bool kPaired>
+class Direct final : public Packed<conv::Direct, PackKind::kDirect, kPaired> {
+ public:
+  Direct(const Pass& pass, Target target)
+      : Packed<conv::Direct, PackKind::kDirect, kPaired>(pass, target, pass.AsCorrelation(),
+                                                         kPaired) {}
+
+  void RunAndRound(const void* in, const Weights& weights, const void* bias, float* out,
+                   const Epilogue& epilogue, const brgemm::Destination& rounded,
+                   int64_t /*count*/) const override {
+    CorrelationArgs args = Float32Args(in, weights, bias, out, epilogue);
+    Scratch scratch;
+    args.packed = this->PackOf(weights, scratch);
+    this->plan().Run(args, &rounded);
+  }
 };
 
 class Depthwise final : public Packed<conv::Depthwise, PackKind::kDepthwise> {
@@ -262,8 +286,7 @@ Attempt<Correlate> TryWinograd(const Pass& pass, Target target) {
 
 Attempt<Correlate> TryPairedDirect(const Pass& pass, Target target) {
   if (!CanPair(pass, target)) return "no gain from pairs";
-  return std::make_unique<Packed<conv::Direct, PackKind::kDirect, true>>(
-      pass, target, pass.AsCorrelation(), true);
+  return std::make_unique<Direct<true>>(pass, target);
 }
 
 // With few channels, listing each tap's rows would cost as much as multiplying by them.
@@ -275,8 +298,7 @@ Attempt<Correlate> TryShallowTaps(const Pass& pass, Target target) {
 }
 
 Attempt<Correlate> TryDirect(const Pass& pass, Target target) {
-  return std::make_unique<Packed<conv::Direct, PackKind::kDirect>>(pass, target,
-                                                                   pass.AsCorrelation(), false);
+  return std::make_unique<Direct<false>>(pass, target);
 }
 
 constexpr Implementation<Correlate> kImplementations[] = {
@@ -326,9 +348,9 @@ void RunWidened(const Pass& pass, const void* in, const Weights& weights, const 
               wide_out, part.shape.batch * out_size);
       wide.sum = wide_out;
     }
-    primitive->Run(source, weights, bias, wide_out, wide);
-    RunCast(kFloat32, wide_out, pass.dtype, static_cast<uint16_t*>(out) + image * out_size,
-            part.shape.batch * out_size);
+    primitive->RunAndRound(source, weights, bias, wide_out, wide,
+                           {static_cast<uint16_t*>(out) + image * out_size, 0, pass.dtype},
+                           part.shape.batch * out_size);
   }
 }
 
