@@ -80,8 +80,11 @@ int64_t Direct::ChooseBlockRows() const {
                           problem_.shape.IsPointwise() ? CeilDiv(units_, 2) : row_stride_,
                           GroupUnits());
   const int64_t l2_units = tuning_.l2_bytes / int64_t{sizeof(Unit)};
+  // Tiles that store bytes keep no sums, and shallow ones need many to pay for a call.
+  const int64_t in_l1 =
+      StoresBytes() ? Clamp(tuning_.l1_bytes / 16 / (Max(1, units_) * kTileRows), 8, 32) : 8;
   const int64_t tiles =
-      GroupUnits() <= l2_units / 4 ? 8 : Clamp(l2_units / 2 / (row_stride_ * kTileRows), 4, 24);
+      GroupUnits() <= l2_units / 4 ? in_l1 : Clamp(l2_units / 2 / (row_stride_ * kTileRows), 4, 24);
   return EvenChunk(CeilDiv(rows_, kTileRows), tiles) * kTileRows;
 }
 
@@ -182,8 +185,7 @@ struct Direct::Sink {
     const int64_t column = step.panels.begin * plan.block_columns_;
     block->sums = {sums, plan.block_columns_, block->rows.size(), step.batch * columns + column,
                    Min(plan.block_columns_, columns - column)};
-    if (plan.KeepsZero() && plan.chains_ == nullptr && problem.has_sum == 0 &&
-        (problem.dst_dtype == kInt8 || problem.dst_dtype == kUint8)) {
+    if (plan.StoresBytes()) {
       block->bytes = static_cast<uint8_t*>(operands.dst) + block->rows.begin * problem.dst_stride +
                      block->sums.first_column;
     }
@@ -229,6 +231,8 @@ struct Direct::Format {
                      first,
                      block.bytes,
                      problem.dst_stride};
+    // As with floats, a single tile of 512 bits on Zen 5 reads its weights fastest by itself.
+    args.fetches = rows > kTileRows || plan.lanes_ < 16 || !plan.tuning_.absorbs_stores;
     if (zeros != nullptr) {
       plan.kernels_.subtract_zeros(args, block.row_sums, zeros);
       args.start = sums;

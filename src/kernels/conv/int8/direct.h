@@ -41,6 +41,11 @@ class Direct {
   }
   // Words have room for a value less its zero point. Bytes do not.
   bool KeepsZero() const { return format_.element_bytes == 1; }
+  // Whether the product requantises each tile and stores it.
+  bool StoresBytes() const {
+    return KeepsZero() && chains_ == nullptr && problem_.has_sum == 0 &&
+           (problem_.dst_dtype == kInt8 || problem_.dst_dtype == kUint8);
+  }
   // The pack has the panels of each group, and then the sum of each filter if the source keeps its
   // zero point. Chains add the start of each filter's outliers, and the outliers.
   int64_t SumsAt() const { return problem_.shape.groups * GroupUnits(); }

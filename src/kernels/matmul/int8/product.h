@@ -53,6 +53,8 @@ struct ProductArgs {
 
   // Only for ChainKernels.
   int64_t chain_length = 0;
+  // Whether each panel is fetched during the one before.
+  bool fetches = true;
 };
 
 // For up to kMostDotRows rows of int16, padded with zeros to whole vectors, and unpacked weights.

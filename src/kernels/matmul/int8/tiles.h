@@ -55,7 +55,7 @@ void MultiplyInTiles(const int8::ProductArgs& args) {
   const int64_t low = static_cast<uint32_t>(args.rows) / count;
   const int64_t taller = args.rows - low * count;
   const auto read_per_round = static_cast<uint32_t>(kRoundUnits * kPanel * sizeof(int8::Unit));
-  const int64_t prefetch_step = Min(kLinesFetched * 64, read_per_round / count);
+  const int64_t prefetch_step = args.fetches ? Min(kLinesFetched * 64, read_per_round / count) : 0;
   for (int64_t column = 0; column < args.columns; column += kPanel) {
     const int64_t vectors = Min(kPanelVectors, CeilDiv(args.columns - column, kLanes));
     const int8::Unit* b = args.b + column * args.units;
