@@ -78,6 +78,9 @@ class Band {
     for (const Window* const end = window + line.width; window != end; ++window) {
       const Pixel pixel =
           Describe(line, *window, origin + window->first * line.source_pitch, target);
+      if constexpr (!kSmall && !kShape.transposed && kShape.stride > 1) {
+        if (line.prefetches) self.FetchAhead(pixel, line.channels);
+      }
       // Channels that fill no whole vector are covered by moving the last vector back.
       for (int64_t at = 0;; at = Min(at + kLanes, last)) {
         if constexpr (kOp == WindowOp::kSelect) self.Select(pixel, at);
@@ -152,6 +155,17 @@ class Band {
       body(i, at, label);
       at += column_gap_;
       label += label_step_;
+    }
+  }
+
+  // Fetches two pixels of each row, a page further on. The processor's own prefetching loses track
+  // of rows that are read in a zigzag.
+  DNNL_OPS_ALWAYS void FetchAhead(const Pixel& pixel, int64_t channels) const {
+    const float* ahead = pixel.source + 1024;
+    DNNL_OPS_UNROLL
+    for (int row = kRows % 2; row < kRows; ++row) {
+      for (int64_t at = 0; at < 2 * channels; at += 16)
+        __builtin_prefetch(ahead + offsets_[row] + at, 0, 2);
     }
   }
 

@@ -87,6 +87,8 @@ struct WindowLine : WindowArrays {
   // The sources that the next line adds, and their bytes for each element of this line's targets.
   const void* ahead;
   int64_t ahead_bytes;
+  // For a band, which finds those sources itself.
+  bool prefetches;
 };
 
 // Output rows of one plane, for windows that slide along a row by 1 or 2 and are never empty.

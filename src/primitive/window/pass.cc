@@ -225,8 +225,8 @@ WindowPlan::WindowPlan(const WindowProblem& given, const WindowPass& wanted)
       TrafficCycles(bytes) * (copier ? 3 : 1) + static_cast<int64_t>(std::min(arithmetic, 1e14));
   // These are cycles of AVX2. With two full-width units a small job ends before a thread has woken.
   if (lanes == 16 && CurrentTuning().wide_fmas_per_cycle == 2) cycles /= 2;
-  prefetches = method != Method::kLongRows && !band.run && !copies_source && !transposed &&
-               width.stride <= 2 && problem.axes[1].stride <= 2 && width.output > 1 &&
+  prefetches = method != Method::kLongRows && !copies_source && !transposed && width.stride <= 2 &&
+               problem.axes[1].stride <= 2 && width.output > 1 &&
                width.kind == AxisMap::Kind::kSliding && bytes > CurrentTuning().l3_bytes / 3;
   streams = target.data != nullptr && !copies_target && target.channels_last &&
             CurrentTuning().OutgrowsCaches(bytes) &&

@@ -269,6 +269,7 @@ class TileRun {
     WindowLine line = DescribeLines(labels);
     line.lines = {1, 0, target_.pitches[1], 0};
     line.divisor = 1;
+    line.prefetches = plan_.prefetches;
     BandBuilder builder(plan_.band.shape);
     const Range lines = targets_.axes[1];
     for (int64_t d = targets_.axes[0].begin; d < targets_.axes[0].end; ++d) {
