@@ -119,7 +119,7 @@ class Direct final : public Packed<conv::Direct, PackKind::kDirect, kPaired> {
 class Depthwise final : public Packed<conv::Depthwise, PackKind::kDepthwise> {
  public:
   Depthwise(const Pass& pass, Target target, int dtype)
-      : Packed(pass, target, pass.AsCorrelation(), false, dtype) {}
+      : Packed(pass, target, pass.AsCorrelation(), conv::Depthwise::Use::kArrays, dtype) {}
   bool takes_stored_dtype() const override { return plan().dtype() != kFloat32; }
 };
 

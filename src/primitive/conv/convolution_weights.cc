@@ -121,7 +121,7 @@ Attempt<WeightGradient> TryFloat64(const ConvolutionDesc& desc, Target /*target*
 Attempt<WeightGradient> TryDepthwise(const ConvolutionDesc& desc, Target target) {
   if (const char* reason = conv::Depthwise::Declines(desc.shape)) return reason;
   if (desc.shape.SrcPerGroup() == 16) return "products serve such wide groups better";
-  conv::Depthwise plan(Forward(desc), true, desc.dtype, target);
+  conv::Depthwise plan(Forward(desc), conv::Depthwise::Use::kWeightGradient, desc.dtype, target);
   if (!plan.exists()) return "no generated kernel takes such groups or types";
   return Accept(std::move(plan));
 }

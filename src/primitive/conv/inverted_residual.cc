@@ -51,8 +51,8 @@ class LayerByLayer final : public Block {
   Desc desc_;
 };
 
-// A thread goes down the rows of the output. It keeps the expanded rows under the window in a ring,
-// and projects each depthwise row at once.
+// A thread goes down the output in bands of a few rows. It keeps the expanded rows under a band in
+// a ring, and projects each depthwise row while it is still in the cache.
 class RowByRow final : public Block {
  public:
   static Attempt<Block> TryCreate(const Desc& desc, Target target) {
@@ -64,10 +64,11 @@ class RowByRow final : public Block {
     if (desc.dtype != kFloat32) return "not float32";
     if (!IsDepthwise(shape)) return "not depthwise";
     if (depth.src * depth.dst * depth.taps > 1 || depth.pad > 0) return "three dimensions";
+    if (height.taps > 1 && height.dilation > 1) return "the rows of a band would lie apart";
     if (width.src < kLeastRowPixels) return "the rows are too short for a product each";
     if (Min(shape.groups, desc.dst_channels) < kLeastColumns)
       return "too few channels to fill a tile";
-    if (height.dst < 2 * WindowRows(height)) return "too few rows";
+    if (height.dst < 2 * height.taps) return "too few rows";
     if ((desc.src_channels + desc.dst_channels) * shape.groups > l2_floats / 2) {
       return "the weights would not stay in the cache";
     }
@@ -80,7 +81,8 @@ class RowByRow final : public Block {
         width_(desc.depthwise.axes[2]),
         channels_(desc.depthwise.groups),
         expand_(RowProduct(width_.src, channels_, desc.src_channels), target),
-        depthwise_({OneRow(desc.depthwise), conv::Direction::kForward}, false, kFloat32, target),
+        depthwise_({OneImage(desc.depthwise), conv::Direction::kForward},
+                   conv::Depthwise::Use::kRing, kFloat32, target),
         project_(RowProduct(width_.dst, desc.dst_channels, channels_), target),
         formats_{
             Format(kExpandLayer, target, expand_.PackedFloats(), expand_.chunk_depth()),
@@ -92,11 +94,12 @@ class RowByRow final : public Block {
     const int64_t products = shape.SrcPixels() * desc_.src_channels +
                              shape.DstPixels() * (2 * shape.Taps() + desc_.dst_channels);
     // Both sides of a cut expand the rows that reach across it.
-    Work work{shape.batch, height_.dst, 1, shape.batch * products * channels_ / 16};
-    work.column_cost = 0.4 * static_cast<double>(Max(0, WindowRows(height_) - height_.stride));
-    // With under two rows each, workers do better to share whole layers. Kept packs give the same
+    Work work{shape.batch, depthwise_.bands(), 1, shape.batch * products * channels_ / 16};
+    work.column_cost = 0.4 * static_cast<double>(Max(0, height_.taps - height_.stride)) /
+                       static_cast<double>(BandRows());
+    // With under two bands each, workers do better to share whole layers. Kept packs give the same
     // sums.
-    if (shape.batch * height_.dst < 2 * int64_t{WorkersFor(work.cycles)} &&
+    if (shape.batch * work.rows < 2 * int64_t{WorkersFor(work.cycles)} &&
         args.weights[kExpandLayer].packs != nullptr &&
         args.weights[kProjectLayer].packs != nullptr) {
       return LayerByLayer(desc_).Run(args);
@@ -111,26 +114,25 @@ class RowByRow final : public Block {
         (layer == kExpandLayer ? expand_ : project_).PackB(weights.data, to);
       });
     }
-    ParallelGrid(work, [&](int64_t image, Range rows, Range /*columns*/) {
-      RunRows(args, packs, image, rows);
+    ParallelGrid(work, [&](int64_t image, Range bands, Range /*columns*/) {
+      RunBands(args, packs, image, bands);
     });
   }
 
   size_t bytes() const override { return sizeof(*this) + depthwise_.bytes(); }
 
  private:
-  static int64_t WindowRows(const ConvAxis& height) {
-    return (height.taps - 1) * height.dilation + 1;
-  }
+  // No band is taller than the first.
+  int64_t BandRows() const { return depthwise_.BandRows(0).size(); }
+  int64_t RowsUnder(int64_t outputs) const { return (outputs - 1) * height_.stride + height_.taps; }
 
   static brgemm::GemmShape RowProduct(int64_t pixels, int64_t outs, int64_t ins) {
     return {1,        pixels,   outs,     ins, {0, ins, 1}, {0, 1, ins}, {0, outs, 1},
             kFloat32, kFloat32, kFloat32, true};
   }
 
-  static ConvShape OneRow(ConvShape shape) {
+  static ConvShape OneImage(ConvShape shape) {
     shape.batch = 1;
-    shape.axes[1] = {shape.axes[1].taps, 1, shape.axes[1].taps};
     return shape;
   }
 
@@ -138,42 +140,40 @@ class RowByRow final : public Block {
     return MakePackFormat(PackKind::kMatmul, target.isa, floats, {layer, variant});
   }
 
-  void RunRows(const InvertedResidualArgs& args, const float* const* packs, int64_t image,
-               Range rows) const {
-    const int64_t ring_rows = WindowRows(height_);
+  void RunBands(const InvertedResidualArgs& args, const float* const* packs, int64_t image,
+                Range bands) const {
+    const int64_t ring_rows = RowsUnder(BandRows());
     const int64_t ring_stride = brgemm::SpreadStride(width_.src * channels_);
     const auto bias = [&](int layer) { return static_cast<const float*>(args.biases[layer]); };
     Scratch scratch;
     float* ring = scratch.Take<float>(ring_rows * ring_stride);
-    float* filtered = scratch.Take<float>(width_.dst * channels_);
-    auto* tap_rows = scratch.Take<int64_t>(height_.taps);
+    float* filtered = scratch.Take<float>(BandRows() * width_.dst * channels_);
 
     brgemm::GemmArgs expand{nullptr, nullptr, nullptr, bias(kExpandLayer), packs[kExpandLayer]};
     expand.epilogue.activation = args.activation;
     const conv::CorrelationArgs filter{
         ring, nullptr, packs[kDepthwiseLayer], bias(kDepthwiseLayer), filtered, expand.epilogue};
-    brgemm::GemmArgs project{filtered, nullptr, nullptr, bias(kProjectLayer), packs[kProjectLayer]};
+    brgemm::GemmArgs project{nullptr, nullptr, nullptr, bias(kProjectLayer), packs[kProjectLayer]};
 
     int64_t next = 0;  // The first source row that is not yet expanded.
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const int64_t top = row * height_.stride - height_.pad;
-      for (next = Max(next, top); next < Min(top + ring_rows, height_.src); ++next) {
+    for (int64_t band = bands.begin; band < bands.end; ++band) {
+      const Range rows = depthwise_.BandRows(band);
+      const int64_t top = rows.begin * height_.stride - height_.pad;
+      for (next = Max(next, top); next < Min(top + RowsUnder(rows.size()), height_.src); ++next) {
         expand.a = static_cast<const float*>(args.src) +
                    (image * height_.src + next) * width_.src * desc_.src_channels;
         expand.c = ring + next % ring_rows * ring_stride;
         expand_.Run(expand);
       }
-      for (int64_t tap = 0; tap < height_.taps; ++tap) {
-        const int64_t y = top + tap * height_.dilation;
-        tap_rows[tap] =
-            conv::Inside(y, height_.src) ? y % ring_rows * ring_stride : conv::Depthwise::kPadding;
+      depthwise_.RunBand(filter, band, ring_rows, ring_stride);
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        const int64_t bytes =
+            (image * height_.dst + row) * width_.dst * desc_.dst_channels * int64_t{sizeof(float)};
+        project.a = filtered + (row - rows.begin) * width_.dst * channels_;
+        project.c = Advance(args.dst, bytes);
+        project.epilogue.sum = Advance(args.sum, bytes);
+        project_.Run(project);
       }
-      depthwise_.RunRow(filter, tap_rows);
-      const int64_t bytes =
-          (image * height_.dst + row) * width_.dst * desc_.dst_channels * int64_t{sizeof(float)};
-      project.c = Advance(args.dst, bytes);
-      project.epilogue.sum = Advance(args.sum, bytes);
-      project_.Run(project);
     }
   }
 

@@ -23,7 +23,7 @@ const char* Depthwise::Declines(const ConvShape& shape) {
   return size <= 16 && 16 % size == 0 ? nullptr : "a group has not 1, 2, 4, 8 or 16 channels";
 }
 
-Depthwise::Depthwise(Correlation correlation, bool gradient, int dtype, Target target)
+Depthwise::Depthwise(Correlation correlation, Use use, int dtype, Target target)
     : correlation_(std::move(correlation)),
       dtype_(dtype),
       element_bytes_(static_cast<int64_t>(TypeSize(dtype))),
@@ -39,10 +39,10 @@ Depthwise::Depthwise(Correlation correlation, bool gradient, int dtype, Target t
   depthwise::StripShape shape{};
   shape.group_size = c.in_per_group;
   shape.dtype = dtype;
-  shape.gradient = gradient ? 1 : 0;
+  shape.gradient = use == Use::kWeightGradient ? 1 : 0;
   // Arrays that outgrow L2 leave a strip waiting. A long filter has time to fetch ahead. For a
   // short one that pays from memory, and with AVX2 where even one image is in L3.
-  const int64_t bytes = pixels * channels * element_bytes_;
+  const int64_t bytes = use == Use::kRing ? 0 : pixels * channels * element_bytes_;
   const bool from_memory = target.tuning->ComesFromMemory(bytes / 8);
   const int64_t near_bytes = 2 * target.tuning->l2_bytes;
   const bool is_short = c.Taps() <= 9;
@@ -134,6 +134,7 @@ void Depthwise::RunPieces(depthwise::StripArgs args, Range pieces) const {
       }
     }
     args.blocks_end = next;
+    args.row_offsets = plane.row_offsets();
     args.out = out + pixel_bytes * FlatIndex(c.out_size, piece.image, depth.Output(piece.at[0]),
                                              height.Output(band.first_output), 0);
     plane.Run(args, band, piece.at[2], piece_grid_[2]);
@@ -168,19 +169,33 @@ depthwise::StripArgs Depthwise::ArgsOf(const CorrelationArgs& args) const {
   return whole;
 }
 
-void Depthwise::RunRow(const CorrelationArgs& args, const int64_t* tap_rows) const {
+Range Depthwise::BandRows(int64_t band) const {
+  const depthwise::Plane::Band rows = planes_.front().BandAt(band);
+  return {rows.first_output, rows.first_output + rows.outputs};
+}
+
+void Depthwise::RunBand(const CorrelationArgs& args, int64_t band, int64_t ring_rows,
+                        int64_t ring_stride) const {
   const Correlation& c = correlation_;
+  const Sweep& height = c.phases.front().axes[1];
+  const depthwise::Plane& plane = planes_.front();
+  const depthwise::Plane::Band rows = plane.BandAt(band);
+  const int64_t top = height.Input(rows.first_output);
+  const Range inside =
+      StepsInside(top, 1, (rows.outputs - 1) * height.in_stride + height.taps, c.in_size[1]);
   Scratch scratch;
-  auto* next = scratch.Take<depthwise::StripBlock>(c.filter_size[1]);
-  depthwise::StripArgs row = ArgsOf(args);
-  row.blocks = next;
-  for (int64_t tap = 0; tap < c.filter_size[1]; ++tap) {
-    if (tap_rows[tap] == kPadding) continue;
-    *next++ = {tap_rows[tap] * element_bytes_,
-               tap * c.filter_size[2] * c.in_per_group * slot_channels_};
+  auto* offsets = scratch.Take<int64_t>(inside.end + 1);
+  auto* next = scratch.Take<depthwise::StripBlock>(height.taps);
+  depthwise::StripArgs strip = ArgsOf(args);
+  strip.row_offsets = offsets;
+  strip.blocks = next;
+  if (plane.tall()) *next++ = {0, 0};
+  for (int64_t row = inside.begin; row < inside.end; ++row) {
+    offsets[row] = (top + row) % ring_rows * ring_stride * element_bytes_;
+    if (!plane.tall()) *next++ = {offsets[row], row * c.filter_size[2] * slot_channels_};
   }
-  row.blocks_end = next;
-  planes_.front().Run(row, {}, 0, 1);
+  strip.blocks_end = next;
+  plane.Run(strip, rows, 0, 1);
 }
 
 void Depthwise::Run(const CorrelationArgs& args) const {

@@ -12,9 +12,10 @@ class Depthwise {
  public:
   // The reason why not, or null.
   static const char* Declines(const ConvShape& shape);
-  // With `gradient`, only the second Run may be used, and otherwise only the first.
+  // Which of the three ways to run it is planned for.
+  enum class Use { kArrays, kRing, kWeightGradient };
   // Activations, and a sum, are of `dtype`.
-  Depthwise(Correlation correlation, bool gradient, int dtype, Target target);
+  Depthwise(Correlation correlation, Use use, int dtype, Target target);
   // Only generated kernels take groups of more than four channels, and 16-bit activations.
   bool exists() const { return exists_; }
   int dtype() const { return dtype_; }
@@ -25,10 +26,12 @@ class Depthwise {
   void Pack(const float* weights, float* packed) const;
   // Needs args.packed. With 16-bit activations the epilogue may have no function.
   void Run(const CorrelationArgs& args) const;
-  // For a float32 forward correlation with one row of outputs. Row t of the filter reads at
-  // args.in + tap_rows[t], unless that is kPadding.
-  static constexpr int64_t kPadding = -1;
-  void RunRow(const CorrelationArgs& args, const int64_t* tap_rows) const;
+  // For a float32 forward correlation of one image with no dilation, a band of output rows at a
+  // time. Input row y lies at args.in + y % ring_rows * ring_stride, and the band at args.out.
+  int64_t bands() const { return planes_.front().bands(); }
+  Range BandRows(int64_t band) const;
+  void RunBand(const CorrelationArgs& args, int64_t band, int64_t ring_rows,
+               int64_t ring_stride) const;
   // For a forward correlation.
   void Run(const WeightGradientArgs& args) const;
 

@@ -282,8 +282,9 @@ class Generator : public Assembler {
 
   void StartRow(int64_t row) {
     base_column_ = 0;
-    if (row == 0) return mov(rax, row_);
-    imul(rax, DNNL_OPS_ARG(row_step), static_cast<int>(row));
+    if (shape_.rows.Inputs() == 1) return mov(rax, row_);
+    mov(rax, DNNL_OPS_ARG(row_offsets));
+    mov(rax, qword[rax + row * kWordBytes]);
     add(rax, row_);
   }
 

@@ -91,6 +91,9 @@ bool Plane::Plan(const Correlation& correlation, const Phase& phase, StripShape 
   tall_ = most.rows > 1;
   rows_ = tall_ ? Cut(height, shape.rows, correlation.in_size[1], most.rows) : SingleRows(height);
   columns_ = Cut(width_, shape.columns, correlation.in_size[2], most.columns);
+  row_offsets_.resize((most.rows - 1) * shape.rows.stride + (tall_ ? height.taps : 1));
+  for (size_t row = 0; row < row_offsets_.size(); ++row)
+    row_offsets_[row] = static_cast<int64_t>(row) * rows_.spacing * in_row_bytes_;
   kernels_.clear();
   for (const StripAxis& rows : rows_.kinds) {
     for (const StripAxis& columns : columns_.kinds) {
@@ -106,8 +109,8 @@ bool Plane::Plan(const Correlation& correlation, const Phase& phase, StripShape 
 Plane::Band Plane::BandAt(int64_t index) const {
   const Cut::Stretch* stretch = rows_.stretches.data();
   for (; index >= stretch->count; ++stretch) index -= stretch->count;
-  return {stretch->kind,
-          stretch->first_output + index * rows_.kinds[stretch->kind].outputs * rows_.spacing};
+  const int64_t outputs = rows_.kinds[stretch->kind].outputs;
+  return {stretch->kind, stretch->first_output + index * outputs * rows_.spacing, outputs};
 }
 
 void Plane::Run(StripArgs args, Band band, int64_t part, int64_t parts) const {

@@ -37,6 +37,7 @@ class Plane {
   struct Band {
     size_t kind;
     int64_t first_output;
+    int64_t outputs;
   };
 
   // `shape` gives all but the axes.
@@ -47,12 +48,15 @@ class Plane {
   bool tall() const { return tall_; }
   int64_t bands() const { return rows_.strips; }
   Band BandAt(int64_t index) const;
+  // For StripArgs, where rows lie as in an array.
+  const int64_t* row_offsets() const { return row_offsets_.data(); }
 
   // Runs part `part` of `parts` of a band. `args.in` and `args.out` are the starts of rows, and
   // `args.channels` may be only some of a pixel's.
   void Run(StripArgs args, Band band, int64_t part, int64_t parts) const;
   size_t bytes() const {
-    return sizeof(*this) + rows_.bytes() + columns_.bytes() + kernels_.capacity() * sizeof(Kernel);
+    return sizeof(*this) + rows_.bytes() + columns_.bytes() + kernels_.capacity() * sizeof(Kernel) +
+           row_offsets_.capacity() * sizeof(int64_t);
   }
 
  private:
@@ -74,6 +78,7 @@ class Plane {
   bool tall_ = false;
   Cut rows_;
   Cut columns_;
+  std::vector<int64_t> row_offsets_;
   // For each kind of rows and each of columns.
   std::vector<Kernel> kernels_;
 };

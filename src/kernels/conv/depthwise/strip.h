@@ -61,6 +61,8 @@ struct StripArgs {
   const StripShape* shape;
   // Input 0 of both axes.
   const char* in;
+  // Of each row of inputs, for a strip with several.
+  const int64_t* row_offsets;
   int64_t row_step;
   int64_t column_step;
   const StripBlock* blocks;
