@@ -23,6 +23,11 @@ def import_dnnl_ops() -> Loader:
     return load
 
 
+def has_vnni() -> bool:
+    """With it, ONNX Runtime's default sums do not saturate."""
+    return "_vnni" in Path("/proc/cpuinfo").read_text(encoding="utf-8")
+
+
 def onnxruntime_options(model: str | Path, threads: int = 0) -> Any:
     import onnxruntime
 
@@ -31,7 +36,7 @@ def onnxruntime_options(model: str | Path, threads: int = 0) -> Any:
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.log_severity_level = 3
-    if Path(model).parent.name.lstrip(".") in FULL_RANGE_WEIGHTS:
+    if Path(model).parent.name.lstrip(".") in FULL_RANGE_WEIGHTS and not has_vnni():
         options.add_session_config_entry("session.x64quantprecision", "1")
     return options
 
