@@ -266,6 +266,13 @@ bool Call::CollidesWithInput(const Array& array, InPlace in_place) const {
   return false;
 }
 
+InPlace Call::InPlaceOnlyOver(int input, int output) const {
+  for (int other = 0; other < input_count(); ++other) {
+    if (other != input && OutputArray(output).RangeOverlaps(InputArray(other))) return InPlace::kNo;
+  }
+  return InPlace::kYes;
+}
+
 bool Call::CanRelabel(int output) const {
   const Array& array = OutputArray(output);
   return !keeps_layouts_ && !Adds(output) && array.storage().CanRelabel() &&

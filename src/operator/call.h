@@ -104,6 +104,8 @@ class Call : public Node {
   Sink WriteOrAdd(int output, Form form, InPlace in_place = InPlace::kNo) {
     return Open(output, form, SeenType(OutputArray(output)), in_place, true);
   }
+  // For a kernel that may write over this input and no other.
+  InPlace InPlaceOnlyOver(int input, int output) const;
   // For kernels that write any layout: `preferred` if the output can take it, or else its own form.
   Form OutputForm(int output, Form preferred) const;
   // Delivers finished values in any layout, as plain if the output can take that.

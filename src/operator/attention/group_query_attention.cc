@@ -236,8 +236,9 @@ class Step {
     Form form = call_.Wants(output) ? call_.OutputForm(output, Form::Plain()) : Form::Plain();
     if (!attention::HasContiguousRows(form.For(shape))) form = Form::Plain();
     const TShape strides = form.For(shape).strides();
-    void* data = call_.Wants(output) ? call_.Write(output, form, InPlace::kYes)
-                                     : call_.scratch().TakeBytes(shape.Size() * TypeSize(dtype_));
+    void* data = call_.Wants(output)
+                     ? call_.Write(output, form, call_.InPlaceOnlyOver(input, output))
+                     : call_.scratch().TakeBytes(shape.Size() * TypeSize(dtype_));
     const Heads cache{static_cast<char*>(data), dtype_, strides[0], strides[1], strides[2]};
     if (call_.Size(input) > 0)
       call_.ReadInto(input, data, Layout::Strided(call_.Shape(input), strides), false);

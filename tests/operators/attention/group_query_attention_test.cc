@@ -107,8 +107,9 @@ TEST_P(CachedAttention, GroupQueryAttention) { CheckCases(42, GroupQueryCase); }
 TEST_P(CachedAttention, AQueryKeepsItsBits) {
   for (const int number : CaseNumbers(24)) {
     Random random(CaseSeed(number));
-    const dim_t key_heads = random.Int(1, 3), length = random.Int(1, 400), size = random.Size(70);
-    const int dtype = random.Pick({kFloat32, kFloat32, kFloat16});
+    const dim_t key_heads = random.Int(1, 3), length = random.Int(1, 400);
+    const dim_t size = random.OneIn(2) ? random.Size(70) : 16 * random.Int(1, 4);
+    const int dtype = random.Pick({kFloat32, kFloat32, kFloat16, kBfloat16});
     const NDArray query =
         ToArray(random.Normal({key_heads * random.Int(1, 4), length, size}), dtype);
     const NDArray key = ToArray(random.Normal({key_heads, length, size}), dtype);
@@ -129,6 +130,23 @@ TEST_P(CachedAttention, AQueryKeepsItsBits) {
           << RerunCommand(number);
     }
   }
+}
+
+TEST(GroupQueryAttentionCaches, MayTakeThePlaceOfTheNewKeysAndValues) {
+  const NodeAttrs attrs = MakeAttrs(
+      "GroupQueryAttention", {{"num_heads", "1"}, {"kv_num_heads", "1"}, {"total_length", "2"}});
+  const NDArray key = ToArray({{1, 2, 1}, {1, 2}}, kFloat32);
+  const NDArray value = ToArray({{1, 2, 1}, {3, 5}}, kFloat32);
+  const NDArray none(TShape{1, 1, 0, 1});
+  const NDArray output(TShape{1, 2, 1});
+  DNNLGroupQueryAttentionForward(
+      attrs, {},
+      {ToArray({{1, 2, 1}, 0.0}, kFloat32), key, value, none, none, ToArray({{1}, 1.0}, kInt32)},
+      {kWriteTo, kWriteTo, kWriteTo, kWriteTo},
+      {output, key.Reshape({1, 1, 2, 1}), value.Reshape({1, 1, 2, 1}), NDArray(TShape{1, 1, 2})});
+  EXPECT_EQ(ValuesOf(output), (Values{3, 4}));
+  EXPECT_EQ(ValuesOf(key), (Values{1, 2}));
+  EXPECT_EQ(ValuesOf(value), (Values{3, 5}));
 }
 
 TEST(GroupQueryAttentionErrors, NameTheirCause) {
