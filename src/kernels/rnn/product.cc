@@ -29,7 +29,7 @@ int64_t GateProduct::Cycles(int64_t rows) const {
   const Target target = format_.target();
   const int64_t least_rows =
       stays_in_l2_ ? 2 : Max(4, int64_t{VectorLanes(target.isa)} * target.FmasPerCycle() / 4);
-  const int64_t unhidden = stays_in_l2_ ? 0 : least_rows / 4;
+  const int64_t unhidden = format_.PackedBytes() > target.tuning->l2_bytes ? least_rows / 4 : 0;
   return Columns(units_) * (depth_ + 8) * (Max(rows, least_rows) + unhidden) / 16;
 }
 

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "runtime/partition.h"
+
 namespace dnnl_ops::rnn {
 namespace {
 
@@ -106,9 +108,12 @@ void LayerPass::RunSteps(Range steps, int stages) const {
   const int64_t tasks = directions * row_parts;
   const int64_t by_rows =
       CeilDiv(tasks, workers) * StepCycles(CeilDiv(problem_.batch, row_parts), stages);
-  const int64_t grains = directions * operands_[0][0].product->Grains();
-  const int64_t by_units =
-      step_cycles / grains * CeilDiv(grains, WorkersFor(step_cycles)) + stages * kJoinCycles;
+  // The last grain may be short, so the longest share is counted in whole ones.
+  const GateProduct& product = *operands_[0][0].product;
+  const int64_t units = directions * product.units();
+  const int64_t share =
+      Min(units, CeilDiv(directions * product.Grains(), WorkersFor(step_cycles)) * product.grain());
+  const int64_t by_units = ShareOf(step_cycles, share, units) + stages * kJoinCycles;
   if (by_units < by_rows) return RunByUnits(steps, stages);
   RunByRows(steps, stages, static_cast<int>(Min(workers, tasks)), row_parts);
 }
