@@ -85,31 +85,41 @@ void LogSumExpOfSlab(FoldKernel kernel, Slab& slab, Real* totals) {
   }
 }
 
+// Turns totals into results, in the worker whose cache holds them.
+using Finish = FunctionRef<void(void* totals, int64_t count)>;
+constexpr auto kLeaveTotals = [](void* /*totals*/, int64_t /*count*/) {};
+
 // Gives (samples, channels) totals.
 void RunPass(Fold fold, int64_t samples, const AxisShape& shape, int dtype, const void* src,
-             void* totals) {
+             void* totals, Finish finish) {
   const int type = TotalType(dtype);
   const FoldKernel kernel = type == kInt64 ? FoldIntegers : GetKernels<ReduceKernels>(type).fold;
   const bool exponential = fold == Fold::kSumOfExponentials;
   ForEachSlab({dtype, samples, shape, 1, exponential ? 8 : 1, {src}, nullptr}, [&](Slab& slab) {
     void* to =
         Advance(totals, (slab.sample() * shape.axis + slab.first_channel()) * ElementBytes(type));
-    if (!exponential) return FoldSlab(kernel, fold, slab, to);
-    if (type == kFloat32) return LogSumExpOfSlab(kernel, slab, static_cast<float*>(to));
-    LogSumExpOfSlab(kernel, slab, static_cast<double*>(to));
+    if (!exponential) {
+      FoldSlab(kernel, fold, slab, to);
+    } else if (type == kFloat32) {
+      LogSumExpOfSlab(kernel, slab, static_cast<float*>(to));
+    } else {
+      LogSumExpOfSlab(kernel, slab, static_cast<double*>(to));
+    }
+    finish(to, slab.channels());
   });
 }
 
-void RunPasses(Fold fold, ReducedShape shape, int dtype, const void* src, void* totals) {
+void RunPasses(Fold fold, ReducedShape shape, int dtype, const void* src, void* totals,
+               Finish finish) {
   const AxisShape sample = shape.PopSample();
   const int64_t samples = shape.results() * shape.terms();
-  if (shape.terms() == 1) return RunPass(fold, samples, sample, dtype, src, totals);
+  if (shape.terms() == 1) return RunPass(fold, samples, sample, dtype, src, totals, finish);
   Scratch scratch;
   void* partial = scratch.TakeBytes(samples * sample.axis * ElementBytes(TotalType(dtype)));
-  RunPass(fold, samples, sample, dtype, src, partial);
+  RunPass(fold, samples, sample, dtype, src, partial, kLeaveTotals);
   shape.Append(sample.axis, false);
   RunPasses(fold == Fold::kSumOfExponentials ? fold : MergerOf(fold), shape, TotalType(dtype),
-            partial, totals);
+            partial, totals, finish);
 }
 
 template <typename T>
@@ -129,7 +139,7 @@ void DivideWrappedSums(const ReducedShape& shape, const void* src, int64_t* sums
   auto* rounded = scratch.Take<double>(shape.results() * terms);
   auto* estimates = scratch.Take<double>(shape.results());
   RunCast(kInt64, src, kFloat64, rounded, shape.results() * terms);
-  RunPasses(Fold::kSum, shape, kFloat64, rounded, estimates);
+  RunPasses(Fold::kSum, shape, kFloat64, rounded, estimates, kLeaveTotals);
   for (int64_t i = 0; i < shape.results(); ++i) {
     const auto near = Saturate<int64_t>(estimates[i] / static_cast<double>(terms));
     const auto missed =
@@ -150,19 +160,22 @@ void Reduce(Reduction reduction, const ReducedShape& shape, int dtype, const voi
   Scratch scratch;
   Total* totals =
       dst_dtype == TotalType(dtype) ? static_cast<Total*>(dst) : scratch.Take<Total>(count);
+  const bool averages = reduction == Reduction::kMean && (shape.terms() > 0 || IsFloat(dtype));
+  constexpr bool kMayWrap = std::is_same_v<Result, int64_t>;
+  const auto divide = [&](void* some, int64_t size) {
+    if (!averages || kMayWrap) return;
+    const auto terms = static_cast<Total>(shape.terms());
+#pragma omp simd
+    for (int64_t i = 0; i < size; ++i) static_cast<Total*>(some)[i] /= terms;
+  };
   if (shape.terms() == 0) {
     std::fill_n(totals, count, Identity<Result>(fold));
+    divide(totals, count);
   } else {
-    RunPasses(fold, shape, dtype, src, totals);
+    RunPasses(fold, shape, dtype, src, totals, divide);
   }
-  if (reduction == Reduction::kMean && (shape.terms() > 0 || IsFloat(dtype))) {
-    if constexpr (std::is_same_v<Result, int64_t>) {
-      DivideWrappedSums(shape, src, totals);
-    } else {
-      const auto terms = static_cast<Total>(shape.terms());
-#pragma omp simd
-      for (int64_t i = 0; i < count; ++i) totals[i] /= terms;
-    }
+  if constexpr (kMayWrap) {
+    if (averages) DivideWrappedSums(shape, src, totals);
   }
   if constexpr (std::is_integral_v<Total>) {
     if (totals != dst) std::copy_n(totals, count, static_cast<Result*>(dst));
