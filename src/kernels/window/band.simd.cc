@@ -332,8 +332,8 @@ class Band {
   NanMask suspects_{};
 };
 
-// At stride 1, the line kernels take narrow pixels several to a vector. Wide ones gain nothing from
-// a band of 2x2 windows, which share no rows.
+// At stride 1, the line kernels take narrow pixels several to a vector. 2x2 windows share no rows,
+// so wide pixels gain only if they end within a vector, which costs a line kernel a second pass.
 template <Shape kWhich, WindowOp kOp, bool kWideLabels>
 BandKernel KernelOf(int64_t channels) {
   // Only AVX-512 can mask the bytes of labels.
@@ -344,11 +344,8 @@ BandKernel KernelOf(int64_t channels) {
       return {ShapeOf(kWhich, true), &Band<kWhich, kOp, kWideLabels, true>::Run};
     }
   }
-  if constexpr (kWhich != kTwoBy2) {
-    if (channels >= kLanes)
-      return {ShapeOf(kWhich, false), &Band<kWhich, kOp, kWideLabels, false>::Run};
-  }
-  return {};
+  if (channels < kLanes || (kWhich == kTwoBy2 && channels % kLanes == 0)) return {};
+  return {ShapeOf(kWhich, false), &Band<kWhich, kOp, kWideLabels, false>::Run};
 }
 
 template <WindowOp kOp, bool kWideLabels = false>
