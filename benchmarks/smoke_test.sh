@@ -42,6 +42,8 @@ if grep -q '"ratio"' "$work/odd.json" && command -v python3 >/dev/null; then
   python3 -c 'import sys, xml.dom.minidom as xml; xml.parse(sys.argv[1])' "$work/odd.svg"
 fi
 
+if command -v python3 >/dev/null; then python3 -B "$(dirname "$0")/results.py" --check; fi
+
 refuses "a b softmax" "expected: family name operator shapes"
 refuses "a b Nothing 1x2" "unknown operator 'Nothing'"
 refuses "a b softmax 2x3 @types=half" "'half' is not the name of a type"
