@@ -40,9 +40,8 @@ template <int N>
 DNNL_OPS_INLINE Pack<N> Trunc(const Pack<N>& x) {
   constexpr float kAllWhole = 0x1p23f;
   const Pack<N> magnitude = Minimum(Abs(x), kAllWhole);
-  const Pack<N> whole = Pack<N>::Of([&](int i) DNNL_OPS_ALWAYS {
-    return __builtin_convertvector(__builtin_convertvector(magnitude[i], IntVec), Vec);
-  });
+  const Pack<N> whole = Pack<N>::Of(
+      [&](int i) DNNL_OPS_ALWAYS { return __builtin_convertvector(Truncate(magnitude[i]), Vec); });
   return IfAbove(kAllWhole, magnitude, WithSignOf(x, whole), x);
 }
 DNNL_OPS_INLINE double Trunc(double x) { return __builtin_trunc(x); }

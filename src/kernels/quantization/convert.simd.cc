@@ -58,7 +58,7 @@ DNNL_OPS_INLINE void ForEachStep(const ConvertArgs& args, const Body& body) {
 
 DNNL_OPS_INLINE IntVec RoundAway(Vec value) {
   const Vec half = FromBits(ToBits(Splat(0.5f)) | (ToBits(value) & kSignBit));
-  return __builtin_convertvector(Maximum(Minimum(value + half, Splat(256)), Splat(-127)), IntVec);
+  return Truncate(Maximum(Minimum(value + half, Splat(256)), Splat(-127)));
 }
 
 template <typename Real>

@@ -87,7 +87,11 @@ void Locate(const SampledAxis& axis, const void* coordinates, int64_t points, co
   for (int64_t outer = taps.count - 1; outer >= 0; --outer) {
     for (int i = count - 1; i >= 0; --i) {
       const int64_t from = outer * kPoints, to = (outer * count + i) * kPoints;
+#if defined(DNNL_OPS_BUILD_RVV)
+#pragma clang loop vectorize(disable)  // It would take the instruction that Truncate avoids.
+#else
 #pragma omp simd
+#endif
       for (int64_t at = 0; at < points; ++at) {
         const int32_t row = all_pixels[from + at], column = static_cast<int32_t>(pixels[i][at]);
         all_pixels[to + at] = (row * size + column) | (row | column) >> 31;

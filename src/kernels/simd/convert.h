@@ -267,7 +267,7 @@ DNNL_OPS_INLINE IntVec SaturateLanes(Vec value) {
   const IntVec too_low = value <= static_cast<float>(kLowest);
   const IntVec too_high = value >= static_cast<float>(kHighest);
   const Vec inside = (too_low | too_high | (value != value)) ? 0 : value;
-  return __builtin_convertvector(inside, IntVec) | (too_low & kLowest) | (too_high & kHighest);
+  return Truncate(inside) | (too_low & kLowest) | (too_high & kHighest);
 }
 
 // `count` is 1 to kLanes, and a constant kLanes leaves no test behind.

@@ -16,6 +16,19 @@ DNNL_OPS_INLINE Vec FromBits(BitsVec bits) { return reinterpret_cast<Vec>(bits);
 
 constexpr uint32_t kSignBit = 0x80000000;
 
+// Towards zero, for values that fit an int32.
+DNNL_OPS_INLINE IntVec Truncate(Vec value) {
+#if defined(DNNL_OPS_BUILD_RVV)
+  // In integers, since qemu 7.2, which tests this path, aborts on vfcvt.rtz.
+  const BitsVec bits = ToBits(value);
+  const BitsVec shift = 158 - (bits >> 23 & 0xff);
+  const BitsVec magnitude = shift < 32 ? (bits << 8 | kSignBit) >> (shift & 31) : 0;
+  return reinterpret_cast<IntVec>(bits >= kSignBit ? -magnitude : magnitude);
+#else
+  return __builtin_convertvector(value, IntVec);
+#endif
+}
+
 // Maximum and Minimum give `b` if either is NaN.
 #if defined(DNNL_OPS_BUILD_AVX512)
 DNNL_OPS_INLINE Vec Maximum(Vec a, Vec b) { return _mm512_maskz_max_ps(0xffff, a, b); }

@@ -108,7 +108,7 @@ DNNL_OPS_INLINE IntVec RoundToInts(Vec value) {
 #else
   constexpr float kNoFraction = 0x1.8p23f;
   value = Minimum(Maximum(value, Splat(-1024)), Splat(1024));
-  return __builtin_convertvector(value + kNoFraction - kNoFraction, IntVec);
+  return reinterpret_cast<IntVec>(ToBits(value + kNoFraction) - ToBits(Splat(kNoFraction)));
 #endif
 }
 
