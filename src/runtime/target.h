@@ -61,6 +61,8 @@ struct Tuning {
   bool stalls_on_prefetch = false;
   // Whether a tile's stores go best as one burst, with no fetching of their lines beforehand.
   bool absorbs_stores = false;
+  // Whether a product of a single tile reads its weights fastest with no fetching of its own.
+  bool streams_weights = false;
 };
 
 struct Target {

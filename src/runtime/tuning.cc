@@ -26,6 +26,7 @@ constexpr Tuning Zen5() {
   Tuning row = Row({}, "zen5", 48, 1024, 32768);
   row.fast_bfloat16_pairs = true;
   row.absorbs_stores = true;  // Shallow products gain a tenth.
+  row.streams_weights = true;
   return row;
 }
 

@@ -172,7 +172,7 @@ void Format::MultiplyKept(Block block) const {
   // On Zen 5 a single tile of 512 bits reads L3 half as fast again without fetching, and memory as
   // fast.
   if (block.rows <= tile_rows && target_.isa == Isa::kAvx512 && multiplier_->has_vector_tiles &&
-      target_.tuning->absorbs_stores)
+      target_.tuning->streams_weights)
     block.next_b = nullptr;
   if (block.panels.size() > 0) multiplier_->multiply(target_.isa, kept_panels_, block);
 }

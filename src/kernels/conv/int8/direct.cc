@@ -232,7 +232,7 @@ struct Direct::Format {
                      block.bytes,
                      problem.dst_stride};
     // As with floats, a single tile of 512 bits on Zen 5 reads its weights fastest by itself.
-    args.fetches = rows > kTileRows || plan.lanes_ < 16 || !plan.tuning_.absorbs_stores;
+    args.fetches = rows > kTileRows || plan.lanes_ < 16 || !plan.tuning_.streams_weights;
     if (zeros != nullptr) {
       plan.kernels_.subtract_zeros(args, block.row_sums, zeros);
       args.start = sums;
