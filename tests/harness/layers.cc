@@ -39,7 +39,7 @@ std::vector<Layer> WeightedLayers(dim_t batch) {
           {"Convolution", SquareKernel(3, 32, {{"num_group", "32"}}), {image}},
           {"Convolution", SquareKernel(3, 32, {{"num_group", "8"}}), {image}},
           {"Convolution", SquareKernel(5, 16), {{batch, 3, 16, 16}}},
-          {"Deconvolution", SquareKernel(4, 16, {{"stride", "(2,2)"}}), {{batch, 16, 40, 40}}},
+          {"Deconvolution", SquareKernel(4, 20, {{"stride", "(2,2)"}}), {{batch, 16, 40, 40}}},
           {"Deconvolution", SquareKernel(4, 3, {{"stride", "(2,2)"}}), {image}}};
 }
 

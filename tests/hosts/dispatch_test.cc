@@ -42,7 +42,7 @@ TEST_P(Dispatch, EachWeightedLayerReachesItsKernels) {
       {"gemm", {"gemm", "channelwise"}},
       {"gemm", {"gemm", "patches-weights"}},
       {"direct", direct_gradients},
-      {"direct", direct_gradients},
+      {"gather", direct_gradients},
       {"depthwise", depthwise_gradients},
       {"depthwise", depthwise_gradients},
       {"gather", {"scatter", "gather-weights"}},
