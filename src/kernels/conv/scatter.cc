@@ -8,6 +8,8 @@
 namespace dnnl_ops::conv {
 namespace {
 
+constexpr int64_t kMostPixels = 144;
+
 // Fills whole pixels of the output with the bias and the sum.
 void StartSums(const CorrelationArgs& args, int64_t channels, float* first, int64_t floats) {
   const auto bias = [&](int64_t channel) { return args.bias == nullptr ? 0 : args.bias[channel]; };
@@ -76,9 +78,9 @@ void Scatter::Pack(const float* weights, float* packed) const {
   }
 }
 
-// Adds one input plane's shares to some rows of one output plane.
-void Scatter::AddPlane(const float* in, const float* packed, Range out_rows, float* out) const {
-  constexpr int64_t kMostPixels = 144;
+// Adds one input plane's shares to a part of one output plane.
+void Scatter::AddPlane(const float* in, const float* packed, Range out_rows, Range out_columns,
+                       float* out) const {
   const ConvAxis& height = axes_[1];
   const ConvAxis& width = axes_[2];
   const int64_t ins = correlation_.in_per_group;
@@ -86,7 +88,9 @@ void Scatter::AddPlane(const float* in, const float* packed, Range out_rows, flo
   const int64_t row_floats = width.src * outs;
   const int64_t run = width.taps * outs;
   const int64_t line_stride = panels_.padded_columns();
-  const int64_t segments = CeilDiv(width.dst, kMostPixels);
+  const Range in_columns = StepsInside(width.taps - 1 - width.pad - out_columns.begin, width.stride,
+                                       width.dst, out_columns.size() + width.taps - 1);
+  const int64_t segments = CeilDiv(in_columns.size(), kMostPixels);
   Scratch scratch;
   float* shares = scratch.Take<float>(Min(width.dst, kMostPixels) * line_stride + 16);
 
@@ -98,7 +102,8 @@ void Scatter::AddPlane(const float* in, const float* packed, Range out_rows, flo
     const Range taps =
         StepsInside(top - out_rows.begin, height.dilation, height.taps, out_rows.size());
     for (int64_t segment = 0; segment < segments && taps.size() > 0; ++segment) {
-      const Range pixels = EvenPart(width.dst, segments, segment);
+      const Range part = EvenPart(in_columns.size(), segments, segment);
+      const Range pixels{in_columns.begin + part.begin, in_columns.begin + part.end};
       const float* a = in + (row * width.dst + pixels.begin) * ins;
       for (int64_t panel = 0; panel < panels_.count(); ++panel) {
         const brgemm::PanelKernel& kernel = panels_[panel];
@@ -112,12 +117,15 @@ void Scatter::AddPlane(const float* in, const float* packed, Range out_rows, flo
         tile.prefetch = a + pixels.size() * ins + ahead.begin;
         kernel.RunRows(tile, brgemm::RowTiles(pixels.size(), kernel.most_rows()), ahead.size());
       }
-      const Windows windows{row_floats,          (pixels.begin * width.stride - width.pad) * outs,
-                            width.stride * outs, run,
-                            pixels.size(),       line_stride};
-      kernels_.scatter_add(windows, shares + taps.begin * run, taps.size(),
-                           height.dilation * row_floats,
-                           out + (top + taps.begin * height.dilation) * row_floats);
+      const Windows windows{out_columns.size() * outs,
+                            (pixels.begin * width.stride - width.pad - out_columns.begin) * outs,
+                            width.stride * outs,
+                            run,
+                            pixels.size(),
+                            line_stride};
+      kernels_.scatter_add(
+          windows, shares + taps.begin * run, taps.size(), height.dilation * row_floats,
+          out + (top + taps.begin * height.dilation) * row_floats + out_columns.begin * outs);
     }
   }
 }
@@ -131,20 +139,29 @@ void Scatter::Run(const CorrelationArgs& args) const {
   const int64_t cycles = c.batch * depth.dst * in_pixels * PackedFloats() / 16;
   // Both sides of a cut compute the input rows that reach across it.
   const int64_t grain = 4 * axes_[1].taps * axes_[1].dilation;
-  BalancedForOuter(c.batch * depth.src, rows, cycles, grain, [&](int64_t plane, Range out_rows) {
-    float* out = args.out + plane * rows * row_floats;
-    float* first = out + out_rows.begin * row_floats;
-    const int64_t floats = out_rows.size() * row_floats;
-    StartSums(args, c.out_per_group, first, floats);
-    for (int64_t d = 0; d < depth.taps; ++d) {
-      const int64_t distance = plane % depth.src + depth.pad - d * depth.dilation;
-      if (distance % depth.stride != 0 || !Inside(distance / depth.stride, depth.dst)) continue;
-      const int64_t in_plane = plane / depth.src * depth.dst + distance / depth.stride;
-      AddPlane(args.in + in_plane * in_pixels * c.in_per_group,
-               args.packed + d * PackedFloats() / depth.taps, out_rows, out);
-    }
-    if (args.epilogue.activation != nullptr) args.epilogue.activation->Apply(first, 1, floats, 0);
-  });
+  // A single row is cut along its width instead. The cuts follow from the shape, as the sums do.
+  const int64_t reach = CeilDiv(axes_[2].taps, axes_[2].stride);
+  const int64_t pieces =
+      rows > 1 ? 1 : Clamp(axes_[2].dst / Max(kMostPixels, 32 * reach), 1, axes_[2].src);
+  BalancedForOuter(
+      c.batch * depth.src * pieces, rows, cycles, rows > 1 ? grain : 1,
+      [&](int64_t piece, Range out_rows) {
+        const int64_t plane = piece / pieces;
+        const Range columns = EvenPart(axes_[2].src, pieces, piece % pieces);
+        float* out = args.out + plane * rows * row_floats;
+        float* first = out + out_rows.begin * row_floats + columns.begin * c.out_per_group;
+        const int64_t floats = out_rows.size() * columns.size() * c.out_per_group;
+        StartSums(args, c.out_per_group, first, floats);
+        for (int64_t d = 0; d < depth.taps; ++d) {
+          const int64_t distance = plane % depth.src + depth.pad - d * depth.dilation;
+          if (distance % depth.stride != 0 || !Inside(distance / depth.stride, depth.dst)) continue;
+          const int64_t in_plane = plane / depth.src * depth.dst + distance / depth.stride;
+          AddPlane(args.in + in_plane * in_pixels * c.in_per_group,
+                   args.packed + d * PackedFloats() / depth.taps, out_rows, columns, out);
+        }
+        if (args.epilogue.activation != nullptr)
+          args.epilogue.activation->Apply(first, 1, floats, 0);
+      });
 }
 
 }  // namespace dnnl_ops::conv

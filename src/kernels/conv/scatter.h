@@ -24,7 +24,8 @@ class Scatter {
   size_t bytes() const { return correlation_.bytes(); }
 
  private:
-  void AddPlane(const float* in, const float* packed, Range out_rows, float* out) const;
+  void AddPlane(const float* in, const float* packed, Range out_rows, Range out_columns,
+                float* out) const;
 
   Correlation correlation_;
   // With the output as the source: input i and tap t meet at output i * stride + t * dilation -

@@ -79,6 +79,14 @@ TEST_P(Convolution, FewSourceChannels) {
 TEST_P(Convolution, FewDestinationChannels) {
   ExpectReached(Check(30, FewDestinationChannels), {"mirrored-gather-weights"});
 }
+TEST_P(Convolution, LongRowOfFewChannels) {
+  const auto draw = [](Random& random) {
+    const dim_t taps = random.Int(2, 9);
+    const Axis axis{random.Int(300, 900), taps, random.Pick({1, 1, 2, 4}), 1, random.Int(0, taps)};
+    return Geometry{random.Int(1, 2), 1, random.Int(1, 3), random.Int(6, 12), {axis}};
+  };
+  ExpectReached(Check(8, draw), {"scatter"});
+}
 TEST_P(Convolution, NonFiniteDataWithFewDestinationChannels) {
   Check(20, FewDestinationChannels, ConvolutionData::kNonFinite);
 }
