@@ -180,6 +180,8 @@ PatchKernel ChooseUnrolled(int64_t taps) {
 struct Forms {
   int64_t width;
   int64_t group;
+  // Other windows have no weights to read.
+  bool weighted;
   void (*pixels)(const WindowLine&, const Window*, int64_t, const Place&, const WindowLoop&);
   // These may be null. The last two, for whole vectors and for narrow pixels, may also give null.
   PatchKernel groups;
@@ -187,12 +189,12 @@ struct Forms {
   PatchKernel (*narrow)(int64_t taps);
 };
 
-void ListTaps(const WindowLine& line, const Window& window, Tap* taps) {
+void ListTaps(const WindowLine& line, const Window& window, bool weighted, Tap* taps) {
   for (const SourceRow* row = line.rows; row != line.rows + line.row_count; ++row) {
     for (int64_t i = 0; i < window.count; ++i) {
       const int64_t offset = row->offset + i * line.step * line.source_pitch;
       *taps++ = {offset, static_cast<int32_t>(row->label + window.label + i * line.label_step),
-                 static_cast<float>(row->weight * window.weights[i * line.step])};
+                 weighted ? static_cast<float>(row->weight * window.weights[i * line.step]) : 1};
     }
   }
 }
@@ -215,7 +217,7 @@ bool RunAsPatches(const Forms& forms, const WindowLine& line, const PixelRun& ru
   if (forms.groups == nullptr || count > kMostListedTaps) return false;
   if (pixels.count * lines.count * images.count < kLeastListedPixels) return false;
   Tap taps[kMostListedTaps];
-  ListTaps(line, window, taps);
+  ListTaps(line, window, forms.weighted, taps);
   Place first = run.first;
   first.source += window.first * line.source_pitch;
   int64_t channels = line.channels;
@@ -324,8 +326,14 @@ void RunLines(const Forms& forms, const WindowLine& line) {
 }
 
 template <typename Op>
+constexpr bool kIsWeighted = false;
+template <typename T, bool kForm>
+constexpr bool kIsWeighted<Sum<T, WindowOp::kWeighted, kForm>> = true;
+
+template <typename Op>
 constexpr Forms FormsOf() {
-  Forms forms = {Op::kWidth, Op::kMostVectors, &RunPixels<Op>, nullptr, nullptr, nullptr};
+  Forms forms = {Op::kWidth, Op::kMostVectors, kIsWeighted<Op>, &RunPixels<Op>,
+                 nullptr,    nullptr,          nullptr};
   if constexpr (Op::kWidth > 1 && Op::kMostVectors > 2) forms.groups = &RunGroups<Op>;
   if constexpr (Op::kWidth == kLanes && kUnrolls) {
     forms.unrolled = &ChooseUnrolled<Op, false>;
