@@ -233,20 +233,23 @@ Attempt<Correlate> TryFloat64(const Pass& pass, Target /*target*/) {
 
 Attempt<Correlate> TryDepthwise(const Pass& pass, Target target) {
   if (const char* reason = conv::Depthwise::Declines(pass.shape)) return reason;
-  for (const int dtype : {pass.stored_dtype, int32_t{kFloat32}}) {
-    auto depthwise = std::make_unique<Depthwise>(pass, target, dtype);
-    if (depthwise->plan().exists()) return depthwise;
-  }
-  return "no generated kernel takes such groups";
+  auto depthwise = std::make_unique<Depthwise>(pass, target, pass.stored_dtype);
+  if (!depthwise->plan().exists() && pass.stored_dtype != kFloat32)
+    depthwise = std::make_unique<Depthwise>(pass, target, kFloat32);
+  if (!depthwise->plan().exists()) return "no generated kernel takes such groups";
+  return depthwise;
 }
 
 Attempt<Correlate> TryGather(const Pass& pass, Target target) {
   if (pass.direction == Direction::kBackward) return "not a forward pass";
-  if (pass.shape.SrcPerGroup() > conv::Gather::kFewChannels) return "not few source channels";
   if (const char* reason = conv::Gather::Declines(pass.shape)) return reason;
-
   return std::make_unique<Packed<conv::Gather, PackKind::kGather>>(pass, target, pass.shape,
                                                                    pass.plain_source != 0);
+}
+
+Attempt<Correlate> TryFewSources(const Pass& pass, Target target) {
+  if (pass.shape.SrcPerGroup() > conv::Gather::kFewChannels) return "not few source channels";
+  return TryGather(pass, target);
 }
 
 Attempt<Correlate> TryScatter(const Pass& pass, Target target) {
@@ -291,10 +294,8 @@ Attempt<Correlate> TryPairedDirect(const Pass& pass, Target target) {
 
 // With few channels, listing each tap's rows would cost as much as multiplying by them.
 Attempt<Correlate> TryShallowTaps(const Pass& pass, Target target) {
-  if (pass.direction == Direction::kBackward) return "not a forward pass";
   if (pass.shape.SrcPerGroup() > 16 || pass.shape.Taps() == 1) return "not several shallow taps";
-  if (const char* reason = conv::Gather::Declines(pass.shape)) return reason;
-  return std::make_unique<Packed<conv::Gather, PackKind::kGather>>(pass, target, pass.shape, false);
+  return TryGather(pass, target);
 }
 
 Attempt<Correlate> TryDirect(const Pass& pass, Target target) {
@@ -304,7 +305,7 @@ Attempt<Correlate> TryDirect(const Pass& pass, Target target) {
 constexpr Implementation<Correlate> kImplementations[] = {
     {"convolution:float64", Engine::kScalar, &TryFloat64},
     {"depthwise", Engine::kGenerated, &TryDepthwise},
-    {"gather", Engine::kGenerated, &TryGather},
+    {"gather", Engine::kGenerated, &TryFewSources},
     {"scatter", Engine::kGenerated, &TryScatter},
     {"windows-amx", Engine::kVector, &TryAmx},
     {"winograd", Engine::kGenerated, &TryWinograd, Accuracy::kWinograd},
