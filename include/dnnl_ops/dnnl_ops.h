@@ -3,6 +3,7 @@
 
 #include "dnnl_ops/gemm.h"
 #include "dnnl_ops/graph.h"
+#include "dnnl_ops/host_operator.h"
 #include "dnnl_ops/io.h"
 #include "dnnl_ops/layout.h"
 #include "dnnl_ops/ndarray.h"

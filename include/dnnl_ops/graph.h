@@ -31,6 +31,8 @@ struct InputInfo {
   /// What a file calls each size, such as "batch", or "" for none. Empty unless a file gave a
   /// shape.
   std::vector<std::string> size_names = {};
+  /// Whether a run with CompileOptions::is_train may change it in place.
+  bool is_modified = false;
 };
 /// What a file says of an output, which may be nothing but its name. Runs are not checked against
 /// it.
@@ -161,6 +163,10 @@ class DNNL_OPS_API CompiledGraph {
   /// others. It shares the weights, and what it compiles is kept for the next such call.
   CompiledGraph Select(const std::vector<std::string>& outputs,
                        const std::vector<std::string>& overridden = {}) const;
+  /// The same graph, in which the random numbers of each run follow from `seed` alone. It shares
+  /// all that is compiled, and costs no more than a copy of the handle. The runs of a Stream of it
+  /// go on along one sequence, which Reset starts again.
+  CompiledGraph WithSeed(uint64_t seed) const;
 
   const std::vector<InputInfo>& inputs() const;
   const std::vector<InputInfo>& overridable_inputs() const;
@@ -173,6 +179,7 @@ class DNNL_OPS_API CompiledGraph {
   explicit CompiledGraph(std::shared_ptr<graph::Engine> engine) : engine_(std::move(engine)) {}
 
   std::shared_ptr<graph::Engine> engine_;
+  std::optional<uint64_t> seed_;
 };
 
 }  // namespace dnnl_ops

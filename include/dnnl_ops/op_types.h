@@ -2,6 +2,7 @@
 #pragma once
 
 #include <any>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -25,6 +26,9 @@ struct OpContext {
   /// Overrides GetMathMode() for this call.
   std::optional<MathMode> math_mode = std::nullopt;
   Threads threads = {};
+  /// The random numbers of this call follow from it alone, and the sequence that SetRandomSeed
+  /// restarts is left as it is. An operator's own seed attribute overrules it.
+  std::optional<uint64_t> seed = std::nullopt;
 };
 
 /// An entry of the registry; DescribeOperator tells what it holds.

@@ -17,6 +17,7 @@
 #include "dnnl_ops/ops/matmul.h"
 #include "dnnl_ops/ops/movement.h"
 #include "dnnl_ops/ops/normalization.h"
+#include "dnnl_ops/ops/optimizer.h"
 #include "dnnl_ops/ops/pooling.h"
 #include "dnnl_ops/ops/quantization.h"
 #include "dnnl_ops/ops/random.h"

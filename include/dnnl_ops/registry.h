@@ -30,6 +30,9 @@ DNNL_OPS_API void Invoke(const NodeAttrs& attrs, const OpContext& ctx,
 DNNL_OPS_API std::vector<TShape> InferShape(const NodeAttrs& attrs, std::vector<TShape>* inputs);
 /// The same for type flags, where -1 is unknown.
 DNNL_OPS_API std::vector<int> InferType(const NodeAttrs& attrs, std::vector<int>* inputs);
+/// Takes the layouts that the inputs have, and replaces each one that the operator would reorder
+/// with the one that it prefers. Returns the layouts that it then prefers for its outputs.
+DNNL_OPS_API std::vector<Layout> InferLayout(const NodeAttrs& attrs, std::vector<Layout>* inputs);
 
 struct AttributeInfo {
   std::string name;
@@ -80,7 +83,7 @@ enum class PortRole {
   kWeight,
   /// Any other learned array: a bias, a scale or a slope.
   kParameter,
-  /// An array that training may update in place.
+  /// An array that training may update in place: a norm's statistic, or an optimizer's state.
   kRunningStatistic,
   /// What a fused layer adds to its product.
   kSum,
@@ -106,11 +109,13 @@ struct OperatorTraits {
   std::vector<size_t> overwritable_inputs;
   /// The operator that computes this layer together with a sum and an activation, or "".
   std::string fused_form;
+  /// Whether it changes `modified_inputs` without OpContext::is_train too, as optimizers do.
+  bool modifies_in_inference = false;
 };
 
 DNNL_OPS_API OperatorTraits DescribeTraits(const NodeAttrs& attrs);
 
-/// Restarts the random numbers that rrelu and RNN's dropout draw in training.
+/// Restarts the process's sequence of random numbers, from which every call without a seed draws.
 DNNL_OPS_API void SetRandomSeed(uint64_t seed);
 
 }  // namespace dnnl_ops

@@ -110,7 +110,8 @@ void Call::Run() {
   }
   for (int i = 0; i < input_count(); ++i) {
     const Use& use = InputUse(i);
-    if (use.written) ScatterAs(InputArray(i), use.copy_dtype, use.copy, *use.copy_layout, false);
+    if (use.written && use.copy)
+      ScatterAs(InputArray(i), use.copy_dtype, use.copy, *use.copy_layout, false);
   }
   // Last, because these outputs may overlap inputs.
   for (int i = 0; i < output_count(); ++i) {
@@ -205,11 +206,33 @@ Source Call::ReadWithLayout(int input, Form form) {
   return ReadCopy(input, form, SeenType(array));
 }
 
-void* Call::Modify(int input, int dtype) {
-  if (!InputArray(input).IsWritable()) {
-    Refuse(StrCat("elements of ", Describe(InputName(input), InputArray(input)),
-                  " may coincide, so it can only be read"));
+void Call::CheckWritableInput(int input) const {
+  if (InputArray(input).IsWritable()) return;
+  Refuse(StrCat("elements of ", Describe(InputName(input), InputArray(input)),
+                " may coincide, so it can only be read"));
+}
+
+void* Call::Update(int input, Form form, int dtype) {
+  CheckWritableInput(input);
+  const Array& array = InputArray(input);
+  const auto shares = [&](const Array& other) {
+    return array.RangeOverlaps(other) && ShareElements(array, other);
+  };
+  const auto refuse = [&](const std::string& other) {
+    Refuse(StrCat(InputName(input), " is changed in place, so it must not overlap ", other));
+  };
+  for (int i = 0; i < input_count(); ++i) {
+    if (i != input && shares(InputArray(i))) refuse(InputName(i));
   }
+  for (int i = 0; i < output_count(); ++i) {
+    if (Wants(i) && shares(OutputArray(i))) refuse(OutputName(i));
+  }
+  InputUse(input).written = true;
+  return const_cast<void*>(ReadAs(input, form, dtype));
+}
+
+void* Call::Modify(int input, int dtype) {
+  CheckWritableInput(input);
   ReadCopy(input, Form::Plain(), dtype);
   InputUse(input).written = true;
   return InputUse(input).copy;

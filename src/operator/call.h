@@ -89,6 +89,9 @@ class Call : public Node {
   // A plain copy of one of the signature's modified inputs, which is stored back at the end. Call
   // it before writing any output, since it refuses an array that can only be read.
   void* Modify(int input, int dtype);
+  // The same for a kernel that can work in the array's own memory, which it gets if that has this
+  // form and type. It also refuses an array that shares elements with another of the call.
+  void* Update(int input, Form form, int dtype);
 
   // False for kNullOp, an empty array, or an output that these attributes do not have.
   bool Wants(int output) const { return output < output_count() && OutputUse(output).wanted; }
@@ -139,6 +142,7 @@ class Call : public Node {
   Call(const Op& op, const NodeAttrs& attrs, const OpContext& ctx, List<NDArray> inputs,
        List<OpReqType> req, List<NDArray> outputs);
   void CheckOutputMemory() const;
+  void CheckWritableInput(int input) const;
   void Run();
   void RunLogged();
 

@@ -13,6 +13,7 @@ namespace dnnl_ops {
 class Call;
 class Fields;
 class Node;
+struct HostOperator;
 
 // The arrays on one side of an operator.
 struct Ports {
@@ -33,8 +34,11 @@ struct Ports {
 struct Signature {
   Ports inputs;
   Ports outputs;
-  // Bit i is set if input i is a state that the operator may change, through Call::Modify.
+  // Bit i is set if input i is a state that the operator may change, through Call::Modify or
+  // Call::Update.
   uint32_t modified_inputs = 0;
+  // Whether it changes them without OpContext::is_train too.
+  bool modifies_in_inference = false;
 };
 
 struct Op {
@@ -53,6 +57,8 @@ struct Op {
   void (*run)(Call& call);
   // Stands in for `run` if an input is empty. Null makes the outputs zero: sums over nothing.
   void (*run_on_empty)(Call& call) = nullptr;
+  // Null unless the host has registered it, and then the functions above call the host's.
+  const HostOperator* host = nullptr;
 
   // This operator for a DNNL* function that takes other arrays than Invoke does.
   constexpr Op With(Signature (*other_signature)(const NodeAttrs&)) const {

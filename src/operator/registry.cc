@@ -224,6 +224,7 @@ OperatorTraits DescribeTraits(const NodeAttrs& attrs) {
     for (size_t input = 0; input < 32; ++input) {
       if ((signature.modified_inputs >> input & 1) != 0) described.modified_inputs.push_back(input);
     }
+    described.modifies_in_inference = signature.modifies_in_inference;
     described.overwritable_inputs = OverwritableInputs(attrs);
     if (op.traits.layer != nullptr) described.fused_form = op.traits.layer->fused->name;
     return described;

@@ -15,6 +15,12 @@ std::atomic<uint64_t> next_seed{0};
 
 void SetRandomSeed(uint64_t seed) { next_seed = seed; }
 
-uint64_t NextRandomSeed() { return next_seed.fetch_add(kSeedStep); }
+uint64_t DrawSeed(const OpContext& ctx) {
+  if (!ctx.seed) return next_seed.fetch_add(kSeedStep);
+  // Mixed, since a host that counts in the generator's own steps would get overlapping draws.
+  return (*ctx.seed ^ *ctx.seed >> 32) * kSeedStep;
+}
+
+uint64_t SeedSequence::Next() { return next_ += kSeedStep; }
 
 }  // namespace dnnl_ops

@@ -1,5 +1,5 @@
-// Random arrays. Each call draws from the sequence that SetRandomSeed restarts, unless it has a
-// `seed`, with which every call gives the same numbers. Neither threads nor layouts change them.
+// Random arrays. The numbers follow from the attribute `seed`, or else from OpContext::seed, or
+// else from the sequence that SetRandomSeed restarts. Neither threads nor layouts change them.
 #pragma once
 
 #include "dnnl_ops/ops/common.h"

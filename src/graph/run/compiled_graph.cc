@@ -9,14 +9,16 @@ CompiledGraph::CompiledGraph(const Graph& graph, const CompileOptions& options)
 
 std::vector<NDArray> CompiledGraph::Run(const std::vector<NDArray>& inputs,
                                         RunReport* report) const {
-  return engine_->Run(inputs, {}, {}, report);
+  SeedSequence seeds(seed_.value_or(0));
+  return engine_->Run(inputs, {}, {}, seed_ ? &seeds : nullptr, report);
 }
 
 std::vector<NDArray> CompiledGraph::RunInto(const std::vector<NDArray>& inputs,
                                             const std::vector<NDArray>& outputs) const {
   Require(outputs.size() == output_names().size(), "the graph has ", output_names().size(),
           " outputs, but got ", outputs.size(), " arrays for them");
-  return engine_->Run(inputs, outputs, {}, nullptr);
+  SeedSequence seeds(seed_.value_or(0));
+  return engine_->Run(inputs, outputs, {}, seed_ ? &seeds : nullptr, nullptr);
 }
 
 std::vector<NDArray> CompiledGraph::RunNamed(const std::map<std::string, NDArray>& inputs,
@@ -40,7 +42,15 @@ std::vector<NDArray> CompiledGraph::RunNamed(const std::map<std::string, NDArray
 CompiledGraph CompiledGraph::Select(const std::vector<std::string>& outputs,
                                     const std::vector<std::string>& overridden) const {
   if (outputs == output_names() && overridden.empty()) return *this;
-  return CompiledGraph(engine_->Select(outputs, overridden));
+  CompiledGraph selected(engine_->Select(outputs, overridden));
+  selected.seed_ = seed_;
+  return selected;
+}
+
+CompiledGraph CompiledGraph::WithSeed(uint64_t seed) const {
+  CompiledGraph seeded = *this;
+  seeded.seed_ = seed;
+  return seeded;
 }
 
 const std::vector<InputInfo>& CompiledGraph::inputs() const { return engine_->interface().inputs; }

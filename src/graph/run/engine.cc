@@ -76,7 +76,8 @@ Engine::Engine(Graph graph, Interface interface, const CompileOptions& options)
 
 std::vector<NDArray> Engine::Run(const std::vector<NDArray>& inputs,
                                  const std::vector<NDArray>& targets,
-                                 const std::vector<CarriedCache>& caches, RunReport* report) {
+                                 const std::vector<CarriedCache>& caches, SeedSequence* seeds,
+                                 RunReport* report) {
   const std::vector<InputInfo>& infos = interface_.inputs;
   Require(inputs.size() == infos.size(), "the graph takes ", infos.size(), " inputs, but got ",
           inputs.size());
@@ -84,7 +85,7 @@ std::vector<NDArray> Engine::Run(const std::vector<NDArray>& inputs,
   const std::vector<WriteAccess> writes = OpenTargets(inputs, targets);
   const ThreadsScope threads(stages_.options().threads);
   std::list<Runner> runner = runners_.Take(&stages_, &interface_);
-  std::vector<NDArray> results = runner.front().Run(inputs, targets, caches, report);
+  std::vector<NDArray> results = runner.front().Run(inputs, targets, caches, seeds, report);
   runners_.Return(runner);
   return results;
 }

@@ -27,7 +27,8 @@ class Engine {
 
   // As Runner::Run.
   std::vector<NDArray> Run(const std::vector<NDArray>& inputs, const std::vector<NDArray>& targets,
-                           const std::vector<CarriedCache>& caches, RunReport* report);
+                           const std::vector<CarriedCache>& caches, SeedSequence* seeds,
+                           RunReport* report);
   std::shared_ptr<Engine> Select(const Names& outputs, const Names& overridden);
 
  private:

@@ -48,7 +48,11 @@ Executor::Executor(const Schedule& schedule)
       schedule_(schedule),
       planner_(schedule),
       is_opaque_(schedule.input_count),
-      lengthened_(schedule.input_count) {}
+      lengthened_(schedule.input_count),
+      context_(schedule.context),
+      runs_host_code_(
+          std::any_of(schedule.attrs.begin(), schedule.attrs.end(),
+                      [](const NodeAttrs& attrs) { return attrs.op->host != nullptr; })) {}
 
 bool Executor::HasPlannedLayouts() const {
   for (int input = 0; input < schedule_.input_count; ++input) {
@@ -142,7 +146,7 @@ void Executor::Bind() {
   }
 }
 
-void Executor::Run(RunReport::Step* steps, double start) {
+void Executor::Run(SeedSequence* seeds, RunReport::Step* steps, double start) {
   const Plan& plan = this->plan();
   const ArenaLoan arena(static_cast<size_t>(plan.arena_bytes));
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -166,20 +170,25 @@ void Executor::Run(RunReport::Step* steps, double start) {
   }
   // An input's place has the input's index.
   for (const int operand : lent_operands_) arguments_[operand] = inputs[plan.operands[operand]];
-  team_.Run([&] { RunSteps(arena.data(), steps, start); });
+  const auto run_steps = [&] { RunSteps(arena.data(), seeds, steps, start); };
+  runs_host_code_ ? run_steps() : team_.Run(run_steps);
   for (const int operand : lent_operands_) arguments_[operand] = NDArray();
   is_new_ = false;
 }
 
-void Executor::RunSteps(const char* arena, RunReport::Step* steps, double start) {
+void Executor::RunSteps(const char* arena, SeedSequence* seeds, RunReport::Step* steps,
+                        double start) {
+  context_.seed.reset();
   for (const Step& step : plan().steps) {
     if (!Needs(step)) continue;
     if (steps != nullptr) steps->start_seconds = Seconds() - start;
     if (kPoisons) PoisonAllBut(step, plan(), arena);
     const NDArray* arrays = &arguments_[step.first_operand];
     const auto output_count = static_cast<size_t>(step.output_count);
-    RunOperator(*step.attrs->op, *step.attrs, schedule_.context,
-                {arrays, static_cast<size_t>(step.input_count)},
+    const Op& op = *step.attrs->op;
+    if (seeds != nullptr && op.traits.draws_random_numbers(*step.attrs, context_.is_train))
+      context_.seed = seeds->Next();
+    RunOperator(op, *step.attrs, context_, {arrays, static_cast<size_t>(step.input_count)},
                 {&requests_[step.first_output()], output_count},
                 {arrays + step.input_count, output_count});
     if (steps == nullptr) continue;

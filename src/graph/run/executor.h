@@ -6,6 +6,7 @@
 
 #include "graph/plan/planner.h"
 #include "graph/run/cache.h"
+#include "operator/seed.h"
 #include "runtime/held_team.h"
 #include "runtime/memory.h"
 
@@ -29,15 +30,15 @@ class Executor {
   // Whether the next run needs this step of the plan.
   bool Needs(const Step& step) const { return is_new_ || !step.follows_sizes; }
   // Nothing is allocated but the results. `steps` is null, or has an entry for each that it needs,
-  // which gets its kernels and its time since `start`.
-  void Run(RunReport::Step* steps, double start);
+  // which gets its kernels and its time since `start`. `seeds` is null in a run without a seed.
+  void Run(SeedSequence* seeds, RunReport::Step* steps, double start);
 
  private:
   bool HasPlannedLayouts() const;
   // False if the plan has them otherwise.
   bool LengthenCaches();
   void Bind();
-  void RunSteps(const char* arena, RunReport::Step* steps, double start);
+  void RunSteps(const char* arena, SeedSequence* seeds, RunReport::Step* steps, double start);
 
   const Schedule& schedule_;
   Planner planner_;
@@ -60,6 +61,10 @@ class Executor {
   // Operands that are the caller's own arrays, whose packs and versions matter.
   std::vector<int> lent_operands_;
   Buffer kept_;
+  // The schedule's, with the seed of the latest random step.
+  OpContext context_;
+  // A host's operator does not expect to be inside an OpenMP region, so no team is held for it.
+  const bool runs_host_code_;
   TeamHolder team_;
   // Whether the plan has yet to run.
   bool is_new_ = true;

@@ -46,8 +46,10 @@ Runner::Runner(Stages* stages, const Interface* interface)
 
 std::vector<NDArray> Runner::Run(const std::vector<NDArray>& inputs,
                                  const std::vector<NDArray>& targets,
-                                 const std::vector<CarriedCache>& caches, RunReport* report) {
+                                 const std::vector<CarriedCache>& caches, SeedSequence* seeds,
+                                 RunReport* report) {
   targets_ = &targets;
+  seeds_ = seeds;
   if (report != nullptr) reporter_.emplace(source_, report);
   for (size_t i = 0; i < inputs.size(); ++i)
     Set(interface_.input_values[i], {inputs[i], FactsOf(interface_.inputs[i])});
@@ -130,7 +132,7 @@ bool Runner::TryVariant(Variant& variant) {
   if (fits) {
     if (!targets_->empty()) WriteIntoTargets(stage, executor);
     RunReport::Step* steps = reporter_ ? reporter_->AddStage(stage, executor) : nullptr;
-    executor.Run(steps, reporter_ ? reporter_->start() : 0);
+    executor.Run(seeds_, steps, reporter_ ? reporter_->start() : 0);
     Export(stage, executor);
   }
   std::fill(executor.inputs.begin(), executor.inputs.end(), NDArray());

@@ -23,9 +23,10 @@ class Runner {
   Runner(Stages* stages, const Interface* interface);
 
   // `targets` is empty, or has for each output none or the array to write it into. The output of
-  // one of `caches` may be what that cache has lengthened.
+  // one of `caches` may be what that cache has lengthened. `seeds` is null in a run without a seed.
   std::vector<NDArray> Run(const std::vector<NDArray>& inputs, const std::vector<NDArray>& targets,
-                           const std::vector<CarriedCache>& caches, RunReport* report);
+                           const std::vector<CarriedCache>& caches, SeedSequence* seeds,
+                           RunReport* report);
 
  private:
   void Set(size_t value, Datum datum);
@@ -51,6 +52,7 @@ class Runner {
   // The first output that each value is.
   std::unordered_map<size_t, size_t> output_of_;
   const std::vector<NDArray>* targets_ = nullptr;
+  SeedSequence* seeds_ = nullptr;
   std::optional<Reporter> reporter_;
 };
 

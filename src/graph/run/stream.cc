@@ -30,8 +30,11 @@ class StreamState {
     StreamState& state_;
   };
 
-  StreamState(std::shared_ptr<Engine> engine, std::map<std::string, std::string> given)
+  StreamState(std::shared_ptr<Engine> engine, std::optional<uint64_t> seed,
+              std::map<std::string, std::string> given)
       : engine_(std::move(engine)),
+        seed_(seed),
+        seeds_(seed.value_or(0)),
         interface_(engine_->interface()),
         pairs_(given.empty() ? UsualPairs(interface_) : std::move(given)),
         is_carried_(interface_.outputs.size()),
@@ -90,14 +93,16 @@ class StreamState {
     Require(inputs.size() == inputs_.size(), "the stream takes ", inputs_.size(),
             " inputs, but got ", inputs.size());
     std::vector<NDArray> results;
+    SeedSequence seeds = seeds_;
     try {
       for (size_t i = 0; i < inputs.size(); ++i) arguments_[input_places_[i]] = inputs[i];
       for (Slot& slot : slots_) Offer(slot, inputs, named);
-      results = engine_->Run(arguments_, {}, caches_, report);
+      results = engine_->Run(arguments_, {}, caches_, seed_ ? &seeds : nullptr, report);
     } catch (...) {
       EndRun();
       throw;
     }
+    seeds_ = seeds;
     for (Slot& slot : slots_) {
       if (!slot.replacement.array().is_none()) std::swap(slot.state, slot.replacement);
       slot.state.Keep(results[slot.output]);
@@ -132,6 +137,7 @@ class StreamState {
 
   void Reset() {
     for (Slot& slot : slots_) slot.state = Cache();
+    seeds_ = SeedSequence(seed_.value_or(0));
   }
 
  private:
@@ -177,6 +183,8 @@ class StreamState {
   }
 
   const std::shared_ptr<Engine> engine_;
+  const std::optional<uint64_t> seed_;
+  SeedSequence seeds_;
   const Interface& interface_;
   const std::map<std::string, std::string> pairs_;
   std::vector<Slot> slots_;
@@ -197,7 +205,7 @@ class StreamState {
 using Use = graph::StreamState::Use;
 
 Stream::Stream(const CompiledGraph& graph, const std::map<std::string, std::string>& carried)
-    : state_(std::make_unique<graph::StreamState>(graph.engine_, carried)) {}
+    : state_(std::make_unique<graph::StreamState>(graph.engine_, graph.seed_, carried)) {}
 Stream::Stream(Stream&& other) noexcept = default;
 Stream& Stream::operator=(Stream&& other) noexcept = default;
 Stream::~Stream() = default;

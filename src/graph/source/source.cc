@@ -94,6 +94,11 @@ size_t Source::AddOperator(const NodeAttrs& given, std::vector<size_t> arguments
     arguments.push_back(value);
   }
   const Signature signature = attrs.op->signature(attrs);
+  for (size_t i = 0; i < arguments.size() && i < 32; ++i) {
+    if ((signature.modified_inputs >> i & 1) == 0) continue;
+    for (size_t input = 0; input < interface.inputs.size(); ++input)
+      interface.inputs[input].is_modified |= interface.input_values[input] == arguments[i];
+  }
   Definition node{attrs.name, static_cast<size_t>(signature.outputs.count)};
   node.inputs = std::move(arguments);
   node.expand = ExpansionOf(attrs, keys);

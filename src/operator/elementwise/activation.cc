@@ -181,7 +181,8 @@ void RreluForward(Call& call) {
   void* mask = call.Write(1, Form::Plain());
   if (!mask) mask = call.scratch().TakeBytes(count * TypeSize(call.dtype()));
   if (call.ctx().is_train) {
-    RunUniform(call.dtype(), NextRandomSeed(), param.lower_bound, param.upper_bound, mask, count);
+    RunUniform(call.dtype(), DrawSeed(call.ctx()), param.lower_bound, param.upper_bound, mask,
+               count);
   } else {
     const double mean = (double{param.lower_bound} + param.upper_bound) / 2;
     RunUniform(call.dtype(), 0, mean, mean, mask, count);

@@ -74,7 +74,7 @@ void Forward(Call& call) {
   const Layout layout = Layout::Plain(MaskShape(call));
   void* mask = call.Write(1, Form::Plain());
   if (!mask) mask = call.scratch().TakeBytes(layout.Size() * TypeSize(dtype));
-  RunBernoulli(dtype, NextRandomSeed(), call.param<DropoutParam>().p, Scale(call), mask,
+  RunBernoulli(dtype, DrawSeed(call.ctx()), call.param<DropoutParam>().p, Scale(call), mask,
                static_cast<int64_t>(layout.Size()));
   if (call.Wants(0)) ApplyMask(call, {mask, dtype, &layout});
 }
@@ -85,7 +85,7 @@ constexpr Op kDropoutOp = {
     "Dropout",
     "_npx_dropout",
     "data * mask. In training the mask is 0 with chance p and otherwise 1 / (1 - p), drawn from "
-    "the sequence that SetRandomSeed restarts. In inference it is 1.",
+    "the call's seed or else the process's sequence. In inference it is 1.",
     traits::kInherit.Drawing(DrawsMask),
     Parse,
     [](const NodeAttrs& attrs) {

@@ -22,15 +22,15 @@ constexpr Traits kDraws = traits::kPlain.Drawing([](const NodeAttrs&, bool) { re
 
 std::any DeclareSeedAndFill(Fields& fields, RandomParam& param) {
   fields.Optional("seed", param.seed,
-                  "With a seed every call gives the same numbers. None draws from the sequence "
-                  "that SetRandomSeed restarts.");
+                  "With a seed every call gives the same numbers. None draws from the call's "
+                  "seed, or else from the process's sequence.");
   fields.Fill(param);
   return param;
 }
 
 uint64_t SeedOf(const Call& call) {
   const std::optional<dim_t>& seed = call.param<RandomParam>().seed;
-  return seed ? static_cast<uint64_t>(*seed) : NextRandomSeed();
+  return seed ? static_cast<uint64_t>(*seed) : DrawSeed(call.ctx());
 }
 
 std::any Parse(Distribution distribution, bool like, Fields& fields) {

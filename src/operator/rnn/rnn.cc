@@ -106,7 +106,7 @@ void Forward(Call& call) {
     return;
   }
   if (problem.dropout.active && !call.param<RNNParam>().dropout_seed) {
-    problem.dropout.seed = NextRandomSeed();
+    problem.dropout.seed = DrawSeed(call.ctx());
   }
   Variation variations[2];
   if (const auto& param = call.param<RNNParam>(); IsVaried(param)) {
