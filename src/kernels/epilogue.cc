@@ -1,3 +1,6 @@
+// Most kernels apply relu and clip in registers, as they store the last partial result. The others
+// clamp finished blocks. Any other activation is the elementwise kernel, run on each finished block
+// while that is in L1 or L2. An epilogue is an argument of the run, and no part of a cache key.
 #include "kernels/epilogue.h"
 
 namespace dnnl_ops {

@@ -1,3 +1,6 @@
+// Only a buffer with pages of its own can move (memory.cc): from 64 KiB on if it was read from a
+// model or computed from one, and otherwise from 1 MiB on. The system caches the files while it has
+// memory to spare.
 #include "runtime/swap.h"
 
 #include <fcntl.h>

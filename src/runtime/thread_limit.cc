@@ -1,3 +1,6 @@
+// OpenMP's count is read at every call, the affinity mask at most 10 ms before, and the cgroup's
+// quota (version 1 or 2, rounded up) once. Under OMP_PROC_BIND or OMP_PLACES the CPUs that the
+// process started with stand in for the mask. The mask does not limit a host's pool.
 #include "runtime/thread_limit.h"
 
 #include <omp.h>

@@ -1,3 +1,5 @@
+// With constant weights one row reads the same pack as many, so that its bits do not depend on the
+// batch. For one row times up to 24 columns, that takes up to twice as long as dot products would.
 #include "primitive/matmul/matmul.h"
 
 #include <Eigen/Core>

@@ -1,9 +1,8 @@
 // Products with weights in blocks, on the loops of driver.h.
 //
-//   Source of A   rows that all workers share: in place, padded like the weights, or rounded to
-//   int8 Format of B   the pack of layout.h. Few rows decode it in registers, and many a panel at a
-//   time Sink of C     float sums that start from the bias, and leave with a gate, a sum or an
-//   activation
+// - A is rows that all workers share: in place, padded like the weights, or rounded to int8.
+// - B is the pack of layout.h. Few rows decode it in registers, and many a panel at a time.
+// - C is float sums that start from the bias, and leave with a gate, a sum or an activation.
 //
 // Every sum runs through the whole depth in order, so a row's result depends on nothing else.
 #pragma once
