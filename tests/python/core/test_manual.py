@@ -15,7 +15,13 @@ WEIGHT = np.random.default_rng(0).normal(size=(1000, 3, 1, 1)).astype("float32")
 
 
 def blocks():
-    for page in ("README.md", "docs/python.md", "docs/pytorch.md"):
+    for page in (
+        "README.md",
+        "docs/python.md",
+        "docs/pytorch.md",
+        "docs/quantization.md",
+        "docs/rnn.md",
+    ):
         text = (ROOT / page).read_text()
         for block in re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
             needs_mxnet = re.search(r"import .*mxnet|from mxnet", block[1])
