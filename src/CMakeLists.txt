@@ -39,7 +39,7 @@ endfunction()
 
 # These run once for a model, so they are built for compile time and size.
 set(planning_sources ${sources})
-set(planning "^(io/|graph/(source|program|passes|compile)/)")
+set(planning "^(io/|graph/(source|gradient|program|passes|compile)/)")
 list(FILTER planning_sources INCLUDE REGEX ${planning})
 list(FILTER sources EXCLUDE REGEX ${planning})
 

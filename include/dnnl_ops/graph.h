@@ -50,6 +50,8 @@ struct ModelMetadata {
   std::map<std::string, std::string> properties;
 };
 
+struct GradientGraphs;
+
 /// A description of a network, which computes nothing. Copies are independent.
 class DNNL_OPS_API Graph {
  public:
@@ -76,6 +78,20 @@ class DNNL_OPS_API Graph {
                              const std::map<std::string, Value>& computed = {});
   void AddOutput(const std::string& name, Value value);
 
+  /// Adds the backward pass, and returns a gradient for each of `inputs`, which may be any floating
+  /// values. They are those of the sum of all outputs' elements, weighted by `output_gradients` if
+  /// there are any: one for each output, of its shape and type. Nothing is computed or kept for
+  /// other gradients. Throws, and changes nothing, if a node between the two has no gradient.
+  ///
+  /// From then on the graph's batch norms update their running statistics in the forward pass.
+  std::vector<Value> AddGradients(const std::vector<Value>& outputs,
+                                  const std::vector<Value>& inputs,
+                                  const std::vector<Value>& output_gradients = {});
+  /// The same as two graphs, for a host that runs the passes apart. It takes the names of the
+  /// inputs that need gradients, and of the outputs that will be given one.
+  GradientGraphs Differentiate(const std::vector<std::string>& outputs,
+                               const std::vector<std::string>& inputs) const;
+
   const std::vector<InputInfo>& inputs() const;
   /// The inputs of an ONNX file that have an initializer. They are constants unless a run names
   /// them.
@@ -90,8 +106,20 @@ class DNNL_OPS_API Graph {
   graph::Source& OwnSource();
   Value ValueAt(size_t index) const;
   size_t IndexOf(Value value) const;
+  std::vector<size_t> IndicesOf(const std::vector<Value>& values) const;
 
   std::shared_ptr<graph::Source> source_;
+};
+
+/// Compile both with the same `is_train`. Any number of forward runs may await their backward runs.
+struct GradientGraphs {
+  /// Takes the graph's inputs. Gives its outputs, and then what else the backward pass reads.
+  Graph forward;
+  /// Takes the gradients of the chosen outputs, and then the saved arrays. Gives the gradients of
+  /// the chosen inputs. A gradient has its array's name with "_grad" appended.
+  Graph backward;
+  /// Where each saved array is, counting through a forward run's inputs and then its outputs.
+  std::vector<size_t> saved;
 };
 
 struct CompileOptions {

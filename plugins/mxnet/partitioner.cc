@@ -87,7 +87,7 @@ bool MustStayOutside(const ext::Node& node, const Operator& op) {
   // MXNet fills in the zeros in the shape of such a node from its readers.
   return node.inputs.empty() ||
          // A subgraph's backward pass would ask for the gradient that a loss does without.
-         IsLoss(op) ||
+         IsLoss(op) || op.name() == "BlockGrad" ||
          // MXNet's oneDNN path scales otherwise than its portable one, which is ours.
          op.name() == "_contrib_dequantize" ||
          // A backward pass may have to repeat the inference.

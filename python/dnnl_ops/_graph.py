@@ -247,6 +247,32 @@ class Graph:
         """Add the next output."""
         self._graph.add_output(name, value)
 
+    def add_gradients(
+        self,
+        outputs: Sequence[_core.Value],
+        inputs: Sequence[_core.Value],
+        output_gradients: Sequence[_core.Value] = (),
+    ) -> list[_core.Value]:
+        """Add the backward pass, and return a gradient for each of `inputs`.
+
+        They are those of the sum of all outputs' elements, weighted by `output_gradients` if there
+        are any. Raises Error if a node between the two has no gradient.
+        """
+        return self._graph.add_gradients(outputs, inputs, output_gradients)
+
+    def differentiate(
+        self, outputs: Sequence[str], inputs: Sequence[str]
+    ) -> tuple["Graph", "Graph", list[int]]:
+        """Return `forward, backward, saved`, to run the passes apart.
+
+        `forward` gives this graph's outputs, and then more. `backward` takes the gradients of the
+        named outputs and then the saved arrays, and gives the gradients of the named inputs.
+        `saved` has the positions of those arrays among a forward run's inputs and then its outputs.
+        """
+        forward, backward = Graph(), Graph()
+        forward._graph, backward._graph, saved = self._graph.differentiate(outputs, inputs)
+        return forward, backward, saved
+
     def compile(
         self,
         *,

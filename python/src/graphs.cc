@@ -77,21 +77,42 @@ Graph::Value ToValue(nb::handle value) {
   return nb::cast<Graph::Value>(value);
 }
 
+std::vector<Graph::Value> ToValues(nb::handle list, const char* what) {
+  std::vector<Graph::Value> values;
+  for (const nb::handle item : ItemsOf(list, what)) values.push_back(ToValue(item));
+  return values;
+}
+
+nb::list ToList(const std::vector<Graph::Value>& values) {
+  nb::list list;
+  for (const Graph::Value& value : values) list.append(nb::cast(value, nb::rv_policy::copy));
+  return list;
+}
+
 nb::list AddNode(Graph& self, const Operator& op, nb::handle input_list, const nb::dict& sources) {
-  std::vector<Graph::Value> inputs;
-  for (const nb::handle input : ItemsOf(input_list, "the inputs")) inputs.push_back(ToValue(input));
+  const std::vector<Graph::Value> inputs = ToValues(input_list, "the inputs");
   std::map<std::string, Graph::Value> computed;
   for (const auto& [key, value] : sources) computed[FromText(key)] = ToValue(value);
-  nb::list outputs;
-  for (const Graph::Value& output : self.AddNode(op.attrs, inputs, computed))
-    outputs.append(nb::cast(output, nb::rv_policy::copy));
-  return outputs;
+  return ToList(self.AddNode(op.attrs, inputs, computed));
+}
+
+nb::list AddGradients(Graph& self, nb::handle outputs, nb::handle inputs, nb::handle gradients) {
+  return ToList(self.AddGradients(ToValues(outputs, "the outputs"), ToValues(inputs, "the inputs"),
+                                  ToValues(gradients, "the outputs' gradients")));
 }
 
 std::vector<std::string> FromTexts(nb::handle names, const char* what) {
   std::vector<std::string> texts;
   for (const nb::handle name : ItemsOf(names, what)) texts.push_back(FromText(name));
   return texts;
+}
+
+nb::tuple Differentiate(const Graph& self, nb::handle outputs, nb::handle inputs) {
+  GradientGraphs graphs =
+      self.Differentiate(FromTexts(outputs, "the outputs"), FromTexts(inputs, "the inputs"));
+  nb::list saved;
+  for (const size_t position : graphs.saved) saved.append(position);
+  return nb::make_tuple(std::move(graphs.forward), std::move(graphs.backward), saved);
 }
 
 nb::list DescribePorts(const std::vector<InputInfo>& infos) {
@@ -210,6 +231,9 @@ void BindBuilder(nb::module_& module) {
           },
           "values"_a.none(), "name"_a, "copy"_a)
       .def("add_node", AddNode, "op"_a, "inputs"_a, "computed"_a)
+      .def("add_gradients", AddGradients, "outputs"_a.none(), "inputs"_a.none(),
+           "output_gradients"_a.none())
+      .def("differentiate", Differentiate, "outputs"_a.none(), "inputs"_a.none())
       .def(
           "add_output",
           [](Graph& self, nb::handle name, nb::handle value) {

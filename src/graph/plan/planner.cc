@@ -25,6 +25,13 @@ bool Follows(const Layout& layout, bool channels_last) {
   return true;
 }
 
+bool RepeatsOneElement(const Layout& layout) {
+  for (int axis = 0; axis < layout.shape().ndim(); ++axis) {
+    if (layout.shape()[axis] > 1 && layout.strides()[axis] != 0) return false;
+  }
+  return layout.Size() > 1;
+}
+
 }  // namespace
 
 const Layout* StridedLayoutOf(const NDArray& array) {
@@ -282,8 +289,12 @@ void Planner::AddStep(int task) {
   // A backward operator takes the output's gradient first, and then the data.
   const int image = entry.is_backward ? 1 : 0;
   for (int i = 0; i < entry.input_count; ++i) {
-    const int place = InputPlace(operands[i].array, entry.rule,
-                                 operands[i].follows_order ? order : kPlain, i == image);
+    const int array = operands[i].array;
+    // What a backward operator takes only for its shape is a placeholder, not worth a reorder.
+    const int place =
+        entry.is_backward && i > 0 && RepeatsOneElement(plan_.LayoutOf(PlaceOf(array)))
+            ? PlaceOf(array)
+            : InputPlace(array, entry.rule, operands[i].follows_order ? order : kPlain, i == image);
     plan_.operands[step.first_operand + i] = place;
     if (!step.follows_sizes) plan_.KeepIfItFollowsSizes(place);
   }

@@ -152,6 +152,8 @@ class Program {
   Value* Integers(const TShape& shape, const std::vector<int64_t>& integers);
   // A constant if the elements are fixed. Floating ones hold the bits of doubles.
   Value* ArrayOfSizes(const TShape& shape, const SizeList& elements, int dtype = kInt64);
+  // Zeros that take no memory, for a node that reads only the shape and the type.
+  Value* Placeholder(const Value& like);
 
   // For a constant.
   const NDArray& Evaluate(Value* value);
@@ -182,7 +184,6 @@ class Program {
  private:
   Value* NewValue(SizeList shape, int dtype);
   Value* NewConstant(const NDArray& array, std::string recipe);
-  Value* Placeholder(const Value& like);
   void MarkConstant(Node& node);
   // Empty unless the node's outputs can be computed with the sizes.
   Values AsSizes(const Node& node);

@@ -56,17 +56,6 @@ Interface Selected(const Interface& whole, const Engine::Names& outputs,
 
 }  // namespace
 
-size_t IndexIn(const std::vector<InputInfo>& infos, const std::string& name) {
-  const auto same_name = [&](const InputInfo& info) { return info.name == name; };
-  return std::find_if(infos.begin(), infos.end(), same_name) - infos.begin();
-}
-
-std::string NamesIn(const std::vector<InputInfo>& infos) {
-  std::string names;
-  for (const InputInfo& info : infos) names += StrCat(names.empty() ? "'" : ", '", info.name, "'");
-  return names;
-}
-
 Engine::Engine(Graph graph, Interface interface, const CompileOptions& options)
     : graph_(std::move(graph)),
       interface_(std::move(interface)),

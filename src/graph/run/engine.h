@@ -11,11 +11,6 @@
 
 namespace dnnl_ops::graph {
 
-// Its size if there is none.
-size_t IndexIn(const std::vector<InputInfo>& infos, const std::string& name);
-// For messages.
-std::string NamesIn(const std::vector<InputInfo>& infos);
-
 class Engine {
  public:
   using Names = std::vector<std::string>;

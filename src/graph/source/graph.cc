@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/lasting.h"
+#include "graph/gradient/gradients.h"
 #include "graph/source/source.h"
 #include "ndarray/array.h"
 
@@ -33,6 +34,13 @@ size_t Graph::IndexOf(Value value) const {
   return value.index_;
 }
 
+std::vector<size_t> Graph::IndicesOf(const std::vector<Value>& values) const {
+  std::vector<size_t> indices;
+  indices.reserve(values.size());
+  for (const Value value : values) indices.push_back(IndexOf(value));
+  return indices;
+}
+
 Graph::Value Graph::AddInput(const std::string& name, const TShape& shape, int dtype) {
   return ValueAt(OwnSource().AddInput({name, shape, dtype}));
 }
@@ -53,9 +61,7 @@ std::vector<Graph::Value> Graph::AddNode(const NodeAttrs& attrs, const std::vect
                                          const std::map<std::string, Value>& computed) {
   std::map<std::string, size_t> attributes;
   for (const auto& [key, value] : computed) attributes.emplace(key, IndexOf(value));
-  std::vector<size_t> arguments;
-  arguments.reserve(inputs.size());
-  for (const Value input : inputs) arguments.push_back(IndexOf(input));
+  const std::vector<size_t> arguments = IndicesOf(inputs);
   std::vector<Value> outputs;
   for (size_t index = OwnSource().AddOperator(attrs, arguments, attributes);
        index < source().value_ids.size(); ++index)
@@ -66,6 +72,27 @@ std::vector<Graph::Value> Graph::AddNode(const NodeAttrs& attrs, const std::vect
 void Graph::AddOutput(const std::string& name, Value value) {
   const size_t index = IndexOf(value);
   OwnSource().AddOutput({name}, index);
+}
+
+std::vector<Graph::Value> Graph::AddGradients(const std::vector<Value>& outputs,
+                                              const std::vector<Value>& inputs,
+                                              const std::vector<Value>& output_gradients) {
+  Graph extended = *this;
+  const std::vector<size_t> indices = graph::AddGradients(
+      extended.OwnSource(), IndicesOf(outputs), IndicesOf(inputs), IndicesOf(output_gradients));
+  *this = std::move(extended);
+  std::vector<Value> gradients;
+  gradients.reserve(indices.size());
+  for (const size_t index : indices) gradients.push_back(ValueAt(index));
+  return gradients;
+}
+
+GradientGraphs Graph::Differentiate(const std::vector<std::string>& outputs,
+                                    const std::vector<std::string>& inputs) const {
+  GradientGraphs graphs{*this, {}, {}};
+  graphs.saved = graph::SplitOffGradients(graphs.forward.OwnSource(), outputs, inputs,
+                                          &graphs.backward.OwnSource());
+  return graphs;
 }
 
 const std::vector<InputInfo>& Graph::inputs() const { return source().interface.inputs; }

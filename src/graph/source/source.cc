@@ -14,8 +14,9 @@ namespace dnnl_ops::graph {
 namespace {
 
 // The values of the computed attributes come after the operator's inputs.
-Expansion ExpansionOf(const NodeAttrs& attrs, const std::vector<std::string>& keys) {
-  return [attrs, keys](Program& program, const Values& values) {
+Expansion ExpansionOf(const std::shared_ptr<const OperatorUse>& use) {
+  return [use](Program& program, const Values& values) {
+    const auto& [attrs, keys] = *use;
     const size_t input_count = values.size() - keys.size();
     ComputedAttributes computed;
     for (const std::string& key : keys) {
@@ -37,6 +38,30 @@ bool IsTrue(const Datum& condition, const std::string& node) {
   uint8_t is_true = 0;
   array.SyncCopyToCPU(&is_true, 1);
   return is_true != 0;
+}
+
+size_t IndexIn(const std::vector<InputInfo>& infos, const std::string& name) {
+  const auto same_name = [&](const InputInfo& info) { return info.name == name; };
+  return std::find_if(infos.begin(), infos.end(), same_name) - infos.begin();
+}
+
+std::string NamesIn(const std::vector<InputInfo>& infos) {
+  std::string names;
+  for (const InputInfo& info : infos) names += StrCat(names.empty() ? "'" : ", '", info.name, "'");
+  return names;
+}
+
+Definition DefinitionOf(OperatorUse use, std::vector<size_t> inputs) {
+  const NodeAttrs& attrs = use.attrs;
+  const Signature signature = attrs.op->signature(attrs);
+  Definition node{attrs.name, static_cast<size_t>(signature.outputs.count)};
+  node.inputs = std::move(inputs);
+  node.draws = attrs.op->traits.draws_random_numbers(attrs, true);
+  node.modifies = signature.modified_inputs != 0;
+  node.reads_only_shapes = attrs.op->traits.reads_only_shapes;
+  node.use = std::make_shared<const OperatorUse>(std::move(use));
+  node.expand = ExpansionOf(node.use);
+  return node;
 }
 
 size_t Source::Define(Definition definition) {
@@ -69,7 +94,18 @@ size_t Source::AddParameter(const std::string& name, size_t block) {
   return blocks[block].parameters.emplace_back(Define({name}));
 }
 
+void Source::MarkModifiedInputs(const Definition& node) {
+  if (!node.modifies) return;
+  const uint32_t modified = node.use->attrs.op->signature(node.use->attrs).modified_inputs;
+  for (size_t i = 0; i < node.inputs.size() && i < 32; ++i) {
+    if ((modified >> i & 1) == 0) continue;
+    for (size_t input = 0; input < interface.inputs.size(); ++input)
+      interface.inputs[input].is_modified |= interface.input_values[input] == node.inputs[i];
+  }
+}
+
 size_t Source::AddNode(Definition node, size_t block) {
+  MarkModifiedInputs(node);
   blocks[block].nodes.push_back(definitions.size());
   return Define(std::move(node));
 }
@@ -93,18 +129,7 @@ size_t Source::AddOperator(const NodeAttrs& given, std::vector<size_t> arguments
     keys.push_back(key);
     arguments.push_back(value);
   }
-  const Signature signature = attrs.op->signature(attrs);
-  for (size_t i = 0; i < arguments.size() && i < 32; ++i) {
-    if ((signature.modified_inputs >> i & 1) == 0) continue;
-    for (size_t input = 0; input < interface.inputs.size(); ++input)
-      interface.inputs[input].is_modified |= interface.input_values[input] == arguments[i];
-  }
-  Definition node{attrs.name, static_cast<size_t>(signature.outputs.count)};
-  node.inputs = std::move(arguments);
-  node.expand = ExpansionOf(attrs, keys);
-  node.draws = attrs.op->traits.draws_random_numbers(attrs, true);
-  node.modifies = signature.modified_inputs != 0;
-  return AddNode(std::move(node));
+  return AddNode(DefinitionOf({std::move(attrs), std::move(keys)}, std::move(arguments)));
 }
 
 size_t Source::AddChoice(Definition node, size_t block) {

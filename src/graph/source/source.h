@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,13 @@ bool IsTrue(const Datum& condition, const std::string& node);
 // In place of a value's index: an optional input that is left out.
 constexpr size_t kAbsent = ~size_t{0};
 
+// A node that is one registered operator.
+struct OperatorUse {
+  NodeAttrs attrs;
+  // The attributes that the node's last inputs give.
+  std::vector<std::string> computed_keys;
+};
+
 // What gives some values. An input or a block's parameter has only a name.
 struct Definition {
   std::string name;
@@ -47,7 +55,15 @@ struct Definition {
   // Whether it may give other values on the same inputs, and whether it may change those.
   bool draws = false;
   bool modifies = false;
+  // Null for any other node, which therefore has no gradient.
+  std::shared_ptr<const OperatorUse> use = nullptr;
+  // Whether its values follow from its inputs' shapes and types alone.
+  bool reads_only_shapes = false;
 };
+
+// The node for an operator, whose attributes must have a name. The values of the computed
+// attributes come last among the inputs.
+Definition DefinitionOf(OperatorUse use, std::vector<size_t> inputs);
 
 // The graph itself, or a branch or a loop's body in it.
 struct Block {
@@ -68,6 +84,11 @@ struct Interface {
   std::vector<size_t> output_values;
 };
 
+// Its size if there is none.
+size_t IndexIn(const std::vector<InputInfo>& infos, const std::string& name);
+// For messages.
+std::string NamesIn(const std::vector<InputInfo>& infos);
+
 struct Source {
   // Each returns the index of its first value.
   size_t AddInput(const InputInfo& info);
@@ -80,6 +101,8 @@ struct Source {
   // A node that runs its first block if its input is true, and otherwise its second.
   size_t AddChoice(Definition node, size_t block);
   void AddOutput(const OutputInfo& info, size_t value);
+  // Notes in the interface which inputs the node may change. AddNode does so itself.
+  void MarkModifiedInputs(const Definition& node);
 
   // Every value is defined before it is used.
   std::vector<Definition> definitions;

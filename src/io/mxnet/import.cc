@@ -29,16 +29,14 @@ constexpr size_t kMostValues = 1 << 22;
 const std::map<std::string, std::string>& Substitutes() {
   using Table = std::map<std::string, std::string>;
   return Lasting([] {
-    return std::make_unique<Table>(Table{{"BlockGrad", "_copy"},
-                                         {"LinearRegressionOutput", "_copy"},
+    return std::make_unique<Table>(Table{{"LinearRegressionOutput", "_copy"},
                                          {"LogisticRegressionOutput", "sigmoid"},
                                          {"MAERegressionOutput", "_copy"},
                                          {"MakeLoss", "_copy"},
                                          {"make_loss", "_copy"},
                                          {"Softmax", "softmax"},
                                          {"SoftmaxActivation", "softmax"},
-                                         {"SoftmaxOutput", "softmax"},
-                                         {"stop_gradient", "_copy"}});
+                                         {"SoftmaxOutput", "softmax"}});
   });
 }
 
@@ -214,7 +212,10 @@ class Importer {
       while (arguments.size() < names.size())
         arguments.push_back(Variable(node.name + "_" + names[arguments.size()]));
     }
-    return source_.AddOperator(attrs, arguments);
+    const size_t first = source_.AddOperator(attrs, arguments);
+    // A substitute's gradient is not that of the operator that it stands for.
+    if (substitute != Substitutes().end()) source_.definitions.back().use = nullptr;
+    return first;
   }
 
   const Symbol& symbol_;

@@ -116,6 +116,11 @@ constexpr Op kCopyOp = {"_copy",
                         SameTypes,
                         Copy};
 
+constexpr Op kBlockGradOp = {
+    "BlockGrad",    "stop_gradient",   "A copy that gradients do not pass through.",
+    kCopyOp.traits, ParseNoAttributes, UnarySignature,
+    SameShapes,     SameTypes,         Copy};
+
 constexpr Op kCopyBackwardOp = {
     "_backward_copy",
     "_backward__copy",
@@ -129,7 +134,7 @@ constexpr Op kCopyBackwardOp = {
 
 OpList SumOperators() {
   return {&kAddNOp, &kAddNBackwardOp, &kElemwiseAddOp, &kElemwiseAddBackwardOp,
-          &kCopyOp, &kCopyBackwardOp};
+          &kCopyOp, &kCopyBackwardOp, &kBlockGradOp};
 }
 
 void DNNLSumForward(const NodeAttrs& attrs, const OpContext& ctx,

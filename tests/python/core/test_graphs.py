@@ -216,3 +216,23 @@ def test_files_that_cannot_be_read(read, tmp_path):
 def test_saving_into_a_missing_folder(tmp_path):
     with pytest.raises(FileNotFoundError):
         dnnl_ops.save_params(tmp_path / "absent" / "m.params", [DATA])
+
+
+def test_gradients_in_one_graph_and_in_two():
+    graph = dnnl_ops.Graph()
+    x, w = graph.add_input("x"), graph.add_input("w")
+    (y,) = graph.add_node("tanh", graph.add_node("dot", [x, w]))
+    graph.add_output("y", y)
+    forward, backward, saved = graph.differentiate(["y"], ["w"])
+    graph.add_output("dw", graph.add_gradients([y], [w])[0])
+    forward, backward, whole = forward.compile(), backward.compile(), graph.compile()
+    random = np.random.default_rng(0)
+    for rows in (2, 5):
+        inputs = [random.normal(size=(rows, 3)), random.normal(size=(3, 4))]
+        expected = inputs[0].T @ (1 - np.tanh(inputs[0] @ inputs[1]) ** 2)
+        np.testing.assert_allclose(whole.run(inputs)[1], expected, atol=1e-12)
+        arrays = [*inputs, *forward(inputs)]
+        (dw,) = backward.run([np.ones((rows, 4)), *(arrays[index] for index in saved)])
+        np.testing.assert_allclose(dw, expected, atol=1e-12)
+    with pytest.raises(dnnl_ops.Error, match="cumprod has no backward operator"):
+        graph.add_gradients(graph.add_node("cumprod", [x], axis=0), [x])

@@ -1,0 +1,115 @@
+#include "graph/gradient/rules.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <string_view>
+
+#include "base/error.h"
+#include "dnnl_ops/ops/normalization.h"
+#include "dnnl_ops/ops/rnn.h"
+#include "dnnl_ops/registry.h"
+#include "operator/lookup.h"
+#include "operator/op.h"
+
+namespace dnnl_ops::graph {
+namespace {
+
+using Names = std::initializer_list<std::string_view>;
+
+bool IsAmong(std::string_view name, Names names) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+bool ContainsAny(std::string_view name, Names words) {
+  return std::any_of(words.begin(), words.end(),
+                     [&](std::string_view word) { return name.find(word) != name.npos; });
+}
+
+std::optional<size_t> PositionOf(const std::string& name, const std::vector<std::string>& ports,
+                                 const char* suffix = "") {
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i] + suffix == name) return i;
+  }
+  return std::nullopt;
+}
+
+NodeAttrs With(const NodeAttrs& attrs, const char* flag) {
+  auto dict = attrs.dict;
+  dict[flag] = "True";
+  NodeAttrs changed = MakeAttrs(attrs.op->name, dict);
+  changed.name = attrs.name;
+  return changed;
+}
+
+}  // namespace
+
+std::optional<BackwardRule> FindBackwardRule(const NodeAttrs& forward) {
+  using Kind = BackwardRule::Argument::Kind;
+  const std::string name = StrCat("_backward_", forward.op->name);
+  if (!HasOperator(name)) return std::nullopt;
+  BackwardRule rule{MakeAttrs(name, forward.dict), {}, {}};
+  rule.attrs.name = forward.name + "_backward";
+  const std::vector<std::string> inputs = ListInputs(forward);
+  const std::vector<std::string> outputs = ListOutputs(forward);
+  for (const std::string& port : ListInputs(rule.attrs)) {
+    if (const auto input = PositionOf(port, inputs)) {
+      rule.arguments.push_back({Kind::kInput, *input});
+    } else if (const auto output = PositionOf(port, outputs)) {
+      rule.arguments.push_back({Kind::kOutput, *output});
+    } else {
+      const auto position = port == "out_grad" ? 0 : PositionOf(port, outputs, "_grad");
+      Require(position.has_value(), name, " takes '", port, "', which is neither an array of ",
+              forward.op->name, " nor the gradient of an output");
+      rule.arguments.push_back({Kind::kOutputGradient, *position});
+    }
+  }
+  for (const std::string& port : ListOutputs(rule.attrs)) {
+    const auto position = PositionOf(port, inputs, "_grad");
+    Require(position.has_value(), name, " gives '", port, "', which is the gradient of no input");
+    rule.results.push_back(*position);
+  }
+  return rule;
+}
+
+std::optional<NodeAttrs> FormBeforeBackward(const NodeAttrs& forward) {
+  // Without the workspace the backward operator would repeat the pass, with other dropout masks.
+  const auto* rnn = std::any_cast<RNNParam>(&forward.parsed);
+  if (rnn != nullptr && !forward.op->traits.is_backward && !rnn->output_workspace)
+    return With(forward, "output_workspace");
+  // A layer that needs no gradient has no backward node to update its statistics.
+  const auto* norm = std::any_cast<BatchNormParam>(&forward.parsed);
+  if (norm != nullptr && !norm->update_in_forward) return With(forward, "update_in_forward");
+  return std::nullopt;
+}
+
+bool IsPiecewiseConstant(const NodeAttrs& forward, size_t output) {
+  const std::string_view name = forward.op->name;
+  if (output > 0 && IsAmong(ListOutputs(forward)[output], {"mask", "indices"})) return true;
+  if (HasOperator(StrCat("_backward_", name))) return false;
+  // The families of comparisons have many spellings, all of them MXNet's.
+  const bool is_in_family = name[0] == '_' || name.rfind("broadcast_", 0) == 0;
+  return (is_in_family &&
+          ContainsAny(name, {"_equal", "_greater", "_less", "_logical_", "_bitwise_"})) ||
+         IsAmong(name,
+                 {"BlockGrad", "_contrib_arange_like", "_random_normal_like",
+                  "_random_uniform_like", "_sample_multinomial", "argmax", "argmin", "argsort",
+                  "isinf", "isnan", "logical_not", "non_max_suppression", "nonzero", "one_hot"});
+}
+
+bool PassesGradientOn(const NodeAttrs& forward) {
+  return IsAmong(forward.op->name, {"_copy", "add_n", "elemwise_add"});
+}
+
+bool ReadsValuesOf(const NodeAttrs& forward, size_t input, const std::vector<bool>& wanted) {
+  const Op& op = *forward.op;
+  // In a product, each factor is read for the other's gradient. A layer's bias is never read.
+  if (op.traits.layer != nullptr ||
+      IsAmong(op.name, {"batch_dot", "broadcast_mul", "dot", "matmul"}))
+    return input < 2 && wanted[1 - input];
+  if (IsAmong(op.name, {"gather_elements", "gather_nd", "pick", "take"})) return input > 0;
+  return op.traits.view == nullptr &&
+         !IsAmong(op.name, {"Cast", "_div_scalar", "_minus_scalar", "_mul_scalar", "_plus_scalar",
+                            "_rminus_scalar", "broadcast_add", "broadcast_sub", "negative"});
+}
+
+}  // namespace dnnl_ops::graph
