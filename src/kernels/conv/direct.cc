@@ -15,6 +15,14 @@ constexpr int64_t kMostChunkDepth = 1152;
 // Each block reads all the weights, and has a table that should stay in L1.
 constexpr int64_t kLeastBlockPixels = 56;
 constexpr int64_t kMostBlockPixels = 192;
+constexpr int64_t kMostTableWords = 1920;
+
+// A fixed count needs no loop. What a lower tile has no use for is overwritten by the next entry.
+[[gnu::always_inline]] inline void WriteShifted(const int64_t* __restrict offsets, int64_t shift,
+                                                int64_t* __restrict to) {
+#pragma GCC unroll 8
+  for (int i = 0; i < brgemm::kMostRows; ++i) to[i] = offsets[i] + shift;
+}
 
 // Goes through the pixels of some runs. Each knows where its first tap reads, and where it goes.
 class Places {
@@ -24,7 +32,12 @@ class Places {
         phase_(phase),
         next_run_(runs.begin()),
         in_step_(phase.axes[2].in_stride * c.InChannels()),
-        out_step_(phase.axes[2].out_step * c.OutChannels()) {}
+        out_step_(phase.axes[2].out_step * c.OutChannels()) {
+    for (int i = 0; i < brgemm::kMostRows; ++i) {
+      in_steps_[i] = i * in_step_;
+      out_steps_[i] = i * out_step_;
+    }
+  }
 
   // Writes the next pixels' offsets, and returns whether none meets any padding. If one does, it
   // also writes the first input of each.
@@ -32,11 +45,8 @@ class Places {
     if (left_ == 0) StartRun();
     const int64_t stride = phase_.axes[2].in_stride;
     if (count <= left_ && corner_[2] >= 0 && corner_[2] + (count - 1) * stride < clear_end_) {
-      const int64_t first_in = in_, first_out = out_, in_step = in_step_, out_step = out_step_;
-      for (int64_t i = 0; i < count; ++i) {
-        in[i] = first_in + i * in_step;
-        out[i] = first_out + i * out_step;
-      }
+      WriteShifted(in_steps_, in_, in);
+      WriteShifted(out_steps_, out_, out);
       Advance(count);
       return true;
     }
@@ -79,6 +89,8 @@ class Places {
   const PixelRun* next_run_;
   const int64_t in_step_;
   const int64_t out_step_;
+  int64_t in_steps_[brgemm::kMostRows];
+  int64_t out_steps_[brgemm::kMostRows];
   Triple corner_{};
   int64_t in_ = 0;
   int64_t out_ = 0;
@@ -150,7 +162,7 @@ Direct::Table Direct::MakeTable(const Phase& phase, PixelRuns runs, int64_t tile
   const int64_t channels = c.InChannels();
   const int64_t taps = phase.Taps();
   const int64_t pixels = runs.Pixels();
-  Table table{{pixels, tile_rows}, room.Take<int64_t>(2 * pixels * (taps + 1))};
+  Table table{{pixels, tile_rows}, room.Take<int64_t>(2 * pixels * (taps + 1) + brgemm::kMostRows)};
   Scratch scratch;
   // For each tap, its offset in the weights and in the input.
   auto* shifts = scratch.Take<std::array<int64_t, 2>>(taps);
@@ -165,7 +177,7 @@ Direct::Table Direct::MakeTable(const Phase& phase, PixelRuns runs, int64_t tile
   }
 
   Places places(c, phase, runs);
-  int64_t inputs[brgemm::kMostRows];
+  int64_t inputs[brgemm::kMostRows] = {};
   Triple corners[brgemm::kMostRows];
   const brgemm::RowTiles tiles = table.tiles;
   int64_t* next = table.words;
@@ -175,13 +187,13 @@ Direct::Table Direct::MakeTable(const Phase& phase, PixelRuns runs, int64_t tile
     const bool clear = places.Take(rows, inputs, next, corners);
     next += rows;
     int64_t& used_taps = *next++ = 0;
-    const auto add_tap = [&](int64_t tap, auto is_inside) {
+    const auto add_tap = [&](int64_t tap, unsigned outside) {
       const auto [weights, shift] = shifts[tap];
       ++used_taps;
       *next++ = weights;
-      for (int64_t row = 0; row < rows; ++row) {
-        *next++ = is_inside(row) ? inputs[row] + shift : zeros_offset;
-      }
+      WriteShifted(inputs, shift, next);
+      for (; outside != 0; outside &= outside - 1) next[__builtin_ctz(outside)] = zeros_offset;
+      next += rows;
     };
     // Bit i is set if row i reads inside the input on this axis.
     const auto rows_inside = [&](int axis, int64_t tap) {
@@ -192,7 +204,7 @@ Direct::Table Direct::MakeTable(const Phase& phase, PixelRuns runs, int64_t tile
       }
       return mask;
     };
-    for (int64_t tap = 0; tap < taps && clear; ++tap) add_tap(tap, [](int64_t) { return true; });
+    for (int64_t tap = 0; tap < taps && clear; ++tap) add_tap(tap, 0);
     for (int64_t d = 0; d < depth.taps && !clear; ++d) {
       const unsigned in_plane = rows_inside(0, d);
       for (int64_t h = 0; h < height.taps && in_plane != 0; ++h) {
@@ -200,8 +212,7 @@ Direct::Table Direct::MakeTable(const Phase& phase, PixelRuns runs, int64_t tile
         for (int64_t w = 0; w < width.taps && in_row != 0; ++w) {
           const unsigned inside = in_row & rows_inside(2, w);
           if (inside == 0) continue;
-          add_tap((d * height.taps + h) * width.taps + w,
-                  [&](int64_t row) { return (inside >> row & 1) != 0; });
+          add_tap((d * height.taps + h) * width.taps + w, ~inside & ((1U << rows) - 1));
         }
       }
     }
@@ -297,7 +308,7 @@ int64_t Direct::MostBlockPixels() const {
   const int64_t bytes_per_pixel = correlation_.InChannels() * int64_t{sizeof(float)} *
                                   width.in_stride * Min(height.in_stride, Max(1, height.taps));
   return Clamp(format_.target().tuning->l2_bytes * 2 / 5 / bytes_per_pixel, kLeastBlockPixels,
-               kMostBlockPixels);
+               Max(kMostBlockPixels, kMostTableWords / (correlation_.Taps() + 1)));
 }
 
 // A tile's rows decide which taps it skips, so tiles must follow from the shape alone. Threads
