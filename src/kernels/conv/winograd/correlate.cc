@@ -301,8 +301,9 @@ bool Correlate::Run(CorrelationArgs args, const float* channel_weights, bool* un
 
   Scratch scratch;
   if (args.packed == nullptr) {
-    if (!filters_cached && tiles <= kMostTilesInOneBlock) {
-      most_tiles = tiles;  // One block, which transforms each panel just before its only use.
+    if (tiles <= (filters_cached ? most_tiles : kMostTilesInOneBlock)) {
+      // One block, which transforms each panel just before its only use, on the core that uses it.
+      most_tiles = tiles;
     } else {
       float* packed = scratch.Take<float>(PackedFloats());
       Pack(args.weights, packed);
@@ -319,13 +320,16 @@ bool Correlate::Run(CorrelationArgs args, const float* channel_weights, bool* un
   work.least_rows = 4;
   const int workers = WorkersFor(work.cycles);
   const Partition fused = Divide(work, workers);
-  // The steps hand their tiles from core to core, and take two more regions.
-  constexpr double kCostOfHandover = 1.2;
+  // The steps take two more regions, and hand each input and each product from core to core. That
+  // costs as much as so many multiply-adds.
+  constexpr double kCostOfHandover = 25;
   constexpr double kCyclesOfRegions = 6000;
   constexpr int64_t kMostTilesPerWorker = 8;
+  const double handover = kCostOfHandover / static_cast<double>(depth_) +
+                          kCostOfHandover / static_cast<double>(c.out_per_group);
   const double in_steps =
       Divide(work, 1).cost *
-      (kCostOfHandover / workers + kCyclesOfRegions / static_cast<double>(work.cycles));
+      ((1 + handover) / workers + kCyclesOfRegions / static_cast<double>(work.cycles));
   if (c.groups == 1 && args.packed != nullptr && tiles <= kMostTilesPerWorker * workers &&
       in_steps < fused.cost) {
     RunStepByStep(args, channel_weights, work.cycles, uneven);
