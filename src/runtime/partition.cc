@@ -63,8 +63,9 @@ void ChooseShares(const Work& work, Partition* partition) {
 }  // namespace
 
 Partition Divide(const Work& work, int workers) {
-  Partition best{1,    true, 1,
-                 true, 1,    Cut(work, true, 1).Cost(work, work.batches * work.rows, work.batches)};
+  const double whole_cost = Cut(work, true, 1).Cost(work, work.batches * work.rows, work.batches);
+  const Partition alone{1, true, 1, true, 1, whole_cost};
+  Partition best = alone;
   const auto consider = [&](const Cut& cut, int64_t used, int64_t count, int64_t touched,
                             bool whole) {
     const double cost = cut.Cost(work, count, touched);
@@ -90,7 +91,10 @@ Partition Divide(const Work& work, int workers) {
                CeilDiv(count - 1, cut.lines) + 1, false);
     }
   }
-  if (best.workers > 1) ChooseShares(work, &best);
+  // What is saved must pay for waking the others.
+  constexpr double kLeastCyclesSaved = 3000;
+  if ((whole_cost - best.cost) * Real(work.cycles) <= kLeastCyclesSaved * whole_cost) return alone;
+  ChooseShares(work, &best);
   return best;
 }
 
