@@ -37,6 +37,11 @@ class Gather {
   int64_t Planes() const { return shape_.batch * shape_.axes[0].dst * segments_; }
   int64_t Cycles() const { return shape_.batch * shape_.DstPixels() * (PackedFloats() + 64) / 16; }
 
+  // The weight gradient gives wide groups copies of their own, whose pixels use all cache sets.
+  bool SplitsGroups() const { return shape_.groups > 1 && shape_.SrcPerGroup() > kFewChannels; }
+  void AddBand(const WeightGradientArgs& args, const Band& band, int64_t index, bool first,
+               float* sums) const;
+
   ConvShape shape_;
   bool plain_;
   const WindowKernels& windows_;
@@ -47,9 +52,7 @@ class Gather {
   int64_t band_rows_;
   int64_t band_width_;
   int64_t segments_;
-  // The copy is [channel, if plain][depth tap][row][pixel][channel, if not].
   int64_t copy_rows_;
-  int64_t copy_row_stride_;
 };
 
 }  // namespace dnnl_ops::conv

@@ -1,5 +1,6 @@
 #include "kernels/conv/scatter.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "runtime/parallel.h"
@@ -32,10 +33,12 @@ const char* Scatter::Declines(const ConvShape& shape, Direction direction, Targe
   const bool backward = direction == Direction::kBackward;
   const int64_t outs = backward ? shape.src_channels : shape.dst_channels;
   const int64_t ins = backward ? shape.dst_channels : shape.src_channels;
+  const int64_t lanes = VectorLanes(target.isa);
   if (shape.groups != 1) return "it has groups";
-  if (outs > Max(4, VectorLanes(target.isa) / 2) || ins < 2 * outs) {
-    return "not few output channels";
-  }
+  if (outs > Max(4, lanes * 3 / 2)) return "not few output channels";
+  // Where the outputs fill their vector, all that it gains is a wider tile.
+  if (ins < (outs == lanes && lanes > 4 ? 8 : 2) * outs)
+    return "adding the shares would cost too much";
   if (shape.axes[1].taps * shape.axes[2].taps == 1) return "one tap";
   if (shape.axes[2].dilation != 1) return "the width is dilated";
   if (!backward && shape.HasStride()) return "it is strided";
@@ -60,18 +63,21 @@ void Scatter::Pack(const float* weights, float* packed) const {
   const Correlation& c = correlation_;
   const int64_t plane_taps = axes_[1].taps * axes_[2].taps;
   const int64_t in_stride = c.WeightOffset(0, 1, 0);
-  std::memset(packed, 0, PackedFloats() * sizeof(float));
+  Scratch scratch;
+  auto* offsets = scratch.Take<int64_t>(panels_.padded_columns());
   for (int64_t d = 0; d < axes_[0].taps; ++d) {
     for (int64_t panel = 0; panel < panels_.count(); ++panel) {
       const Range columns = panels_.Columns(panel);
       const int64_t width = panels_[panel].width();
       for (int64_t column = columns.begin; column < columns.end; ++column) {
         const int64_t tap = d * plane_taps + column / c.out_per_group;
-        const float* from = weights + c.WeightOffset(0, 0, column % c.out_per_group) +
-                            (c.backward ? tap : c.Taps() - 1 - tap);
-        for (int64_t in = 0; in < c.in_per_group; ++in) {
-          packed[in * width + column - columns.begin] = from[in * in_stride];
-        }
+        offsets[column - columns.begin] = c.WeightOffset(0, 0, column % c.out_per_group) +
+                                          (c.backward ? tap : c.Taps() - 1 - tap);
+      }
+      for (int64_t in = 0; in < c.in_per_group; ++in) {
+        float* row = packed + in * width;
+        for (int64_t i = 0; i < columns.size(); ++i) row[i] = weights[in * in_stride + offsets[i]];
+        std::fill(row + columns.size(), row + width, 0.0f);
       }
       packed += c.in_per_group * width;
     }

@@ -63,6 +63,29 @@ void CopyRows(const Windows& shared, const float* first_row, float* lines) {
   }
 }
 
+void SplitRows(const Windows& shared, const Slices& shared_slices, const float* first_row,
+               float* lines) {
+  const Windows windows = shared;
+  const Slices slices = shared_slices;
+  const int64_t whole = slices.floats / kLanes * kLanes;
+  for (int64_t i = 0; i < windows.count; ++i) {
+    const float* row = first_row + i * windows.step;
+    float* pixel = lines + i * windows.line_stride;
+    for (int64_t from = windows.first; from < windows.first + windows.length;
+         from += slices.pixel_floats, pixel += slices.floats) {
+      const bool inside = from >= 0 && from < windows.row_floats;
+      for (int64_t slice = 0; slice < slices.count; ++slice) {
+        const float* own = row + from + slice * slices.floats;
+        float* to = pixel + slice * slices.stride;
+        for (int64_t at = 0; at < whole; at += kLanes)
+          Store(to + at, inside ? Load(own + at) : Vec{});
+        if (whole < slices.floats)
+          Store(to + whole, inside ? LoadFirst(own + whole, slices.floats - whole) : Vec{});
+      }
+    }
+  }
+}
+
 void ScatterAdd(const Windows& shared, const float* lines, int64_t rows, int64_t row_stride,
                 float* first_row) {
   const Windows windows = shared;
@@ -96,6 +119,6 @@ void ScatterAdd(const Windows& shared, const float* lines, int64_t rows, int64_t
 
 }  // namespace
 
-DNNL_OPS_EXPORT_KERNELS(WindowKernels, &Gather, &CopyRows, &ScatterAdd)
+DNNL_OPS_EXPORT_KERNELS(WindowKernels, &Gather, &CopyRows, &SplitRows, &ScatterAdd)
 
 }  // namespace dnnl_ops::conv

@@ -25,11 +25,9 @@ using conv::Direction;
 
 struct Pass : ConvolutionDesc {
   Direction direction;
-  // The float32 input would be widened from bfloat16, which a kernel may take instead.
-  int32_t offers_bfloat16 = 0;
-  // The type that the input, the output and a sum would all be converted from and to.
+  // The type that the input, the output and a sum would all be converted from and to. A kernel may
+  // take the input in it, or all three.
   int32_t stored_dtype = kFloat32;
-  int32_t unused = 0;
 
   Correlation AsCorrelation() const { return {shape, direction}; }
 };
@@ -260,16 +258,23 @@ Attempt<Correlate> TryScatter(const Pass& pass, Target target) {
                                                                      pass.direction);
 }
 
+Attempt<Correlate> TryFewOutputs(const Pass& pass, Target target) {
+  const bool forward = pass.direction == Direction::kForward;
+  const int64_t outs = forward ? pass.shape.dst_channels : pass.shape.src_channels;
+  if (outs > Max(4, VectorLanes(target.isa) / 2)) return "the outputs fill most of a vector";
+  return TryScatter(pass, target);
+}
+
 bool CanPair(const Pass& pass, Target target) {
   const bool forward = pass.direction == Direction::kForward;
   const int64_t ins = forward ? pass.shape.SrcPerGroup() : pass.shape.DstPerGroup();
   const int64_t outs = forward ? pass.shape.DstPerGroup() : pass.shape.SrcPerGroup();
-  return pass.offers_bfloat16 != 0 && pass.math == MathMode::kFast && ins % 2 == 0 &&
+  return pass.stored_dtype == kBfloat16 && pass.math == MathMode::kFast && ins % 2 == 0 &&
          brgemm::MultipliesPairs(target, brgemm::Addressing::kTable, outs);
 }
 
 Attempt<Correlate> TryAmx(const Pass& pass, Target target) {
-  if (pass.offers_bfloat16 == 0 || pass.math == MathMode::kStrict)
+  if (pass.stored_dtype != kBfloat16 || pass.math == MathMode::kStrict)
     return "not bfloat16 in fast math";
   Correlation correlation = pass.AsCorrelation();
   if (const char* reason = conv::PairedWindows::Declines(correlation)) return reason;
@@ -306,11 +311,12 @@ constexpr Implementation<Correlate> kImplementations[] = {
     {"convolution:float64", Engine::kScalar, &TryFloat64},
     {"depthwise", Engine::kGenerated, &TryDepthwise},
     {"gather", Engine::kGenerated, &TryFewSources},
-    {"scatter", Engine::kGenerated, &TryScatter},
+    {"scatter", Engine::kGenerated, &TryFewOutputs},
     {"windows-amx", Engine::kVector, &TryAmx},
     {"winograd", Engine::kGenerated, &TryWinograd, Accuracy::kWinograd},
     {"direct-pairs", Engine::kGenerated, &TryPairedDirect},
     {"gather", Engine::kGenerated, &TryShallowTaps},
+    {"scatter", Engine::kGenerated, &TryScatter},
     {"direct", Engine::kGenerated, &TryDirect},
 };
 
@@ -334,7 +340,8 @@ void RunWidened(const Pass& pass, const void* in, const Weights& weights, const 
   Scratch scratch;
   float* wide_in = scratch.Take<float>(images * in_size);
   float* wide_out = scratch.Take<float>(images * out_size);
-  part.offers_bfloat16 = pass.dtype == kBfloat16 ? 1 : 0;
+  // A depthwise kernel that took the type would take the output in it too.
+  if (pass.dtype == kBfloat16 && !IsDepthwise(shape)) part.stored_dtype = kBfloat16;
   for (int64_t image = 0; image < shape.batch; image += images) {
     part.shape.batch = Min(images, shape.batch - image);
     const auto primitive = GetPrimitive(part, kImplementations);

@@ -180,12 +180,12 @@ Attempt<WeightGradient> TryFewDestinations(const ConvolutionDesc& desc, Target t
 }
 
 // Patches would be formed for each group apart, from slivers of each pixel.
-bool HasNarrowGroups(const ConvShape& shape) {
-  return shape.groups > 1 && Max(shape.SrcPerGroup(), shape.DstPerGroup()) < 16;
-}
-
-Attempt<WeightGradient> TryNarrowGroups(const ConvolutionDesc& desc, Target target) {
-  if (!HasNarrowGroups(desc.shape)) return "no narrow groups";
+Attempt<WeightGradient> TryGroups(const ConvolutionDesc& desc, Target target) {
+  const ConvShape& shape = desc.shape;
+  const int64_t width = shape.SrcPerGroup();
+  if (shape.groups == 1 || width > 64) return "no narrow groups";
+  if (width > 16 && shape.batch * shape.DstPixels() < 3 * width * shape.Taps())
+    return "too few pixels to pay for adding each band to the sums";
   return TryGather(desc, target);
 }
 
@@ -206,9 +206,8 @@ Attempt<WeightGradient> TryPatches(const ConvolutionDesc& desc, Target target) {
 Attempt<WeightGradient> TryPairedPatches(const ConvolutionDesc& desc, Target target) {
   const ConvShape& shape = desc.shape;
   if (desc.dtype != kBfloat16 || desc.math == MathMode::kStrict) return "not bfloat16 in fast math";
-  if (Min(shape.SrcPerGroup(), shape.DstPerGroup()) <= conv::Gather::kFewChannels ||
-      HasNarrowGroups(shape))
-    return "few channels";
+  const auto [fewer, more] = std::minmax({shape.SrcPerGroup(), shape.DstPerGroup()});
+  if (fewer <= conv::Gather::kFewChannels || (shape.groups > 1 && more < 16)) return "few channels";
   if (!conv::PatchWeightGradient::CanPair(shape, target)) return "no gain from pairs";
   if (!ChooseTilings(Forward(desc), conv::winograd::Task::kWeightGradient, target, true).empty())
     return "Winograd's algorithm is faster";
@@ -223,7 +222,7 @@ constexpr Implementation<WeightGradient> kImplementations[] = {
     {"gather-weights", Engine::kGenerated, &TryFewSources},
     {"mirrored-gather-weights", Engine::kGenerated, &TryFewDestinations},
     {"winograd-weights", Engine::kGenerated, &TryWinograd, Accuracy::kWinograd},
-    {"gather-weights", Engine::kGenerated, &TryNarrowGroups},
+    {"gather-weights", Engine::kGenerated, &TryGroups},
     {"patches-weights", Engine::kGenerated, &TryPatches},
 };
 

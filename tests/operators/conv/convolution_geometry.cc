@@ -223,6 +223,16 @@ Geometry NarrowGroups(Random& random) {
                   DrawAxes(random, 250, {1, 3, 3, 3, 5}, {1, 1, 2}, {1, 1, 1, 2})});
 }
 
+Geometry StridedGroups(Random& random) {
+  return Trimmed({random.Int(1, 4), random.Int(2, 7), random.Pick({8, 9, 16, 16, 24, 35}),
+                  random.Pick({3, 16, 24, 70}), DrawAxes(random, 150, {1, 3, 3}, {2}, {1, 1, 2})});
+}
+
+Geometry DeepToNarrow(Random& random) {
+  return Trimmed({random.Int(1, 3), 1, random.Int(5, 24), random.Int(48, 140),
+                  DrawAxes(random, 120, {2, 3, 4}, {1, 2, 2}, {1})});
+}
+
 Geometry FewSourceChannels(Random& random) {
   return Trimmed({random.Int(1, 3), 1, random.Int(1, 4), random.Size(70),
                   DrawAxes(random, 700, {1, 3, 3, 4, 5, 7, 11}, {1, 1, 2, 2, 4}, {1, 1, 1, 2})});

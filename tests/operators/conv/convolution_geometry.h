@@ -23,6 +23,9 @@ Geometry WinogradNarrowGroups(Random& random);
 Geometry PastTheCaches(Random& random);
 Geometry DepthwiseMultiplier(Random& random);
 Geometry NarrowGroups(Random& random);
+Geometry StridedGroups(Random& random);
+// Its data gradient has deep sums for a vector or so of channels.
+Geometry DeepToNarrow(Random& random);
 Geometry FewSourceChannels(Random& random);
 Geometry FewDestinationChannels(Random& random);
 Geometry AnyKind(Random& random);

@@ -73,6 +73,8 @@ TEST_P(Convolution, WinogradNarrowGroups) { CheckInFastMode(10, WinogradNarrowGr
 TEST_P(Convolution, PastTheCaches) { Check(5, PastTheCaches); }
 TEST_P(Convolution, DepthwiseMultiplier) { Check(15, DepthwiseMultiplier); }
 TEST_P(Convolution, NarrowGroups) { ExpectReached(Check(30, NarrowGroups)); }
+TEST_P(Convolution, StridedGroups) { ExpectReached(Check(12, StridedGroups), {"gather-weights"}); }
+TEST_P(Convolution, DeepToNarrow) { Check(12, DeepToNarrow); }
 TEST_P(Convolution, FewSourceChannels) {
   ExpectReached(Check(30, FewSourceChannels), {"gather:", "gather-weights", "scatter"});
 }
