@@ -26,7 +26,8 @@ namespace {
 constexpr int64_t kDefaultCapacityMiB = 16;
 constexpr int64_t kMostCapacityMiB = int64_t{1} << 30;
 
-struct Entry {
+// Every call counts a reference, on a cache line that workers should not be reading.
+struct alignas(kCacheLineBytes) Entry {
   uint64_t hash = 0;
   const void* list = nullptr;
   Target target{};

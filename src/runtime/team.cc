@@ -12,6 +12,7 @@
 #include "runtime/environment.h"
 #include "runtime/lock.h"
 #include "runtime/log.h"
+#include "runtime/memory.h"
 
 namespace dnnl_ops {
 namespace {
@@ -24,20 +25,22 @@ struct Team {
 };
 thread_local Team own_team;
 
-// The living RuntimeUses.
-std::atomic<int> users{0};
-std::atomic<bool> exiting{false};
+// Every region counts here, so it shares no cache line with the settings that workers read.
+struct alignas(kCacheLineBytes) Uses {
+  std::atomic<int> living{0};
+  std::atomic<bool> exiting{false};
+} uses;
 
 // It runs before the destructors of the libraries that this one needs.
 [[gnu::destructor]] void AwaitUsers() {
-  exiting = true;
+  uses.exiting = true;
   // Not for good: a signal handler may have called exit in the middle of a job.
   constexpr int kMostMilliseconds = 5000;
-  for (int i = 0; i < kMostMilliseconds && users > 0; ++i) usleep(1000);
+  for (int i = 0; i < kMostMilliseconds && uses.living > 0; ++i) usleep(1000);
 }
 
 [[gnu::constructor]] void WatchForks() {
-  pthread_atfork([] { own_team = {}; }, nullptr, [] { users = 0; });
+  pthread_atfork([] { own_team = {}; }, nullptr, [] { uses.living = 0; });
 }
 
 // What OpenMP gives its threads, or 0 for the system's default. Runtimes differ in which of these
@@ -100,11 +103,11 @@ int SafeTeamSize(int wanted) {
 }  // namespace
 
 RuntimeUse::RuntimeUse() {
-  ++users;
-  allowed_ = !exiting;
+  ++uses.living;
+  allowed_ = !uses.exiting;
 }
 
-RuntimeUse::~RuntimeUse() { --users; }
+RuntimeUse::~RuntimeUse() { --uses.living; }
 
 bool CanUseTeam() {
   const RuntimeUse use;
