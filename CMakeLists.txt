@@ -34,6 +34,7 @@ include(cmake/Precompile.cmake)
 include(cmake/Sanitizers.cmake)
 add_subdirectory(src)
 dnnl_ops_sanitize_library()
+include(cmake/Notices.cmake)
 include(cmake/Install.cmake)
 
 if(DNNL_OPS_BUILD_TOOLS OR DNNL_OPS_BUILD_TESTS)

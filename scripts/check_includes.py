@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # The folders of src/. Each may include those before it.
-LAYERS = ["base", "runtime", "kernels", "primitive", "ndarray", "operator", "graph", "io"]
+LAYERS = ["base", "runtime", "kernels", "primitive", "ndarray", "operator", "graph", "io", "c_api"]
 # The public headers that belong to a higher layer than base.
 PUBLIC_HEADER_LAYERS = {
     "ndarray.h": "ndarray",
@@ -26,12 +26,13 @@ PUBLIC_HEADER_LAYERS = {
     "io.h": "io",
     "dnnl_ops.h": "io",
     "mxnet_compat.h": "io",
+    "c_api.h": "c_api",
 }
 BRIDGES = {
-    "Eigen": "eigen.h",
-    "unsupported": "eigen.h",
-    "dlpack": "dlpack.h",
-    "dmlc": "mxnet_compat.h",
+    "Eigen": ["eigen.h"],
+    "unsupported": ["eigen.h"],
+    "dlpack": ["c_api.h", "dlpack.h"],
+    "dmlc": ["mxnet_compat.h"],
 }
 NEVER_PUBLIC = re.compile(r"xbyak/.*|omp\.h|.*intrin\.h")
 MAY_ASK_THE_CPU = [("src", "runtime"), ("tests", "inside")]
@@ -57,7 +58,7 @@ def fault_of(path: Path, header: str) -> str | None:
     if header == "runtime/cpu.h" and path.parts[:2] not in MAY_ASK_THE_CPU:
         return "kernels are planned for a Target, not for the host's CPU"
     if top == "include":
-        if NEVER_PUBLIC.fullmatch(header) or BRIDGES.get(folder, path.name) != path.name:
+        if NEVER_PUBLIC.fullmatch(header) or path.name not in BRIDGES.get(folder, [path.name]):
             return "this header must not show that dependency to users"
         own = layer_of("/".join(path.parts[1:]))
     elif top == "src":

@@ -36,6 +36,7 @@ for group in "$@"; do
       if [[ ${CMAKE_GENERATOR:-} == Ninja ]]; then need ninja-build has_command ninja; fi
       # GCC brings its own OpenMP, and Clang does not.
       if has_command "$compiler"; then need libomp-dev has_header omp.h; fi
+      need libdlpack-dev has_header dlpack/dlpack.h
       need libdmlc-dev has_header dmlc/parameter.h
       need libprotozero-dev has_header protozero/pbf_reader.hpp
       need nlohmann-json3-dev has_header nlohmann/json.hpp
@@ -51,7 +52,7 @@ for group in "$@"; do
     tests)
       need libgtest-dev has_header gtest/gtest.h
       need libgmock-dev has_header gmock/gmock.h
-      need libdlpack-dev has_header dlpack/dlpack.h
+      need python3 has_command python3
       need pkg-config has_command pkg-config
       ;;
     arm)
@@ -70,10 +71,7 @@ for group in "$@"; do
       ;;
     dataset) need dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist ;;
     python) need python3-venv "$python" -c 'import ensurepip' ;;
-    bindings)
-      need libdlpack-dev has_header dlpack/dlpack.h
-      need python3-dev has_python_header
-      ;;
+    bindings) need python3-dev has_python_header ;;
     format | lint)
       need git has_command git
       need clang-format has_command clang-format

@@ -14,7 +14,7 @@ sources() {
     if [[ -e $file ]]; then echo "$file"; fi
   done
 }
-mapfile -t cpp < <(sources '*.h' '*.cc')
+mapfile -t cpp < <(sources '*.h' '*.cc' '*.c')
 mapfile -t python < <(sources '*.py' '*.pyi')
 mapfile -t annotated < <(sources '*.py' '*.pyi' ':!tests')
 mapfile -t shell < <(sources '*.sh' .ci/run)

@@ -10,7 +10,8 @@ endif()
 add_library(dnnl_ops_private INTERFACE)
 target_include_directories(dnnl_ops_private INTERFACE . ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(dnnl_ops_private SYSTEM INTERFACE
-  ${DMLC_INCLUDE_DIR} ${NLOHMANN_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR} ${XBYAK_INCLUDE_DIR})
+  ${DLPACK_INCLUDE_DIR} ${DMLC_INCLUDE_DIR} ${NLOHMANN_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR}
+  ${XBYAK_INCLUDE_DIR})
 target_compile_definitions(dnnl_ops_private INTERFACE
   DMLC_LOG_STACK_TRACE=0 DMLC_LOG_BEFORE_THROW=0 EIGEN_DONT_PARALLELIZE)
 # In a static library, the linker would mix these headers' inline code with a host's copy, which

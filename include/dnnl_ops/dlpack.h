@@ -39,6 +39,33 @@ inline int FindDLPackType(DLDataType type) {
   return -1;
 }
 
+/// The same, but it throws for such a type.
+inline int FromDLPackType(DLDataType type) {
+  const int dtype = FindDLPackType(type);
+  if (dtype >= 0) return dtype;
+  throw std::runtime_error("DLPack: no element type has code " + std::to_string(type.code) + ", " +
+                           std::to_string(type.bits) + " bits and " + std::to_string(type.lanes) +
+                           " lanes");
+}
+
+/// Gives zeros for -1.
+inline DLDataType ToDLPackType(int dtype) {
+  for (const DLPackType& known : kDLPackTypes) {
+    if (known.dtype == dtype) return {known.code, static_cast<uint8_t>(TypeSize(dtype) * 8), 1};
+  }
+  return {};
+}
+
+inline TShape DLPackShape(const DLTensor& tensor) {
+  if (tensor.ndim < 0 || tensor.ndim > TShape::kMaxRank) {
+    throw std::runtime_error("DLPack: ndim is " + std::to_string(tensor.ndim) +
+                             ", but must be from 0 to " + std::to_string(TShape::kMaxRank));
+  }
+  if (tensor.ndim > 0 && tensor.shape == nullptr)
+    throw std::runtime_error("DLPack: the shape is null");
+  return TShape(tensor.shape, tensor.shape + tensor.ndim);
+}
+
 /// The strides of `tensor`, negative ones too, but for those that lead to no second element.
 inline TShape DLPackStrides(const DLTensor& tensor, const TShape& shape) {
   if (tensor.strides == nullptr || shape.Size() == 0) return Layout::Plain(shape).strides();
@@ -63,10 +90,7 @@ Managed* NewDLPack(const ReadAccess& access) {
   tensor.data = const_cast<void*>(access.raw());
   tensor.device = {kDLCPU, 0};
   tensor.ndim = layout.shape().ndim();
-  for (const DLPackType& known : kDLPackTypes) {
-    if (known.dtype == access.dtype())
-      tensor.dtype = {known.code, static_cast<uint8_t>(TypeSize(known.dtype) * 8), 1};
-  }
+  tensor.dtype = ToDLPackType(access.dtype());
   tensor.shape = const_cast<dim_t*>(layout.shape().begin());
   tensor.strides = const_cast<dim_t*>(layout.strides().begin());
   holder->managed.manager_ctx = holder;
@@ -82,13 +106,8 @@ inline NDArray FromDLPack(const DLTensor& tensor, std::shared_ptr<void> owner = 
     throw std::runtime_error("DLPack: the tensor is not in CPU memory, but on a device of type " +
                              std::to_string(tensor.device.device_type));
   }
-  const int dtype = detail::FindDLPackType(tensor.dtype);
-  if (dtype < 0) {
-    throw std::runtime_error("DLPack: no element type has code " +
-                             std::to_string(tensor.dtype.code) + " and " +
-                             std::to_string(tensor.dtype.bits * tensor.dtype.lanes) + " bits");
-  }
-  const TShape shape(tensor.shape, tensor.shape + tensor.ndim);
+  const int dtype = detail::FromDLPackType(tensor.dtype);
+  const TShape shape = detail::DLPackShape(tensor);
   char* data = tensor.data ? static_cast<char*>(tensor.data) + tensor.byte_offset : nullptr;
   return NDArray::Wrap(data, Layout::Strided(shape, detail::DLPackStrides(tensor, shape)), dtype,
                        std::move(owner));

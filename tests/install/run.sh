@@ -1,13 +1,17 @@
 #!/usr/bin/env bash
 # Usage: run.sh CMAKE BUILD, with CXX and CXXFLAGS as the library was built.
-# Installs the library, moves it, and uses it from outside the checkout by CMake and by pkg-config.
+# Installs the library, moves it, and uses it from outside the checkout by CMake and by pkg-config:
+# from C++, from C, from C++ with the old ABI of libstdc++, and from Python through ctypes.
 set -euo pipefail
 
 cmake=$1
 build=$2
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-cp -r "$(dirname "$0")/consumer" "$work"
+root=$(realpath "$(dirname "$0")/../..")
+cp -r "$root"/tests/install/{consumer,c_consumer} "$work"
+cp "$root/tests/release/2.0/program.c" "$work/c_consumer"
+dense=$root/tests/release/1.0/stored/dense.onnx
 cd "$work"
 
 fail() {
@@ -34,11 +38,29 @@ flags=$(PKG_CONFIG_LIBDIR=$libdir/pkgconfig PKG_CONFIG_PATH='' pkg-config --cfla
 "$CXX" ${CXXFLAGS:-} -std=c++20 -Wall -Wextra -Werror consumer/consumer.cc $flags -o by-pkg-config
 check_output env LD_LIBRARY_PATH="$libdir" ./by-pkg-config
 
-# Each name that the shared library exports must be one from the public headers.
+for name in dlpack dmlc eigen nlohmann_json protozero; do
+  grep -rqiE 'copyright|licen[cs]e' "moved/share/doc/dnnl_ops/notices/$name" || fail "No notice of $name"
+done
+
+# The C compiler that belongs to CXX.
+CC=$(sed -E 's/clang\+\+/clang/; s/g\+\+/gcc/; s/c\+\+/cc/' <<<"$CXX")
+export CC
+"$cmake" -S c_consumer -B c-by-cmake -DCMAKE_PREFIX_PATH="$work/moved"
+"$cmake" --build c-by-cmake
+c-by-cmake/program "$dense" "$root/tests/release/2.0/stored/history.onnx"
+
+export LD_LIBRARY_PATH=$libdir
+# shellcheck disable=SC2086
+"$CXX" ${CXXFLAGS:-} -std=c++11 -D_GLIBCXX_USE_CXX11_ABI=0 -Wall -Wextra -Werror c_consumer/old_abi.cc $flags -o old-abi
+./old-abi "$dense"
+
 [[ -e $libdir/libdnnl_ops.so ]] || exit 0
+python3 -I -S c_consumer/through_ctypes.py "$libdir/libdnnl_ops.so" "$dense"
+
+# Each name that the shared library exports must be one from the public headers.
 nm --dynamic --defined-only --demangle --format=just-symbols "$libdir/libdnnl_ops.so" |
   sed -E 's/^(typeinfo|typeinfo name|vtable) for //; s/(\[abi:|\().*//' | sort -u >exported
 while read -r name; do
-  [[ $name == dnnl_ops::* ]] || fail "libdnnl_ops.so exports $name"
+  [[ $name == dnnl_ops::* || $name == dnnl_ops_* ]] || fail "libdnnl_ops.so exports $name"
   grep -rqwF -- "${name##*::}" moved/include || fail "libdnnl_ops.so exports $name, which is not public"
 done <exported

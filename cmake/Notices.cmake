@@ -1,0 +1,63 @@
+# The copyright notices of other projects' code that ends up in our binaries. They are taken from
+# the packages that the build uses, so they always belong to the versions that were compiled.
+set(notices_dir ${PROJECT_BINARY_DIR}/package/notices)
+file(REMOVE_RECURSE ${notices_dir})
+
+# Sets `result` to the licence files of the Debian or conda package that holds `path`. Other systems
+# keep those in a folder that has one of the further arguments as its name.
+function(dnnl_ops_find_notices result path)
+  get_filename_component(path "${path}" REALPATH)
+  set(patterns)
+  foreach(name IN LISTS ARGN)
+    list(APPEND patterns share/doc/${name}/copyright share/licenses/${name}/*)
+  endforeach()
+  set(files)
+  while(NOT files AND NOT path STREQUAL "/")
+    get_filename_component(path "${path}" DIRECTORY)
+    list(TRANSFORM patterns PREPEND "${path}/" OUTPUT_VARIABLE places)
+    file(GLOB records "${path}/conda-meta/${ARGV2}-[0-9]*.json")
+    foreach(record IN LISTS records)
+      file(READ "${record}" text)
+      if(text MATCHES "\"extracted_package_dir\": \"([^\"]+)\"")
+        list(APPEND places "${CMAKE_MATCH_1}/info/licenses/*")
+      endif()
+    endforeach()
+    file(GLOB files LIST_DIRECTORIES false ${places})
+  endwhile()
+  set(${result} ${files} PARENT_SCOPE)
+endfunction()
+
+# dnnl_ops_add_notice(group path conda-name other-names...) collects the notice of the package that
+# holds `path`, with the licences that Debian's notices only point to.
+function(dnnl_ops_add_notice group path name)
+  dnnl_ops_find_notices(files "${path}" ${name} ${ARGN})
+  if(NOT files)
+    message(WARNING "No licence file of ${name} was found near ${path}. Add its notice yourself "
+                    "before you pass the binaries on.")
+  endif()
+  foreach(file IN LISTS files)
+    file(READ "${file}" text)
+    string(REGEX MATCHALL "/usr/share/common-licenses/[-.A-Za-z0-9]*[A-Za-z0-9]" cited "${text}")
+    foreach(each IN LISTS file cited)
+      if(EXISTS "${each}")
+        get_filename_component(base "${each}" NAME)
+        configure_file("${each}" "${notices_dir}/${group}/${name}/${base}" COPYONLY)
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
+
+get_target_property(eigen_dirs Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
+list(GET eigen_dirs 0 eigen_dir)
+dnnl_ops_add_notice(binaries ${eigen_dir} eigen libeigen3-dev eigen3-devel)
+dnnl_ops_add_notice(binaries ${DLPACK_INCLUDE_DIR}/dlpack dlpack libdlpack-dev dlpack-devel)
+dnnl_ops_add_notice(binaries ${DMLC_INCLUDE_DIR}/dmlc dmlc libdmlc-dev dmlc-core)
+dnnl_ops_add_notice(binaries ${NLOHMANN_INCLUDE_DIR}/nlohmann
+                    nlohmann_json nlohmann-json3-dev nlohmann-json json-devel)
+dnnl_ops_add_notice(binaries ${PROTOZERO_INCLUDE_DIR}/protozero protozero libprotozero-dev protozero-devel)
+if(DNNL_OPS_X86)
+  dnnl_ops_add_notice(binaries ${XBYAK_INCLUDE_DIR}/xbyak xbyak libxbyak-dev xbyak-devel)
+endif()
+if(DNNL_OPS_BUILD_TOOLS)
+  dnnl_ops_add_notice(binaries ${CLI11_DIR} cli11 libcli11-dev cli11-devel)
+endif()
