@@ -5,10 +5,12 @@ make run [DATA=folder]    Train a small residual network on Fashion-MNIST
 make test                 Build and run the tests
 make bench [ONEDNN=dir]   Time the operators beside oneDNN (docs/benchmarks.md)
 make command              Build $(BUILD)/tools/dnnl-ops, which runs model files
-make wheel                Build the Python package into $(BUILD)/wheel
-make test-python          Test it, with test-mxnet and test-torch (downloads both frameworks)
+make wheel                Build a manylinux wheel, for this system's glibc, into $(BUILD)/wheel
+make wheels               Build and test wheels for glibc 2.28 and each Python, into $(BUILD)/wheels
+make test-python          Test the wheel, with test-mxnet and test-torch (downloads both frameworks)
 make test-pip             Install it from a source archive and from git (compiles it twice)
 make test-models          Export well-known networks and compare results (downloads several GB)
+make test-clients         Run piper-tts and three more clients of ONNX Runtime on InferenceSession
 make bench-models         Time them beside ONNX Runtime, OpenVINO and llama.cpp
 make bench-scaling        Predict the speed-up of three of them on up to 64 cores
 make test-tunings         Run the operator tests under each row of DNNL_OPS_TUNING
@@ -58,6 +60,8 @@ onednn = $(or $(ONEDNN),$(BUILD)/onednn)
 fetch_onednn = $(if $(ONEDNN),:,scripts/fetch_onednn.sh "$(onednn)")
 use_onednn = -Udnnl_DIR -Ddnnl_ROOT="$$(realpath -m "$(onednn)")"
 python_tools = $(BUILD)/python-tools
+# A wheel is for the interpreter of these tools, so they are made again for another PYTHON.
+python_tools_ready := $(python_tools)/ready-$(shell "$(PYTHON)" -V 2>/dev/null | tr -cd 0-9.)
 site = $(abspath $(BUILD))/wheel/site
 # $(call pytest,TORCH or MXNET,environment,folders) tests the wheel's files under that interpreter,
 # which is made unless the caller has named one.
@@ -65,7 +69,7 @@ pytest = $(if $(filter file,$(origin $1_PYTHON)),scripts/python_environment.sh $
   PYTHONPATH="$(site)" "$($1_PYTHON)" -m pytest $(addprefix tests/python/,$3) $(value ARGS)
 
 .PHONY: help run test bench command test-models bench-models bench-scaling fuzz install docs lint format clean
-.PHONY: wheel unpacked-wheel test-python test-mxnet test-torch test-pip
+.PHONY: wheel wheels unpacked-wheel test-python test-mxnet test-torch test-pip test-clients
 .PHONY: test-asan test-tsan soak test-large test-tunings test-long
 .PHONY: test-arm test-riscv test-old-cpu test-conda test-subdirectory
 .NOTPARALLEL:
@@ -120,11 +124,19 @@ command:
 	@$(build) --target dnnl-ops
 
 # In the usual build folder, so that the library is compiled only once.
-wheel: $(python_tools)/ready
+wheel: $(python_tools_ready)
 	@$(packages) library tools bindings
 	@rm -rf "$(BUILD)/wheel"
 	@CMAKE_ARGS="$(CMAKE_ARGS)" "$(python_tools)/bin/pip" wheel --disable-pip-version-check --no-deps \
-	  --no-build-isolation --config-settings build-dir="$(BUILD)" --wheel-dir "$(BUILD)/wheel" .
+	  --no-build-isolation --config-settings build-dir="$(BUILD)" --wheel-dir "$(BUILD)/wheel/untagged" \
+	  --config-settings cmake.define.DNNL_OPS_PATCHELF="$(abspath $(python_tools))/bin/patchelf" .
+	@PATH="$(abspath $(python_tools))/bin:$$PATH" auditwheel repair --wheel-dir "$(BUILD)/wheel" \
+	  "$(BUILD)"/wheel/untagged/*.whl
+	@rm -r "$(BUILD)/wheel/untagged"
+
+wheels:
+	@$(packages) library
+	@scripts/build_wheels.sh "$(BUILD)/wheels"
 
 unpacked-wheel: wheel
 	@"$(python_tools)/bin/pip" install --quiet --disable-pip-version-check --no-deps --target "$(site)" \
@@ -141,7 +153,7 @@ test-mxnet: unpacked-wheel
 test-torch: unpacked-wheel
 	@$(call pytest,TORCH,torch,pytorch)
 
-test-pip: $(python_tools)/ready
+test-pip: $(python_tools_ready)
 	@$(packages) library tools bindings
 	@rm -rf "$(BUILD)/sdist"
 	@"$(python_tools)/bin/python" -c 'from scikit_build_core import build; build.build_sdist("$(BUILD)/sdist")'
@@ -156,6 +168,10 @@ bench-scaling: command
 test-models bench-models bench-scaling:
 	@benchmarks/models/prepare.sh "$(MODELS)"
 	@PYTHONPATH="$(site)" "$(MODELS)/python/bin/python" benchmarks/models/$(script_of_$@) "$(MODELS)/exported" $(value ARGS)
+
+test-clients: unpacked-wheel
+	@scripts/python_environment.sh clients "$(MODELS)/clients"
+	@PYTHONPATH="$(site)" "$(MODELS)/clients/bin/python" benchmarks/models/clients.py $(value ARGS)
 
 test-asan test-tsan:
 	@CXX=clang++ $(packages) library tests tools fuzz
@@ -187,8 +203,8 @@ test-tunings:
 
 # One failure does not stop the other checks, and each is named again at the end.
 long_checks = test-tunings test-asan test-tsan soak test-large fuzz test-arm test-riscv \
-  $(if $(filter x86_64,$(shell uname -m)),test-old-cpu) test-conda test-subdirectory test-pip test-models \
-  "test-torch TORCH_VERSION=2.8.0" "lint EXHAUSTIVE=1"
+  $(if $(filter x86_64,$(shell uname -m)),test-old-cpu) test-conda test-subdirectory test-pip wheels test-models \
+  test-clients "test-torch TORCH_VERSION=2.8.0" "lint EXHAUSTIVE=1"
 test-long:
 	@failed=; for check in $(long_checks); do echo "== make $$check"; \
 	  $(MAKE) --no-print-directory $$check QUICK= ARGS= || failed="$$failed, $$check"; done; \
@@ -212,19 +228,19 @@ docs:
 	@cp "$(BUILD)/reference.md" docs/reference.md
 
 # clang-tidy cannot read GCC's precompiled headers. scripts/tidy.py makes its own.
-lint: $(python_tools)/ready
+lint: $(python_tools_ready)
 	@$(packages) library examples tests benchmarks bindings lint
 	@$(call configure,TESTS EXAMPLES BENCHMARKS PYTHON,$(use_onednn) \
 	  -DPython_EXECUTABLE="$(abspath $(python_tools))/bin/python" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON,/lint)
 	@scripts/lint.sh check "$(BUILD)" $(FILES)
 
-format: $(python_tools)/ready
+format: $(python_tools_ready)
 	@$(packages) format
 	@scripts/lint.sh format "$(BUILD)"
 
-$(python_tools)/ready: scripts/requirements.txt
+$(python_tools_ready): scripts/requirements.txt
 	@$(packages) python
-	"$(PYTHON)" -m venv "$(python_tools)"
+	"$(PYTHON)" -m venv --clear "$(python_tools)"
 	"$(python_tools)/bin/pip" install --quiet --disable-pip-version-check -r $<
 	@touch "$@"
 

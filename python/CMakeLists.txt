@@ -1,4 +1,4 @@
-# The Python package: in the build folder for development, and as the install component of a wheel.
+# The Python package: in the build folder for development. Wheel.cmake installs it.
 if(NOT BUILD_SHARED_LIBS)
   message(FATAL_ERROR "The Python package needs -DBUILD_SHARED_LIBS=ON")
 endif()
@@ -7,8 +7,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind 3.1 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
-nanobind_add_module(dnnl_ops_python NB_DOMAIN dnnl_ops NB_SUPPRESS_WARNINGS PROTECT_STACK ${sources})
-target_compile_options(nanobind-static-ps PRIVATE -w $<$<CONFIG:Release>:-O2>)
+# The stable ABI takes effect in a wheel for Python 3.12 or later, where nanobind has it.
+nanobind_add_module(dnnl_ops_python NB_DOMAIN dnnl_ops NB_SUPPRESS_WARNINGS PROTECT_STACK STABLE_ABI ${sources})
+get_target_property(nanobind_library dnnl_ops_python LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+target_compile_options(${nanobind_library} PRIVATE -w $<$<CONFIG:Release>:-O2>)
 # nanobind optimizes for size, which would leave these loops without vectors.
 set_source_files_properties(src/bernoulli.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_include_directories(dnnl_ops_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
@@ -33,12 +36,6 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package}/include SYMBOLIC)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/src/${soname} ${package}/lib/${soname} SYMBOLIC)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/tools/dnnl-ops ${package}/bin/dnnl-ops SYMBOLIC)
 
-# A wheel cannot hold links, so the library goes in once, under the name that programs ask for.
-set(wheel_only COMPONENT python EXCLUDE_FROM_ALL)
-install(TARGETS dnnl_ops_python LIBRARY DESTINATION dnnl_ops ${wheel_only})
-install(PROGRAMS $<TARGET_FILE:dnnl_ops> RENAME ${soname} DESTINATION dnnl_ops/lib ${wheel_only})
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION dnnl_ops ${wheel_only})
-if(TARGET dnnl-ops)
-  set_property(TARGET dnnl-ops APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib")
-  install(TARGETS dnnl-ops RUNTIME DESTINATION dnnl_ops/bin ${wheel_only})
+if(SKBUILD_METADATA_DIR)
+  include(Wheel.cmake)
 endif()

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: python_environment.sh torch|exporters|llama|mxnet FOLDER
+# Usage: python_environment.sh torch|exporters|clients|llama|mxnet FOLDER
 # Makes a Python environment in FOLDER unless it is ready, with the version of $PYTHON (python3).
 # $TORCH_VERSION names another PyTorch than the usual one, for the tests of the backend alone.
 set -euo pipefail
@@ -42,6 +42,10 @@ case $1 in
     # Optimum needs an older transformers, so it gets an environment on top of this one.
     "$folder/bin/python" -m venv --system-site-packages "$folder/optimum"
     folder=$folder/optimum from_pypi 'optimum-onnx==0.1.*'
+    ;;
+  clients)
+    "$python" -m venv "$folder"
+    from_pypi 'onnxruntime==1.32.*' fastembed==0.10.0 magika==1.0.3 piper-tts==1.8.0 rapidocr==3.10.0
     ;;
   llama)
     # A peer for benchmarks. It is built here, since the binary packages leave out wide instructions.

@@ -6,7 +6,7 @@ The submodules `torch`, `mxnet` and `onnx_backend` import their frameworks when 
 import importlib
 from types import ModuleType
 
-from dnnl_ops import _affinity  # noqa: F401 (it must come before OpenMP is loaded)
+from dnnl_ops import _openmp  # noqa: F401 (it must come before the extension module)
 from dnnl_ops._core import (
     Error,
     NDArray,
@@ -39,12 +39,14 @@ from dnnl_ops._core import (
 from dnnl_ops._files import load, load_params, save_params
 from dnnl_ops._graph import CompiledGraph, Graph, Stream
 from dnnl_ops._operator import Operator, invoke
+from dnnl_ops._session import InferenceSession
 from dnnl_ops._settings import cache_stats, set_log_sink
 
 __all__ = [
     "CompiledGraph",
     "Error",
     "Graph",
+    "InferenceSession",
     "NDArray",
     "Operator",
     "Stream",

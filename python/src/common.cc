@@ -41,13 +41,13 @@ nb::list ToTexts(const std::vector<std::string>& names) {
   return texts;
 }
 
-std::string ClassName(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+std::string ClassName(nb::handle object) { return nb::inst_name(object).c_str(); }
 
 nb::tuple ToTuple(const TShape& shape) {
   auto sizes = nb::steal<nb::tuple>(PyTuple_New(shape.ndim()));
   if (!sizes.is_valid()) throw nb::python_error();
   for (int axis = 0; axis < shape.ndim(); ++axis)
-    PyTuple_SET_ITEM(sizes.ptr(), axis, nb::int_(shape[axis]).release().ptr());
+    PyTuple_SetItem(sizes.ptr(), axis, nb::int_(shape[axis]).release().ptr());
   return sizes;
 }
 

@@ -50,11 +50,7 @@ struct Foreign {
 // Python's objects may be freed on any thread, and even after the interpreter.
 void ReleaseBuffer(Py_buffer* view) {
   if (Py_IsInitialized() != 0) {
-    if (PyGILState_Check() != 0) {
-      PyBuffer_Release(view);
-    } else if (const nb::gil_scoped_acquire gil{}) {
-      PyBuffer_Release(view);
-    }
+    if (const nb::gil_scoped_acquire gil{}) PyBuffer_Release(view);
   }
   delete view;
 }

@@ -2,7 +2,9 @@
 
 import importlib.metadata
 import json
+import platform
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +17,11 @@ import dnnl_ops
 PACKAGE = Path(dnnl_ops.__file__).parent
 pytestmark = pytest.mark.skipif(
     not PACKAGE.is_relative_to(sys.prefix), reason="the package is not installed here"
+)
+SPARE_OPENMP = list(PACKAGE.glob("lib/lib*omp*"))
+needs_manylinux = pytest.mark.skipif(
+    "manylinux" not in "".join(x.read_text() for x in PACKAGE.parent.glob("dnnl_ops-*/WHEEL")),
+    reason="pip has built it for this machine alone",
 )
 
 
@@ -54,3 +61,57 @@ def test_the_metadata():
     assert distribution.version == dnnl_ops.__version__
     (backend,) = distribution.entry_points.select(group="torch_dynamo_backends")
     assert (backend.name, backend.value) == ("dnnl_ops", "dnnl_ops.torch:compile_backend")
+
+
+def test_the_notices_of_what_is_compiled_in():
+    files = importlib.metadata.files("dnnl_ops")
+    texts = {file.parent.name: file.read_text() for file in files if "notices" in file.parts}
+    expected = {"cli11", "dlpack", "dmlc", "eigen", "nanobind", "nlohmann_json", "protozero"}
+    expected |= {"robin_map"} | ({"xbyak"} if platform.machine() == "x86_64" else set())
+    assert expected <= texts.keys()
+    assert bool(texts.keys() & {"libgomp", "llvm-openmp"}) == bool(SPARE_OPENMP)
+    assert all(len(text) > 500 for text in texts.values())
+
+
+def test_the_wheel_is_on_the_stable_abi_from_python_3_12():
+    assert dnnl_ops._core.__file__.endswith(".abi3.so") == (sys.version_info >= (3, 12))
+
+
+@needs_manylinux
+def test_no_binary_looks_into_a_folder_of_the_builder():
+    for file in (dnnl_ops._core.__file__, PACKAGE / "bin/dnnl-ops", *PACKAGE.glob("lib/libdnnl*")):
+        entries = subprocess.check_output(["readelf", "--dynamic", file], text=True)
+        (folders,) = re.findall(r"PATH\).*\[(.*)\]", entries)
+        assert re.fullmatch(r"\$ORIGIN[./a-z]*", folders), file
+
+
+PRINT_OPENMP = """
+    import dnnl_ops, numpy, re
+    ones = numpy.ones((256, 256), "float32")
+    dnnl_ops.set_num_threads(2)
+    assert (dnnl_ops.gemm(ones, ones).numpy() == 256).all()
+    print(*set(re.findall(r"/.*/libg?omp[.].*", open("/proc/self/maps").read())))
+"""
+
+
+@needs_manylinux
+def test_the_hosts_openmp_is_preferred(run_python, tmp_path):
+    (spare,) = SPARE_OPENMP
+    hosts = shutil.copy(spare, tmp_path)
+    assert run_python(PRINT_OPENMP, LD_LIBRARY_PATH=str(tmp_path)) == hosts
+
+
+@needs_manylinux
+@pytest.mark.parametrize("hosts", ["absent", "too old"])
+def test_the_wheels_openmp_serves_where_the_hosts_cannot(hosts, run_python, tmp_path):
+    (spare,) = SPARE_OPENMP
+    # The loader stops at either of these files, and so does not get as far as the system's.
+    if hosts == "absent":
+        (tmp_path / spare.name).touch()
+    else:
+        command = ["cc", "-shared", "-xc", "/dev/null", f"-Wl,-soname,{spare.name}", "-o"]
+        subprocess.run([*command, tmp_path / spare.name], check=True)
+    # conda's Python looks into its environment first.
+    if Path(sys.base_prefix, "lib", spare.name).exists():
+        pytest.skip("this interpreter brings a runtime")
+    assert run_python(PRINT_OPENMP, LD_LIBRARY_PATH=str(tmp_path)) == str(spare.resolve())
