@@ -1,4 +1,4 @@
-// The dnnl-ops command. docs/files.md describes it.
+// The dnnl-ops command. docs/serving.md describes it.
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstdio>
@@ -63,6 +63,29 @@ void Info() {
             << "\n";
 }
 
+constexpr const char* kAboutInputs = R"(Inputs:
+An input without a name is the next one that has none. seed=1.npy is a file's name if that file
+exists, unless there are also an input seed and a file 1.npy. float32 stands in for bfloat16 and
+float8, in both directions. Invented inputs are normal numbers, or ones if they are not floating,
+in the model's own shape at batch 1.
+)";
+
+constexpr const char* kAboutScaling = R"(
+Scaling:
+With several counts in -t, they take turns in five rounds. Each gets its median and quartiles, its
+speed-up over one thread, and its efficiency, which is the speed-up divided by the count.
+
+--predict divides each step as for that many workers (by default 1, 16 and 64), and times the tasks
+one by one. Its columns, with their keys in --json:
+  critical path (critical_path_ms): the serial time, plus the longest task of each parallel region
+  serial (serial_ms): the time outside regions
+  work (work_ms): the serial time, plus all tasks; the work ratio divides it by one worker's
+  regions, tasks: how often threads would be woken, and how many tasks they would get in all
+  speed-up (speedup): one worker's work, divided by the critical path
+It leaves out waking and joining threads, shared caches and bandwidth, lower clocks and work
+stealing, and a busy machine flatters high counts. Expect a measured speed-up to be lower.
+)";
+
 CLI::App* AddModelCommand(CLI::App& app, const char* name, const char* description,
                           Options& options, void (*action)(const Options&)) {
   CLI::App* command =
@@ -92,6 +115,7 @@ CLI::App* AddModelCommand(CLI::App& app, const char* name, const char* descripti
   command->add_flag("--strict", options.strict,
                     "Keep the textbook sums, without Winograd's algorithm");
   command->add_flag("--no-optimize", options.literal, "Run every node as it was given");
+  command->footer(std::string(kAboutInputs) + (action == Bench ? kAboutScaling : ""));
   return command;
 }
 

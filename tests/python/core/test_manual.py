@@ -21,6 +21,7 @@ def blocks():
         "docs/pytorch.md",
         "docs/quantization.md",
         "docs/rnn.md",
+        "docs/serving.md",
     ):
         text = (ROOT / page).read_text()
         for block in re.finditer(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
