@@ -1,10 +1,12 @@
 """Times model-zoo networks in MXNet on our backend, beside MXNet's own oneDNN fusion.
 
-Each side runs in Gluon and in an executor, and its faster way counts. Rounds take turns, so that a
-change in the machine's speed touches all alike. Set OMP_NUM_THREADS to choose the threads.
+The tasks are inference, and a step of training either the last layer (head) or all layers. Each
+side runs in two ways, and its faster way counts. Rounds take turns, so that a change in the
+machine's speed touches all alike. Set OMP_NUM_THREADS to choose the threads.
 """
 
 import argparse
+import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -18,19 +20,24 @@ Run = Callable[[], mx.nd.NDArray]
 
 MODELS = ["resnet50_v1", "resnet18_v1", "mobilenetv2_1.0"]
 OURS, THEIRS = "dnnl_ops", "MKLDNN"
-WAYS = ("Gluon", "executor")
+WAYS = {
+    "inference": ("Gluon", "executor"),
+    "head": ("static", "dynamic"),
+    "all": ("static", "dynamic"),
+}
 
 
-def make_block(model: str, data: mx.nd.NDArray, backend: str) -> mx.gluon.HybridBlock:
+def make_block(model: str, data: mx.nd.NDArray) -> mx.gluon.HybridBlock:
     mx.random.seed(0)
     block = mx.gluon.model_zoo.vision.get_model(model)
+    block.infer_shape(data)
     block.initialize(mx.init.Xavier(magnitude=2))
-    block.optimize_for(data, backend=backend, static_alloc=True, static_shape=True)
     return block
 
 
-def make_run(model: str, data: mx.nd.NDArray, backend: str, way: str) -> Run:
-    block = make_block(model, data, backend)
+def make_inference(model: str, data: mx.nd.NDArray, side: str, way: str) -> Run:
+    block = make_block(model, data)
+    block.optimize_for(data, backend=side, static_alloc=True, static_shape=True)
     if way == "Gluon":
         return lambda: block(data)
     arrays = {name: each.data() for name, each in block.collect_params().items()} | {"data": data}
@@ -38,23 +45,51 @@ def make_run(model: str, data: mx.nd.NDArray, backend: str, way: str) -> Run:
     return lambda: executor.forward()[0]
 
 
+def make_training(model: str, data: mx.nd.NDArray, side: str, way: str, task: str) -> Run:
+    """A run is one step, and returns the losses. MXNet's fusion cannot train."""
+    block = make_block(model, data)
+    trained = (block.output if task == "head" else block).collect_params()
+    for name, parameter in block.collect_params().items():
+        if name not in trained.keys():  # noqa: SIM118, since it is no dict
+            parameter.grad_req = "null"
+    is_static = way == "static"
+    block.hybridize(
+        backend=OURS if side == OURS else None, static_alloc=is_static, static_shape=is_static
+    )
+    trainer = mx.gluon.Trainer(trained, "sgd", {"learning_rate": 1e-3})
+    loss, labels = mx.gluon.loss.SoftmaxCrossEntropyLoss(), mx.nd.arange(len(data))
+
+    def step() -> mx.nd.NDArray:
+        with mx.autograd.record():
+            losses = loss(block(data), labels)
+        losses.backward()
+        trainer.step(len(data))
+        return losses
+
+    return step
+
+
 def median_seconds(run: Run, calls: int) -> float:
     # The first call brings the weights back into the caches.
-    run().wait_to_read()
+    run()
+    mx.nd.waitall()
     times = []
     for _ in range(calls):
         start = time.perf_counter()
-        run().wait_to_read()
+        run()
+        mx.nd.waitall()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
 
-def measure(model: str, batch: int, rounds: int, calls: int) -> str:
+def measure(model: str, task: str, batch: int, rounds: int, calls: int) -> str:
     data = mx.nd.random.normal(shape=(batch, 3, 224, 224))
     contenders = {
-        (backend, way): make_run(model, data, backend, way)
+        (backend, way): make_inference(model, data, backend, way)
+        if task == "inference"
+        else make_training(model, data, backend, way, task)
         for backend in (OURS, THEIRS)
-        for way in WAYS
+        for way in WAYS[task]
     }
     results = [run().asnumpy() for run in contenders.values()]
     for result in results[1:]:
@@ -66,13 +101,13 @@ def measure(model: str, batch: int, rounds: int, calls: int) -> str:
             times[name].append(median_seconds(run, calls))
 
     def faster_way(backend: str) -> tuple[list[float], str]:
-        median, way = min((statistics.median(times[backend, way]), way) for way in WAYS)
+        median, way = min((statistics.median(times[backend, way]), way) for way in WAYS[task])
         return times[backend, way], f"{1e3 * median:.1f} ({way})"
 
     (ours, our_cell), (theirs, their_cell) = faster_way(OURS), faster_way(THEIRS)
     ratios = [peer / own for peer, own in zip(theirs, ours, strict=True)]
     return (
-        f"| {model} | {our_cell} | {their_cell} "
+        f"| {model} | {task} | {our_cell} | {their_cell} "
         f"| {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) |"
     )
 
@@ -86,6 +121,7 @@ def positive(text: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS, help="names in Gluon's model zoo")
+    parser.add_argument("--tasks", nargs="+", choices=WAYS, default=["inference", "head"])
     parser.add_argument("--batch", type=positive, default=1)
     parser.add_argument("--rounds", type=positive, default=9)
     parser.add_argument("--calls", type=positive, default=5, help="timed calls in each round")
@@ -93,9 +129,10 @@ def main() -> None:
 
     dnnl_ops.mxnet.load()
     print(f"Batch {options.batch}, {dnnl_ops.get_num_threads()} threads, {dnnl_ops.get_isa()}\n")
-    print("| Network | Ours, ms | MXNet, ms | Speed-up (range over rounds) |\n|---|---|---|---|")
-    for model in options.models:
-        print(measure(model, options.batch, options.rounds, options.calls), flush=True)
+    print("| Network | Task | Ours, ms | MXNet, ms | Speed-up (range over rounds) |")
+    print("|---|---|---|---|---|")
+    for task, model in itertools.product(options.tasks, options.models):
+        print(measure(model, task, options.batch, options.rounds, options.calls), flush=True)
 
 
 if __name__ == "__main__":

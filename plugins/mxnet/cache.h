@@ -14,13 +14,14 @@ struct Cached {
   std::atomic<size_t> bytes{0};
 };
 
-enum class Role { kText, kInference, kFolded, kForward, kBackward };
+enum class Role { kText, kInference, kFolded, kTraining };
 
 struct CacheKey {
-  // The fingerprint of the subgraph's text.
+  // The fingerprint of the subgraph's text, or of an operator's attributes.
   uint64_t subgraph = 0;
   Role role = Role::kText;
-  // The fingerprint of the weights for kFolded, and otherwise whether the mode is training.
+  // The fingerprint of the weights for kFolded, and of the mode and the wanted gradients for
+  // kTraining.
   uint64_t variant = 0;
 };
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <mutex>
 
-#include "dnnl_ops/registry.h"
 #include "dnnl_ops/settings.h"
 
 namespace dnnl_ops::plugin {
@@ -27,7 +27,41 @@ void RequireDense(int storage) {
           "dnnl_ops takes and gives no sparse arrays; convert them with tostype('default')");
 }
 
+struct ModeSwitches {
+  std::mutex mutex;
+  // A bit for each executor that was ever bound, since its last calls may outlive it.
+  std::vector<bool> is_train;
+};
+
+// Never destroyed, since MXNet works during exit.
+ModeSwitches& TheSwitches() {
+  static ModeSwitches& switches = *new ModeSwitches();
+  return switches;
+}
+
 }  // namespace
+
+extern "C" __attribute__((visibility("default"))) void dnnl_ops_set_mode_switch(size_t number,
+                                                                                bool is_train) {
+  ModeSwitches& switches = TheSwitches();
+  const std::lock_guard lock(switches.mutex);
+  if (number >= switches.is_train.size()) switches.is_train.resize(number + 1);
+  switches.is_train[number] = is_train;
+}
+
+std::string AttributeOf(const Attributes& attributes, const char* key) {
+  const auto found = attributes.find(key);
+  return found != attributes.end() ? found->second : "";
+}
+
+bool IsFloating(int dtype) { return dtype == kFloat32 || dtype == kFloat64 || dtype == kFloat16; }
+
+Mode Mode::OfSwitch(size_t number) {
+  ModeSwitches& switches = TheSwitches();
+  const std::lock_guard lock(switches.mutex);
+  const bool is_train = number < switches.is_train.size() && switches.is_train[number];
+  return {is_train, is_train};
+}
 
 Mode Mode::OfThisThread() {
   static auto* const is_training = HostFunction<int(bool*)>("MXAutogradIsTraining");
@@ -52,10 +86,10 @@ void FollowHostThreads() {
   if (adopted.exchange(count) != count) SetNumThreads(count);
 }
 
-void SeedFromHost(const ext::OpResource& resource) {
+uint64_t SeedFromHost(const ext::OpResource& resource) {
   ext::mx_cpu_rand_t& generator = *resource.get_cpu_rand_states();
   const uint64_t high = generator();
-  SetRandomSeed(high << 32 | generator());
+  return high << 32 | generator();
 }
 
 TShape ShapeFromHost(const std::vector<unsigned>& sizes) {
@@ -98,26 +132,6 @@ void CopyToHost(const NDArray& array, const ext::MXTensor& tensor) {
 void FillWithZeros(const ext::MXTensor& tensor) {
   const WriteAccess access = Wrap(tensor, {tensor.size()}).Write();
   if (tensor.size() > 0) std::memset(access.raw(), 0, tensor.size() * TypeSize(tensor.dtype));
-}
-
-HostCall::HostCall(const HostShapes& input_shapes) {
-  ignore_warn = true;
-  input_shapes_.reserve(input_shapes.size());
-  for (const auto& sizes : input_shapes) input_shapes_.push_back(ShapeFromHost(sizes));
-}
-
-ext::MXReturnValue HostCall::Forward(Tensors* inputs, Tensors* outputs,
-                                     const ext::OpResource& resource) {
-  FollowHostThreads();
-  RunForward(*inputs, *outputs, resource);
-  return ext::MX_SUCCESS;
-}
-
-ext::MXReturnValue HostCall::Backward(Tensors* inputs, Tensors* outputs,
-                                      const ext::OpResource& /*resource*/) {
-  FollowHostThreads();
-  RunBackward(*inputs, *outputs);
-  return ext::MX_SUCCESS;
 }
 
 }  // namespace dnnl_ops::plugin

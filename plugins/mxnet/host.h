@@ -27,10 +27,19 @@ void Require(bool condition, const Parts&... parts) {
   throw std::runtime_error(message.str());
 }
 
-// The extension interface passes no mode. But MXNet makes a call's state on the caller's thread,
-// where autograd's flags can be read.
+// "" if there is none.
+std::string AttributeOf(const Attributes& attributes, const char* key);
+
+// Among the types that MXNet passes to an extension.
+bool IsFloating(int dtype);
+
+// The extension interface passes no mode.
 struct Mode {
+  // MXNet makes a call's state on the caller's thread, where autograd's flags can be read.
   static Mode OfThisThread();
+  // An executor keeps its states, so the Python side gives it a switch, and sets that through
+  // dnnl_ops_set_mode_switch while none of its forward passes is under way.
+  static Mode OfSwitch(size_t number);
 
   bool is_train = false;
   bool expects_backward = false;
@@ -42,8 +51,8 @@ bool HostHasOperator(const std::string& name);
 // operators and ours use one team of one size.
 void FollowHostThreads();
 
-// Makes our random numbers follow mx.random.seed.
-void SeedFromHost(const ext::OpResource& resource);
+// A seed that follows from mx.random.seed.
+uint64_t SeedFromHost(const ext::OpResource& resource);
 
 // TShape::Unknown() unless every size is known.
 TShape ShapeFromHost(const std::vector<unsigned>& sizes);
@@ -59,27 +68,5 @@ std::vector<NDArray> WrapEach(const std::vector<ext::MXTensor>& tensors,
                               const std::vector<TShape>& shapes, size_t first = 0);
 void CopyToHost(const NDArray& array, const ext::MXTensor& tensor);
 void FillWithZeros(const ext::MXTensor& tensor);
-
-// A use of one of the plugin's two operators. Backward gets the outputs' gradients, the inputs and
-// the outputs, and gives a gradient for each input.
-class HostCall : public ext::CustomStatefulOp {
- public:
-  using Tensors = std::vector<ext::MXTensor>;
-
-  explicit HostCall(const HostShapes& input_shapes);
-
-  ext::MXReturnValue Forward(Tensors* inputs, Tensors* outputs,
-                             const ext::OpResource& resource) final;
-  ext::MXReturnValue Backward(Tensors* inputs, Tensors* outputs,
-                              const ext::OpResource& resource) final;
-
- protected:
-  virtual void RunForward(const Tensors& inputs, const Tensors& outputs,
-                          const ext::OpResource& resource) = 0;
-  virtual void RunBackward(const Tensors& arguments, const Tensors& gradients) = 0;
-
-  const Mode mode_ = Mode::OfThisThread();
-  std::vector<TShape> input_shapes_;
-};
 
 }  // namespace dnnl_ops::plugin

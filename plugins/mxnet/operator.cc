@@ -1,6 +1,7 @@
 #include "operator.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 namespace dnnl_ops::plugin {
@@ -17,22 +18,6 @@ const Attributes& MainNames() {
     return names;
   }();
   return table;
-}
-
-std::optional<size_t> PositionOf(const std::string& name, const std::vector<std::string>& ports,
-                                 const char* suffix = "") {
-  for (size_t i = 0; i < ports.size(); ++i) {
-    if (ports[i] + suffix == name) return i;
-  }
-  return std::nullopt;
-}
-
-Gradient::Argument FindArgument(const Operator& forward, const std::string& port) {
-  using Kind = Gradient::Argument::Kind;
-  if (const auto input = PositionOf(port, forward.inputs())) return {Kind::kInput, *input};
-  if (const auto output = PositionOf(port, forward.outputs())) return {Kind::kOutput, *output};
-  return {Kind::kOutputGradient,
-          port == "out_grad" ? 0 : PositionOf(port, forward.outputs(), "_grad").value()};
 }
 
 }  // namespace
@@ -86,23 +71,7 @@ std::vector<int> Operator::ModifiedInputs() const {
   return positions;
 }
 
-Operator Operator::BeforeBackward() const {
-  if (name_ != "RNN") return *this;
-  Attributes attributes = attrs_.dict;
-  attributes["output_workspace"] = "True";
-  return {name_, attributes};
-}
-
-std::optional<Gradient> Operator::FindGradient() const {
-  const std::string backward = "_backward_" + name_;
-  if (MainNames().count(backward) == 0) return std::nullopt;
-  Gradient gradient{MakeAttrs(backward, attrs_.dict), {}, {}};
-  for (const std::string& port : ListInputs(gradient.attrs))
-    gradient.arguments.push_back(FindArgument(*this, port));
-  for (const std::string& port : ListOutputs(gradient.attrs))
-    gradient.results.push_back(PositionOf(port, inputs_, "_grad").value());
-  return gradient;
-}
+bool Operator::HasBackwardOperator() const { return MainNames().count("_backward_" + name_) > 0; }
 
 bool Operator::LacksHostsGradient() const {
   constexpr const char* kNames[] = {"BilinearSampler",   "ROIPooling",
@@ -111,11 +80,23 @@ bool Operator::LacksHostsGradient() const {
   return std::count(std::begin(kNames), std::end(kNames), name_) > 0;
 }
 
-void Operator::RequireZeroGradient() const {
+bool Operator::HasZeroGradientInHost() const {
+  if (HasBackwardOperator() || LacksHostsGradient() || traits_.modifies_in_inference) return false;
   const std::vector<std::string> aliases = DescribeOperator(name_).aliases;
-  const bool is_hosts =
-      HostHasOperator(name_) || std::any_of(aliases.begin(), aliases.end(), HostHasOperator);
-  Require(is_hosts && !LacksHostsGradient(), "dnnl_", name_, " has no gradient");
+  return HostHasOperator(name_) || std::any_of(aliases.begin(), aliases.end(), HostHasOperator);
+}
+
+std::vector<Graph::Value> Operator::AddTo(Graph& graph, const std::string& name,
+                                          const std::vector<Graph::Value>& inputs) const {
+  NodeAttrs named = attrs_;
+  named.name = name;
+  std::vector<Graph::Value> outputs = graph.AddNode(named, inputs);
+  const bool has_zero_gradient = HasZeroGradientInHost();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (has_zero_gradient || traits_.output_roles[i] == PortRole::kHidden)
+      outputs[i] = graph.AddNode(MakeAttrs("BlockGrad"), {outputs[i]})[0];
+  }
+  return outputs;
 }
 
 }  // namespace dnnl_ops::plugin

@@ -1,10 +1,10 @@
 // An operator of the registry as MXNet must see it. Nearly all follows from its traits and ports.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "dnnl_ops/graph.h"
 #include "dnnl_ops/registry.h"
 #include "host.h"
 
@@ -13,20 +13,6 @@ namespace dnnl_ops::plugin {
 // MXNet's callbacks are not told which operator they serve, so all of ours are one to it. The
 // attribute `operator` names ours, and `num_inputs` counts the arrays.
 inline constexpr char kHostOperator[] = "_dnnl_operator";
-
-// A backward operator, wired to its forward one.
-struct Gradient {
-  struct Argument {
-    enum class Kind { kInput, kOutput, kOutputGradient };
-    Kind kind;
-    size_t index;
-  };
-
-  NodeAttrs attrs;
-  std::vector<Argument> arguments;
-  // For each output, the forward input whose gradient it is.
-  std::vector<size_t> results;
-};
 
 class Operator {
  public:
@@ -51,16 +37,17 @@ class Operator {
   bool MayDrawRandomNumbers() const { return traits_.is_random_in_training; }
   bool AlwaysDrawsRandomNumbers() const { return traits_.is_random_in_inference; }
 
-  // The form to run before a backward pass. It has the same outputs, and may add some.
-  Operator BeforeBackward() const;
-  // Nothing if there is no backward operator.
-  std::optional<Gradient> FindGradient() const;
+  bool HasBackwardOperator() const;
   // Whether MXNet has a gradient for this operator that we do not have.
   bool LacksHostsGradient() const;
-  // Without a backward operator the gradient is zero, as for comparisons, or else this throws.
-  void RequireZeroGradient() const;
+
+  // Returns all outputs. Gradients stop at those where MXNet's would.
+  std::vector<Graph::Value> AddTo(Graph& graph, const std::string& name,
+                                  const std::vector<Graph::Value>& inputs) const;
 
  private:
+  bool HasZeroGradientInHost() const;
+
   std::string name_;
   NodeAttrs attrs_;
   OperatorTraits traits_;

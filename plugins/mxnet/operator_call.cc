@@ -1,7 +1,10 @@
 // One operator, run straight on MXNet's arrays.
 #include <algorithm>
+#include <map>
 #include <utility>
 
+#include "call.h"
+#include "fingerprint.h"
 #include "operator.h"
 #include "registration.h"
 
@@ -10,71 +13,58 @@ namespace {
 
 class OperatorCall : public HostCall {
  public:
-  OperatorCall(const Operator& op, const HostShapes& input_shapes, std::vector<int> input_types)
-      : HostCall(input_shapes),
-        op_(mode_.expects_backward ? op.BeforeBackward() : op),
+  OperatorCall(const Attributes& attributes, const HostShapes& input_shapes,
+               std::vector<int> input_types)
+      : HostCall(attributes, input_shapes),
+        op_(kHostOperator, attributes),
         output_shapes_(InferShape(op_.attrs(), &input_shapes_)),
         output_types_(InferType(op_.attrs(), &input_types)) {}
 
  private:
-  OpContext context() const { return {mode_.expects_backward, mode_.is_train}; }
+  Graph Describe() const override {
+    Graph graph;
+    std::vector<Graph::Value> inputs;
+    for (const std::string& port : op_.inputs()) inputs.push_back(graph.AddInput(port));
+    const std::vector<Graph::Value> outputs = op_.AddTo(graph, "dnnl_" + op_.name(), inputs);
+    for (size_t i = 0; i < op_.CountVisibleOutputs(); ++i)
+      graph.AddOutput("output" + std::to_string(i), outputs[i]);
+    return graph;
+  }
 
-  void RunForward(const Tensors& inputs, const Tensors& outputs,
-                  const ext::OpResource& resource) override {
-    if (op_.MayDrawRandomNumbers()) SeedFromHost(resource);
+  uint64_t Identify() const override {
+    std::string text = op_.name();
+    for (const auto& [key, value] : std::map(op_.attrs().dict.begin(), op_.attrs().dict.end()))
+      text.append(1, '\0').append(key).append(1, '\0').append(value);
+    return Combine(Fingerprint({{text.data(), text.size()}}), op_.inputs().size());
+  }
+
+  bool DrawsRandomNumbers() const override { return op_.MayDrawRandomNumbers(); }
+
+  bool RunAlone(const Arrays& inputs, const Tensors& outputs,
+                std::optional<uint64_t> seed) override {
+    if (AwaitsBackward() && op_.HasBackwardOperator()) return false;
     for (size_t i = outputs.size() + hidden_.size(); i < output_shapes_.size(); ++i)
       hidden_.emplace_back(output_shapes_[i], output_types_[i]);
-    const std::vector<NDArray> results = WithHidden(outputs, 0);
-    Invoke(op_.attrs(), context(), WrapEach(inputs, input_shapes_),
-           std::vector<OpReqType>(results.size(), kWriteTo), results);
+    Arrays results = WrapOutputs(outputs);
+    results.insert(results.end(), hidden_.begin(), hidden_.end());
+    OpContext context;
+    context.is_train = is_train();
+    context.seed = seed;
+    Invoke(op_.attrs(), context, inputs, std::vector<OpReqType>(results.size(), kWriteTo), results);
+    return true;
   }
 
-  void RunBackward(const Tensors& arguments, const Tensors& gradients) override {
-    const std::optional<Gradient> gradient = op_.FindGradient();
-    if (!gradient) op_.RequireZeroGradient();
-    for (size_t i = 0; i < gradients.size(); ++i) {
-      if (!gradient || std::count(gradient->results.begin(), gradient->results.end(), i) == 0)
-        FillWithZeros(gradients[i]);
-    }
-    if (!gradient) return;
-    std::vector<NDArray> results;
-    for (const size_t input : gradient->results)
-      results.push_back(Wrap(gradients[input], input_shapes_[input]));
-    Invoke(gradient->attrs, context(), Gather(*gradient, arguments),
-           std::vector<OpReqType>(results.size(), kWriteTo), results);
-  }
-
-  std::vector<NDArray> Gather(const Gradient& gradient, const Tensors& arguments) const {
-    using Kind = Gradient::Argument::Kind;
-    const size_t visible = op_.CountVisibleOutputs();
-    const std::vector<NDArray> outputs = WithHidden(arguments, visible + input_shapes_.size());
-    std::vector<NDArray> arrays;
-    for (const auto [kind, index] : gradient.arguments) {
-      if (kind == Kind::kInput) {
-        arrays.push_back(Wrap(arguments[visible + index], input_shapes_[index]));
-      } else if (kind == Kind::kOutput) {
-        arrays.push_back(outputs.at(index));
-      } else {
-        arrays.push_back(index < visible ? Wrap(arguments[index], output_shapes_[index])
-                                         : NDArray(output_shapes_[index], output_types_[index]));
-      }
-    }
-    return arrays;
-  }
-
-  // All outputs, of which the visible ones are the tensors from `first` to the end.
-  std::vector<NDArray> WithHidden(const Tensors& tensors, size_t first) const {
-    std::vector<NDArray> arrays;
-    for (size_t i = first; i < tensors.size(); ++i)
-      arrays.push_back(Wrap(tensors[i], output_shapes_[i - first]));
-    arrays.insert(arrays.end(), hidden_.begin(), hidden_.end());
+  Arrays WrapOutputs(const Tensors& outputs) const override {
+    Arrays arrays;
+    for (size_t i = 0; i < outputs.size(); ++i)
+      arrays.push_back(Wrap(outputs[i], output_shapes_[i]));
     return arrays;
   }
 
   const Operator op_;
   const std::vector<TShape> output_shapes_;
   const std::vector<int> output_types_;
-  std::vector<NDArray> hidden_;
+  Arrays hidden_;
 };
 
 ext::MXReturnValue CountPorts(const Attributes& attributes, int* inputs, int* outputs) {
@@ -131,8 +121,7 @@ void RegisterOperator() {
       .setCreateOpState(
           [](const Attributes& attributes, const ext::MXContext&, const HostShapes& shapes,
              std::vector<int> types, ext::CustomStatefulOp** state) {
-            *state =
-                new OperatorCall(Operator(kHostOperator, attributes), shapes, std::move(types));
+            *state = new OperatorCall(attributes, shapes, std::move(types));
             return ext::MX_SUCCESS;
           },
           "cpu");

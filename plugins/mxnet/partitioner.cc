@@ -11,11 +11,6 @@
 namespace dnnl_ops::plugin {
 namespace {
 
-std::string AttributeOf(const Attributes& attributes, const char* key) {
-  const auto found = attributes.find(key);
-  return found != attributes.end() ? found->second : "";
-}
-
 // The words or numbers in a list such as "a,b", "('a', 'b')" or "[1,-1]".
 template <typename Item>
 std::vector<Item> ItemsOf(std::string list) {
@@ -39,8 +34,6 @@ TShape HostShapeOf(const ext::Node& node, size_t output) {
   const auto sizes = ItemsOf<dim_t>(ext::getShapeAt(text, output));
   return TShape(sizes.begin(), sizes.end());
 }
-
-bool IsFloating(int dtype) { return dtype == kFloat32 || dtype == kFloat64 || dtype == kFloat16; }
 
 // Integer and quantized arithmetic stays with MXNet, whose rounding differs.
 bool HasOurTypes(const ext::Node& node, const Operator& op) {
@@ -73,21 +66,11 @@ bool ReadsOrGivesSparse(const ext::Node& node, const Operator& op) {
   return op.Has("sparse_grad") || std::any_of(node.inputs.begin(), node.inputs.end(), is_sparse);
 }
 
-// A loss starts the backward pass, and so takes no gradient.
-bool IsLoss(const Operator& op) {
-  const std::optional<Gradient> gradient = op.BeforeBackward().FindGradient();
-  return gradient &&
-         std::none_of(gradient->arguments.begin(), gradient->arguments.end(),
-                      [](const Gradient::Argument& argument) {
-                        return argument.kind == Gradient::Argument::Kind::kOutputGradient;
-                      });
-}
-
 bool MustStayOutside(const ext::Node& node, const Operator& op) {
   // MXNet fills in the zeros in the shape of such a node from its readers.
   return node.inputs.empty() ||
-         // A subgraph's backward pass would ask for the gradient that a loss does without.
-         IsLoss(op) || op.name() == "BlockGrad" ||
+         // A subgraph's backward pass would ask for the gradient that these do without.
+         op.name() == "SoftmaxOutput" || op.name() == "BlockGrad" ||
          // MXNet's oneDNN path scales otherwise than its portable one, which is ours.
          op.name() == "_contrib_dequantize" ||
          // A backward pass may have to repeat the inference.

@@ -36,13 +36,16 @@ def _load() -> None:
     if not mx.__version__.startswith("1.9."):
         raise Error(f"the plugin is for MXNet 1.9, but this is MXNet {mx.__version__}")
 
-    from dnnl_ops.mxnet import _accumulation, _functions, _guards
+    from dnnl_ops.mxnet import _autograd, _cached_op, _executors, _functions, _guards
 
     library = _build.find_or_compile(Path(mx.__file__).parent)
     try:
         mx.library.load(str(library), verbose=False)
     except mx.MXNetError as error:
         raise Error(f"MXNet cannot load {library}; delete it to compile it anew: {error}") from None
-    _accumulation.watch()
+    _autograd.watch()
+    # The guards come round these, so that they see each symbol before it is rewritten.
+    _executors.install(library)
+    _cached_op.install()
     _guards.install()
     _functions.install()

@@ -8,7 +8,8 @@ import mxnet as mx
 import dnnl_ops
 from dnnl_ops import _core
 from dnnl_ops._operator import _attribute_text
-from dnnl_ops.mxnet import _accumulation
+from dnnl_ops.mxnet import _autograd
+from dnnl_ops.mxnet._rewrite import WANTED, spell
 
 # Arrays or symbols, by the names of the operator's inputs. Those that are not given are None.
 Inputs = dict[str, Any]
@@ -85,10 +86,22 @@ def _call_on_arrays(
             raise TypeError(
                 f"dnnl_{operator.name} needs an NDArray as {port}, not {type(array).__name__}"
             )
-    roles = operator.traits.input_roles
-    modified = [index for index, role in enumerate(roles) if role == "running_statistic"]
-    arrays = _accumulation.shield(list(inputs.values()), modified)
-    return mx.nd._internal._dnnl_operator(*arrays, **attributes, **options)
+    arrays = list(inputs.values())
+    wanted = [False] * len(arrays)
+    if mx.autograd.is_recording():
+        wanted = [
+            each.grad is not None or _autograd.history_of(each) is not None for each in arrays
+        ]
+    if any(wanted) and _autograd.some_array_adds():
+        # The plugin can only overwrite a gradient, so MXNet's own operator must do the adding.
+        roles = operator.traits.input_roles
+        arrays = [
+            mx.nd.identity(array.as_nd_ndarray()) if flag and role != "running_statistic" else array
+            for array, flag, role in zip(arrays, wanted, roles, strict=False)
+        ]
+    return mx.nd._internal._dnnl_operator(
+        *arrays, **attributes, **options, **{WANTED: spell(wanted)}
+    )
 
 
 def _call_on_symbols(

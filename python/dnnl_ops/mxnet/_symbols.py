@@ -1,16 +1,12 @@
 """What a symbol's JSON says about the plugin's nodes in it."""
 
 import json
-import os
-from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import mxnet as mx
 
 import dnnl_ops
-from dnnl_ops import _core
 
 OPERATOR = "_dnnl_operator"
 SUBGRAPH = "_dnnl_subgraph"
@@ -19,35 +15,16 @@ Json = dict[str, Any]
 Shapes = dict[str, tuple[int, ...]]
 
 
-@dataclass(frozen=True)
-class Hazards:
-    """What the plugin would get wrong in a symbol, in some ways of running it."""
-
-    # Our operators that work differently in training.
-    mode_dependent: list[str]
-    # The loop or condition around one of our nodes.
-    control_flow: str | None
-    # The most readers of one array, if MXNet would add up their gradients in place.
-    crowd: int | None
-
-
-def find_hazards(symbol: mx.sym.Symbol) -> Hazards | None:
-    """Return None if the symbol has no node of the plugin."""
-    text = symbol.tojson(remove_amp_cast=False)
+def text_if_ours(symbol: mx.sym.Symbol) -> str | None:
+    """Return the symbol's JSON, if it has a node of the plugin."""
+    text: str = symbol.tojson(remove_amp_cast=False)
     if OPERATOR not in text and SUBGRAPH not in text:
         return None
-    graph = json.loads(text)
-    holders = [node for node in graph["nodes"] if any(_our_operators(node))]
-    if not holders:
-        return None
-    operators = (each for node in holders for each in _our_operators(node))
-    entries = graph["heads"] + [entry for node in graph["nodes"] for entry in node["inputs"]]
-    readers = max(Counter((entry[0], entry[1]) for entry in entries).values())
-    return Hazards(
-        sorted({_main_name(each) for each in operators if _depends_on_mode(each)}),
-        next((node["op"] for node in holders if node["op"] not in (OPERATOR, SUBGRAPH)), None),
-        readers if readers >= int(os.environ.get("MXNET_EXEC_INPLACE_GRAD_SUM_CAP", 8)) else None,
-    )
+    return text if any(map(holds_our_nodes, json.loads(text)["nodes"])) else None
+
+
+def holds_our_nodes(node: Json) -> bool:
+    return any(_our_operators(node))
 
 
 def _inner_nodes(node: Json) -> Iterator[Json]:
@@ -63,20 +40,6 @@ def _our_operators(node: Json) -> Iterator[Json]:
     else:
         for inner in _inner_nodes(node):
             yield from _our_operators(inner)
-
-
-def _main_name(node: Json) -> str:
-    name = node["attrs"]["operator"] if node["op"] == OPERATOR else node["op"]
-    return _core.describe_operator(name)[0]
-
-
-def _depends_on_mode(node: Json) -> bool:
-    attributes = node.get("attrs", {})
-    own = {key: text for key, text in attributes.items() if key not in ("operator", "num_inputs")}
-    traits = dnnl_ops.Operator(_main_name(node), **own).traits
-    if "running_statistic" in traits.input_roles:
-        return attributes.get("use_global_stats", "").lower() not in ("true", "1")
-    return traits.is_random_in_training != traits.is_random_in_inference
 
 
 def complete_shapes(symbol: mx.sym.Symbol, given: Shapes, infer: Callable[..., Any]) -> Shapes:

@@ -62,6 +62,7 @@ class Draw:
 
 @makes(
     "abs ceil cos erf exp expm1 floor negative relu rint round sigmoid sign sin softsign square "
+    "BlockGrad "
     "tanh trunc _copy _copyto Flatten ones_like zeros_like shape_array arctan sinh cosh arcsinh"
 )
 def any_values(d):

@@ -25,7 +25,16 @@ MAIN_NAMES = {
 }
 RANDOM = {name for name, main in MAIN_NAMES.items() if main.startswith(("_random", "_sample"))}
 QUANTIZED = {name for name in MAIN_NAMES if "quantize" in name}
-LEFT_TO_MXNET = {"SoftmaxOutput", "shape_array", "_zeros", "_ones", "_full", "_arange", "_copyto"}
+LEFT_TO_MXNET = {
+    "BlockGrad",
+    "SoftmaxOutput",
+    "shape_array",
+    "_zeros",
+    "_ones",
+    "_full",
+    "_arange",
+    "_copyto",
+}
 WITHOUT_GRADIENT = {
     "BilinearSampler",
     "ROIPooling",

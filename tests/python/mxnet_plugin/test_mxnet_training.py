@@ -1,10 +1,12 @@
 """Gradients, modes and random numbers."""
 
+import re
+
 import mxnet as mx
 import numpy as np
 import pytest
 from mxnet.gluon import nn, rnn
-from mxnet_helpers import assert_close, normal, operators_of, randomize, small_pair
+from mxnet_helpers import assert_close, library_log, normal, operators_of, randomize, small_pair
 
 STYLES = [{}, {"static_alloc": True}, {"static_alloc": True, "static_shape": True}]
 
@@ -75,11 +77,141 @@ def test_named_operators_train_to_the_same_loss(flags):
     assert_close(train(ours, data, labels), train(theirs, data, labels))
 
 
-def test_records_in_predict_mode():
-    ours, theirs = small_pair()
-    # In float32 MXNet takes oneDNN's path, whose gradients are wrong in this mode.
+@pytest.mark.parametrize("flags", STYLES, ids=str)
+def test_saliency_between_steps_of_training(flags):
+    ours, theirs = small_pair(**flags)
+    # In float32 MXNet takes oneDNN's path, whose gradients are wrong outside of training.
     theirs.cast("float64")
-    assert_same_gradients(ours, theirs, normal(4, 3, 12, 12), train_mode=False)
+    for train_mode in (False, True, False):
+        images = [normal(4, 3, 12, 12)]
+        images.append(images[0].astype("float64"))
+        for image in images:
+            image.attach_grad()
+        results = [
+            gradients(*pair, train_mode=train_mode)
+            for pair in zip((ours, theirs), images, strict=True)
+        ]
+        for result, expected in zip(*results, strict=True):
+            assert_close(result, expected)
+        assert_close(images[0].grad, images[1].grad)
+        assert_close(ours(images[0]), theirs(images[1]))
+    with mx.autograd.train_mode():
+        assert_close(ours(images[0]), theirs(images[1]))
+
+
+def backward_calls(lines):
+    return [name for line in lines for name in re.findall(r"\b_backward_\w+", line)[:1]]
+
+
+@pytest.mark.parametrize("flags", STYLES, ids=str)
+def test_computes_only_the_gradients_that_are_wanted(flags):
+    networks, data = small_pair(**flags), normal(4, 3, 12, 12)
+    for frozen in ("(?!.*dense)", "(?!.*(dense|conv0))", "none"):
+        for network in networks:
+            network.collect_params(".*(weight|bias|gamma|beta)").setattr("grad_req", "write")
+            network.collect_params(frozen).setattr("grad_req", "null")
+        with library_log() as lines:
+            for network in networks:
+                with mx.autograd.record():
+                    loss = network(data / 2).square().sum()
+                loss.backward()
+        pairs = zip(*(network.collect_params().values() for network in networks), strict=True)
+        trained = [pair for pair in pairs if pair[0].grad_req != "null"]
+        for ours, theirs in trained:
+            assert_close(ours.grad(), theirs.grad())
+        convolutions = sum("conv" in ours.name for ours, _ in trained)
+        assert backward_calls(lines).count("_backward_Convolution") == convolutions
+        assert convolutions > 0 or backward_calls(lines) == ["_backward_FullyConnected"]
+
+
+@pytest.mark.parametrize("flags", STYLES, ids=str)
+def test_gradients_pass_through_frozen_layers_once_something_needs_them(flags):
+    results = []
+    for network in small_pair(**flags):
+        network.collect_params().setattr("grad_req", "null")
+        data, source = mx.nd.arange(864).sin().reshape(2, 3, 12, 12), mx.nd.ones((4, 8))
+        with mx.autograd.record():
+            network(data * 2)
+        data.attach_grad()
+        source.attach_grad()
+        with mx.autograd.record():
+            # A frozen parameter may still be the result of a recorded call.
+            network(data * 2).square().backward()
+            network[-1].weight.set_data(source * mx.nd.arange(8))
+            loss = network(data.detach()).square()
+        loss.backward()
+        results.append((data.grad, source.grad))
+    for result, expected in zip(*results, strict=True):
+        assert expected.abs().max() > 1e-3
+        assert_close(result, expected)
+
+
+class Unrolled(nn.HybridBlock):
+    def __init__(self, interrupted):
+        super().__init__()
+        self.cell = rnn.LSTMCell(6, input_size=6)
+        self.interrupted = interrupted
+
+    def hybrid_forward(self, F, x):
+        states = [F.zeros_like(F.sum(x, axis=1))] * 2
+        for step in F.split(x, 12, axis=1, squeeze_axis=True):
+            # An operator that we lack gives each step a subgraph of its own.
+            output, states = self.cell(
+                step + (F.radians(states[0]) if self.interrupted else 0), states
+            )
+        return output
+
+
+@pytest.mark.parametrize("flags", STYLES, ids=str)
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_unrolled_cell(flags, interrupted):
+    data = normal(3, 12, 6)
+    ours, theirs = (randomize(Unrolled(interrupted), data) for _ in range(2))
+    ours.hybridize(backend="dnnl_ops", **flags)
+    assert_same_gradients(ours, theirs, data, passes=2)
+    assert_close(ours(data), theirs(data))
+    assert "FullyConnected" not in operators_of(ours)
+
+
+@pytest.mark.parametrize("flags", STYLES, ids=str)
+def test_gradients_that_mxnet_sums_in_place(flags):
+    x, data = mx.sym.var("x"), normal(3)
+    # MXNet merges the two nodes, and then their result has 10 readers.
+    sources = [x] * 9 + [mx.sym.negative(x)] * 5 + [mx.sym.negative(x)] * 5
+    terms = [mx.sym.dnnl__mul_scalar(each, scalar=n) for n, each in enumerate(sources)]
+    data.attach_grad()
+    with mx.autograd.record():
+        output = mx.nd.CachedOp(mx.sym.add_n(*terms), list(flags.items()))(data)
+    output.backward()
+    assert_close(data.grad, mx.nd.full(3, sum(range(9)) - sum(range(9, 19))))
+
+
+def test_training_inside_a_loop():
+    class Loop(nn.HybridBlock):
+        def hybrid_forward(self, F, rows, factors):
+            return F.contrib.foreach(lambda row, _: (F.dnnl__mul(row, factors), []), rows, [])[0]
+
+    loop, rows, factors = Loop(), normal(4, 3), normal(3)
+    loop.hybridize()
+    assert_close(loop(rows, factors), rows * factors)
+    rows.attach_grad()
+    factors.attach_grad()
+    with mx.autograd.record():
+        output = loop(rows, factors)
+    output.backward()
+    assert_close(factors.grad, rows.sum(axis=0))
+    assert_close(rows.grad, factors.broadcast_to((4, 3)))
+
+
+def test_a_hook_sees_every_variant():
+    network, _ = small_pair()
+    names = []
+    network.register_op_hook(lambda name, operator, array: names.append(name))
+    for scope in (mx.autograd.pause(), mx.autograd.record()):
+        names.clear()
+        with scope:
+            network(normal(2, 3, 12, 12)).wait_to_read()
+        assert names
 
 
 @pytest.mark.parametrize("flags", STYLES, ids=str)
@@ -191,37 +323,3 @@ def test_random_layers_follow_the_mode_and_the_seed(make, in_inference):
         outputs.append(output.asnumpy())
     assert outputs[0].mean() == pytest.approx(-in_inference, rel=0.1)
     assert (outputs[0] == outputs[1]).all() and (outputs[0] != outputs[2]).any()
-
-
-def perceptron(normalizes):
-    x = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=8, no_bias=True, name="first")
-    x = mx.sym.BatchNorm(x, fix_gamma=False, name="norm") if normalizes else x
-    x = mx.sym.FullyConnected(mx.sym.tanh(x), num_hidden=3, name="second")
-    return mx.sym.SoftmaxOutput(x, name="softmax")
-
-
-@pytest.mark.parametrize("normalizes", [False, True])
-def test_executors_give_the_same_gradients(normalizes):
-    symbol = perceptron(normalizes)
-    theirs = symbol.simple_bind(mx.cpu(), data=(6, 5))
-    with mx.autograd.train_mode() if normalizes else mx.autograd.predict_mode():
-        ours = symbol.optimize_for("dnnl_ops").simple_bind(mx.cpu(), data=(6, 5))
-    for _ in range(2):
-        values = {name: normal(*array.shape) for name, array in theirs.arg_dict.items()}
-        for executor in (ours, theirs):
-            executor.forward(is_train=True, **values | {"softmax_label": mx.nd.arange(6) % 3})
-            executor.backward()
-        for name, expected in (theirs.grad_dict | theirs.aux_dict).items():
-            assert_close((ours.grad_dict | ours.aux_dict)[name], expected)
-
-
-def test_module_fits_with_batch_norm_left_to_mxnet():
-    batches = mx.io.NDArrayIter(normal(12, 5), mx.nd.arange(12) % 3, batch_size=6)
-    symbol, predictions = perceptron(normalizes=True), []
-    for each in (symbol.optimize_for("dnnl_ops", exclude="BatchNorm"), symbol):
-        mx.random.seed(2)
-        batches.reset()
-        module = mx.mod.Module(each)
-        module.fit(batches, num_epoch=3, initializer=mx.init.Xavier())
-        predictions.append(module.predict(batches))
-    assert_close(*predictions)

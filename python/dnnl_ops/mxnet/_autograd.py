@@ -1,12 +1,8 @@
-"""Makes grad_req='add' right, though MXNet tells an extension only to overwrite.
+"""What autograd will want of an array, which MXNet does not tell an extension."""
 
-Once any array may be adding up gradients, the plugin's recorded calls read their inputs through
-MXNet's own `identity`. Its backward pass then does the adding.
-"""
-
+import ctypes
 import gc
-from collections.abc import Container, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import mxnet as mx
 
@@ -44,11 +40,21 @@ def _earlier_array_may_add() -> bool:
     )
 
 
-def shield(inputs: Sequence[Any], modified: Container[int]) -> Sequence[Any]:
-    """Return the inputs for a call of the plugin, which changes those at the given positions."""
-    if not (_some_array_adds and mx.autograd.is_recording()):
-        return inputs
-    return [
-        array if index in modified else mx.nd.identity(array.as_nd_ndarray())
-        for index, array in enumerate(inputs)
-    ]
+def some_array_adds() -> bool:
+    """Whether any array may have grad_req='add'."""
+    return _some_array_adds
+
+
+def history_of(array: mx.nd.NDArray) -> mx.sym.Symbol | None:
+    """Return the recorded calls that made the array, if there are any."""
+    handle = ctypes.c_void_p()
+    # It fails for an array that autograd has never seen.
+    if mx.base._LIB.MXAutogradGetSymbol(array.handle, ctypes.byref(handle)) != 0:
+        return None
+    symbol = mx.sym.Symbol(handle)
+    return None if (symbol.name or "").startswith("null") else symbol
+
+
+def reaches_a_gradient(history: mx.sym.Symbol) -> bool:
+    """Autograd calls the arrays that have no gradient "null" and a number."""
+    return not all(name.startswith("null") for name in history.list_inputs())
