@@ -11,15 +11,14 @@ from __future__ import annotations
 
 import argparse
 import copy
-import ctypes
 import statistics
 import time
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 import torch._inductor.config
 import torchvision
+from timing import keep_freed_memory, seconds_of
 
 import dnnl_ops.torch
 
@@ -99,12 +98,6 @@ class Contender:
         self.update()
 
 
-def seconds_of(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
 def measure(name: str, peers: list[str], seconds: float) -> None:
     case = CASES[name]
     torch.compiler.reset()
@@ -144,14 +137,6 @@ def measure(name: str, peers: list[str], seconds: float) -> None:
         line += f", target {case.target}" if case.target else ""
     share = statistics.median(shares)
     print(f"{line}  in our kernels, without the optimizer: {share:.1%}", flush=True)
-
-
-def keep_freed_memory() -> None:
-    """Stands in for tcmalloc: glibc would map and clear each large tensor afresh."""
-    trim_threshold, most_mappings = -1, -4
-    libc = ctypes.CDLL(None)
-    libc.mallopt(trim_threshold, 2**31 - 1)
-    libc.mallopt(most_mappings, 0)
 
 
 def main() -> None:

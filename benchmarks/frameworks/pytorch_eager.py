@@ -1,19 +1,25 @@
-"""Times ResNet-18 in eager PyTorch: channels_last, to_mkldnn() and to_dnnl(), taking turns."""
+"""Times to_dnnl() in eager PyTorch, taking turns with its peers.
+
+They are channels_last and to_mkldnn() on ResNet-18, and dense code on packed sequences.
+"""
 
 import argparse
 import copy
+import itertools
 import statistics
-import time
 from collections.abc import Callable
 
 import torch
 import torchvision
+from timing import seconds_of
+from torch.nn.utils import rnn
 from torch.utils.mkldnn import to_mkldnn
 
 from dnnl_ops.torch import to_dnnl
 
 Call = Callable[[], object]
 Contender = tuple[torch.nn.Module, Call]
+LONGEST = 60
 
 
 def contenders(batch: int, training: bool) -> dict[str, Contender]:
@@ -44,13 +50,43 @@ def training_step(contender: Contender, labels: torch.Tensor) -> Call:
     return step
 
 
+def packed_call(layer: torch.nn.Module, width: int, lengths: Callable[[], torch.Tensor]) -> Call:
+    """Each call draws new lengths, and all contenders draw the same."""
+    seeds = itertools.count()
+    data = torch.randn(LONGEST, 32, width)
+
+    def call() -> None:
+        torch.manual_seed(next(seeds))
+        packed = rnn.pack_padded_sequence(data, lengths(), enforce_sorted=False)
+        output, _ = rnn.pad_packed_sequence(layer(packed)[0])
+        if output.requires_grad:
+            output.sum().backward()
+            layer.zero_grad()
+
+    return call
+
+
+def race_on_packed_sequences(rounds: int) -> None:
+    spreads = {
+        "even": lambda: torch.randint(1, LONGEST + 1, (32,)),
+        "mostly short": lambda: (torch.rand(32) ** 6 * LONGEST).long() + 1,
+    }
+    for width, (spread, lengths), training in itertools.product(
+        (32, 256), spreads.items(), (False, True)
+    ):
+        dense = torch.nn.LSTM(width, width, 2, bidirectional=True)
+        layers = {"dense": dense, "to_dnnl": to_dnnl(copy.deepcopy(dense))}
+        calls = {name: packed_call(layer, width, lengths) for name, layer in layers.items()}
+        work = "training" if training else "inference"
+        with torch.set_grad_enabled(training):
+            race(f"packed LSTM of {width}, {spread} lengths, {work}", calls, rounds)
+
+
 def race(title: str, calls: dict[str, Call], rounds: int) -> None:
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(1 + rounds):
         for name, call in calls.items():
-            start = time.perf_counter()
-            call()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(seconds_of(call))
     medians = (f"{name} {statistics.median(t[1:]) * 1e3:.1f} ms" for name, t in times.items())
     print(f"{title}: {', '.join(medians)}", flush=True)
 
@@ -69,6 +105,7 @@ def main() -> None:
     labels = torch.randint(1000, (8,))
     steps = {name: training_step(c, labels) for name, c in contenders(8, True).items()}
     race("training step, batch 8", steps, options.rounds)
+    race_on_packed_sequences(options.rounds)
 
 
 if __name__ == "__main__":

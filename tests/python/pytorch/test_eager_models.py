@@ -104,14 +104,41 @@ def test_dropout_draws_pytorchs_numbers(make):
     assert_all_match(results[1], results[0])
 
 
-def test_packed_sequences():
-    x = torch.randn(SEQUENCES)
-    dense, ours = pair(lambda: nn.LSTM(16, 7, bidirectional=True))
-    packed = nn.utils.rnn.pack_padded_sequence(x, [5, 2, 3], enforce_sorted=False)
-    outputs, expected = ours(packed), dense(packed)
-    assert isinstance(outputs[0].data, dt.Tensor)
-    assert_all_match(outputs, expected)
-    assert_all_match(*(nn.utils.rnn.pad_packed_sequence(y[0]) for y in (outputs, expected)))
+@pytest.mark.parametrize("call_cost", [0, 10**9], ids=["several blocks", "one block"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.LSTM(16, 7, 2, bidirectional=True, dropout=0.3),
+        lambda: nn.LSTM(16, 7, proj_size=3),
+        lambda: nn.GRU(16, 7, bias=False, bidirectional=True),
+        lambda: nn.RNN(16, 7, 2),
+    ],
+)
+def test_packed_sequences(make, call_cost, monkeypatch):
+    monkeypatch.setattr(dt._eager.packing, "_CALL_COST", call_cost)
+    lengths = [3, 40, 1, 17, 2, 3, 39, 1, 16, 4, 2]
+    x = torch.randn(40, len(lengths), 16, requires_grad=True)
+    results = []
+    for model, data in zip(pair(make), (x, dt.to_dnnl(x)), strict=True):
+        torch.manual_seed(1)
+        with dt.count_fallbacks() as fallbacks:
+            packed = nn.utils.rnn.pack_padded_sequence(data, lengths, enforce_sorted=False)
+            output, states = model(packed)
+            outputs = tensors_in([nn.utils.rnn.pad_packed_sequence(output)[0], states])
+            results.append([outputs, gradients(outputs, [x, *model.parameters()])])
+    assert all(isinstance(y, dt.Tensor) for y in outputs)
+    # Those are the gradients of sorting the sequences.
+    assert all("index_add" in name for name, _ in fallbacks)
+    assert_all_match(results[1], results[0])
+    blocks = dt._eager.packing.blocks_of(packed.batch_sizes, sum(lengths), len(lengths), 1)
+    assert (len(blocks) > 1) == (call_cost == 0)
+
+
+def test_wrong_batch_sizes_get_pytorchs_error():
+    packed = nn.utils.rnn.PackedSequence(torch.randn(4, 16), torch.tensor([3, 2]))
+    for model in pair(lambda: nn.GRU(16, 7)):
+        with pytest.raises(RuntimeError, match="exceeds dimension size"):
+            model(packed)
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 import torch
-from torch.utils._pytree import tree_map_only
+from torch.nn.utils.rnn import PackedSequence
+from torch.utils._pytree import tree_map, tree_map_only
 
 from .tensor import Tensor, ToDnnl, can_hold
 from .untraced import untraced
@@ -13,14 +14,16 @@ from .untraced import untraced
 _T = TypeVar("_T")
 
 
-def convert_dense(tree: Any) -> Any:
-    """Converts each tensor that we can hold, in tuples, lists and dicts."""
-    return tree_map_only(torch.Tensor, lambda x: ToDnnl.apply(x) if can_hold(x) else x, tree)
+def _convert(x: object) -> object:
+    if isinstance(x, PackedSequence):  # Its other tensors are read in Python.
+        return x._replace(data=_convert(x.data))
+    return ToDnnl.apply(x) if isinstance(x, torch.Tensor) and can_hold(x) else x
 
 
 @untraced
 def _convert_inputs(_module: torch.nn.Module, args: Any, kwargs: Any) -> Any:
-    return convert_dense((args, kwargs))
+    """Converts each tensor that we can hold, in tuples, lists and dicts."""
+    return tree_map(_convert, (args, kwargs), is_leaf=lambda x: isinstance(x, PackedSequence))
 
 
 def to_dnnl(source: _T) -> _T:

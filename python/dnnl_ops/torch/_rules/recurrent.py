@@ -42,10 +42,12 @@ def layer(
     parameters: Sequence[Value],
     states: Sequence[Value],
     saves: bool,
+    lengths: Value | None = None,
 ) -> tuple[Value, ...]:
     """The output, the final states and a workspace, which is empty unless it `saves`."""
     attrs = _attrs(mode, reverse, x, parameters, states)
-    output, *rest = b.ops("RNN", x, *parameters, *states, output_workspace=saves, **attrs)
+    attrs |= {"output_workspace": saves, "use_sequence_length": lengths is not None}
+    output, *rest = b.ops("RNN", x, *parameters, *states, lengths, **attrs)
     finals = [b.reshape(final, first.shape) for final, first in zip(rest, states, strict=False)]
     return output, *finals, rest[-1] if saves else b.constant(0, torch.uint8, (0,))
 
@@ -59,6 +61,7 @@ def layer_backward(
     states: Sequence[Value],
     grads: Sequence[Value | None],
     workspace: Value,
+    lengths: Value | None = None,
 ) -> tuple[Value, ...]:
     """The gradients of x, the parameters and the states, from those of `layer`'s results."""
     attrs = _attrs(mode, reverse, x, parameters, states)
@@ -69,7 +72,10 @@ def layer_backward(
     )
     # The forward outputs are not read, so their gradients stand for them.
     inputs = (x, *parameters, states[0], output, output, hidden, hidden, *states[1:], *cell, *cell)
-    return b.ops("_backward_RNN", *inputs, saved, output_workspace=saved is not None, **attrs)
+    attrs |= {"output_workspace": saved is not None, "use_sequence_length": lengths is not None}
+    return b.ops("_backward_RNN", *inputs, lengths, saved, **attrs)[
+        : 1 + len(parameters) + len(states)
+    ]
 
 
 @rule("mkldnn_rnn_layer")
