@@ -3,6 +3,9 @@
 A rule is a function of shapes, types and plain arguments alone, so one record serves every call
 with the same signature. Eager tensors replay its steps, and the compiler makes graph nodes of them.
 
+Sizes: under the compiler, any size or number may be a Size (_sizes.py), so that one record serves
+many shapes. A rule should compare no more than it must, and never take a size for an int.
+
 Training and inference: no step depends on `is_train`, so a reader may set it either way. Batch norm
 says which statistics it uses by `no_moving_stats` or `use_global_stats`, its running statistics are
 computed by further steps, and no rule draws random numbers.
@@ -23,6 +26,8 @@ from typing import Any, NamedTuple
 import torch
 
 from dnnl_ops import Error, Operator
+
+from ._sizes import Size, are_same, example_of, find_size
 
 TYPE_NAMES = {
     torch.float32: "float32",
@@ -82,6 +87,29 @@ def _parse(name: str, attrs: tuple[tuple[str, Any], ...], _spelling: str) -> Ope
     return Operator(name, **dict(attrs))
 
 
+def _infer_shapes(name: str, attrs: Any, shapes: Sequence[Sequence[int]]) -> Any:
+    return _parse(name, attrs, repr(attrs)).infer_shape(shapes)[1]
+
+
+def _size_at(shapes: Sequence[Sequence[int]], output: int, axis: int) -> int:
+    return shapes[output][axis]
+
+
+def _output_shapes(name: str, attrs: Any, shapes: Sequence[Sequence[int]]) -> Any:
+    """Where sizes vary, the operator's own shape rule is their formula."""
+    size = find_size((attrs, shapes))
+    if size is None:
+        return _infer_shapes(name, attrs, shapes)
+    if name == "Cast":
+        return shapes
+    apply = size.table.apply
+    results = apply(_infer_shapes, name, attrs, shapes)
+    return [
+        [apply(_size_at, results, output, axis) for axis in range(len(shape))]
+        for output, shape in enumerate(results.example)
+    ]
+
+
 def _attribute(value: object) -> object:
     if isinstance(value, torch.dtype):
         require(value in TYPE_NAMES, f"a result of {value}")
@@ -100,8 +128,9 @@ class Builder:
         given = tuple(value for value in inputs if value is not None)
         attrs = {key: _attribute(value) for key, value in attrs.items()}
         try:
-            operator = _parse(name, tuple(attrs.items()), repr(attrs))
-            _, shapes = operator.infer_shape([value.shape for value in given])
+            examples = example_of(tuple(attrs.items()))
+            operator = _parse(name, examples, repr(examples))
+            shapes = _output_shapes(name, tuple(attrs.items()), [value.shape for value in given])
             _, types = operator.infer_type([TYPE_NAMES[value.dtype] for value in given])
         except Error as error:
             raise Unsupported(str(error)) from None
@@ -124,20 +153,21 @@ class Builder:
         return x if x.dtype == dtype else self.op("Cast", x, dtype=dtype)
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
-        if x.shape == tuple(shape):
+        if are_same(x.shape, shape):
             return x
         if not shape:  # Reshape takes an empty shape for a missing one.
             return self.op("squeeze", x, allow_scalar=True)
         return self.op("Reshape", x, shape=shape, allow_zero=True)
 
     def expand(self, x: Value, shape: Sequence[int]) -> Value:
-        if x.shape == tuple(shape):
+        if are_same(x.shape, shape):
             return x
         return self.op("broadcast_to", x, shape=shape, allow_zero=True)
 
 
 def exact_double(number: float) -> float:
     """Attributes are doubles, which hold neither complex numbers nor every int64."""
-    require(isinstance(number, float | int), f"a scalar of type {type(number).__name__}")
-    require(isinstance(number, float) or abs(number) <= 2**53, "an integer past 2^53")
-    return float(number)
+    example = example_of(number)
+    require(isinstance(example, float | int), f"a scalar of type {type(number).__name__}")
+    require(isinstance(example, float) or -(2**53) <= number <= 2**53, "an integer past 2^53")
+    return number if isinstance(number, Size) else float(number)

@@ -336,3 +336,33 @@ def test_an_index_out_of_range_is_an_error():
     with pytest.raises(dnnl_ops.Error, match="7"):
         fast(torch.tensor([1, 7]))
     assert fast(torch.tensor([1, 4])).shape == (2, 4)
+
+
+def reason_of(call):
+    with dnnl_ops.torch.profile() as report:
+        call(torch.ones(3))
+    assert report.reason is None or report.reason in str(report)
+    return report.reason
+
+
+def test_a_profile_says_why_nothing_ran_here():
+    class Model(nn.Module):
+        def forward(self, x):
+            return x.exp()
+
+        def generate(self, x):
+            return self(x)
+
+    torch._dynamo.utils.counters.clear()
+    fast = compiled(Model())
+    assert reason_of(fast) is None
+    assert "only `forward`" in reason_of(fast.generate)
+    assert "Dynamo" not in reason_of(fast.generate)
+    assert "left to PyTorch" in reason_of(compiled(lambda x: x.lgamma()))
+    assert "only views" in reason_of(compiled(lambda x: x[1:]))
+    with torch.compiler.set_stance("force_eager"):
+        assert "force_eager" in reason_of(fast)
+    with torch._dynamo.config.patch(disable=True):
+        assert "turned torch.compile off" in reason_of(compiled(lambda x: x.sin()))
+    layer = nn.LSTM(3, 2)
+    assert "RNN" in reason_of(lambda x: compiled(lambda rows: layer(rows))(x[None]))

@@ -143,7 +143,9 @@ def test_a_frozen_model_generates_on_our_kernels():
         result = dnnl_ops.torch.freeze(model).generate(tokens, **options)
     torch.testing.assert_close(result.logits, model.generate(tokens, **options).logits)
     assert "aten.addmm.default" not in left_to_pytorch(report)
-    assert sum(node.operator == "aten.addmm.default" for node in report.nodes) == 4 * 4
+    assert (
+        sum(node.operator == "aten.addmm.default" for node in report.nodes) == 3 * 4
+    )  # Three traces.
 
 
 @pytest.mark.parametrize("norm_first", [False, True])

@@ -3,11 +3,14 @@
 import copy
 import gc
 import io
+import mmap
 import pickle
 import weakref
+from pathlib import Path
 
 import pytest
 import torch
+import torch.nn.functional as F
 from compile_checks import compiled, fresh_compiler, left_to_pytorch  # noqa: F401
 from torch import nn
 from torch.nn.utils import prune
@@ -277,9 +280,73 @@ def test_a_dropped_frozen_model_frees_its_weights():
     snapshot = dnnl_ops.torch._compile.frozen._BY_ID[id(parameter)].weight._snapshot
     memory = [weakref.ref(x.untyped_storage()) for x in (parameter, snapshot)]
     del frozen, parameter, snapshot
-    for _ in range(3):  # The model, then the graphs that it alone kept.
-        gc.collect()
+    gc.collect()
     assert [reference() for reference in memory] == [None, None]
+
+
+def test_a_dropped_model_frees_the_memory_of_its_calls():
+    def resident():
+        gc.collect()
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    class Wide(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).tanh().sum()
+
+    model, other = Wide(4, 4096), Wide(4, 4096)
+    x = torch.randn(4096, 4)
+    for each in model, other:
+        compiled(each)(x).backward()
+    before = resident()
+    del model
+    assert before - resident() > 100 << 20  # The saved result and its gradient have 64 MiB each.
+    torch.testing.assert_close(compiled(other)(x[:3]), other(x[:3]))
+
+
+class Tied(nn.Module):
+    """A matrix of each orientation, and one that is also a table."""
+
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(50, 64)
+        self.layer = nn.Linear(64, 40)
+        self.matrix = nn.Parameter(torch.randn(40, 64) / 8)
+
+    def forward(self, tokens, round_rows=lambda weight: weight):
+        x = F.linear(self.table(tokens), round_rows(self.layer.weight), self.layer.bias)
+        return F.linear(x.relu() @ round_rows(self.matrix.t()).t(), round_rows(self.table.weight))
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_weights_are_rounded_when_asked_and_activations_are_not(bits, capfd):
+    def round_block(block):
+        scale = block.gather(1, block.abs().argmax(1, keepdim=True)) / -(2 ** (bits - 1))
+        return (block / scale).round().clamp(max=2 ** (bits - 1) - 1) * scale
+
+    def round_rows(weight):
+        return torch.cat([round_block(block) for block in weight.split(32, 1)], 1)
+
+    model = Tied().requires_grad_(False)
+    frozen = dnnl_ops.torch.freeze(model, weight_bits=bits, dynamic=True)
+    for length in 3, 20:
+        tokens = torch.randint(50, (2, length))
+        torch.testing.assert_close(frozen(tokens), model(tokens, round_rows), rtol=0, atol=1e-4)
+        torch.testing.assert_close(frozen.state_dict(), model.state_dict(), rtol=0, atol=0)
+        for changed in model, frozen:
+            changed.load_state_dict(Tied().state_dict() if changed is model else model.state_dict())
+    frozen(tokens)
+    dnnl_ops.set_verbose(1)
+    try:
+        frozen(tokens)
+    finally:
+        dnnl_ops.set_verbose(0)
+    assert capfd.readouterr().err.count("dnnl_ops: BlockQuantizedFullyConnected") == 3
+
+
+@pytest.mark.parametrize("bits", [3, 16, "8", 8.0, True])
+def test_other_bits_are_refused(bits):
+    with pytest.raises(ValueError, match="weight_bits must be 8, 4 or None"):
+        dnnl_ops.torch.freeze(network(), weight_bits=bits)
 
 
 def test_only_modules_freeze():

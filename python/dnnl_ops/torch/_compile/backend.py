@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,9 +11,9 @@ import torch
 from torch import fx
 
 from .._threads import follow_torch_threads
-from . import frozen, resizing, transformer
-from .concrete import SymbolicGraph
+from . import frozen, report, resizing, transformer
 from .schedule import Role, Schedule
+from .traced import TracedGraph
 
 aten = torch.ops.aten
 
@@ -34,27 +35,75 @@ _SUBSTITUTES = {
 }
 
 
+class _Schedules:
+    """Those of one traced graph on the same frozen weights. One serves, unless a guard fails."""
+
+    def __init__(self, make: Callable[[Sequence[int]], Schedule]) -> None:
+        self._make = make
+        self._known: list[Schedule] = []
+        self._latest: tuple[object, Any, Any] = (None, None, None)
+
+    def run(self, given: tuple[int, ...], args: list[Any]) -> Sequence[Any]:
+        seen, schedule, sizes = self._latest
+        if given != seen:
+            schedule, sizes = self._find(given)
+            self._latest = given, schedule, sizes
+        results: Sequence[Any] = schedule.run(sizes, args)
+        return results
+
+    def _find(self, given: tuple[int, ...]) -> tuple[Schedule, Sequence[Any] | None]:
+        for schedule in self._known:
+            if (sizes := schedule.table.evaluate(given)) is not None:
+                return schedule, sizes
+        schedule = self._make(given)
+        self._known = [*self._known[1 - _MOST_SCHEDULES :], schedule]
+        return schedule, schedule.table.evaluate(given)
+
+
+class _SharedCache:
+    """The schedules of one trace for weights that are not frozen, forward and backward.
+
+    Dynamo keeps a trace as long as the model's class. The schedules go when any model that ran them
+    does, and the end of their graphs frees the memory that was kept for later calls.
+    """
+
+    def __init__(self) -> None:
+        self.schedules: frozen.Caches = {}
+        self._watched: dict[int, weakref.ref[torch.Tensor]] = {}
+
+    def watch(self, args: Sequence[Any]) -> None:
+        parameter = next((x for x in args if isinstance(x, torch.nn.Parameter)), None)
+        if parameter is not None and (key := id(parameter)) not in self._watched:
+            self._watched[key] = weakref.ref(parameter, functools.partial(self._forget, key))
+
+    def _forget(self, key: int, _reference: object) -> None:
+        del self._watched[key]
+        self.schedules.clear()
+
+
 class _CompiledFunction:
     """One traced graph. Every model of the same code, frozen or not, may call it at any size."""
 
-    def __init__(self, module: fx.GraphModule, role: Role, math_mode: str | None) -> None:
+    def __init__(
+        self, module: fx.GraphModule, role: Role, math_mode: str | None, shared: _SharedCache
+    ) -> None:
         # AOTAutograd then passes a list, which we empty so that arguments can be freed early.
         self._boxed_call = True
-        self._graph = SymbolicGraph(module)
+        self._graph = TracedGraph(module)
         self._make_schedule = functools.partial(Schedule, self._graph, role, math_mode)
-        self._schedules = self._new_cache()
-
-    def _new_cache(self) -> Callable[..., Schedule]:
-        return functools.lru_cache(_MOST_SCHEDULES)(self._make_schedule)
+        self._shared = shared
 
     def __call__(self, args: list[Any]) -> Sequence[Any]:
         follow_torch_threads()
         weights, caches = frozen.find(args)
         if caches is None:
-            schedules = self._schedules
-        else:
-            schedules = caches.get(self) or caches.setdefault(self, self._new_cache())
-        return schedules(self._graph.sizes(args), weights).run(args)
+            self._shared.watch(args)
+            caches = self._shared.schedules
+        schedules: _Schedules | None = caches.get((self, weights))
+        if schedules is None:
+            make = functools.partial(self._make_schedule, weights=weights)
+            schedules = caches.setdefault((self, weights), _Schedules(make))
+        return schedules.run(self._graph.sizes(args), args)
 
 
 def _math_mode(options: Mapping[str, Any]) -> str | None:
@@ -96,15 +145,17 @@ def compile_backend(
 
     del mode
     math_mode = _math_mode(options or {})
+    report.note_trace()
     _substitute_calls(module)
     roles = {name: Role(name) for name in ("inference", "forward", "backward")}
+    shared = _SharedCache()
 
     def partition(joint: fx.GraphModule, inputs: object, **kwargs: Any) -> object:
         roles["forward"] = Role("forward", first_saved=kwargs["num_fwd_outputs"])
         return default_partition(joint, inputs, **kwargs)
 
     def compiler(name: str) -> Callable[..., _CompiledFunction]:
-        return lambda traced, _inputs: _CompiledFunction(traced, roles[name], math_mode)
+        return lambda traced, _inputs: _CompiledFunction(traced, roles[name], math_mode, shared)
 
     # We never overwrite a saved tensor, so a backward pass may be run again.
     with config.patch(donated_buffer=False):

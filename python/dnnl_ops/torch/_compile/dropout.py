@@ -63,7 +63,7 @@ def dropout_mask(shape: Sequence[int], strides: Sequence[int], keep: float) -> t
 
 
 def split_dropout(node: fx.Node) -> None:
-    """Replaces a `native_dropout` of a concrete graph, if it drops some elements and keeps some."""
+    """Replaces a `native_dropout`, if it drops some elements and keeps some."""
     data, p, train = node.args
     spec = data.meta["spec"]
     if not isinstance(spec, Spec) or not isinstance(p, float) or not 0 < p < 1 or train is False:

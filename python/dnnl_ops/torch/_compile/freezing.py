@@ -110,22 +110,27 @@ def _accept_compiled_keys(module: nn.Module, state: dict[str, Any], prefix: str,
         consume_prefix_in_state_dict_if_present(state, "_orig_mod.")
 
 
-def freeze(model: _M, **compile_arguments: Any) -> _M:
+def freeze(model: _M, *, weight_bits: int | None = None, **compile_arguments: Any) -> _M:
     """Returns a compiled copy of `model` for inference, whose weights are folded and packed once.
 
     The copy has the model's class, methods and state-dict keys. It is in eval mode, and its
     parameters need no gradients. Later changes to `model` do not reach it. Further arguments, such
     as `dynamic` and `options`, go to torch.compile.
+
+    With `weight_bits` of 8 or 4, linear layers multiply by weights rounded to so many bits,
+    with a scale for every 32. Activations are not rounded, and the parameters keep their values.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"freeze takes a torch.nn.Module, but got {type(model).__name__}")
+    if weight_bits is not None and (type(weight_bits) is not int or weight_bits not in (4, 8)):
+        raise ValueError(f"weight_bits must be 8, 4 or None, but is {weight_bits!r}")
     torch.compile(backend=compile_backend, **compile_arguments)(_copy)  # Checks the arguments.
     # Tensors that are made in inference mode could not be changed outside it.
     with torch.inference_mode(False):
         twin: _M = _copy(getattr(model, "_orig_mod", model))
         twin.eval()
         twin.requires_grad_(False)
-        frozen.add(itertools.chain(twin.parameters(), twin.buffers()))
+        frozen.add(itertools.chain(twin.parameters(), twin.buffers()), weight_bits)
     twin.register_load_state_dict_pre_hook(_accept_compiled_keys)
     _compile_method(twin, "forward", compile_arguments)
     # `fullgraph` is a claim about `forward` alone.

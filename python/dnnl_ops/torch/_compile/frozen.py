@@ -50,7 +50,9 @@ def _bytes(tensor: torch.Tensor) -> torch.Tensor:
 class Weight:
     """A snapshot of a frozen tensor, which lets the tensor itself be collected."""
 
-    def __init__(self, tensor: torch.Tensor) -> None:
+    def __init__(self, tensor: torch.Tensor, bits: int | None) -> None:
+        # Those to which it is rounded where it is the matrix of a product.
+        self.bits = bits
         self._snapshot = torch._lazy_clone(tensor.detach())
         self._address = torch._C._data_address(tensor)
         self._form = _form(tensor)
@@ -83,8 +85,8 @@ class Weight:
 
 
 class _Entry:
-    def __init__(self, tensor: torch.Tensor, caches: Caches) -> None:
-        self.weight: Weight | None = Weight(tensor)
+    def __init__(self, tensor: torch.Tensor, caches: Caches, bits: int | None) -> None:
+        self.weight: Weight | None = Weight(tensor, bits)
         self.caches = caches
         self._changes = 0
 
@@ -97,7 +99,8 @@ class _Entry:
                 return None
             if not self.weight.take_back(tensor):
                 self._changes += 1
-                self.weight = Weight(tensor) if self._changes <= _MOST_CHANGES else None
+                is_settled = self._changes <= _MOST_CHANGES
+                self.weight = Weight(tensor, self.weight.bits) if is_settled else None
                 self.caches.clear()
             return self.weight
 
@@ -106,13 +109,13 @@ _BY_ID: dict[int, _Entry] = {}
 _refreshing = threading.Lock()
 
 
-def add(tensors: Iterable[torch.Tensor]) -> None:
+def add(tensors: Iterable[torch.Tensor], bits: int | None) -> None:
     caches: Caches = {}
     for tensor in tensors:
         is_ordinary = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.is_cpu
         is_held = is_ordinary and tensor.layout == torch.strided and tensor.dtype in TYPE_NAMES
         if is_held and tensor.numel():
-            _BY_ID[id(tensor)] = _Entry(tensor, caches)
+            _BY_ID[id(tensor)] = _Entry(tensor, caches, bits)
             weakref.finalize(tensor, _BY_ID.pop, id(tensor))
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
+import os
+import sys
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -29,11 +31,13 @@ class Report:
     Attributes:
         seconds: The time of the whole block.
         kernel_seconds: The part of it that was spent in our compiled graphs.
+        reason: Why none of them ran, or None if any did.
     """
 
     def __init__(self) -> None:
         self.seconds = 0.0
         self.kernel_seconds = 0.0
+        self.reason: str | None = None
         self._graphs: dict[GraphSummary, None] = {}
 
     @property
@@ -62,11 +66,34 @@ class Report:
             f"dnnl_ops ran {len(nodes) - left.total()} of {len(nodes)} nodes in {self.pieces} "
             f"pieces, which took {self.share:.1%} of {self.seconds * 1e3:.1f} ms"
         ]
+        lines += [f"  Nothing ran here: {self.reason}"] if self.reason else []
         lines += [f"  PyTorch ran {n} x {name}: {why}" for (name, why), n in left.most_common()]
         return "\n".join(lines)
 
 
 _open_reports: list[Report] = []
+_has_traced = False
+
+
+def _why_no_graph_ran() -> str:
+    """Dynamo's counters cover the whole process, since a block usually follows a warm-up."""
+    causes = []
+    if dynamo := sys.modules.get("torch._dynamo"):
+        if dynamo.config.disable or os.environ.get("TORCHDYNAMO_DISABLE") == "1":
+            return "TORCH_COMPILE_DISABLE or TORCHDYNAMO_DISABLE has turned torch.compile off."
+        if (stance := dynamo.eval_frame._stance.stance) in ("force_eager", "eager_on_recompile"):
+            return f"the stance of torch.compiler is {stance!r}."
+        refusals = dynamo.utils.counters["unimplemented"] + dynamo.utils.counters["graph_break"]
+        causes = [text.strip().partition("\n")[0] for text, _ in refusals.most_common(3)]
+    fact = "the block called none of the graphs that were" if _has_traced else "no graph has been"
+    text = f"{fact} traced for this backend."
+    if causes:
+        text += f" In this process Dynamo has left code to PyTorch for: {'; '.join(causes)}."
+    return (
+        f"{text} Call what torch.compile or freeze returns. torch.compile takes only `forward`: "
+        "for a method such as `generate`, use freeze or model.compile(). to_dnnl tensors are "
+        "counted by count_fallbacks, not here."
+    )
 
 
 @contextlib.contextmanager
@@ -80,6 +107,16 @@ def profile() -> Iterator[Report]:
     finally:
         report.seconds = time.perf_counter() - start
         _open_reports.remove(report)
+        if not report._graphs:
+            report.reason = _why_no_graph_ran()
+        elif not report.pieces:
+            kind = "nodes that are left to PyTorch" if report.nodes else "views"
+            report.reason = f"the traced graphs hold only {kind}."
+
+
+def note_trace() -> None:
+    global _has_traced
+    _has_traced = True
 
 
 def note_graph(summary: GraphSummary) -> None:

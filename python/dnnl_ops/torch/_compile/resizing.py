@@ -1,6 +1,6 @@
 """Keeps F.interpolate whole. Tracing would spell it out as gathers, which are many times slower.
 
-It is traced as a custom operator, and becomes aten's again in the concrete graph.
+It is traced as a custom operator, and becomes aten's again before it is translated.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""A graph for one set of sizes, as a list of calls: our pieces, and PyTorch's operators between.
+"""A traced graph as a list of calls: our pieces, and PyTorch's operators between.
 
 PyTorch's operators and the caller see the strides that eager code would give them. What passes from
 piece to piece, also by way of the tensors that are saved for the backward pass, keeps our layouts.
@@ -7,18 +7,19 @@ piece to piece, also by way of the tensors that are saved for the backward pass,
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import fx
 
+from .._sizes import Size, SizeTable
 from . import report
-from .concrete import SymbolicGraph
 from .frozen import Weight
 from .piece import Export, Piece
 from .stages import cut_into_stages
 from .tensors import Spec, restride
+from .traced import TracedGraph
 from .translation import Translations
 
 aten = torch.ops.aten
@@ -70,8 +71,14 @@ def _exports(
 class _CallWriter:
     """Writes the graph of calls, making each view and item only when something reads it."""
 
-    def __init__(self, graph: fx.Graph, translations: Translations, role: Role) -> None:
+    def __init__(
+        self, graph: fx.Graph, translations: Translations, role: Role, table: SizeTable
+    ) -> None:
         self.calls = fx.Graph()
+        self._table = table
+        # Graphs are cycles, which only the collector frees. So no node may hold a piece.
+        self.pieces: dict[fx.Node, Piece] = {}
+        self._sizes = self.calls.placeholder("sizes")
         self._translations = translations
         self._restrides_arguments = role.name == "backward"
         self._made = {
@@ -83,7 +90,9 @@ class _CallWriter:
 
     def add_piece(self, piece: Piece, outputs: Iterable[fx.Node]) -> None:
         inputs = [self._made.get(node) or self.for_pytorch(node) for node in piece.inputs]
-        call = self.calls.call_function(piece.run, tuple(inputs))
+        holder = self.calls.create_node("get_attr", f"piece_{len(self.pieces)}")
+        self.pieces[holder] = piece
+        call = self.calls.call_function(Piece.run, (holder, self._sizes, *inputs))
         for index, node in enumerate(outputs):
             self._made[node] = self.calls.call_function(operator.getitem, (call, index))
 
@@ -91,34 +100,47 @@ class _CallWriter:
         if node not in self._as_eager:
             spec = node.meta["spec"]
             if node not in self._made:
-                call = self.calls.node_copy(node, self.for_pytorch)
-                call.target = _RESHAPES.get(node.target, node.target)
+                target = _RESHAPES.get(node.target, node.target)
+                call = self.calls.call_function(target, *self.arguments((node.args, node.kwargs)))
             elif node.op == "placeholder" and self._restrides_arguments and isinstance(spec, Spec):
-                call = self.calls.call_function(restride, (self._made[node], spec))
+                call = self.calls.call_function(restride, (self._made[node], self.arguments(spec)))
             else:
                 call = self._made[node]
             self._as_eager[node] = call
         return self._as_eager[node]
 
+    def arguments(self, nested: Any) -> Any:
+        """What PyTorch gets in the place of nodes and sizes."""
+
+        def convert(item: object) -> object:
+            if isinstance(item, Size):
+                slot = self._table.keep(item)
+                return self.calls.call_function(operator.getitem, (self._sizes, slot))
+            return self.for_pytorch(item) if isinstance(item, fx.Node) else item
+
+        return fx.node.map_aggregate(nested, convert)
+
 
 class Schedule:
+    """It serves all sizes that meet the guards of its table."""
+
     def __init__(
         self,
-        symbolic: SymbolicGraph,
+        traced: TracedGraph,
         role: Role,
         math_mode: str | None,
         sizes: Sequence[int],
         weights: Iterable[tuple[int, Weight]],
     ) -> None:
-        graph = symbolic.concrete(sizes)
+        self.table = table = SizeTable(sizes)
+        graph = traced.with_sizes_of(table)
         translations = Translations(graph)
         stages = cut_into_stages(translations)
         exports = _exports(graph, translations, stages, role)
         arguments = list(graph.find_nodes(op="placeholder"))
         frozen = {arguments[position]: weight for position, weight in weights}
 
-        writer = _CallWriter(graph, translations, role)
-        pieces = 0
+        writer = _CallWriter(graph, translations, role, table)
         for stage in stages:
             if stage[0] not in translations.ours:
                 for node in stage:
@@ -126,18 +148,20 @@ class Schedule:
                 continue
             results = (result for node in stage for result in translations.ours[node].results)
             outputs = {result: exports[result] for result in results if result in exports}
-            writer.add_piece(Piece(translations, stage, outputs, frozen, math_mode), outputs)
-            pieces += 1
-        writer.calls.output(fx.map_arg(graph.output_node().args[0], writer.for_pytorch))
-        self._calls = _Calls(writer.calls, symbolic.module)
+            writer.add_piece(Piece(translations, stage, outputs, frozen, table, math_mode), outputs)
+        writer.calls.output(writer.arguments(graph.output_node().args[0]))
+        table.finish()
+        self._calls = _Calls(writer.calls, traced.module, writer.pieces)
         placements = [
             report.Placement(role.name, node.name, _name(node), translations.reasons.get(node))
             for node in translations.work
         ]
-        self._summary = report.GraphSummary(placements, pieces)
+        self._summary = report.GraphSummary(placements, len(writer.pieces))
 
-    def run(self, args: list[Any]) -> Sequence[Any]:
+    def run(self, sizes: Sequence[Any], args: list[Any]) -> Sequence[Any]:
+        """`sizes` is what the table has evaluated for these arguments."""
         report.note_graph(self._summary)
+        args.insert(0, sizes)
         return self._calls.run(args)
 
 
@@ -147,12 +171,14 @@ def _name(node: fx.Node) -> str:
 
 
 class _Calls:
-    """Interprets a graph. Code that fx generates is never freed, and sizes may come without end."""
+    """Interprets a graph. Code that fx generates is never freed."""
 
-    def __init__(self, graph: fx.Graph, module: fx.GraphModule) -> None:
+    def __init__(
+        self, graph: fx.Graph, module: fx.GraphModule, pieces: Mapping[fx.Node, Piece]
+    ) -> None:
         self._arguments = list(graph.find_nodes(op="placeholder"))
         self._attributes = {
-            node: operator.attrgetter(node.target)(module)
+            node: pieces.get(node) or operator.attrgetter(node.target)(module)
             for node in graph.find_nodes(op="get_attr")
         }
         self._outputs = graph.output_node().args[0]

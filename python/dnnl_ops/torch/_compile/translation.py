@@ -1,4 +1,4 @@
-"""Each node of a concrete graph in our operators, or the reason why it is left to PyTorch."""
+"""Each node of a traced graph in our operators, or the reason why it is left to PyTorch."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from torch import fx
 
 from .._builder import Builder, Step, Unsupported, Value, require
 from .._rules import translate
+from .._sizes import example_of
 from .dropout import dropout_mask, we_draw_masks
 from .tensors import Spec
 
@@ -62,7 +63,8 @@ def _translate(node: fx.Node) -> Translation:
         results = {node: given}
     for result, value in results.items():
         spec = _spec(result)
-        same = value is not None and (value.shape, value.dtype) == (spec.shape, spec.dtype)
+        same = value is not None and value.dtype == spec.dtype
+        same = same and example_of(value.shape) == example_of(spec.shape)
         require(same, "our result would have another shape or type")
         require(_aliases(node) or spec.has_strides(spec.dense().strides), "its result has gaps")
     used = {value for step in builder.steps for value in step.inputs} | set(results.values())

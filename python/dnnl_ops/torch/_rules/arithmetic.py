@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 
 from .._builder import Builder, Value, require
+from .._sizes import example_of
 from .operands import (
     Operand,
     arithmetic_type,
@@ -43,7 +46,8 @@ def _not_bool(dtype: torch.dtype) -> torch.dtype:
 def _alpha(alpha: float, dtype: torch.dtype) -> float:
     if isinstance(alpha, bool):
         require(dtype == torch.bool, "a bool alpha for numbers")
-    require(dtype.is_floating_point or isinstance(alpha, int), "a floating alpha for integers")
+    is_integer = isinstance(example_of(alpha), int)
+    require(dtype.is_floating_point or is_integer, "a floating alpha for integers")
     return scalar(alpha, dtype)
 
 
@@ -68,7 +72,7 @@ def rsub(b: Builder, x: Operand, y: Operand, alpha: float) -> Value:
 
 def _scale(b: Builder, names: tuple[str, str], x: Operand, y: Operand, dtype: torch.dtype) -> Value:
     """Beside 16-bit data, a second operand of one element keeps its own precision."""
-    is_wider = isinstance(y, Value) and y.numel == 1 and y.dtype != dtype
+    is_wider = isinstance(y, Value) and y.dtype != dtype and y.numel == 1
     return b.cast(_binary(b, names, x, y, arithmetic_type(dtype) if is_wider else dtype), dtype)
 
 
@@ -169,8 +173,8 @@ def clamp(b: Builder, x: Value, low: Operand | None, high: Operand | None = None
     dtype = _not_bool(result_type(x, *bounds))
     x = b.cast(x, dtype)
     if all(not isinstance(bound, Value) and bound == bound for bound in bounds):
-        given = {"a_min": low, "a_max": high}
-        limits = {key: scalar(n, dtype) for key, n in given.items() if isinstance(n, float | int)}
+        given: dict[str, Any] = {"a_min": low, "a_max": high}
+        limits = {key: scalar(n, dtype) for key, n in given.items() if n is not None}
         return b.op("clip", x, **limits)
     for name, bound in (("broadcast_maximum", low), ("broadcast_minimum", high)):
         if bound is not None:

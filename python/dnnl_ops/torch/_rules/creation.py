@@ -34,8 +34,8 @@ def _convert(b: Builder, x: Value, dtype: torch.dtype) -> Value:
     return b.cast(x, dtype)
 
 
-@rule("clone")
-def _clone(_b: Builder, x: Value, _memory_format: object) -> Value:
+@rule("clone lift_fresh_copy")
+def _clone(_b: Builder, x: Value, _memory_format: object = None) -> Value:
     return x
 
 
@@ -58,7 +58,7 @@ def _copy(b: Builder, target: Value, source: Operand, _non_blocking: bool) -> Va
 
 
 def _filled(b: Builder, shape: _Sizes, value: float, dtype: torch.dtype) -> Value:
-    require(min(shape, default=0) >= 0, "a negative size")
+    require(all(size >= 0 for size in shape), "a negative size")
     return b.constant(scalar(value, dtype), dtype, shape)
 
 
@@ -116,7 +116,7 @@ def _scalar_tensor(b: Builder, value: float, *options: Any) -> Value:
 def _arange(b: Builder, start: float, end: float, step: float, *options: Any) -> Value:
     dtype = _type_from(result_type(0, start, end, step), *options)
     require(dtype != torch.bool, "a bool range")
-    require(all(math.isfinite(exact_double(n)) for n in (start, end, step)), "an endless range")
+    require(all(abs(exact_double(n)) < math.inf for n in (start, end, step)), "an endless range")
     require(step and (end - start) * step >= 0, "a step that leads away from the end")
     bounds = {"start": start, "stop": end, "step": step}
     return b.op("_arange", dtype=dtype, **{key: scalar(n, dtype) for key, n in bounds.items()})

@@ -81,7 +81,7 @@ def _attention_attrs(
     require_elements(*operands)
     require(dropout == 0, "dropout")
     require(all(x.ndim == 4 for x in operands), "a wrong rank")
-    require(len({x.shape[3] for x in operands}) == 1, "heads of different sizes")
+    require(all(x.shape[3] == operands[0].shape[3] for x in operands), "heads of different sizes")
     if mask is not None:
         require(mask.dtype in (dtype, torch.float32) and mask.ndim in (2, 4), "a wrong mask")
     return {

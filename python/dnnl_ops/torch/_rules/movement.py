@@ -9,10 +9,13 @@ from collections.abc import Sequence
 import torch
 
 from .._builder import Builder, Value, require
+from .._sizes import are_same
 from .operands import axes_of, axis_of, float_type, require_elements, scalar
 from .table import rule
 
 _Sizes = Sequence[int]
+# An end past any axis, as tracing spells it.
+_FARTHEST = 2**63 - 1
 
 
 @rule("alias alias_copy detach detach_copy")
@@ -22,7 +25,7 @@ def _alias(_b: Builder, x: Value) -> Value:
 
 @rule("view view_copy _unsafe_view _mkldnn_reshape")
 def _view(b: Builder, x: Value, shape: _Sizes) -> Value:
-    require(min(shape, default=0) >= -1, "a negative size")
+    require(all(size >= -1 for size in shape), "a negative size")
     require(shape or x.numel == 1, "another number of elements")
     return b.reshape(x, shape)
 
@@ -50,7 +53,7 @@ def _t(b: Builder, x: Value) -> Value:
 @rule("expand expand_copy")
 def _expand(b: Builder, x: Value, shape: _Sizes, _implicit: bool) -> Value:
     added = len(shape) - x.ndim
-    require(added >= 0 and min(shape[:added], default=0) >= 0, "a wrong shape")
+    require(added >= 0 and all(size >= 0 for size in shape[:added]), "a wrong shape")
     return b.expand(x, [x.shape[i - added] if n == -1 else n for i, n in enumerate(shape)])
 
 
@@ -64,22 +67,27 @@ def unsqueeze(b: Builder, x: Value, dim: int) -> Value:
 def _squeeze(b: Builder, x: Value, dims: int | _Sizes | None = None) -> Value:
     dims = [dims] if isinstance(dims, int) else dims
     axes = axes_of(range(x.ndim) if dims is None else dims, x.ndim)
-    return b.reshape(x, [n for axis, n in enumerate(x.shape) if n != 1 or axis not in axes])
+    return b.reshape(x, [n for axis, n in enumerate(x.shape) if axis not in axes or n != 1])
 
 
 def _range(shape: _Sizes, dim: int, *bounds: int | None) -> dict[str, object]:
     """The attributes of `slice` for a start, an end and a step on one axis."""
     require(shape and (bounds[2] or 0) > 0, "a wrong slice")
     axis = axis_of(dim, len(shape))
-    numbers = slice(*bounds).indices(shape[axis])
-    return {k: (*[None] * axis, n) for k, n in zip(("begin", "end", "step"), numbers, strict=True)}
+    whole = {"begin": 0, "end": _FARTHEST, "step": 1}
+    return {
+        key: (*[usual] * axis, usual if bound is None else bound)
+        for (key, usual), bound in zip(whole.items(), bounds, strict=True)
+    }
 
 
 @rule("slice.Tensor slice_copy.Tensor")
 def _slice(b: Builder, x: Value, dim: int, start: int | None, end: int | None, step: int) -> Value:
     attrs = _range(x.shape, dim, start, end, step)
-    size = x.shape[dim]
-    return x if len(range(size)[start:end:step]) == size else b.op("slice", x, **attrs)
+    bounds = (0 if start is None else start, _FARTHEST if end is None else end, step)
+    if any(are_same(bounds, (0, last, 1)) for last in (x.shape[dim], _FARTHEST)):
+        return x
+    return b.op("slice", x, **attrs)
 
 
 @rule("slice_backward")
@@ -92,7 +100,7 @@ def _one_index(shape: _Sizes, dim: int, index: int) -> tuple[int, int, int]:
     require(shape, "a wrong rank")
     size = shape[axis_of(dim, len(shape))]
     require(-size <= index < size, "an index out of range")
-    return index % size, index % size + 1, 1
+    return index, _FARTHEST if index == -1 else index + 1, 1
 
 
 @rule("select.int select_copy.int")
@@ -115,8 +123,8 @@ def _split_with_sizes(b: Builder, x: Value, sizes: _Sizes, dim: int) -> list[Val
 def _split(b: Builder, x: Value, size: int, dim: int) -> list[Value]:
     require(x.ndim and size > 0, "nothing to split")
     total = x.shape[axis_of(dim, x.ndim)]
-    sizes = [min(size, total - start) for start in range(0, total, size)]
-    return _split_with_sizes(b, x, sizes or [0], dim)
+    whole = max(int((total - 1) // size), 0)
+    return _split_with_sizes(b, x, [*[size] * whole, total - size * whole], dim)
 
 
 @rule("unbind.int unbind_copy.int")
@@ -134,7 +142,9 @@ def _common_type(parts: Sequence[Value]) -> torch.dtype:
 def cat(b: Builder, parts: Sequence[Value], dim: int) -> Value:
     dtype = _common_type(parts)
     require(all(x.ndim for x in parts), "a wrong rank")
-    parts = [x for x in parts if x.shape != (0,)] or parts  # Empty vectors go with any shape.
+    parts = [
+        x for x in parts if x.ndim != 1 or x.numel
+    ] or parts  # Empty vectors go with any shape.
     axis = axis_of(dim, parts[0].ndim)
     return b.op("Concat", *(b.cast(x, dtype) for x in parts), num_args=len(parts), dim=axis)
 
@@ -183,7 +193,7 @@ def _widths(x: Value, padding: _Sizes) -> list[int]:
 def _constant_pad(b: Builder, x: Value, padding: _Sizes, value: float) -> Value:
     widths = _widths(x, padding)
     left = [n + min(widths[2 * i], 0) + min(widths[2 * i + 1], 0) for i, n in enumerate(x.shape)]
-    require(min(left, default=0) >= 0, "more cropped than there is")
+    require(all(size >= 0 for size in left), "more cropped than there is")
     if not any(widths):
         return x
     return b.op("Pad", x, mode="constant", pad_width=widths, constant_value=scalar(value, x.dtype))
@@ -196,7 +206,9 @@ def _border_attrs(mode: str, rank: int, x: Value, padding: _Sizes) -> dict[str, 
     widths = _widths(x, padding)
     for size, before, after in zip(x.shape, widths[::2], widths[1::2], strict=True):
         require(size + min(before, 0) + min(after, 0) > 0, "more cropped than there is")
-        require(mode == "edge" or max(before, after) < size, "a reflection wider than the data")
+        require(
+            mode == "edge" or (before < size and after < size), "a reflection wider than the data"
+        )
     return {"mode": mode, "pad_width": widths}
 
 

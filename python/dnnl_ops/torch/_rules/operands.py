@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import torch
 
 from .._builder import Builder, Unsupported, Value, exact_double, require
+from .._sizes import example_of
 
 # aten passes Python numbers in the place of tensors too, as in add.Tensor(x, 2).
 Operand = Value | float
@@ -32,7 +33,7 @@ def result_type(*operands: Operand) -> torch.dtype:
     ranks = (
         [x.dtype for x in tensors if x.shape],
         [x.dtype for x in tensors if not x.shape],
-        [_type_of_number(x) for x in operands if not isinstance(x, Value)],
+        [_type_of_number(example_of(x)) for x in operands if not isinstance(x, Value)],
     )
     return max(
         (functools.reduce(torch.promote_types, types) for types in ranks if types), key=_kind

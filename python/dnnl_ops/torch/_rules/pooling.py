@@ -165,9 +165,9 @@ def _resize_attrs(kind: str, x: Value, size: _Sizes, options: Sequence[Any]) -> 
         # PyTorch's kernels disagree with each other in these cases.
         is_shortcut = new == old or (kind == "nearest" and new == 2 * old)
         require(not is_shortcut or ratio == new / old, "a scale that the sizes do not show")
-        is_whole = float(ratio).is_integer() or (1 / ratio).is_integer()
-        require(kind == "linear" or dtype != torch.float64 or is_whole, "a float64 fraction")
-        ratios.append(float(ratio))
+        ratios.append(ratio := ratio * 1.0)
+        if kind != "linear" and dtype == torch.float64:
+            require(ratio.is_integer() or (1 / ratio).is_integer(), "a float64 fraction")
     attrs: _Attrs = {"sizes": size, "scales": ratios, "float32_coordinates": dtype != torch.float64}
     if kind == "linear":
         return {
