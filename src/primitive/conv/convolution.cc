@@ -3,6 +3,7 @@
 
 #include "base/element_type.h"
 #include "kernels/conv/depthwise/depthwise.h"
+#include "kernels/conv/depthwise/multiplied.h"
 #include "kernels/conv/direct.h"
 #include "kernels/conv/float64.h"
 #include "kernels/conv/gather.h"
@@ -61,6 +62,7 @@ int64_t PackVariant(const Plan& /*plan*/) {
   return 0;
 }
 int64_t PackVariant(const conv::Depthwise& plan) { return plan.slot_channels(); }
+int64_t PackVariant(const conv::Multiplied& plan) { return plan.slot_channels(); }
 int64_t PackVariant(const conv::Direct& plan) {
   return plan.paired() ? -plan.chunk_depth() : plan.chunk_depth();
 }
@@ -238,6 +240,13 @@ Attempt<Correlate> TryDepthwise(const Pass& pass, Target target) {
   return depthwise;
 }
 
+Attempt<Correlate> TryMultiplied(const Pass& pass, Target target) {
+  if (const char* reason = conv::Multiplied::Declines(pass.shape, pass.direction, target))
+    return reason;
+  return std::make_unique<Packed<conv::Multiplied, PackKind::kDepthwise>>(
+      pass, target, pass.shape, pass.direction, conv::Depthwise::Use::kArrays);
+}
+
 Attempt<Correlate> TryGather(const Pass& pass, Target target) {
   if (pass.direction == Direction::kBackward) return "not a forward pass";
   if (const char* reason = conv::Gather::Declines(pass.shape)) return reason;
@@ -310,6 +319,7 @@ Attempt<Correlate> TryDirect(const Pass& pass, Target target) {
 constexpr Implementation<Correlate> kImplementations[] = {
     {"convolution:float64", Engine::kScalar, &TryFloat64},
     {"depthwise", Engine::kGenerated, &TryDepthwise},
+    {"multiplied", Engine::kGenerated, &TryMultiplied},
     {"gather", Engine::kGenerated, &TryFewSources},
     {"scatter", Engine::kGenerated, &TryFewOutputs},
     {"windows-amx", Engine::kVector, &TryAmx},

@@ -5,6 +5,7 @@
 #include "base/element_type.h"
 #include "dnnl_ops/types.h"
 #include "kernels/conv/depthwise/depthwise.h"
+#include "kernels/conv/depthwise/multiplied.h"
 #include "kernels/conv/float64.h"
 #include "kernels/conv/gather.h"
 #include "kernels/conv/patches.h"
@@ -43,7 +44,8 @@ class Float32 final : public WeightGradient {
         static_cast<float*>(weights_grad), static_cast<float*>(bias_grad)});
   }
   size_t bytes() const override {
-    if constexpr (std::is_same_v<Plan, conv::Depthwise>) return sizeof(*this) + plan_.bytes();
+    if constexpr (std::is_same_v<Plan, conv::Depthwise> || std::is_same_v<Plan, conv::Multiplied>)
+      return sizeof(*this) + plan_.bytes();
     return sizeof(*this) + sizeof(conv::Phase);
   }
 
@@ -124,6 +126,13 @@ Attempt<WeightGradient> TryDepthwise(const ConvolutionDesc& desc, Target target)
   conv::Depthwise plan(Forward(desc), conv::Depthwise::Use::kWeightGradient, desc.dtype, target);
   if (!plan.exists()) return "no generated kernel takes such groups or types";
   return Accept(std::move(plan));
+}
+
+Attempt<WeightGradient> TryMultiplied(const ConvolutionDesc& desc, Target target) {
+  constexpr auto kForward = conv::Direction::kForward;
+  if (const char* reason = conv::Multiplied::Declines(desc.shape, kForward, target)) return reason;
+  return Accept(
+      conv::Multiplied(desc.shape, kForward, conv::Depthwise::Use::kWeightGradient, target));
 }
 
 class Widened final : public WeightGradient {
@@ -219,6 +228,7 @@ constexpr Implementation<WeightGradient> kImplementations[] = {
     {"depthwise-weights", Engine::kGenerated, &TryDepthwise},
     {"patches-weights-pairs", Engine::kGenerated, &TryPairedPatches},
     {"widened-weights", Engine::kScalar, &TryWidened},
+    {"multiplied-weights", Engine::kGenerated, &TryMultiplied},
     {"gather-weights", Engine::kGenerated, &TryFewSources},
     {"mirrored-gather-weights", Engine::kGenerated, &TryFewDestinations},
     {"winograd-weights", Engine::kGenerated, &TryWinograd, Accuracy::kWinograd},

@@ -71,7 +71,12 @@ TEST_P(Convolution, DepthwiseManyChannels) { Check(12, DepthwiseManyChannels); }
 TEST_P(Convolution, DepthwiseLongFilter) { Check(10, DepthwiseLongFilter); }
 TEST_P(Convolution, WinogradNarrowGroups) { CheckInFastMode(10, WinogradNarrowGroups); }
 TEST_P(Convolution, PastTheCaches) { Check(5, PastTheCaches); }
-TEST_P(Convolution, DepthwiseMultiplier) { Check(15, DepthwiseMultiplier); }
+TEST_P(Convolution, DepthwiseMultiplier) {
+  ExpectReached(Check(20, DepthwiseMultiplier), {"multiplied:", "multiplied-weights"});
+}
+TEST_P(Convolution, FusedDepthwiseMultiplier) {
+  ExpectReached(CheckFused(15, DepthwiseMultiplier), {"multiplied:"});
+}
 TEST_P(Convolution, NarrowGroups) { ExpectReached(Check(30, NarrowGroups)); }
 TEST_P(Convolution, StridedGroups) { ExpectReached(Check(12, StridedGroups), {"gather-weights"}); }
 TEST_P(Convolution, DeepToNarrow) { Check(12, DeepToNarrow); }
