@@ -54,7 +54,10 @@ Depthwise::Depthwise(Correlation correlation, Use use, int dtype, Target target)
   // group keeps it long on each. With AVX2 it is half a line, which also wastes too much where the
   // kernel waits longest.
   const bool whole_lines = waits && (from_memory || strided);
-  const bool crowded = channels % (whole_lines ? 16 : 256) == 0 && shape.group_size <= 4;
+  // Lines that come from memory arrive too slowly to crowd each other.
+  const bool paced = lanes == 16 && is_short && from_memory && dtype == kFloat32;
+  const bool crowded = channels % (whole_lines ? 16 : 256) == 0 && shape.group_size <= 4 &&
+                       !(paced && shape.group_size == 1);
   const int64_t least_vectors = shape.group_size > lanes ? 2 : 1;
   shape.vectors = lanes >= 8 && crowded ? 2 : least_vectors;
   bool generated = PlanPlanes(shape, target);

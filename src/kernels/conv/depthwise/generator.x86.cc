@@ -458,14 +458,16 @@ StripSize LargestGeneratedStrip(const StripShape& shape, Isa isa) {
   const bool wide = isa == Isa::kAvx512;
   const int64_t taps = rows.taps * columns.taps;
   // Short filters that wait for memory do best where its requests come in short bursts.
-  if (wide && shape.prefetches != 0 && shape.vectors == 1 && taps * shape.group_size <= 9)
-    return {1, 4};
+  const bool waits =
+      wide && shape.prefetches != 0 && shape.vectors == 1 && taps * shape.group_size <= 9;
   // Several rows share their inputs, which would otherwise each come from L2 again.
   if (shape.group_size == 1 && rows.outputs > 1 && rows.taps > 1 && is_usual(rows) &&
       rows.tap_step > -kMostProducts && taps <= (wide ? 64 : 25)) {
+    if (waits) return {2, 4 / columns.stride};
     if (wide) return {3, shape.vectors == 2 ? 4 : 7};
     if (shape.vectors == 1 && columns.stride == 1) return {3, 4};
   }
+  if (waits) return {1, 4};
   if (shape.vectors == 2) return {1, wide ? 7 : columns.taps <= 3 ? 4 : 5};
   if (wide) return {1, 14};
   if (columns.stride == 2 && columns.taps <= 3) return {1, 6};
