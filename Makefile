@@ -230,7 +230,7 @@ docs:
 # clang-tidy cannot read GCC's precompiled headers. scripts/tidy.py makes its own.
 lint: $(python_tools_ready)
 	@$(packages) library examples tests benchmarks bindings lint
-	@$(call configure,TESTS EXAMPLES BENCHMARKS PYTHON,$(use_onednn) \
+	@$(call configure,TESTS EXAMPLES BENCHMARKS PYTHON,$(use_onednn) -DDNNL_OPS_LINT=ON \
 	  -DPython_EXECUTABLE="$(abspath $(python_tools))/bin/python" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON,/lint)
 	@scripts/lint.sh check "$(BUILD)" $(FILES)
 

@@ -12,6 +12,10 @@ nanobind_add_module(dnnl_ops_python NB_DOMAIN dnnl_ops NB_SUPPRESS_WARNINGS PROT
 get_target_property(nanobind_library dnnl_ops_python LINK_LIBRARIES)
 list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
 target_compile_options(${nanobind_library} PRIVATE -w $<$<CONFIG:Release>:-O2>)
+# `make lint`, which links nothing, holds the sources to that ABI under Python 3.11 too.
+if(DNNL_OPS_LINT AND Python_VERSION VERSION_GREATER_EQUAL 3.11)
+  target_compile_definitions(dnnl_ops_python PRIVATE Py_LIMITED_API=0x030B0000 NB_BACKEND_MODULE=none)
+endif()
 # nanobind optimizes for size, which would leave these loops without vectors.
 set_source_files_properties(src/bernoulli.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_include_directories(dnnl_ops_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})

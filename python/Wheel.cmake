@@ -34,6 +34,9 @@ execute_process(COMMAND ${DNNL_OPS_PATCHELF} --print-soname ${runtime}
 install(PROGRAMS ${runtime} RENAME ${runtime_name} DESTINATION dnnl_ops/lib ${wheel_only})
 if(runtime_name MATCHES "gomp")
   dnnl_ops_add_notice(wheel ${runtime} libgomp libgomp1 gcc-libs libgcc)
+  # conda's package has only the exception to this licence.
+  file(GLOB licence /usr/share/common-licenses/GPL-3 /usr/share/licenses/libgcc/COPYING3)
+  file(COPY ${licence} DESTINATION ${notices_dir}/wheel/libgomp)
 else()
   string(REGEX MATCH "^[0-9]+" release ${CMAKE_CXX_COMPILER_VERSION})
   dnnl_ops_add_notice(wheel ${runtime} llvm-openmp libomp5-${release} libomp)
