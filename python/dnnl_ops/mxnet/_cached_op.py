@@ -1,29 +1,48 @@
 """What a hybridized block runs."""
 
+import json
+import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import mxnet as mx
 
 from dnnl_ops.mxnet import _autograd
 from dnnl_ops.mxnet._guards import refuse_backend_variable
-from dnnl_ops.mxnet._rewrite import Use, rewrite
+from dnnl_ops.mxnet._rewrite import WANTED, Use, rewrite
 from dnnl_ops.mxnet._symbols import text_if_ours
 
 _MOST_VARIANTS = 8
 _HostCachedOp = mx.nd.CachedOp
 
 
+class _Variant(NamedTuple):
+    op: Any
+    # For each of its inputs the caller's position, unless they are the same.
+    order: list[int] | None
+
+
 def install() -> None:
     mx.nd.CachedOp = mx.nd.op.CachedOp = CachedOp
 
 
-def _between_copies(symbol: mx.sym.Symbol, data_indices: object) -> mx.sym.Symbol:
+def _indices(flag: object) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", str(flag))]
+
+
+def _trains_beside(symbol: mx.sym.Symbol, frozen: set[str]) -> bool:
+    """Whether a node of ours that has a backward pass reads one of these variables."""
+    nodes = json.loads(symbol.tojson(remove_amp_cast=False))["nodes"]
+    trained = (node for node in nodes if "1" in node.get("attrs", {}).get(WANTED, ""))
+    return any(nodes[entry[0]]["name"] in frozen for node in trained for entry in node["inputs"])
+
+
+def _between_copies(symbol: mx.sym.Symbol, data_indices: list[int]) -> mx.sym.Symbol:
     """Under static_shape MXNet keeps a node's state, unless it touches the data or an output.
 
     Making a subgraph's state takes a millisecond for ResNet-50, far more than these copies.
     """
-    if not isinstance(data_indices, list):
+    if not data_indices:
         return symbol
     names, states = symbol.list_inputs(), symbol.list_auxiliary_states()
     data = [names[index] for index in data_indices if names[index] not in states]
@@ -48,7 +67,8 @@ class CachedOp(_HostCachedOp):  # type: ignore[misc, valid-type]
             return
         self._symbol = sym
         self._names = sym.list_inputs()
-        self._variants: dict[tuple[bool, Use], Any] = {}
+        self._states = set(sym.list_auxiliary_states())
+        self._variants: dict[tuple[bool, Use], _Variant] = {}
         self._passed_gradients: set[str] = set()
         self._hook: tuple[object, bool] | None = None
 
@@ -63,8 +83,10 @@ class CachedOp(_HostCachedOp):  # type: ignore[misc, valid-type]
             variant = self._make_variant(self._text, use)
             self._variants = dict([*newest, (key, variant)])
         if self._hook:
-            variant._register_op_hook(*self._hook)
-        return variant(*inputs, **keywords)
+            variant.op._register_op_hook(*self._hook)
+        if variant.order and len(inputs) == len(variant.order):
+            inputs = tuple(inputs[index] for index in variant.order)
+        return variant.op(*inputs, **keywords)
 
     def _register_op_hook(self, callback: object, monitor_all: bool = False) -> None:
         super()._register_op_hook(callback, monitor_all)
@@ -77,10 +99,13 @@ class CachedOp(_HostCachedOp):  # type: ignore[misc, valid-type]
         pairs = zip(self._names, inputs, strict=False)
         wanted = frozenset(name for name, array in pairs if self._needs_gradient(name, array))
         adding = wanted if _autograd.some_array_adds() else frozenset()
-        return Use(wanted, adding, self._has("static_alloc"))
+        has_unique_names = len(set(self._names)) == len(self._names)
+        return Use(wanted, adding, self._has("static_alloc"), may_reorder=has_unique_names)
 
     def _needs_gradient(self, name: str, array: mx.nd.NDArray) -> bool:
         """A history grows with each step of a recurrence, so one yes stands for later ones."""
+        if name in self._states:
+            return False
         if array.grad is not None:
             return True
         history = _autograd.history_of(array)
@@ -90,8 +115,21 @@ class CachedOp(_HostCachedOp):  # type: ignore[misc, valid-type]
             self._passed_gradients.add(name)
         return name in self._passed_gradients
 
-    def _make_variant(self, text: str, use: Use) -> Any:
+    def _make_variant(self, text: str, use: Use) -> _Variant:
         symbol = rewrite(text, use, self._symbol)
+        # Without this and the change to static_shape, MXNet's work on each call would grow with
+        # the square of a subgraph's inputs. It would record a small symbol's nodes one by one, and
+        # plan the backward pass anew.
+        options = self._options | {"inline_limit": 0}
+        names, order = symbol.list_inputs(), None
+        if names != self._names:
+            order = [self._names.index(name) for name in names]
+            for key in options.keys() & {"data_indices", "param_indices"}:
+                options[key] = sorted(order.index(index) for index in _indices(options[key]))
         if self._has("static_shape"):
-            symbol = _between_copies(symbol, self._options.get("data_indices"))
-        return _HostCachedOp(symbol, list(self._options.items()))
+            parameters = {names[index] for index in _indices(options.get("param_indices"))}
+            if _trains_beside(symbol, parameters - use.wanted - self._states):
+                options["static_shape"] = False
+            else:
+                symbol = _between_copies(symbol, _indices(options.get("data_indices")))
+        return _Variant(_HostCachedOp(symbol, list(options.items())), order)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 
 import mxnet as mx
 
+from dnnl_ops.mxnet._subgraphs import load_inner, merge_repeated_inputs, split_off_frozen_part
 from dnnl_ops.mxnet._symbols import OPERATOR, SUBGRAPH, Json, holds_our_nodes
 
 WANTED = "__dnnl_wanted__"
@@ -28,23 +29,25 @@ class Use:
     adding: frozenset[str] = frozenset()
     # Whether MXNet plans the memory ahead, and then adds up an array's many gradients in place.
     plans_memory: bool = False
+    # Whether the inputs may come in another order, which lets frozen layers be split off.
+    may_reorder: bool = False
     # An executor's mode switch.
     switch: int | None = None
 
 
 def rewrite(text: str, use: Use, like: mx.sym.Symbol) -> mx.sym.Symbol:
-    """Return the symbol whose JSON this is, with the same inputs and outputs in the same order."""
+    """Return the symbol whose JSON this is, with the same inputs and outputs."""
     graph = json.loads(text)
-    _rewrite(graph, use, set(like.list_auxiliary_states()), graph.get("attrs", {}))
+    _rewrite(graph, use, set(like.list_auxiliary_states()))
     symbol = mx.sym.load_json(json.dumps(graph))
     return symbol.as_np_ndarray() if isinstance(like, mx.sym.numpy._Symbol) else symbol
 
 
-def _rewrite(graph: Json, use: Use, states: Container[str], file_attributes: Json) -> None:
+def _rewrite(graph: Json, use: Use, states: Container[str]) -> None:
     nodes = graph["nodes"]
     for node in nodes:
         if node["op"] == SUBGRAPH:
-            _merge_repeated_inputs(node)
+            merge_repeated_inputs(node)
     entries = graph["heads"] + [entry for node in nodes for entry in node["inputs"]]
     readers = Counter(entry[0] for entry in entries)
     crowd = int(os.environ.get("MXNET_EXEC_INPLACE_GRAD_SUM_CAP", 8))
@@ -57,21 +60,37 @@ def _rewrite(graph: Json, use: Use, states: Container[str], file_attributes: Jso
         is_crowded = use.plans_memory and readers[index] >= crowd
         return name not in states and (name in use.adding or is_crowded)
 
-    needs_gradient: list[bool] = []
-    for node in list(nodes):
-        wanted = [needs_gradient[entry[0]] for entry in node["inputs"]]
-        is_wanted = node["name"] in use.wanted if node["op"] == "null" else any(wanted)
-        needs_gradient.append(is_wanted and node["op"] != "BlockGrad")
+    needing_gradients: set[int] = set()
+
+    def wanted_inputs(node: Json) -> list[bool]:
+        return [entry[0] in needing_gradients for entry in node["inputs"]]
+
+    def inform(node: Json) -> None:
+        wanted = wanted_inputs(node)
+        switch = "" if use.switch is None else str(use.switch)
+        node["attrs"] = node.get("attrs", {}) | {WANTED: spell(wanted), SWITCH: switch}
+        node["inputs"] = [
+            _add_identity(nodes, entry) if flag and may_add(entry[0]) else entry
+            for entry, flag in zip(node["inputs"], wanted, strict=True)
+        ]
+
+    # New nodes go to the end, since MXNet reads them in any order.
+    for index, node in enumerate(list(nodes)):
+        is_wanted = node["name"] in use.wanted if node["op"] == "null" else any(wanted_inputs(node))
+        if is_wanted and node["op"] != "BlockGrad":
+            needing_gradients.add(index)
+        if (
+            node["op"] == SUBGRAPH
+            and use.may_reorder
+            and (part := split_off_frozen_part(node, wanted_inputs(node), len(nodes)))
+        ):
+            nodes.append(part)
+            inform(part)
         if node["op"] in (OPERATOR, SUBGRAPH):
-            switch = "" if use.switch is None else str(use.switch)
-            node["attrs"] = node.get("attrs", {}) | {WANTED: spell(wanted), SWITCH: switch}
-            node["inputs"] = [
-                _add_identity(nodes, entry) if flag and may_add(entry[0]) else entry
-                for entry, flag in zip(node["inputs"], wanted, strict=True)
-            ]
+            inform(node)
         elif holds_our_nodes(node):
             for body in node["subgraphs"]:
-                _rewrite_body(body, use, is_wanted, file_attributes)
+                _rewrite_body(body, use, is_wanted)
     graph.pop("node_row_ptr", None)
 
 
@@ -79,12 +98,12 @@ def spell(wanted: list[bool]) -> str:
     return "".join("1" if flag else "0" for flag in wanted)
 
 
-def _rewrite_body(body: Json, use: Use, is_wanted: bool, file_attributes: Json) -> None:
+def _rewrite_body(body: Json, use: Use, is_wanted: bool) -> None:
     """A loop adds up the gradients of its turns."""
-    symbol = mx.sym.load_json(json.dumps(body | {"attrs": file_attributes}))
+    symbol = load_inner(body)
     names = frozenset(symbol.list_inputs() if is_wanted else ())
-    inner = replace(use, wanted=names, adding=names, plans_memory=True)
-    _rewrite(body, inner, set(symbol.list_auxiliary_states()), file_attributes)
+    inner = replace(use, wanted=names, adding=names, plans_memory=True, may_reorder=False)
+    _rewrite(body, inner, set(symbol.list_auxiliary_states()))
 
 
 def _add_identity(nodes: list[Json], entry: list[int]) -> list[int]:
@@ -93,19 +112,3 @@ def _add_identity(nodes: list[Json], entry: list[int]) -> list[int]:
     name = f"{nodes[entry[0]]['name']}_copy{len(nodes)}"
     nodes.append({"op": "_copy", "name": name, "attrs": attributes, "inputs": [entry]})
     return [len(nodes) - 1, 0, 0]
-
-
-def _merge_repeated_inputs(node: Json) -> None:
-    """MXNet passes an array once for each reader, such as a weight for each step of a cell."""
-    inner = node["subgraphs"][0]
-    variables = [index for index, each in enumerate(inner["nodes"]) if each["op"] == "null"]
-    first: dict[tuple[int, int], int] = {}
-    merged = {
-        variable: first.setdefault((entry[0], entry[1]), variable)
-        for variable, entry in zip(variables, node["inputs"], strict=True)
-    }
-    for each in inner["nodes"]:
-        for entry in each["inputs"]:
-            entry[0] = merged.get(entry[0], entry[0])
-    kept = zip(variables, node["inputs"], strict=True)
-    node["inputs"] = [entry for variable, entry in kept if merged[variable] == variable]

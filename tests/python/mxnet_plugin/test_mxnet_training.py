@@ -146,6 +146,37 @@ def test_gradients_pass_through_frozen_layers_once_something_needs_them(flags):
         assert_close(result, expected)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_random_graphs_with_a_frozen_part_match(seed):
+    random = np.random.default_rng(seed)
+    stages = [mx.sym.var(f"frozen{index}") for index in range(8)]
+    for index in range(1, 8):
+        stages[index] = mx.sym.tanh(stages[index] + stages[index - 1])
+    x, y = (stages[index] for index in random.integers(5, 8, size=2))
+    rest = random_graph(random)
+    inputs = {"x": x, "y": y * mx.sym.var("scale")}
+    rest = rest(**{name: inputs[name] for name in rest.list_inputs() if name in inputs})
+    symbol = mx.sym.Group([*rest, stages[random.integers(1, 8)], stages[7] * mx.sym.var("last")])
+    args = {name: normal(4, 4) for name in symbol.list_inputs()}
+    results = []
+    for each in (symbol.optimize_for("dnnl_ops"), symbol):
+        names = each.list_inputs()
+        flags = STYLES[seed % 3] | {
+            "data_indices": [1],
+            "param_indices": [0, *range(2, len(names))],
+        }
+        trained = [array for name, array in args.items() if "frozen" not in name]
+        for array in trained:
+            array.attach_grad()
+        with mx.autograd.record():
+            outputs = mx.nd.CachedOp(each, flags.items())(*(args[name] for name in names))
+            loss = mx.nd.stack(*outputs).sin().sum()
+        loss.backward()
+        results.append([*outputs, *(array.grad.copy() for array in trained)])
+    for result, expected in zip(*results, strict=True):
+        assert_close(result, expected)
+
+
 class Unrolled(nn.HybridBlock):
     def __init__(self, interrupted):
         super().__init__()
