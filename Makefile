@@ -13,6 +13,7 @@ make test-models          Export well-known networks and compare results (downlo
 make test-clients         Run piper-tts and three more clients of ONNX Runtime on InferenceSession
 make bench-models         Time them beside ONNX Runtime, OpenVINO and llama.cpp
 make bench-scaling        Predict the speed-up of three of them on up to 64 cores
+make bench-optimizer      Time a step of Adam beside a loop that only moves its bytes
 make test-tunings         Run the operator tests under each row of DNNL_OPS_TUNING
 make test-asan [QUICK=1]  Run the tests under Clang's AddressSanitizer and UBSan
 make test-tsan [QUICK=1]  Run the tests of concurrency under ThreadSanitizer
@@ -68,7 +69,7 @@ site = $(abspath $(BUILD))/wheel/site
 pytest = $(if $(filter file,$(origin $1_PYTHON)),scripts/python_environment.sh $2 "$($1_PYTHON:/bin/python=)" &&) \
   PYTHONPATH="$(site)" "$($1_PYTHON)" -m pytest $(addprefix tests/python/,$3) $(value ARGS)
 
-.PHONY: help run test bench command test-models bench-models bench-scaling fuzz install docs lint format clean
+.PHONY: help run test bench command test-models bench-models bench-optimizer bench-scaling fuzz install docs lint format clean
 .PHONY: wheel wheels unpacked-wheel test-python test-mxnet test-torch test-pip test-clients
 .PHONY: test-asan test-tsan soak test-large test-tunings test-long
 .PHONY: test-arm test-riscv test-old-cpu test-conda test-subdirectory
@@ -117,6 +118,12 @@ bench:
 	@$(call configure,BENCHMARKS,$(use_onednn))
 	@$(build) --target dnnl_ops_bench
 	@"$(BUILD)/benchmarks/dnnl_ops_bench" $(value ARGS)
+
+bench-optimizer:
+	@$(packages) library benchmarks
+	@$(call configure,BENCHMARKS)
+	@$(build) --target dnnl_ops_bench_optimizer
+	@"$(BUILD)/benchmarks/dnnl_ops_bench_optimizer"
 
 command:
 	@$(packages) library tools

@@ -33,6 +33,12 @@ else()
   target_sources(dnnl_ops_bench PRIVATE no_peer.cc)
 endif()
 
+add_executable(dnnl_ops_bench_optimizer optimizer/main.cc timing.cc)
+target_include_directories(dnnl_ops_bench_optimizer PRIVATE .)
+# Without errno, the plain loop's square roots are vectorised.
+target_compile_options(dnnl_ops_bench_optimizer PRIVATE -fno-math-errno)
+target_link_libraries(dnnl_ops_bench_optimizer PRIVATE dnnl_ops::dnnl_ops OpenMP::OpenMP_CXX)
+
 if(DNNL_OPS_BUILD_TESTS)
   add_test(NAME benchmark
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/smoke_test.sh $<TARGET_FILE:dnnl_ops_bench>)

@@ -34,7 +34,7 @@ Operator::Operator(const std::string& host_op, Attributes attributes) : name_(ho
   attrs_ = MakeAttrs(name_, attributes);
   traits_ = DescribeTraits(attrs_);
   // MXNet's engine takes a backward call for a mere reader of the running statistics.
-  if (Takes(PortRole::kRunningStatistic)) {
+  if (Takes(PortRole::kRunningStatistic) && !traits_.modifies_in_inference) {
     attributes["update_in_forward"] = "True";
     attrs_ = MakeAttrs(name_, attributes);
     traits_ = DescribeTraits(attrs_);

@@ -75,6 +75,8 @@ bool MustStayOutside(const ext::Node& node, const Operator& op) {
          op.name() == "_contrib_dequantize" ||
          // A backward pass may have to repeat the inference.
          op.AlwaysDrawsRandomNumbers() ||
+         // An optimizer changes its states in inference too, which a subgraph must not.
+         op.traits().modifies_in_inference ||
          // A subgraph must be able to train.
          op.LacksHostsGradient();
 }

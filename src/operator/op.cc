@@ -71,7 +71,10 @@ std::vector<size_t> OverwritableInputs(const NodeAttrs& attrs) {
   if (overwrites == Overwrites::kNothing) return inputs;
   const Ports ports = attrs.op->signature(attrs).inputs;
   for (int i = 0; i < ports.count; ++i) {
-    if (overwrites == Overwrites::kAnyInput || ports.Role(i) == PortRole::kSum) inputs.push_back(i);
+    const PortRole role = ports.Role(i);
+    if (overwrites == Overwrites::kAnyInput ? role != PortRole::kRunningStatistic
+                                            : role == PortRole::kSum)
+      inputs.push_back(i);
   }
   return inputs;
 }

@@ -22,6 +22,7 @@
   X(Concat) \
   X(Convolution) \
   X(Crop) \
+  X(CrossEntropy) \
   X(DeformableConvolution) \
   X(Determinant) \
   X(Dot) \
@@ -41,6 +42,7 @@
   X(MatMul) \
   X(NonZero) \
   X(OneHot) \
+  X(Optimizer) \
   X(PackBits) \
   X(Pad) \
   X(Pooling) \

@@ -5,6 +5,7 @@
 
 #include "dnnl_ops/registry.h"
 #include "harness/call.h"
+#include "harness/suite.h"
 #include "harness/throws.h"
 
 namespace dnnl_ops::test {
@@ -60,7 +61,8 @@ std::vector<NodeAttrs> FormsOf(const OperatorInfo& info) {
 
 // The library takes no meaning from a name, so here a name that suggests a role finds a missing
 // mark.
-void ExpectRolesAsNamed(const std::vector<std::string>& ports, const Roles& roles) {
+void ExpectRolesAsNamed(const std::vector<std::string>& ports, const Roles& roles,
+                        bool is_optimizer) {
   ASSERT_EQ(ports.size(), roles.size());
   for (size_t i = 0; i < ports.size(); ++i) {
     const std::string& port = ports[i];
@@ -69,7 +71,9 @@ void ExpectRolesAsNamed(const std::vector<std::string>& ports, const Roles& role
       is_learned = is_learned || Contains(port, part);
     EXPECT_EQ(roles[i] == PortRole::kWeight || roles[i] == PortRole::kParameter, is_learned)
         << port;
-    EXPECT_EQ(roles[i] == PortRole::kRunningStatistic, Contains(port, "moving_")) << port;
+    const bool is_state = is_optimizer && (port == "mom" || port == "mean" || port == "var");
+    EXPECT_EQ(roles[i] == PortRole::kRunningStatistic, Contains(port, "moving_") || is_state)
+        << port;
     EXPECT_EQ(roles[i] == PortRole::kSum, port == "sum") << port;
     EXPECT_FALSE(Contains(port, ":")) << port;
   }
@@ -77,6 +81,7 @@ void ExpectRolesAsNamed(const std::vector<std::string>& ports, const Roles& role
 
 TEST(Traits, AgreeWithTheNamesOfEveryOperator) {
   for (const std::string& name : ListOperators()) {
+    if (Contains(name, ".")) continue;  // A test has registered it.
     SCOPED_TRACE(name);
     const OperatorInfo info = DescribeOperator(name);
     EXPECT_EQ(info.is_backward, name.rfind("_backward", 0) == 0);
@@ -84,8 +89,8 @@ TEST(Traits, AgreeWithTheNamesOfEveryOperator) {
     EXPECT_FALSE(forms.empty());
     for (const NodeAttrs& attrs : forms) {
       const OperatorTraits traits = DescribeTraits(attrs);
-      ExpectRolesAsNamed(ListInputs(attrs), traits.input_roles);
-      ExpectRolesAsNamed(ListOutputs(attrs), traits.output_roles);
+      ExpectRolesAsNamed(ListInputs(attrs), traits.input_roles, Contains(name, "_update"));
+      ExpectRolesAsNamed(ListOutputs(attrs), traits.output_roles, false);
       for (const size_t input : traits.modified_inputs)
         EXPECT_EQ(traits.input_roles.at(input), PortRole::kRunningStatistic);
     }
@@ -123,6 +128,53 @@ TEST(Traits, OfPurityAndViews) {
   EXPECT_EQ(TraitsOf("SwapAxis").view, ViewKind::kPermute);
   EXPECT_EQ(TraitsOf("relu").view, ViewKind::kNone);
   EXPECT_ERROR(DescribeTraits(NodeAttrs()), "MakeAttrs");
+}
+
+TEST(Traits, OfOptimizers) {
+  const OperatorTraits adam = TraitsOf("adam_update", {{"lr", "1"}});
+  EXPECT_EQ(adam.modified_inputs, (Indices{2, 3}));
+  EXPECT_TRUE(adam.modifies_in_inference);
+  EXPECT_EQ(adam.overwritable_inputs, (Indices{0, 1}));
+  EXPECT_FALSE(TraitsOf("BatchNorm", {{"update_in_forward", "True"}}).modifies_in_inference);
+}
+
+TEST(Traits, InferredLayoutsNeedNoReorder) {
+  const TShape image = {2, 16, 5, 7};
+  const Layout plain = Layout::Plain(image), last = Layout::ChannelsLast(image);
+  const Layout filters = Layout::ChannelsLast({16, 16, 3, 3}), vector = Layout::Plain({16});
+  const Attributes window = {{"kernel", "(3,3)"}, {"pad", "(1,1)"}};
+  Attributes layer = window;
+  layer["num_filter"] = "16";
+  struct Use {
+    NodeAttrs attrs;
+    std::vector<Layout> inputs;
+    Layout output;
+  };
+  const SettingsGuard guard;
+  for (Use use : std::vector<Use>{
+           {MakeAttrs("Convolution", layer), {plain, filters, vector}, last},
+           {MakeAttrs("_backward_Convolution", layer), {plain, plain, filters, vector}, last},
+           {MakeAttrs("Pooling", window), {Layout::Blocked(image, 8)}, last},
+           {MakeAttrs("relu"), {plain}, plain},
+           {MakeAttrs("add_n", {{"num_args", "3"}}), {plain, last, last}, last},
+           {MakeAttrs("BatchNorm"), {last, vector, vector, vector, vector}, last},
+           {MakeAttrs("transpose", {{"axes", "(0,1,2,3)"}}), {last}, plain},
+           {MakeAttrs("SoftmaxOutput"), {last, last}, plain}}) {
+    const std::vector<Layout> outputs = InferLayout(use.attrs, &use.inputs);
+    EXPECT_EQ(outputs[0], use.output);
+    const Arrays inputs(use.inputs.begin(), use.inputs.end());
+    const Arrays results(outputs.begin(), outputs.end());
+    std::string log;
+    SetLogSink([&](const std::string& line) { log += line; });
+    SetVerbose(1);
+    Invoke(use.attrs, {}, inputs, Requests(results.size(), kWriteTo), results);
+    SetVerbose(0);
+    SetLogSink(nullptr);
+    EXPECT_FALSE(log.empty() || Contains(log, "reordered")) << log;
+    for (size_t i = 0; i < results.size(); ++i) EXPECT_EQ(results[i].layout(), outputs[i]) << log;
+  }
+  std::vector<Layout> too_many(2, plain);
+  EXPECT_ERROR(InferLayout(MakeAttrs("relu"), &too_many), "relu", "takes 1 input");
 }
 
 }  // namespace

@@ -103,8 +103,12 @@ Values Program::Add(NodeAttrs attrs, const Values& inputs, ComputedAttributes co
   Node& node = nodes_.emplace_back(std::move(attrs), std::move(computed));
   for (Value* input : inputs)
     node.inputs.push_back(node.traits().reads_only_shapes ? Placeholder(*input) : input);
-  if (options_.is_train)
-    node.modified_inputs = node.op()->signature(node.example_attrs()).modified_inputs;
+  const Signature signature = node.op()->signature(node.example_attrs());
+  if (signature.modifies_in_inference && !options_.is_train) {
+    Fail(Title(*node.op(), node.example_attrs()),
+         ": it changes its states, so the graph must be compiled with is_train");
+  }
+  if (options_.is_train) node.modified_inputs = signature.modified_inputs;
   for (size_t i = 0; i < inputs.size() && i < 32; ++i) {
     if ((node.modified_inputs >> i & 1) == 0) continue;
     Require(inputs[i]->producer == nullptr && !inputs[i]->is_constant,

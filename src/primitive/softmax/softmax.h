@@ -44,6 +44,14 @@ struct SoftmaxLoss {
 void RunSoftmaxLossGradient(int dtype, const AxisShape& shape, const SoftmaxLoss& loss,
                             const void* y, const void* labels, void* dx);
 
+// The sum over the rows of -log_softmax(x)[label], each at most `most_per_row`. x is float32 or
+// float64, and the labels are in range.
+double RunCrossEntropy(int dtype, int64_t rows, int64_t classes, const void* x,
+                       const int64_t* labels, double most_per_row);
+// dx = (softmax(x) - one_hot(labels)) * scale.
+void RunCrossEntropyBackward(int dtype, int64_t rows, int64_t classes, const void* x,
+                             const int64_t* labels, double scale, void* dx);
+
 // How many hard labels are not `ignore_label`, for the normalisation "valid".
 int64_t CountValidLabels(int dtype, const void* labels, int64_t count, double ignore_label);
 

@@ -1,10 +1,11 @@
-// softmax, log_softmax and SoftmaxOutput.
+// softmax, log_softmax, SoftmaxOutput and softmax_cross_entropy.
 #include <algorithm>
 #include <cmath>
 
 #include "dnnl_ops/ops/softmax.h"
 #include "harness/harness.h"
 #include "harness/rows.h"
+#include "harness/throws.h"
 
 namespace dnnl_ops::test {
 namespace {
@@ -210,6 +211,34 @@ Case SoftmaxOutputCase(Random& random) {
           false};
 }
 
+Case CrossEntropyCase(Random& random) {
+  TShape shape = random.Shape(2, random.Pick({100, 1000, 60'000}));
+  if (random.OneIn(20)) shape[0] = 0;
+  const Rows rows(shape, 1);
+  const Tensor x = random.Normal(shape), dy = random.Normal({1});
+  const Tensor logs = Softmax(x, rows, {true}).tensor;
+  Tensor label({shape[0]}, 0.0);
+  label.dtype = random.Pick<int>({kCaseType, kFloat32, kInt32, kInt64});
+  Tensor loss({1}, 0.0), dx = logs;
+  for (double& value : dx.values) value = std::exp(value) * dy[0];
+  for (dim_t row = 0; row < shape[0]; ++row) {
+    // A 16-bit type cannot name every class.
+    const dim_t right = random.Int(0, std::min<dim_t>(shape[1] - 1, label.dtype < 0 ? 255 : 1e6));
+    label[row] = static_cast<double>(right);
+    loss[0] -= logs[rows.At(row, right)];
+    dx[rows.At(row, right)] -= dy[0];
+  }
+  Tensor dlabel = label;
+  dlabel.values.assign(label.size(), 0);
+  return {{"softmax_cross_entropy", {}, nullptr, {x, label}, {{loss, shape[1], 1}}},
+          Call{"_backward_softmax_cross_entropy",
+               {},
+               nullptr,
+               {dy, x, label},
+               {{dx, shape[1], std::abs(dy[0]) / static_cast<double>(shape[1])}, Exactly(dlabel)}},
+          false};
+}
+
 Coverage Check(int count, Form form) {
   return CheckCases(count, [&](Random& random) { return MakeCase(random, form); });
 }
@@ -223,6 +252,20 @@ TEST_P(Softmaxes, ZeroMaskedRows) { Check(21, Form::kMaskedRows); }
 TEST_P(Softmaxes, UseLength) { Check(40, Form::kLengths); }
 TEST_P(Softmaxes, OutputOfAnotherType) { Check(25, Form::kOtherType); }
 TEST_P(Softmaxes, SoftmaxOutput) { CheckCases(80, SoftmaxOutputCase); }
+TEST_P(Softmaxes, CrossEntropy) { ExpectReached(CheckCases(60, CrossEntropyCase), {"softmax"}); }
+
+TEST(CrossEntropy, AtItsEdges) {
+  const auto loss = [](const Values& scores, double label) {
+    const Arrays inputs = {ToArray({{1, 2}, scores}), ToArray({{1}, label})};
+    return ValuesOf(Invoke(MakeAttrs("softmax_cross_entropy"), {}, inputs)[0])[0];
+  };
+  EXPECT_NEAR(loss({0, 100}, 0), -std::log(1e-8), 1e-5);
+  EXPECT_NEAR(loss({0, 20}, 1), std::exp(-20), 1e-14);
+  EXPECT_EQ(loss({0, -INFINITY}, 0), 0);
+  EXPECT_TRUE(std::isnan(loss({0, NAN}, 0)));
+  EXPECT_ERROR(loss({0, 0}, 2), "softmax_cross_entropy", "index 2 is out of range");
+  EXPECT_ERROR(loss({0, 0}, -1), "index -1");
+}
 
 }  // namespace
 }  // namespace dnnl_ops::test

@@ -209,6 +209,13 @@ def softmax_output(d):
     }
 
 
+@makes("softmax_cross_entropy")
+def cross_entropy(d):
+    rows, classes = d.sizes(2)
+    # Scores that are far apart reach MXNet's least probability.
+    return [d.normal(rows, classes) * d.each(1, 20), d.whole(0, classes - 1, rows)], {}
+
+
 @makes("sum mean max min prod")
 def reduction(d):
     shape = d.shape(2)

@@ -35,6 +35,9 @@ LEFT_TO_MXNET = {
     "_arange",
     "_copyto",
 }
+# Each with the number of its states.
+OPTIMIZERS = {"sgd_update": 0, "sgd_mom_update": 1, "adam_update": 2, "_adamw_update": 2}
+STANDARD = MAIN_NAMES.keys() - QUANTIZED - RANDOM - OPTIMIZERS.keys()
 WITHOUT_GRADIENT = {
     "BilinearSampler",
     "ROIPooling",
@@ -55,6 +58,9 @@ def native(name, *inputs, **attributes):
     if MAIN_NAMES[name] == "Embedding":
         # It refuses to give its indices a gradient.
         inputs = (inputs[0].detach(), inputs[1])
+    if name == "softmax_cross_entropy":
+        # Likewise for its label.
+        inputs = (inputs[0], inputs[1].detach())
     handle = ctypes.c_void_p()
     mx.base.check_call(mx.base._LIB.NNGetOpHandle(name.encode(), ctypes.byref(handle)))
     return mx.nd._internal._imperative_invoke(
@@ -149,7 +155,7 @@ def check(name, number):
                 assert_close(result, reference)
 
 
-@pytest.mark.parametrize("name", sorted(MAIN_NAMES.keys() - QUANTIZED - RANDOM))
+@pytest.mark.parametrize("name", sorted(STANDARD))
 def test_matches_native(name):
     with mx.np_shape(name.startswith("_np")):
         for number in range(12 if name == MAIN_NAMES[name] or "Pool" in name else 6):
@@ -164,6 +170,29 @@ def test_a_gradient_that_we_lack_is_left_to_mxnet(name):
         run(functools.partial(ours, name, **attributes), values, train=True)
 
 
+@pytest.mark.parametrize("number", range(6))
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_optimizers_match_native_over_several_steps(name, number):
+    draw = Draw(name, number)
+    shape = draw.shape()
+    attributes = {"lr": 0.1, "wd": draw.each(0, 0.3), "clip_gradient": draw.each(-1, 0.7, 0)}
+    attributes |= {"eta": 0.6} if name == "_adamw_update" else {"rescale_grad": 0.8}
+    attributes |= {"momentum": 0.9} if name == "sgd_mom_update" else {}
+    start, gradients = draw.normal(*shape), draw.normal(4, *shape)
+
+    def train(function):
+        weight = mx.nd.array(start)
+        states = [mx.nd.zeros(shape) for _ in range(OPTIMIZERS[name])]
+        for gradient, factor in zip(gradients, (0.8, np.inf, 0, 2), strict=True):
+            rescale = [mx.nd.array([factor])] if name == "_adamw_update" else []
+            function(weight, mx.nd.array(gradient), *states, *rescale, out=weight, **attributes)
+        return [weight, *states]
+
+    theirs = getattr(mx.nd._internal if name.startswith("_") else mx.nd, name)
+    for result, reference in zip(train(functools.partial(ours, name)), train(theirs), strict=True):
+        assert_close(result, reference, 1e-6)
+
+
 def test_random_arrays_are_left_to_mxnet():
     name = "_random_normal_like"
     assert operators_of(partitioned(name, [np.ones(3, "float32")], {}, 1)) == [name]
@@ -171,7 +200,7 @@ def test_random_arrays_are_left_to_mxnet():
 
 def test_no_operator_is_left_out():
     assert len(MAIN_NAMES) > 300
-    assert {MAIN_NAMES[name] for name in MAIN_NAMES.keys() - QUANTIZED - RANDOM} == MAKERS.keys()
+    assert {MAIN_NAMES[name] for name in STANDARD} == MAKERS.keys()
     assert {name.removeprefix("_contrib_") for name in QUANTIZED} == {
         "quantize_v2",
         "dequantize",
