@@ -19,6 +19,7 @@ PUBLIC_HEADER_LAYERS = {
     "operators.h": "operator",
     "ops": "operator",
     "gemm.h": "operator",
+    "host_operator.h": "operator",
     "packing.h": "operator",
     "registry.h": "operator",
     "graph.h": "graph",

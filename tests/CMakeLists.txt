@@ -68,7 +68,7 @@ add_suite(kernels dnnl_ops_kernel_tests)
 add_subdirectory(stress)
 
 if(DNNL_OPS_SANITIZER STREQUAL "thread")
-  add_executable(dnnl_ops_thread_tests hosts/threads_test.cc networks/builder.cc networks/graph_test.cc
+  add_executable(dnnl_ops_thread_tests hosts/threads_test.cc hosts/host_operator_test.cc networks/builder.cc networks/graph_test.cc
                  networks/decoder.cc networks/stream_test.cc)
   target_compile_options(dnnl_ops_thread_tests PRIVATE -O0 -gline-tables-only)
   target_link_libraries(dnnl_ops_thread_tests PRIVATE dnnl_ops_harness dnnl_ops::dnnl_ops OpenMP::OpenMP_CXX)

@@ -38,6 +38,7 @@ from dnnl_ops._core import (
 )
 from dnnl_ops._files import load, load_params, save_params
 from dnnl_ops._graph import CompiledGraph, Graph, Stream
+from dnnl_ops._host_operator import register_operator
 from dnnl_ops._operator import Operator, invoke
 from dnnl_ops._session import InferenceSession
 from dnnl_ops._settings import cache_stats, set_log_sink
@@ -71,6 +72,7 @@ __all__ = [
     "list_tunings",
     "load",
     "load_params",
+    "register_operator",
     "save_params",
     "set_cache_capacity",
     "set_jit_enabled",

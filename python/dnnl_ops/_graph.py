@@ -150,6 +150,13 @@ class CompiledGraph(_core.CompiledGraph):
         """
         return CompiledGraph(self, outputs, overridden)
 
+    def with_seed(self, seed: int) -> "CompiledGraph":
+        """Return the same graph, in which the random numbers of each run follow from `seed` alone.
+
+        It shares all that is compiled. The runs of one of its streams go on along one sequence.
+        """
+        return CompiledGraph(self, seed)
+
     def run(
         self, inputs: Arrays, *, outputs: Sequence[str] | None = None, out: Arrays | None = None
     ) -> list[NumpyArray[Any]]:

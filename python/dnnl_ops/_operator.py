@@ -28,7 +28,7 @@ _Role = Literal["data", "weight", "parameter", "running_statistic", "sum", "hidd
 
 
 class Traits(NamedTuple):
-    """What an engine that schedules operators must know of one. docs/operators.md explains it."""
+    """What an engine that schedules operators must know of one. registry.h explains each field."""
 
     layout: Literal["plain", "channels_last", "inherit", "strided_inputs", "strided"]
     view: Literal["none", "reshape", "permute", "broadcast", "slice"]
@@ -40,6 +40,7 @@ class Traits(NamedTuple):
     modified_inputs: tuple[int, ...]
     overwritable_inputs: tuple[int, ...]
     fused_form: str
+    modifies_in_inference: bool
 
 
 class _RegistryDoc:
@@ -102,16 +103,26 @@ def invoke(
     is_train: bool = False,
     math_mode: str | None = None,
     num_threads: int | None = None,
+    seed: int | None = None,
     **attributes: object,
 ) -> list[_core.NDArray]:
     """Run an operator on a list of arrays or tensors, and return its outputs, hidden ones last.
 
     `out` lists arrays to write into; one that is None or left out is made. `req` says "write",
     "add" or "null" for each output, or once for all of `out`. A "null" output without an array
-    comes back as None. `math_mode` and `num_threads` replace the process's settings for this call.
+    comes back as None. `math_mode` and `num_threads` replace the process's settings for this call,
+    and its random numbers follow from `seed` alone.
     `help(Operator(name, ...))` describes the attributes.
     """
+    if seed is not None and any(key == "seed" for key, *_ in _core.describe_operator(name)[3]):
+        attributes["seed"], seed = seed, None
     operator = Operator(name, **attributes)
     return operator(
-        inputs, out=out, req=req, is_train=is_train, math_mode=math_mode, num_threads=num_threads
+        inputs,
+        out=out,
+        req=req,
+        is_train=is_train,
+        math_mode=math_mode,
+        num_threads=num_threads,
+        seed=seed,
     )

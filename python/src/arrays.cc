@@ -40,7 +40,7 @@ Array AsType(const Array& self, nb::handle type_name) {
   return {Compute([&] { return self.array.AsType(dtype); })};
 }
 
-// `target` is a new NumPy array of the same shape.
+// `target` is a plain array of the same shape.
 void CopyInto(const Array& source, nb::handle target) {
   const NDArray to = ShareForWriting(target);
   Compute([&] {

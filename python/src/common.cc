@@ -8,15 +8,33 @@
 #include "dnnl_ops/dlpack.h"
 
 namespace dnnl_ops::python {
+namespace {
+
+// Python ends a daemon thread that takes the GIL during exit by unwinding its stack, which would
+// abort the process in a destructor, and free Python objects without the GIL further up. `work`
+// calls only Python's C functions, so nothing else can be thrown.
+template <typename Work>
+auto StayIfEnded(const Work& work) try {
+  return work();
+} catch (...) {
+  while (true) pause();
+}
+
+}  // namespace
 
 WithoutGil::~WithoutGil() {
-  try {
-    PyEval_RestoreThread(state_);
-  } catch (...) {
-    // Python ends a daemon thread that comes back during exit by unwinding its stack, which would
-    // abort the process here, and free Python objects without the GIL further up.
-    while (true) pause();
-  }
+  StayIfEnded([&] { PyEval_RestoreThread(state_); });
+}
+
+HeldGil::HeldGil() {
+  if (Py_IsInitialized() != 0) state_ = StayIfEnded([] { return PyGILState_Ensure(); });
+}
+
+nb::object CallBack(nb::handle function, const nb::tuple& arguments) {
+  PyObject* result =
+      StayIfEnded([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
 }
 
 nb::str ToText(std::string_view bytes) {

@@ -39,6 +39,29 @@ class WithoutGil {
   PyThreadState* state_;
 };
 
+// For the library's calls back into Python. It is false once Python is ending.
+class HeldGil {
+ public:
+  HeldGil();
+  HeldGil(const HeldGil&) = delete;
+  HeldGil& operator=(const HeldGil&) = delete;
+  ~HeldGil() {
+    if (state_) PyGILState_Release(*state_);
+  }
+
+  explicit operator bool() const { return state_.has_value(); }
+
+ private:
+  std::optional<PyGILState_STATE> state_;
+};
+
+// For such a call, which must not unwind if Python ends the thread meanwhile.
+nb::object CallBack(nb::handle function, const nb::tuple& arguments);
+template <typename... Arguments>
+nb::object CallMethod(nb::handle object, const char* name, const Arguments&... arguments) {
+  return CallBack(nb::getattr(object, name), nb::make_tuple(arguments...));
+}
+
 template <typename Work>
 auto Compute(const Work& work) {
   JoinTorchThreads();

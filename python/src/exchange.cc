@@ -50,7 +50,7 @@ struct Foreign {
 // Python's objects may be freed on any thread, and even after the interpreter.
 void ReleaseBuffer(Py_buffer* view) {
   if (Py_IsInitialized() != 0) {
-    if (const nb::gil_scoped_acquire gil{}) PyBuffer_Release(view);
+    if (const HeldGil gil{}) PyBuffer_Release(view);
   }
   delete view;
 }
@@ -303,25 +303,20 @@ NDArray ShareForWriting(nb::handle object) {
 
 Array Read(nb::handle object) { return Import(object, true); }
 
-Inputs::Inputs(nb::handle sequence, bool is_train) {
+std::vector<NDArray> ReadInputs(nb::handle sequence,
+                                const std::function<bool(size_t input)>& is_modified) {
   const nb::tuple items = ItemsOf(sequence, "the inputs");
-  arrays_.reserve(items.size());
+  std::vector<NDArray> arrays;
+  arrays.reserve(items.size());
   for (const nb::handle item : items) {
     Array input = Read(item);
-    if (is_train && input.read_only && input.array.shape().ndim() == 1) {
-      input.array = PlainCopy(input.array);
-      copies_.emplace_back(arrays_.size(), input.array.version());
+    if (input.read_only && is_modified(arrays.size())) {
+      throw std::runtime_error("training changes input " + std::to_string(arrays.size()) +
+                               ", but it is read-only or its memory cannot be shared");
     }
-    arrays_.push_back(std::move(input.array));
+    arrays.push_back(std::move(input.array));
   }
-}
-
-void Inputs::CheckNoWriteWasLost() const {
-  for (const auto& [position, version] : copies_) {
-    if (arrays_[position].version() == version) continue;
-    throw std::runtime_error("training changes input " + std::to_string(position) +
-                             ", but it is read-only or its memory cannot be shared");
-  }
+  return arrays;
 }
 
 nb::object ToCapsule(const Array& self, nb::handle stream, nb::handle max_version,

@@ -1,7 +1,7 @@
 // Arrays from and to other libraries, through DLPack and the buffer protocol.
 #pragma once
 
-#include <utility>
+#include <functional>
 #include <vector>
 
 #include "common.h"
@@ -15,20 +15,10 @@ NDArray ShareForWriting(nb::handle object);
 // The object's values: shared where they can be, and otherwise a read-only copy.
 Array Read(nb::handle object);
 
-// A call's inputs. In training, batch norm changes its running statistics, and the library knows of
-// no read-only memory. So read-only vectors are passed as copies, and a write to one is an error.
-class Inputs {
- public:
-  Inputs(nb::handle sequence, bool is_train);
-
-  const std::vector<NDArray>& arrays() const { return arrays_; }
-  void CheckNoWriteWasLost() const;
-
- private:
-  std::vector<NDArray> arrays_;
-  // The position and version of each copy.
-  std::vector<std::pair<size_t, uint64_t>> copies_;
-};
+// A call's inputs. The library knows of no read-only memory, so this refuses any that the call
+// would change. It asks only about those.
+std::vector<NDArray> ReadInputs(nb::handle sequence,
+                                const std::function<bool(size_t input)>& is_modified);
 
 // The `__dlpack__` method.
 nb::object ToCapsule(const Array& self, nb::handle stream, nb::handle max_version,

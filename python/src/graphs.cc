@@ -28,7 +28,7 @@ bool IsInterrupted() {
   using Clock = std::chrono::steady_clock;
   thread_local Clock::time_point next_check;
   if (Clock::now() < next_check) return false;
-  const nb::gil_scoped_acquire gil;
+  const HeldGil gil;
   const bool raised = gil && PyErr_CheckSignals() != 0;
   next_check = Clock::now() + std::chrono::milliseconds(100);
   return raised;
@@ -42,21 +42,24 @@ std::vector<NDArray> ComputeInterruptibly(const Work& work) try {
   throw;
 }
 
+std::vector<NDArray> InputsOf(const Compiled& self, nb::handle input_list) {
+  const std::vector<InputInfo>& infos = self.graph.inputs();
+  return ReadInputs(input_list, [&](size_t input) {
+    return self.is_train && input < infos.size() && infos[input].is_modified;
+  });
+}
+
 std::vector<NDArray> Run(const Compiled& self, nb::handle input_list, RunReport* report = nullptr) {
-  const Inputs inputs(input_list, self.is_train);
-  std::vector<NDArray> outputs =
-      ComputeInterruptibly([&] { return self.graph.Run(inputs.arrays(), report); });
-  inputs.CheckNoWriteWasLost();
-  return outputs;
+  const std::vector<NDArray> inputs = InputsOf(self, input_list);
+  return ComputeInterruptibly([&] { return self.graph.Run(inputs, report); });
 }
 
 nb::list RunInto(const Compiled& self, nb::handle input_list, nb::handle out) {
-  const Inputs inputs(input_list, self.is_train);
+  const std::vector<NDArray> inputs = InputsOf(self, input_list);
   std::vector<NDArray> outputs;
   for (const nb::handle item : ItemsOf(out, "out"))
     outputs.push_back(item.is_none() ? NDArray() : ShareForWriting(item));
-  outputs = ComputeInterruptibly([&] { return self.graph.RunInto(inputs.arrays(), outputs); });
-  inputs.CheckNoWriteWasLost();
+  outputs = ComputeInterruptibly([&] { return self.graph.RunInto(inputs, outputs); });
   return ToPython(std::move(outputs));
 }
 
@@ -163,13 +166,12 @@ nb::tuple Profile(const Compiled& self, nb::handle inputs) {
 // `names` is None for inputs in order.
 std::vector<NDArray> RunStream(Stream& self, nb::handle input_list, nb::handle names,
                                RunReport* report = nullptr) {
-  const Inputs inputs(input_list, false);
-  if (names.is_none())
-    return ComputeInterruptibly([&] { return self.Run(inputs.arrays(), report); });
+  const std::vector<NDArray> inputs = ReadInputs(input_list, [](size_t) { return false; });
+  if (names.is_none()) return ComputeInterruptibly([&] { return self.Run(inputs, report); });
   std::map<std::string, NDArray> named;
   size_t index = 0;
   for (std::string& name : FromTexts(names, "the names"))
-    named.emplace(std::move(name), inputs.arrays().at(index++));
+    named.emplace(std::move(name), inputs.at(index++));
   return ComputeInterruptibly([&] { return self.RunNamed(named, report); });
 }
 
@@ -294,6 +296,12 @@ void BindGraphs(nb::module_& module) {
                                 whole.is_train};
           },
           "whole"_a, "outputs"_a.none(), "overridden"_a.none())
+      .def(
+          "__init__",
+          [](Compiled* self, const Compiled& unseeded, uint64_t seed) {
+            new (self) Compiled{unseeded.graph.WithSeed(seed), unseeded.is_train};
+          },
+          "unseeded"_a, "seed"_a)
       .def(
           "__call__",
           [](const Compiled& self, nb::handle inputs) { return ToPython(Run(self, inputs)); },

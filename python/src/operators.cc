@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/optional.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
@@ -66,22 +67,27 @@ void MakeMissingOutputs(const NodeAttrs& attrs, const std::vector<NDArray>& inpu
 }
 
 nb::list Call(const Operator& self, nb::handle input_list, nb::handle out, nb::handle req,
-              bool is_train, nb::handle math_mode, std::optional<int> num_threads) {
+              bool is_train, nb::handle math_mode, std::optional<int> num_threads,
+              std::optional<uint64_t> seed) {
   const OpContext context{
-      is_train, is_train, ToOptionalMathMode(math_mode), {num_threads.value_or(0)}};
-  const Inputs inputs(input_list, is_train);
+      is_train, is_train, ToOptionalMathMode(math_mode), {num_threads.value_or(0)}, seed};
+  const std::vector<NDArray> inputs = ReadInputs(input_list, [&](size_t input) {
+    const OperatorTraits traits = DescribeTraits(self.attrs);
+    const std::vector<size_t>& modified = traits.modified_inputs;
+    return (is_train || traits.modifies_in_inference) &&
+           std::count(modified.begin(), modified.end(), input) > 0;
+  });
   std::vector<NDArray> outputs;
   if (out.is_none() && req.is_none()) {
-    outputs = Compute([&] { return Invoke(self.attrs, context, inputs.arrays()); });
+    outputs = Compute([&] { return Invoke(self.attrs, context, inputs); });
   } else {
     std::vector<OpReqType> requests;
     ReadOutputs(ListOutputs(self.attrs).size(), out, req, &outputs, &requests);
     Compute([&] {
-      MakeMissingOutputs(self.attrs, inputs.arrays(), requests, &outputs);
-      Invoke(self.attrs, context, inputs.arrays(), requests, outputs);
+      MakeMissingOutputs(self.attrs, inputs, requests, &outputs);
+      Invoke(self.attrs, context, inputs, requests, outputs);
     });
   }
-  inputs.CheckNoWriteWasLost();
   return ToPython(std::move(outputs));
 }
 
@@ -133,12 +139,12 @@ nb::tuple Traits(const Operator& op) {
   const auto role = [](PortRole each) { return kRoles[static_cast<int>(each)]; };
   const auto index = [](size_t each) { return each; };
   const OperatorTraits traits = DescribeTraits(op.attrs);
-  return nb::make_tuple(kLayouts[static_cast<int>(traits.layout)],
-                        kViews[static_cast<int>(traits.view)], traits.reads_only_shapes,
-                        traits.is_random_in_training, traits.is_random_in_inference,
-                        TupleOf(traits.input_roles, role), TupleOf(traits.output_roles, role),
-                        TupleOf(traits.modified_inputs, index),
-                        TupleOf(traits.overwritable_inputs, index), ToText(traits.fused_form));
+  return nb::make_tuple(
+      kLayouts[static_cast<int>(traits.layout)], kViews[static_cast<int>(traits.view)],
+      traits.reads_only_shapes, traits.is_random_in_training, traits.is_random_in_inference,
+      TupleOf(traits.input_roles, role), TupleOf(traits.output_roles, role),
+      TupleOf(traits.modified_inputs, index), TupleOf(traits.overwritable_inputs, index),
+      ToText(traits.fused_form), traits.modifies_in_inference);
 }
 
 }  // namespace
@@ -155,7 +161,7 @@ void BindOperators(nb::module_& module) {
           "name"_a.none(), "attributes"_a)
       .def("__call__", Call, "inputs"_a.none(), nb::kw_only(), "out"_a = nb::none(),
            "req"_a = nb::none(), "is_train"_a = false, "math_mode"_a = nb::none(),
-           "num_threads"_a = nb::none(),
+           "num_threads"_a = nb::none(), "seed"_a = nb::none(),
            "Run the operator and return its outputs, hidden ones last. See invoke().")
       .def_prop_ro(
           "inputs", [](const Operator& self) { return ToTexts(ListInputs(self.attrs)); },
@@ -181,6 +187,7 @@ void BindOperators(nb::module_& module) {
       .def("pack_weights", Pack, "weight"_a, "data_shape"_a = nb::none(),
            "Copy a Convolution's, Deconvolution's or FullyConnected's weight, already packed.\n\n"
            "The best form depends on the data, so data_shape should be the usual one.");
+  BindHostOperators(module);
   module.def("describe_operator", Describe, "name"_a);
   module.def("describe_traits", Traits, "operator"_a);
   module.def(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common.h"
 #include "dnnl_ops/op_types.h"
 
 namespace dnnl_ops::python {
@@ -8,5 +9,8 @@ namespace dnnl_ops::python {
 struct Operator {
   NodeAttrs attrs;
 };
+
+// A part of BindOperators.
+void BindHostOperators(nb::module_& module);
 
 }  // namespace dnnl_ops::python

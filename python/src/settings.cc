@@ -23,10 +23,10 @@ void LimitIsa(nb::handle limit) {
 
 // The function stays in Python's hands, so that the library never has to free it.
 void SendToPython(const std::string& line) {
-  const nb::gil_scoped_acquire gil;
+  const HeldGil gil;
   if (!gil) return;
   try {
-    nb::module_::import_("dnnl_ops._settings").attr("log")(ToText(line));
+    CallMethod(nb::module_::import_("dnnl_ops._settings"), "log", ToText(line));
   } catch (nb::python_error& error) {
     error.discard_as_unraisable("the log sink of dnnl_ops");
   }
@@ -68,7 +68,7 @@ void BindSettings(nb::module_& module) {
       .def("set_verbose", SetVerbose, "level"_a,
            "1 logs each call; 2 also logs why implementations declined it.")
       .def("set_random_seed", SetRandomSeed, "seed"_a,
-           "Restart the random numbers that operators draw in training.")
+           "Restart the random numbers from which every call without a seed draws.")
       .def(
           "last_kernels", [] { return ToTexts(LastKernels()); },
           "Return the names of the kernels that this thread's latest operator call ran.")

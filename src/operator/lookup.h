@@ -13,6 +13,10 @@ namespace dnnl_ops {
 bool HasOperator(const std::string& name);
 const Op& FindOperator(const std::string& name);
 
+// Among those that RegisterOperator has added. The first gives null if there is none.
+const Op* FindHostOperator(const std::string& name);
+std::vector<std::string> ListHostOperators();
+
 // InferShape on the caller's lists, which it may have changed when it throws.
 void InferShapeInto(const NodeAttrs& attrs, std::vector<TShape>* inputs,
                     std::vector<TShape>* outputs);

@@ -1,5 +1,6 @@
 #include "dnnl_ops/registry.h"
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <stdexcept>
@@ -9,6 +10,7 @@
 #include "base/text.h"
 #include "operator/attributes.h"
 #include "operator/call.h"
+#include "operator/host/host_op.h"
 #include "operator/lookup.h"
 #include "operator/operator_list.h"
 
@@ -87,11 +89,14 @@ std::vector<PortRole> RolesOf(const Ports& ports) {
 
 }  // namespace
 
-bool HasOperator(const std::string& name) { return OperatorsByName().count(name) > 0; }
+bool HasOperator(const std::string& name) {
+  return OperatorsByName().count(name) > 0 || FindHostOperator(name) != nullptr;
+}
 
 const Op& FindOperator(const std::string& name) {
   const NameTable& table = OperatorsByName();
   if (const auto found = table.find(name); found != table.end()) return *found->second;
+  if (const Op* hosted = FindHostOperator(name)) return *hosted;
   // Names that begin alike, whatever their case and underscores.
   const std::string start = LettersOf(name).substr(0, 4);
   std::string similar;
@@ -131,7 +136,7 @@ NodeAttrs MakeAttrs(const std::string& op_name,
   attrs.dict = dict;
   InOperator(attrs, [&](const Op& op) {
     Fields fields(&dict);
-    attrs.parsed = op.parse(fields);
+    attrs.parsed = op.host != nullptr ? ParseForHost(attrs) : op.parse(fields);
     op.signature(attrs);
   });
   return attrs;
@@ -196,10 +201,11 @@ void Invoke(const NodeAttrs& attrs, const OpContext& ctx, const std::vector<NDAr
 }
 
 std::vector<std::string> ListOperators() {
-  std::vector<std::string> names;
+  std::vector<std::string> names = ListHostOperators();
   for (const auto& [name, op] : OperatorsByName()) {
     if (name == op->name) names.push_back(name);
   }
+  std::sort(names.begin(), names.end());
   return names;
 }
 

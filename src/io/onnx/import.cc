@@ -11,6 +11,7 @@
 #include "io/input.h"
 #include "io/onnx/external_data.h"
 #include "io/onnx/four_bits.h"
+#include "io/onnx/host_node.h"
 #include "io/onnx/lowering.h"
 
 namespace dnnl_ops {
@@ -262,6 +263,7 @@ class Importer {
               "it must have one input and one output");
       return scope.Define(node->outputs[0], arguments[0]);
     }
+    if (IsHostNode(*node)) return AddHostNode(*node, std::move(arguments), scope);
     const FourBitValues::Lowered lowered = four_bits_.Prepare(node, arguments);
     const LoweringRule& rule = *lowered.rule;
     arguments.resize(std::min(arguments.size(), rule.most_inputs));
@@ -279,6 +281,17 @@ class Importer {
     }
     if (count > 0) four_bits_.Note(value, lowered.result_type);
     for (size_t i = 0; i < count; ++i) scope.Define(node->outputs[i], value++);
+  }
+
+  void AddHostNode(const OnnxNode& node, std::vector<size_t> arguments, Scope& scope) {
+    graph::Definition definition = DefineHostNode(node, std::move(arguments));
+    const size_t count = definition.count;
+    const size_t first = source_.AddNode(std::move(definition), scope.block);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      Require(i < count || node.outputs[i].empty(), "it lists ", node.outputs.size(),
+              " outputs, but the host's operator has ", count);
+      scope.Define(node.outputs[i], first + i);
+    }
   }
 
   void NoteGrowth(const NodeReader& reader, const std::vector<size_t>& arguments) {

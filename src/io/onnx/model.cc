@@ -154,6 +154,7 @@ class Reader {
     if (type == 1) attribute.floats.resize(1);
     if (type == 2) attribute.integers.resize(1);
     if (type == 3) attribute.texts.resize(1);
+    attribute.is_list = type >= 6 && type <= 8;
     return attribute;
   }
 

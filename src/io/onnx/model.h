@@ -21,6 +21,7 @@ struct Attribute {
   std::vector<int64_t> integers;
   std::vector<float> floats;
   std::vector<std::string> texts;
+  bool is_list = false;
   // The message is read only once the whole model is known to be supported.
   std::string_view tensor_message;
   Tensor tensor;

@@ -7,6 +7,7 @@
 #include "base/lasting.h"
 #include "base/text.h"
 #include "io/onnx/four_bits.h"
+#include "io/onnx/host_node.h"
 
 namespace dnnl_ops::io::onnx {
 namespace {
@@ -113,7 +114,7 @@ const LoweringRule* FindLowering(const std::string& op) {
 void NoteLacks(const OnnxNode& node, Lacks* lacks) {
   const LoweringRule* rule = FindLowering(node.op);
   if (rule == nullptr) {
-    lacks->operators.insert(node.op);
+    if (!IsHostNode(node)) lacks->operators.insert(node.op);
     return;
   }
   const auto note_count = [&](const std::vector<std::string>& names, size_t most,

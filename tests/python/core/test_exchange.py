@@ -181,7 +181,8 @@ def test_every_operator_takes_any_byte_but_0_for_true():
     operands += [[a, b, a], [a, *others[-1:] * 2], [a, indices, b], [a, indices[:, 0]]]
     attributes = [{}, {"axis": 0}, {"axis": 1}, {"scalar": 1}, {"num_args": 2}, {"dtype": "int32"}]
     tested = set()
-    for name, attrs in itertools.product(dnnl_ops.list_operators(), attributes):
+    own_names = [name for name in dnnl_ops.list_operators() if "." not in name]
+    for name, attrs in itertools.product(own_names, attributes):
         try:
             operator = dnnl_ops.Operator(name, **attrs)
         except dnnl_ops.Error:

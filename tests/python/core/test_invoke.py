@@ -159,3 +159,33 @@ def test_traits_follow_the_attributes():
     assert dropout.output_roles == ("data", "hidden")
     assert dnnl_ops.Operator("BatchNorm", update_in_forward=True).traits.modified_inputs == (3, 4)
     assert dnnl_ops.Operator("transpose").traits.view == "permute"
+
+
+def test_a_seed_repeats_a_call_and_a_run():
+    x = np.ones(100, "float32")
+
+    def mask(seed):
+        return dnnl_ops.invoke("Dropout", [x], is_train=True, seed=seed)[0].numpy().tolist()
+
+    assert mask(1) == mask(1) != mask(2)
+    by_attribute = dnnl_ops.Operator("_random_normal_like", seed=3)([x])[0]
+    assert_array_equal(dnnl_ops.invoke("_random_normal_like", [x], seed=3)[0], by_attribute)
+    graph = dnnl_ops.Graph()
+    graph.add_output("y", graph.add_node("Dropout", [graph.add_input("x")])[0])
+    model = graph.compile(is_train=True)
+    first, again, other = (model.with_seed(seed).run([x])[0].tolist() for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_an_optimizer_changes_its_arrays_and_refuses_read_only_states():
+    weight, grad, mom = (np.ones((2, 2), "float32") for _ in range(3))
+    sgd = dnnl_ops.Operator("sgd_mom_update", lr=2, momentum=0.5)
+    sgd([weight, grad, mom], out=[weight])
+    assert (weight == -0.5).all()
+    graph = dnnl_ops.Graph()
+    graph.add_output("next", graph.add_node(sgd, [graph.add_input(name) for name in "wgm"])[0])
+    mom.flags.writeable = False
+    for call in (sgd, graph.compile(is_train=True)):
+        with pytest.raises(dnnl_ops.Error, match="input 2, but it is read-only"):
+            call([weight, grad, mom])
+    assert (mom == -1.5).all()

@@ -1,0 +1,30 @@
+"""An engine's program for release 2.0: an operator of its own, seeds and an optimizer."""
+
+import numpy as np
+
+import dnnl_ops
+
+dnnl_ops.register_operator(
+    "com.example.Noise",
+    lambda x, seed, gain=1: x + gain * np.random.default_rng(seed).random(x.shape),
+    inputs=["x"],
+    outputs=["y"],
+    infer_shape=lambda shape: shape,
+    infer_type=lambda dtype: dtype,
+    backward=lambda dy, _y, _x: dy,
+    is_random=True,
+)
+ones = np.ones(4, "float32")
+first, again = (dnnl_ops.invoke("com.example.Noise", [ones], gain=2, seed=1)[0] for _ in range(2))
+assert (first.numpy() == again.numpy()).all()
+
+graph = dnnl_ops.Graph()
+graph.add_output("y", graph.add_node("com.example.Noise", [graph.add_input("x")])[0])
+model = graph.compile().with_seed(1)
+assert (model.run([ones])[0] == model.run([ones])[0]).all()
+
+sgd = dnnl_ops.Operator("sgd_mom_update", lr=0.5)
+assert sgd.traits.modifies_in_inference
+weight, mom = ones.copy(), np.zeros_like(ones)
+sgd([weight, ones, mom], out=[weight], seed=None)
+assert (weight == 0.5).all()
