@@ -17,6 +17,7 @@ WEIGHT = np.random.default_rng(0).normal(size=(1000, 3, 1, 1)).astype("float32")
 def blocks():
     for page in (
         "README.md",
+        "docs/embedding.md",
         "docs/python.md",
         "docs/pytorch.md",
         "docs/quantization.md",
