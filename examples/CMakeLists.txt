@@ -14,9 +14,7 @@ target_compile_options(dnnl_ops_flow_graph PRIVATE -O0)
 target_link_libraries(dnnl_ops_flow_graph PRIVATE dnnl_ops::dnnl_ops TBB::tbb)
 
 add_library(dnnl_ops_trainer STATIC
-  train/adam.cc train/dataset.cc train/input_file.cc train/network.cc train/progress.cc train/trainer.cc)
-# Without errno, the optimiser's square roots are vectorised.
-target_compile_options(dnnl_ops_trainer PRIVATE -fno-math-errno)
+  train/dataset.cc train/input_file.cc train/network.cc train/progress.cc train/trainer.cc)
 target_link_libraries(dnnl_ops_trainer PUBLIC dnnl_ops::dnnl_ops ZLIB::ZLIB)
 
 add_executable(dnnl_ops_train train/main.cc)

@@ -1,4 +1,4 @@
-// Trains a small residual network on Fashion-MNIST. network.cc holds the DNNL* calls.
+// Trains a small residual network on Fashion-MNIST. network.cc builds its graphs.
 #include <CLI/CLI.hpp>
 #include <iostream>
 

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <cstdio>
 #include <numeric>
+#include <set>
 #include <stdexcept>
 
-#include "adam.h"
 #include "network.h"
 #include "progress.h"
 
@@ -15,6 +15,7 @@ namespace {
 
 using dnnl_ops::NDArray;
 using dnnl_ops::TShape;
+using Arrays = std::vector<NDArray>;
 
 struct Batch {
   NDArray images;
@@ -49,25 +50,79 @@ std::vector<float> ValuesOf(const NDArray& array) {
   return values;
 }
 
-// Sets the gradients of the batch's mean cross-entropy, and returns that loss.
-double Backpropagate(Network& network, const Batch& batch) {
-  const NDArray probabilities = network.Forward(batch.images, true);
-  const int64_t classes = probabilities.shape()[1];
-  const auto count = static_cast<float>(batch.labels.size());
-  // The gradient before the softmax is the probabilities, less one at the label.
-  std::vector<float> gradient = ValuesOf(probabilities);
-  double loss = 0;
-  for (size_t row = 0; row < batch.labels.size(); ++row) {
-    float& at_label = gradient[row * classes + batch.labels[row]];
-    loss -= std::log(at_label + 1e-30) / count;
-    at_label -= 1;
+// Runs the network's graphs, and notes the kernels of each one's first run.
+class Runner {
+ public:
+  explicit Runner(const Network& network)
+      : parameters_(network.parameters),
+        scoring_(network.scoring),
+        training_(network.training, {/*is_train=*/true}) {}
+
+  const Arrays& parameters() const { return parameters_; }
+  const std::set<std::string>& kernels() const { return kernels_; }
+
+  NDArray Scores(const Batch& batch) { return Run(scoring_, InputsFor(batch))[0]; }
+
+  Arrays GradientsAndLoss(Batch& batch) {
+    Arrays inputs = InputsFor(batch);
+    const TShape count = {batch.images.shape()[0]};
+    inputs.push_back(NDArray::Wrap(batch.labels.data(), count, dnnl_ops::kUint8));
+    return Run(training_, inputs);
   }
-  for (float& value : gradient) value /= count;
-  const NDArray score_gradient(probabilities.shape());
-  score_gradient.SyncCopyFromCPU(gradient.data(), gradient.size());
-  network.Backward(score_gradient);
-  return loss;
-}
+
+ private:
+  Arrays InputsFor(const Batch& batch) const {
+    Arrays inputs = {batch.images};
+    inputs.insert(inputs.end(), parameters_.begin(), parameters_.end());
+    return inputs;
+  }
+
+  Arrays Run(const dnnl_ops::CompiledGraph& graph, const Arrays& inputs) {
+    dnnl_ops::RunReport report;
+    Arrays outputs = graph.Run(inputs, reported_.insert(&graph).second ? &report : nullptr);
+    for (const dnnl_ops::RunReport::Step& step : report.steps)
+      kernels_.insert(step.kernels.begin(), step.kernels.end());
+    return outputs;
+  }
+
+  Arrays parameters_;
+  dnnl_ops::CompiledGraph scoring_;
+  dnnl_ops::CompiledGraph training_;
+  std::set<const dnnl_ops::CompiledGraph*> reported_;
+  std::set<std::string> kernels_;
+};
+
+// Holds the states of the library's AdamW, for gradients that are summed over a batch.
+class AdamW {
+ public:
+  AdamW(const Arrays& parameters, int64_t batch) {
+    const float per_image = 1 / static_cast<float>(batch);
+    const NDArray rescale(TShape{1});
+    rescale.SyncCopyFromCPU(&per_image, 1);
+    for (const NDArray& weight : parameters)
+      inputs_.push_back({weight, {}, NDArray(weight.shape()), NDArray(weight.shape()), rescale});
+  }
+
+  void Step(const Arrays& gradients, float learning_rate) {
+    ++steps_;
+    auto& param = std::any_cast<dnnl_ops::OptimizerParam&>(attrs_.parsed);
+    param.eta = learning_rate;
+    // The means start at zero, and this undoes their lag.
+    param.lr = std::sqrt(1 - std::pow(param.beta2, steps_)) / (1 - std::pow(param.beta1, steps_));
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      Arrays inputs = inputs_[i];
+      inputs[1] = gradients[i];
+      Invoke(attrs_, {}, inputs, {dnnl_ops::kWriteInplace}, {inputs[0]});
+    }
+  }
+
+ private:
+  dnnl_ops::NodeAttrs attrs_ = dnnl_ops::MakeAttrs(
+      "_adamw_update", {{"lr", "1"}, {"eta", "0"}, {"beta2", "0.99"}, {"wd", "0.05"}});
+  // For each parameter: itself, room for its gradient, its two states, and the gradient's factor.
+  std::vector<Arrays> inputs_;
+  float steps_ = 0;
+};
 
 // Rises over the first part of the training, then falls to zero.
 float LearningRate(int64_t step, int64_t steps) {
@@ -77,36 +132,38 @@ float LearningRate(int64_t step, int64_t steps) {
   return kPeak * std::min(done / kWarmUp, (1 - done) / (1 - kWarmUp));
 }
 
-void Train(Network& network, const Images& images, const Settings& settings, std::mt19937& random) {
+void Train(Runner& runner, const Images& images, const Settings& settings, std::mt19937& random) {
   const int64_t batch = std::min(settings.batch, images.Count());
   // Images that do not fill a batch wait for the next shuffle.
   const int64_t steps_per_epoch = images.Count() / batch;
   const int64_t steps = settings.epochs * steps_per_epoch;
   std::vector<int64_t> order = AllIndices(images);
-  Adam adam(network.parameters());
+  AdamW adam(runner.parameters(), batch);
   Progress progress(settings.epochs, steps_per_epoch, batch);
   for (int64_t step = 0; step < steps; ++step) {
     const int64_t first = step % steps_per_epoch * batch;
     if (first == 0) std::shuffle(order.begin(), order.end(), random);
-    const double loss = Backpropagate(network, Gather(images, &order[first], batch));
+    Batch examples = Gather(images, &order[first], batch);
+    const Arrays results = runner.GradientsAndLoss(examples);
+    const double loss = ValuesOf(results.back())[0] / static_cast<double>(batch);
     if (!std::isfinite(loss)) {
       throw std::runtime_error("the loss is not finite at step " + std::to_string(step + 1));
     }
-    adam.Step(LearningRate(step, steps));
+    adam.Step(results, LearningRate(step, steps));
     progress.Step(loss);
   }
   std::printf("Trained in %.1f s, at %.0f images/s\n", progress.Seconds(),
               progress.ImagesPerSecond());
 }
 
-double Accuracy(Network& network, const Images& images, int64_t batch_size) {
+double Accuracy(Runner& runner, const Images& images, int64_t batch_size) {
   const std::vector<int64_t> order = AllIndices(images);
   double right = 0;
   for (int64_t first = 0; first < images.Count(); first += batch_size) {
     const Batch batch = Gather(images, &order[first], std::min(batch_size, images.Count() - first));
-    const NDArray output = network.Forward(batch.images, false);
-    const std::vector<float> probabilities = ValuesOf(output);
-    const float* row = probabilities.data();
+    const NDArray output = runner.Scores(batch);
+    const std::vector<float> scores = ValuesOf(output);
+    const float* row = scores.data();
     for (const uint8_t label : batch.labels) {
       const float* end = row + output.shape()[1];
       if (std::max_element(row, end) - row == label) ++right;
@@ -121,20 +178,18 @@ double Accuracy(Network& network, const Images& images, int64_t batch_size) {
 double TrainAndTest(const Dataset& dataset, const Settings& settings) {
   const Images& images = dataset.train;
   std::mt19937 random(settings.seed);
-  Network network(images.height, images.width, dataset.classes, random);
+  Runner runner(MakeNetwork(images.height, images.width, dataset.classes, random));
   size_t parameters = 0;
-  for (const Parameter& parameter : network.parameters()) {
-    parameters += parameter.value.shape().Size();
-  }
+  for (const NDArray& parameter : runner.parameters()) parameters += parameter.shape().Size();
   std::printf("Training %zu parameters on %zu images of %d classes (%s, threads: %d)\n", parameters,
               images.labels.size(), dataset.classes, IsaName(dnnl_ops::GetIsa()),
               dnnl_ops::GetNumThreads());
   std::fflush(stdout);
 
-  Train(network, images, settings, random);
-  const double accuracy = Accuracy(network, dataset.test, settings.batch);
+  Train(runner, images, settings, random);
+  const double accuracy = Accuracy(runner, dataset.test, settings.batch);
   std::printf("Kernels:\n");
-  for (const std::string& name : network.kernels()) std::printf("  %s\n", name.c_str());
+  for (const std::string& name : runner.kernels()) std::printf("  %s\n", name.c_str());
   std::printf("Test accuracy: %.2f%% of %zu images\n", 100 * accuracy, dataset.test.labels.size());
   return accuracy;
 }
