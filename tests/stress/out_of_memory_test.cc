@@ -101,7 +101,7 @@ TEST_F(OutOfMemory, InEveryOperator) {
           };
         },
         [&](const Arrays& results) {
-          const std::string digest = model.Digest(results);
+          const std::string digest = Trial::Digest(results);
           return Values(digest.begin(), digest.end());
         });
   }

@@ -14,16 +14,6 @@ bool IsNamed(const ArraySpec& array, std::initializer_list<const char*> parts) {
   return false;
 }
 
-bool IsState(const ArraySpec& array) { return IsNamed(array, {"moving_"}); }
-
-bool DrawsRandomNumbers(const Problem& problem) {
-  const auto activation = problem.attributes.find("act_type");
-  return problem.op == "Dropout" || problem.op == "_sample_multinomial" ||
-         problem.op.rfind("_random_", 0) == 0 ||
-         (problem.op.find("RNN") != std::string::npos && problem.attributes.count("p") > 0) ||
-         (activation != problem.attributes.end() && activation->second == "rrelu");
-}
-
 // Values that the operator is likely to accept, going by the array's name.
 NDArray Filled(const ArraySpec& spec, Dice& dice) {
   constexpr size_t kPeriod = 997;
@@ -58,7 +48,7 @@ NDArray Filled(const ArraySpec& spec, Dice& dice) {
 
 Trial::Trial(Problem problem, Way way, uint64_t seed) : problem_(std::move(problem)), way_(way) {
   Dice dice(seed);
-  ctx_ = {false, dice.OneIn(3), dice.Pick({MathMode::kFast, MathMode::kStrict})};
+  ctx_ = {false, dice.OneIn(3), dice.Pick({MathMode::kFast, MathMode::kStrict}), {}, seed};
   for (const ArraySpec& input : problem_.inputs) inputs_.push_back(Filled(input, dice));
   for (size_t i = 0; i < problem_.outputs.size(); ++i)
     req_.push_back(dice.Pick({kWriteTo, kWriteTo, kWriteInplace, kAddTo, kNullOp}));
@@ -73,14 +63,15 @@ Trial::Trial(Problem problem, Way way, uint64_t seed) : problem_(std::move(probl
   for (const Graph::Value value :
        graph.AddNode(MakeAttrs(problem_.op, problem_.attributes), values))
     graph.AddOutput(std::to_string(count++), value);
-  graph_.emplace(graph, CompileOptions{false, ctx_.math_mode});
+  graph_ = CompiledGraph(graph, {false, ctx_.math_mode}).WithSeed(seed);
 }
 
 std::vector<NDArray> Trial::Run(const NodeAttrs& attrs) const {
   if (graph_) return graph_->Run({inputs_.begin(), inputs_.begin() + (inputs_.empty() ? 0 : 1)});
   std::vector<NDArray> inputs = inputs_;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (IsState(problem_.inputs[i])) inputs[i] = inputs[i].AsType(inputs[i].dtype());
+  const std::vector<size_t> states = DescribeTraits(attrs).modified_inputs;
+  for (const size_t i : states) {
+    if (i < inputs.size()) inputs[i] = inputs[i].AsType(inputs[i].dtype());
   }
   std::vector<NDArray> results;
   if (way_ == Way::kAllocating) {
@@ -90,9 +81,7 @@ std::vector<NDArray> Trial::Run(const NodeAttrs& attrs) const {
       results.emplace_back(output.shape, output.dtype);
     Invoke(attrs, ctx_, inputs, req_, results);
   }
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (IsState(problem_.inputs[i])) results.push_back(inputs[i]);
-  }
+  for (const size_t i : states) results.push_back(inputs[i]);
   return results;
 }
 
@@ -102,13 +91,12 @@ std::string Trial::Outcome() const try {
   return kRefused + std::string(error.what());
 }
 
-std::string Trial::Digest(const std::vector<NDArray>& results) const {
+std::string Trial::Digest(const std::vector<NDArray>& results) {
   std::string digest;
   for (const NDArray& result : results) {
     const size_t size = result.shape().Size();
     std::string bytes(size * TypeSize(result.dtype()), '\0');
-    // All callers draw from one sequence, so such values depend on who comes first.
-    if (!DrawsRandomNumbers(problem_)) result.SyncCopyToCPU(bytes.data(), size);
+    result.SyncCopyToCPU(bytes.data(), size);
     digest += std::to_string(std::hash<std::string>()(bytes)) + " ";
   }
   return digest;

@@ -22,7 +22,7 @@ class Trial {
   std::vector<NDArray> Run(const NodeAttrs& attrs) const;
   // A hash of the results, or kRefused and the error's message.
   std::string Outcome() const;
-  std::string Digest(const std::vector<NDArray>& results) const;
+  static std::string Digest(const std::vector<NDArray>& results);
 
   const Problem& problem() const { return problem_; }
 
