@@ -46,7 +46,7 @@ class _Hosted:
         """Refuse attributes that `forward` does not take, and the lack of one that it needs."""
         count = int(texts.get("num_args", 0)) if self._takes_series else len(self.inputs)
         signature = self._signatures["forward"]
-        context = {key: None for key in ("is_train", "seed") if key in signature.parameters}
+        context = {key: None for key in self._context(False, 0) if key in signature.parameters}
         signature.bind(*range(count), **(context | self._attributes(texts)))
 
     def infer(self, role: str, inputs: list[object], texts: dict[str, str]) -> Sequence[object]:
@@ -64,7 +64,7 @@ class _Hosted:
     ) -> None:
         # The memory is only lent, and a NumPy view of it could outlive the call in a traceback.
         copies = [to_numpy(array) for array in inputs]
-        results = self._call(role, copies, texts, {"is_train": is_train, "seed": seed})
+        results = self._call(role, copies, texts, self._context(is_train, seed))
         if len(outputs) == 1 and not isinstance(results, tuple):
             results = (results,)
         if not isinstance(results, (tuple, list)) or len(results) != len(outputs):
@@ -85,6 +85,10 @@ class _Hosted:
     @property
     def _takes_series(self) -> bool:
         return any(name.endswith("#") for name in self.inputs)
+
+    def _context(self, is_train: bool, seed: int | None) -> dict[str, object]:
+        has_seed = self.is_random and seed is not None
+        return {"is_train": is_train, "seed": seed} if has_seed else {"is_train": is_train}
 
     def _attributes(self, texts: dict[str, str]) -> dict[str, object]:
         counted = "num_args" if self._takes_series else None

@@ -14,6 +14,7 @@ namespace {
 // As MXNet would spell it. The strings of a list are quoted.
 std::string TextOf(const std::string& name, const Attribute& attribute) {
   std::vector<std::string> items;
+  items.reserve(attribute.integers.size() + attribute.floats.size() + attribute.texts.size());
   for (const int64_t integer : attribute.integers) items.push_back(StrCat(integer));
   for (const float real : attribute.floats) items.push_back(ExactText(real));
   const bool is_list = attribute.is_list || items.size() + attribute.texts.size() > 1;

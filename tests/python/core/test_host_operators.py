@@ -89,6 +89,7 @@ def test_context():
     def noise(x, is_train, seed):
         return x + is_train * np.random.default_rng(seed).random(x.shape)
 
+    assert_array_equal(dnnl_ops.invoke(register(lambda x, seed=2: seed * x), [X])[0], 2 * X)
     op = dnnl_ops.Operator(register(noise, is_random=True))
     assert_array_equal(op([X])[0], X)
     first, again, other = (op([X], is_train=True, seed=seed)[0].numpy() for seed in (1, 1, 2))
@@ -148,22 +149,3 @@ def test_an_onnx_node_in_a_loop():
         }}""")
     assert_array_equal(dnnl_ops.load(model.SerializeToString()).run([X])[0], 8 * X)
     assert seen == {"axes": (1,), "mode": "near", "tags": ("a", "b c")}
-
-
-def test_exit_while_daemon_threads_are_in_one(run_python):
-    run_python("""
-        import threading, time
-        import numpy as np
-        import dnnl_ops
-        dnnl_ops.register_operator("Twice", lambda x: 2 * x)
-        def loop():
-            while True:
-                dnnl_ops.invoke("Twice", [np.ones(3)])
-        for _ in range(3):
-            threading.Thread(target=loop, daemon=True).start()
-        class Slow:
-            def __del__(self, sleep=time.sleep):
-                sleep(0.1)
-        slow = Slow()
-        time.sleep(0.05)
-    """)

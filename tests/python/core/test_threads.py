@@ -131,13 +131,16 @@ def test_no_attribute_has_the_name_of_an_option():
 
 def test_exit_while_daemon_threads_compute(run):
     run("""
-        import threading, time
-        def loop():
+        import threading, time, dnnl_ops
+        def loop(work):
             while True:
-                ours()
-        ours()
-        for _ in range(3):
-            threading.Thread(target=loop, daemon=True).start()
+                work()
+        def in_python():
+            dnnl_ops.invoke("Twice", [[1.0]])
+        dnnl_ops.register_operator("Twice", lambda x: 2 * x)
+        for work in (ours, in_python) * 3:
+            work()
+            threading.Thread(target=loop, args=[work], daemon=True).start()
         class Slow:
             def __del__(self, sleep=time.sleep):
                 sleep(0.1)
