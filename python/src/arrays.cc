@@ -50,11 +50,6 @@ void CopyInto(const Array& source, nb::handle target) {
   });
 }
 
-// Methods that are easier in Python are in _numpy.py.
-nb::object InPython(const char* function) {
-  return nb::module_::import_("dnnl_ops._numpy").attr(function);
-}
-
 void BindProperties(nb::class_<Array>& type) {
   type.def_prop_ro(
           "shape", [](const Array& self) { return ToTuple(self.array.shape()); },
@@ -89,7 +84,7 @@ void BindMethods(nb::class_<Array>& type) {
           "Promise that shared memory stays as it is, so that its packed forms may be kept.\n\n"
           "Call it again after a change. Exporting the array revokes the promise.")
       .def(
-          "numpy", [](nb::handle self) { return InPython("to_numpy")(self); },
+          "numpy", [](nb::handle self) { return InPython("to_numpy", self); },
           "Return a C-contiguous copy. Types that NumPy lacks come as float32, exactly.");
 }
 
@@ -100,11 +95,11 @@ void BindProtocols(nb::class_<Array>& type) {
       .def(
           "__array__",
           [](nb::handle self, nb::handle dtype, nb::handle copy) {
-            return InPython("as_numpy")(self, dtype, copy);
+            return InPython("as_numpy", self, dtype, copy);
           },
           "dtype"_a = nb::none(), "copy"_a = nb::none())
-      .def("__reduce__", [](nb::handle self) { return InPython("reduce")(self); })
-      .def("__repr__", [](nb::handle self) { return InPython("represent")(self); });
+      .def("__reduce__", [](nb::handle self) { return InPython("reduce", self); })
+      .def("__repr__", [](nb::handle self) { return InPython("represent", self); });
 }
 
 }  // namespace

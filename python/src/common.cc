@@ -30,9 +30,9 @@ HeldGil::HeldGil() {
   if (Py_IsInitialized() != 0) state_ = StayIfEnded([] { return PyGILState_Ensure(); });
 }
 
-nb::object CallBack(nb::handle function, const nb::tuple& arguments) {
+nb::object CallBack(nb::handle function, const nb::tuple& arguments, nb::handle keywords) {
   PyObject* result =
-      StayIfEnded([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
+      StayIfEnded([&] { return PyObject_Call(function.ptr(), arguments.ptr(), keywords.ptr()); });
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
 }
@@ -89,9 +89,7 @@ TShape ToOptionalShape(nb::handle sizes) {
 
 int ToType(nb::handle dtype) {
   const std::string name =
-      FromText(PyUnicode_Check(dtype.ptr())
-                   ? nb::borrow(dtype)
-                   : nb::module_::import_("dnnl_ops._numpy").attr("type_name")(dtype));
+      FromText(PyUnicode_Check(dtype.ptr()) ? nb::borrow(dtype) : InPython("type_name", dtype));
   for (const auto& known : detail::kDLPackTypes) {
     if (name == TypeName(known.dtype)) return known.dtype;
   }

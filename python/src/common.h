@@ -55,11 +55,17 @@ class HeldGil {
   std::optional<PyGILState_STATE> state_;
 };
 
-// For such a call, which must not unwind if Python ends the thread meanwhile.
-nb::object CallBack(nb::handle function, const nb::tuple& arguments);
+// For any call of Python code, which must not unwind if Python ends the thread meanwhile.
+nb::object CallBack(nb::handle function, const nb::tuple& arguments, nb::handle keywords = {});
 template <typename... Arguments>
 nb::object CallMethod(nb::handle object, const char* name, const Arguments&... arguments) {
   return CallBack(nb::getattr(object, name), nb::make_tuple(arguments...));
+}
+
+// What is easier in Python is in _numpy.py.
+template <typename... Arguments>
+nb::object InPython(const char* function, const Arguments&... arguments) {
+  return CallMethod(nb::module_::import_("dnnl_ops._numpy"), function, arguments...);
 }
 
 template <typename Work>

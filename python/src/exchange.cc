@@ -130,12 +130,14 @@ Foreign FromCapsule(nb::handle capsule) {
 
 nb::object AskForCapsule(nb::handle object) {
   const nb::object method = object.attr("__dlpack__");
+  nb::dict keywords;
+  keywords["max_version"] = nb::make_tuple(1, 1);
   try {
-    return method(nb::arg("max_version") = nb::make_tuple(1, 1));
+    return CallBack(method, nb::tuple(), keywords);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
-  return method();
+  return CallBack(method, nb::tuple());
 }
 
 Foreign Describe(nb::handle object, bool may_copy) {
@@ -144,15 +146,14 @@ Foreign Describe(nb::handle object, bool may_copy) {
     if (std::optional<Foreign> foreign = FromBuffer(object)) return *std::move(foreign);
   } else if (nb::hasattr(object, "__dlpack__")) {
     // PyTorch exports a lazily negated view without its sign.
-    if (!nb::hasattr(object, "is_neg") || !nb::bool_(object.attr("is_neg")()))
+    if (!nb::hasattr(object, "is_neg") || !nb::bool_(CallMethod(object, "is_neg")))
       return FromCapsule(AskForCapsule(object));
     if (!may_copy) RefuseToShare("the tensor is a negated view");
-    Foreign copy = FromCapsule(AskForCapsule(object.attr("resolve_neg")()));
+    Foreign copy = FromCapsule(AskForCapsule(CallMethod(object, "resolve_neg")));
     copy.read_only = true;
     return copy;
   }
-  const nb::object found =
-      nb::module_::import_("dnnl_ops._numpy").attr("as_bits")(object, may_copy);
+  const nb::object found = InPython("as_bits", object, may_copy);
   std::optional<Foreign> foreign = FromBuffer(found[0]);
   if (!foreign) RefuseToShare("NumPy does not export it");
   foreign->dtype = ToType(found[1]);
