@@ -27,13 +27,14 @@ PUBLIC_HEADER_LAYERS = {
     "io.h": "io",
     "dnnl_ops.h": "io",
     "mxnet_compat.h": "io",
+    "mxnet_compat": "io",
     "c_api.h": "c_api",
 }
 BRIDGES = {
     "Eigen": ["eigen.h"],
     "unsupported": ["eigen.h"],
     "dlpack": ["c_api.h", "dlpack.h"],
-    "dmlc": ["mxnet_compat.h"],
+    "dmlc": ["host.h"],
 }
 NEVER_PUBLIC = re.compile(r"xbyak/.*|omp\.h|.*intrin\.h")
 MAY_ASK_THE_CPU = [("src", "runtime"), ("tests", "inside")]

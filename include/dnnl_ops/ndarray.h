@@ -27,8 +27,13 @@ class WriteAccess;
 
 /// MXNet's device argument. There is one device.
 struct Context {
+  static constexpr int dev_type = 1;
   static Context CPU(int /*device_id*/ = 0) { return {}; }
 };
+
+/// MXNet's kinds of storage, which mxnet_compat.h names. All arrays are of the first, the dense
+/// one.
+enum NDArrayStorageType : int;
 
 /// A dense row-major window that owns nothing.
 struct TBlob {
@@ -116,6 +121,7 @@ class DNNL_OPS_API NDArray {
 
   // MXNet's layout methods.
 
+  NDArrayStorageType storage_type() const { return {}; }
   bool IsDefaultData() const;
   bool IsDNNLData() const { return !IsDefaultData(); }
   /// This handle if it is plain, otherwise a plain copy.

@@ -19,7 +19,7 @@ struct DNNL_OPS_API LRNParam {
 
 /// LRN: x -> y.
 DNNL_OPS_API OperatorFunction DNNLLRNForward;
-/// dy, x -> dx.
+/// dy, x -> dx. A third input, MXNet's tmp_norm, is ignored.
 DNNL_OPS_API OperatorFunction DNNLLRNBackward;
 
 }  // namespace dnnl_ops

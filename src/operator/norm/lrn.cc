@@ -85,6 +85,13 @@ constexpr Op kLrnBackwardOp = {"_backward_LRN",
 OpList LrnOperators() { return {&kLrnOp, &kLrnBackwardOp}; }
 
 DNNL_OPS_DEFINE_FUNCTION(DNNLLRNForward, kLrnOp)
-DNNL_OPS_DEFINE_FUNCTION(DNNLLRNBackward, kLrnBackwardOp)
+
+void DNNLLRNBackward(const NodeAttrs& attrs, const OpContext& ctx,
+                     const std::vector<NDArray>& inputs, const std::vector<OpReqType>& req,
+                     const std::vector<NDArray>& outputs) {
+  // MXNet also passes the norms that its own forward pass keeps.
+  const size_t count = inputs.size() == 3 ? 2 : inputs.size();
+  RunOperator(kLrnBackwardOp, attrs, ctx, {inputs.data(), count}, req, outputs);
+}
 
 }  // namespace dnnl_ops
