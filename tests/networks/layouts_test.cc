@@ -1,4 +1,4 @@
-// The reorders that each operator's layout rule inserts. The names are those of docs/graph.md.
+// The reorders that each operator's layout rule inserts.
 #include <algorithm>
 
 #include "harness/harness.h"
