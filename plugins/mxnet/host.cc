@@ -73,11 +73,6 @@ Mode Mode::OfThisThread() {
   return mode;
 }
 
-bool HostHasOperator(const std::string& name) {
-  void* handle = nullptr;
-  return HostFunction<int(const char*, void**)>("NNGetOpHandle")(name.c_str(), &handle) == 0;
-}
-
 void FollowHostThreads() {
   constexpr int kMostThreads = 1024;
   static auto* const host_threads = HostFunction<int()>("omp_get_max_threads");

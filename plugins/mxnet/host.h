@@ -45,8 +45,6 @@ struct Mode {
   bool expects_backward = false;
 };
 
-bool HostHasOperator(const std::string& name);
-
 // Adopts the thread count of the calling thread whenever that has changed, so that MXNet's
 // operators and ours use one team of one size.
 void FollowHostThreads();

@@ -63,9 +63,11 @@ size_t Operator::CountVisibleOutputs() const {
 }
 
 std::vector<int> Operator::ModifiedInputs() const {
+  const std::vector<size_t>& changed = traits_.modified_inputs;
   std::vector<int> positions;
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (traits_.input_roles[i] == PortRole::kRunningStatistic)
+    if (std::count(changed.begin(), changed.end(), i) > 0 ||
+        traits_.input_roles[i] == PortRole::kRunningStatistic)
       positions.push_back(static_cast<int>(i));
   }
   return positions;
@@ -80,18 +82,14 @@ bool Operator::LacksHostsGradient() const {
   return std::count(std::begin(kNames), std::end(kNames), name_) > 0;
 }
 
-bool Operator::HasZeroGradientInHost() const {
-  if (HasBackwardOperator() || LacksHostsGradient() || traits_.modifies_in_inference) return false;
-  const std::vector<std::string> aliases = DescribeOperator(name_).aliases;
-  return HostHasOperator(name_) || std::any_of(aliases.begin(), aliases.end(), HostHasOperator);
-}
-
 std::vector<Graph::Value> Operator::AddTo(Graph& graph, const std::string& name,
                                           const std::vector<Graph::Value>& inputs) const {
   NodeAttrs named = attrs_;
   named.name = name;
   std::vector<Graph::Value> outputs = graph.AddNode(named, inputs);
-  const bool has_zero_gradient = HasZeroGradientInHost();
+  // MXNet gives its quantized operators a gradient of zero.
+  const bool has_zero_gradient =
+      name_.rfind("_contrib_", 0) == 0 && name_.find("quantize") != std::string::npos;
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (has_zero_gradient || traits_.output_roles[i] == PortRole::kHidden)
       outputs[i] = graph.AddNode(MakeAttrs("BlockGrad"), {outputs[i]})[0];

@@ -32,7 +32,7 @@ class Operator {
   bool Takes(PortRole role) const;
   // The rest are for the backward operator alone.
   size_t CountVisibleOutputs() const;
-  // The running statistics, which are auxiliary states to MXNet whether or not they change.
+  // MXNet's auxiliary states: what it changes, and running statistics even where they stay.
   std::vector<int> ModifiedInputs() const;
   bool MayDrawRandomNumbers() const { return traits_.is_random_in_training; }
   bool AlwaysDrawsRandomNumbers() const { return traits_.is_random_in_inference; }
@@ -46,8 +46,6 @@ class Operator {
                                   const std::vector<Graph::Value>& inputs) const;
 
  private:
-  bool HasZeroGradientInHost() const;
-
   std::string name_;
   NodeAttrs attrs_;
   OperatorTraits traits_;

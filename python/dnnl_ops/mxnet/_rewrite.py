@@ -13,7 +13,12 @@ from dataclasses import dataclass, replace
 
 import mxnet as mx
 
-from dnnl_ops.mxnet._subgraphs import load_inner, merge_repeated_inputs, split_off_frozen_part
+from dnnl_ops.mxnet._subgraphs import (
+    load_inner,
+    merge_repeated_inputs,
+    outputs_with_gradients,
+    split_off_frozen_part,
+)
 from dnnl_ops.mxnet._symbols import OPERATOR, SUBGRAPH, Json, holds_our_nodes
 
 WANTED = "__dnnl_wanted__"
@@ -39,6 +44,8 @@ def rewrite(text: str, use: Use, like: mx.sym.Symbol) -> mx.sym.Symbol:
     """Return the symbol whose JSON this is, with the same inputs and outputs."""
     graph = json.loads(text)
     _rewrite(graph, use, set(like.list_auxiliary_states()))
+    if use.wanted and use.switch is not None:
+        _block_heads_without_gradients(graph)
     symbol = mx.sym.load_json(json.dumps(graph))
     return symbol.as_np_ndarray() if isinstance(like, mx.sym.numpy._Symbol) else symbol
 
@@ -92,6 +99,20 @@ def _rewrite(graph: Json, use: Use, states: Container[str]) -> None:
             for body in node["subgraphs"]:
                 _rewrite_body(body, use, is_wanted)
     graph.pop("node_row_ptr", None)
+
+
+def _block_heads_without_gradients(graph: Json) -> None:
+    """An executor would demand a gradient for each output of a subgraph, even for an argmax."""
+    nodes = graph["nodes"]
+    for head in graph["heads"]:
+        node = nodes[head[0]]
+        if node["op"] != SUBGRAPH:
+            continue
+        wanted = [flag == "1" for flag in node["attrs"][WANTED]]
+        if not outputs_with_gradients(node, wanted)[head[1]]:
+            name = f"{node['name']}_result{len(nodes)}"
+            nodes.append({"op": "BlockGrad", "name": name, "inputs": [list(head)]})
+            head[:] = [len(nodes) - 1, 0, 0]
 
 
 def spell(wanted: list[bool]) -> str:

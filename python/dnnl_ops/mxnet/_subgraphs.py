@@ -1,10 +1,12 @@
 """Changes to the JSON of a subgraph node, which leave its results as they are."""
 
 import json
+from collections.abc import Callable
 
 import mxnet as mx
 
-from dnnl_ops.mxnet._symbols import SUBGRAPH, Json
+from dnnl_ops import Error, _core
+from dnnl_ops.mxnet._symbols import OPERATOR, SUBGRAPH, Json
 
 Entry = list[int]
 
@@ -36,6 +38,31 @@ def _set_graph(
     node["inputs"] = [sources[int(name)] for name in symbol.list_inputs()]
 
 
+def _reached(node: Json, wanted: list[bool], passes: Callable[[Json], bool]) -> set[int]:
+    """Return the wanted inputs' variables, and the inner nodes that depend on them."""
+    reached = {index for index, flag in zip(_sources(node), wanted, strict=True) if flag}
+    for index, each in enumerate(node["subgraphs"][0]["nodes"]):
+        if any(entry[0] in reached for entry in each["inputs"]) and passes(each):
+            reached.add(index)
+    return reached
+
+
+def outputs_with_gradients(node: Json, wanted: list[bool]) -> list[bool]:
+    """Return whether a gradient leads from each output to a wanted input."""
+
+    def passes(inner: Json) -> bool:
+        if inner["op"] == OPERATOR:
+            return True
+        try:
+            _core.describe_operator(f"_backward_{_core.describe_operator(inner['op'])[0]}")
+        except Error:
+            return False
+        return True
+
+    reached = _reached(node, wanted, passes)
+    return [head[0] in reached for head in node["subgraphs"][0]["heads"]]
+
+
 def merge_repeated_inputs(node: Json) -> None:
     """MXNet passes an array once for each reader, such as a weight for each step of a cell."""
     inner, sources = node["subgraphs"][0], _sources(node)
@@ -57,10 +84,7 @@ def split_off_frozen_part(node: Json, wanted: list[bool], index_of_part: int) ->
     """
     inner, sources = node["subgraphs"][0], _sources(node)
     nodes, heads = inner["nodes"], inner["heads"]
-    trained = {index for index, flag in zip(sources, wanted, strict=True) if flag}
-    for index, each in enumerate(nodes):
-        if any(entry[0] in trained for entry in each["inputs"]):
-            trained.add(index)
+    trained = _reached(node, wanted, lambda _: True)
     reads = [entry for index in sorted(trained) for entry in nodes[index]["inputs"]]
     frozen_inputs = sources.keys() - {entry[0] for entry in reads}
     if not trained or len(frozen_inputs) < _FEWEST_FROZEN_INPUTS:

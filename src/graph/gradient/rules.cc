@@ -83,6 +83,8 @@ std::optional<NodeAttrs> FormBeforeBackward(const NodeAttrs& forward) {
 }
 
 bool IsPiecewiseConstant(const NodeAttrs& forward, size_t output) {
+  // The names that a host chooses say nothing.
+  if (forward.op->host != nullptr) return false;
   const std::string_view name = forward.op->name;
   if (output > 0 && IsAmong(ListOutputs(forward)[output], {"mask", "indices"})) return true;
   if (HasOperator(StrCat("_backward_", name))) return false;

@@ -73,6 +73,20 @@ def test_gradients_that_mxnet_sums_in_place():
     assert_close(executor.grad_dict["x"], mx.nd.full(3, 45))
 
 
+def test_outputs_that_have_no_gradient_need_none():
+    scores = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=3, name="dense")
+    symbol = mx.sym.Group([mx.sym.SoftmaxOutput(scores, name="softmax"), scores.argmax(axis=1) + 1])
+    executors = [
+        each.simple_bind(mx.cpu(), data=(2, 4))
+        for each in (symbol.optimize_for("dnnl_ops"), symbol)
+    ]
+    for executor in executors:
+        executor.forward(is_train=True, dense_bias=mx.nd.arange(3))
+        executor.backward()
+    assert_close(*(executor.outputs[1] for executor in executors))
+    assert_close(*(executor.grad_dict["dense_bias"] for executor in executors))
+
+
 def fit(symbol, epochs, **options):
     data = mx.nd.array(np.random.default_rng(0).normal(size=(48, 5)))
     batches = mx.io.NDArrayIter(data, data[:, :3].argmax(axis=1), batch_size=16)

@@ -177,6 +177,21 @@ def test_random_graphs_with_a_frozen_part_match(seed):
         assert_close(result, expected)
 
 
+def test_numpy_mode_trains_a_head():
+    with mx.np_shape(), mx.util.np_array():
+        data, results = mx.np.arange(12).reshape(3, 4) / 12, []
+        for backend in ("dnnl_ops", None):
+            mx.random.seed(3)
+            network = nn.HybridSequential()
+            network.add(*(nn.Dense(4, "tanh", in_units=4) for _ in range(5)))
+            network.initialize(mx.init.Xavier())
+            network[:4].collect_params().setattr("grad_req", "null")
+            network.hybridize(backend=backend, **STYLES[2])
+            results.append(gradients(network, data))
+    for result, expected in zip(*results, strict=True):
+        assert_close(result, expected)
+
+
 class Unrolled(nn.HybridBlock):
     def __init__(self, interrupted):
         super().__init__()
