@@ -304,7 +304,7 @@ TEST(Gradients, StartFromOnesOrALossLayerAndStopAtBlockGrad) {
   const Symbol x = b.Input(ToArray({{1, 2}, {3, 3}}));
   const Symbol inner = b.Add("square", {x});
   const Symbol product = b.Add("broadcast_mul", {inner, b.Add("BlockGrad", {x})});
-  const Symbol loss = b.Add("SoftmaxOutput", {x, b.Input(ToArray({{1}, {1}}))});
+  const Symbol loss = b.Add("SoftmaxOutput", {x, b.Input(ToArray({TShape{1}, 1.0}))});
   for (const auto gradient : b.graph.AddGradients({product.value}, {x.value, inner.value}))
     b.Output({gradient, {}});
   b.Output({b.graph.AddGradients({loss.value}, {x.value})[0], {}});
@@ -320,7 +320,7 @@ TEST(Gradients, ErrorsNameTheCause) {
   Builder b;
   const Symbol x = b.Input({2, 2});
   const Symbol scale = b.Input(TShape{1});
-  const Symbol count = b.Input(ToArray({{1}, {1}}, kInt32));
+  const Symbol count = b.Input(ToArray({TShape{1}, 1.0}, kInt32));
   const Symbol y = b.Add("broadcast_mul", {b.Add("_linalg_det", {x}), scale});
   const Symbol mean = b.AddAll("LayerNorm", {x})[1];
   b.Output(y);
