@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(dnnl_ops VERSION 1.0.0 LANGUAGES CXX
+project(dnnl_ops VERSION 2.0.0 LANGUAGES CXX
         DESCRIPTION "CPU operators for deep learning, with MXNet's DNNL* interface")
 
 # The SONAME's number. It rises when a public struct or class changes its size or layout.

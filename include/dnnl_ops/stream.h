@@ -11,7 +11,8 @@ class StreamState;
 
 /// It owns what some outputs give to some inputs of the next run, and appends to a cache of keys
 /// and values in place. Any number of streams share a graph's weights, and each serves one thread
-/// at a time. A call that throws leaves the state as it was.
+/// at a time. A call that throws leaves the state as it was, but for cached positions that a
+/// short mask told GroupQueryAttention to overwrite.
 class DNNL_OPS_API Stream {
  public:
   /// `carried` gives an output's name the input that it feeds. Without it the usual names are
