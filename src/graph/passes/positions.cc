@@ -1,6 +1,7 @@
 #include "graph/passes/positions.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/axes.h"
@@ -55,19 +56,23 @@ std::optional<AxisMap> SliceMap(const Node& node) {
   return map;
 }
 
+// The value of a real attribute, computed or not, if it is a whole number.
+std::optional<Size> PositionIn(const Node& node, const char* key, double example) {
+  const auto is_key = [&](const ComputedAttribute& each) { return each.key == key; };
+  if (std::none_of(node.computed().begin(), node.computed().end(), is_key)) {
+    return std::abs(example) <= kMostPosition && example == std::trunc(example)
+               ? std::optional<Size>(static_cast<dim_t>(example))
+               : std::nullopt;
+  }
+  const SizeList computed = ComputedIn(node, key);
+  return computed.empty() ? std::nullopt : std::optional(computed[0]);
+}
+
 std::optional<Line> LineOfRange(const Node& node) {
   const auto& param = ParamOf<RangeParam>(node.example_attrs());
-  const auto number = [&](const char* key, double example) -> std::optional<Size> {
-    const auto is_key = [&](const ComputedAttribute& each) { return each.key == key; };
-    if (std::none_of(node.computed().begin(), node.computed().end(), is_key))
-      return std::abs(example) <= kMostPosition ? std::optional<Size>(static_cast<dim_t>(example))
-                                                : std::nullopt;
-    const SizeList computed = ComputedIn(node, key);
-    return computed.empty() ? std::nullopt : std::optional(computed[0]);
-  };
-  const std::optional<Size> start = param.stop ? number("start", param.start) : Size();
-  const std::optional<Size> step = number("step", param.step);
-  const std::optional<Size> repeat = number("repeat", param.repeat);
+  const std::optional<Size> start = param.stop ? PositionIn(node, "start", param.start) : Size();
+  const std::optional<Size> step = PositionIn(node, "step", param.step);
+  const std::optional<Size> repeat = PositionIn(node, "repeat", param.repeat);
   if (!start || !step || !repeat || !Matches(*step, 1) || !Matches(*repeat, 1)) return std::nullopt;
   return Line{{1}, *start};
 }
@@ -110,6 +115,19 @@ class LineFinder {
                : std::nullopt;
   }
 
+  // PyTorch's models add the length of their cache to a range as a scalar.
+  std::optional<Line> Shifted(const Node& node) {
+    const auto& param = ParamOf<BinaryParam>(node.example_attrs());
+    const Value* value = node.outputs[0];
+    const std::optional<Size> shift = PositionIn(node, "scalar", param.scalar);
+    const std::optional<Size> alpha = PositionIn(node, "alpha", param.alpha);
+    if (!shift || !alpha || !Matches(*alpha, 1)) return std::nullopt;
+    const std::optional<Line> line = Find(node.inputs[0], value->shape);
+    const std::optional<Line> term =
+        line ? Term(Line{std::vector<dim_t>(value->rank(), 0), *shift}, value) : std::nullopt;
+    return term ? std::optional(line->Plus(1, *term)) : std::nullopt;
+  }
+
   std::optional<Line> Own(Value* value) {
     const Node* node = value->producer;
     if (value->elements || (value->is_constant && (node == nullptr || value->size().Is(1))))
@@ -122,6 +140,7 @@ class LineFinder {
       return Term(line, value);
     }
     if (node->Is(Ops().cast)) return Find(node->inputs[0], value->shape);
+    if (node->op() == Ops().plus_scalar) return Shifted(*node);
     const bool subtracts = node->Is(Ops().broadcast_sub) && node->param<BinaryParam>().alpha == 1;
     if (subtracts || IsAddition(*node)) {
       const std::optional<Line> a = Find(node->inputs[0], value->shape);

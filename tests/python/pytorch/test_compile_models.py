@@ -148,6 +148,37 @@ def test_a_frozen_model_generates_on_our_kernels():
     )  # Three traces.
 
 
+def test_a_decoder_generates_as_eager_and_never_builds_its_causal_mask(capfd):
+    config = transformers.LlamaConfig(
+        vocab_size=200,
+        hidden_size=32,
+        intermediate_size=48,
+        num_hidden_layers=1,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+    )
+    model = transformers.LlamaForCausalLM(config).eval()
+    frozen = dnnl_ops.torch.freeze(model, dynamic=True)
+    options = {"min_new_tokens": 6, "max_new_tokens": 6, "pad_token_id": 0}
+    options |= {"output_logits": True, "return_dict_in_generate": True}
+    dnnl_ops.set_verbose(1)
+    try:
+        with dnnl_ops.torch.profile() as report:
+            for batch, length in (3, 20), (5, 9):
+                tokens, mask = (x.flip(1) for x in padded_tokens(batch, length))
+                ours, eager = (
+                    each.generate(tokens, attention_mask=mask, **options)
+                    for each in (frozen, model)
+                )
+                torch.testing.assert_close(ours.logits, eager.logits)
+    finally:
+        dnnl_ops.set_verbose(0)
+    assert left_to_pytorch(report) == set()
+    assert report.pieces == 2  # One reads prompts, and one adds a token.
+    log = capfd.readouterr().err
+    assert "(3,4,20,8)" in log and ",20,20)" not in log
+
+
 @pytest.mark.parametrize("norm_first", [False, True])
 def test_the_fast_path_of_an_encoder_layer_runs_here(norm_first):
     activation = "gelu" if norm_first else "relu"
