@@ -77,6 +77,7 @@ def test_a_number_that_decides_no_shape_costs_no_schedule():
         for count in range(7, 12):
             torch.testing.assert_close(fast(x, count), x.exp() * count)
     assert report.pieces == 1
+    assert left_to_pytorch(report) == set()
 
 
 def test_sizes_that_depend_on_data_stay_with_pytorch():

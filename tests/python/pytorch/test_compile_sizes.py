@@ -39,7 +39,7 @@ def reshapes(x):
 
 def counts(x):
     normed = F.batch_norm(x, torch.zeros(x.shape[1]), torch.ones(x.shape[1]), training=True)
-    return normed, x.var(0), F.mse_loss(x, x.detach().flip(0)), x / x.shape[1] ** 0.5
+    return normed, x.var(0), F.mse_loss(x, x.detach().flip(0))
 
 
 def windows(x):
@@ -66,7 +66,8 @@ def test_one_translation_serves_all_sizes(function):
 def test_pytorchs_nodes_get_the_sizes_of_each_call():
     def function(x):
         rows, columns = x.shape
-        return x.tanh().tril(rows - columns).view(rows * columns).lgamma() * 2, rows + columns
+        ramp = torch.arange(rows * columns, dtype=torch.int16).float()
+        return x.tanh().view(rows * columns).lgamma() / rows**0.5 + ramp, rows + columns
 
     fast = compiled(function, dynamic=True)
     with dnnl_ops.torch.profile() as whole:

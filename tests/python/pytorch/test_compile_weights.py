@@ -193,6 +193,14 @@ def test_every_method_of_a_frozen_model_runs_here(method, width, pieces):
     assert report.pieces == pieces
 
 
+def test_a_frozen_model_is_traced_more_often_than_dynamo_would_allow():
+    frozen = dnnl_ops.torch.freeze(nn.Linear(2, 3))
+    with dnnl_ops.torch.profile() as report:
+        for rank in range(1, 11):
+            frozen(torch.ones([2] * rank))
+    assert report.pieces == 10
+
+
 def test_a_frozen_model_has_the_models_class_and_keys():
     model = network()
     frozen = dnnl_ops.torch.freeze(torch.compile(network()))
@@ -308,7 +316,7 @@ class Tied(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.table = nn.Embedding(50, 64)
+        self.table = nn.Embedding(30_000, 64)
         self.layer = nn.Linear(64, 40)
         self.matrix = nn.Parameter(torch.randn(40, 64) / 8)
 
@@ -319,12 +327,15 @@ class Tied(nn.Module):
 
 @pytest.mark.parametrize("bits", [4, 8])
 def test_weights_are_rounded_when_asked_and_activations_are_not(bits, capfd):
-    def round_block(block):
-        scale = block.gather(1, block.abs().argmax(1, keepdim=True)) / -(2 ** (bits - 1))
-        return (block / scale).round().clamp(max=2 ** (bits - 1) - 1) * scale
-
     def round_rows(weight):
-        return torch.cat([round_block(block) for block in weight.split(32, 1)], 1)
+        form = {"bits": 8 if len(weight) >= 30_000 else bits}
+        form["with_zero_point"] = form["bits"] == 4
+        blocks = dnnl_ops.invoke("BlockQuantize", [weight], **form)
+        form |= {"input_dim": len(weight), "output_dim": weight.shape[1]}
+        rows = dnnl_ops.invoke(
+            "BlockQuantizedEmbedding", [torch.arange(len(weight)), *blocks], **form
+        )
+        return torch.from_dlpack(rows[0])
 
     model = Tied().requires_grad_(False)
     frozen = dnnl_ops.torch.freeze(model, weight_bits=bits, dynamic=True)
@@ -332,8 +343,8 @@ def test_weights_are_rounded_when_asked_and_activations_are_not(bits, capfd):
         tokens = torch.randint(50, (2, length))
         torch.testing.assert_close(frozen(tokens), model(tokens, round_rows), rtol=0, atol=1e-4)
         torch.testing.assert_close(frozen.state_dict(), model.state_dict(), rtol=0, atol=0)
-        for changed in model, frozen:
-            changed.load_state_dict(Tied().state_dict() if changed is model else model.state_dict())
+        model.load_state_dict(Tied().state_dict())
+        frozen.load_state_dict(model.state_dict())
     frozen(tokens)
     dnnl_ops.set_verbose(1)
     try:

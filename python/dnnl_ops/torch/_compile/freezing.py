@@ -23,6 +23,9 @@ from .backend import compile_backend
 
 _M = TypeVar("_M", bound=nn.Module)
 _entry_numbers = itertools.count()
+# `generate` needs traces with and without a cache, for one sequence and for several, and so on.
+# Past Dynamo's own limit of 8 the model would run as Python, and each submodule be traced apart.
+_MOST_TRACES = 32
 
 
 class _CompiledMethod:
@@ -57,17 +60,18 @@ def _compile(method: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     def entry(*args: Any, **kwargs: Any) -> Any:
         return method(*args, **kwargs)
 
-    # Dynamo gives up on code that it has traced eight times, and learns by the code's name which
+    # Dynamo gives up on code that it has traced too often, and learns by the code's name which
     # sizes vary. So each method of each module enters by code of its own.
     entry.__code__ = entry.__code__.replace(co_name=f"entry_{next(_entry_numbers)}")
     compiled = torch.compile(entry, backend=compile_backend, **arguments)
-    # By default, Dynamo may miss that `p.data = t` has given a parameter another shape.
-    guard_parameters = torch._dynamo.config._make_closure_patcher(
-        skip_tensor_guards_with_matching_dict_tags=False
+    configure = torch._dynamo.config._make_closure_patcher(
+        # By default, Dynamo may miss that `p.data = t` has given a parameter another shape.
+        skip_tensor_guards_with_matching_dict_tags=False,
+        recompile_limit=max(torch._dynamo.config.recompile_limit, _MOST_TRACES),
     )
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        restore = guard_parameters()
+        restore = configure()
         try:
             return compiled(*args, **kwargs)
         finally:
@@ -118,7 +122,8 @@ def freeze(model: _M, *, weight_bits: int | None = None, **compile_arguments: An
     as `dynamic` and `options`, go to torch.compile.
 
     With `weight_bits` of 8 or 4, linear layers multiply by weights rounded to so many bits,
-    with a scale for every 32. Activations are not rounded, and the parameters keep their values.
+    with a scale for every 32. A layer of 30,000 outputs or more keeps 8. Activations are not
+    rounded, and the parameters keep their values.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"freeze takes a torch.nn.Module, but got {type(model).__name__}")

@@ -11,7 +11,7 @@ import collections
 import functools
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -61,15 +61,6 @@ def _describe(example: object) -> Any:
         return f"a tensor of {example.dtype}"
     shape, strides = map(_expression, example.shape), map(_expression, example.stride())
     return Spec(tuple(shape), tuple(strides), example.dtype)
-
-
-def _symbols(described: object) -> Iterator[Any]:
-    if isinstance(described, Spec):
-        for size in described.shape + described.strides:
-            yield from getattr(size, "free_symbols", ())
-    elif isinstance(described, list):
-        for item in described:
-            yield from _symbols(item)
 
 
 def _substitute(expression: Any, symbols: Sequence[Any], *values: int) -> Any:
@@ -132,8 +123,6 @@ class TracedGraph:
     def __init__(self, module: fx.GraphModule) -> None:
         self.module = module
         self._described = {node: _describe(node.meta.get("val")) for node in module.graph.nodes}
-        # An integer that decides no shape, such as a step count, stays a number for PyTorch.
-        wanted = set(_symbols(list(self._described.values())))
         # The argument that tells each expression, with the axis if it is a tensor. Strides are not
         # read, since a saved tensor may come with others than were traced.
         self._sources: dict[Any, tuple[int, int | None]] = {}
@@ -143,7 +132,7 @@ class TracedGraph:
                 enumerate(described.shape) if isinstance(described, Spec) else [(None, described)]
             )
             for axis, expression in told:
-                if getattr(expression, "free_symbols", set()) & wanted:
+                if getattr(expression, "free_symbols", None):
                     self._sources.setdefault(expression, (position, axis))
 
     def sizes(self, args: Sequence[Any]) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import fx
 
 from dnnl_ops import Graph
@@ -26,6 +27,9 @@ _ARITHMETIC: dict[object, str] = {
 }
 # The number of features that share a scale, as in most published models of a few bits.
 _BLOCK_SIZE = 32
+# A layer with so many outputs scores a vocabulary, and keeps 8 bits. In 4, that one layer doubles
+# distilgpt2's perplexity.
+_LEAST_VOCABULARY = 30_000
 
 
 class _SizeArrays:
@@ -168,15 +172,14 @@ class GraphWriter:
 
     def _quantized(self, array: Any, weight: Value, bits: int, is_transposed: bool) -> Any:
         """Spells out the rounded matrix. The graph's passes then multiply by its codes."""
-        if weight.ndim != 2 or weight.dtype.itemsize > 4 or find_size(weight.shape) is not None:
-            return array
-        if not weight.numel:
+        if weight.ndim != 2 or weight.dtype == torch.float64 or not weight.numel:
             return array
         add = self.graph.add_node
-        rows, features = weight.shape[::-1] if is_transposed else weight.shape
+        rows, features = map(int, weight.shape[::-1] if is_transposed else weight.shape)
         if is_transposed:
             (array,) = add("transpose", [array], axes=(1, 0))
-        form = {"bits": bits, "block_size": _BLOCK_SIZE}
+        bits = 8 if rows >= _LEAST_VOCABULARY else bits
+        form = {"bits": bits, "block_size": _BLOCK_SIZE, "with_zero_point": bits < 8}
         blocks = add("BlockQuantize", [array], **form)
         all_rows = self.graph.add_constant(np.arange(rows, dtype=np.int64))
         sizes = {"input_dim": rows, "output_dim": features}
