@@ -50,6 +50,11 @@ export CC
 c-by-cmake/program "$dense" "$root/tests/release/2.0/stored/history.onnx"
 
 export LD_LIBRARY_PATH=$libdir
+# shellcheck disable=SC2016 # These are the marks of a block of code.
+sed -n '/^```c$/,/^```$/{/^```/!p}' "$root/docs/embedding.md" >manual.c
+# shellcheck disable=SC2086
+"$CC" ${CFLAGS:-} -std=c99 -pedantic -Wall -Wextra -Werror manual.c $flags -o manual
+[[ $(./manual "$dense") == 5 ]] || fail "The manual's C program printed something else"
 # shellcheck disable=SC2086
 "$CXX" ${CXXFLAGS:-} -std=c++11 -D_GLIBCXX_USE_CXX11_ABI=0 -Wall -Wextra -Werror c_consumer/old_abi.cc $flags -o old-abi
 ./old-abi "$dense"
