@@ -37,14 +37,14 @@ void Outputs::Deliver(const std::vector<NDArray>& results) {
   }
 }
 
-Ports::Ports(std::vector<InputInfo> infos) : infos_(std::move(infos)) {
+PortList::PortList(std::vector<InputInfo> infos) : infos_(std::move(infos)) {
   for (const InputInfo& info : infos_) {
     ports_.push_back({info.name.c_str(), detail::ToDLPackType(info.dtype), info.shape.ndim(),
                       info.shape.begin()});
   }
 }
 
-void Ports::Show(const dnnl_ops_port** ports, size_t* count) const {
+void PortList::Show(const dnnl_ops_port** ports, size_t* count) const {
   Given(ports, "ports");
   *Given(count, "count") = ports_.size();
   *ports = ports_.data();

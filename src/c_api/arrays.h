@@ -32,11 +32,11 @@ class Outputs {
 };
 
 // A list of dnnl_ops_port, with what they point to.
-class Ports {
+class PortList {
  public:
-  explicit Ports(std::vector<InputInfo> infos);
-  Ports(const Ports&) = delete;
-  Ports& operator=(const Ports&) = delete;
+  explicit PortList(std::vector<InputInfo> infos);
+  PortList(const PortList&) = delete;
+  PortList& operator=(const PortList&) = delete;
 
   size_t size() const { return ports_.size(); }
   void Show(const dnnl_ops_port** ports, size_t* count) const;

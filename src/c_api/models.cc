@@ -16,21 +16,21 @@ using namespace dnnl_ops::c_api;
 struct dnnl_ops_model {
   CompiledGraph graph;
   dnnl_ops_options options;
-  Ports inputs;
-  Ports outputs;
+  PortList inputs;
+  PortList outputs;
 };
 
 struct dnnl_ops_stream {
   Stream stream;
-  Ports inputs;
-  Ports outputs;
+  PortList inputs;
+  PortList outputs;
 };
 
 namespace {
 
 dnnl_ops_model* NewModel(const Graph& graph, const dnnl_ops_options& options) {
   return new dnnl_ops_model{CompiledGraph(graph, CompileOptionsOf(options)), options,
-                            Ports(graph.inputs()), Ports(graph.outputs())};
+                            PortList(graph.inputs()), PortList(graph.outputs())};
 }
 
 CompiledGraph GraphFor(const dnnl_ops_model& model, const dnnl_ops_options& options) {
@@ -39,7 +39,7 @@ CompiledGraph GraphFor(const dnnl_ops_model& model, const dnnl_ops_options& opti
   return seed ? model.graph.WithSeed(*seed) : model.graph;
 }
 
-void CheckOutputCount(const char* owner, const Ports& ports, size_t count) {
+void CheckOutputCount(const char* owner, const PortList& ports, size_t count) {
   Require(count == ports.size(), "the ", owner, " has ", ports.size(), " outputs, not ", count);
 }
 
@@ -104,7 +104,7 @@ dnnl_ops_status dnnl_ops_stream_create(const dnnl_ops_model* model, const dnnl_o
     for (const OutputInfo& output : model->graph.outputs()) {
       if (made.carried().count(output.name) == 0) outputs.push_back(output);
     }
-    *stream = new dnnl_ops_stream{std::move(made), Ports(inputs), Ports(std::move(outputs))};
+    *stream = new dnnl_ops_stream{std::move(made), PortList(inputs), PortList(std::move(outputs))};
   });
 }
 

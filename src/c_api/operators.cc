@@ -16,19 +16,19 @@ using namespace dnnl_ops::c_api;
 
 struct dnnl_ops_operator {
   NodeAttrs attrs;
-  Ports inputs;
-  Ports outputs;
+  PortList inputs;
+  PortList outputs;
 };
 
 namespace {
 
 static_assert(int{DNNL_OPS_MAX_NDIM} == TShape::kMaxRank);
 
-Ports PortsNamed(const std::vector<std::string>& names) {
+PortList PortsNamed(const std::vector<std::string>& names) {
   std::vector<InputInfo> infos;
   infos.reserve(names.size());
   for (const std::string& name : names) infos.push_back({name});
-  return Ports(std::move(infos));
+  return PortList(std::move(infos));
 }
 
 OpReqType RequestAt(const int* requests, size_t index) {
