@@ -28,3 +28,13 @@ assert sgd.traits.modifies_in_inference
 weight, mom = ones.copy(), np.zeros_like(ones)
 sgd([weight, ones, mom], out=[weight], seed=None)
 assert (weight == 0.5).all()
+
+cube = dnnl_ops.Graph()
+base = cube.add_input("x")
+(power,) = cube.add_node("_power_scalar", [base], scalar=3)
+cube.add_output("y", power)
+forward, backward, saved = cube.differentiate(["y"], ["x"])
+arrays = [np.array([2.0]), *forward.compile().run([np.array([2.0])])]
+assert backward.compile().run([np.ones(1), *(arrays[index] for index in saved)])[0] == 12
+cube.add_output("dx", cube.add_gradients([power], [base])[0])
+assert cube.compile().run(arrays[:1])[1] == 12
