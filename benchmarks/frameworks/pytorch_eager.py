@@ -56,7 +56,7 @@ def packed_call(layer: torch.nn.Module, width: int, lengths: Callable[[], torch.
     data = torch.randn(LONGEST, 32, width)
 
     def call() -> None:
-        torch.manual_seed(next(seeds))
+        torch.default_generator.manual_seed(next(seeds))
         packed = rnn.pack_padded_sequence(data, lengths(), enforce_sorted=False)
         output, _ = rnn.pad_packed_sequence(layer(packed)[0])
         if output.requires_grad:

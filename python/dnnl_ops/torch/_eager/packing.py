@@ -17,7 +17,7 @@ from .._builder import require
 
 # What one more block costs, as measured on Zen 5: its calls, in multiply-adds, and the packing of
 # its weights, in rows.
-_CALL_COST = 30_000_000
+_CALL_COST = 4_000_000
 _PACKING_ROWS = 32
 
 # From padded data, the states and the lengths to the output and the final states.
@@ -74,6 +74,9 @@ def run_packed(
         padded = x.index_select(0, block.rows).unflatten(0, (block.steps, block.batch))
         output, *finals = one_pass(padded, [s[: block.batch] for s in states], block.lengths)
         outputs.append(output.flatten(0, 1).index_select(0, block.places))
-        pairs = zip(finals, states, strict=True)
-        states = [torch.cat([final, state[block.batch :]]) for final, state in pairs]
-    return torch.cat(outputs[::-1] if reverse else outputs), *states
+        if block is not blocks[0]:
+            pairs = zip(finals, states, strict=True)
+            finals = [torch.cat([final, state[block.batch :]]) for final, state in pairs]
+        states = finals
+    ordered = outputs[::-1] if reverse else outputs
+    return torch.cat(ordered) if len(ordered) > 1 else ordered[0], *states
