@@ -312,17 +312,19 @@ def test_a_dropped_model_frees_the_memory_of_its_calls():
 
 
 class Tied(nn.Module):
-    """A matrix of each orientation, and one that is also a table."""
+    """A matrix of each orientation, one that is also a table, and a buffer."""
 
     def __init__(self):
         super().__init__()
         self.table = nn.Embedding(30_000, 64)
         self.layer = nn.Linear(64, 40)
         self.matrix = nn.Parameter(torch.randn(40, 64) / 8)
+        self.register_buffer("filters", torch.randn(40, 40) / 8)
 
     def forward(self, tokens, round_rows=lambda weight: weight):
         x = F.linear(self.table(tokens), round_rows(self.layer.weight), self.layer.bias)
-        return F.linear(x.relu() @ round_rows(self.matrix.t()).t(), round_rows(self.table.weight))
+        x = x.relu() @ self.filters @ round_rows(self.matrix.t()).t()
+        return F.linear(x, round_rows(self.table.weight))
 
 
 @pytest.mark.parametrize("bits", [4, 8])

@@ -115,7 +115,9 @@ def add(tensors: Iterable[torch.Tensor], bits: int | None) -> None:
         is_ordinary = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.is_cpu
         is_held = is_ordinary and tensor.layout == torch.strided and tensor.dtype in TYPE_NAMES
         if is_held and tensor.numel():
-            _BY_ID[id(tensor)] = _Entry(tensor, caches, bits)
+            # A buffer, such as a bank of filters, is no layer's weight.
+            own_bits = bits if type(tensor) is torch.nn.Parameter else None
+            _BY_ID[id(tensor)] = _Entry(tensor, caches, own_bits)
             weakref.finalize(tensor, _BY_ID.pop, id(tensor))
 
 

@@ -164,7 +164,8 @@ class GraphWriter:
         }
         if inputs and not computed and all(array in self._frozen for array in inputs):
             outputs = self.graph.add_node(step.operator, inputs)
-            self._frozen.update(dict.fromkeys(outputs, self._frozen[inputs[0]]))
+            asked = next(filter(None, map(self._frozen.get, inputs)), None)
+            self._frozen.update(dict.fromkeys(outputs, asked))
             return outputs
         if step.name in ("FullyConnected", "matmul") and (bits := self._frozen.get(inputs[1])):
             inputs[1] = self._quantized(inputs[1], step.inputs[1], bits, step.name == "matmul")
