@@ -26,7 +26,7 @@ run_make() { make -C "$scripts/.." --no-print-directory BUILD="$folder/build" IN
 build() {
   # Systems of that age have a libstdc++ that is too old, so each binary hides a copy of its own.
   CXX=$toolchain/bin/$(uname -m)-conda-linux-gnu-g++ CMAKE_PREFIX_PATH=$toolchain \
-    LDFLAGS="-static-libstdc++ -Wl,--exclude-libs,ALL,--gc-sections,-rpath-link,$toolchain/lib" \
+    LDFLAGS="-s -static-libstdc++ -Wl,--exclude-libs,ALL,--gc-sections,-rpath-link,$toolchain/lib" \
     run_make wheel
 }
 

@@ -19,6 +19,8 @@ pytestmark = pytest.mark.skipif(
     not PACKAGE.is_relative_to(sys.prefix), reason="the package is not installed here"
 )
 SPARE_OPENMP = list(PACKAGE.glob("lib/lib*omp*"))
+# conda's Python looks into its environment first.
+INTERPRETERS_OPENMP = [x for y in SPARE_OPENMP for x in Path(sys.base_prefix, "lib").glob(y.name)]
 needs_manylinux = pytest.mark.skipif(
     "manylinux" not in "".join(x.read_text() for x in PACKAGE.parent.glob("dnnl_ops-*/WHEEL")),
     reason="pip has built it for this machine alone",
@@ -97,11 +99,13 @@ PRINT_OPENMP = """
 @needs_manylinux
 def test_the_hosts_openmp_is_preferred(run_python, tmp_path):
     (spare,) = SPARE_OPENMP
-    hosts = shutil.copy(spare, tmp_path)
+    copy = shutil.copy(spare, tmp_path)
+    hosts = str(INTERPRETERS_OPENMP[0].resolve()) if INTERPRETERS_OPENMP else copy
     assert run_python(PRINT_OPENMP, LD_LIBRARY_PATH=str(tmp_path)) == hosts
 
 
 @needs_manylinux
+@pytest.mark.skipif(bool(INTERPRETERS_OPENMP), reason="this interpreter brings a runtime")
 @pytest.mark.parametrize("hosts", ["absent", "too old"])
 def test_the_wheels_openmp_serves_where_the_hosts_cannot(hosts, run_python, tmp_path):
     (spare,) = SPARE_OPENMP
@@ -111,7 +115,4 @@ def test_the_wheels_openmp_serves_where_the_hosts_cannot(hosts, run_python, tmp_
     else:
         command = ["cc", "-shared", "-xc", "/dev/null", f"-Wl,-soname,{spare.name}", "-o"]
         subprocess.run([*command, tmp_path / spare.name], check=True)
-    # conda's Python looks into its environment first.
-    if Path(sys.base_prefix, "lib", spare.name).exists():
-        pytest.skip("this interpreter brings a runtime")
     assert run_python(PRINT_OPENMP, LD_LIBRARY_PATH=str(tmp_path)) == str(spare.resolve())
