@@ -26,8 +26,8 @@ StripAxis AxisOf(const Sweep& sweep, int64_t taps_a_step) {
 Cut SingleRows(const Sweep& sweep) {
   Cut cut;
   cut.strips = sweep.count;
-  cut.kinds = {{1, 1, Min(2, sweep.in_stride), 1, 0, 1, 0}};
-  cut.stretches = {{0, 0, sweep.count}};
+  cut.kinds.push_back({1, 1, Min(2, sweep.in_stride), 1, 0, 1, 0});
+  cut.stretches.push_back({0, 0, sweep.count});
   return cut;
 }
 
