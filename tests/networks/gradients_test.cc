@@ -316,6 +316,43 @@ TEST(Gradients, StartFromOnesOrALossLayerAndStopAtBlockGrad) {
   EXPECT_EQ(ValuesOf(results[3]), (Values{27, 27}));
 }
 
+TEST(Gradients, StopAtIntegers) {
+  Builder b;
+  const Symbol x = b.Input(ToArray({{1, 3}, {0.5, 1.25, 0.75}}, kFloat64));
+  const Symbol table = Input(b, {4});
+  const Symbol whole = b.Add("Cast", {x}, {{"dtype", "int32"}});
+  const Symbol fraction =
+      b.Add("broadcast_sub", {x, b.Add("Cast", {whole}, {{"dtype", "float64"}})});
+  const Symbol best = b.Add("topk", {x}, {{"dtype", "int64"}});
+  const auto after = [&](const Symbol& index) {
+    return b.Add("take", {table, b.Add("_plus_scalar", {index}, {{"scalar", "1"}})});
+  };
+  const Symbols outputs{b.Add("broadcast_mul", {fraction, after(whole)}), after(best)};
+  ExpectGradients(b, outputs, {x, table});
+}
+
+TEST(Gradients, SeeAStateAsTheForwardPassDid) {
+  Builder b;
+  const Symbols inputs{Input(b, {4, 3}), Input(b, {3}), Input(b, {3}), Input(b, {3}),
+                       b.Input(Doubles(b.random, {3}, 0.1, 2))};
+  const Symbols outputs{b.Add("broadcast_mul", {inputs[0], inputs[3]}),
+                        b.Add("BatchNorm", inputs, {{"use_global_stats", "True"}}),
+                        b.Add("BatchNorm", inputs)};
+  ExpectGradients(b, outputs, {inputs[0]});
+}
+
+TEST(Gradients, ThroughAComputedAttributeAreRefused) {
+  Builder b;
+  const Symbol x = b.Input({2, 2});
+  const Symbol number = b.Input(TShape{1});
+  for (const auto& [op, key] : {std::pair{"_mul_scalar", "scalar"}, {"full_like", "fill_value"}}) {
+    const Graph::Value y =
+        b.graph.AddNode(MakeAttrs(op, {{key, "0"}}), {x.value}, {{key, number.value}})[0];
+    EXPECT_ERROR(b.graph.AddGradients({y}, {number.value}), Text("its attribute '", key, "'"));
+    EXPECT_EQ(b.graph.AddGradients({y}, {x.value}).size(), 1);
+  }
+}
+
 TEST(Gradients, ErrorsNameTheCause) {
   Builder b;
   const Symbol x = b.Input({2, 2});

@@ -3,6 +3,7 @@
 #include "graph/gradient/backward_pass.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/element_type.h"
@@ -58,13 +59,19 @@ class Differentiator {
   // Whether a gradient must go on from this output to the node's inputs.
   bool Conducts(const Definition& node, size_t output) const {
     const auto varies = [&](size_t value) { return value != kAbsent && varies_[value]; };
-    if (node.reads_only_shapes) return false;
+    const bool inputs_vary =
+        !node.reads_only_shapes && std::any_of(node.inputs.begin(), node.inputs.end(), varies);
     // A branch or a loop's body may read any value.
-    if (!node.use)
-      return !node.blocks.empty() || std::any_of(node.inputs.begin(), node.inputs.end(), varies);
-    const auto computed = static_cast<ptrdiff_t>(node.use->computed_keys.size());
-    return std::any_of(node.inputs.begin(), node.inputs.end() - computed, varies) &&
-           !IsPiecewiseConstant(node.use->attrs, output);
+    if (!node.use) return inputs_vary || !node.blocks.empty();
+    return (inputs_vary || VaryingAttribute(node)) && !IsPiecewiseConstant(node.use->attrs, output);
+  }
+
+  std::optional<std::string> VaryingAttribute(const Definition& node) const {
+    const std::vector<std::string>& keys = node.use->computed_keys;
+    for (size_t i = 0; i < keys.size(); ++i) {
+      if (varies_[node.inputs[node.inputs.size() - keys.size() + i]]) return keys[i];
+    }
+    return std::nullopt;
   }
 
   void MarkVarying(const Definition& node) {
@@ -82,6 +89,10 @@ class Differentiator {
     Require(node.use != nullptr, "node '", node.name,
             "' has no gradient: it is no registered operator, but stems from a model file or from "
             "a backward pass");
+    if (const auto key = VaryingAttribute(node)) {
+      Fail("node '", node.name, "' has no gradient through its attribute '", *key,
+           "'; BlockGrad makes a constant of it");
+    }
     const NodeAttrs& attrs = node.use->attrs;
     if (PassesGradientOn(attrs)) {
       for (const size_t input : node.inputs) AddTerm(input, GradientOf(node.first));
@@ -181,9 +192,7 @@ class Differentiator {
   std::vector<std::vector<size_t>> terms_;
 };
 
-}  // namespace
-
-void PrepareForBackward(Source& source) {
+void ChangeForms(Source& source) {
   for (const size_t index : std::exchange(source.blocks[0].nodes, {})) {
     const Definition old = source.definitions[index];
     const auto attrs = old.use ? FormBeforeBackward(old.use->attrs) : std::nullopt;
@@ -209,6 +218,36 @@ void PrepareForBackward(Source& source) {
       source.definitions.push_back(std::move(copy));
     }
   }
+}
+
+// A node that only reads a state, such as a running statistic, gets a copy of it. Its backward node
+// would otherwise find the state changed.
+void CopyStatesForReaders(Source& source) {
+  std::set<size_t> states;
+  for (size_t i = 0; i < source.interface.inputs.size(); ++i) {
+    if (source.interface.inputs[i].is_modified) states.insert(source.interface.input_values[i]);
+  }
+  for (const size_t index : std::exchange(source.blocks[0].nodes, {})) {
+    const std::shared_ptr<const OperatorUse> use = source.definitions[index].use;
+    std::vector<size_t> inputs = source.definitions[index].inputs;
+    for (size_t i = 0; use && i < inputs.size(); ++i) {
+      if (states.count(inputs[i]) == 0) continue;
+      const std::vector<size_t> changed = DescribeTraits(use->attrs).modified_inputs;
+      if (std::count(changed.begin(), changed.end(), i) > 0 || !FindBackwardRule(use->attrs))
+        continue;
+      const std::string name = source.definitions[source.definition_of[inputs[i]]].name;
+      inputs[i] = source.AddOperator(Named(MakeAttrs("_copy"), name), {inputs[i]});
+    }
+    source.definitions[index].inputs = std::move(inputs);
+    source.blocks[0].nodes.push_back(index);
+  }
+}
+
+}  // namespace
+
+void PrepareForBackward(Source& source) {
+  ChangeForms(source);
+  CopyStatesForReaders(source);
 }
 
 std::vector<size_t> AddBackwardPass(const Source& forward, const std::vector<size_t>& outputs,

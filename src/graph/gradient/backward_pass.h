@@ -17,7 +17,8 @@ struct BackwardTarget {
   FunctionRef<size_t(size_t)> shape_of;
 };
 
-// Gives each operator the form that its backward operator needs. The values stay what they were.
+// Gives each operator the form and the inputs that its backward operator needs. The values stay
+// what they were.
 void PrepareForBackward(Source& source);
 
 // `forward` must be prepared. The gradients, given and returned, are values of the target. If none

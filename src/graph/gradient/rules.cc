@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <stdexcept>
 #include <string_view>
 
+#include "base/element_type.h"
 #include "base/error.h"
 #include "dnnl_ops/ops/normalization.h"
 #include "dnnl_ops/ops/rnn.h"
@@ -39,6 +41,14 @@ NodeAttrs With(const NodeAttrs& attrs, const char* flag) {
   NodeAttrs changed = MakeAttrs(attrs.op->name, dict);
   changed.name = attrs.name;
   return changed;
+}
+
+// Types are not known before a run, so this asks what the operator makes of floating inputs.
+bool GivesIntegers(const NodeAttrs& forward, size_t output) try {
+  std::vector<int> types(ListInputs(forward).size(), kFloat32);
+  return !IsFloat(InferType(forward, &types)[output]);
+} catch (const std::runtime_error&) {
+  return false;  // It takes other types.
 }
 
 }  // namespace
@@ -84,10 +94,10 @@ std::optional<NodeAttrs> FormBeforeBackward(const NodeAttrs& forward) {
 
 bool IsPiecewiseConstant(const NodeAttrs& forward, size_t output) {
   // The names that a host chooses say nothing.
-  if (forward.op->host != nullptr) return false;
+  if (forward.op->host != nullptr) return GivesIntegers(forward, output);
   const std::string_view name = forward.op->name;
   if (output > 0 && IsAmong(ListOutputs(forward)[output], {"mask", "indices"})) return true;
-  if (HasOperator(StrCat("_backward_", name))) return false;
+  if (HasOperator(StrCat("_backward_", name))) return GivesIntegers(forward, output);
   // The families of comparisons have many spellings, all of them MXNet's.
   const bool is_in_family = name[0] == '_' || name.rfind("broadcast_", 0) == 0;
   return (is_in_family &&
