@@ -41,6 +41,8 @@ bool HasOurTypes(const ext::Node& node, const Operator& op) {
   for (const ext::NodeEntry& input : node.inputs) {
     const int dtype = HostTypeOf(*input.node, input.entry);
     if (dtype > kInt64) return false;
+    // MXNet carries a gradient through a cast from integers, and we would give zeros.
+    if (op.name() == "Cast" && dtype >= 0 && !IsFloating(dtype)) return false;
     types.push_back(dtype < 0 ? kFloat32 : dtype);
   }
   const int ours = InferType(op.attrs(), &types)[0];

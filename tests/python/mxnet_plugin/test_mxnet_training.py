@@ -249,6 +249,20 @@ def test_training_inside_a_loop():
     assert_close(rows.grad, factors.broadcast_to((4, 3)))
 
 
+def test_a_gradient_passes_through_integers_as_in_mxnet():
+    class Truncate(nn.HybridBlock):
+        def hybrid_forward(self, F, data):
+            return F.cast(F.cast(data * 3, dtype="int32"), dtype="float32") * 2
+
+    block, data = Truncate(), normal(4)
+    block.hybridize(backend="dnnl_ops")
+    data.attach_grad()
+    with mx.autograd.record():
+        output = block(data)
+    output.backward()
+    assert_close(data.grad, mx.nd.full(4, 6))
+
+
 def test_a_hook_sees_every_variant():
     network, _ = small_pair()
     names = []
