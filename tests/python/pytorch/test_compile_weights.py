@@ -356,6 +356,27 @@ def test_weights_are_rounded_when_asked_and_activations_are_not(bits, capfd):
     assert capfd.readouterr().err.count("dnnl_ops: BlockQuantizedFullyConnected") == 3
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_weights_are_rounded_whatever_the_strides_of_the_data(dynamic, capfd):
+    class Head(nn.Linear):
+        def forward(self, x):
+            views = x[:, 0, -1:], x[0].transpose(0, 1), x.transpose(0, 2)
+            pairs = ((view, view.contiguous()) for view in views)
+            return [[F.linear(data, self.weight) for data in pair] for pair in pairs]
+
+    frozen = dnnl_ops.torch.freeze(Head(64, 40, bias=False), weight_bits=4, dynamic=dynamic)
+    x = torch.randn(2, 3, 5, 64)
+    frozen(x)
+    dnnl_ops.set_verbose(1)
+    try:
+        pairs = frozen(x)
+    finally:
+        dnnl_ops.set_verbose(0)
+    for strided, contiguous in pairs:
+        torch.testing.assert_close(strided, contiguous)
+    assert capfd.readouterr().err.count("dnnl_ops: BlockQuantizedFullyConnected") >= len(pairs)
+
+
 @pytest.mark.parametrize("bits", [3, 16, "8", 8.0, True])
 def test_other_bits_are_refused(bits):
     with pytest.raises(ValueError, match="weight_bits must be 8, 4 or None"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -30,6 +30,12 @@ _BLOCK_SIZE = 32
 # A layer with so many outputs scores a vocabulary, and keeps 8 bits. In 4, that one layer doubles
 # distilgpt2's perplexity.
 _LEAST_VOCABULARY = 30_000
+
+
+class _Matrix(NamedTuple):
+    array: Any
+    value: Value
+    bits: int
 
 
 class _SizeArrays:
@@ -111,6 +117,8 @@ class GraphWriter:
         self._values: dict[fx.Node, Any] = {}
         # For the arrays that follow from frozen weights alone: the bits that were asked for.
         self._frozen: dict[Any, int | None] = {}
+        # For data that is not contiguous, PyTorch repeats a layer's matrix in a batch of products.
+        self._repeats: dict[Any, _Matrix] = {}
         # All inputs come first, since any of them may tell a size.
         inside = set(members)
         for node in members:
@@ -166,15 +174,26 @@ class GraphWriter:
             outputs = self.graph.add_node(step.operator, inputs)
             asked = next(filter(None, map(self._frozen.get, inputs)), None)
             self._frozen.update(dict.fromkeys(outputs, asked))
-            return outputs
-        if step.name in ("FullyConnected", "matmul") and (bits := self._frozen.get(inputs[1])):
-            inputs[1] = self._quantized(inputs[1], step.inputs[1], bits, step.name == "matmul")
-        return self.graph.add_node(step.operator, inputs, **computed)
+        else:
+            is_product = step.name in ("FullyConnected", "matmul")
+            if is_product and (matrix := self._matrix(inputs[1], step.inputs[1])):
+                inputs[1] = self._quantized(*matrix, is_transposed=step.name == "matmul")
+            outputs = self.graph.add_node(step.operator, inputs, **computed)
+        if step.name in ("broadcast_to", "Reshape"):
+            matrix = self._matrix(inputs[0], step.inputs[0])
+            if matrix and step.outputs[0].shape[-2:] == matrix.value.shape:
+                self._repeats[outputs[0]] = matrix
+        return outputs
+
+    def _matrix(self, array: Any, value: Value) -> _Matrix | None:
+        """The matrix that is to be rounded, if the array is one or repeats one."""
+        bits = self._frozen.get(array)
+        if bits and value.ndim == 2 and value.dtype != torch.float64 and value.numel:
+            return _Matrix(array, value, bits)
+        return self._repeats.get(array)
 
     def _quantized(self, array: Any, weight: Value, bits: int, is_transposed: bool) -> Any:
         """Spells out the rounded matrix. The graph's passes then multiply by its codes."""
-        if weight.ndim != 2 or weight.dtype == torch.float64 or not weight.numel:
-            return array
         add = self.graph.add_node
         rows, features = map(int, weight.shape[::-1] if is_transposed else weight.shape)
         if is_transposed:
