@@ -160,6 +160,18 @@ def test_gradient_penalty():
     assert_all_match(results[1], results[0])
 
 
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_second_derivative_of_a_recurrent_layer_is_refused(is_packed):
+    x = torch.randn(3, 2, 16, requires_grad=True)
+    data = nn.utils.rnn.pack_padded_sequence(x, [3, 2]) if is_packed else x
+    dense, ours = pair(lambda: nn.GRU(16, 7))
+    loss = ours(data)[1].sum()
+    (slope,) = torch.autograd.grad(loss, x, create_graph=True)
+    assert_matches(slope, torch.autograd.grad(dense(data)[1].sum(), x, retain_graph=True)[0])
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        torch.autograd.grad(loss + slope.square().sum(), list(ours.parameters()))
+
+
 def test_autocast():
     dense, ours = pair(cnn)
     x = torch.randn(4, 3, 12, 12)

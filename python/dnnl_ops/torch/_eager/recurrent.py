@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -37,11 +37,30 @@ class _Layer(torch.autograd.Function):  # type: ignore[misc]
         return tuple(results)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(context: Any, *grads: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         *tensors, workspace, lengths = context.saved_tensors
         operands = (*context.kind, *_group(context.kind[0], tensors), grads, workspace, lengths)
-        return None, None, None, None, *map(memory_of, run(layer_backward, operands, {}))
+        return None, None, None, None, *_LayerGradient.apply(operands, *tensors, *grads)
+
+
+class _LayerGradient(torch.autograd.Function):  # type: ignore[misc]
+    """Refuses a second derivative by way of any of its sources.
+
+    `once_differentiable` follows only the incoming gradients, and so lets a gradient penalty lose
+    this layer's share without a word.
+    """
+
+    @staticmethod
+    def forward(
+        _context: Any, operands: tuple[object, ...], *_sources: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
+        return tuple(map(memory_of, run(layer_backward, operands, {})))
+
+    @staticmethod
+    def backward(_context: Any, *_grads: torch.Tensor) -> NoReturn:
+        raise RuntimeError(
+            "dnnl_ops has no second derivative of a recurrent layer; run it on dense tensors"
+        )
 
 
 class _Crossing(torch.autograd.Function):  # type: ignore[misc]
