@@ -108,6 +108,10 @@ def test_random_operators_draw_what_eager_code_draws():
     check(function, leaf(2, 8, 4, 4), leaf(8, 8, 1, 1))
 
 
+def test_dropout_of_expanded_data_draws_in_eager_codes_order():
+    check(lambda x: (F.dropout(x.expand(3, 4, 5)), F.dropout(x.t().expand(6, 5, 4))), leaf(4, 5))
+
+
 @pytest.mark.parametrize("words_drawn", [0, 1, 623])
 def test_masks_leave_the_generator_as_eager_code_does(words_drawn):
     """Five million draws hold a few that the first of their two words does not decide."""

@@ -68,7 +68,8 @@ def split_dropout(node: fx.Node) -> None:
     spec = data.meta["spec"]
     if not isinstance(spec, Spec) or not isinstance(p, float) or not 0 < p < 1 or train is False:
         return
-    graph, spec, keep = node.graph, spec.dense(), 1 - p
+    # The mask is laid out as the result is. Data that is expanded has strides of no clear order.
+    graph, spec, keep = node.graph, node.meta["spec"][0].dense(), 1 - p
     with graph.inserting_before(node):
         mask = graph.call_function(dropout_mask, (spec.shape, spec.strides, keep))
         result = graph.call_function(aten.native_dropout_backward.default, (data, mask, 1 / keep))
