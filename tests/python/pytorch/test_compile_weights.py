@@ -304,11 +304,20 @@ def test_a_dropped_model_frees_the_memory_of_its_calls():
     model, other = Wide(4, 4096), Wide(4, 4096)
     x = torch.randn(4096, 4)
     for each in model, other:
+        gc.collect()  # An earlier test's model would free the memory too.
         compiled(each)(x).backward()
     before = resident()
     del model
     assert before - resident() > 100 << 20  # The saved result and its gradient have 64 MiB each.
     torch.testing.assert_close(compiled(other)(x[:3]), other(x[:3]))
+
+
+def test_models_that_come_and_go_share_one_translation():
+    with dnnl_ops.torch.profile() as report:
+        for _ in range(3):
+            compiled(nn.Linear(4, 4))(torch.randn(2, 4)).sum().backward()
+            gc.collect()
+    assert report.pieces == 2
 
 
 class Tied(nn.Module):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import fx
+from torch.utils.weak import WeakIdKeyDictionary
+
+from dnnl_ops import Graph
 
 from .._threads import follow_torch_threads
 from . import frozen, report, resizing, transformer
@@ -19,6 +21,8 @@ aten = torch.ops.aten
 
 # For each traced graph. A schedule holds no activations, and shares its folded weights.
 _MOST_SCHEDULES = 64
+
+_GRAPHS_OF_MODELS = WeakIdKeyDictionary()
 
 _DECOMPOSED = [
     # These read only a type, yet would wait for their argument and so cut a piece.
@@ -60,45 +64,34 @@ class _Schedules:
         return schedule, schedule.table.evaluate(given)
 
 
-class _SharedCache:
-    """The schedules of one trace for weights that are not frozen, forward and backward.
+def _free_memory_with_model(args: Sequence[Any]) -> None:
+    """The end of any graph frees the memory that is kept for later calls, so a model gets one.
 
-    Dynamo keeps a trace as long as the model's class. The schedules go when any model that ran them
-    does, and the end of their graphs frees the memory that was kept for later calls.
+    The schedules cannot serve for that. They stay with their trace, for the class's next model.
     """
-
-    def __init__(self) -> None:
-        self.schedules: frozen.Caches = {}
-        self._watched: dict[int, weakref.ref[torch.Tensor]] = {}
-
-    def watch(self, args: Sequence[Any]) -> None:
-        parameter = next((x for x in args if isinstance(x, torch.nn.Parameter)), None)
-        if parameter is not None and (key := id(parameter)) not in self._watched:
-            self._watched[key] = weakref.ref(parameter, functools.partial(self._forget, key))
-
-    def _forget(self, key: int, _reference: object) -> None:
-        del self._watched[key]
-        self.schedules.clear()
+    parameter = next((x for x in args if isinstance(x, torch.nn.Parameter)), None)
+    if parameter is not None and parameter not in _GRAPHS_OF_MODELS:
+        graph = Graph()
+        graph.add_output("output", graph.add_input("input"))
+        _GRAPHS_OF_MODELS[parameter] = graph.compile()
 
 
 class _CompiledFunction:
     """One traced graph. Every model of the same code, frozen or not, may call it at any size."""
 
-    def __init__(
-        self, module: fx.GraphModule, role: Role, math_mode: str | None, shared: _SharedCache
-    ) -> None:
+    def __init__(self, module: fx.GraphModule, role: Role, math_mode: str | None) -> None:
         # AOTAutograd then passes a list, which we empty so that arguments can be freed early.
         self._boxed_call = True
         self._graph = TracedGraph(module)
         self._make_schedule = functools.partial(Schedule, self._graph, role, math_mode)
-        self._shared = shared
+        self._unfrozen: frozen.Caches = {}
 
     def __call__(self, args: list[Any]) -> Sequence[Any]:
         follow_torch_threads()
         weights, caches = frozen.find(args)
         if caches is None:
-            self._shared.watch(args)
-            caches = self._shared.schedules
+            _free_memory_with_model(args)
+            caches = self._unfrozen
         schedules: _Schedules | None = caches.get((self, weights))
         if schedules is None:
             make = functools.partial(self._make_schedule, weights=weights)
@@ -148,14 +141,13 @@ def compile_backend(
     report.note_trace()
     _substitute_calls(module)
     roles = {name: Role(name) for name in ("inference", "forward", "backward")}
-    shared = _SharedCache()
 
     def partition(joint: fx.GraphModule, inputs: object, **kwargs: Any) -> object:
         roles["forward"] = Role("forward", first_saved=kwargs["num_fwd_outputs"])
         return default_partition(joint, inputs, **kwargs)
 
     def compiler(name: str) -> Callable[..., _CompiledFunction]:
-        return lambda traced, _inputs: _CompiledFunction(traced, roles[name], math_mode, shared)
+        return lambda traced, _inputs: _CompiledFunction(traced, roles[name], math_mode)
 
     # We never overwrite a saved tensor, so a backward pass may be run again.
     with config.patch(donated_buffer=False):
