@@ -39,7 +39,10 @@ const char* Scatter::Declines(const ConvShape& shape, Direction direction, Targe
   // Where the outputs fill their vector, all that it gains is a wider tile.
   if (ins < (outs == lanes && lanes > 4 ? 8 : 2) * outs)
     return "adding the shares would cost too much";
-  if (shape.axes[1].taps * shape.axes[2].taps == 1) return "one tap";
+  const int64_t taps = shape.axes[1].taps * shape.axes[2].taps;
+  if (taps == 1) return "one tap";
+  if (outs > Max(4, lanes / 2) && kMostPixels * taps * outs > target.tuning->L2Share(100))
+    return "the shares would outgrow L2";
   if (shape.axes[2].dilation != 1) return "the width is dilated";
   if (!backward && shape.HasStride()) return "it is strided";
   return nullptr;
