@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "c_api/boundary.h"
+#include "runtime/thread_choice.h"
 
 namespace dnnl_ops::c_api {
 namespace {
@@ -18,7 +19,7 @@ struct Option {
 };
 
 constexpr Option kOptions[] = {
-    {"num_threads", &dnnl_ops_options::num_threads, 0, 1024, 0},
+    {"num_threads", &dnnl_ops_options::num_threads, 0, kMostThreads, 0},
     {"is_train", &dnnl_ops_options::is_train, 0, 1, 0},
     {"strict_math", &dnnl_ops_options::strict_math, 0, 1, std::nullopt},
     {"optimize", &dnnl_ops_options::optimize, 0, 1, 1},

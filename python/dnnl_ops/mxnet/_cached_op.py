@@ -67,6 +67,7 @@ class CachedOp(_HostCachedOp):  # type: ignore[misc, valid-type]
             return
         self._symbol = sym
         self._names = sym.list_inputs()
+        self._has_unique_names = len(set(self._names)) == len(self._names)
         self._states = set(sym.list_auxiliary_states())
         self._variants: dict[tuple[bool, Use], _Variant] = {}
         self._passed_gradients: set[str] = set()
@@ -99,8 +100,7 @@ class CachedOp(_HostCachedOp):  # type: ignore[misc, valid-type]
         pairs = zip(self._names, inputs, strict=False)
         wanted = frozenset(name for name, array in pairs if self._needs_gradient(name, array))
         adding = wanted if _autograd.some_array_adds() else frozenset()
-        has_unique_names = len(set(self._names)) == len(self._names)
-        return Use(wanted, adding, self._has("static_alloc"), may_reorder=has_unique_names)
+        return Use(wanted, adding, self._has("static_alloc"), may_reorder=self._has_unique_names)
 
     def _needs_gradient(self, name: str, array: mx.nd.NDArray) -> bool:
         """A history grows with each step of a recurrence, so one yes stands for later ones."""

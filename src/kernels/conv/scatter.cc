@@ -41,7 +41,7 @@ const char* Scatter::Declines(const ConvShape& shape, Direction direction, Targe
     return "adding the shares would cost too much";
   const int64_t taps = shape.axes[1].taps * shape.axes[2].taps;
   if (taps == 1) return "one tap";
-  if (outs > Max(4, lanes / 2) && kMostPixels * taps * outs > target.tuning->L2Share(100))
+  if (outs > FewOutputs(target) && kMostPixels * taps * outs > target.tuning->L2Share(100))
     return "the shares would outgrow L2";
   if (shape.axes[2].dilation != 1) return "the width is dilated";
   if (!backward && shape.HasStride()) return "it is strided";

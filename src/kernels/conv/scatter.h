@@ -11,6 +11,9 @@ namespace dnnl_ops::conv {
 
 class Scatter {
  public:
+  // It takes more, but up to here it is the best way.
+  static int64_t FewOutputs(Target target) { return Max(4, VectorLanes(target.isa) / 2); }
+
   // The reason why not, or null.
   static const char* Declines(const ConvShape& shape, Direction direction, Target target);
   Scatter(const ConvShape& shape, Direction direction, Target target);

@@ -270,7 +270,7 @@ Attempt<Correlate> TryScatter(const Pass& pass, Target target) {
 Attempt<Correlate> TryFewOutputs(const Pass& pass, Target target) {
   const bool forward = pass.direction == Direction::kForward;
   const int64_t outs = forward ? pass.shape.dst_channels : pass.shape.src_channels;
-  if (outs > Max(4, VectorLanes(target.isa) / 2)) return "the outputs fill most of a vector";
+  if (outs > conv::Scatter::FewOutputs(target)) return "the outputs fill most of a vector";
   return TryScatter(pass, target);
 }
 
