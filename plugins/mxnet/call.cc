@@ -92,6 +92,11 @@ ext::MXReturnValue HostCall::Backward(Tensors* arguments, Tensors* gradients,
   FollowHostThreads();
   const size_t output_count = (arguments->size() - gradients->size()) / 2;
   Arrays arrays = WrapEach(*arguments, input_shapes_, output_count);
+  if (IsCast()) {
+    const NDArray gradient = Wrap(arguments->at(0), input_shapes_[0]);
+    if (wanted_[0] == '1') CopyToHost(gradient.AsType(arrays[0].dtype()), gradients->at(0));
+    return ext::MX_SUCCESS;
+  }
   // An executor's forward pass outside of training gives no notice of a backward pass.
   if (passes_ == nullptr) RunSaving(arrays, {}, 0);
   Require(passes_->refusal.empty(), passes_->refusal);

@@ -39,6 +39,9 @@ class HostCall : public ext::CustomStatefulOp {
   // Runs a forward pass that saves nothing, or returns false if the gradient graph's is needed.
   virtual bool RunAlone(const Arrays& inputs, const Tensors& outputs,
                         std::optional<uint64_t> seed) = 0;
+  // Whether it only converts its input's type. MXNet then converts the gradient back, even through
+  // integers, where the library's is zero.
+  virtual bool IsCast() const { return false; }
   // The outputs as arrays, or nothing if their shapes are not known before the run.
   virtual Arrays WrapOutputs(const Tensors& /*outputs*/) const { return {}; }
 

@@ -40,9 +40,11 @@ class OperatorCall : public HostCall {
 
   bool DrawsRandomNumbers() const override { return op_.MayDrawRandomNumbers(); }
 
+  bool IsCast() const override { return op_.name() == "Cast"; }
+
   bool RunAlone(const Arrays& inputs, const Tensors& outputs,
                 std::optional<uint64_t> seed) override {
-    if (AwaitsBackward() && op_.HasBackwardOperator()) return false;
+    if (AwaitsBackward() && op_.HasBackwardOperator() && !IsCast()) return false;
     for (size_t i = outputs.size() + hidden_.size(); i < output_shapes_.size(); ++i)
       hidden_.emplace_back(output_shapes_[i], output_types_[i]);
     Arrays results = WrapOutputs(outputs);

@@ -383,3 +383,16 @@ def test_random_layers_follow_the_mode_and_the_seed(make, in_inference):
         outputs.append(output.asnumpy())
     assert outputs[0].mean() == pytest.approx(-in_inference, rel=0.1)
     assert (outputs[0] == outputs[1]).all() and (outputs[0] != outputs[2]).any()
+
+
+@pytest.mark.parametrize("middle", ["int32", "uint8", "float16"])
+def test_our_cast_carries_a_gradient_as_mxnets_does(middle):
+    def gradient(cast):
+        x = mx.nd.array([1.5, 2.5])
+        x.attach_grad()
+        with mx.autograd.record():
+            y = cast(cast(x, dtype=middle), dtype="float32") * 3
+        y.backward()
+        return x.grad.asnumpy().tolist()
+
+    assert gradient(mx.nd.dnnl_Cast) == gradient(mx.nd.Cast) == [3, 3]
