@@ -24,6 +24,22 @@ using ViewFunction = bool (*)(const NodeAttrs& attrs, const StridedView& input,
 // The inputs over which the kernel can write its first output without a copy.
 enum class Overwrites { kNothing, kAnyInput, kSum };
 
+// What the gradient of an operator is like, where a backward pass can gain by knowing.
+enum class Gradient {
+  // The backward operator, if there is one, may read every array that it takes.
+  kGeneral,
+  // Small changes to the inputs leave the outputs as they are.
+  kZero,
+  // Each input's gradient is the output's own.
+  kPassedOn,
+  // The backward operator reads only the inputs' shapes and types.
+  kLinear,
+  // The same for the first input. The others are indices, and are read.
+  kSelection,
+  // Each of the first two inputs is read for the other's gradient. A bias is never read.
+  kProduct,
+};
+
 // The operators that compute one kind of layer. The structs of the last two extend the first's.
 struct LayerForms {
   const Op* plain;
@@ -59,11 +75,16 @@ struct Traits {
   constexpr Traits Drawing(bool (*when)(const NodeAttrs&, bool is_train)) const {
     return With(&Traits::draws_random_numbers, when);
   }
+  constexpr Traits WithGradient(Gradient kind) const { return With(&Traits::gradient, kind); }
   constexpr Traits Viewing(ViewKind kind, ViewFunction function) const {
-    return With(&Traits::view_kind, kind).With(&Traits::view, function);
+    return With(&Traits::view_kind, kind)
+        .With(&Traits::view, function)
+        .WithGradient(Gradient::kLinear);
   }
   // For the plain form of a layer.
-  constexpr Traits AsLayer(const LayerForms& forms) const { return With(&Traits::layer, &forms); }
+  constexpr Traits AsLayer(const LayerForms& forms) const {
+    return With(&Traits::layer, &forms).WithGradient(Gradient::kProduct);
+  }
   constexpr Traits AsFusedLayer(const LayerForms& forms) const {
     return AsLayer(forms).With(&Traits::overwrites, Overwrites::kSum);
   }
@@ -74,6 +95,7 @@ struct Traits {
   // Whether the results follow from the inputs' shapes and types alone.
   bool reads_only_shapes = false;
   bool (*draws_random_numbers)(const NodeAttrs& attrs, bool is_train) = DrawsNothing;
+  Gradient gradient = Gradient::kGeneral;
   ViewKind view_kind = ViewKind::kNone;
   ViewFunction view = nullptr;
   const LayerForms* layer = nullptr;

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "dnnl_ops/registry.h"
 #include "graph/gradient/rules.h"
+#include "operator/op.h"
 
 namespace dnnl_ops::graph {
 namespace {
@@ -94,7 +95,7 @@ class Differentiator {
            "'; BlockGrad makes a constant of it");
     }
     const NodeAttrs& attrs = node.use->attrs;
-    if (PassesGradientOn(attrs)) {
+    if (attrs.op->traits.gradient == Gradient::kPassedOn) {
       for (const size_t input : node.inputs) AddTerm(input, GradientOf(node.first));
       return;
     }

@@ -1,9 +1,6 @@
 #include "graph/gradient/rules.h"
 
-#include <algorithm>
-#include <initializer_list>
 #include <stdexcept>
-#include <string_view>
 
 #include "base/element_type.h"
 #include "base/error.h"
@@ -15,17 +12,6 @@
 
 namespace dnnl_ops::graph {
 namespace {
-
-using Names = std::initializer_list<std::string_view>;
-
-bool IsAmong(std::string_view name, Names names) {
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
-
-bool ContainsAny(std::string_view name, Names words) {
-  return std::any_of(words.begin(), words.end(),
-                     [&](std::string_view word) { return name.find(word) != name.npos; });
-}
 
 std::optional<size_t> PositionOf(const std::string& name, const std::vector<std::string>& ports,
                                  const char* suffix = "") {
@@ -93,35 +79,26 @@ std::optional<NodeAttrs> FormBeforeBackward(const NodeAttrs& forward) {
 }
 
 bool IsPiecewiseConstant(const NodeAttrs& forward, size_t output) {
+  const Op& op = *forward.op;
+  if (op.traits.gradient == Gradient::kZero) return true;
   // The names that a host chooses say nothing.
-  if (forward.op->host != nullptr) return GivesIntegers(forward, output);
-  const std::string_view name = forward.op->name;
-  if (output > 0 && IsAmong(ListOutputs(forward)[output], {"mask", "indices"})) return true;
-  if (HasOperator(StrCat("_backward_", name))) return GivesIntegers(forward, output);
-  // The families of comparisons have many spellings, all of them MXNet's.
-  const bool is_in_family = name[0] == '_' || name.rfind("broadcast_", 0) == 0;
-  return (is_in_family &&
-          ContainsAny(name, {"_equal", "_greater", "_less", "_logical_", "_bitwise_"})) ||
-         IsAmong(name,
-                 {"BlockGrad", "_contrib_arange_like", "_random_normal_like",
-                  "_random_uniform_like", "_sample_multinomial", "argmax", "argmin", "argsort",
-                  "isinf", "isnan", "logical_not", "non_max_suppression", "nonzero", "one_hot"});
-}
-
-bool PassesGradientOn(const NodeAttrs& forward) {
-  return IsAmong(forward.op->name, {"_copy", "add_n", "elemwise_add"});
+  if (op.host != nullptr) return GivesIntegers(forward, output);
+  const std::string port = ListOutputs(forward)[output];
+  if (output > 0 && (port == "mask" || port == "indices")) return true;
+  return HasOperator(StrCat("_backward_", op.name)) && GivesIntegers(forward, output);
 }
 
 bool ReadsValuesOf(const NodeAttrs& forward, size_t input, const std::vector<bool>& wanted) {
-  const Op& op = *forward.op;
-  // In a product, each factor is read for the other's gradient. A layer's bias is never read.
-  if (op.traits.layer != nullptr ||
-      IsAmong(op.name, {"batch_dot", "broadcast_mul", "dot", "matmul"}))
-    return input < 2 && wanted[1 - input];
-  if (IsAmong(op.name, {"gather_elements", "gather_nd", "pick", "take"})) return input > 0;
-  return op.traits.view == nullptr &&
-         !IsAmong(op.name, {"Cast", "_div_scalar", "_minus_scalar", "_mul_scalar", "_plus_scalar",
-                            "_rminus_scalar", "broadcast_add", "broadcast_sub", "negative"});
+  switch (forward.op->traits.gradient) {
+    case Gradient::kLinear:
+      return false;
+    case Gradient::kSelection:
+      return input > 0;
+    case Gradient::kProduct:
+      return input < 2 && wanted[1 - input];
+    default:
+      return true;
+  }
 }
 
 }  // namespace dnnl_ops::graph

@@ -34,9 +34,6 @@ std::optional<NodeAttrs> FormBeforeBackward(const NodeAttrs& forward);
 // Whether small changes to the inputs leave this output as it is, so that its gradient is zero.
 bool IsPiecewiseConstant(const NodeAttrs& forward, size_t output);
 
-// Whether each input's gradient is the output's own.
-bool PassesGradientOn(const NodeAttrs& forward);
-
 // Whether the backward operator reads more than the shape and type of this forward input, given
 // the inputs whose gradients it computes.
 bool ReadsValuesOf(const NodeAttrs& forward, size_t input, const std::vector<bool>& wanted);

@@ -200,12 +200,17 @@ Signature ForwardSignature(const Row& row) {
   return {Has(row, kScalar) ? Ports{"data", 1} : Ports{"lhs rhs", 2}, {"output", 1}};
 }
 
-Signature BackwardSignature(const Row& row) {
+Gradient GradientOf(const Row& row) {
+  if (IsPredicate(row.kind) || IsBitwise(row.kind)) return Gradient::kZero;
   const bool scales = row.kind == Kind::kMul || (row.kind == Kind::kDiv && !Has(row, kSwapped));
-  if (!Has(row, kScalar)) {
-    return {{"out_grad lhs rhs", 3, row.kind == Kind::kAdd ? 1 : 3}, {"lhs_grad rhs_grad", 2}};
-  }
-  return {{"out_grad data", 2, row.kind == Kind::kAdd || scales ? 1 : 2}, {"data_grad", 1}};
+  if (row.kind == Kind::kAdd || (scales && Has(row, kScalar))) return Gradient::kLinear;
+  return row.kind == Kind::kMul ? Gradient::kProduct : Gradient::kGeneral;
+}
+
+Signature BackwardSignature(const Row& row) {
+  const bool is_linear = GradientOf(row) == Gradient::kLinear;
+  if (Has(row, kScalar)) return {{"out_grad data", 2, is_linear ? 1 : 2}, {"data_grad", 1}};
+  return {{"out_grad lhs rhs", 3, is_linear ? 1 : 3}, {"lhs_grad rhs_grad", 2}};
 }
 
 void Shapes(Node& node) { node.OutputShapeIs(0, BroadcastShape(node, 0)); }
@@ -250,7 +255,8 @@ std::unique_ptr<OpTable> MakeTable(std::index_sequence<kIndices...>) {
     Op forward = kForward[i], backward = kBackward[i];
     forward.description = table->Keep(Description(kRows[i]));
     backward.description = table->Keep(StrCat("The gradients of ", forward.name, "."));
-    if (IsPredicate(kRows[i].kind) || IsBitwise(kRows[i].kind)) backward.run = nullptr;
+    forward.traits.gradient = GradientOf(kRows[i]);
+    if (forward.traits.gradient == Gradient::kZero) backward.run = nullptr;
     table->Add(forward, backward);
   }
   return table;

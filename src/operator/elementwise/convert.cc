@@ -90,7 +90,7 @@ std::unique_ptr<OpTable> MakeCastTable() {
       "Converts between any two types. A floating output is rounded once, to nearest with ties to "
       "even. An integer output wraps an integer; of a float it drops the fraction and saturates, "
       "with NaN as 0. A bool output is whether the value is not 0.",
-      traits::kElementwise,
+      traits::kElementwise.WithGradient(Gradient::kLinear),
       ParseCast,
       CastSignature,
       SameShapes,

@@ -18,7 +18,8 @@ namespace {
 
 enum Distribution { kUniform, kNormal };
 
-constexpr Traits kDraws = traits::kPlain.Drawing([](const NodeAttrs&, bool) { return true; });
+constexpr Traits kDraws = traits::kPlain.Drawing([](const NodeAttrs&, bool) { return true; })
+                              .WithGradient(Gradient::kZero);
 
 std::any DeclareSeedAndFill(Fields& fields, RandomParam& param) {
   fields.Optional("seed", param.seed,

@@ -218,7 +218,11 @@ std::unique_ptr<OpTable> MakeTable(std::index_sequence<kIndices...>) {
         table->Keep(StrCat(kRows[i].description, takes_integers ? "" : " Integers give float32."));
     backward.description = table->Keep(
         StrCat("The gradient of ", forward.name, IsStep(kind) ? ", which is zero." : "."));
-    if (IsPredicate(kind) || kind == Kind::kInvert) backward.run = nullptr;
+    if (kind == Kind::kNegative) forward.traits.gradient = Gradient::kLinear;
+    if (IsPredicate(kind) || kind == Kind::kInvert) {
+      forward.traits.gradient = Gradient::kZero;
+      backward.run = nullptr;
+    }
     table->Add(forward, backward);
   }
   return table;

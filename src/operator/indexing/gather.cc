@@ -81,8 +81,11 @@ struct Gathering {
 
   // An empty table is run too, so that the indices into it are refused.
   static constexpr Op ForwardOp(const char* name, const char* aliases, const char* description) {
-    return {name,          aliases,      description, traits::kPlain, Parse<Kind>, ForwardSignature,
-            ForwardShapes, ForwardTypes, Forward,     Forward};
+    return {name,          aliases,
+            description,   traits::kPlain.WithGradient(Gradient::kSelection),
+            Parse<Kind>,   ForwardSignature,
+            ForwardShapes, ForwardTypes,
+            Forward,       Forward};
   }
   static constexpr Op BackwardOp(const char* name) {
     return {name,

@@ -72,7 +72,7 @@ constexpr Op kNonZeroOp = {
     "The indices of the elements that are not 0, in plain order, for any type. indices has a row "
     "for each axis and a column for each element. The first count columns are in use, and the rest "
     "are 0. Both are int64.",
-    traits::kPlain,
+    traits::kPlain.WithGradient(Gradient::kZero),
     ParseNoAttributes,
     [](const NodeAttrs& /*attrs*/) {
       return Signature{{"data", 1}, {"indices count", 2}};

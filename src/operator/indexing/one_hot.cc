@@ -67,7 +67,7 @@ constexpr Op kOneHotOp = {"one_hot",
                           "output[i..., j] is on_value where indices[i...] = j, and otherwise "
                           "off_value. So an index out of range marks nothing. Indices are as for "
                           "take.",
-                          traits::kPlain,
+                          traits::kPlain.WithGradient(Gradient::kZero),
                           Parse,
                           CheckedSignature,
                           Shapes,

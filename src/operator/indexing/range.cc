@@ -201,7 +201,7 @@ constexpr Op kRangeLikeOp = {
     "_contrib_arange_like",
     "_npx_arange_like",
     "start, start + step, ... as for _arange, in the data's type and shape, in plain order.",
-    traits::kPlain.ReadingOnlyShapes(),
+    traits::kPlain.ReadingOnlyShapes().WithGradient(Gradient::kZero),
     ParseRangeLike,
     RangeLikeSignature,
     RangeLikeShapes,

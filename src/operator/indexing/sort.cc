@@ -185,9 +185,12 @@ void Backward(Call& call) {
 
 template <typename Param>
 constexpr Op ForwardOp(const char* name, const char* aliases, const char* description,
-                       decltype(Op::parse) parse) {
-  return {name,          aliases,      description, traits::kPlain, parse, ForwardSignature<Param>,
-          ForwardShapes, ForwardTypes, Forward};
+                       decltype(Op::parse) parse, Gradient gradient = Gradient::kGeneral) {
+  return {name,          aliases,
+          description,   traits::kPlain.WithGradient(gradient),
+          parse,         ForwardSignature<Param>,
+          ForwardShapes, ForwardTypes,
+          Forward};
 }
 
 template <typename Param>
@@ -217,8 +220,9 @@ constexpr Op kSortOp = ForwardOp<SortParam>(
     "sort", "_npi_sort", "A stable sort along an axis, in the order of topk.", ParseSort);
 constexpr Op kSortBackwardOp = BackwardOp<SortParam>("_backward_sort", ParseSort);
 
-constexpr Op kArgSortOp = ForwardOp<ArgSortParam>(
-    "argsort", "_npi_argsort", "The indices of the elements that sort gives.", ParseArgSort);
+constexpr Op kArgSortOp = ForwardOp<ArgSortParam>("argsort", "_npi_argsort",
+                                                  "The indices of the elements that sort gives.",
+                                                  ParseArgSort, Gradient::kZero);
 
 OpList SortOperators() {
   return {&kTopKOp, &kTopKBackwardOp, &kSortOp, &kSortBackwardOp, &kArgSortOp};

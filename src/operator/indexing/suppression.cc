@@ -330,7 +330,7 @@ constexpr Op kNonMaxSuppressionOp = {
     "over "
     "union with every box kept before is at most iou_threshold. selected has rows (image, class, "
     "box), of which the first count are in use and the rest are 0. Both are int64.",
-    traits::kPlain,
+    traits::kPlain.WithGradient(Gradient::kZero),
     per_class::Parse,
     per_class::CheckedSignature,
     per_class::Shapes,

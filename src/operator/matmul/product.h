@@ -15,7 +15,7 @@ constexpr Op ProductOp(const char* name, const char* aliases, const char* descri
   return {name,
           aliases,
           description,
-          traits::kStridedInputs,
+          traits::kStridedInputs.WithGradient(Gradient::kProduct),
           parse,
           [](const NodeAttrs&) {
             return Signature{{"lhs rhs", 2}, {"output", 1}};

@@ -59,7 +59,7 @@ void CopyBackwardShapes(Node& node) {
 constexpr Op kAddNOp = {"add_n",
                         "ElementWiseSum _npx_add_n",
                         "Adds arrays of one shape and any one type, from left to right.",
-                        traits::kElementwise,
+                        traits::kElementwise.WithGradient(Gradient::kPassedOn),
                         ParseAddN,
                         [](const NodeAttrs& attrs) {
                           return Signature{{"arg#", ArgumentCount(attrs)}, {"output", 1}};
@@ -84,7 +84,7 @@ constexpr Op kAddNBackwardOp = {
 constexpr Op kElemwiseAddOp = {"elemwise_add",
                                "_add _plus _Plus",
                                "Adds two arrays of one shape and any one type.",
-                               traits::kElementwise,
+                               kAddNOp.traits,
                                ParseNoAttributes,
                                [](const NodeAttrs&) {
                                  return Signature{{"lhs rhs", 2}, {"output", 1}};
@@ -109,17 +109,23 @@ constexpr Op kElemwiseAddBackwardOp = {
 constexpr Op kCopyOp = {"_copy",
                         "identity",
                         "Copies an array of any type. The output keeps its layout.",
-                        traits::kElementwise.Viewing(ViewKind::kReshape, ReshapedView),
+                        traits::kElementwise.Viewing(ViewKind::kReshape, ReshapedView)
+                            .WithGradient(Gradient::kPassedOn),
                         ParseNoAttributes,
                         UnarySignature,
                         SameShapes,
                         SameTypes,
                         Copy};
 
-constexpr Op kBlockGradOp = {
-    "BlockGrad",    "stop_gradient",   "A copy that gradients do not pass through.",
-    kCopyOp.traits, ParseNoAttributes, UnarySignature,
-    SameShapes,     SameTypes,         Copy};
+constexpr Op kBlockGradOp = {"BlockGrad",
+                             "stop_gradient",
+                             "A copy that gradients do not pass through.",
+                             kCopyOp.traits.WithGradient(Gradient::kZero),
+                             ParseNoAttributes,
+                             UnarySignature,
+                             SameShapes,
+                             SameTypes,
+                             Copy};
 
 constexpr Op kCopyBackwardOp = {
     "_backward_copy",

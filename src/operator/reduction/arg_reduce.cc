@@ -61,7 +61,7 @@ constexpr Op kArgMaxOp = {
     "",
     "The position of the largest element along an axis, which must not be empty. NaN counts as the "
     "largest. Any type but float8. An output type that cannot hold every position is refused.",
-    traits::kInherit,
+    traits::kInherit.WithGradient(Gradient::kZero),
     Parse,
     UnarySignature,
     Shapes,
@@ -70,7 +70,7 @@ constexpr Op kArgMaxOp = {
 
 constexpr Op kArgMinOp = {
     "argmin",         "",    "As argmax, for the smallest element. NaN counts as the smallest.",
-    traits::kInherit, Parse, UnarySignature,
+    kArgMaxOp.traits, Parse, UnarySignature,
     Shapes,           Types, Forward<Reduction::kMin>};
 
 }  // namespace
