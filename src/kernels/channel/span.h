@@ -1,4 +1,4 @@
-// Adjacent elements of a ChannelBox that go through a formula together.
+// Adjacent elements that go through a formula together.
 #pragma once
 
 #include "kernels/math/float64.h"
