@@ -21,6 +21,8 @@ uint64_t DrawSeed(const OpContext& ctx) {
   return (*ctx.seed ^ *ctx.seed >> 32) * kSeedStep;
 }
 
-uint64_t SeedSequence::Next() { return next_ += kSeedStep; }
+uint64_t SeedSequence::Next(const std::string& node) {
+  return seed_ + std::hash<std::string>()(node) + ++draws_[node] * kSeedStep;
+}
 
 }  // namespace dnnl_ops

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
 
 #include "dnnl_ops/op_types.h"
 
@@ -10,15 +12,17 @@ namespace dnnl_ops {
 // SetRandomSeed restarts.
 uint64_t DrawSeed(const OpContext& ctx);
 
-// Gives each random step of a graph's run a seed of its own.
+// Gives each random step of a graph's run a seed of its own. Steps are counted by their node's
+// name, so that a node keeps its numbers when others are left out.
 class SeedSequence {
  public:
-  explicit SeedSequence(uint64_t seed) : next_(seed) {}
+  explicit SeedSequence(uint64_t seed) : seed_(seed) {}
 
-  uint64_t Next();
+  uint64_t Next(const std::string& node);
 
  private:
-  uint64_t next_;
+  uint64_t seed_;
+  std::map<std::string, uint64_t> draws_;
 };
 
 }  // namespace dnnl_ops

@@ -78,6 +78,7 @@ TEST(Seeds, RepeatARunAndAStream) {
   EXPECT_EQ(ValuesOf(seeded.RunNamed({{"x", input}})[1]), ValuesOf(first[1]));
   EXPECT_EQ(ValuesOf(seeded.RunInto({input}, {NDArray({64}), NDArray()})[0]), a);
   EXPECT_EQ(ValuesOf(seeded.Select({"a"}).Run({input})[0]), a);
+  EXPECT_EQ(ValuesOf(seeded.Select({"b"}).Run({input})[0]), ValuesOf(first[1]));
   EXPECT_NE(ValuesOf(unseeded.WithSeed(8).Run({input})[0]), a);
   EXPECT_NE(ValuesOf(unseeded.Run({input})[0]), ValuesOf(unseeded.Run({input})[0]));
 

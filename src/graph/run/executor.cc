@@ -187,7 +187,7 @@ void Executor::RunSteps(const char* arena, SeedSequence* seeds, RunReport::Step*
     const auto output_count = static_cast<size_t>(step.output_count);
     const Op& op = *step.attrs->op;
     if (seeds != nullptr && op.traits.draws_random_numbers(*step.attrs, context_.is_train))
-      context_.seed = seeds->Next();
+      context_.seed = seeds->Next(step.attrs->name);
     RunOperator(op, *step.attrs, context_, {arrays, static_cast<size_t>(step.input_count)},
                 {&requests_[step.first_output()], output_count},
                 {arrays + step.input_count, output_count});

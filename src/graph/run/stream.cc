@@ -102,7 +102,7 @@ class StreamState {
       EndRun();
       throw;
     }
-    seeds_ = seeds;
+    seeds_ = std::move(seeds);
     for (Slot& slot : slots_) {
       if (!slot.replacement.array().is_none()) std::swap(slot.state, slot.replacement);
       slot.state.Keep(results[slot.output]);
