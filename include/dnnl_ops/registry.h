@@ -30,8 +30,8 @@ DNNL_OPS_API void Invoke(const NodeAttrs& attrs, const OpContext& ctx,
 DNNL_OPS_API std::vector<TShape> InferShape(const NodeAttrs& attrs, std::vector<TShape>* inputs);
 /// The same for type flags, where -1 is unknown.
 DNNL_OPS_API std::vector<int> InferType(const NodeAttrs& attrs, std::vector<int>* inputs);
-/// Takes the layouts that the inputs have, and replaces each one that the operator would reorder
-/// with the one that it prefers. Returns the layouts that it then prefers for its outputs.
+/// Applies the operator's LayoutRule: replaces the inputs' layouts with those that it prefers, and
+/// returns those for its outputs. That spares most copies, though a kernel may still make one.
 DNNL_OPS_API std::vector<Layout> InferLayout(const NodeAttrs& attrs, std::vector<Layout>* inputs);
 
 struct AttributeInfo {
@@ -59,7 +59,7 @@ DNNL_OPS_API std::vector<std::string> ListOutputs(const NodeAttrs& attrs);
 /// The inputs after so many may be left out, all together.
 DNNL_OPS_API size_t CountRequiredInputs(const NodeAttrs& attrs);
 
-/// The layouts in which an operator copies nothing. Any layout gives right results.
+/// The layouts that suit an operator's kernels best. Any layout gives right results.
 enum class LayoutRule {
   /// Every array is plain.
   kPlain,
