@@ -11,7 +11,7 @@ import functools
 import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import nn
@@ -28,42 +28,57 @@ _entry_numbers = itertools.count()
 _MOST_TRACES = 32
 
 
+class _Settings(NamedTuple):
+    compile_arguments: Mapping[str, Any]
+    weight_bits: int | None
+    needs_tensor: bool = False
+    # The tensors of a deepcopy or a pickle are frozen by its first call.
+    is_copy: bool = False
+
+
 class _CompiledMethod:
     """Stands for a bound method. Copied or pickled with its model, it is bound to the new one."""
 
-    def __init__(
-        self, method: Callable[..., Any], arguments: Mapping[str, Any], needs_tensor: bool = False
-    ) -> None:
+    def __init__(self, module: nn.Module, method: Callable[..., Any], settings: _Settings) -> None:
         functools.update_wrapper(self, method, updated=())
         self.method = method
-        self._arguments = arguments
-        self._needs_tensor = needs_tensor
+        self._module = module
+        self._settings = settings
         self._compiled: Callable[..., Any] | None = None
         # Dynamo still traces through this frame, but never starts a graph at it.
         torch._dynamo.eval_frame.skip_code(_CompiledMethod.__call__.__code__)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _CompiledMethod, (self.method, self._arguments, self._needs_tensor)
+        return _CompiledMethod, (self._module, self.method, self._settings._replace(is_copy=True))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_dynamo_compiling():
             return self.method(*args, **kwargs)
         # Without data, a method manages the weights, as `reset_parameters` does.
-        if self._needs_tensor and not any(map(torch.is_tensor, (*args, *kwargs.values()))):
+        if self._settings.needs_tensor and not any(map(torch.is_tensor, (*args, *kwargs.values()))):
             return self.method(*args, **kwargs)
         if self._compiled is None:
-            self._compiled = torch.compiler.disable(_compile)(self.method, self._arguments)
+            self._compiled = torch.compiler.disable(_compile)(
+                self._module, self.method, self._settings
+            )
         return self._compiled(*args, **kwargs)
 
 
-def _compile(method: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+def _tensors(module: nn.Module) -> Iterator[torch.Tensor]:
+    return itertools.chain(module.parameters(), module.buffers())
+
+
+def _compile(module: nn.Module, method: Callable[..., Any], settings: _Settings) -> Any:
+    if settings.is_copy:
+        frozen.add_again(_tensors(module), settings.weight_bits)
+
     def entry(*args: Any, **kwargs: Any) -> Any:
         return method(*args, **kwargs)
 
     # Dynamo gives up on code that it has traced too often, and learns by the code's name which
     # sizes vary. So each method of each module enters by code of its own.
     entry.__code__ = entry.__code__.replace(co_name=f"entry_{next(_entry_numbers)}")
-    compiled = torch.compile(entry, backend=compile_backend, **arguments)
+    compiled = torch.compile(entry, backend=compile_backend, **settings.compile_arguments)
     configure = torch._dynamo.config._make_closure_patcher(
         # By default, Dynamo may miss that `p.data = t` has given a parameter another shape.
         skip_tensor_guards_with_matching_dict_tags=False,
@@ -100,12 +115,10 @@ def _methods_that_read_weights(module: nn.Module) -> Iterator[str]:
                         yield name
 
 
-def _compile_method(
-    module: nn.Module, name: str, arguments: Mapping[str, Any], needs_tensor: bool = False
-) -> None:
+def _compile_method(module: nn.Module, name: str, settings: _Settings) -> None:
     method = getattr(module, name)
     method = method.method if isinstance(method, _CompiledMethod) else method
-    vars(module)[name] = _CompiledMethod(method, arguments, needs_tensor)
+    vars(module)[name] = _CompiledMethod(module, method, settings)
 
 
 def _accept_compiled_keys(module: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
@@ -135,14 +148,14 @@ def freeze(model: _M, *, weight_bits: int | None = None, **compile_arguments: An
         twin: _M = _copy(getattr(model, "_orig_mod", model))
         twin.eval()
         twin.requires_grad_(False)
-        frozen.add(itertools.chain(twin.parameters(), twin.buffers()), weight_bits)
+        frozen.add(_tensors(twin), weight_bits)
     twin.register_load_state_dict_pre_hook(_accept_compiled_keys)
-    _compile_method(twin, "forward", compile_arguments)
+    _compile_method(twin, "forward", _Settings(compile_arguments, weight_bits))
     # `fullgraph` is a claim about `forward` alone.
-    lenient = compile_arguments | {"fullgraph": False}
+    lenient = _Settings(compile_arguments | {"fullgraph": False}, weight_bits)
     for module in twin.modules():
         if module is not twin:  # This is where Module.compile puts its function.
-            module._compiled_call_impl = _CompiledMethod(module._call_impl, lenient)
+            module._compiled_call_impl = _CompiledMethod(module, module._call_impl, lenient)
         for name in set(_methods_that_read_weights(module)):
-            _compile_method(module, name, lenient, needs_tensor=True)
+            _compile_method(module, name, lenient._replace(needs_tensor=True))
     return twin

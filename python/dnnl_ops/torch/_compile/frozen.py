@@ -99,8 +99,9 @@ class _Entry:
                 return None
             if not self.weight.take_back(tensor):
                 self._changes += 1
-                is_settled = self._changes <= _MOST_CHANGES
-                self.weight = Weight(tensor, self.weight.bits) if is_settled else None
+                # Only a frozen weight is rounded, so results would change if that one were let go.
+                stays = self._changes <= _MOST_CHANGES or self.weight.bits is not None
+                self.weight = Weight(tensor, self.weight.bits) if stays else None
                 self.caches.clear()
             return self.weight
 
@@ -119,6 +120,13 @@ def add(tensors: Iterable[torch.Tensor], bits: int | None) -> None:
             own_bits = bits if type(tensor) is torch.nn.Parameter else None
             _BY_ID[id(tensor)] = _Entry(tensor, caches, own_bits)
             weakref.finalize(tensor, _BY_ID.pop, id(tensor))
+
+
+def add_again(tensors: Iterable[torch.Tensor], bits: int | None) -> None:
+    """For a copy of a frozen model, whose tensors may have been frozen or shared since."""
+    with _refreshing, torch.inference_mode(False):
+        new = (x for x in tensors if id(x) not in _BY_ID and x.layout == torch.strided)
+        add(filter(_has_private_memory, new), bits)
 
 
 def find(args: Sequence[Any]) -> tuple[tuple[tuple[int, Weight], ...], Caches | None]:
