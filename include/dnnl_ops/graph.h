@@ -191,9 +191,9 @@ class DNNL_OPS_API CompiledGraph {
   /// others. It shares the weights, and what it compiles is kept for the next such call.
   CompiledGraph Select(const std::vector<std::string>& outputs,
                        const std::vector<std::string>& overridden = {}) const;
-  /// The same graph, in which the random numbers of each run follow from `seed` alone. It shares
-  /// all that is compiled, and costs no more than a copy of the handle. The runs of a Stream of it
-  /// go on along one sequence, which Reset starts again.
+  /// The same graph, in which the random numbers of each run follow from `seed` and their node's
+  /// name. It shares all that is compiled, and costs no more than a copy of the handle. The runs of
+  /// a Stream of it go on along one sequence, which Reset starts again.
   CompiledGraph WithSeed(uint64_t seed) const;
 
   const std::vector<InputInfo>& inputs() const;
@@ -209,5 +209,8 @@ class DNNL_OPS_API CompiledGraph {
   std::shared_ptr<graph::Engine> engine_;
   std::optional<uint64_t> seed_;
 };
+
+/// Frees the memory that graphs keep for later runs, as the end of any compiled graph does.
+DNNL_OPS_API void FreeIdleMemory();
 
 }  // namespace dnnl_ops

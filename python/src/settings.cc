@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "common.h"
+#include "dnnl_ops/graph.h"
 #include "dnnl_ops/registry.h"
 
 namespace dnnl_ops::python {
@@ -75,6 +76,7 @@ void BindSettings(nb::module_& module) {
       .def("set_cache_capacity", SetCacheCapacity, "size"_a,
            "Limit the primitive cache to so many bytes.")
       .def("clear_cache", ClearCache, "Drop all primitives and reset the counters.")
+      .def("free_idle_memory", FreeIdleMemory, "Free the memory that graphs keep for later runs.")
       .def("cache_stats",
            [] {
              const CacheStats stats = GetCacheStats();

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/lasting.h"
+#include "dnnl_ops/graph.h"
 #include "ndarray/array.h"
 #include "runtime/lock.h"
 #include "runtime/out_of_memory.h"
@@ -91,14 +92,12 @@ RunMemoryUser::RunMemoryUser() {
 }
 
 RunMemoryUser::~RunMemoryUser() {
-  Store& store = TheStore();
-  std::list<Buffer> freed;
-  const std::lock_guard lock(LibraryMutex(LockName::kGraph));
-  --store.users;
-  freed.splice(freed.end(), store.arenas);
-  freed.splice(freed.end(), store.results);
-  store.idle_result_bytes = 0;
-  store.most_lent_result_bytes = store.lent_result_bytes;
+  {
+    Store& store = TheStore();
+    const std::lock_guard lock(LibraryMutex(LockName::kGraph));
+    --store.users;
+  }
+  FreeIdleMemory();
 }
 
 ArenaLoan::ArenaLoan(size_t bytes) {
@@ -131,3 +130,13 @@ NDArray NewResult(const Layout& layout, int dtype) {
 }
 
 }  // namespace dnnl_ops::graph
+
+void dnnl_ops::FreeIdleMemory() {
+  graph::Store& store = graph::TheStore();
+  std::list<Buffer> freed;
+  const std::lock_guard lock(LibraryMutex(LockName::kGraph));
+  freed.splice(freed.end(), store.arenas);
+  freed.splice(freed.end(), store.results);
+  store.idle_result_bytes = 0;
+  store.most_lent_result_bytes = store.lent_result_bytes;
+}

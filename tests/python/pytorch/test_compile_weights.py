@@ -386,6 +386,34 @@ def test_weights_are_rounded_whatever_the_strides_of_the_data(dynamic, capfd):
     assert capfd.readouterr().err.count("dnnl_ops: BlockQuantizedFullyConnected") >= len(pairs)
 
 
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_weights_stay_rounded_in_a_copy_and_after_many_changes(duplicate):
+    model, x = nn.Sequential(nn.Linear(64, 40)), torch.randn(3, 64)
+    frozen = dnnl_ops.torch.freeze(model, weight_bits=4)
+    rounded = frozen(x)
+    assert (rounded - model(x)).abs().max() > 1e-2
+    with torch.inference_mode():
+        assert torch.equal(frozen(x), rounded)
+    second = duplicate(frozen)
+    with torch.inference_mode():
+        assert torch.equal(second(x), rounded)
+    assert torch.equal(duplicate(frozen)[0](x), rounded)
+    for _ in range(6):
+        second[0].weight.neg_()
+        second(x)
+    assert torch.equal(second(x), rounded)
+
+
+def test_the_parameters_of_a_compiled_model_can_be_swapped():
+    model, x = nn.Linear(4, 4), torch.randn(2, 4)
+    fast = compiled(model)
+    with torch.no_grad():
+        fast(x)
+        for parameter in model.parameters():
+            torch.utils.swap_tensors(parameter, nn.Parameter(torch.randn_like(parameter)))
+        torch.testing.assert_close(fast(x), model(x))
+
+
 @pytest.mark.parametrize("bits", [3, 16, "8", 8.0, True])
 def test_other_bits_are_refused(bits):
     with pytest.raises(ValueError, match="weight_bits must be 8, 4 or None"):

@@ -50,7 +50,9 @@ TEST(Release2, SeedsCallsAndRunsAndAsksForLayouts) {
   Graph graph;
   graph.AddOutput("y", graph.AddNode(uniform, {graph.AddInput("x")})[0]);
   const CompiledGraph model = CompiledGraph(graph).WithSeed(1);
-  EXPECT_EQ(Contents(model.Run({x})[0]), Contents(model.Run({x})[0]));
+  const NDArray drawn = model.Run({x})[0];
+  FreeIdleMemory();
+  EXPECT_EQ(Contents(model.Run({x})[0]), Contents(drawn));
   EXPECT_FALSE(model.inputs()[0].is_modified);
 
   std::vector<Layout> layouts = {Layout::ChannelsLast({1, 2, 3, 4})};

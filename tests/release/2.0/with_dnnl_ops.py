@@ -21,7 +21,9 @@ assert (first.numpy() == again.numpy()).all()
 graph = dnnl_ops.Graph()
 graph.add_output("y", graph.add_node("com.example.Noise", [graph.add_input("x")])[0])
 model = graph.compile().with_seed(1)
-assert (model.run([ones])[0] == model.run([ones])[0]).all()
+(noisy,) = model.run([ones])
+dnnl_ops.free_idle_memory()
+assert (model.run([ones])[0] == noisy).all()
 
 sgd = dnnl_ops.Operator("sgd_mom_update", lr=0.5)
 assert sgd.traits.modifies_in_inference

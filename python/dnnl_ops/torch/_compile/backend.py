@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from torch import fx
 from torch.utils.weak import WeakIdKeyDictionary
 
-from dnnl_ops import Graph
+from dnnl_ops import free_idle_memory
 
 from .._threads import follow_torch_threads
 from . import frozen, report, resizing, transformer
@@ -22,7 +23,7 @@ aten = torch.ops.aten
 # For each traced graph. A schedule holds no activations, and shares its folded weights.
 _MOST_SCHEDULES = 64
 
-_GRAPHS_OF_MODELS = WeakIdKeyDictionary()
+_WATCHED_STORAGES = WeakIdKeyDictionary()
 
 _DECOMPOSED = [
     # These read only a type, yet would wait for their argument and so cut a piece.
@@ -65,15 +66,16 @@ class _Schedules:
 
 
 def _free_memory_with_model(args: Sequence[Any]) -> None:
-    """The end of any graph frees the memory that is kept for later calls, so a model gets one.
+    """The schedules stay with their trace, for the class's next model, but their memory may go.
 
-    The schedules cannot serve for that. They stay with their trace, for the class's next model.
+    A weak reference to a parameter itself would make `torch.utils.swap_tensors` refuse it.
     """
-    parameter = next((x for x in args if isinstance(x, torch.nn.Parameter)), None)
-    if parameter is not None and parameter not in _GRAPHS_OF_MODELS:
-        graph = Graph()
-        graph.add_output("output", graph.add_input("input"))
-        _GRAPHS_OF_MODELS[parameter] = graph.compile()
+    parameter = next((x for x in args if type(x) is torch.nn.Parameter), None)
+    if parameter is None or parameter.layout != torch.strided:
+        return
+    storage = parameter.untyped_storage()
+    if storage not in _WATCHED_STORAGES:
+        _WATCHED_STORAGES[storage] = weakref.finalize(storage, free_idle_memory)
 
 
 class _CompiledFunction:
