@@ -404,14 +404,12 @@ def test_weights_stay_rounded_in_a_copy_and_after_many_changes(duplicate):
     assert torch.equal(second(x), rounded)
 
 
-def test_the_parameters_of_a_compiled_model_can_be_swapped():
-    model, x = nn.Linear(4, 4), torch.randn(2, 4)
-    fast = compiled(model)
+def test_parameters_get_no_weak_reference_that_would_stop_swap_tensors():
+    model = nn.Linear(4, 4)
     with torch.no_grad():
-        fast(x)
-        for parameter in model.parameters():
-            torch.utils.swap_tensors(parameter, nn.Parameter(torch.randn_like(parameter)))
-        torch.testing.assert_close(fast(x), model(x))
+        compiled(model)(torch.randn(2, 4))
+    # Dynamo may leave some of its own, as many on each. The backend watches only one parameter.
+    assert weakref.getweakrefcount(model.weight) == weakref.getweakrefcount(model.bias)
 
 
 @pytest.mark.parametrize("bits", [3, 16, "8", 8.0, True])

@@ -49,7 +49,10 @@ class _CompiledMethod:
         torch._dynamo.eval_frame.skip_code(_CompiledMethod.__call__.__code__)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _CompiledMethod, (self._module, self.method, self._settings._replace(is_copy=True))
+        settings = self._settings._replace(is_copy=True)
+        if vars(self._module).get("_compiled_call_impl") is self:
+            return _compile_calls, (self._module, settings)
+        return _CompiledMethod, (self._module, self.method, settings)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_dynamo_compiling():
@@ -121,6 +124,13 @@ def _compile_method(module: nn.Module, name: str, settings: _Settings) -> None:
     vars(module)[name] = _CompiledMethod(module, method, settings)
 
 
+def _compile_calls(module: nn.Module, settings: _Settings) -> _CompiledMethod:
+    """Module.compile uses the first name. Copies leave that out, and so come here by the second."""
+    call = _CompiledMethod(module, module._call_impl, settings)
+    vars(module).update(_compiled_call_impl=call, _dnnl_ops_call=call)
+    return call
+
+
 def _accept_compiled_keys(module: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
     """What torch.compile returns saves its keys under this prefix."""
     if not prefix and not hasattr(module, "_orig_mod"):
@@ -154,8 +164,8 @@ def freeze(model: _M, *, weight_bits: int | None = None, **compile_arguments: An
     # `fullgraph` is a claim about `forward` alone.
     lenient = _Settings(compile_arguments | {"fullgraph": False}, weight_bits)
     for module in twin.modules():
-        if module is not twin:  # This is where Module.compile puts its function.
-            module._compiled_call_impl = _CompiledMethod(module, module._call_impl, lenient)
+        if module is not twin:
+            _compile_calls(module, lenient)
         for name in set(_methods_that_read_weights(module)):
             _compile_method(module, name, lenient._replace(needs_tensor=True))
     return twin
