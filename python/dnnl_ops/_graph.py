@@ -151,7 +151,7 @@ class CompiledGraph(_core.CompiledGraph):
         return CompiledGraph(self, outputs, overridden)
 
     def with_seed(self, seed: int) -> "CompiledGraph":
-        """Return the same graph, in which the random numbers of each run follow from `seed` alone.
+        """Return the same graph, in which random numbers follow from `seed` and their node's name.
 
         It shares all that is compiled. The runs of one of its streams go on along one sequence.
         """
