@@ -1,3 +1,4 @@
+#include "harness/emulator.h"
 #include "harness/suite.h"
 #include "harness/tensor.h"
 #include "runtime/scratch.h"
@@ -27,6 +28,7 @@ Peaks PeaksAt(dim_t length) {
 }
 
 TEST(ScratchMemory, OfAttentionIsConstantForwardAndLinearBackward) {
+  if (UnderEmulator()) GTEST_SKIP() << "it takes many minutes under an emulator";
   const SettingsGuard guard;
   SetNumThreads(1);
   Peaks shorter = PeaksAt(2048);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "harness/emulator.h"
 #include "harness/layers.h"
 #include "harness/suite.h"
 
@@ -23,6 +24,7 @@ Peaks PeaksOf(const Layer& layer) {
 }
 
 TEST(ScratchMemory, OfAConvolutionDoesNotGrowWithTheBatch) {
+  if (UnderEmulator()) GTEST_SKIP() << "it takes many minutes under an emulator";
   const SettingsGuard guard;
   SetNumThreads(1);
   // Weight gradients keep a bounded number of partial sums. These images are small: 64 of them have
