@@ -118,8 +118,10 @@ Case MakeCase(Random& random, Form form) {
     forward.attributes["dtype"] = TypeName(y.dtype);
     forward.outputs[0].computed_in = random.dtype();
     for (double& value : dy.values) value = RoundTo(y.dtype, value);
-    for (double& value : y.values) value = RoundTo(y.dtype, value);
   }
+  // The reference must start from the same numbers as the kernel, since exp magnifies a rounding.
+  const int stored = form == Form::kOtherType ? y.dtype : random.dtype();
+  for (double& value : y.values) value = RoundTo(stored, value);
 
   Call backward = {"_backward_" + op,
                    forward.attributes,
