@@ -404,6 +404,18 @@ def test_weights_stay_rounded_in_a_copy_and_after_many_changes(duplicate):
     assert torch.equal(second(x), rounded)
 
 
+def test_a_copy_of_a_frozen_model_can_be_trained():
+    model, x = nn.Sequential(nn.Linear(8, 4), nn.Tanh()), torch.randn(3, 8)
+    second = copy.deepcopy(dnnl_ops.torch.freeze(model)).requires_grad_()
+    for each in model, second:
+        optimizer = torch.optim.SGD(each.parameters(), lr=0.1)
+        for _ in range(5):
+            each(x).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    torch.testing.assert_close(second.state_dict(), model.state_dict())
+
+
 def test_parameters_get_no_weak_reference_that_would_stop_swap_tensors():
     model = nn.Linear(4, 4)
     with torch.no_grad():
