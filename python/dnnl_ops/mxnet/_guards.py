@@ -79,7 +79,19 @@ def _optimize_for(
     infers = (args or aux) and not (options.get("skip_infer") or any(rest[2:]))
     if infers and (found := complete_shapes(symbol, given, _infer_shape)):
         shape_dict = (shape_dict or {}) | found
+    if backend == "dnnl_ops":
+        _wait_for(value for each in known for value in each.values())
     return original(symbol, backend, args, aux, ctx, shape_dict, *rest, **options)
+
+
+def _wait_for(values: Iterable[object]) -> None:
+    """MXNet allocates each array that it shows to an extension's backend, and does not wait.
+
+    If its engine is filling a new array just then, each allocates it, and the values are lost.
+    """
+    for value in values:
+        if isinstance(value, mx.nd.NDArray):
+            value.wait_to_read()
 
 
 def _get_backend_symbol(original: Method, symbol: mx.sym.Symbol, /, backend: str) -> object:

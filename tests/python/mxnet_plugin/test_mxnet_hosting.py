@@ -161,6 +161,37 @@ print(sum("no pack" in line for line in lines), sum("packed" in line for line in
     assert folded == ["2", "0"]
 
 
+def test_arrays_are_finished_before_mxnet_shows_them_to_the_backend():
+    # Otherwise MXNet and its engine race to allocate them, which is too rare to test by itself.
+    seen = run(
+        """
+import time
+dnnl_ops.mxnet.load()
+finished = []
+
+class SlowFill(mx.operator.CustomOp):
+    def forward(self, is_train, req, in_data, out_data, aux):
+        time.sleep(0.3)
+        finished.append(True)
+        out_data[0][:] = 2
+
+@mx.operator.register("slow_fill")
+class SlowFillProp(mx.operator.CustomOpProp):
+    def create_operator(self, ctx, shapes, dtypes):
+        return SlowFill()
+
+symbol = mx.sym.BatchNorm(mx.sym.var("x"), name="n")
+for late in "n_beta", "n_moving_mean":
+    arrays = {name: mx.nd.ones((1, 3) if name == "x" else 3) for name in symbol.list_inputs()}
+    arrays[late] = mx.nd.Custom(arrays[late], op_type="slow_fill")
+    aux = {name: arrays[name] for name in symbol.list_auxiliary_states()}
+    symbol.optimize_for("dnnl_ops", {name: arrays[name] for name in symbol.list_arguments()}, aux)
+    print(len(finished), arrays[late].sum().asscalar())
+"""
+    )
+    assert seen == ["1", "6.0", "2", "6.0"]
+
+
 def test_examples_of_the_manual(tmp_path, monkeypatch):
     manual = (Path(__file__).parents[3] / "docs" / "mxnet.md").read_text()
     examples = re.findall(r"(?s)```python\n(.*?)```", manual)
