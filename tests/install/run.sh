@@ -34,8 +34,8 @@ check_output by-cmake/consumer
 
 # The public headers must also compile as C++20.
 flags=$(PKG_CONFIG_LIBDIR=$libdir/pkgconfig PKG_CONFIG_PATH='' pkg-config --cflags --libs dnnl_ops)
-# shellcheck disable=SC2086 # Both hold several words.
-"$CXX" ${CXXFLAGS:-} -std=c++20 -Wall -Wextra -Werror consumer/consumer.cc $flags -o by-pkg-config
+# shellcheck disable=SC2086 # These hold several words.
+"$CXX" ${CXXFLAGS:-} -std=c++20 -Wall -Wextra -Werror consumer/consumer.cc $flags ${LDFLAGS:-} -o by-pkg-config
 check_output env LD_LIBRARY_PATH="$libdir" ./by-pkg-config
 
 for name in dlpack dmlc eigen nlohmann_json protozero; do
@@ -53,10 +53,10 @@ export LD_LIBRARY_PATH=$libdir
 # shellcheck disable=SC2016 # These are the marks of a block of code.
 sed -n '/^```c$/,/^```$/{/^```/!p}' "$root/docs/embedding.md" >manual.c
 # shellcheck disable=SC2086
-"$CC" ${CFLAGS:-} -std=c99 -pedantic -Wall -Wextra -Werror manual.c $flags -o manual
+"$CC" ${CFLAGS:-} -std=c99 -pedantic -Wall -Wextra -Werror manual.c $flags ${LDFLAGS:-} -o manual
 [[ $(./manual "$dense") == 5 ]] || fail "The manual's C program printed something else"
 # shellcheck disable=SC2086
-"$CXX" ${CXXFLAGS:-} -std=c++11 -D_GLIBCXX_USE_CXX11_ABI=0 -Wall -Wextra -Werror c_consumer/old_abi.cc $flags -o old-abi
+"$CXX" ${CXXFLAGS:-} -std=c++11 -D_GLIBCXX_USE_CXX11_ABI=0 -Wall -Wextra -Werror c_consumer/old_abi.cc $flags ${LDFLAGS:-} -o old-abi
 ./old-abi "$dense"
 
 [[ -e $libdir/libdnnl_ops.so ]] || exit 0
